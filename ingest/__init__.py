@@ -1,0 +1,1 @@
+"""Bytes to scans: wire protocols, file readers, the envelope kernel and the tracker."""

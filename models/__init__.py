@@ -1,0 +1,1 @@
+"""Scans to evidence: baselines, images, networks, bundles and the scoring step."""

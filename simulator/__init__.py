@@ -1,0 +1,1 @@
+"""A made-up line, and the demo that runs on it."""

@@ -1,0 +1,1 @@
+"""What every part of Slabwatch shares: configuration, types, tables, the store and cases."""

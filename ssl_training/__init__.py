@@ -1,0 +1,1 @@
+"""Training a site's model from its stored scans and its ledger."""
