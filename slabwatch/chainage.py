@@ -1,0 +1,36 @@
+"""Positions along the track as railway people write them: K123+456 is 123,456 m."""
+
+import math
+import re
+import unicodedata
+
+from slabwatch.errors import SlabwatchError
+
+# Chinese lines prefix the K by survey stage or side: DK, CK, ZDK, D1K.
+_POST = re.compile(r"(-?)(?:(?:[a-z]{1,3}\d?)?km?)? ?(\d+) ?\+ ?(\d+(?:[.,]\d+)?) ?m?", re.IGNORECASE)
+
+
+def format_position(chainage_m: float, mapped: bool) -> str:
+    """A position to the metre. Without a track map it is never written as chainage."""
+    metres = round(chainage_m)
+    if not mapped:
+        return f"fibre distance {metres} m"
+    km, rest = divmod(abs(metres), 1000)
+    return f"{'-' if metres < 0 else ''}K{km}+{rest:03d}"
+
+
+def parse_chainage(text: str) -> float:
+    """Metres from `123456.5`, `K123+456.5`, `DK123+456` or `130+0100.25`."""
+    plain = unicodedata.normalize("NFKC", text).strip()
+    if post := _POST.fullmatch(plain):
+        sign, km, metres = post[1], float(post[2]), float(post[3].replace(",", "."))
+        # Past 999 the post is a long chain or a slip, and either way names another place than the sum.
+        value = float(f"{sign}{km * 1000 + metres}") if metres < 1000 else math.nan
+    else:
+        try:
+            value = float(plain.removesuffix("m"))
+        except ValueError:
+            value = math.nan
+    if not math.isfinite(value):
+        raise SlabwatchError(f"{text[:40]!r} is not a chainage; write metres (123456) or K123+456")
+    return value

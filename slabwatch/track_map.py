@@ -1,0 +1,95 @@
+"""Turns distance along the fibre into chainage, piecewise linearly between tie points."""
+
+import hashlib
+from dataclasses import dataclass
+
+import numpy as np
+
+from slabwatch.arrays import F64, Bools
+from slabwatch.errors import SlabwatchError
+
+SLACK_BELOW = 0.2  # metres of track per metre of fibre
+# Fibre is never shorter than the track beside it, but its scale and the taps are not exact.
+SCALE_TOLERANCE = 0.05
+TIE_TOLERANCE_M = 10.0
+
+
+class ImpossibleTieError(SlabwatchError):
+    """Two ties, named by their index in the map, cannot both be true."""
+
+    def __init__(self, cause: str, earlier: int, later: int) -> None:
+        super().__init__(cause)
+        self.earlier, self.later = earlier, later
+
+
+@dataclass(frozen=True)
+class TrackMap:
+    """Ties are (fibre_m, chainage_m) in rising fibre order. With none, chainage is fibre distance."""
+
+    ties: tuple[tuple[float, float], ...]
+
+    def __post_init__(self) -> None:
+        if self.mapped:
+            _check_ties(*self._columns())
+
+    @property
+    def mapped(self) -> bool:
+        """Whether positions are true chainage."""
+        return bool(self.ties)
+
+    @property
+    def version(self) -> str:
+        """A short name that changes whenever a tie moves by a millimetre."""
+        if not self.mapped:
+            return "unmapped"
+        return hashlib.sha256(np.rint(self._columns() * 1000).astype("<i8").tobytes()).hexdigest()[:8]
+
+    def chainage(self, fibre_m: F64) -> F64:
+        """Chainage at each fibre distance: NaN outside the ties, and the loop's own inside slack."""
+        if not self.mapped:
+            return np.array(fibre_m, dtype=np.float64)
+        fibre, chainage = self._columns()
+        return np.asarray(np.interp(fibre_m, fibre, chainage, left=np.nan, right=np.nan))
+
+    def on_track(self, fibre_m: F64) -> Bools:
+        """Whether each fibre distance lies beside the track: within the ties and not inside slack."""
+        if not self.mapped:
+            return np.asarray(np.isfinite(fibre_m))
+        fibre, chainage = self._columns()
+        beside = np.pad(np.abs(np.diff(chainage)) >= SLACK_BELOW * np.diff(fibre), 1)
+        # A tie itself belongs to the stretches on both its sides.
+        before, after = np.searchsorted(fibre, fibre_m, "left"), np.searchsorted(fibre, fibre_m, "right")
+        return np.asarray(beside[before] | beside[after])
+
+    def _columns(self) -> F64:
+        """(fibre and chainage, tie)."""
+        return np.array(self.ties, dtype=np.float64).T
+
+
+def _check_ties(fibre_m: F64, chainage_m: F64) -> None:
+    if len(fibre_m) < 2 or not np.isfinite([fibre_m, chainage_m]).all():
+        raise SlabwatchError("a track map needs at least two ties, each a fibre distance and a chainage")
+    fibre_step, track_step = np.diff(fibre_m), np.diff(chainage_m)
+    direction = np.sign(np.sign(track_step).sum()) or np.sign(chainage_m[-1] - chainage_m[0]) or 1
+    for cause, wrong in (
+        ("fibre distance must rise from tie to tie", fibre_step < 0),
+        ("one place on the fibre has two chainages", fibre_step == 0),
+        ("chainage turns back along the fibre", direction * track_step < 0),
+    ):
+        if wrong.any():
+            raise ImpossibleTieError(cause, int(wrong.argmax()), int(wrong.argmax()) + 1)
+    # Judged between any two ties, so that close ties cannot each use up the tolerance.
+    excess_m = direction * chainage_m - (1 + SCALE_TOLERANCE) * fibre_m
+    too_long = excess_m - np.minimum.accumulate(excess_m) > TIE_TOLERANCE_M
+    if too_long.any():
+        later = int(too_long.argmax())
+        earlier = int(excess_m[:later].argmin())
+        track, fibre = abs(chainage_m[later] - chainage_m[earlier]), fibre_m[later] - fibre_m[earlier]
+        raise ImpossibleTieError(
+            f"{track:g} m of track lies beside only {fibre:g} m of fibre", earlier, later
+        )
+    if not (np.abs(track_step) >= SLACK_BELOW * fibre_step).any():
+        raise ImpossibleTieError("chainage hardly moves, as if all were slack or in km", 0, len(fibre_m) - 1)
+
+
+UNMAPPED = TrackMap(())
