@@ -1,0 +1,135 @@
+"""`slabwatch simulate`: a made-up line, as live rows or as weeks of scans."""
+
+import sys
+import time
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import App, Parameter, validators
+
+from slabwatch.errors import SlabwatchError
+
+app = App(name="simulate", help="Make simulated data: live rows, or weeks of scans.")
+
+Seed = Annotated[int, Parameter(validator=validators.Number(gte=0))]
+MOST_SCAN_BYTES = 4e9
+
+
+@app.command
+def rows(
+    endpoint: str = "tcp://127.0.0.1:3333",
+    *,
+    scene: Literal["ordinary", "busy"] = "ordinary",
+    seconds: Annotated[float, Parameter(validator=validators.Number(gt=0, lte=86_400))] = 600.0,
+    seed: Seed = 0,
+    length_m: float = 1500.0,
+    channels: int = 9000,
+    rate_hz: Annotated[float, Parameter(validator=validators.Number(gte=400, lte=5000))] = 2000.0,
+    dtype: Literal["int16", "uint16", "float32"] = "int16",
+    protocol: Literal["asn", "raw"] = "asn",
+    push: bool = False,
+    rows_per_message: int = 100,
+    pace: Annotated[float, Parameter(validator=validators.Number(gte=0))] = 1.0,
+    wait_s: Annotated[float, Parameter(validator=validators.Number(gt=0, lte=86_400))] = 120.0,
+) -> None:
+    """Publish a simulated line's rows over ZeroMQ, starting when something subscribes.
+
+    Args:
+        endpoint: Where to listen.
+        scene: A train a minute, or crossings and braking among all the nuisances.
+        seconds: How much data to make.
+        seed: Chooses the line and its traffic. `simulate scans` makes the same line from it.
+        length_m: Length of the track.
+        channels: Channels over the whole fibre, slack included.
+        rate_hz: Rows a second.
+        dtype: The samples' type; uint16 needs the raw protocol.
+        protocol: The wire format.
+        push: Use a PUSH socket, with the raw protocol.
+        rows_per_message: Rows in each message.
+        pace: Multiple of real time; 0 is as fast as the subscriber reads.
+        wait_s: How long to wait for a subscriber.
+    """
+    from simulator.line import make_line
+    from simulator.publisher import Publisher
+    from simulator.rows import simulate_rows
+    from simulator.traffic import Scene, busy_scene, ordinary_scene
+
+    line = make_line(seed, length_m=length_m, channels=channels)
+    next(simulate_rows(line, Scene(), 0, 1, dtype=dtype))  # compile before the clock starts
+    with Publisher(
+        endpoint,
+        channels=channels,
+        rate_hz=rate_hz,
+        spacing_m=line.spacing_m,
+        dtype=dtype,
+        protocol=protocol,
+        rows_per_message=rows_per_message,
+        push=push,
+        timeout_s=wait_s,
+    ) as publisher:
+        layout = f"{channels} channels {line.spacing_m:.6g} m apart, {rate_hz:g} Hz, {dtype}"
+        print(f"Simulated rows at {publisher.endpoint} ({layout}); waiting for a subscriber", file=sys.stderr)
+        publisher.wait_for_subscriber()
+        start = time.time()
+        traffic = {"ordinary": ordinary_scene, "busy": busy_scene}[scene](line, seed, start, seconds)
+        blocks = simulate_rows(line, traffic, start, seconds, rate_hz=rate_hz, dtype=dtype, seed=seed)
+        sent = publisher.publish(blocks, pace)
+    print(f"Sent {sent.rows} simulated rows in {sent.messages} messages, with {len(traffic.trains)} trains")
+
+
+@app.command
+def scans(
+    folder: Path,
+    *,
+    days: Annotated[float, Parameter(validator=validators.Number(gte=1, lte=3650))] = 35.0,
+    seed: Seed = 0,
+    length_m: float = 1500.0,
+    channels: int = 9000,
+    bands: Literal[1, 3] = 3,
+    layout: Literal["paper", "random"] = "paper",
+    new_per_kind: Annotated[int, Parameter(validator=validators.Number(gte=0, lte=1000))] = 1,
+) -> None:
+    """Write a simulated site with its history up to last midnight (UTC): scans, ledger, ties and site.yaml.
+
+    Args:
+        folder: Where to write; it must not hold these files yet.
+        days: Days of history, at 54 trains a day.
+        seed: Chooses the line and its traffic.
+        length_m: Length of the track.
+        channels: Channels over the whole fibre, slack included.
+        bands: Frequency bands in each scan.
+        layout: The features that were always there: the DAS paper's, or others by seed.
+        new_per_kind: Defects of each kind that start in mid-run at new places.
+    """
+    from simulator.features import DAY_S
+    from simulator.line import make_line, new_defects, random_features
+    from simulator.scans import simulate_scans
+    from simulator.traffic import timetable
+
+    paths = [folder / name for name in ("scans.npz", "ledger.csv", "ties.csv", "site.yaml")]
+    if taken := next((path for path in paths if path.exists()), None):
+        raise SlabwatchError(f"{taken} exists already; choose a new folder")
+    end = time.time() // DAY_S * DAY_S
+    start = end - days * DAY_S
+    line = make_line(seed, length_m=length_m, channels=channels)
+    if layout == "random":
+        line = line.with_features(random_features(seed, length_m, max(1, round(length_m / 500))))
+    onset = (end - 0.7 * days * DAY_S, end - 0.3 * days * DAY_S)
+    line = line.with_features(line.features + new_defects(line, seed, onset, per_kind=new_per_kind))
+    trains = timetable(seed, start, days)
+    if 4 * len(trains) * channels * bands > MOST_SCAN_BYTES:
+        raise SlabwatchError(
+            f"these scans would pass {MOST_SCAN_BYTES / 1e9:g} GB; use fewer days or channels"
+        )
+    scans_path, ledger_path, ties_path, site_path = paths
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        simulate_scans(line, trains, seed, bands).write(scans_path)
+        line.write_ledger(ledger_path, until=end)
+        line.write_ties(ties_path)
+        site_path.write_text(
+            f"name: simulated-{seed}\nledger: {ledger_path.name}\ntrack_map: {ties_path.name}\nsimulated: true\n"
+        )
+    except OSError as error:
+        raise SlabwatchError(f"cannot write to {folder}: {error.strerror}") from error
+    print(f"Wrote {len(trains)} simulated scans, their ledger, ties and site.yaml to {folder}")

@@ -1,0 +1,149 @@
+"""Defects and assets: how each kind looks to the fibre, and where they lie."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.ndimage import uniform_filter1d
+
+from simulator.chance import RESOLUTION_M, stream
+from slabwatch.arrays import F64
+from slabwatch.errors import SlabwatchError
+
+DAY_S = 86_400.0
+HOTTEST_HOUR = 14.0  # the simulated site keeps UTC
+MOST_GROWTH_DB = 15.0
+CLEARANCE_M = 25.0  # between a drawn place and anything else
+_STEP_M = 0.1
+
+
+@dataclass(frozen=True)
+class Look:
+    """A kind's typical signature. Each lobe is (centre_m, width_m, height), before the optics blur it."""
+
+    peak_db: float
+    bands: tuple[float, float, float]
+    lobes: tuple[tuple[float, float, float], ...]
+    heat_share: float = 0.0
+
+
+LOOKS = {
+    "crevice": Look(5.5, (0.7, 1.1, 1.4), ((0, 2, 1),)),
+    "beam_gap": Look(5.0, (1.2, 0.9, 0.6), ((-5.5, 3, 1), (5.5, 3, 0.9))),
+    "cracking": Look(4.5, (0.6, 1.1, 1.6), ((0, 15, 0.8), (2, 4, 0.3))),
+    "bulge": Look(6.0, (1.3, 0.8, 0.3), ((0, 6.45, 1), (-7.5, 5, -0.5), (7.5, 5, -0.5)), heat_share=0.6),
+    "switch": Look(6.5, (0.9, 1.1, 1.1), ((-10, 3, 0.6), (0, 3, 0.5), (10, 3, 1), (0, 22, 0.1))),
+    "highway_below": Look(4.5, (1.4, 0.5, -0.4), ((0, 26, 1),)),
+}
+DEFECT_KINDS = ("crevice", "beam_gap", "cracking", "bulge")
+PLAIN = "plain"
+
+# Table 1 of "Semi-Supervised Deep Learning in High-Speed Railway Track Detection Based on Distributed
+# Fiber Acoustic Sensing", which gives each place to the nearest 10 m.
+TABLE_1_M = {
+    "crevice": (120, 790, 830, 1010, 1270),
+    "beam_gap": tuple(range(400, 1401, 100)),
+    "cracking": (100, 480, 650, 1050),
+    "bulge": (420, 560, 730, 1030, 1420),
+    "switch": (200, 350, 450, 1350),
+    "highway_below": (300, 750, 1250),
+}
+
+
+def heat(time: float) -> float:
+    """The day's heat: 1 in the early afternoon, falling to 0 from evening to early morning."""
+    phase = 2 * np.pi * (time / DAY_S - HOTTEST_HOUR / 24)
+    return max(0.0, float(np.cos(phase) + 0.3) / 1.3)
+
+
+@dataclass(frozen=True)
+class Feature:
+    """A defect or an asset. Times are Unix seconds, and no onset means that it was always there.
+
+    `width_m` and `gain_db` describe the kind "plain", a box that is equal in all bands and places.
+    `heat_share` is the part of the gain that comes and goes with the heat; by default the kind's own.
+    """
+
+    kind: str
+    chainage_m: float
+    onset: float | None = None
+    strength: float = 1.0
+    growth_db_per_day: float = 0.0
+    repaired: float | None = None
+    width_m: float = 7.0
+    gain_db: float = 6.0
+    heat_share: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.kind not in (*LOOKS, PLAIN):
+            raise SlabwatchError(f'unknown kind "{self.kind}"; expected {", ".join(LOOKS)} or {PLAIN}')
+        if self.growth_db_per_day and self.onset is None:
+            raise SlabwatchError(f"the {self.kind} at {self.chainage_m:g} m grows, so it needs an onset")
+
+    @property
+    def look(self) -> Look:
+        return LOOKS.get(self.kind) or Look(self.gain_db, (1, 1, 1), ((0, self.width_m, 1),))
+
+    def peak_db(self, time: float) -> float:
+        """The nominal gain at that time, which `signature` spreads over bands and metres."""
+        age_days = 0.0 if self.onset is None else (time - self.onset) / DAY_S
+        if age_days < 0 or (self.repaired is not None and time >= self.repaired):
+            return 0.0
+        look = self.look
+        gain_db = self.strength * look.peak_db + min(self.growth_db_per_day * age_days, MOST_GROWTH_DB)
+        share = look.heat_share if self.heat_share is None else self.heat_share
+        return gain_db * (1 - share + share * heat(time)) if share else gain_db
+
+    def signature(self, seed: int, chainage_m: F64) -> F64:
+        """The gain [band, point] for each dB of `peak_db`. No two places of a kind look quite the same."""
+        rng = stream(seed, self.kind, self.chainage_m)
+        lobes, bands = np.array(self.look.lobes, dtype=float), np.array(self.look.bands, dtype=float)
+        if self.kind != PLAIN:
+            lobes[:, :2] *= rng.uniform(0.8, 1.25)
+            lobes[:, 0] *= rng.choice((-1, 1))
+            lobes[:, 2] *= rng.uniform(0.75, 1.25, len(lobes))
+            bands = (bands + rng.normal(0, 0.15, 3)) * rng.uniform(0.8, 1.2)
+        reach_m = np.abs(lobes[:, :2]).sum(axis=1).max() + RESOLUTION_M
+        offset_m = np.arange(-reach_m, reach_m, _STEP_M)
+        shape = lobes[:, 2] @ (np.abs(offset_m - lobes[:, :1]) < lobes[:, 1:2] / 2)
+        shape = uniform_filter1d(shape, round(RESOLUTION_M / _STEP_M), mode="constant")
+        return np.outer(bands, np.interp(chainage_m - self.chainage_m, offset_m, shape / shape.max(), 0, 0))
+
+
+def table_1(seed: int, length_m: float) -> tuple[Feature, ...]:
+    """Those of the paper's features that fit on the line, each truly within 5 m of its listed place."""
+    return tuple(
+        Feature(kind, place + stream(seed, "table", place).uniform(-5, 5))
+        for kind, places in TABLE_1_M.items()
+        for place in places
+        if place + 5 < length_m
+    )
+
+
+def random_features(
+    seed: int,
+    length_m: float,
+    per_kind: int = 4,
+    onset: tuple[float, float] | None = None,
+    *,
+    kinds: Sequence[str] = tuple(LOOKS),
+    avoid_m: Iterable[float] = (),
+    clearance_m: float = CLEARANCE_M,
+) -> tuple[Feature, ...]:
+    """Features clear of each other, the ends and `avoid_m`. Defects start within `onset`; assets never do."""
+    rng = stream(seed, "layout")
+    free_m = np.arange(clearance_m, length_m - clearance_m, 0.37)  # a step that favours no part of a fragment
+    for place in avoid_m:
+        free_m = free_m[np.abs(free_m - place) >= clearance_m]
+    features = []
+    for kind in list(kinds) * per_kind:
+        if not free_m.size:
+            raise SlabwatchError(
+                f"no room for {per_kind * len(kinds)} features {clearance_m:g} m apart on {length_m:g} m; "
+                "ask for fewer, or for a longer line"
+            )
+        place = float(rng.choice(free_m))
+        free_m = free_m[np.abs(free_m - place) >= clearance_m]
+        starts = rng.uniform(*onset) if onset and kind in (*DEFECT_KINDS, PLAIN) else None
+        features.append(Feature(kind, place, starts))
+    return tuple(features)

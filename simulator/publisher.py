@@ -1,0 +1,149 @@
+"""Plays blocks of rows over ZeroMQ as an interrogator would, whether they are simulated or recorded."""
+
+import json
+import struct
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, Literal, Self
+
+import numpy as np
+import zmq
+from numpy.typing import NDArray
+
+from slabwatch.errors import SlabwatchError
+
+ASN_TYPES = {"int16": "short", "int32": "int", "int64": "long", "float32": "float", "float64": "double"}
+QUEUE_BYTES = 64_000_000
+
+
+@dataclass(frozen=True)
+class Sent:
+    """`leftover_rows` came just before a gap or the end, and were too few to fill an `asn` message."""
+
+    messages: int
+    rows: int
+    leftover_rows: int
+
+
+class Publisher:
+    """A bound socket. A slow subscriber holds it back, for up to `timeout_s`; nothing is dropped for it."""
+
+    def __init__(
+        self,
+        endpoint: str = "tcp://127.0.0.1:*",
+        *,
+        channels: int,
+        rate_hz: float,
+        spacing_m: float,
+        dtype: str = "int16",
+        protocol: Literal["asn", "raw"] = "asn",
+        rows_per_message: int = 100,
+        push: bool = False,
+        simulated: bool = True,
+        timeout_s: float = 30.0,
+    ) -> None:
+        self._asn = protocol == "asn"
+        if self._asn and (push or dtype not in ASN_TYPES):
+            raise SlabwatchError(
+                f"asn carries {', '.join(ASN_TYPES)} to subscribers; use raw for anything else"
+            )
+        self._dtype, self._channels = np.dtype(dtype).newbyteorder("<"), channels
+        row_bytes = channels * self._dtype.itemsize
+        if not 1 <= rows_per_message <= QUEUE_BYTES // row_bytes:
+            raise SlabwatchError(
+                f"rows_per_message is {rows_per_message}; use 1 to {QUEUE_BYTES // row_bytes}"
+            )
+        self._row_ns, self._rows_per_message, self._timeout_s = 1e9 / rate_hz, rows_per_message, timeout_s
+        self._push, self._heard = push, False
+        self._context = zmq.Context()
+        self._socket = self._context.socket(zmq.PUSH if push else zmq.XPUB)  # to a subscriber, XPUB is PUB
+        self._socket.sndhwm = max(2, min(QUEUE_BYTES // row_bytes, round(2 * rate_hz)) // rows_per_message)
+        self._socket.sndtimeo = round(timeout_s * 1000)
+        if not push:
+            self._socket.setsockopt(zmq.XPUB_NODROP, 1)
+        if self._asn:
+            header = {
+                "nChannels": channels,
+                "nPackagesPerMessage": rows_per_message,
+                "bytesPerPackage": row_bytes,
+                "dataType": ASN_TYPES[dtype],
+                "dt": 1 / rate_hz,
+                "dtUnit": "s",
+                "dx": spacing_m,
+                "dxUnit": "m",
+                "roiTable": [{"roiStart": 0, "roiEnd": channels - 1, "roiDec": 1}],
+                "simulated": simulated,
+            }
+            self._socket.setsockopt(zmq.XPUB_WELCOME_MSG, json.dumps(header).encode())
+        try:
+            self._socket.bind(endpoint)
+        except zmq.ZMQError as error:
+            self.close(flush=False)
+            raise SlabwatchError(f"cannot publish at {endpoint}: {zmq.strerror(error.errno or 0)}") from error
+        self.endpoint = self._socket.getsockopt_string(zmq.LAST_ENDPOINT)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, error_type: object, *_: object) -> None:
+        self.close(flush=error_type is None)
+
+    def wait_for_subscriber(self) -> None:
+        event = zmq.POLLOUT if self._push else zmq.POLLIN
+        self._heard = self._heard or bool(self._socket.poll(round(self._timeout_s * 1000), event))
+        if not self._heard:
+            raise SlabwatchError(f"nothing subscribed to {self.endpoint} within {self._timeout_s:g} s")
+
+    def publish(self, blocks: Iterable[tuple[int, NDArray[Any]]], pace: float | None = 1.0) -> Sent:
+        """Send (first row's Unix ns, rows [time, channel]) at `pace` times real time, or else flat out."""
+        self.wait_for_subscriber()
+        messages = sent_rows = leftover_rows = 0
+        origin: tuple[int, float] | None = None
+        for first_ns, rows in self._messages(blocks):
+            if self._asn and len(rows) < self._rows_per_message:
+                leftover_rows += len(rows)
+                continue
+            origin = origin or (first_ns, time.monotonic())
+            if pace:  # a message is due once its last row has been measured
+                due = origin[1] + (first_ns - origin[0] + len(rows) * self._row_ns) / 1e9 / pace
+                if (early_s := due - time.monotonic()) > 0:
+                    time.sleep(early_s)
+            try:
+                self._socket.send(
+                    b"".join((struct.pack("<Q", first_ns), rows.data)) if self._asn else rows.data
+                )
+            except zmq.Again as error:
+                raise self._stalled() from error
+            messages, sent_rows = messages + 1, sent_rows + len(rows)
+        return Sent(messages, sent_rows, leftover_rows)
+
+    def close(self, flush: bool = True) -> None:
+        """Close, by default after all that was published has left."""
+        began = time.monotonic()
+        self._context.destroy(linger=round(self._timeout_s * 1000) if flush else 0)
+        if flush and time.monotonic() - began >= 0.99 * self._timeout_s:
+            raise self._stalled()
+
+    def _stalled(self) -> SlabwatchError:
+        return SlabwatchError(f"the subscriber to {self.endpoint} left rows unread for {self._timeout_s:g} s")
+
+    def _messages(self, blocks: Iterable[tuple[int, NDArray[Any]]]) -> Iterator[tuple[int, NDArray[Any]]]:
+        """The blocks cut into messages, of which only the last before a gap or the end can be short."""
+        size, held_ns, held = self._rows_per_message, 0, np.empty((0, self._channels), self._dtype)
+        for first_ns, block in blocks:
+            if block.shape[1:] != (self._channels,) or block.dtype.name != self._dtype.name:
+                raise SlabwatchError(
+                    f"got {block.dtype.name} {block.shape}; expected {self._dtype.name} rows of {self._channels}"
+                )
+            rows = np.ascontiguousarray(block, self._dtype)
+            if len(held) and abs(first_ns - held_ns - len(held) * self._row_ns) < self._row_ns / 2:
+                first_ns, rows = held_ns, np.concatenate([held, rows])
+            elif len(held):
+                yield held_ns, held
+            whole = len(rows) - len(rows) % size
+            for row in range(0, whole, size):
+                yield first_ns + round(row * self._row_ns), rows[row : row + size]
+            held_ns, held = first_ns + round(whole * self._row_ns), rows[whole:].copy()
+        if len(held):
+            yield held_ns, held

@@ -1,0 +1,213 @@
+"""Trains, weeks of timetable, and scenes of trains among nuisances."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from simulator.chance import stream
+from simulator.features import DAY_S
+from simulator.line import Line
+from simulator.nuisances import Gap, Jolt, Machine, Nuisance, RoadVehicle, random_gap, random_road_vehicle
+from slabwatch.arrays import F64
+from slabwatch.errors import SlabwatchError
+
+__all__ = [
+    "Gap",
+    "Jolt",
+    "Machine",
+    "RoadVehicle",
+    "Scene",
+    "Train",
+    "busy_scene",
+    "ordinary_scene",
+    "timetable",
+]
+
+SERVICE_HOURS = (6.0, 23.5)  # UTC; the rest is the night's pause
+SPEED_KMH = (20.0, 400.0)
+LIGHT_SHARE = 0.2
+LIGHT_DB = -8.0
+LEVEL_SD_DB = 2.0
+WHEEL_FLAT_SHARE = 0.04
+SPEED_CHANGE_SHARE = 0.1
+CROSSING_SHARE = 0.04
+
+
+@dataclass(frozen=True)
+class Train:
+    """One train. At `enter_time` its head is at the end of the track where it enters, at `speed_kmh`.
+
+    From then it changes speed at `acceleration_ms2` (negative brakes) until `final_speed_kmh`, by default
+    20 or 400. `level_db` is against a usual train on the same track. Each `vehicle` type excites the
+    line in a slightly different pattern.
+    """
+
+    enter_time: float
+    direction: int = 1
+    speed_kmh: float = 250.0
+    length_m: float = 200.0
+    level_db: float = 0.0
+    acceleration_ms2: float = 0.0
+    final_speed_kmh: float | None = None
+    vehicle: int = 0
+    wheel_flat: bool = False
+
+    def __post_init__(self) -> None:
+        if self.direction not in (-1, 1) or min(self.speed_kmh, self.length_m, self._change[0]) <= 0:
+            raise SlabwatchError(f"{self}: needs a direction of +1 or -1, and speeds and a length above 0")
+
+    @property
+    def _change(self) -> tuple[float, float]:
+        """The speed at which the change of speed ends, in m/s, and the seconds that it takes."""
+        final_kmh = (
+            SPEED_KMH[self.acceleration_ms2 > 0] if self.final_speed_kmh is None else self.final_speed_kmh
+        )
+        seconds = max(0.0, (final_kmh - self.speed_kmh) / 3.6 / (self.acceleration_ms2 or np.inf))
+        return self.speed_kmh / 3.6 + self.acceleration_ms2 * seconds, seconds
+
+    def travelled_m(self, time: ArrayLike) -> F64:
+        """How far the head is past the entry."""
+        elapsed_s = np.asarray(time, dtype=np.float64) - self.enter_time
+        changing_s = np.clip(elapsed_s, 0, self._change[1])
+        gained_m = self.acceleration_ms2 * changing_s * (elapsed_s - changing_s / 2)
+        return np.asarray(self.speed_kmh / 3.6 * elapsed_s + gained_m)
+
+    def speed_after_kmh(self, travelled_m: ArrayLike) -> F64:
+        """The speed when the head is that far past the entry."""
+        first, final = self.speed_kmh / 3.6, self._change[0]
+        squared = first**2 + 2 * self.acceleration_ms2 * np.asarray(travelled_m, dtype=np.float64)
+        return np.asarray(3.6 * np.sqrt(np.clip(squared, min(first, final) ** 2, max(first, final) ** 2)))
+
+    def time_after(self, travelled_m: ArrayLike) -> F64:
+        """When the head is that far past the entry."""
+        first, (final, change_s) = self.speed_kmh / 3.6, self._change
+        distance_m = np.asarray(travelled_m, dtype=np.float64)
+        changing_m = np.clip(distance_m, 0, (first + final) / 2 * change_s)
+        speed = self.speed_after_kmh(distance_m) / 3.6
+        return np.asarray(
+            self.enter_time + 2 * changing_m / (first + speed) + (distance_m - changing_m) / speed
+        )
+
+    def from_entry_m(self, chainage_m: F64, track_m: float) -> F64:
+        """Chainage as distance from this train's entry, on a track `track_m` long; and the reverse."""
+        return chainage_m if self.direction > 0 else track_m - chainage_m
+
+    def head_m(self, time: ArrayLike, track_m: float) -> F64:
+        """The head's chainage."""
+        return self.from_entry_m(self.travelled_m(time), track_m)
+
+    def leave_time(self, track_m: float) -> float:
+        """When the tail leaves the track."""
+        return float(self.time_after(track_m + self.length_m))
+
+    def mean_speed_kmh(self, track_m: float) -> float:
+        """The track's length over the time that the middle of the train takes to cover it."""
+        enters, leaves = self.time_after(np.array([0, track_m]) + self.length_m / 2)
+        return float(3.6 * track_m / (leaves - enters))
+
+
+@dataclass(frozen=True)
+class Scene:
+    """All that happens beside the fibre."""
+
+    trains: tuple[Train, ...] = ()
+    nuisances: tuple[Nuisance, ...] = ()
+
+
+def random_train(rng: np.random.Generator, enter_time: float, direction: int) -> Train:
+    """A high-speed set, single or double, or a lighter, shorter and slower one."""
+    light = rng.random() < LIGHT_SHARE
+    speed_kmh = rng.uniform(140, 220) if light else rng.uniform(220, 350)
+    acceleration_ms2 = rng.uniform(-0.6, 0.3) if rng.random() < SPEED_CHANGE_SHARE else 0.0
+    return Train(
+        enter_time,
+        direction,
+        speed_kmh,
+        length_m=100.0 if light else float(rng.choice((200, 200, 400))),
+        level_db=rng.normal(LIGHT_DB * light, LEVEL_SD_DB),
+        acceleration_ms2=acceleration_ms2,
+        final_speed_kmh=speed_kmh * (0.5 if acceleration_ms2 < 0 else 1.1),
+        vehicle=int(light),
+        wheel_flat=rng.random() < WHEEL_FLAT_SHARE,
+    )
+
+
+def timetable(seed: int, start: float, days: float, per_day: int = 54) -> tuple[Train, ...]:
+    """The trains of `days` from `start`, in order. A day's trains do not depend on the span asked for."""
+    opens_s, closes_s = (hour * 3600 for hour in SERVICE_HOURS)
+    end, trains = start + days * DAY_S, []
+    for day in range(int(start // DAY_S), int(end // DAY_S) + 1):
+        rng = stream(seed, "timetable", day)
+        slots = (np.arange(per_day) + rng.uniform(0.15, 0.85, per_day)) / per_day
+        times = (day * DAY_S + opens_s + slots * (closes_s - opens_s)).tolist()
+        for first in range(0, per_day, 2):  # one each way, in either order
+            direction = int(rng.choice((-1, 1)))
+            trains.append(random_train(rng, times[first], direction))
+            if first + 1 < per_day:
+                meets = rng.random() < 2 * CROSSING_SHARE
+                time = times[first] + rng.uniform(1, 15) if meets else times[first + 1]
+                trains.append(random_train(rng, time, -direction))
+    return tuple(train for train in trains if start <= train.enter_time < end)
+
+
+def ordinary_scene(line: Line, seed: int, start: float, seconds: float, headway_s: float = 60.0) -> Scene:
+    """A train every `headway_s` or so, each way in turn, and a little road traffic."""
+    rng = stream(seed, "ordinary")
+    trains = [
+        random_train(rng, start + after_s + rng.uniform(0, 0.2 * headway_s), (-1) ** index)
+        for index, after_s in enumerate(np.arange(10, seconds, headway_s).tolist())
+    ]
+    road = (
+        random_road_vehicle(rng, start + rng.uniform(0, seconds), rng.uniform(0, line.length_m))
+        for _ in range(round(seconds / 120))
+    )
+    return Scene(_kept_apart(trains, line.length_m), tuple(road))
+
+
+def busy_scene(line: Line, seed: int, start: float, seconds: float) -> Scene:
+    """Rounds of a crossing and then a braking train, with every nuisance. Each train leaves in time."""
+    rng, track_m = stream(seed, "busy"), line.length_m
+    trains: list[Train] = []
+    time = start + 10
+    while True:
+        first = random_train(rng, time, int(rng.choice((-1, 1))))
+        second = random_train(rng, time, -first.direction)
+        meet_m = rng.uniform(0.3, 0.7) * track_m
+        late_s = float(first.time_after(meet_m) - second.time_after(track_m - meet_m))
+        first = replace(first, enter_time=time + max(0.0, -late_s))
+        second = replace(second, enter_time=time + max(0.0, late_s))
+        time = max(first.leave_time(track_m), second.leave_time(track_m)) + rng.uniform(5, 10)
+        third = random_train(rng, time, int(rng.choice((-1, 1))))
+        third = replace(third, acceleration_ms2=-rng.uniform(0.5, 0.9), final_speed_kmh=0.4 * third.speed_kmh)
+        trains += [
+            train for train in (first, second, third) if train.leave_time(track_m) < start + seconds - 3
+        ]
+        time = third.leave_time(track_m) + rng.uniform(5, 15)
+        if time > start + seconds:
+            break
+    nuisances: list[Nuisance] = []
+    for _ in range(max(1, round(seconds / 90))):
+        times, places_m = (start + rng.uniform(0, seconds, 6)).tolist(), rng.uniform(0, track_m, 4).tolist()
+        nuisances += [random_road_vehicle(rng, times[i], places_m[i]) for i in range(3)]
+        working_s = rng.uniform(20, 60)
+        nuisances.append(Machine(places_m[3], times[3] - working_s / 2, working_s, rng.uniform(-2, 5)))
+        nuisances.append(Jolt(times[4], rng.uniform(0.2, 1.0), rng.uniform(-6, 4)))
+        nuisances.append(random_gap(rng, times[5]))
+    return Scene(tuple(sorted(trains, key=lambda train: train.enter_time)), tuple(nuisances))
+
+
+def _kept_apart(trains: list[Train], track_m: float, clear_s: float = 15.0) -> tuple[Train, ...]:
+    """Without the trains that would run into the one ahead on their track."""
+    kept: list[Train] = []
+    ahead: dict[int, Train] = {}
+    along_m = np.linspace(0, track_m, 20)
+    for train in trains:
+        other = ahead.get(train.direction)
+        if (
+            not other
+            or (train.time_after(along_m) - other.time_after(along_m + other.length_m)).min() > clear_s
+        ):
+            kept.append(train)
+            ahead[train.direction] = train
+    return tuple(kept)
