@@ -15,7 +15,7 @@ def pick_device(wanted: Literal["auto", "cpu", "cuda"]) -> torch.device:
         return torch.device("cuda")
     if wanted == "auto":
         return torch.device("cpu")
-    cause = "PyTorch finds no usable GPU" if torch.backends.cuda.is_built() else "this PyTorch has no CUDA"
+    cause = "PyTorch finds no usable GPU" if torch.version.cuda else "this PyTorch has no CUDA"
     raise SlabwatchError(f'device "cuda": {cause}; choose "auto" or "cpu" to run on the CPU')
 
 

@@ -5,7 +5,10 @@ import copy
 import torch
 from torch import Tensor, nn
 
-from models.vgg import Convolution, Vgg16, convolve, to_maps
+from models.vgg import Convolution, Vgg16, convolve
+
+# Images a pass: enough to repay reading the weights, few enough that the maps stay in cache.
+_PASS_IMAGES = 512
 
 
 class _FoldedConvolution(nn.Module):
@@ -30,18 +33,18 @@ class _FoldedConvolution(nn.Module):
 class _FoldedVgg16(nn.Module):
     def __init__(self, network: Vgg16) -> None:
         super().__init__()
-        self.features = nn.Sequential(
-            *(_FoldedConvolution(x) if isinstance(x, Convolution) else x for x in network.features)
-        )
-        self.head = copy.deepcopy(network.head).requires_grad_(False)
+        self.network = copy.deepcopy(network).requires_grad_(False)
+        for index, layer in enumerate(self.network.features):
+            if isinstance(layer, Convolution):
+                self.network.features[index] = _FoldedConvolution(layer)
 
     @torch.no_grad()
     def forward(self, images: Tensor) -> Tensor:
-        logits: Tensor = self.head(self.features(to_maps(images)).squeeze(0))
-        return logits
+        if not len(images):
+            return images.new_empty(0, self.network.classes)
+        return torch.cat([self.network(part) for part in torch.split(images, _PASS_IMAGES)])
 
 
-@torch.no_grad()
 def fold(network: Vgg16) -> nn.Module:
     """A snapshot of `network`, on its device, that gives the logits it would give in evaluation mode."""
     return _FoldedVgg16(network).eval()

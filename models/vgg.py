@@ -3,6 +3,8 @@
 The maps are so small (5 × 6, 3 × 3, 2 × 2, 1 × 1) that each is one tile of Winograd's minimal filtering, and
 a convolution is three matrix products. Maps are laid out as (positions, batch, channels), with positions
 row-major, so that none of the products needs a copy.
+
+The transforms magnify rounding, so they need full float32: leave TF32 matrix products off, as torch does.
 """
 
 import math
@@ -15,8 +17,8 @@ IMAGE_SHAPE = (5, 6)
 STAGE_WIDTHS = ((64, 64), (128, 128), (256, 256, 256), (512, 512, 512), (512, 512, 512))
 HEAD_WIDTH = 256
 
-# Small numbers and their reciprocals round least (Lavin and Gray 2016); infinity is always added.
-_POINTS = (0.0, 1.0, -1.0, 0.5, -2.0, 2.0, -0.5)
+# Where polynomials are evaluated, besides infinity. Opposites and reciprocals, taken together, round least.
+_POINTS = (0.5, -0.5, 2.0, -2.0, 0.0, 1.0, -1.0)
 
 
 def _line_transforms(length: int) -> tuple[Tensor, Tensor, Tensor]:
@@ -40,11 +42,15 @@ def _line_transforms(length: int) -> tuple[Tensor, Tensor, Tensor]:
     return evaluate(length), evaluate(3).flip(1), evaluate(length + 2).inverse()[1:-1]
 
 
+def _mix(matrix: Tensor, stack: Tensor) -> Tensor:
+    """Apply a matrix along the first of three axes."""
+    return (matrix @ stack.flatten(1)).view(len(matrix), *stack.shape[1:])
+
+
 def convolve(maps: Tensor, spread: Tensor, kernels: Tensor, gather: Tensor) -> Tensor:
     """Convolve maps with kernels (products, in, out) that are already expanded."""
-    products, in_channels, out_channels = kernels.shape
-    terms = (spread @ maps.flatten(1)).view(products, -1, in_channels)
-    return (gather @ (terms @ kernels).flatten(1)).view(len(maps), -1, out_channels)
+    products = _mix(spread, maps) @ kernels
+    return _mix(gather, products)
 
 
 class Convolution(nn.Module):
@@ -70,14 +76,14 @@ class Convolution(nn.Module):
 
     def kernels(self) -> Tensor:
         """The weights as `convolve` takes them: (products, in, out)."""
-        return (self.expand @ self.weight.flatten(1)).view(-1, *self.weight.shape[1:])
+        return _mix(self.expand, self.weight)
 
     def forward(self, maps: Tensor) -> Tensor:
         if len(maps) == 1:
             sums = maps.squeeze(0) @ self.weight.squeeze(0)
         else:
             sums = convolve(maps, self.spread, self.kernels(), self.gather).flatten(0, 1)
-        return F.relu(self.norm(sums), inplace=True).unflatten(0, (len(maps), -1))
+        return F.relu(self.norm(sums), inplace=True).view(*maps.shape[:2], sums.shape[1])
 
 
 class Pool(nn.Module):
@@ -95,18 +101,12 @@ class Pool(nn.Module):
         return pooled.reshape(math.prod(self.pooled_shape), *maps.shape[1:])
 
 
-def to_maps(images: Tensor) -> Tensor:
-    """Images (batch, channels, 5, 6) as maps (positions, batch, channels)."""
-    if images.shape[2:] != IMAGE_SHAPE:
-        raise ValueError(f"expected images of (batch, channels, 5, 6), not {tuple(images.shape)}")
-    return images.flatten(2).permute(2, 0, 1).contiguous()
-
-
 class Vgg16(nn.Module):
     """Images (batch, in_channels, 5, 6) to logits (batch, classes): 13 convolutions and 3 dense layers."""
 
     def __init__(self, in_channels: int, classes: int) -> None:
         super().__init__()
+        self.classes = classes
         self.features = nn.Sequential()
         shape, channels = IMAGE_SHAPE, in_channels
         for widths in STAGE_WIDTHS:
@@ -125,5 +125,9 @@ class Vgg16(nn.Module):
         )
 
     def forward(self, images: Tensor) -> Tensor:
-        logits: Tensor = self.head(self.features(to_maps(images)).squeeze(0))
+        if images.shape[2:] != IMAGE_SHAPE:
+            raise ValueError(f"expected images of (batch, channels, 5, 6), not {tuple(images.shape)}")
+        maps = images.flatten(2).permute(2, 0, 1).contiguous()
+        with torch.autocast(images.device.type, enabled=False):
+            logits: Tensor = self.head(self.features(maps).squeeze(0))
         return logits
