@@ -101,6 +101,8 @@ def scans(
         layout: The features that were always there: the DAS paper's, or others by seed.
         new_per_kind: Defects of each kind that start in mid-run at new places.
     """
+    import yaml
+
     from simulator.features import DAY_S
     from simulator.line import make_line, new_defects, random_features
     from simulator.scans import simulate_scans
@@ -122,14 +124,18 @@ def scans(
             f"these scans would pass {MOST_SCAN_BYTES / 1e9:g} GB; use fewer days or channels"
         )
     scans_path, ledger_path, ties_path, site_path = paths
+    site = {
+        "name": f"simulated-{seed}",
+        "ledger": ledger_path.name,
+        "track_map": ties_path.name,
+        "simulated": True,
+    }
     try:
         folder.mkdir(parents=True, exist_ok=True)
         simulate_scans(line, trains, seed, bands).write(scans_path)
         line.write_ledger(ledger_path, until=end)
         line.write_ties(ties_path)
-        site_path.write_text(
-            f"name: simulated-{seed}\nledger: {ledger_path.name}\ntrack_map: {ties_path.name}\nsimulated: true\n"
-        )
+        site_path.write_text(yaml.safe_dump(site, sort_keys=False))
     except OSError as error:
         raise SlabwatchError(f"cannot write to {folder}: {error.strerror}") from error
     print(f"Wrote {len(trains)} simulated scans, their ledger, ties and site.yaml to {folder}")

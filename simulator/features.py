@@ -1,7 +1,9 @@
 """Defects and assets: how each kind looks to the fibre, and where they lie."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.ndimage import uniform_filter1d
@@ -53,7 +55,7 @@ TABLE_1_M = {
 def heat(time: float) -> float:
     """The day's heat: 1 in the early afternoon, falling to 0 from evening to early morning."""
     phase = 2 * np.pi * (time / DAY_S - HOTTEST_HOUR / 24)
-    return max(0.0, float(np.cos(phase) + 0.3) / 1.3)
+    return max(0.0, (math.cos(phase) + 0.3) / 1.3)
 
 
 @dataclass(frozen=True)
@@ -80,7 +82,7 @@ class Feature:
         if self.growth_db_per_day and self.onset is None:
             raise SlabwatchError(f"the {self.kind} at {self.chainage_m:g} m grows, so it needs an onset")
 
-    @property
+    @cached_property
     def look(self) -> Look:
         return LOOKS.get(self.kind) or Look(self.gain_db, (1, 1, 1), ((0, self.width_m, 1),))
 

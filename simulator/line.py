@@ -69,7 +69,8 @@ class Line:
     @cached_property
     def in_slack(self) -> Bools:
         """Per channel: whether it lies in a slack loop."""
-        return np.searchsorted([fibre_m for fibre_m, _ in self.ties[1:-1]], self.fibre_m) % 2 == 1
+        edges_m = np.array([fibre_m for fibre_m, _ in self.ties[1:-1]])
+        return np.asarray(edges_m.searchsorted(self.fibre_m) % 2 == 1)
 
     @cached_property
     def is_deaf(self) -> Bools:

@@ -134,7 +134,7 @@ class Publisher:
         for first_ns, block in blocks:
             if block.shape[1:] != (self._channels,) or block.dtype.name != self._dtype.name:
                 raise SlabwatchError(
-                    f"got {block.dtype.name} {block.shape}; expected {self._dtype.name} rows of {self._channels}"
+                    f"got {block.dtype} {block.shape}; expected {self._dtype} rows of {self._channels}"
                 )
             rows = np.ascontiguousarray(block, self._dtype)
             if len(held) and abs(first_ns - held_ns - len(held) * self._row_ns) < self._row_ns / 2:

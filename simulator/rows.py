@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from typing import Any
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
@@ -15,6 +14,7 @@ from simulator.traffic import Scene, Train
 from simulator.vibration import REACH_M, Vibration, jolt_power, nuisance_share, train_profile
 from slabwatch.arrays import F32, F64, Ints
 from slabwatch.errors import SlabwatchError
+from slabwatch.jit import compiled
 
 Block = tuple[int, NDArray[Any]]  # the first row's Unix nanoseconds, and rows [time, channel]
 
@@ -147,7 +147,7 @@ class _Stage:
             power[:, component, near] += np.interp(behind_m, grid_m, profile[component], 0, 0) * under[near]
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)  # type: ignore[untyped-decorator]
+@compiled(fast=True)
 def _mix(
     rows: NDArray[Any],
     amplitude: F32,
@@ -160,27 +160,30 @@ def _mix(
     whole: bool,
 ) -> None:
     """Fill `rows` [time, channel] from `amplitude` [knot, component, channel] and `bank` [component, row]."""
-    knot_rows = len(rows) // (len(amplitude) - 1)
-    waves = np.empty((knot_rows, offsets.shape[1]), dtype=np.float32)
-    total = np.empty((knot_rows, rows.shape[1]), dtype=np.float32)
-    lower, upper, after = blend[0], blend[1], node + np.uint32(1)
+    knot_rows, channels = len(rows) // (len(amplitude) - 1), rows.shape[1]
+    share = (np.arange(knot_rows) / knot_rows).astype(np.float32)
+    waves = np.empty((offsets.shape[1], COMPONENTS + 1, knot_rows), dtype=np.float32)
+    total = np.empty(knot_rows, dtype=np.float32)
+    counts = np.empty(knot_rows, dtype=rows.dtype)
     offset, least, most = levels[0], levels[1], levels[2]
     for knot in range(len(amplitude) - 1):
-        total[:] = offset
-        for component in range(len(bank)):
-            is_noise = component == len(bank) - 1
-            begin = noise if is_noise else amplitude[knot, component]
-            end = noise if is_noise else amplitude[knot + 1, component]
-            for n in range(offsets.shape[1]):
-                at = offsets[component, n] + knot * knot_rows
+        first = knot * knot_rows
+        for n in range(len(waves)):
+            for k in range(COMPONENTS + 1):
                 for row in range(knot_rows):
-                    waves[row, n] = bank[component, (at + row) & (WAVEFORM_ROWS - 1)]
+                    waves[n, k, row] = bank[k, (offsets[k, n] + first + row) & (WAVEFORM_ROWS - 1)]
+        for c in range(channels):  # time is the inner loop, which vectorises at any spacing
+            n, lower, upper, floor = node[c], blend[0, c], blend[1, c], noise[c]
             for row in range(knot_rows):
-                share, wave, out = np.float32(row / knot_rows), waves[row], total[row]
-                for c in range(len(out)):
-                    sample = lower[c] * wave[node[c]] + upper[c] * wave[after[c]]
-                    out[c] += (begin[c] + share * (end[c] - begin[c])) * sample
-        for row in range(knot_rows):
-            sums, counts = total[row], rows[knot * knot_rows + row]
-            for c in range(len(sums)):
-                counts[c] = min(max(np.rint(sums[c]) if whole else sums[c], least), most)
+                white = lower * waves[n, COMPONENTS, row] + upper * waves[n + 1, COMPONENTS, row]
+                total[row] = offset + floor * white
+            for k in range(COMPONENTS):
+                begin, end = amplitude[knot, k, c], amplitude[knot + 1, k, c]
+                if begin + end > 0:
+                    for row in range(knot_rows):
+                        sample = lower * waves[n, k, row] + upper * waves[n + 1, k, row]
+                        total[row] += (begin + share[row] * (end - begin)) * sample
+            for row in range(knot_rows):
+                counts[row] = min(max(np.rint(total[row]) if whole else total[row], least), most)
+            for row in range(knot_rows):
+                rows[first + row, c] = counts[row]

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ingest.envelope import BANDS_HZ, bands_at
 from simulator.chance import smooth_field, stream
 from simulator.line import Line
 from simulator.nuisances import random_gap, random_road_vehicle
@@ -15,11 +16,10 @@ from simulator.vibration import Vibration, nuisance_share, train_profile
 from slabwatch.arrays import F32, F64, Bools, Ints
 from slabwatch.errors import SlabwatchError
 
-BANDS_HZ = {1: ((16.0, 150.0),), 3: ((16.0, 50.0), (50.0, 150.0), (150.0, 450.0))}
+ONE_BAND_HZ = (16.0, 150.0)
 CROSSING_MARGIN_M = 100.0  # another train this near spoils a channel
 GAP_SHARE = 0.02  # of scans
 LORRY_SHARE = 0.05
-_BAND_WIDTH_HZ = np.array([34.0, 100.0, 300.0])
 
 
 @dataclass(frozen=True)
@@ -48,10 +48,9 @@ def simulate_scans(
 
     With `nuisances`, some scans have a gap, which is masked, or a lorry alongside, which is not.
     """
-    if bands not in BANDS_HZ:
+    if bands not in (1, 3):
         raise SlabwatchError(f"bands is {bands}; the simulator makes 1 or 3")
-    clipped_hz = ((low, min(high, 0.45 * rate_hz)) for low, high in BANDS_HZ[bands])
-    leak, width_hz = band_response([(low, high) for low, high in clipped_hz if high >= low * 2**0.5], rate_hz)
+    leak, width_hz = band_response([ONE_BAND_HZ] if bands == 1 else bands_at(rate_hz), rate_hz)
     vibration, kept = Vibration(line), np.flatnonzero(~line.in_slack)
     ground, chainage_m = vibration.ground_power(), line.chainage_m
     never_heard = line.is_deaf | np.isin(np.arange(line.channels), line.dead_channels)
@@ -65,7 +64,7 @@ def simulate_scans(
         masked = never_heard.copy()
         for other in np.flatnonzero((time < leave_time[index] + 20) & (leave_time > time[index] - 20)):
             if other != index:
-                masked |= _spoiled(line, train, *_over(line, trains[other], CROSSING_MARGIN_M))
+                masked |= _spoiled(line, train, *_over(line, trains[int(other)], CROSSING_MARGIN_M))
         along_m = rng.uniform(0, line.length_m)
         then = float(train.time_after(along_m + train.length_m / 2))
         if nuisances and rng.random() < GAP_SHARE:
@@ -88,7 +87,7 @@ def simulate_scans(
 def _power_under(vibration: Vibration, train: Train, seed: int, rng: np.random.Generator) -> F32:
     """Power [component, channel] averaged under the train, with the scatter of so short an average."""
     seconds = train.length_m / train.speed_kmh * 3.6
-    scatter_db = 10 / np.log(10) / np.sqrt(_BAND_WIDTH_HZ * seconds)
+    scatter_db = 10 / np.log(10) / np.sqrt(np.ptp(BANDS_HZ, axis=1) * seconds)
     scatter = scatter_db[:, None] * smooth_field(rng, 3, len(vibration.grid_m), 0)
     behind_m, profile = train_profile(train.length_m, train.wheel_flat)
     mean = profile[:, (behind_m >= 0) & (behind_m <= train.length_m)].mean(axis=1, keepdims=True)

@@ -166,7 +166,10 @@ def ordinary_scene(line: Line, seed: int, start: float, seconds: float, headway_
 
 
 def busy_scene(line: Line, seed: int, start: float, seconds: float) -> Scene:
-    """Rounds of a crossing and then a braking train, with every nuisance. Each train leaves in time."""
+    """Rounds of a crossing and then a braking train, with every nuisance and gaps under trains.
+
+    Only trains that leave in time are kept, unless the scene is too short for any to do so.
+    """
     rng, track_m = stream(seed, "busy"), line.length_m
     trains: list[Train] = []
     time = start + 10
@@ -180,20 +183,20 @@ def busy_scene(line: Line, seed: int, start: float, seconds: float) -> Scene:
         time = max(first.leave_time(track_m), second.leave_time(track_m)) + rng.uniform(5, 10)
         third = random_train(rng, time, int(rng.choice((-1, 1))))
         third = replace(third, acceleration_ms2=-rng.uniform(0.5, 0.9), final_speed_kmh=0.4 * third.speed_kmh)
-        trains += [
-            train for train in (first, second, third) if train.leave_time(track_m) < start + seconds - 3
-        ]
+        trains += [first, second, third]
         time = third.leave_time(track_m) + rng.uniform(5, 15)
         if time > start + seconds:
             break
+    trains = [train for train in trains if train.leave_time(track_m) < start + seconds - 3] or trains[:2]
     nuisances: list[Nuisance] = []
     for _ in range(max(1, round(seconds / 90))):
-        times, places_m = (start + rng.uniform(0, seconds, 6)).tolist(), rng.uniform(0, track_m, 4).tolist()
+        times, places_m = (start + rng.uniform(0, seconds, 5)).tolist(), rng.uniform(0, track_m, 4).tolist()
         nuisances += [random_road_vehicle(rng, times[i], places_m[i]) for i in range(3)]
         working_s = rng.uniform(20, 60)
         nuisances.append(Machine(places_m[3], times[3] - working_s / 2, working_s, rng.uniform(-2, 5)))
         nuisances.append(Jolt(times[4], rng.uniform(0.2, 1.0), rng.uniform(-6, 4)))
-        nuisances.append(random_gap(rng, times[5]))
+        cut = trains[rng.integers(len(trains))]
+        nuisances.append(random_gap(rng, float(cut.time_after(rng.uniform(0, track_m)))))
     return Scene(tuple(sorted(trains, key=lambda train: train.enter_time)), tuple(nuisances))
 
 

@@ -18,11 +18,12 @@ SPECTRUM_DB = np.array([-3.0, -3.5, -11.0])  # low, middle, high
 SPEED_DB_PER_DECADE = 15.0
 
 # Spreads, as standard deviations in the low, middle and high components.
-COUPLING_DB = np.array([4.2, 4.2, 10.5])
-COUPLING_SHARED_BY_TRACKS = 0.53  # of the variance
+COUPLING_DB = np.array([4.1, 4.0, 10.5])
+COUPLING_MOST_DB = 20.0  # so that the best-coupled spot still fits in 16 bits
+COUPLING_SHARED_BY_TRACKS = 0.5  # of the variance
 SHARED_BY_BANDS = 0.7  # of the variance, in every field
-RESIDUAL_DB = np.array([1.35, 1.4, 1.7])
-RESIDUAL_VARIES = 0.15  # from train to train and from place to place, which gives it heavy tails
+RESIDUAL_DB = np.array([1.55, 1.6, 1.9])
+RESIDUAL_VARIES = 0.1  # from train to train and from place to place, which gives it heavy tails
 TILT_DB = 1.0  # a train's own spectrum
 PATTERN_DB = 0.4  # how a vehicle type, the day's heat and the weather each move the coupling
 WEATHER_DAYS = 17.0
@@ -31,7 +32,7 @@ LOUD_WANDER_DB = 2.0
 
 SLACK_DB = -15.0
 DEAF_DB = -45.0
-RINGING_DB = 14.0  # over the low component
+RINGING_DB = 17.0  # over the middle component
 RINGING_LOW_DB = -3.0
 
 REACH_M = np.array([0, 5, 20, 50, 100, 150, 300, 600])
@@ -46,7 +47,7 @@ _USUAL_POWER = NOISE_PER_HZ * (150 - 16) * 10 ** (SIGNAL_OVER_NOISE_DB / 10)
 
 
 def _power(level_db: F32 | F64) -> F32:
-    return np.exp(level_db.astype(np.float32) * np.float32(np.log(10) / 10))
+    return np.asarray(np.exp(level_db.astype(np.float32) * np.float32(np.log(10) / 10)))
 
 
 def _reach(outside_m: F64) -> F32:
@@ -82,18 +83,22 @@ class Vibration:
 
         rng = stream(line.seed, "coupling")
         shared = np.sqrt(COUPLING_SHARED_BY_TRACKS) * self._field(rng, 0.5)
-        self._coupling_db = {  # by direction; 0 is the ground beside the track
-            direction: SPECTRUM_DB[:, None]
-            + COUPLING_DB[:, None] * (shared + np.sqrt(1 - COUPLING_SHARED_BY_TRACKS) * self._field(rng, 0.5))
-            + direction * line.near_direction * NEAR_OVER_FAR_DB / 2
-            for direction in (-1, 0, 1)
-        }
+        self._coupling_db: dict[int, F64] = {}
+        for direction in (-1, 0, 1):  # 0 is the ground beside the track
+            spread = shared + np.sqrt(1 - COUPLING_SHARED_BY_TRACKS) * self._field(rng, 0.5)
+            spread_db = COUPLING_DB[:, None] * spread
+            spread_db -= 3 * np.logaddexp(0, (spread_db - COUPLING_MOST_DB) / 3)
+            track_db = direction * line.near_direction * NEAR_OVER_FAR_DB / 2
+            self._coupling_db[direction] = SPECTRUM_DB[:, None] + spread_db + track_db
         self._climate_db = PATTERN_DB * np.array([self._field(rng, 0.5) for _ in range(3)])
+        self._restless = self._field(rng, 0.5)[0]
         self._vehicle_db: dict[int, F32] = {}
         self._ringing = np.zeros(len(self.grid_m))
         for at_m in line.ringing_m:
             self._ringing += np.exp(-0.5 * ((self.grid_m - at_m) / (RESOLUTION_M / 2)) ** 2)
-        self._ringing_db = RINGING_DB + 10 * np.log10(self._ringing + 1e-12)
+        self._ringing_db = RINGING_DB + np.where(
+            self._ringing > 1e-6, 10 * np.log10(self._ringing + 1e-12), -np.inf
+        )
         self._signatures = []
         for feature in line.features:
             near = slice(
@@ -131,9 +136,7 @@ class Vibration:
         weather = 2 * np.pi * time / (WEATHER_DAYS * DAY_S)
         climate = np.array([2 * heat(time) - 1, np.sin(weather), np.cos(weather)])
         speed_kmh = train.speed_after_kmh(train.from_entry_m(self.grid_m, line.length_m) + train.length_m / 2)
-        roughness = np.exp(
-            RESIDUAL_VARIES * (rng.normal() + self._climate_db[0, 0, ::-1] / PATTERN_DB) / 2**0.5
-        )
+        roughness = np.exp(RESIDUAL_VARIES * (rng.normal() + self._restless))
         level_db: F64 = (
             self._coupling_db[train.direction]
             + self._vehicle_db[train.vehicle]
