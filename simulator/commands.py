@@ -3,16 +3,41 @@
 import sys
 import time
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import App, Parameter, validators
 
 from slabwatch.errors import SlabwatchError
 
+if TYPE_CHECKING:
+    from simulator.line import Line
+
 app = App(name="simulate", help="Make simulated data: live rows, or weeks of scans.")
 
 Seed = Annotated[int, Parameter(validator=validators.Number(gte=0))]
+Layout = Annotated[
+    Literal["paper", "random"],
+    Parameter(help="The features that were always there: the DAS paper's, or others."),
+]
+NewPerKind = Annotated[
+    int,
+    Parameter(
+        help="Defects of each kind that start during the history, at new places.",
+        validator=validators.Number(gte=0, lte=1000),
+    ),
+]
 MOST_SCAN_BYTES = 4e9
+
+
+def _line(
+    seed: int, length_m: float, channels: int, layout: Layout, new_per_kind: int, onset: tuple[float, float]
+) -> "Line":
+    from simulator.line import make_line, new_defects, random_features
+
+    line = make_line(seed, length_m=length_m, channels=channels)
+    if layout == "random":
+        line = line.with_features(random_features(seed, length_m, max(1, round(length_m / 500))))
+    return line.with_features(line.features + new_defects(line, seed, onset, per_kind=new_per_kind))
 
 
 @app.command
@@ -24,6 +49,8 @@ def rows(
     seed: Seed = 0,
     length_m: float = 1500.0,
     channels: int = 9000,
+    layout: Layout = "paper",
+    new_per_kind: NewPerKind = 1,
     rate_hz: Annotated[float, Parameter(validator=validators.Number(gte=400, lte=5000))] = 2000.0,
     dtype: Literal["int16", "uint16", "float32"] = "int16",
     protocol: Literal["asn", "raw"] = "asn",
@@ -38,7 +65,7 @@ def rows(
         endpoint: Where to listen.
         scene: A train a minute, or crossings and braking among all the nuisances.
         seconds: How much data to make.
-        seed: Chooses the line and its traffic. `simulate scans` makes the same line from it.
+        seed: Chooses the line and its traffic. `simulate scans` makes the same line from the same options.
         length_m: Length of the track.
         channels: Channels over the whole fibre, slack included.
         rate_hz: Rows a second.
@@ -49,12 +76,11 @@ def rows(
         pace: Multiple of real time; 0 is as fast as the subscriber reads.
         wait_s: How long to wait for a subscriber.
     """
-    from simulator.line import make_line
     from simulator.publisher import Publisher
     from simulator.rows import simulate_rows
     from simulator.traffic import Scene, busy_scene, ordinary_scene
 
-    line = make_line(seed, length_m=length_m, channels=channels)
+    line = _line(seed, length_m, channels, layout, new_per_kind, onset=(0, 0))
     next(simulate_rows(line, Scene(), 0, 1, dtype=dtype))  # compile before the clock starts
     with Publisher(
         endpoint,
@@ -67,8 +93,8 @@ def rows(
         push=push,
         timeout_s=wait_s,
     ) as publisher:
-        layout = f"{channels} channels {line.spacing_m:.6g} m apart, {rate_hz:g} Hz, {dtype}"
-        print(f"Simulated rows at {publisher.endpoint} ({layout}); waiting for a subscriber", file=sys.stderr)
+        shape = f"{channels} channels {line.spacing_m:.6g} m apart, {rate_hz:g} Hz, {dtype}"
+        print(f"Simulated rows at {publisher.endpoint} ({shape}); waiting for a subscriber", file=sys.stderr)
         publisher.wait_for_subscriber()
         start = time.time()
         traffic = {"ordinary": ordinary_scene, "busy": busy_scene}[scene](line, seed, start, seconds)
@@ -86,8 +112,8 @@ def scans(
     length_m: float = 1500.0,
     channels: int = 9000,
     bands: Literal[1, 3] = 3,
-    layout: Literal["paper", "random"] = "paper",
-    new_per_kind: Annotated[int, Parameter(validator=validators.Number(gte=0, lte=1000))] = 1,
+    layout: Layout = "paper",
+    new_per_kind: NewPerKind = 1,
 ) -> None:
     """Write a simulated site with its history up to last midnight (UTC): scans, ledger, ties and site.yaml.
 
@@ -98,13 +124,10 @@ def scans(
         length_m: Length of the track.
         channels: Channels over the whole fibre, slack included.
         bands: Frequency bands in each scan.
-        layout: The features that were always there: the DAS paper's, or others by seed.
-        new_per_kind: Defects of each kind that start in mid-run at new places.
     """
     import yaml
 
     from simulator.features import DAY_S
-    from simulator.line import make_line, new_defects, random_features
     from simulator.scans import simulate_scans
     from simulator.traffic import timetable
 
@@ -112,13 +135,9 @@ def scans(
     if taken := next((path for path in paths if path.exists()), None):
         raise SlabwatchError(f"{taken} exists already; choose a new folder")
     end = time.time() // DAY_S * DAY_S
-    start = end - days * DAY_S
-    line = make_line(seed, length_m=length_m, channels=channels)
-    if layout == "random":
-        line = line.with_features(random_features(seed, length_m, max(1, round(length_m / 500))))
     onset = (end - 0.7 * days * DAY_S, end - 0.3 * days * DAY_S)
-    line = line.with_features(line.features + new_defects(line, seed, onset, per_kind=new_per_kind))
-    trains = timetable(seed, start, days)
+    line = _line(seed, length_m, channels, layout, new_per_kind, onset)
+    trains = timetable(seed, end - days * DAY_S, days)
     if 4 * len(trains) * channels * bands > MOST_SCAN_BYTES:
         raise SlabwatchError(
             f"these scans would pass {MOST_SCAN_BYTES / 1e9:g} GB; use fewer days or channels"
