@@ -32,5 +32,5 @@ def parse_chainage(text: str) -> float:
         except ValueError:
             value = math.nan
     if not math.isfinite(value):
-        raise SlabwatchError(f"{text[:40]!r} is not a chainage; write metres (123456) or K123+456")
+        raise SlabwatchError(f"{text[:40]!r} is not a position; write metres (123456) or K123+456")
     return value

@@ -1,0 +1,1 @@
+"""Reads users' tables as people save them. `reader.read_table` is the one way in."""

@@ -1,0 +1,76 @@
+"""Reads columns of dates as Unix seconds, and refuses any that could mean two days."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+
+from slabwatch.tables.reader import Table, fold
+
+DAY_S = 86_400
+YEARS = range(1950, 2200)
+
+_NO_DATE = {"", "na", "nan", "nat", "null", "none", "无", "無", "未修复", "未修復"}
+_SPREADSHEET_DAY_ZERO = datetime(1899, 12, 30, tzinfo=UTC)
+_CLOCK = re.compile(r"(.+?)[t ,]+(\d\d?):(\d\d(?::\d\d(?:[.,]\d+)?)?) ?([ap]m)? ?(?:utc|gmt)?(z|[-+][\d:]+)?")
+_DAY_FIRST, _MONTH_FIRST = "%d %m %Y", "%m %d %Y"
+_FORMS = ("%Y %m %d", _DAY_FIRST, _MONTH_FIRST, "%d %b %Y", "%b %d %Y", "%d %b %y", "%b %d %y", "%Y %b %d")
+
+
+def read_dates(table: Table, names: Sequence[str]) -> list[list[float | None]]:
+    """Each named column, None where empty. A date such as 25/03/2026 settles the order for them all."""
+    columns = [table.text(name).tolist() for name in names]
+    readings = {cell: _readings(cell) for cell in set().union(*columns)}
+    orders = {form for forms in readings.values() if len(forms) == 1 for form in forms}
+    orders &= {_DAY_FIRST, _MONTH_FIRST}
+
+    def seconds(name: str, index: int, cell: str) -> float | None:
+        if fold(cell) in _NO_DATE and not cell.startswith(("#", "?")):
+            return None
+        forms = readings[cell]
+        if not forms:
+            raise table.error(index, f"{name} {cell[:40]!r} is not a date; write it as 2026-03-25")
+        times = set(forms.values())
+        if len(times) > 1:
+            times = {forms[order] for order in orders}
+        if len(times) != 1:
+            raise table.error(index, f"{name} {cell!r} may be day or month first; write it as 2026-03-25")
+        return times.pop()
+
+    return [
+        [seconds(name, index, cell) for index, cell in enumerate(column)]
+        for name, column in zip(names, columns, strict=True)
+    ]
+
+
+def looks_like_date(cell: str) -> bool:
+    """Whether `cell` is a written date; a bare number could be anything."""
+    return not cell.replace(".", "", 1).isdigit() and bool(_readings(cell))
+
+
+def _readings(cell: str) -> dict[str, float]:
+    """The Unix time under each form that fits."""
+    text = unicodedata.normalize("NFKC", cell[:60]).lower()
+    if re.fullmatch(r"[2-7]\d{4}(\.\d+)?", text):
+        return {"spreadsheet day": (_SPREADSHEET_DAY_ZERO + timedelta(float(text))).timestamp()}
+    if re.fullmatch(r"1\d{9}(\.\d+)?", text):
+        return {"unix": float(text)}
+    moments, clock = {}, "00:00"
+    if timed := _CLOCK.fullmatch(text):
+        text, hour, rest, half, zone = timed.groups("")
+        clock = f"{int(hour) % 12 + 12 * (half == 'pm') if half else int(hour):02d}:{rest}{zone.upper()}"
+    words = re.findall(r"\d+|[a-z]+", re.sub(r"(?<=\d)(st|nd|rd|th)\b", "", text))
+    day = " ".join(word if word.isdigit() else word[:3] for word in words)
+    with suppress(ValueError):
+        moments["iso"] = datetime.fromisoformat(f"{text}T{clock}")
+    for form in () if moments else _FORMS:
+        if form != _MONTH_FIRST or "." not in text:  # nobody writes the month first with dots
+            with suppress(ValueError):
+                name = "dotted" if "." in text else form
+                moments[name] = datetime.fromisoformat(f"{datetime.strptime(day, form):%Y-%m-%d}T{clock}")
+    return {
+        form: moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+        for form, moment in moments.items()
+        if moment.year in YEARS
+    }

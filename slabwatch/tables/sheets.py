@@ -1,0 +1,104 @@
+"""Turns a file into rows of text, whether it is a workbook or delimited text."""
+
+import csv
+import io
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import charset_normalizer
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
+
+from slabwatch.errors import SlabwatchError
+
+ENCODINGS = ["utf_8", "utf_16", "gb18030", "big5", "cp1252"]
+SEPARATORS = ",;\t|， "
+MAX_EXPANSION = 10  # an unpacked workbook may be this many times the limit on the file
+
+_ZIP, _OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+_FILLED_CELL = re.compile(rb"<(?:\w+:)?c\s[^<>]*?\br=[\"']([A-Z]+)(\d+)[^<>]*(?<!/)>")
+
+
+@dataclass(frozen=True)
+class Limits:
+    """The most that one kind of table may hold. Empty cells within the table's outline count."""
+
+    megabytes: int = 10
+    cells: int = 2_000_000
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """One way to see a file as rows: a worksheet, or its text cut at one separator."""
+
+    place: str
+    rows: Iterator[list[str]]
+    separator: str | None = None
+
+
+def open_sheets(path: Path, limits: Limits) -> list[Sheet]:
+    """A workbook's visible sheets, or a text file under each separator."""
+    try:
+        with path.open("rb") as file:
+            content = file.read(limits.megabytes * 10**6 + 1)
+    except OSError as error:
+        raise SlabwatchError(f"{path}: cannot be read: {error.strerror}") from error
+    if len(content) > limits.megabytes * 10**6:
+        raise SlabwatchError(f"{path}: larger than the limit of {limits.megabytes} MB")
+    if content.startswith((_ZIP, _OLD_EXCEL)):
+        return _worksheets(path, content, limits)
+    # A table is mostly digits and punctuation, which the default threshold can take for noise.
+    match = charset_normalizer.from_bytes(content, cp_isolation=ENCODINGS, threshold=1).best()
+    if match is None:
+        raise SlabwatchError(f"{path}: neither a workbook nor text; save it as xlsx or UTF-8 CSV")
+    utf8 = str(match).encode()
+    return [Sheet(str(path), _text_rows(utf8, separator), separator) for separator in SEPARATORS]
+
+
+def _text_rows(utf8: bytes, separator: str) -> Iterator[list[str]]:
+    lines = io.TextIOWrapper(io.BytesIO(utf8), "utf-8-sig", newline="")
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+
+
+def _worksheets(path: Path, content: bytes, limits: Limits) -> list[Sheet]:
+    try:
+        if content.startswith(_ZIP):
+            _check_archive(path, content, limits)
+        book = CalamineWorkbook.from_filelike(io.BytesIO(content))
+        names = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
+        sheets = [book.get_sheet_by_name(name, load_merged_cells=True) for name in names]
+    except (CalamineError, zipfile.BadZipFile, zlib.error, KeyError, RuntimeError, EOFError) as error:
+        raise SlabwatchError(f"{path}: damaged, locked or not an Excel workbook; save it again") from error
+    return [Sheet(f"{path} sheet {sheet.name!r}", _worksheet_rows(sheet)) for sheet in sheets]
+
+
+def _check_archive(path: Path, content: bytes, limits: Limits) -> None:
+    """Calamine lays a sheet out whole, so one stray cell in the far corner would exhaust memory."""
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        archive.getinfo("xl/workbook.xml")
+        megabytes = MAX_EXPANSION * limits.megabytes
+        if sum(member.file_size for member in archive.infolist()) > megabytes * 10**6:
+            raise SlabwatchError(f"{path}: unpacks to more than the limit of {megabytes} MB")
+        cells = 0
+        for member in archive.infolist():
+            last_column, height = b"", 0
+            for cell in _FILLED_CELL.finditer(archive.read(member)):
+                last_column, height = max(last_column, cell[1].rjust(3, b"@")), max(height, int(cell[2]))
+            cells += height * sum((letter - 64) * 26**i for i, letter in enumerate(last_column[::-1]))
+        if cells > limits.cells:
+            raise SlabwatchError(
+                f"{path}: spans more than {limits.cells:,} cells; delete any stray far cells"
+            )
+
+
+def _worksheet_rows(sheet: CalamineSheet) -> Iterator[list[str]]:
+    rows: list[list[Any]] = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+        for row in rows[top + 1 : bottom + 1]:  # a cell merged downwards speaks for each of its rows
+            row[left : left + 1] = rows[top][left : left + 1]
+    for row in rows:
+        yield [f"{cell:.15g}" if isinstance(cell, float) else str(cell) for cell in row]

@@ -1,0 +1,32 @@
+"""Reads a track map from its table of tie points."""
+
+from pathlib import Path
+
+from slabwatch.errors import SlabwatchError
+from slabwatch.tables.distances import CHAINAGE, read_metres
+from slabwatch.tables.reader import Column, read_table
+from slabwatch.tables.sheets import Limits
+from slabwatch.track_map import ImpossibleTieError, TrackMap
+
+FIBRE = Column(
+    "fibre_m",
+    "fibre fiber fibredistance fiberdistance distancealongfibre distancealongfiber"
+    " fibreposition fiberposition opticaldistance fibrelength fiberlength"
+    " 光纤距离 光纖距離 光纤位置 光纖位置 光纤长度 光纖長度 光缆距离 光纜距離 光纤 光纖 distance",
+)
+
+
+def read_track_map(path: Path) -> TrackMap:
+    """The map through the file's ties, which may come in any order, or a refusal that names the rows."""
+    table = read_table(path, (FIBRE, CHAINAGE), Limits())
+    fibre_m, chainage_m = (read_metres(table, name).tolist() for name in ("fibre_m", "chainage_m"))
+    index_of = {tie: index for index, tie in enumerate(zip(fibre_m, chainage_m, strict=True))}
+    ties = tuple(sorted(index_of))
+    if len(ties) < 2:
+        cause = "a track map needs at least two different ties"
+        raise table.error(0, cause) if ties else SlabwatchError(f"{table.sheet.place}: {cause}")
+    try:
+        return TrackMap(ties)
+    except ImpossibleTieError as error:
+        other_row = table.row_numbers[index_of[ties[error.earlier]]]
+        raise table.error(index_of[ties[error.later]], f"{error}; check it and row {other_row}") from error
