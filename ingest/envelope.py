@@ -1,0 +1,131 @@
+"""Rows to frames: each channel's energy in each band, about ten times a second."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ingest import kernel
+from ingest.rows import Layout, Rows
+from ingest.seams import Seams
+from slabwatch.arrays import F32
+
+BANDS_HZ = ((16.0, 50.0), (50.0, 150.0), (150.0, 450.0))
+FRAME_S = 0.1
+STAGED_ROWS = 20
+"""Shorter blocks are gathered first: the kernel's state costs more to fetch than a few rows do."""
+NATIVE_TYPES = (np.dtype(np.int16), np.dtype(np.uint16), np.dtype(np.float32))
+
+
+@dataclass(frozen=True, slots=True)
+class Frame:
+    layout: Layout
+    time: float
+    """Unix time of the frame's middle."""
+    energy: F32
+    """Mean square (band, channel); NaN where the channel gave nothing usable."""
+
+
+def bands_at(rate_hz: float) -> list[tuple[float, float]]:
+    """The bands that this rate carries: those with half an octave below 0.9 of its Nyquist."""
+    top_hz = 0.45 * rate_hz
+    bands = [(low, min(high, top_hz)) for low, high in BANDS_HZ if top_hz >= low * 2**0.5]
+    return bands or [(top_hz / 4, top_hz)]
+
+
+def frame_rows(rate_hz: float) -> int:
+    return kernel.GROUP * max(1, round(rate_hz * FRAME_S / kernel.GROUP))
+
+
+class _Filters:
+    """The filters of one layout. Their frames do not depend on how the rows were cut into blocks."""
+
+    def __init__(self, layout: Layout) -> None:
+        self.layout = layout
+        self._frame_rows = frame_rows(layout.rate_hz)
+        self._feedback, gain = kernel.design(bands_at(layout.rate_hz), layout.rate_hz)
+        self._scale = gain / np.float32(self._frame_rows)
+        self._states = kernel.new_state(layout.channels)
+        self._stage: NDArray[Any] = np.empty((0, 0))
+        self._origin: NDArray[Any] = np.empty(0)
+        self._staged = self._filtered = 0
+        self._fresh = True
+
+    def skip(self, missing: int) -> None:
+        """Pass over a gap. A frame may span a few lost rows, but not a hole of its own order."""
+        self._staged, self._fresh = 0, True
+        if 2 * missing >= self._frame_rows:
+            self._states[:] = 0
+            self._filtered = 0
+
+    def push(self, samples: NDArray[Any], start_ns: int) -> list[Frame]:
+        samples = self._native(samples)
+        frames = []
+        done = 0
+        while done < len(samples):
+            wanted, left = self._frame_rows - self._filtered, len(samples) - done
+            if self._staged or left < STAGED_ROWS:
+                full = min(STAGED_ROWS, wanted)
+                taken = min(left, full - self._staged)
+                self._stage[self._staged : self._staged + taken] = samples[done : done + taken]
+                self._staged += taken
+                if self._staged == full:
+                    self._filter(self._stage[:full])
+                    self._staged = 0
+            else:
+                taken = min(wanted, left - left % kernel.GROUP)
+                self._filter(samples[done : done + taken])
+            done += taken
+            if self._filtered == self._frame_rows:
+                middle_s = (done - self._frame_rows / 2) / self.layout.rate_hz
+                frames.append(self._finish(start_ns / 1e9 + middle_s))
+        return frames
+
+    def _native(self, samples: NDArray[Any]) -> NDArray[Any]:
+        if samples.dtype not in NATIVE_TYPES:
+            # Wide types can hold an offset that would swallow the signal in float32.
+            if self._fresh:
+                self._origin = np.nan_to_num(samples[0].astype(np.float64), posinf=0, neginf=0)
+            with np.errstate(over="ignore", invalid="ignore"):
+                samples = (samples - self._origin).astype(np.float32)
+        if self._stage.dtype != samples.dtype:
+            self._stage = np.empty((STAGED_ROWS, self.layout.channels), samples.dtype)
+            self._staged, self._fresh = 0, True
+        if self._fresh:
+            kernel.restart(samples[0].astype(np.float32), self._states)
+            self._fresh = False
+        return samples
+
+    def _filter(self, samples: NDArray[Any]) -> None:
+        view = np.ascontiguousarray(samples).view()
+        view.flags.writeable = False  # one compiled variant serves messages, files and the stage
+        kernel.accumulate(view, self._feedback, self._states)
+        self._filtered += len(samples)
+
+    def _finish(self, time: float) -> Frame:
+        energy = np.empty((len(self._scale), self.layout.channels), np.float32)
+        kernel.harvest(self._states, self._scale, energy)
+        self._filtered = 0
+        return Frame(self.layout, time, energy)
+
+
+class Envelope:
+    """A stream's rows in, its frames out. A gap leaves frames out; nothing is made up for it."""
+
+    def __init__(self) -> None:
+        self._seams = Seams()
+        self.counts = self._seams.counts
+        self._filters: _Filters | None = None
+
+    def push(self, rows: Rows) -> list[Frame]:
+        missing = self._seams.judge(rows)
+        samples, start_ns = rows.samples, rows.start_ns
+        if missing is None or self._filters is None:
+            self._filters = _Filters(rows.layout)
+        elif missing > 0:
+            self._filters.skip(missing)
+        elif missing < 0:
+            samples = samples[-missing:]
+            start_ns -= round(missing * 1e9 / rows.layout.rate_hz)
+        return self._filters.push(samples, start_ns) if len(samples) else []

@@ -1,0 +1,128 @@
+"""The one pass over every sample: three band-pass filters and their energy.
+
+A second-order Butterworth band-pass is (1 − z⁻²)² over two pairs of poles, whatever its edges. So
+the bands share that numerator, which also removes any offset exactly, and each adds only its poles.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.signal import butter
+
+from slabwatch.arrays import F32
+from slabwatch.jit import compiled
+
+BANDS = 3
+GROUP = 4
+"""Rows filtered between one load of a channel's state and its store."""
+TILE = 256
+"""Channels whose state is kept together, small enough for the first-level cache."""
+
+# A tile's state is SLOTS runs of TILE values: the last two inputs and their differences, the value
+# on which the last frame rested, then for each band two outputs of both pole pairs and the energy.
+RESTING = 4
+INPUTS = 5
+PER_BAND = 5
+SLOTS = INPUTS + BANDS * PER_BAND
+
+
+def design(bands_hz: list[tuple[float, float]], rate_hz: float) -> tuple[F32, F32]:
+    """Each band's feedback coefficients (band, 4), and the factor (band) that its energy lacks."""
+    feedback = np.zeros((BANDS, 4), np.float32)
+    gain = np.zeros(len(bands_hz), np.float32)
+    for band, edges in enumerate(bands_hz):
+        sections = butter(2, edges, "bandpass", fs=rate_hz, output="sos")
+        feedback[band] = -sections[:, 4:].ravel()
+        gain[band] = np.prod(sections[:, 0]) ** 2
+    return feedback, gain
+
+
+def new_state(channels: int) -> F32:
+    """(tile, slot × channel in the tile)."""
+    return np.zeros((-(-channels // TILE), SLOTS * TILE), np.float32)
+
+
+@compiled(inline=True, fast=True)
+def _band(
+    state: F32, at: int, a: tuple[Any, Any, Any, Any], u0: float, u1: float, u2: float, u3: float
+) -> None:
+    p1, p2 = state[at], state[at + TILE]
+    q1, q2 = state[at + 2 * TILE], state[at + 3 * TILE]
+    v0 = u0 + a[1] * p2 + a[0] * p1
+    v1 = u1 + a[1] * p1 + a[0] * v0
+    v2 = u2 + a[1] * v0 + a[0] * v1
+    v3 = u3 + a[1] * v1 + a[0] * v2
+    y0 = v0 + a[3] * q2 + a[2] * q1
+    y1 = v1 + a[3] * q1 + a[2] * y0
+    y2 = v2 + a[3] * y0 + a[2] * y1
+    y3 = v3 + a[3] * y1 + a[2] * y2
+    state[at], state[at + TILE] = v3, v2
+    state[at + 2 * TILE], state[at + 3 * TILE] = y3, y2
+    state[at + 4 * TILE] = state[at + 4 * TILE] + y0 * y0 + y1 * y1 + y2 * y2 + y3 * y3
+
+
+@compiled(fast=True)
+def accumulate(samples: NDArray[Any], feedback: F32, states: F32) -> None:
+    """Filter `samples` (a multiple of GROUP rows, channel) and add their energy to `states`."""
+    f = feedback
+    low = f[0, 0], f[0, 1], f[0, 2], f[0, 3]
+    middle = f[1, 0], f[1, 1], f[1, 2], f[1, 3]
+    high = f[2, 0], f[2, 1], f[2, 2], f[2, 3]
+    for tile in range(len(states)):
+        state, first = states[tile], tile * TILE
+        for row in range(0, len(samples), GROUP):
+            r0, r1 = samples[row, first : first + TILE], samples[row + 1, first : first + TILE]
+            r2, r3 = samples[row + 2, first : first + TILE], samples[row + 3, first : first + TILE]
+            for c in range(len(r0)):
+                x0, x1, x2, x3 = np.float32(r0[c]), np.float32(r1[c]), np.float32(r2[c]), np.float32(r3[c])
+                d0, d1, d2, d3 = x0 - state[c], x1 - state[c + TILE], x2 - x0, x3 - x1
+                u0, u1, u2, u3 = d0 - state[c + 2 * TILE], d1 - state[c + 3 * TILE], d2 - d0, d3 - d1
+                state[c], state[c + TILE], state[c + 2 * TILE], state[c + 3 * TILE] = x2, x3, d2, d3
+                _band(state, c + INPUTS * TILE, low, u0, u1, u2, u3)
+                _band(state, c + (INPUTS + PER_BAND) * TILE, middle, u0, u1, u2, u3)
+                _band(state, c + (INPUTS + 2 * PER_BAND) * TILE, high, u0, u1, u2, u3)
+
+
+@compiled(inline=True)
+def _settle(state: F32, c: int, value: float) -> None:
+    """Put a channel in the steady state of a constant input, from which an offset does not ring."""
+    state[c] = state[c + TILE] = value
+    state[c + 2 * TILE] = state[c + 3 * TILE] = 0
+    for slot in range(INPUTS, SLOTS):
+        if (slot - INPUTS) % PER_BAND != PER_BAND - 1:
+            state[c + slot * TILE] = 0
+
+
+@compiled()
+def restart(first_row: F32, states: F32) -> None:
+    """Forget the rows before `first_row`, but keep their energy."""
+    for channel in range(len(first_row)):
+        _settle(states[channel // TILE], channel % TILE, first_row[channel])
+
+
+@compiled()
+def harvest(states: F32, scale: F32, energy: F32) -> None:
+    """Move the energy into `energy` (band, channel), as NaN where a channel is stuck or not finite.
+
+    Such a channel restarts, so that one NaN does not last and silence does not decay into denormals.
+    """
+    for tile in range(len(states)):
+        state, first = states[tile], tile * TILE
+        for band in range(BANDS):
+            at = (INPUTS + band * PER_BAND + PER_BAND - 1) * TILE
+            if band < len(energy):
+                out = energy[band, first : first + TILE]
+                for c in range(len(out)):
+                    out[c] = state[at + c] * scale[band]
+            state[at : at + TILE] = 0
+        for c in range(min(TILE, energy.shape[1] - first)):
+            last = state[c + TILE]
+            rests = state[c] == last and state[c + 2 * TILE] == 0 and state[c + 3 * TILE] == 0
+            broken = rests and state[c + RESTING * TILE] == last
+            state[c + RESTING * TILE] = last if rests else np.nan
+            for band in range(len(energy)):
+                broken |= not 0 < energy[band, first + c] < np.inf
+            if broken:
+                energy[:, first + c] = np.nan
+                _settle(state, c, last)

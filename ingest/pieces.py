@@ -1,0 +1,161 @@
+"""From the loudest line in a window to a piece of a vehicle's trace, if there is a vehicle on it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ingest import lines
+from ingest.lines import EDGE_DB, TOLERANCE_M, Claims
+from ingest.trace import Trace
+from slabwatch.arrays import F32, F64, Bools
+
+MIN_PIECE_M = 70.0
+MIN_PICKS = 6
+LONGEST_M = 900.0
+DIP_M = 12.0
+"""A dip shorter than this lies between bogies, not behind the train."""
+SHOULDER_DB, SHOULDER_M = 13.0, 120.0
+"""A locomotive or a flat wheel may be this much louder than a train that is at least this long."""
+FLAT_DB = 3.5
+FLANK_M = 25.0
+MIN_FALL_DB = 9.0
+"""A vehicle's level has fallen this much a flank's length from its end; a distant source's has not."""
+CRISP = 0.87
+SHORT_M = 100.0
+"""The stack alone gives a shorter vehicle's speed; a longer one holds lines of many speeds."""
+
+
+@dataclass(frozen=True)
+class Ridge:
+    """The mean cross-section of the image along a line."""
+
+    level_db: float
+    before: float
+    after: float
+    """Frames from the line to where the level has fallen by 6 dB; `before` is negative."""
+    falls_db: tuple[float, float]
+    """How far the level has fallen a flank's length beyond each of those; NaN where that is hidden."""
+
+    @classmethod
+    def along(cls, image: F32, claims: Claims, line: F64, slowness: float) -> "Ridge":
+        pace, dip = abs(slowness), _dip_frames(slowness)
+        flank = round(FLANK_M * pace)
+        centre = min(2 * image.shape[1], round(LONGEST_M * pace)) + flank
+        levels = lines.profile(image, claims, line - centre, 2 * centre + 1)
+        near = np.nan_to_num(levels[centre - dip : centre + dip + 1], nan=-np.inf)
+        crest, level_db = centre - dip + int(near.argmax()), float(near.max())
+        if level_db < EDGE_DB:
+            return cls(0.0, 0.0, 0.0, (np.nan, np.nan))
+        shoulder = max(level_db - SHOULDER_DB, level_db / 2)
+        first, last = (round(lines.walk(levels, crest, step, shoulder, dip)[0]) for step in (-1, 1))
+        if last - first > SHOULDER_M * pace:
+            body = np.sort(levels[first : last + 1][~np.isnan(levels[first : last + 1])])
+            if body[len(body) * 3 // 4] - body[len(body) // 4] < FLAT_DB:
+                level_db = min(level_db, body[len(body) * 3 // 4])
+        before, after = (lines.walk(levels, crest, step, level_db - EDGE_DB, dip)[0] for step in (-1, 1))
+        ahead, behind = levels[np.clip([round(before) - flank, round(after) + flank], 0, 2 * centre)]
+        return cls(level_db, before - centre, after - centre, (level_db - ahead, level_db - behind))
+
+    @property
+    def frames(self) -> float:
+        return self.after - self.before
+
+
+@dataclass(frozen=True)
+class _Edge:
+    """The line of a vehicle's heads, or of its tails."""
+
+    support: float
+    slowness: float
+    line: F64
+    on_line: Bools
+
+
+def _dip_frames(slowness: float) -> int:
+    return max(2, round(DIP_M * abs(slowness)))
+
+
+def _edge(x: F64, picks: F64, least: float, most: float) -> _Edge:
+    support, frame, slowness = lines.fit_edge(x, picks, least, most)
+    line = frame + slowness * x
+    return _Edge(support, slowness, line, np.abs(picks - line) < TOLERANCE_M * abs(slowness))
+
+
+def _best_edges(x: F64, pulses: F64, slowness: float, ridge: Ridge, paces: F64) -> tuple[_Edge, _Edge]:
+    """The lines of heads and tails, among the slownesses that would stay inside the ridge."""
+    heard = x[~np.isnan(pulses[2])]
+    leeway = ridge.frames / (heard[-1] - heard[0]) + 0.1 * abs(slowness)
+    low, high = slowness - leeway, slowness + leeway
+    both_ways = [
+        (_edge(x, pulses[0], *limits), _edge(x, pulses[1], *limits))
+        for limits in ((max(low, paces[0]), min(high, paces[-1])), (max(low, -paces[-1]), min(high, -paces[0])))
+    ]
+    return max(both_ways, key=lambda edges: edges[0].support + edges[1].support)
+
+
+def _by_edges(x: F64, pulses: F64, head: _Edge, tail: _Edge, needed: int) -> tuple[F64, F64, float] | None:
+    """Each cell's head and tail, and the slowness, from the picks on the lines. One end gives the other."""
+    heads, tails, _, seen = pulses
+    strong, weak = (head, tail) if head.support >= tail.support else (tail, head)
+    if strong.on_line.sum() < needed:
+        return None
+    duration = tail.line - head.line
+    if (
+        weak.on_line.sum() >= needed / 2
+        and 0.6 < weak.slowness / strong.slowness < 1 / 0.6
+        and duration[head.on_line | tail.on_line].min() > 0
+    ):
+        heads, tails = np.where(head.on_line, heads, np.nan), np.where(tail.on_line, tails, np.nan)
+        slowness = (head.slowness * head.support + tail.slowness * tail.support) / (head.support + tail.support)
+    elif np.isnan((tails if strong is head else heads)[strong.on_line]).mean() > 0.5:
+        duration[:] = np.sort(seen[strong.on_line])[strong.on_line.sum() // 2]
+        heads, tails = (
+            np.where(strong.on_line & (edge is strong), picks, np.nan)
+            for edge, picks in ((head, heads), (tail, tails))
+        )
+        slowness = strong.slowness
+    else:
+        return None
+    # A machine, a jolt or a slack loop starts and stops everywhere at once.
+    if lines.fit_still(pulses[0] if strong is head else pulses[1], strong.slowness) >= strong.support:
+        return None
+    return np.where(np.isnan(heads), tails - duration, heads), np.where(np.isnan(tails), heads + duration, tails), slowness
+
+
+def find_piece(
+    image: F32, claims: Claims, cell_m: F64, line: F64, slowness: float, ridge: Ridge, paces: F64
+) -> tuple[Trace, bool] | None:
+    """The vehicle whose ridge this is, in the image's frames. `paces` are the slownesses searched, rising."""
+    x = cell_m - cell_m.mean()
+    needed = max(MIN_PICKS, len(x) // 4)
+    middle = line + (ridge.before + ridge.after) / 2
+    pulses = lines.pulses(image, claims, middle, max(1.0, 0.3 * ridge.frames), _dip_frames(slowness))
+    heard = ~np.isnan(pulses[2])
+    if heard.sum() < needed:
+        return None
+    heads, tails = _best_edges(x, pulses, slowness, ridge, paces)
+    crisp = heads.support + tails.support >= CRISP * (heads.on_line.sum() + tails.on_line.sum())
+    short = ridge.frames < SHORT_M * abs(slowness) and not np.isnan(ridge.falls_db).any()
+    found = _by_edges(x, pulses, heads, tails, needed) if crisp or not short else None
+    sure = crisp and found is not None
+    if found is None and short and abs(slowness) > paces[0]:
+        # Among road traffic a tram's ends are ragged in every cell, and clear only in the stack.
+        loud = pulses[2] >= ridge.level_db / 3
+        if loud.mean() > 0.6:
+            found = np.where(loud, line + ridge.before, np.nan), line + ridge.after, slowness
+    if found is None:
+        return None
+    head, tail, slowness = found
+    picked = ~np.isnan(head)
+    first, last = np.flatnonzero(picked)[[0, -1]]
+    if x[last] - x[first] < min(MIN_PIECE_M, 0.6 * np.ptp(x)) or picked[first:last].mean() < 0.5:
+        return None
+    span = slice(first, last + 1)
+    crest = slowness * x[span] + np.mean((head + tail)[picked] / 2 - slowness * x[picked])
+    ridge = Ridge.along(image[span], claims[span], crest, slowness)
+    if not np.fmax(*ridge.falls_db) >= MIN_FALL_DB:
+        return None
+    whole = not np.isnan(ridge.falls_db).any()
+    length_m = (ridge.frames if whole else np.mean((tail - head)[picked])) / abs(slowness)
+    piece = Trace.piece(cell_m[picked], head[picked], tail[picked], slowness, ridge.level_db, length_m, whole)
+    return piece, sure

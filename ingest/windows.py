@@ -1,0 +1,127 @@
+"""Overlapping windows of the fibre, each of which finds the vehicles that cross it."""
+
+import math
+
+import numpy as np
+
+from ingest import lines
+from ingest.lines import BODY, SKIRT, TOLERANCE_M, Claims
+from ingest.pieces import MIN_PICKS, Ridge, find_piece
+from ingest.trace import MAX_BRIDGE_M, Trace
+from ingest.waterfall import LOUD_DB, Waterfall
+from slabwatch.arrays import F32, F64
+
+WINDOW_M = 250.0
+MIN_WINDOW_CELLS = 20
+SLOWEST_KMH, FASTEST_KMH = 14.0, 460.0
+TRIAL_SPEEDS = 24
+FINE_TRIALS = np.geomspace(1 / 1.12, 1.12, 7)
+MAX_LINES = 10
+"""Lines taken from one window in one search, loudest first."""
+REACH_M = 30.0
+DOUBT_S = 15.0
+BLOT_S = 1.5
+LEAD_S, LOOK_BACK_S = 5.0, 60.0
+"""How far back a search looks: after quiet; and at most, unless a vehicle is still crossing."""
+
+
+DEBUG=0
+class Window:
+    def __init__(self, waterfall: Waterfall, cells: slice) -> None:
+        self._waterfall, self._cells = waterfall, cells
+        self.cell_m = waterfall.cell_m[cells]
+        self._x = self.cell_m - (self.cell_m[0] + self.cell_m[-1]) / 2
+        self._paces = 3.6 / waterfall.frame_s / np.geomspace(FASTEST_KMH, SLOWEST_KMH, TRIAL_SPEEDS)
+        self._slownesses = np.concatenate([self._paces, -self._paces])
+        self._first = self._searched = waterfall.frames
+        self._claims: Claims = np.zeros((len(self._x), 0), np.int8)
+        """Settled claims, from frame `_first` on."""
+        self._pending = False
+        self.crossing: list[Trace] = []
+        """Vehicles that the last search saw, but that had not yet cleared the window."""
+
+    def search(self, final: bool = False) -> list[Trace]:
+        """The vehicles that have cleared the window since the last search; if `final`, all that it holds."""
+        waterfall, now = self._waterfall, self._waterfall.frames
+        stirring = np.count_nonzero(waterfall.last_loud[self._cells] > self._searched) >= 3
+        self._searched = now
+        if not (stirring or self._pending or waterfall.starting_up):
+            self._forget(now - LEAD_S / waterfall.frame_s)
+            return []
+        self._forget(now - waterfall.depth)
+        image = waterfall.over_floor(self._cells, self._first)
+        settled = np.zeros(image.shape, np.int8)
+        settled[:, : self._claims.shape[1]] = self._claims
+        self._claims = settled
+        claims = settled.copy()
+        cleared, self.crossing = [], []
+        unsettled: list[tuple[float, float]] = []
+        doubt = DOUBT_S / waterfall.frame_s
+        for _ in range(MAX_LINES):
+            level_db, frame, slowness = lines.loudest_line(image, claims, self._x, self._slownesses)
+            if level_db < LOUD_DB:
+                break
+            piece, sure, marks = self._examine(image, claims, frame, slowness)
+            first, last = np.nanmin(marks[-1][0]), np.nanmax(marks[-1][1])
+            # Settled before a louder line that it touches, a line would hide that one from later searches.
+            settles = final or (
+                last + (0 if sure else doubt) < image.shape[1]
+                and not any(first < end and begin < last for begin, end in unsettled)
+            )
+            if not settles:
+                unsettled.append((first, last))
+            for mark in marks:
+                for target in (claims, settled) if settles else (claims,):
+                    lines.claim(target, *mark)
+            if DEBUG and settles: print(f'now={now*.1:.0f} t={(frame+self._first)*.1024:.1f} v={35.16/slowness:.0f} dB={level_db:.1f}', self.r, sure, piece and (round(35.16/piece.slowness),len(piece.x),round(piece.length_m),round(piece.sustained_db)))
+            if piece is not None:
+                through = sure and piece.edges_at(self.cell_m)[1].max() < now
+                (cleared if settles or through else self.crossing).append(piece)
+        heads = [self._first + first - LEAD_S / waterfall.frame_s for first, _ in unsettled]
+        self._pending = bool(unsettled)
+        self._forget(min([now - LOOK_BACK_S / waterfall.frame_s, *heads]))
+        return cleared
+
+    def _forget(self, before: float) -> None:
+        dropped = math.floor(before) - self._first
+        if dropped > 0:
+            self._claims = self._claims[:, dropped:]
+            self._first += dropped
+
+    def _examine(
+        self, raw: F32, claims: Claims, frame: float, slowness: float
+    ) -> tuple[Trace | None, bool, list[tuple[F64, F64, int]]]:
+        """The vehicle on this line, if it is one; the samples that it explains; the frame when it is over."""
+        image = lines.smoothed(raw, slowness)
+        _, frame, slowness = lines.loudest_line(image, claims, self._x, slowness * FINE_TRIALS)
+        line = frame + slowness * self._x
+        ridge = Ridge.along(image, claims, line, slowness)
+        self.r=f'v={35.16/slowness:.0f} L={ridge.frames/abs(slowness):.0f} {ridge.level_db:.0f}dB falls={np.round(ridge.falls_db)}'
+        found = find_piece(image, claims, self.cell_m, line, slowness, ridge, self._paces)
+        if found is None:
+            margin, most = TOLERANCE_M * abs(slowness), BLOT_S / self._waterfall.frame_s
+            first, last = line + max(ridge.before, -most) - margin, line + min(ridge.after, most) + margin
+            return None, False, [(first, last, SKIRT)]
+        piece, sure = found
+        head, tail = piece.edges_at(self.cell_m)
+        head[(self.cell_m < piece.x[0] - MAX_BRIDGE_M) | (self.cell_m > piece.x[-1] + MAX_BRIDGE_M)] = np.nan
+        reach = REACH_M * abs(piece.slowness)
+        return piece.later(self._first), sure, [(head, tail, BODY), (head - reach, tail + reach, SKIRT)]
+
+
+def cover(waterfall: Waterfall) -> list[Window]:
+    """Windows over all the cells, each overlapping its neighbours by half."""
+    cell_m = waterfall.cell_m
+    if len(cell_m) < MIN_PICKS:
+        return []
+    windows = []
+    # A break in the channels longer than a window, as between two regions of interest, gets none.
+    step_m = float(np.median(np.diff(cell_m)))
+    window_m = max(WINDOW_M, MIN_WINDOW_CELLS * step_m)
+    breaks = np.flatnonzero(np.diff(cell_m) > window_m / 2) + 1
+    for run in np.split(np.arange(len(cell_m)), breaks):
+        halves = max(2, round(2 * np.ptp(cell_m[run]) / window_m))
+        bounds = np.linspace(run[0], run[-1] + 1, halves + 1).round().astype(int).tolist()
+        if len(run) >= MIN_PICKS:
+            windows += [Window(waterfall, slice(a, b)) for a, b in zip(bounds, bounds[2:], strict=False)]
+    return windows

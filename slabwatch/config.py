@@ -1,0 +1,171 @@
+"""site.yaml: one interrogator and the track that it watches."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
+
+import yaml
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+
+from slabwatch.errors import SlabwatchError
+from slabwatch.ledger import ASSET_KINDS, DEFECT_KINDS
+
+MAX_FILE_BYTES = 1 << 20
+MAX_CHANNELS = 250_000
+MAX_RATE_HZ = 1e6
+
+
+def _beside_file(path: Path, info: ValidationInfo) -> Path:
+    return Path((info.context or {}).get("folder", ".")) / path.expanduser()
+
+
+SitePath = Annotated[Path, AfterValidator(_beside_file)]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, coerce_numbers_to_str=True)
+
+
+class Source(Section):
+    protocol: Literal["asn", "raw"] = "asn"
+    endpoint: str = "tcp://127.0.0.1:3333"
+    spacing_m: Positive | None = None
+    """Between channels. For `asn` it overrides the header."""
+    socket: Literal["sub", "pull"] = "sub"
+    channels: Annotated[int, Field(gt=0, le=MAX_CHANNELS)] | None = None
+    dtype: Literal["int16", "uint16", "int32", "float32", "float64"] = "int16"
+    rate_hz: Annotated[float, Field(gt=0, le=MAX_RATE_HZ)] = 2000.0
+
+    @field_validator("endpoint")
+    @classmethod
+    def _is_an_endpoint(cls, endpoint: str) -> str:
+        parts = urlsplit(endpoint)
+        if not ((parts.scheme == "tcp" and parts.hostname and parts.port) or parts.scheme == "ipc"):
+            raise ValueError("expected tcp://HOST:PORT or ipc://PATH")
+        return endpoint
+
+    @model_validator(mode="after")
+    def _fits_the_protocol(self) -> Self:
+        if self.protocol == "raw":
+            if missing := [key for key in ("channels", "spacing_m") if getattr(self, key) is None]:
+                raise ValueError(f"raw rows have no header, so give {' and '.join(missing)}")
+        elif unused := sorted(self.model_fields_set & {"socket", "channels", "dtype", "rate_hz"}):
+            raise ValueError(f"{', '.join(unused)}: only for protocol raw; asn's header says this itself")
+        return self
+
+
+class Redis(Section):
+    url: str = "redis://127.0.0.1:6379/0"
+
+    @field_validator("url")
+    @classmethod
+    def _is_a_redis_url(cls, url: str) -> str:
+        try:
+            parts = urlsplit(url)
+            usable = parts.scheme in ("redis", "rediss", "unix") and parts.port != 0
+        except ValueError:  # its text can quote a part of the password
+            usable = False
+        if not usable:
+            raise ValueError("expected redis://HOST:PORT/DB, rediss://... or unix://PATH")
+        return url
+
+
+class Http(Section):
+    listen: str = "127.0.0.1:9470"
+
+    @field_validator("listen")
+    @classmethod
+    def _is_an_address(cls, listen: str) -> str:
+        host, _, port = listen.rpartition(":")
+        if not (host and port.isdecimal() and int(port) < 1 << 16):
+            raise ValueError("expected HOST:PORT, such as 127.0.0.1:9470")
+        return listen
+
+    @property
+    def address(self) -> tuple[str, int]:
+        host, _, port = self.listen.rpartition(":")
+        return host.strip("[]"), int(port)
+
+
+class Trains(Section):
+    """What the tracker takes for a train."""
+
+    min_length_m: Positive = 40.0
+    min_level_db: Positive = 12.0
+
+
+class Training(Section):
+    interval: Annotated[int, Field(ge=0, le=54)] = 17
+    """`t`: the trains skipped between the three of an image."""
+    steps: Annotated[int, Field(gt=0)] = 600
+    seed: Annotated[int, Field(ge=0)] = 0
+
+
+class Site(Section):
+    name: Annotated[str, Field(min_length=1, max_length=100)]
+    state_dir: SitePath = Field(default=Path("state"), validate_default=True)
+    source: Source = Field(default_factory=Source)
+    redis: Redis | None = None
+    http: Http | None = None
+    ledger: SitePath | None = None
+    track_map: SitePath | None = None
+    roles: dict[Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]*$")], Literal["defect", "asset"]] = {}
+    """Changes the role of a kind, or adds a kind."""
+    trains: Trains = Field(default_factory=Trains)
+    training: Training = Field(default_factory=Training)
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    simulated: bool = False
+
+    @property
+    def kinds(self) -> dict[str, str]:
+        """Each kind's role."""
+        return dict.fromkeys(DEFECT_KINDS, "defect") | dict.fromkeys(ASSET_KINDS, "asset") | self.roles
+
+    @property
+    def defect_kinds(self) -> frozenset[str]:
+        return frozenset(kind for kind, role in self.kinds.items() if role == "defect")
+
+
+class _Loader(yaml.SafeLoader):
+    """Refuses a key given twice, of which YAML would silently keep the last."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        keys = [key.value for key, _ in node.value]
+        for at, (key, _) in enumerate(node.value):
+            if key.value in keys[:at]:
+                raise yaml.MarkedYAMLError(problem=f"{key.value} is given twice", problem_mark=key.start_mark)
+        return super().construct_mapping(node, deep)
+
+
+def load_site(path: Path) -> Site:
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise SlabwatchError(f"{path}: larger than {MAX_FILE_BYTES >> 20} MiB; is this the site's configuration?")
+    try:
+        document = yaml.load(path.read_bytes(), _Loader)
+    except yaml.MarkedYAMLError as error:
+        line = f" line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise SlabwatchError(f"{path}{line}: {error.problem}") from None
+    except yaml.YAMLError:
+        raise SlabwatchError(f"{path}: not UTF-8 text; save it as UTF-8") from None
+    if not isinstance(document, dict):
+        raise SlabwatchError(f"{path}: expected keys and values, at least `name: my-site`")
+    try:
+        return Site.model_validate(document, context={"folder": path.absolute().parent})
+    except ValidationError as error:
+        raise SlabwatchError(f"{path}: {'; '.join(map(_explain, error.errors()))}") from None
+
+
+def _explain(fault: Any) -> str:
+    where = ".".join(map(str, fault["loc"]))
+    plainly = {"extra_forbidden": "unknown key", "missing": "required", "model_type": "expected keys and values"}
+    return f"{where}: {plainly.get(fault['type'], fault['msg'].removeprefix('Value error, '))}"

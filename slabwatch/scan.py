@@ -1,0 +1,55 @@
+"""Each channel's level while one train was over it, and the sections by which such scans go."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from slabwatch.arrays import F32, F64
+from slabwatch.track_map import TrackMap
+
+SECTION_M = 1000
+"""Section k is the track from chainage k km up to the next."""
+MARGIN_M = 100
+"""A section's scan reaches this far into its neighbours, so that its ends have their context."""
+
+
+@dataclass(frozen=True, eq=False)
+class Scan:
+    """One train over one section."""
+
+    passage_id: str
+    section: int
+    time: float
+    """Unix time at which the middle of the train was at the middle of the scan."""
+    direction: int
+    """+1 towards increasing chainage, else −1."""
+    chainage_m: F64
+    """(channel); NaN for a channel that is not beside the track."""
+    level_db: F32
+    """(band, channel), in dB of the interrogator's own unit; NaN where masked."""
+    fibre_m: F64 | None = None
+    """(channel), by which the scan is stored; None for a scans file, whose points are in chainage."""
+    simulated: bool = False
+
+
+def track_chainage(track_map: TrackMap, fibre_m: F64) -> F64:
+    """Each channel's chainage; NaN in slack and beyond the map."""
+    return np.where(track_map.on_track(fibre_m), track_map.chainage(fibre_m), np.nan)
+
+
+def section_channels(chainage_m: F64) -> dict[int, slice]:
+    """The channels of each section that these (monotonic, or NaN) chainages enter, margins included."""
+    beside = np.flatnonzero(np.isfinite(chainage_m))
+    order = beside[np.argsort(chainage_m[beside], kind="stable")]
+    rising = chainage_m[order]
+    sections = {}
+    for section in np.unique(rising // SECTION_M).astype(int).tolist():
+        start_m = section * SECTION_M
+        first, last = np.searchsorted(rising, [start_m - MARGIN_M, start_m + SECTION_M + MARGIN_M])
+        sections[section] = slice(int(order[first:last].min()), int(order[first:last].max()) + 1)
+    return sections
+
+
+def section_of(chainage_m: float) -> int:
+    return math.floor(chainage_m / SECTION_M)
