@@ -20,7 +20,11 @@ FLAT_DB = 3.5
 FLANK_M = 25.0
 MIN_FALL_DB = 9.0
 """A vehicle's level has fallen this much a flank's length from its end; a distant source's has not."""
+MAX_BRAKING = 2.5
+"""The most by which the tail's speed over a place may differ from the head's."""
+MIN_LOUD_SHARE = 0.6
 CRISP = 0.87
+"""Picks are crisp when their mean weight on the line is this high: within about 5 m of it."""
 SHORT_M = 100.0
 """The stack alone gives a shorter vehicle's speed; a longer one holds lines of many speeds."""
 
@@ -52,7 +56,8 @@ class Ridge:
             body = np.sort(levels[first : last + 1][~np.isnan(levels[first : last + 1])])
             if body[len(body) * 3 // 4] - body[len(body) // 4] < FLAT_DB:
                 level_db = min(level_db, body[len(body) * 3 // 4])
-        before, after = (lines.walk(levels, crest, step, level_db - EDGE_DB, dip)[0] for step in (-1, 1))
+        # Bogies leave dips that a train's ends must be sought beyond; a mean dips only between vehicles.
+        before, after = (lines.walk(levels, crest, step, level_db - EDGE_DB, dip // 2)[0] for step in (-1, 1))
         ahead, behind = levels[np.clip([round(before) - flank, round(after) + flank], 0, 2 * centre)]
         return cls(level_db, before - centre, after - centre, (level_db - ahead, level_db - behind))
 
@@ -84,78 +89,92 @@ def _edge(x: F64, picks: F64, least: float, most: float) -> _Edge:
 def _best_edges(x: F64, pulses: F64, slowness: float, ridge: Ridge, paces: F64) -> tuple[_Edge, _Edge]:
     """The lines of heads and tails, among the slownesses that would stay inside the ridge."""
     heard = x[~np.isnan(pulses[2])]
-    leeway = ridge.frames / (heard[-1] - heard[0]) + 0.1 * abs(slowness)
+    leeway = 1.3 * ridge.frames / (heard[-1] - heard[0]) + 0.1 * abs(slowness)
     low, high = slowness - leeway, slowness + leeway
     both_ways = [
         (_edge(x, pulses[0], *limits), _edge(x, pulses[1], *limits))
-        for limits in ((max(low, paces[0]), min(high, paces[-1])), (max(low, -paces[-1]), min(high, -paces[0])))
+        for limits in (
+            (max(low, paces[0]), min(high, paces[-1])),
+            (max(low, -paces[-1]), min(high, -paces[0])),
+        )
     ]
     return max(both_ways, key=lambda edges: edges[0].support + edges[1].support)
 
 
-def _by_edges(x: F64, pulses: F64, head: _Edge, tail: _Edge, needed: int) -> tuple[F64, F64, float] | None:
-    """Each cell's head and tail, and the slowness, from the picks on the lines. One end gives the other."""
-    heads, tails, _, seen = pulses
-    strong, weak = (head, tail) if head.support >= tail.support else (tail, head)
-    if strong.on_line.sum() < needed:
+@dataclass(frozen=True)
+class _Picks:
+    edges: F64
+    """(head and tail, cell); NaN in a cell with neither."""
+    seen: Bools
+    slowness: float
+
+
+def _by_edges(pulses: F64, head: _Edge, tail: _Edge, needed: int) -> _Picks | None:
+    """The picks that lie on the lines. Where one end is hidden, it follows from the other."""
+    stronger = int(tail.support > head.support)
+    strong, weak = (head, tail) if stronger == 0 else (tail, head)
+    # A machine, a jolt or a slack loop starts and stops everywhere at once.
+    if strong.on_line.sum() < needed or lines.fit_still(pulses[stronger], strong.slowness) >= strong.support:
         return None
-    duration = tail.line - head.line
+    seen, duration = np.array([head.on_line, tail.on_line]), tail.line - head.line
     if (
         weak.on_line.sum() >= needed / 2
-        and 0.6 < weak.slowness / strong.slowness < 1 / 0.6
-        and duration[head.on_line | tail.on_line].min() > 0
+        and 1 / MAX_BRAKING < weak.slowness / strong.slowness < MAX_BRAKING
+        and duration[seen.any(axis=0)].min() > 0
     ):
-        heads, tails = np.where(head.on_line, heads, np.nan), np.where(tail.on_line, tails, np.nan)
-        slowness = (head.slowness * head.support + tail.slowness * tail.support) / (head.support + tail.support)
-    elif np.isnan((tails if strong is head else heads)[strong.on_line]).mean() > 0.5:
-        duration[:] = np.sort(seen[strong.on_line])[strong.on_line.sum() // 2]
-        heads, tails = (
-            np.where(strong.on_line & (edge is strong), picks, np.nan)
-            for edge, picks in ((head, heads), (tail, tails))
+        slowness = (head.slowness * head.support + tail.slowness * tail.support) / (
+            head.support + tail.support
         )
+    elif np.isnan(pulses[1 - stronger, strong.on_line]).mean() > 0.5:
+        seen[1 - stronger] = False
+        duration[:] = np.sort(pulses[3, strong.on_line])[strong.on_line.sum() // 2]
         slowness = strong.slowness
     else:
         return None
-    # A machine, a jolt or a slack loop starts and stops everywhere at once.
-    if lines.fit_still(pulses[0] if strong is head else pulses[1], strong.slowness) >= strong.support:
+    edges = np.where(seen, pulses[:2], np.nan)
+    return _Picks(np.where(seen, edges, [edges[1] - duration, edges[0] + duration]), seen, slowness)
+
+
+def _by_stack(pulses: F64, line: F64, slowness: float, ridge: Ridge) -> _Picks | None:
+    """The ridge's own ends. Among road traffic a tram is ragged in every cell, and clear only in the stack."""
+    loud = pulses[2] >= ridge.level_db / 3
+    if loud.mean() < MIN_LOUD_SHARE:
         return None
-    return np.where(np.isnan(heads), tails - duration, heads), np.where(np.isnan(tails), heads + duration, tails), slowness
+    edges = np.where(loud, [line + ridge.before, line + ridge.after], np.nan)
+    return _Picks(edges, np.zeros(edges.shape, bool), slowness)
 
 
 def find_piece(
     image: F32, claims: Claims, cell_m: F64, line: F64, slowness: float, ridge: Ridge, paces: F64
-) -> tuple[Trace, bool] | None:
+) -> Trace | None:
     """The vehicle whose ridge this is, in the image's frames. `paces` are the slownesses searched, rising."""
     x = cell_m - cell_m.mean()
     needed = max(MIN_PICKS, len(x) // 4)
     middle = line + (ridge.before + ridge.after) / 2
     pulses = lines.pulses(image, claims, middle, max(1.0, 0.3 * ridge.frames), _dip_frames(slowness))
-    heard = ~np.isnan(pulses[2])
-    if heard.sum() < needed:
+    if np.count_nonzero(~np.isnan(pulses[2])) < needed:
         return None
-    heads, tails = _best_edges(x, pulses, slowness, ridge, paces)
-    crisp = heads.support + tails.support >= CRISP * (heads.on_line.sum() + tails.on_line.sum())
+    # What is left of a pulse beside a hole may be only its skirt.
+    pulses[:2, np.isnan(pulses[0] + pulses[1]) & (pulses[2] < ridge.level_db - 1.5 * EDGE_DB)] = np.nan
+    head, tail = _best_edges(x, pulses, slowness, ridge, paces)
+    crisp = head.support + tail.support >= CRISP * (head.on_line.sum() + tail.on_line.sum())
     short = ridge.frames < SHORT_M * abs(slowness) and not np.isnan(ridge.falls_db).any()
-    found = _by_edges(x, pulses, heads, tails, needed) if crisp or not short else None
-    sure = crisp and found is not None
-    if found is None and short and abs(slowness) > paces[0]:
-        # Among road traffic a tram's ends are ragged in every cell, and clear only in the stack.
-        loud = pulses[2] >= ridge.level_db / 3
-        if loud.mean() > 0.6:
-            found = np.where(loud, line + ridge.before, np.nan), line + ridge.after, slowness
-    if found is None:
+    picks = _by_edges(pulses, head, tail, needed) if crisp or not short else None
+    if picks is None and short and abs(slowness) > paces[0]:
+        picks = _by_stack(pulses, line, slowness, ridge)
+    if picks is None:
         return None
-    head, tail, slowness = found
-    picked = ~np.isnan(head)
+
+    picked, slowness = ~np.isnan(picks.edges[0]), picks.slowness
     first, last = np.flatnonzero(picked)[[0, -1]]
-    if x[last] - x[first] < min(MIN_PIECE_M, 0.6 * np.ptp(x)) or picked[first:last].mean() < 0.5:
+    if x[last] - x[first] < min(MIN_PIECE_M, 0.6 * (x[-1] - x[0])) or picked[first:last].mean() < 0.5:
         return None
-    span = slice(first, last + 1)
-    crest = slowness * x[span] + np.mean((head + tail)[picked] / 2 - slowness * x[picked])
+    edges, span = picks.edges[:, picked], slice(first, last + 1)
+    crest = slowness * x[span] + np.mean(edges - slowness * x[picked])
     ridge = Ridge.along(image[span], claims[span], crest, slowness)
     if not np.fmax(*ridge.falls_db) >= MIN_FALL_DB:
         return None
     whole = not np.isnan(ridge.falls_db).any()
-    length_m = (ridge.frames if whole else np.mean((tail - head)[picked])) / abs(slowness)
-    piece = Trace.piece(cell_m[picked], head[picked], tail[picked], slowness, ridge.level_db, length_m, whole)
-    return piece, sure
+    length_m = (ridge.frames if whole else np.mean(edges[1] - edges[0])) / abs(slowness)
+    ridges = np.repeat([[ridge.level_db], [length_m], [whole]], picked.sum(), axis=1)
+    return Trace(cell_m[picked], edges, picks.seen[:, picked] & crisp, ridges, slowness)

@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from ingest.trace import Trace
+from ingest.trace import MAX_UNSEEN_M, Trace, distance_to
 from ingest.waterfall import TRACKED_BANDS, Waterfall
-from slabwatch.arrays import F32, F64, Ints
+from slabwatch.arrays import F32, F64, Bools, Ints
 from slabwatch.jit import compiled
 
 TRIM = 0.15
@@ -15,6 +15,8 @@ BACKGROUND_M = (100.0, 60.0)
 MIN_CONTRAST_DB = 6.0
 """With less over its background, a channel is deaf, noisy or beside a machine."""
 CLEARANCE_M = 30.0
+AS_LOUD_DB = 6.0
+"""A vehicle that is no train still spoils the scan of one that is less than this much louder."""
 
 
 @compiled()
@@ -35,20 +37,46 @@ def _mean_energy(ring: NDArray[np.uint16], now: int, channels: Ints, first: F64,
     return mean
 
 
-def levels_under(waterfall: Waterfall, trace: Trace, channels: Ints, chainage_m: F64) -> F32:
-    """(band, channel) in dB while the train was over these channels; NaN where it was not heard whole."""
-    head, tail = trace.edges_at(chainage_m)
-    trim, pace = TRIM * (tail - head), abs(trace.slowness)
-    ring, now = waterfall.energy, waterfall.frames
-    energy = _mean_energy(ring, now, channels, head + trim, tail - trim)
-    far, near = (head - distance_m * pace for distance_m in BACKGROUND_M)
-    background = _mean_energy(ring, now, channels, far, near)
-    heard_db, background_db = (10 * np.log10(e[:TRACKED_BANDS].sum(axis=0)) for e in (energy, background))
-    clear = heard_db - np.fmax(background_db, waterfall.floor.db[channels]) >= MIN_CONTRAST_DB
-    return np.where(clear, 10 * np.log10(energy), np.nan).astype(np.float32)
+class Scanner:
+    """One train's scan so far."""
+
+    def __init__(self, waterfall: Waterfall) -> None:
+        self._waterfall = waterfall
+        self._level_db = np.full(waterfall.energy.shape[1:], np.nan, np.float32)
+        self._uncut = np.isfinite(waterfall.chainage_m)
+        self.taken: set[int] = set()
+        """The sections that have been given out."""
+
+    def advance(self, trace: Trace, beyond_m: float) -> None:
+        """Cut the channels that the trace has reached, while the waterfall still holds them."""
+        waterfall = self._waterfall
+        reached = (waterfall.chainage_m >= trace.x[0] - beyond_m) & (
+            waterfall.chainage_m <= trace.x[-1] + beyond_m
+        )
+        channels = np.flatnonzero(self._uncut & reached)
+        self._uncut[channels] = False
+        head, tail = trace.edges_at(waterfall.chainage_m[channels])
+        trim, ring, now = TRIM * (tail - head), waterfall.energy, waterfall.frames
+        energy = _mean_energy(ring, now, channels, head + trim, tail - trim)
+        far, near = (head - distance_m * abs(trace.slowness) for distance_m in BACKGROUND_M)
+        background = _mean_energy(ring, now, channels, far, near)
+        heard_db, background_db = (10 * np.log10(e[:TRACKED_BANDS].sum(axis=0)) for e in (energy, background))
+        clear = heard_db - np.fmax(background_db, waterfall.floor.db[channels]) >= MIN_CONTRAST_DB
+        self._level_db[:, channels] = np.where(clear, 10 * np.log10(energy), np.nan)
+
+    def take(self, channels: slice, trace: Trace, trains: list[Trace], others: list[Trace]) -> F32:
+        """(band, channel) in dB; NaN where the train was not followed, or not alone."""
+        chainage_m = np.nan_to_num(self._waterfall.chainage_m[channels], nan=trace.x[0])
+        clean = trace.followed(chainage_m)
+        for train in trains:
+            clean &= ~(_meet(trace, train, chainage_m) & (distance_to(train.x, chainage_m) < MAX_UNSEEN_M))
+        for other in others:
+            if other.level_db > trace.level_db - AS_LOUD_DB:
+                clean &= ~(_meet(trace, other, chainage_m) & other.followed(chainage_m))
+        return np.where(clean, self._level_db[:, channels], np.float32(np.nan))
 
 
-def spoiled_by(other: Trace, trace: Trace, chainage_m: F64) -> NDArray[np.bool_]:
+def _meet(trace: Trace, other: Trace, chainage_m: F64) -> Bools:
     """Where the other vehicle was near these places while the train was over them."""
     head, tail = trace.edges_at(chainage_m)
     other_head, other_tail = other.edges_at(chainage_m)

@@ -37,8 +37,10 @@ class Seams:
         end_ns = rows.start_ns + round(count * row_ns)
         known, self._layout = self._layout, rows.layout
         counts = self.counts
-        if known is None or not known.matches(rows.layout) or (
-            missing < -count and late_ns < -MAX_REPEAT_S * 1e9
+        if (
+            known is None
+            or not known.matches(rows.layout)
+            or (missing < -count and late_ns < -MAX_REPEAT_S * 1e9)
         ):
             counts.restarts += known is not None
             counts.rows += count

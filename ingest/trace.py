@@ -4,49 +4,52 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.ndimage import median_filter
 
 from slabwatch.arrays import F64, Bools
 
 MAX_SLACK_M = 300.0
 MAX_UNSEEN_M = 1000.0
 """A train is still followed after a deaf stretch or a crossing this long."""
+MAX_BRIDGE_M = 30.0
+"""A place further than this from any pick was not seen to be under the train."""
+
+LINK_PICKS = 11
 LINK_TOLERANCE_M = 25.0
 LINK_DRIFT = 0.15
 """How far off, as a share of the time unseen, an arrival may be."""
-LINK_PICKS = 11
 MAX_PACE_RATIO = 2.5
+MAX_LENGTH_RATIO = 3.0
+
 PACE_PICKS = 80
-LOCAL_M = 250.0
+"""The speed at which a vehicle is expected to go on is that over this many picks."""
+FIT_M = 250.0
+ODD_LENGTH_M = 12.0
 SLACK_TEST_M = 25.0
 SLACK_PACE = 0.4
 """Fibre that a train passes in less than this share of the usual time is slack."""
-MAX_BRIDGE_M = 30.0
-"""A place further than this from any pick was not seen to be under the train."""
 
 
 @dataclass(frozen=True, eq=False)
 class Trace:
-    """Arrays are by cell, in rising chainage `x`."""
-
     x: F64
-    head: F64
-    tail: F64
-    levels_db: F64
-    lengths_m: F64
-    whole: Bools
-    """Of the piece that the cell came with: its level, its length, and whether both its ends were seen."""
+    """The chainage of each cell that has a pick, rising."""
+    edges: F64
+    """(head and tail, cell)."""
+    seen: Bools
+    """(head and tail, cell): whether that end showed crisply there; if not, it is an estimate."""
+    ridges: F64
+    """(level in dB, length in m, 1 if both ends showed) × cell, of the piece that the cell came with."""
     slowness: float
     """Frames per metre of rising chainage, where the vehicle was last seen."""
 
-    @classmethod
-    def piece(
-        cls, x: F64, head: F64, tail: F64, slowness: float, level_db: float, length_m: float, whole: bool
-    ) -> "Trace":
-        cells = len(x)
-        return cls(x, head, tail, np.full(cells, level_db), np.full(cells, length_m), np.full(cells, whole), slowness)
+    @property
+    def head(self) -> F64:
+        return np.asarray(self.edges[0])
 
-    def later(self, frames: int) -> "Trace":
-        return replace(self, head=self.head + frames, tail=self.tail + frames)
+    @property
+    def tail(self) -> F64:
+        return np.asarray(self.edges[1])
 
     @property
     def direction(self) -> int:
@@ -61,109 +64,141 @@ class Trace:
     def back(self) -> int:
         return -1 - self.front
 
-    @cached_property
-    def middle(self) -> F64:
-        return (self.head + self.tail) / 2
+    @property
+    def followed_m(self) -> float:
+        return float(np.minimum(np.diff(self.x), 2 * MAX_BRIDGE_M).sum())
 
     @cached_property
-    def sustained_db(self) -> float:
-        return float(np.median(self.levels_db))
+    def crisp(self) -> bool:
+        return bool(2 * np.count_nonzero(self.seen[0] | self.seen[1]) > len(self.x))
+
+    @cached_property
+    def whole(self) -> bool:
+        return bool(self.ridges[2].any())
+
+    @cached_property
+    def level_db(self) -> float:
+        return _median(self.ridges[0])
 
     @cached_property
     def length_m(self) -> float:
-        """The apparent length, between the points where the level has fallen by 6 dB."""
-        return float(np.median(self.lengths_m[self.whole]) if self.whole.any() else self.lengths_m.max())
+        """The apparent length, between the points where the level has fallen by 6 dB; if not whole, at least."""
+        _, lengths_m, whole = self.ridges
+        return _median(lengths_m[whole > 0]) if self.whole else float(lengths_m.max())
 
     def edges_at(self, chainage_m: F64) -> tuple[F64, F64]:
         """When head and tail pass these places, carrying on beyond the picks at the last speed."""
         beyond = (chainage_m - np.clip(chainage_m, self.x[0], self.x[-1])) * self.slowness
-        head, tail = (np.interp(chainage_m, self.x, edge) + beyond for edge in (self.head, self.tail))
-        return head, tail
+        return np.interp(chainage_m, self.x, self.head) + beyond, np.interp(
+            chainage_m, self.x, self.tail
+        ) + beyond
+
+    def lead_m(self, other: "Trace") -> float:
+        """How much further along its way this trace reaches than the other."""
+        return float(self.direction * (self.x[self.front] - other.x[self.front]))
 
     def mismatch(self, other: "Trace") -> float:
         """How badly the other trace fits this one where they come closest. Up to 1, they are one vehicle."""
-        if self.direction != other.direction or max(self.x[0] - other.x[-1], other.x[0] - self.x[-1]) > MAX_UNSEEN_M:
+        quick, slow = sorted((abs(self.slowness), abs(other.slowness)))
+        if (
+            self.direction != other.direction
+            or slow > MAX_PACE_RATIO * quick
+            or max(self.x[0] - other.x[-1], other.x[0] - self.x[-1]) > MAX_UNSEEN_M
+        ):
+            return np.inf
+        short, long = sorted((self, other), key=lambda trace: trace.length_m)
+        if short.whole and long.whole and long.length_m > MAX_LENGTH_RATIO * short.length_m:
             return np.inf
         nearest = np.rint(np.interp(other.x, self.x, np.arange(len(self.x)))).astype(np.int64)
         step_m = other.x - self.x[nearest]
         theirs = np.argsort(np.abs(step_m), kind="stable")[:LINK_PICKS]
-        ours, gap_m = nearest[theirs], np.abs(step_m[theirs])
-        quick, slow = sorted((abs(self.slowness), abs(other.slowness)))
-        if slow > MAX_PACE_RATIO * quick and gap_m[0] > MAX_BRIDGE_M:
-            return np.inf
-        onward = np.where(step_m[theirs] * self.direction < 0, -1, 1)
-        unseen = onward * np.array([other.head[theirs] - self.head[ours], other.tail[theirs] - self.tail[ours]])
+        gap_m, onward = np.abs(step_m[theirs]), np.where(step_m[theirs] * self.direction < 0, -1, 1)
+        unseen = onward * (other.edges[:, theirs] - self.edges[:, nearest[theirs]])
         soonest, latest = np.maximum(0, gap_m - MAX_SLACK_M) * quick, gap_m * slow
         miss = np.maximum(np.maximum(soonest - unseen, unseen - latest), 0)
         miss /= (LINK_TOLERANCE_M + LINK_DRIFT * gap_m) * slow
-        # A hidden end is only estimated, so the better end decides.
-        return float(np.sort(miss)[:, len(ours) // 2].min())
+        # One end may be only an estimate, so the better end decides.
+        mismatch = float(np.sort(miss)[:, len(theirs) // 2].min())
+        head, tail = self.edges[:, nearest[theirs]]
+        collide = (gap_m < LINK_TOLERANCE_M) & (other.head[theirs] < tail) & (head < other.tail[theirs])
+        return min(mismatch, 1.0) if collide.mean() > 0.5 else mismatch
 
     def joined(self, other: "Trace") -> "Trace":
-        """Both traces as one. At a cell in both, a whole pick wins, and then this trace's."""
-        x = np.append(self.x, other.x)
-        order = np.lexsort((~np.append(self.whole, other.whole), x))
+        """Both traces as one. At a cell in both, the pick with more ends seen wins, and then this trace's."""
+        x, seen = np.append(self.x, other.x), np.hstack([self.seen, other.seen])
+        ends_seen = seen.sum(axis=0)
+        order = np.lexsort((-ends_seen, x))
         keep = order[np.diff(x[order], prepend=-np.inf) > 0]
-        both = Trace(
-            x[keep],
-            np.append(self.head, other.head)[keep],
-            np.append(self.tail, other.tail)[keep],
-            np.append(self.levels_db, other.levels_db)[keep],
-            np.append(self.lengths_m, other.lengths_m)[keep],
-            np.append(self.whole, other.whole)[keep],
-            self.slowness,
-        )
+        crisp = np.flatnonzero(ends_seen[keep])
+        if 2 * len(crisp) > len(keep):
+            # Between crisp picks, as in a crossing, a guess is worse than none.
+            keep = np.concatenate([keep[: crisp[0]], keep[crisp], keep[crisp[-1] + 1 :]])
+        x, seen, edges = x[keep], seen[:, keep], np.hstack([self.edges, other.edges])[:, keep]
+        both_seen = seen[0] & seen[1]
+        if both_seen.any():
+            duration = np.interp(x, x[both_seen], (edges[1] - edges[0])[both_seen])
+            edges = np.where(seen[::-1] & ~seen, [edges[1] - duration, edges[0] + duration], edges)
+        both = Trace(x, edges, seen, np.hstack([self.ridges, other.ridges])[:, keep], self.slowness)
         pace = _without_slack(both._pace[:: self.direction][-PACE_PICKS:])
         return replace(both, slowness=self.direction * pace) if pace > 0 else both
 
     @cached_property
     def _pace(self) -> F64:
-        """Frames per metre travelled around each cell, over ±SLACK_TEST_M."""
+        """Frames per metre travelled around each cell."""
+        middle = self.edges.mean(axis=0)
         low, high = (np.clip(self.x + side * SLACK_TEST_M, self.x[0], self.x[-1]) for side in (-1, 1))
-        elapsed = np.interp(high, self.x, self.middle) - np.interp(low, self.x, self.middle)
+        elapsed = np.interp(high, self.x, middle) - np.interp(low, self.x, middle)
         return np.asarray(self.direction * elapsed / (high - low))
-
-    @cached_property
-    def _usual_pace(self) -> F64:
-        """The pace that the track around each cell would take with no slack in it."""
-        blocks = np.array_split(np.arange(len(self.x)), max(1, round(np.ptp(self.x) / (3 * LOCAL_M))))
-        blocks = [block for block in blocks if len(block)]
-        paces = [_without_slack(self._pace[block]) for block in blocks]
-        return np.interp(self.x, [self.x[block].mean() for block in blocks], paces)
 
     @cached_property
     def slack(self) -> Bools:
         """Whether each cell lies in or right beside fibre that the vehicle passed in no time."""
-        inside = self.x[self._pace < SLACK_PACE * self._usual_pace]
-        return distance_to(inside, self.x) <= SLACK_TEST_M
+        blocks = np.array_split(np.arange(len(self.x)), max(1, len(self.x) // (2 * PACE_PICKS)))
+        paces = [_without_slack(self._pace[block]) for block in blocks]
+        usual = np.interp(self.x, [self.x[block].mean() for block in blocks], paces)
+        return distance_to(self.x[self._pace < SLACK_PACE * usual], self.x) <= SLACK_TEST_M
 
     def followed(self, chainage_m: F64) -> Bools:
         """Whether the vehicle is known to have travelled over each of these places."""
         near = distance_to(self.x, chainage_m) <= MAX_BRIDGE_M
         return near & (np.interp(chainage_m, self.x, self.slack.astype(float)) < 0.5)
 
-    @cached_property
     def mean_pace(self) -> float:
-        """Frames per metre over the stretches that were followed, slack left out."""
-        x, middle = self.x[~self.slack], self.middle[~self.slack]
-        breaks = np.flatnonzero(np.diff(x) > 1.5 * SLACK_TEST_M) + 1
-        paces, lengths_m = [], []
-        for run in np.split(np.arange(len(x)), breaks):
-            if len(run) < 4:
-                continue
-            for part in np.array_split(run, max(1, round(np.ptp(x[run]) / LOCAL_M))):
-                if len(part) >= 4:
-                    offset = x[part] - x[part].mean()
-                    paces.append(abs(offset @ middle[part]) / (offset @ offset))
-                    lengths_m.append(np.ptp(x[part]))
-        return float(np.average(paces, weights=lengths_m)) if paces else abs(self.slowness)
+        """Frames per metre from end to end. It is fitted stretch by stretch, so that slack cannot hasten it."""
+        duration = self.tail - self.head
+        # In a crossing, an end of the other train can pass for one of this train's.
+        usual = median_filter(duration, 2 * PACE_PICKS + 1, mode="nearest")
+        usable = ~self.slack & (
+            np.abs(duration - usual) < ODD_LENGTH_M * np.maximum(self._pace, abs(self.slowness))
+        )
+        usable &= self.seen.any(axis=0) if self.crisp else True
+        x, middle = self.x[usable], self.edges.mean(axis=0)[usable]
+        longest_step_m = max(1.5 * SLACK_TEST_M, 2.5 * _median(np.diff(self.x)))
+        fits = []
+        for run in np.split(np.arange(len(x)), np.flatnonzero(np.diff(x) > longest_step_m) + 1):
+            span_m = np.ptp(x[run]) if len(run) else 0.0
+            for part in (
+                np.array_split(run, max(1, round(span_m / FIT_M))) if span_m > 2 * MAX_BRIDGE_M else ()
+            ):
+                offset = x[part] - x[part].mean()
+                pace = self.direction * (offset @ middle[part]) / (offset @ offset)
+                fits += [(x[part[0]], pace), (x[part[-1]], pace)]
+        if not fits:
+            return abs(self.slowness)
+        everywhere = np.linspace(self.x[0], self.x[-1], 200)
+        on_track = np.interp(everywhere, self.x, self.slack.astype(float)) < 0.5
+        mean = float(np.interp(everywhere[on_track], *np.transpose(fits)).mean())
+        return mean if mean > 0 else abs(self.slowness)
+
+
+def _median(values: F64) -> float:
+    return float(np.sort(values)[len(values) // 2])
 
 
 def _without_slack(paces: F64) -> float:
     """The usual one among local paces, of which slack may have shortened over half."""
     usual = np.sort(paces)[len(paces) * 3 // 4]
-    moving = np.sort(paces[paces >= min(usual, 0.6 * usual)])
-    return float(moving[len(moving) // 2])
+    return _median(paces[paces >= min(usual, 0.6 * usual)])
 
 
 def distance_to(marks: F64, places: F64) -> F64:

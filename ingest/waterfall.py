@@ -80,7 +80,7 @@ class Waterfall:
     """Rings of frames, in which frame `k` lies at `k % depth`."""
 
     def __init__(self, chainage_m: F64, bands: int, frame_s: float) -> None:
-        self.frame_s = frame_s
+        self.chainage_m, self.frame_s = chainage_m, frame_s
         self.depth = max(16, round(HISTORY_S / frame_s))
         self.frames = 0
         beside = np.flatnonzero(np.isfinite(chainage_m))

@@ -1,6 +1,7 @@
 """Overlapping windows of the fibre, each of which finds the vehicles that cross it."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -25,7 +26,6 @@ LEAD_S, LOOK_BACK_S = 5.0, 60.0
 """How far back a search looks: after quiet; and at most, unless a vehicle is still crossing."""
 
 
-DEBUG=0
 class Window:
     def __init__(self, waterfall: Waterfall, cells: slice) -> None:
         self._waterfall, self._cells = waterfall, cells
@@ -61,7 +61,8 @@ class Window:
             level_db, frame, slowness = lines.loudest_line(image, claims, self._x, self._slownesses)
             if level_db < LOUD_DB:
                 break
-            piece, sure, marks = self._examine(image, claims, frame, slowness)
+            piece, marks = self._examine(image, claims, frame, slowness)
+            sure = piece is not None and piece.crisp
             first, last = np.nanmin(marks[-1][0]), np.nanmax(marks[-1][1])
             # Settled before a louder line that it touches, a line would hide that one from later searches.
             settles = final or (
@@ -73,7 +74,6 @@ class Window:
             for mark in marks:
                 for target in (claims, settled) if settles else (claims,):
                     lines.claim(target, *mark)
-            if DEBUG and settles: print(f'now={now*.1:.0f} t={(frame+self._first)*.1024:.1f} v={35.16/slowness:.0f} dB={level_db:.1f}', self.r, sure, piece and (round(35.16/piece.slowness),len(piece.x),round(piece.length_m),round(piece.sustained_db)))
             if piece is not None:
                 through = sure and piece.edges_at(self.cell_m)[1].max() < now
                 (cleared if settles or through else self.crossing).append(piece)
@@ -90,23 +90,24 @@ class Window:
 
     def _examine(
         self, raw: F32, claims: Claims, frame: float, slowness: float
-    ) -> tuple[Trace | None, bool, list[tuple[F64, F64, int]]]:
+    ) -> tuple[Trace | None, list[tuple[F64, F64, int]]]:
         """The vehicle on this line, if it is one; the samples that it explains; the frame when it is over."""
         image = lines.smoothed(raw, slowness)
         _, frame, slowness = lines.loudest_line(image, claims, self._x, slowness * FINE_TRIALS)
         line = frame + slowness * self._x
         ridge = Ridge.along(image, claims, line, slowness)
-        self.r=f'v={35.16/slowness:.0f} L={ridge.frames/abs(slowness):.0f} {ridge.level_db:.0f}dB falls={np.round(ridge.falls_db)}'
-        found = find_piece(image, claims, self.cell_m, line, slowness, ridge, self._paces)
-        if found is None:
+        piece = find_piece(image, claims, self.cell_m, line, slowness, ridge, self._paces)
+        if piece is None:
             margin, most = TOLERANCE_M * abs(slowness), BLOT_S / self._waterfall.frame_s
             first, last = line + max(ridge.before, -most) - margin, line + min(ridge.after, most) + margin
-            return None, False, [(first, last, SKIRT)]
-        piece, sure = found
+            return None, [(first, last, SKIRT)]
         head, tail = piece.edges_at(self.cell_m)
         head[(self.cell_m < piece.x[0] - MAX_BRIDGE_M) | (self.cell_m > piece.x[-1] + MAX_BRIDGE_M)] = np.nan
         reach = REACH_M * abs(piece.slowness)
-        return piece.later(self._first), sure, [(head, tail, BODY), (head - reach, tail + reach, SKIRT)]
+        return replace(piece, edges=piece.edges + self._first), [
+            (head, tail, BODY),
+            (head - reach, tail + reach, SKIRT),
+        ]
 
 
 def cover(waterfall: Waterfall) -> list[Window]:

@@ -149,7 +149,9 @@ class _Loader(yaml.SafeLoader):
 
 def load_site(path: Path) -> Site:
     if path.stat().st_size > MAX_FILE_BYTES:
-        raise SlabwatchError(f"{path}: larger than {MAX_FILE_BYTES >> 20} MiB; is this the site's configuration?")
+        raise SlabwatchError(
+            f"{path}: larger than {MAX_FILE_BYTES >> 20} MiB; is this the site's configuration?"
+        )
     try:
         document = yaml.load(path.read_bytes(), _Loader)
     except yaml.MarkedYAMLError as error:
@@ -167,5 +169,9 @@ def load_site(path: Path) -> Site:
 
 def _explain(fault: Any) -> str:
     where = ".".join(map(str, fault["loc"]))
-    plainly = {"extra_forbidden": "unknown key", "missing": "required", "model_type": "expected keys and values"}
+    plainly = {
+        "extra_forbidden": "unknown key",
+        "missing": "required",
+        "model_type": "expected keys and values",
+    }
     return f"{where}: {plainly.get(fault['type'], fault['msg'].removeprefix('Value error, '))}"
