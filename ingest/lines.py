@@ -53,7 +53,7 @@ def loudest_line(image: F32, claims: Claims, x: F64, slownesses: F64) -> tuple[f
             count = np.floor(stack[at] * np.float32(1 / COUNTED))
             stack[at] = (stack[at] - count * np.float32(COUNTED)) / max(count, np.float32(cells / 2))
             stack[at] -= np.float32(UNSEEN_DB / cells) * (np.float32(cells) - count)
-        at = stack.argmax()
+        at = int(stack.argmax())
         if stack[at] > best[0]:
             best = float(stack[at]), float(at - pad), slowness
     return best

@@ -136,7 +136,7 @@ def _by_edges(pulses: F64, head: _Edge, tail: _Edge, needed: int) -> _Picks | No
 
 
 def _by_stack(pulses: F64, line: F64, slowness: float, ridge: Ridge) -> _Picks | None:
-    """The ridge's own ends. Among road traffic a tram is ragged in every cell, and clear only in the stack."""
+    """The ridge's own ends. Among road traffic a tram is ragged cell by cell, and clear in the stack."""
     loud = pulses[2] >= ridge.level_db / 3
     if loud.mean() < MIN_LOUD_SHARE:
         return None

@@ -1,12 +1,18 @@
 """What every source yields: blocks of rows, and the layout that they are in."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from slabwatch.arrays import F64
+
+MAX_MESSAGE_BYTES = 128 << 20
+PIECE_BYTES = 32 << 20
+REJECTIONS = ("bad_header", "malformed", "no_header", "oversized", "wrong_size")
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,6 +23,10 @@ class Layout:
     fibre_m: F64
     """Each channel's distance along the fibre."""
     simulated: bool = False
+
+    @classmethod
+    def even(cls, rate_hz: float, channels: int, spacing_m: float) -> "Layout":
+        return cls(rate_hz, np.arange(channels, dtype=np.float64) * spacing_m)
 
     @property
     def channels(self) -> int:
@@ -41,3 +51,26 @@ class Rows:
     """Unix time of the first row."""
     samples: NDArray[Any]
     """(row, channel), in any real type and unit."""
+
+
+@dataclass(frozen=True)
+class Recording:
+    """Rows in a file that has been checked, but not yet read."""
+
+    path: Path
+    layout: Layout
+    start_ns: int
+    rows: int
+    pieces: Callable[[], Iterator[Rows]]
+
+    @property
+    def end_ns(self) -> int:
+        return self.start_ns + round(self.rows * 1e9 / self.layout.rate_hz)
+
+
+class RejectedError(Exception):
+    """A message that is dropped. `reason` is one of REJECTIONS."""
+
+    def __init__(self, reason: str, cause: str) -> None:
+        super().__init__(cause)
+        self.reason = reason

@@ -28,7 +28,7 @@ def _mean_energy(ring: NDArray[np.uint16], now: int, channels: Ints, first: F64,
         begin, end = round(first[at]), round(last[at]) + 1
         if max(0, now - depth) <= begin < end <= now:
             for band in range(bands):
-                total = 0.0
+                total = np.float32(0)
                 for frame in range(begin, end):
                     # The half step makes up for the bits cut off.
                     bits = np.uint32((np.uint32(ring[frame % depth, band, channel]) << 16) | 0x8000)

@@ -25,6 +25,7 @@ PACE_PICKS = 80
 """The speed at which a vehicle is expected to go on is that over this many picks."""
 FIT_M = 250.0
 ODD_LENGTH_M = 12.0
+LOOP_SIDE_PICKS = 20
 SLACK_TEST_M = 25.0
 SLACK_PACE = 0.4
 """Fibre that a train passes in less than this share of the usual time is slack."""
@@ -66,7 +67,7 @@ class Trace:
 
     @property
     def followed_m(self) -> float:
-        return float(np.minimum(np.diff(self.x), 2 * MAX_BRIDGE_M).sum())
+        return len(self.x) * _median(np.diff(self.x))
 
     @cached_property
     def crisp(self) -> bool:
@@ -82,7 +83,7 @@ class Trace:
 
     @cached_property
     def length_m(self) -> float:
-        """The apparent length, between the points where the level has fallen by 6 dB; if not whole, at least."""
+        """Between the points where the level has fallen by 6 dB; if not whole, a lower bound."""
         _, lengths_m, whole = self.ridges
         return _median(lengths_m[whole > 0]) if self.whole else float(lengths_m.max())
 
@@ -158,13 +159,30 @@ class Trace:
         usual = np.interp(self.x, [self.x[block].mean() for block in blocks], paces)
         return distance_to(self.x[self._pace < SLACK_PACE * usual], self.x) <= SLACK_TEST_M
 
+    def loops(self) -> list[tuple[float, float]]:
+        """The middle and length of each slack loop that was passed crisply on both sides."""
+        middle, found = self.edges.mean(axis=0), []
+        bounds = np.flatnonzero(np.diff(self.slack, prepend=False, append=False)).reshape(-1, 2)
+        for first, last in bounds if self.crisp else ():
+            sides = slice(max(0, first - LOOP_SIDE_PICKS), first), slice(last, last + LOOP_SIDE_PICKS)
+            if all(len(self.x[side]) >= LOOP_SIDE_PICKS / 2 and not self.slack[side].any() for side in sides):
+                fits = [np.polyfit(self.x[side], middle[side], 1) for side in sides]
+                inside = self.x[first:last]
+                before, after = (np.polyval(fit, inside.mean()) for fit in fits)
+                slowness = (fits[0][0] + fits[1][0]) / 2
+                # In the loop, time stands at the moment when the train is beside it.
+                beside = middle[first + self._pace[first:last].argmin()]
+                offset_m = (beside - (before + after) / 2) / slowness
+                found.append((float(inside.mean() + offset_m), float((before - after) / slowness)))
+        return [loop for loop in found if loop[1] > SLACK_TEST_M]
+
     def followed(self, chainage_m: F64) -> Bools:
         """Whether the vehicle is known to have travelled over each of these places."""
         near = distance_to(self.x, chainage_m) <= MAX_BRIDGE_M
-        return near & (np.interp(chainage_m, self.x, self.slack.astype(float)) < 0.5)
+        return np.asarray(near & (np.interp(chainage_m, self.x, self.slack.astype(float)) < 0.5))
 
     def mean_pace(self) -> float:
-        """Frames per metre from end to end. It is fitted stretch by stretch, so that slack cannot hasten it."""
+        """Frames per metre from end to end, fitted stretch by stretch so that slack cannot hasten it."""
         duration = self.tail - self.head
         # In a crossing, an end of the other train can pass for one of this train's.
         usual = median_filter(duration, 2 * PACE_PICKS + 1, mode="nearest")

@@ -1,9 +1,13 @@
 """Frames to passages and scans."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from ingest.envelope import Frame, frame_rows
+from ingest.fibre import Cut, CutWatch
 from ingest.judging import MIN_TRAVEL_M, is_train
+from ingest.rows import Layout
 from ingest.scanning import Scanner
 from ingest.trace import MAX_BRIDGE_M, MAX_SLACK_M, MAX_UNSEEN_M, Trace
 from ingest.vehicles import Vehicle, link
@@ -24,14 +28,23 @@ OVERDUE_S = 0.5
 REMEMBERED_S = 120.0
 MOST_OF_FIBRE = 0.65
 
-Sighting = Scan | Passage
+
+@dataclass(frozen=True)
+class Started:
+    """Frames of a layout have begun."""
+
+    time: float
+    layout: Layout
+
+
+Sighting = Started | Scan | Passage | Cut
 
 
 class _LayoutTracker:
     """The tracking of frames in one layout."""
 
     def __init__(self, frame: Frame, track_map: TrackMap, trains: Trains) -> None:
-        self.layout, self._map, self._trains = frame.layout, track_map, trains
+        self.layout, self.track_map, self._trains = frame.layout, track_map, trains
         chainage_m = track_chainage(track_map, frame.layout.fibre_m)
         if np.isnan(chainage_m).all():
             raise SlabwatchError(
@@ -49,6 +62,7 @@ class _LayoutTracker:
 
     def _begin(self, time: float) -> None:
         self._windows = cover(self._waterfall)
+        self._cuts = CutWatch(self._waterfall, self.track_map.orientation)
         self._vehicles: list[Vehicle] = []
         self._origin = self._waterfall.frames
         self._time = time - self._frame_s
@@ -68,6 +82,8 @@ class _LayoutTracker:
             self._begin(frame.time)
         self._time = frame.time
         waterfall.add(frame.energy)
+        if cut := self._cuts.check(frame.time):
+            found.append(cut)
         step, within = divmod(waterfall.frames - self._origin, self._step_frames)
         if not within:
             found += self._step(everywhere=step % INNER_STEPS == 0, final=False)
@@ -166,17 +182,18 @@ class _LayoutTracker:
             level_db = scanner.take(channels, trace, trains, company)
             if np.isfinite(level_db).any():
                 time = self._unix(float(np.mean(trace.edges_at(np.array([(low_m + high_m) / 2])))))
-                chainage_m, fibre_m = self._waterfall.chainage_m[channels], self.layout.fibre_m[channels]
+                fibre_m, simulated = self.layout.fibre_m[channels], self.layout.simulated
                 scans.append(
                     Scan(
                         name,
                         section,
                         time,
                         trace.direction,
-                        chainage_m,
                         level_db,
                         fibre_m,
-                        self.layout.simulated,
+                        True,
+                        self.track_map,
+                        simulated,
                     )
                 )
         return scans
@@ -196,8 +213,12 @@ class _LayoutTracker:
             from_m=round(float(trace.x[trace.back]), 1),
             to_m=round(float(trace.x[trace.front]), 1),
             partial=bool(under_way or lost),
-            mapped=self._map.mapped,
-            map_version=self._map.version,
+            mapped=self.track_map.mapped,
+            map_version=self.track_map.version,
+            loops=tuple(
+                (round(float(self.track_map.fibre(np.array(at_m))), 1), round(length_m, 1))
+                for at_m, length_m in trace.loops()
+            ),
         )
 
     def _speed_kmh(self, pace: float) -> float:
@@ -213,16 +234,17 @@ class _LayoutTracker:
 class Tracker:
     """Frames in; scans as trains clear each section, and a passage as each train leaves."""
 
-    def __init__(self, track_map: TrackMap, trains: Trains) -> None:
-        self._map, self._trains = track_map, trains
+    def __init__(self, trains: Trains) -> None:
+        self._trains = trains
         self._current: _LayoutTracker | None = None
 
-    def push(self, frame: Frame) -> list[Sighting]:
-        found = []
-        if self._current is None or not self._current.layout.matches(frame.layout):
-            found = self.finish()
-            self._current = _LayoutTracker(frame, self._map, self._trains)
-        return found + self._current.push(frame)
+    def push(self, frame: Frame, track_map: TrackMap) -> list[Sighting]:
+        found: list[Sighting] = []
+        current = self._current
+        if current is None or not current.layout.matches(frame.layout) or current.track_map != track_map:
+            found = [*self.finish(), Started(frame.time, frame.layout)]
+            current = self._current = _LayoutTracker(frame, track_map, self._trains)
+        return found + current.push(frame)
 
     def finish(self) -> list[Sighting]:
         """The data has ended: give the trains that were still on the fibre."""

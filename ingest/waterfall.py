@@ -92,7 +92,9 @@ class Waterfall:
         """Each cell's chainage, rising."""
 
         self.floor = NoiseFloor(len(chainage_m), frame_s)
-        self.cell_floor_db = np.full(len(starts), np.nan, np.float32)
+        self.own_floor_db = np.full(len(starts), np.nan, np.float32)
+        self.cell_floor_db = self.own_floor_db
+        """(cell): at start-up, no higher than the rest of the fibre suggests."""
         self.cell_db = np.empty((self.depth, len(starts)), np.float32)
         """(frame, cell), not yet over the floor: a search applies the floor as it is known by then."""
         self.last_loud = np.zeros(len(starts), np.int64)
@@ -110,11 +112,10 @@ class Waterfall:
         moved = self.floor.add(level_db)
         _pool(level_db, self.floor.db, self._channels, self._bounds, self.cell_db[at])
         if moved or not self.frames:
-            _pool(self.floor.db, self.floor.db, self._channels, self._bounds, self.cell_floor_db)
-            known = self.cell_floor_db[np.isfinite(self.cell_floor_db)] if self.starting_up else ()
-            if len(known):
-                ceiling_db = np.partition(known, len(known) // 5)[len(known) // 5] + BORROWED_DB
-                np.minimum(self.cell_floor_db, ceiling_db, out=self.cell_floor_db)
+            _pool(self.floor.db, self.floor.db, self._channels, self._bounds, self.own_floor_db)
+            known = np.sort(self.own_floor_db[np.isfinite(self.own_floor_db)]) if self.starting_up else ()
+            ceiling_db = known[len(known) // 5] + BORROWED_DB if len(known) else np.inf
+            self.cell_floor_db = np.minimum(self.own_floor_db, np.float32(ceiling_db))
         self.frames += 1
         self.last_loud[self.cell_db[at] > self.cell_floor_db + LOUD_DB] = self.frames
 

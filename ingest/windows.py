@@ -54,7 +54,8 @@ class Window:
         settled[:, : self._claims.shape[1]] = self._claims
         self._claims = settled
         claims = settled.copy()
-        cleared, self.crossing = [], []
+        cleared: list[Trace] = []
+        self.crossing = []
         unsettled: list[tuple[float, float]] = []
         doubt = DOUBT_S / waterfall.frame_s
         for _ in range(MAX_LINES):

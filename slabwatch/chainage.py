@@ -6,6 +6,10 @@ import unicodedata
 
 from slabwatch.errors import SlabwatchError
 
+SECTION_M = 1000
+"""Section k is the track from chainage k km up to the next."""
+FRAGMENT_M = 5
+
 # Chinese lines prefix the K by survey stage or side: DK, CK, ZDK, D1K.
 _POST = re.compile(r"(-?)(?:(?:[a-z]{1,3}\d?)?km?)? ?(\d+) ?\+ ?(\d+(?:[.,]\d+)?) ?m?", re.IGNORECASE)
 

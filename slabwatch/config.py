@@ -45,6 +45,8 @@ class Source(Section):
     channels: Annotated[int, Field(gt=0, le=MAX_CHANNELS)] | None = None
     dtype: Literal["int16", "uint16", "int32", "float32", "float64"] = "int16"
     rate_hz: Annotated[float, Field(gt=0, le=MAX_RATE_HZ)] = 2000.0
+    silence_s: Positive = 30.0
+    """With no rows for this long, a system case is raised."""
 
     @field_validator("endpoint")
     @classmethod

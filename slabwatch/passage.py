@@ -1,17 +1,11 @@
 """One train followed along the fibre."""
 
 from dataclasses import asdict, dataclass
-from datetime import UTC, datetime, timedelta
 from typing import Any
 
+from slabwatch.times import rfc3339
+
 DIRECTIONS = {1: "increasing", -1: "decreasing"}
-EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-
-
-def rfc3339(unix_s: float) -> str:
-    """The time in UTC, to the millisecond."""
-    moment = EPOCH + timedelta(milliseconds=round(unix_s * 1000))
-    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 def passage_id(unix_s: float, direction: int, chainage_m: float) -> str:
@@ -38,7 +32,10 @@ class Passage:
     """The data began or ended under the train, or the train was lost short of the fibre's end."""
     mapped: bool
     map_version: str
+    loops: tuple[tuple[float, float], ...] = ()
+    """Slack that the map does not know: the fibre distance of each loop's middle, and its length."""
 
     def as_json(self) -> dict[str, Any]:
         shown = {"start": rfc3339(self.start), "end": rfc3339(self.end)}
-        return asdict(self) | shown | {"direction": DIRECTIONS[self.direction]}
+        loops = [{"fibre_m": fibre_m, "length_m": length_m} for fibre_m, length_m in self.loops]
+        return asdict(self) | shown | {"direction": DIRECTIONS[self.direction], "loops": loops}

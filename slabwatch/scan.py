@@ -1,17 +1,17 @@
 """Each channel's level while one train was over it, and the sections by which such scans go."""
 
-import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from slabwatch.arrays import F32, F64
+from slabwatch.chainage import SECTION_M
 from slabwatch.track_map import TrackMap
 
-SECTION_M = 1000
-"""Section k is the track from chainage k km up to the next."""
 MARGIN_M = 100
 """A section's scan reaches this far into its neighbours, so that its ends have their context."""
+MAX_BANDS = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,13 +24,18 @@ class Scan:
     """Unix time at which the middle of the train was at the middle of the scan."""
     direction: int
     """+1 towards increasing chainage, else −1."""
-    chainage_m: F64
-    """(channel); NaN for a channel that is not beside the track."""
     level_db: F32
     """(band, channel), in dB of the interrogator's own unit; NaN where masked."""
-    fibre_m: F64 | None = None
-    """(channel), by which the scan is stored; None for a scans file, whose points are in chainage."""
+    axis_m: F64
+    """(channel): its distance along the fibre or, from a scans file, the chainage that the file gave."""
+    by_fibre: bool
+    track_map: TrackMap
     simulated: bool = False
+
+    @cached_property
+    def chainage_m(self) -> F64:
+        """(channel); NaN for a channel that is not beside the track."""
+        return (track_chainage if self.by_fibre else filed_chainage)(self.track_map, self.axis_m)
 
 
 def track_chainage(track_map: TrackMap, fibre_m: F64) -> F64:
@@ -51,5 +56,8 @@ def section_channels(chainage_m: F64) -> dict[int, slice]:
     return sections
 
 
-def section_of(chainage_m: float) -> int:
-    return math.floor(chainage_m / SECTION_M)
+def filed_chainage(track_map: TrackMap, chainage_m: F64) -> F64:
+    """Where a scans file's points truly lie: they are in chainage already, but know of no splice."""
+    if not track_map.splices:
+        return chainage_m
+    return track_chainage(track_map, replace(track_map, splices=()).fibre(chainage_m))

@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -27,6 +28,8 @@ class TrackMap:
     """Ties are (fibre_m, chainage_m) in rising fibre order. With none, chainage is fibre distance."""
 
     ties: tuple[tuple[float, float], ...]
+    splices: tuple[tuple[float, float], ...] = ()
+    """Since the ties, oldest first: the fibre distance, and the metres added (or removed) there."""
 
     def __post_init__(self) -> None:
         if self.mapped:
@@ -38,28 +41,54 @@ class TrackMap:
         return bool(self.ties)
 
     @property
+    def orientation(self) -> int:
+        """+1 if chainage rises along the fibre, else −1."""
+        return -1 if self.mapped and self.ties[-1][1] < self.ties[0][1] else 1
+
+    @cached_property
     def version(self) -> str:
         """A short name that changes whenever a tie moves by a millimetre."""
-        if not self.mapped:
+        if not self.ties + self.splices:
             return "unmapped"
-        return hashlib.sha256(np.rint(self._columns() * 1000).astype("<i8").tobytes()).hexdigest()[:8]
+        millimetres = np.rint(np.array(self.ties + self.splices) * 1000).astype("<i8")
+        return hashlib.sha256(millimetres.tobytes()).hexdigest()[:8]
 
     def chainage(self, fibre_m: F64) -> F64:
         """Chainage at each fibre distance: NaN outside the ties, and the loop's own inside slack."""
+        fibre_m, _ = self._before_splices(fibre_m)
         if not self.mapped:
-            return np.array(fibre_m, dtype=np.float64)
+            return fibre_m
         fibre, chainage = self._columns()
         return np.asarray(np.interp(fibre_m, fibre, chainage, left=np.nan, right=np.nan))
 
     def on_track(self, fibre_m: F64) -> Bools:
         """Whether each fibre distance lies beside the track: within the ties and not inside slack."""
+        fibre_m, added = self._before_splices(fibre_m)
         if not self.mapped:
-            return np.asarray(np.isfinite(fibre_m))
+            return np.asarray(np.isfinite(fibre_m) & ~added)
         fibre, chainage = self._columns()
         beside = np.pad(np.abs(np.diff(chainage)) >= SLACK_BELOW * np.diff(fibre), 1)
         # A tie itself belongs to the stretches on both its sides.
         before, after = np.searchsorted(fibre, fibre_m, "left"), np.searchsorted(fibre, fibre_m, "right")
-        return np.asarray(beside[before] | beside[after])
+        return np.asarray((beside[before] | beside[after]) & ~added)
+
+    def fibre(self, chainage_m: F64) -> F64:
+        """The fibre distance beside each chainage; beyond the ties, that of the last one."""
+        fibre_m = np.array(chainage_m, dtype=np.float64)
+        if self.mapped:
+            fibre, chainage = self._columns()
+            fibre_m = np.interp(self.orientation * fibre_m, self.orientation * chainage, fibre)
+        for at_m, added_m in self.splices:
+            fibre_m = np.where(fibre_m > at_m, np.maximum(fibre_m + added_m, at_m), fibre_m)
+        return fibre_m
+
+    def _before_splices(self, fibre_m: F64) -> tuple[F64, Bools]:
+        """Where each place was when the ties were measured, and whether it is in fibre added since."""
+        fibre_m, added = np.array(fibre_m, dtype=np.float64), np.zeros(np.shape(fibre_m), bool)
+        for at_m, added_m in reversed(self.splices):
+            added |= (fibre_m > at_m) & (fibre_m < at_m + added_m)
+            fibre_m = np.where(fibre_m > at_m, np.maximum(fibre_m - added_m, at_m), fibre_m)
+        return fibre_m, added
 
     def _columns(self) -> F64:
         """(fibre and chainage, tie)."""

@@ -1,0 +1,107 @@
+"""The open cases, as scans and faults change them. Every call belongs inside a transaction."""
+
+from collections import Counter
+
+import numpy as np
+import structlog
+
+from models.watch import Watch
+from slabwatch.cases import rules
+from slabwatch.cases.case import Case
+from slabwatch.cases.rules import Finding
+from slabwatch.cases.system import Fault
+from slabwatch.chainage import SECTION_M
+from slabwatch.config import Site
+from slabwatch.knowledge import Context
+from slabwatch.scan import Scan
+from slabwatch.site_state import SiteState
+from slabwatch.store.cases import Change, announce, has_case, save_case
+from slabwatch.store.database import Store
+
+log = structlog.get_logger()
+
+
+class Casebook:
+    def __init__(self, site: Site, store: Store, state: SiteState, publish: bool) -> None:
+        self._site, self._store, self._state, self._publish = site, store, state, publish
+        self._unsaved: dict[str, Case] = {}
+        self.changes: Counter[str] = Counter()
+
+    def standing(self, kind: str) -> list[Case]:
+        """The system cases of this kind that are open, or that a person has closed."""
+        return [case for case in self._state.knowledge.cases if case.origin == "system" and case.kind == kind]
+
+    def open(self, kind: str) -> list[Case]:
+        return [case for case in self.standing(kind) if case.is_open]
+
+    def raise_fault(self, fault: Fault) -> None:
+        track_map = self._state.maps.at(fault.time)
+        case = fault.as_case(self._site.name, track_map.mapped, track_map.version)
+        if fault.chainage_m is not None:
+            case.fibre_m = float(track_map.fibre(np.array(fault.chainage_m)))
+        self._raise(case)
+
+    def revise_fault(self, case: Case, fault: Fault) -> None:
+        case.chainage_m, case.from_m, case.to_m = fault.chainage_m, fault.from_m, fault.to_m
+        case.summary, case.detail, case.updated_at = fault.summary, fault.detail, fault.time
+        if fault.chainage_m is not None:
+            case.fibre_m = float(self._state.maps.at(fault.time).fibre(np.array(fault.chainage_m)))
+        self._announce(case, "revised")
+
+    def clear(self, case: Case, time: float) -> None:
+        case.state, case.closed_at, case.updated_at, case.shelved_until = "cleared", time, time, None
+        self._announce(case, "cleared")
+
+    def weigh(
+        self, scan: Scan, watch: Watch, findings: list[Finding], context: Context, model: str | None
+    ) -> None:
+        """Count the scan for or against each defect's case in its section, and raise the new ones."""
+        defects = [case for case in self._state.knowledge.cases if case.origin == "das" and case.is_open]
+        here = [case for case in defects if (case.chainage_m or 0) // SECTION_M == scan.section]
+        for finding in findings:
+            if near := [case for case in defects if rules.belongs(finding, case)]:
+                case = min(near, key=lambda case: abs((case.chainage_m or 0) - finding.chainage_m))
+                rules.absorb(case, finding)
+                self._note(case, scan, model)
+                continue
+            kind = rules.listed_kind(finding.chainage_m, context.listed)
+            readings, track_map = watch.readings(finding), scan.track_map
+            case = rules.raise_case(
+                self._site.name, finding, readings, kind, track_map.mapped, track_map.version
+            )
+            rules.rename(case, self._site.defect_kinds)
+            self._note(case, scan, model)
+            if self._raise(case):
+                defects.append(case)
+        for case in here:
+            assert case.tally and case.chainage_m is not None
+            change = rules.advance(
+                case, watch.reading(case.chainage_m, case.tally.band), self._site.defect_kinds
+            )
+            self._note(case, scan, model)
+            if change:
+                self._announce(case, change)
+
+    def save(self) -> None:
+        for case in self._unsaved.values():
+            save_case(self._store, case)
+        self._unsaved.clear()
+
+    def _note(self, case: Case, scan: Scan, model: str | None) -> None:
+        case.model_version, case.map_version = model, scan.track_map.version
+        if scan.by_fibre:
+            case.fibre_m = float(scan.track_map.fibre(np.array(case.chainage_m)))
+        self._unsaved[case.id] = case
+
+    def _raise(self, case: Case) -> bool:
+        if has_case(self._store, case.id):  # a clock that was set back has brought the same moment again
+            self._unsaved.pop(case.id, None)
+            return False
+        self._state.knowledge.cases.append(case)
+        self._announce(case, "raised")
+        return True
+
+    def _announce(self, case: Case, change: str) -> None:
+        announce(self._store, case, Change(case.id, case.updated_at, change, None, ""), self._publish)
+        self.changes[change] += 1
+        log.info(f"case {change}", id=case.id, origin=case.origin, kind=case.kind, position=case.position)

@@ -1,0 +1,92 @@
+"""`slabwatch run` and `slabwatch replay`."""
+
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter, validators
+
+from slabwatch.commands.options import DEFAULT_CONFIG, Config, Flag, Json
+from slabwatch.commands.output import print_json, progress, send_queued, start_logs
+from slabwatch.config import Site, load_site
+from slabwatch.errors import SlabwatchError
+from slabwatch.store.database import Store, folder_lock
+from slabwatch.times import parse_time
+
+SUMMARY = (
+    "Replayed {rows:,} rows of {channels:,} channels: {passages} new passages, {passages_skipped} already"
+    " stored, {cases_raised} cases raised, {lost_rows:,} rows missing in {gaps} gaps."
+)
+AboveZero = Annotated[float | None, Parameter(validator=validators.Number(gt=0, lt=float("inf")))]
+
+
+@contextmanager
+def _sole_writer(site: Site) -> Iterator[None]:
+    with folder_lock(site.state_dir, "monitor") as ours:
+        if not ours:
+            raise SlabwatchError(
+                f"{site.state_dir} is in use by another `slabwatch run` or `replay`; stop it first"
+            )
+        yield
+
+
+def run(*, config: Config = DEFAULT_CONFIG) -> None:
+    """Watch the track: follow trains on the interrogator's stream, score them, and send alerts."""
+    site, stop = load_site(config), threading.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: stop.set())
+    start_logs()
+    with _sole_writer(site):
+        from daemon.live import Monitor
+
+        Monitor(site, stop).run()
+
+
+def replay(
+    *files: Annotated[Path, Parameter(required=True)],
+    config: Config = DEFAULT_CONFIG,
+    rate_hz: AboveZero = None,
+    spacing_m: AboveZero = None,
+    start: str | None = None,
+    publish: Flag = False,
+    json: Json = False,
+) -> None:
+    """Run recordings through the same stages, into the site's store.
+
+    Args:
+        files: Vendor files, .npy rows (time × channel) or .npz scans.
+        rate_hz: Rows a second, for .npy files.
+        spacing_m: Metres between channels, for .npy files. It overrides a vendor file's own.
+        start: When the first .npy file begins (2027-03-01T22:30:00Z, or Unix seconds); the rest follow it.
+        publish: Send the alerts and passages to Redis, as if they were news.
+    """
+    site = load_site(config)
+    if not files:
+        raise SlabwatchError("name at least one file to replay")
+    if publish and site.redis is None:
+        raise SlabwatchError(f"{config}: --publish needs a `redis` section")
+    start_time = None if start is None else parse_time(start)
+    start_logs()
+    with _sole_writer(site), Store(site.state_dir) as store:
+        from daemon.replay import replay
+
+        with progress("Replaying") as advance:
+            summary = replay(
+                site,
+                store,
+                files,
+                rate_hz=rate_hz,
+                spacing_m=spacing_m,
+                start=start_time,
+                publish=publish,
+                advance=advance,
+            )
+        if publish:
+            send_queued(site, store)
+    if json:
+        print_json([summary])
+    else:
+        print(SUMMARY.format(**summary))

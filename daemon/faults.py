@@ -1,0 +1,177 @@
+"""Raises and clears the system cases: silence, a changed layout, a cut, a splice and blind track."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+
+from daemon.casebook import Casebook
+from ingest.tracker import Started
+from models.grid import origin_m, points_in, runs
+from models.watch import Assessment, Watch
+from slabwatch.cases.system import BLIND, CUT, LAYOUT, SILENCE, SPLICE, Fault
+from slabwatch.chainage import FRAGMENT_M, SECTION_M, format_position
+from slabwatch.scan import Scan
+from slabwatch.store.database import Store
+from slabwatch.track_map import TrackMap
+
+CUT_TRAINS = 4
+"""In a row, all heard up to one place and no further. It finds a cut that left the noise as it was."""
+SAME_PLACE_M = 20.0
+MIN_LOST_M = 50.0
+HEARD_AGAIN_M = 15
+UNSHIFTED_SCANS, UNSHIFTED_M = 6, 200
+MIN_BLIND_FRAGMENTS = 4
+BY_SCANS_UNCERTAINTY_M = 10.0
+
+
+@dataclass(frozen=True)
+class Silent:
+    """A live source has sent nothing for too long."""
+
+    time: float
+    seconds: float
+
+
+class Faults:
+    def __init__(self, store: Store, casebook: Casebook) -> None:
+        self._store, self._book = store, casebook
+        self._reached: dict[str, float] = {}
+        """For each train under way: how far out along the fibre, as chainage × orientation, it was heard."""
+        self._unshifted: Counter[str] = Counter()
+
+    def silence(self, silent: Silent) -> None:
+        if not self._book.open(SILENCE):
+            summary = f"No rows from the interrogator for {silent.seconds:g} s: nothing is monitored."
+            self._book.raise_fault(Fault(SILENCE, silent.time, summary))
+
+    def rows_began(self, started: Started, live: bool) -> None:
+        for silence in self._book.open(SILENCE) if live else ():
+            self._book.clear(silence, started.time)
+        layout = started.layout
+        now = {
+            "rate_hz": float(f"{layout.rate_hz:.4g}"),
+            "channels": layout.channels,
+            "from_fibre_m": round(float(layout.fibre_m.min())),
+            "to_fibre_m": round(float(layout.fibre_m.max())),
+        }
+        was = self._store.fact("layout")
+        if was == now:
+            return
+        self._store.set_fact("layout", now)
+        self._store.set_fact("reach", None)
+        if was is None:
+            return
+        case = next(iter(self._book.open(LAYOUT)), None)
+        was = case.detail["was"] if case else was
+        changes = ", ".join(
+            f"{key} {was[key]:g} to {value:g}" for key, value in now.items() if was[key] != value
+        )
+        fault = Fault(
+            LAYOUT, started.time, f"The acquisition changed: {changes}.", detail={"was": was, "now": now}
+        )
+        if case is None:
+            self._book.raise_fault(fault)
+        elif was == now:
+            self._book.clear(case, started.time)
+        else:
+            self._book.revise_fault(case, fault)
+
+    def cut(self, time: float, chainage_m: float, uncertainty_m: float, track_map: TrackMap) -> None:
+        where = format_position(chainage_m, track_map.mapped)
+        summary = f"The fibre is cut at {where}: nothing beyond it is monitored."
+        beyond = Fault.beyond(chainage_m, track_map.orientation)
+        fault = Fault(CUT, time, summary, uncertainty_m=uncertainty_m, **beyond)
+        case = next(iter(self._book.open(CUT)), None)
+        if case is None:
+            self._book.raise_fault(fault)
+        elif track_map.orientation * ((case.chainage_m or 0) - chainage_m) > MIN_LOST_M:
+            self._book.revise_fault(case, fault)
+
+    def scan(self, scan: Scan, watch: Watch, assessment: Assessment) -> None:
+        outward = scan.track_map.orientation
+        heard = runs(assessment.heard)
+        heard = heard[heard[:, 1] - heard[:, 0] >= HEARD_AGAIN_M]
+        if len(heard):
+            reach_m = float((outward * (origin_m(scan.section) + heard - 0.5)).max())
+            self._reached[scan.passage_id] = max(reach_m, self._reached.get(scan.passage_id, -np.inf))
+            for case in self._book.open(CUT):
+                if scan.time > case.raised_at and reach_m > outward * (case.chainage_m or 0) + SAME_PLACE_M:
+                    self._book.clear(case, scan.time)
+        self._splice(scan, assessment)
+        self._blind(scan, watch)
+
+    def passage_ended(self, passage_id: str, time: float, track_map: TrackMap) -> None:
+        reach_m = self._reached.pop(passage_id, None)
+        if reach_m is None:
+            return
+        known = self._store.fact("reach")
+        if not known or known["map"] != track_map.version:
+            known = {"map": track_map.version, "usual_m": reach_m, "short_m": []}
+        known["usual_m"] = max(known["usual_m"], reach_m)
+        short = (
+            [*known["short_m"][1 - CUT_TRAINS :], reach_m] if reach_m < known["usual_m"] - MIN_LOST_M else []
+        )
+        if len(short) == CUT_TRAINS and max(short) - min(short) <= SAME_PLACE_M:
+            self.cut(time, track_map.orientation * max(short), BY_SCANS_UNCERTAINTY_M, track_map)
+            known["usual_m"], short = max(short), []
+        self._store.set_fact("reach", known | {"short_m": short})
+
+    def _splice(self, scan: Scan, assessment: Assessment) -> None:
+        case, outward = next(iter(self._book.open(SPLICE)), None), scan.track_map.orientation
+        if case and assessment.shifted:
+            self._unshifted[case.id] = 0
+        elif case and (assessment.heard & points_in(scan.section, [case.stretch])).sum() >= UNSHIFTED_M:
+            self._unshifted[case.id] += 1
+            if self._unshifted[case.id] >= UNSHIFTED_SCANS:
+                self._book.clear(case, scan.time)
+        if assessment.shift is None:
+            return
+        since, shift = assessment.shift
+        chainage_m = float(origin_m(scan.section) + shift.point)
+        if any(
+            old.state == "dismissed" and abs(old.detail["added_m"] - shift.added_m) <= 2
+            for old in self._book.standing(SPLICE)
+        ):
+            return
+        summary = (
+            f"{abs(shift.added_m)} m of fibre {'added' if shift.added_m > 0 else 'removed'} at"
+            f" {format_position(chainage_m, scan.track_map.mapped)}: the track beyond is held until"
+            " `slabwatch map accept`."
+        )
+        detail = {"added_m": shift.added_m, "since": min(since, case.detail["since"]) if case else since}
+        beyond = Fault.beyond(chainage_m, outward)
+        fault = Fault(
+            SPLICE, scan.time, summary, uncertainty_m=BY_SCANS_UNCERTAINTY_M, detail=detail, **beyond
+        )
+        if case is None:
+            self._book.raise_fault(fault)
+        elif outward * ((case.chainage_m or 0) - chainage_m) > SAME_PLACE_M:
+            self._book.revise_fault(case, fault)
+
+    def _blind(self, scan: Scan, watch: Watch) -> None:
+        first_m = scan.section * SECTION_M
+        lost = [
+            (float(first_m + FRAGMENT_M * start), float(first_m + FRAGMENT_M * stop))
+            for start, stop in runs(watch.lost(), MIN_BLIND_FRAGMENTS)
+            if stop - start >= MIN_BLIND_FRAGMENTS
+        ]
+        told = [case for case in self._book.standing(BLIND) if case.is_open or case.state == "dismissed"]
+        for case in told:
+            from_m, to_m = case.stretch
+            still = any(start < to_m and from_m < stop for start, stop in lost)
+            if case.is_open and from_m // SECTION_M == scan.section and not still:
+                self._book.clear(case, scan.time)
+        for from_m, to_m in lost:
+            ends = " to ".join(format_position(end_m, scan.track_map.mapped) for end_m in (from_m, to_m))
+            summary = f"{ends} was monitored, but trains no longer show there as they did."
+            fault = Fault(BLIND, scan.time, summary, (from_m + to_m) / 2, from_m, to_m, FRAGMENT_M)
+            near = [case for case in told if from_m < case.stretch[1] and case.stretch[0] < to_m]
+            if not any(
+                case.stretch[0] - SAME_PLACE_M <= from_m and to_m <= case.stretch[1] + SAME_PLACE_M
+                for case in near
+            ):
+                if grown := next((case for case in near if case.is_open), None):
+                    self._book.revise_fault(grown, fault)
+                else:
+                    self._book.raise_fault(fault)

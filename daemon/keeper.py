@@ -1,0 +1,103 @@
+"""Sightings into the store: scored, weighed against the cases, and queued for Redis, in one transaction."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import structlog
+
+from daemon.casebook import Casebook
+from daemon.faults import Faults, Silent
+from daemon.lookout import Lookout
+from ingest.fibre import Cut
+from ingest.tracker import Sighting, Started
+from ingest.waterfall import CELL_M
+from slabwatch import events
+from slabwatch.config import Site
+from slabwatch.passage import DIRECTIONS, Passage
+from slabwatch.scan import Scan
+from slabwatch.site_state import SiteState
+from slabwatch.store import outbox, scans
+from slabwatch.store.database import Store
+from slabwatch.store.passages import add_passage, data_time
+
+log = structlog.get_logger()
+
+
+class Keeper:
+    """Serves the live monitor and replay alike. Only a live source's data is news whatever its date."""
+
+    def __init__(self, site: Site, store: Store, *, live: bool, publish: bool) -> None:
+        self._site, self._store, self._live = site, store, live
+        self._publish = publish and site.redis is not None
+        self.state = SiteState(site, store)
+        self.lookout = Lookout(site, store, self.state)
+        self.casebook = Casebook(site, store, self.state, self._publish)
+        self._faults = Faults(store, self.casebook)
+        self.counts: Counter[str] = Counter()
+
+    def catch_up(self) -> None:
+        """Follow the ledger, the map and the model, ahead of the next train."""
+        self._follow(scans.latest_kind(self._store))
+        if self.lookout.unsaved:
+            with self._store.transaction():
+                self.lookout.save()
+
+    def keep(self, sightings: Sequence[Sighting | Silent]) -> None:
+        scan = next((sighting for sighting in sightings if isinstance(sighting, Scan)), None)
+        self._follow((len(scan.level_db), scan.simulated) if scan else None)
+        with self._store.transaction():
+            self.state.follow_store()
+            for sighting in sightings:
+                self._take(sighting)
+            self.casebook.save()
+            self.lookout.save()
+
+    def _follow(self, kind: tuple[int, bool] | None) -> None:
+        self.state.follow_files()
+        self.state.follow_store()
+        self.lookout.follow_model()
+        if kind:
+            self.lookout.prepare(kind[0], kind[1] or self._site.simulated)
+
+    def _take(self, sighting: Sighting | Silent) -> None:
+        match sighting:
+            case Scan():
+                self._scan(sighting)
+            case Passage():
+                self._passage(sighting)
+            case Silent():
+                self._faults.silence(sighting)
+            case Started() if self._is_news(sighting.time):
+                self._faults.rows_began(sighting, self._live)
+            case Cut() if self._is_news(sighting.time):
+                self._faults.cut(
+                    sighting.time, sighting.chainage_m, CELL_M, self.state.maps.at(sighting.time)
+                )
+
+    def _is_news(self, time: float) -> bool:
+        return self._live or time > data_time(self._store)
+
+    def _scan(self, scan: Scan) -> None:
+        if scans.has_scan(self._store, scan):
+            return
+        assessment = self.lookout.assess(scan, self._live)
+        scans.add_scan(self._store, scan, assessment.scores.pack() if assessment else None)
+        self.counts["scans"] += 1
+        if assessment:
+            watch, classifier = self.lookout.watch(scan.section), self.lookout.classifier
+            self._faults.scan(scan, watch, assessment)
+            model = classifier.version if classifier else None
+            self.casebook.weigh(scan, watch, assessment.findings, assessment.context, model)
+
+    def _passage(self, passage: Passage) -> None:
+        self._faults.passage_ended(passage.id, passage.end, self.state.maps.at(passage.end))
+        if not add_passage(self._store, passage):
+            self.counts["skipped"] += 1
+            return
+        self.counts["passages"] += 1
+        if self._publish:
+            outbox.queue(self._store, events.PASSAGES, events.passage(self._site.name, passage))
+        if self._live:
+            log.info(
+                "passage", id=passage.id, direction=DIRECTIONS[passage.direction], speed_kmh=passage.speed_kmh
+            )

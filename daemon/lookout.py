@@ -1,0 +1,144 @@
+"""The sections' watches and the live model, kept in step with the store."""
+
+from typing import TYPE_CHECKING
+
+import structlog
+
+from models import images
+from models.bundle import live_version, load_bundle
+from models.grid import POINTS, origin_m
+from models.packing import pack, unpack
+from models.watch import LEAST_RECENT, Assessment, Watch
+from slabwatch.config import Site
+from slabwatch.errors import SlabwatchError
+from slabwatch.knowledge import Context
+from slabwatch.scan import Scan
+from slabwatch.site_state import SiteState
+from slabwatch.store import scans, watches
+from slabwatch.store.database import Store
+
+if TYPE_CHECKING:
+    from models.classifier import Classifier
+
+log = structlog.get_logger()
+
+LEARNED_FROM = "learned_from"
+RECALL_MARGIN = 3
+"""Trains read back for each one needed in one direction: both directions, and some to spare."""
+
+
+class Lookout:
+    def __init__(self, site: Site, store: Store, state: SiteState) -> None:
+        self._site, self._store, self._state = site, store, state
+        self._watches: dict[int, Watch] = {}
+        self._unsaved: set[int] = set()
+        self._relearned = False
+        self._basis: list[object] | None = None
+        """The maps' version, the bands, and whether simulated: what the watches were learned from."""
+        self._bands, self._interval = 0, site.training.interval
+        self._model: Classifier | None = None
+        self._model_version: str | None = None
+        self.classifier: Classifier | None = None
+        """The live model, if it fits the scans."""
+
+    def follow_model(self) -> None:
+        """Load the live model if it has changed. Without one, the change detector carries on alone."""
+        version = live_version(self._site.state_dir)
+        if version == self._model_version:
+            return
+        self._model_version, self._basis = version, None
+        try:
+            self._model = None if version is None else self._load(version)
+        except SlabwatchError as error:
+            log.error("model not loaded", cause=str(error))
+
+    def _load(self, version: str) -> "Classifier":
+        from models.classifier import Classifier
+        from models.device import describe_device, pick_device
+
+        bundle = load_bundle(self._site.state_dir, version)
+        if bundle.manifest.site != self._site.name:
+            raise SlabwatchError(
+                f"model {version} belongs to the site {bundle.manifest.site!r}; run `slabwatch train`"
+            )
+        device = pick_device(self._site.device)
+        classifier = Classifier(bundle, device)
+        log.info("model loaded", version=version, device=describe_device(device))
+        return classifier
+
+    def prepare(self, bands: int, simulated: bool) -> None:
+        """Get ready for scans of this kind, outside a transaction: it may read the whole history."""
+        model = self._model
+        fits = (
+            model is not None and model.manifest.simulated == simulated and model.manifest.bands in (1, bands)
+        )
+        bands = model.manifest.bands if model and fits else bands
+        basis: list[object] = [self._state.maps.version, bands, simulated]
+        if basis == self._basis:
+            return
+        if model and not fits:
+            log.warning(
+                "model not used: it was trained on other bands, or on simulated data", version=model.version
+            )
+        self.classifier = model if fits else None
+        self._basis, self._bands, self._watches = basis, bands, {}
+        self._interval = model.manifest.interval if model else self._site.training.interval
+        self._relearned = self._store.fact(LEARNED_FROM) != basis
+        if self._relearned:
+            for scan in scans.read_scans(self._store, self._state.maps):
+                if self._usable(scan):
+                    self._step(scan, None)
+            return
+        for section, packed in watches.watch_states(self._store).items():
+            unpack(packed, self.watch(section).learned)
+        needed = RECALL_MARGIN * max(LEAST_RECENT, images.trains_needed(self._interval))
+        for scan in scans.read_scans(
+            self._store, self._state.maps, scans.time_of_recent(self._store, needed)
+        ):
+            if self._usable(scan) and not self.watch(scan.section).is_news(scan):
+                self.watch(scan.section).recall(scan, self._context(scan), self._interval)
+
+    def _usable(self, scan: Scan) -> bool:
+        assert self._basis is not None
+        return self._bands in (1, len(scan.level_db)) and self._basis[-1] == (
+            scan.simulated or self._site.simulated
+        )
+
+    def watch(self, section: int) -> Watch:
+        if section not in self._watches:
+            self._watches[section] = Watch(section, self._bands)
+        return self._watches[section]
+
+    def _context(self, scan: Scan) -> Context:
+        return self._state.knowledge.context(
+            scan.time, (origin_m(scan.section), origin_m(scan.section) + POINTS)
+        )
+
+    def assess(self, scan: Scan, live: bool) -> Assessment | None:
+        """Score the scan, unless it is older than its section's last, or was cut by an outdated map."""
+        news = live or self.watch(scan.section).is_news(scan)
+        current = self._basis and self._basis[0] == self._state.maps.version
+        if news and current and scan.track_map == self._state.maps.at(scan.time) and self._usable(scan):
+            return self._step(scan, self.classifier)
+        return None
+
+    def _step(self, scan: Scan, classifier: "Classifier | None") -> Assessment:
+        self._unsaved.add(scan.section)
+        return self.watch(scan.section).step(
+            scan, self._context(scan), classifier, self._site.defect_kinds, self._interval
+        )
+
+    @property
+    def unsaved(self) -> bool:
+        return self._relearned or bool(self._unsaved)
+
+    def save(self) -> None:
+        """Write what has been learned, in the caller's transaction."""
+        if self._relearned:
+            watches.forget_watches(self._store)
+            self._store.set_fact(LEARNED_FROM, self._basis)
+        for section in self._unsaved & self._watches.keys():
+            watch = self._watches[section]
+            time = float(watch.learned.newest.max())
+            watches.save_watch(self._store, section, time, watch.coverage(), pack(watch.learned))
+        self._relearned, self._unsaved = False, set()

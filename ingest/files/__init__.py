@@ -1,0 +1,1 @@
+"""Recordings: a module for each kind of file. All are read in pieces."""

@@ -1,0 +1,60 @@
+"""Opens whatever files of rows the user names."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import structlog
+
+from ingest.files.npy import open_npy, read_sidecar, shape_of
+from ingest.rows import Layout, Recording
+from slabwatch.config import MAX_CHANNELS, MAX_RATE_HZ
+from slabwatch.errors import SlabwatchError
+from slabwatch.times import LATEST_S, rfc3339
+
+log = structlog.get_logger()
+
+
+def open_recordings(
+    paths: Sequence[Path], rate_hz: float | None, spacing_m: float | None, start: float | None
+) -> list[Recording]:
+    """In time order. Bare `.npy` files follow each other from `start`, in the order given."""
+    recordings: list[Recording] = []
+    next_ns = None if start is None else round(start * 1e6) * 1000
+    for path in paths:
+        if path.suffix.lower() != ".npy":
+            from ingest.files.vendor import open_vendor_file
+
+            recordings += open_vendor_file(path, spacing_m)
+        elif sidecar := read_sidecar(path):
+            layout = Layout(sidecar.rate_hz, np.array(sidecar.fibre_m), sidecar.simulated)
+            recordings.append(open_npy(path, layout, sidecar.start_ns))
+        else:
+            _, channels = shape_of(path)
+            if rate_hz is None or spacing_m is None:
+                raise SlabwatchError(
+                    f"{path}: a .npy file does not say how it was sampled; give --rate-hz and --spacing-m"
+                )
+            if next_ns is None:
+                next_ns = path.stat().st_mtime_ns
+                log.warning("no --start, so the file's own date is used", start=rfc3339(next_ns / 1e9))
+            recordings.append(open_npy(path, Layout.even(rate_hz, channels, spacing_m), next_ns))
+            next_ns = recordings[-1].end_ns
+    for recording in recordings:
+        _check(recording)
+    return sorted(recordings, key=lambda recording: recording.start_ns)
+
+
+def _check(recording: Recording) -> None:
+    layout = recording.layout
+    if layout.channels > MAX_CHANNELS:
+        cause = f"{layout.channels} channels; the limit is {MAX_CHANNELS}. Is it time × channel?"
+    elif not 0 < layout.rate_hz <= MAX_RATE_HZ:
+        cause = f"a rate of {layout.rate_hz:g} Hz; the limit is {MAX_RATE_HZ:g}"
+    elif not np.isfinite(layout.fibre_m).all():
+        cause = "a channel has no distance"
+    elif max(abs(recording.start_ns), abs(recording.end_ns)) > LATEST_S * 1e9:
+        cause = "its times lie outside the years 1700 to 2240"
+    else:
+        return
+    raise SlabwatchError(f"{recording.path}: {cause}")

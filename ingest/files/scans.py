@@ -1,0 +1,177 @@
+"""Scans files (`.npz`): one row of amplitudes for each train."""
+
+import shutil
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ingest.files.npy import open_array
+from ingest.rows import PIECE_BYTES
+from slabwatch.arrays import F64, Ints
+from slabwatch.config import MAX_CHANNELS
+from slabwatch.errors import SlabwatchError
+from slabwatch.passage import Passage, passage_id
+from slabwatch.scan import MAX_BANDS, Scan, filed_chainage, section_channels
+from slabwatch.store.maps import Maps
+from slabwatch.times import LATEST_S
+
+MAX_AMPLITUDE_BYTES = 64 << 30
+MAX_AXIS_BYTES = 64 << 20
+MAX_EXPANSION, ALWAYS_FINE_BYTES = 200, 1 << 30
+MAX_SECTIONS = 2000
+
+
+@dataclass(frozen=True)
+class ScansFile:
+    """A file whose small arrays have been read and checked."""
+
+    path: Path
+    chainage_m: F64
+    time: F64
+    direction: Ints
+    simulated: bool
+
+    def trains(self, maps: Maps, scratch: Path) -> Iterator[tuple[list[Scan], Passage]]:
+        """In time order. The amplitudes are unpacked into `scratch`, to be read a few trains at a time."""
+        with tempfile.TemporaryDirectory(dir=scratch, prefix="replay-") as folder:
+            unpacked = Path(folder) / "amplitude.npy"
+            with (
+                _archive(self.path) as archive,
+                archive.open("amplitude.npy") as member,
+                unpacked.open("wb") as file,
+            ):
+                shutil.copyfileobj(member, file, 1 << 20)
+            name = f"{self.path}: amplitude"
+            points, order = np.argsort(self.chainage_m, kind="stable"), np.argsort(self.time, kind="stable")
+            filed_m = self.chainage_m[points]
+            sections = {each: section_channels(filed_chainage(each, filed_m)) for each in maps.maps}
+            step = max(1, PIECE_BYTES // (64 * len(points)))
+            for first in range(0, len(order), step):
+                trains = order[first : first + step]
+                amplitude = np.atleast_3d(open_array(unpacked, name)[trains])
+                with np.errstate(divide="ignore", invalid="ignore"):
+                    levels_db = (20 * np.log10(amplitude)).astype(np.float32)
+                levels_db[np.isinf(levels_db)] = np.nan
+                for train, level_db in zip(trains, levels_db, strict=True):
+                    time, direction = float(self.time[train]), int(self.direction[train])
+                    track_map, by_band = maps.at(time), np.take(level_db.T, points, axis=1)
+                    from_m, to_m = filed_m[[0, -1]][::direction].tolist()
+                    train_id = passage_id(time, direction, from_m)
+                    scans = [
+                        Scan(
+                            train_id,
+                            section,
+                            time,
+                            direction,
+                            by_band[:, at],
+                            filed_m[at],
+                            False,
+                            track_map,
+                            self.simulated,
+                        )
+                        for section, at in sections[track_map].items()
+                    ]
+                    yield (
+                        scans,
+                        Passage(
+                            train_id,
+                            time,
+                            time,
+                            direction,
+                            None,
+                            None,
+                            from_m,
+                            to_m,
+                            False,
+                            track_map.mapped,
+                            track_map.version,
+                        ),
+                    )
+
+
+@contextmanager
+def _archive(path: Path) -> Iterator[zipfile.ZipFile]:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            yield archive
+    except (zipfile.BadZipFile, zlib.error, ValueError, EOFError, NotImplementedError, MemoryError) as error:
+        raise SlabwatchError(f"{path}: not a whole .npz file of numbers ({error})") from error
+
+
+def open_scans_file(path: Path) -> ScansFile:
+    with _archive(path) as archive:
+        sizes = {info.filename.removesuffix(".npy"): info.file_size for info in archive.infolist()}
+        if missing := [name for name in ("amplitude", "chainage_m", "time") if name not in sizes]:
+            raise SlabwatchError(
+                f"{path}: no {', '.join(missing)} among its arrays ({', '.join(list(sizes)[:8])})"
+            )
+        small = [name for name in ("chainage_m", "time", "direction", "simulated") if name in sizes]
+        most = min(MAX_AMPLITUDE_BYTES, max(ALWAYS_FINE_BYTES, MAX_EXPANSION * path.stat().st_size))
+        if sizes["amplitude"] > most or any(sizes[name] > MAX_AXIS_BYTES for name in small):
+            raise SlabwatchError(
+                f"{path}: unpacks to {sum(sizes.values()) / 2**30:.1f} GiB, past the limit; split it"
+            )
+        arrays: dict[str, NDArray[Any]] = {
+            name: np.lib.format.read_array(archive.open(f"{name}.npy")) for name in small
+        }
+        with archive.open("amplitude.npy") as member:
+            read_header = np.lib.format.read_array_header_1_0
+            if np.lib.format.read_magic(member) != (1, 0):
+                read_header = np.lib.format.read_array_header_2_0
+            shape, _, _ = read_header(member)
+
+    if arrays["time"].dtype.kind == "M":
+        arrays["time"] = (arrays["time"] - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+    arrays.setdefault("direction", np.ones(shape[:1]))
+    if (
+        len(shape) not in (2, 3)
+        or 0 in shape
+        or shape[1] > MAX_CHANNELS
+        or max(shape[2:], default=1) > MAX_BANDS
+    ):
+        raise SlabwatchError(
+            f"{path}: amplitude's shape is {shape}; expected trains × points (up to {MAX_CHANNELS}),"
+            f" or trains × points × bands (up to {MAX_BANDS})"
+        )
+    for name, count, each in (
+        ("chainage_m", shape[1], "point"),
+        ("time", shape[0], "train"),
+        ("direction", shape[0], "train"),
+    ):
+        values = arrays[name]
+        if values.shape != (count,) or values.dtype.kind not in "iuf" or not np.isfinite(values).all():
+            raise SlabwatchError(
+                f"{path}: {name} must be {count} finite numbers, one a {each}, not {values.shape}"
+            )
+    chainage_m, time, direction = (
+        arrays[name].astype(np.float64) for name in ("chainage_m", "time", "direction")
+    )
+    for wrong, cause in (
+        ((np.abs(direction) != 1).any(), "direction must be +1 or -1"),
+        (np.abs(time).max() > LATEST_S, "time must be in Unix seconds, not milliseconds or finer"),
+        (
+            len(set(zip(time.round(3), direction, strict=True))) < len(time),
+            "two trains have the same time and direction",
+        ),
+        (
+            np.ptp(chainage_m) > MAX_SECTIONS * 1000 or np.abs(chainage_m).max() > 1e8,
+            "chainage_m must be in metres",
+        ),
+        (
+            len(chainage_m) > 50 and np.ptp(chainage_m) < 0.01 * len(chainage_m),
+            "chainage_m must be in metres",
+        ),
+    ):
+        if wrong:
+            raise SlabwatchError(f"{path}: {cause}")
+    return ScansFile(
+        path, chainage_m, time, direction.astype(np.int64), bool(np.any(arrays.get("simulated", False)))
+    )

@@ -1,0 +1,173 @@
+"""The change detector: each place against its own past, with no labels."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.ndimage import percentile_filter
+
+from models.baseline import ADAPTING_TRAINS, Baseline, side
+from models.evidence import Evidence
+from models.grid import POINTS, local_mean, origin_m, points_in, runs, widened
+from models.views import View
+from slabwatch.arrays import F32, Bools
+from slabwatch.cases.rules import NEIGHBOUR_M, Finding
+from slabwatch.knowledge import LISTED_M, Context
+
+CHANGE, DECAY = "change", "decay"
+"""A rise over the adapting baseline; and one over the frozen baseline that came too slowly for that."""
+
+DEFECT_M = 7
+ARMED_TRAINS = 20
+"""Per direction, before a place can raise a case."""
+THRESHOLD = 16.0
+"""The log-likelihood ratio that raises a case. `benchmarks/detection.py` measures its effect."""
+ALLOWANCE_DB, ALLOWANCE_SD = 1.6, 0.9
+"""Half of the smallest rise sought, as the optics leave it: below this, a train speaks against a defect."""
+DECAY_ALLOWANCE_DB = 2.7
+SPELL_EXTRA_DB = 0.6
+"""Healthy track, too, differs a little with the hour."""
+LISTED_EXTRA_DB = 1.4
+LEAST_SD_DB = 1.1
+UNREST_M, UNREST_PERCENTILE, USUAL_UNREST = 151, 16, 1.3
+"""Where many places are quieter than usual, as under new rolling stock, others are louder for no fault."""
+ADAPTS_BELOW = 0.6
+LATELY_TRAINS = 6
+
+
+@dataclass(frozen=True)
+class Measure:
+    """One train against the baselines: (feature, point), NaN where there is no telling."""
+
+    change_db: F32
+    decay_db: F32
+    sd_db: F32
+    allowance_db: F32
+
+    def support(self, feature: int, point: int) -> dict[str, float]:
+        """From −1 (clean) to +1, for each detector that had a view."""
+        at = feature, point
+        if np.isnan(self.change_db[at]):
+            return {}
+        rises = {
+            CHANGE: self.change_db[at] - ALLOWANCE_DB,
+            DECAY: self.decay_db[at] - (ALLOWANCE_DB + DECAY_ALLOWANCE_DB) / 2,
+        }
+        return {name: min(max(float(rise) / ALLOWANCE_DB, -1.0), 1.0) for name, rise in rises.items()}
+
+
+def features(view: View, frozen: F32) -> F32:
+    """(feature, point): each band's level over a defect's length and, with several bands, their mean."""
+    # By way of the residual, so that a masked neighbour does not change a place's own coupling.
+    known = np.where(np.isnan(frozen), view.aligned, frozen)
+    residual, usual = local_mean(np.array([view.aligned - known, known]), DEFECT_M)
+    bands = residual + usual
+    return np.asarray(bands if len(bands) == 1 else np.vstack([bands, bands.mean(axis=0)]))
+
+
+@dataclass
+class ChangeDetector:
+    baseline: Baseline
+    change: Evidence
+    decay: Evidence
+    lately_db: F32
+    """(feature, point): the mean rise of the last few trains, by which a finding is placed."""
+    levels: F32
+    """(direction, trains counted and mean and variance of their level)."""
+    echo: F32
+    """(direction, feature, point): covariance with the train's level. A place deep in noise ignores that
+    level, and so seems to rise when trains turn quiet."""
+
+    @classmethod
+    def empty(cls, bands: int) -> Self:
+        count = bands + (bands > 1)
+        zeros = np.zeros((2, count, POINTS), np.float32)
+        lanes = Evidence.empty(count, POINTS), Evidence.empty(count, POINTS)
+        return cls(Baseline.empty(count), *lanes, zeros[0].copy(), np.zeros((2, 3), np.float32), zeros)
+
+    def armed(self) -> Bools:
+        """(direction, point)."""
+        return np.asarray(self.baseline.count >= ARMED_TRAINS)
+
+    def restart(self, section: int, context: Context) -> None:
+        fresh = self.baseline.restart(section, context.repairs + context.accepted)
+        if fresh.any():
+            for learned in (self.change.sums, self.decay.sums, self.lately_db, self.echo):
+                learned[..., fresh] = 0
+
+    def measure(self, view: View, values: F32, least_trains: int = ARMED_TRAINS) -> Measure:
+        at, baseline = side(view.direction), self.baseline
+        count = baseline.count[at]
+        usable = (count >= least_trains) & (view.time >= baseline.since)
+        change_db = np.where(usable, values - baseline.adapting[at], np.float32(np.nan))
+        variance, seen = baseline.variance[at], np.flatnonzero(~np.isnan(change_db[0]))
+        if not len(seen):
+            return Measure(change_db, change_db, change_db, change_db)
+        # A place's own variance is a rough figure, so it is believed more readily when large than when small.
+        typical = variance[:, seen].mean(axis=1, keepdims=True)
+        sd_db = np.sqrt(np.maximum(np.maximum(variance, (variance + typical) / 2), LEAST_SD_DB**2))
+        quiet = -percentile_filter(
+            (change_db[-1] / sd_db[-1])[seen], UNREST_PERCENTILE, min(UNREST_M, len(seen))
+        )
+        sd_db[:, seen] *= np.maximum(1, quiet / USUAL_UNREST)
+
+        _, usual_db, spread = self.levels[at]
+        quieter_db = max(0.0, float(usual_db - view.level_db.mean()))
+        deafness = np.clip(-self.echo[at] / max(spread, 1.0), 0, 1)
+        unsure_db = sd_db / np.sqrt(np.maximum(count, 1))
+        allowance_db = np.maximum(ALLOWANCE_DB, ALLOWANCE_SD * sd_db) + unsure_db + quieter_db * deafness
+        return Measure(
+            change_db, change_db + baseline.adapting[at] - baseline.frozen[at], sd_db, allowance_db
+        )
+
+    def step(self, section: int, view: View, values: F32, context: Context) -> tuple[Measure, list[Finding]]:
+        measure = self.measure(view, values)
+        listed = points_in(section, [(at_m - LISTED_M, at_m + LISTED_M) for at_m, _ in context.listed])
+        allowance_db = measure.allowance_db + np.float32(LISTED_EXTRA_DB) * listed
+        allowance_db[:, points_in(section, context.awaited)] = np.nan
+        self.lately_db += np.nan_to_num(measure.decay_db - self.lately_db) / LATELY_TRAINS
+        weight = 2 * np.maximum(ALLOWANCE_DB, ALLOWANCE_SD * measure.sd_db) / measure.sd_db**2 / THRESHOLD
+        findings = []
+        for name, evidence, rise_db in (
+            (CHANGE, self.change, measure.change_db - allowance_db),
+            (DECAY, self.decay, measure.decay_db - allowance_db - (DECAY_ALLOWANCE_DB - ALLOWANCE_DB)),
+        ):
+            sums = evidence.add(
+                view.time, view.direction, weight * rise_db, weight * (rise_db - SPELL_EXTRA_DB)
+            )
+            hot = sums.max(axis=0) >= 1
+            findings += [self._finding(name, section, sums, *run) for run in runs(hot, round(NEIGHBOUR_M))]
+
+        suspect = widened(self.change.strongest() >= ADAPTS_BELOW, DEFECT_M) | points_in(
+            section, context.suspect
+        )
+        self._learn(view, values, ~suspect)
+        return measure, findings
+
+    def _learn(self, view: View, values: F32, allowed: Bools) -> None:
+        at = side(view.direction)
+        trains, usual_db, spread = self.levels[at]
+        weight = 1 / min(trains + 1, ADAPTING_TRAINS / 4)
+        louder_db = view.level_db.mean() - usual_db
+        if trains:
+            product = np.nan_to_num((values - self.baseline.adapting[at]) * louder_db - self.echo[at])
+            self.echo[at] += weight * product * allowed
+            spread += weight * (louder_db**2 - spread)
+        self.levels[at] = trains + 1, usual_db + weight * louder_db, spread
+        self.baseline.learn(view.direction, values, allowed)
+
+    def _finding(self, name: str, section: int, sums: F32, start: int, stop: int) -> Finding:
+        """The middle of the rise above half its height, which for a pair of peaks lies between them."""
+        hot = np.flatnonzero((sums[:, start:stop] >= 1).any(axis=1))
+        rises = self.lately_db[:, start:stop].mean(axis=1)
+        # The mean of the bands is the steadiest, unless the rise is in one band only.
+        feature = len(sums) - 1 if rises[-1] >= 0.7 * rises[hot].max() else int(hot[rises[hot].argmax()])
+        near = np.arange(max(0, start - 2 * DEFECT_M), min(POINTS, stop + 2 * DEFECT_M))
+        rise = self.lately_db[feature, near]
+        weights = np.maximum(rise - 0.6 * self.lately_db[feature, start:stop].max(), 0)
+        weights[(near >= start) & (near < stop)] += 1e-3
+        centre = float(np.average(near, weights=weights))
+        spread = float(np.sqrt(np.average((near - centre) ** 2, weights=weights)))
+        first_m = origin_m(section)
+        from_m, to_m = first_m + min(start, centre), first_m + max(stop - 1, centre)
+        return Finding(name, first_m + centre, float(from_m), float(to_m), max(DEFECT_M / 2, spread), feature)

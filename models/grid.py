@@ -1,0 +1,92 @@
+"""A section's points, one a metre, margins included; and scans resampled to them."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from scipy.ndimage import maximum_filter1d, uniform_filter1d
+
+from slabwatch.arrays import F32, F64, Bools, Ints
+from slabwatch.chainage import FRAGMENT_M, SECTION_M
+from slabwatch.jit import compiled
+from slabwatch.scan import MARGIN_M, Scan
+
+POINTS = SECTION_M + 2 * MARGIN_M
+FRAGMENTS = SECTION_M // FRAGMENT_M
+FRAGMENT_POINTS = MARGIN_M + FRAGMENT_M // 2 + FRAGMENT_M * np.arange(FRAGMENTS)
+"""The point at, or half a metre before, each fragment's middle."""
+WIDEST_SPACING_M = 25.0
+
+
+def origin_m(section: int) -> int:
+    """The chainage of the section's first point."""
+    return section * SECTION_M - MARGIN_M
+
+
+def points_in(section: int, stretches: Iterable[tuple[float, float]]) -> Bools:
+    inside = np.zeros(POINTS, bool)
+    for from_m, to_m in stretches:
+        first, last = (round(min(max(at_m - origin_m(section), -1), POINTS)) for at_m in (from_m, to_m))
+        inside[max(first, 0) : last + 1] = True
+    return inside
+
+
+@compiled()
+def _resample(offset_m: F64, level_db: F32) -> F32:
+    """Triangular weights as wide as the spacing: a mean of dense channels, a line between sparse ones."""
+    total = np.zeros((len(level_db), POINTS), np.float32)
+    heard, present = np.zeros(POINTS), np.zeros(POINTS)
+    for channel, at_m in enumerate(offset_m):
+        if np.isnan(at_m):
+            continue
+        half_m = np.inf
+        for other in (channel - 1, channel + 1):
+            if 0 <= other < len(offset_m) and abs(offset_m[other] - at_m) < half_m:
+                half_m = abs(offset_m[other] - at_m)
+        half_m = 1.0 if half_m == np.inf else min(max(half_m, 1.0), WIDEST_SPACING_M)
+        usable = True
+        for band in range(len(level_db)):
+            usable &= np.isfinite(level_db[band, channel])
+        for point in range(
+            max(0, int(np.ceil(at_m - half_m))), min(POINTS, int(np.floor(at_m + half_m)) + 1)
+        ):
+            weight = 1 - abs(point - at_m) / half_m
+            present[point] += weight
+            if usable:
+                heard[point] += weight
+                for band in range(len(level_db)):
+                    total[band, point] += weight * level_db[band, channel]
+    for point in range(POINTS):
+        enough = heard[point] >= 0.5 * max(present[point], 1.0)
+        for band in range(len(level_db)):
+            total[band, point] = total[band, point] / heard[point] if enough else np.nan
+    return total
+
+
+def profile(scan: Scan, bands: int) -> F32:
+    """(band, point) in dB; NaN where masked or with no fibre. For one band, the scan's bands are summed."""
+    level_db = _resample(scan.chainage_m - origin_m(scan.section), np.ascontiguousarray(scan.level_db))
+    if bands == len(level_db):
+        return level_db
+    loudest = level_db.max(axis=0, keepdims=True)
+    return np.asarray(loudest + 10 * np.log10((10 ** ((level_db - loudest) / 10)).sum(axis=0)), np.float32)
+
+
+def local_mean(values: F32, metres: int) -> F32:
+    """The mean along the last axis, of whatever is not NaN; NaN where the value itself is."""
+    known = ~np.isnan(values)
+    total = uniform_filter1d(np.where(known, values, np.float32(0)), metres, mode="constant")
+    share = uniform_filter1d(known.astype(np.float32), metres, mode="constant")
+    return np.asarray(np.divide(total, share, out=np.full_like(total, np.nan), where=known))
+
+
+def widened(marked: Bools, metres: int) -> Bools:
+    return np.asarray(maximum_filter1d(marked, 2 * metres + 1)) if marked.any() else marked
+
+
+def runs(marked: Bools, bridge: int = 0) -> Ints:
+    """(run, start and stop) of the marked stretches, joined across gaps of up to `bridge`."""
+    at = np.flatnonzero(marked)
+    if not len(at):
+        return np.empty((0, 2), np.int64)
+    breaks = np.flatnonzero(np.diff(at) > bridge + 1)
+    return np.column_stack([at[np.append(0, breaks + 1)], at[np.append(breaks, -1)] + 1])

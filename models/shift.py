@@ -1,0 +1,66 @@
+"""Whether a scan still shows the fibre's own pattern of coupling, and if that has moved, by how much."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from models.grid import POINTS, local_mean
+from slabwatch.arrays import F32, Bools
+
+PATTERN_M = 151
+LIKENESS_M = 201
+FAINT_PATTERN_DB2 = 2.0
+"""A fibre with less pattern than about this always counts as itself."""
+MAX_SHIFT_M, MIN_SHIFT_M = 300, 3
+MIN_CORRELATION, MIN_GAIN = 0.6, 0.15
+MIN_SIGNIFICANCE = 3.4
+INDEPENDENT_M = 10
+
+
+@dataclass(frozen=True)
+class Shift:
+    point: int
+    """Where, coming from the interrogator, the shifted fibre begins."""
+    added_m: int
+    """Fibre added there; negative if removed."""
+
+
+def pattern(level_db: F32) -> F32:
+    """(point): the fine structure of (band, point) levels."""
+    mean = level_db.mean(axis=0)
+    return np.asarray(mean - local_mean(mean, PATTERN_M))
+
+
+def likeness(seen: F32, usual: F32) -> F32:
+    """How much of the usual pattern shows around each point: 1 for all of it, 0 for none."""
+    shared, own = local_mean(np.array([seen * usual, usual * usual]), LIKENESS_M)
+    return np.asarray((shared + FAINT_PATTERN_DB2) / (own + FAINT_PATTERN_DB2))
+
+
+def find_shift(seen: F32, usual: F32, doubtful: Bools, orientation: int) -> Shift | None:
+    """The shift that makes the doubtful points match the usual pattern again, if there is one."""
+    seen, usual, doubtful = seen[::orientation], usual[::orientation], doubtful[::orientation]
+    here, there = (doubtful & ~np.isnan(seen)).astype(np.float32), (~np.isnan(usual)).astype(np.float32)
+    a, b = np.nan_to_num(seen) * here, np.nan_to_num(usual)
+
+    def by_shift(first: F32, second: F32) -> F32:
+        return np.correlate(np.pad(first, MAX_SHIFT_M), second)
+
+    correlation = by_shift(a, b) / np.sqrt(by_shift(a * a, there) * by_shift(here, b * b) + 1e-6)
+    significance = correlation * np.sqrt(by_shift(here, there) / INDEPENDENT_M)
+    best = int(significance.argmax())
+    added_m = best - MAX_SHIFT_M
+    if (
+        abs(added_m) < MIN_SHIFT_M
+        or significance[best] < MIN_SIGNIFICANCE
+        or correlation[best] < max(MIN_CORRELATION, correlation[MAX_SHIFT_M] + MIN_GAIN)
+    ):
+        return None
+    moved = np.roll(np.pad(usual, MAX_SHIFT_M, constant_values=np.nan), added_m)[MAX_SHIFT_M:-MAX_SHIFT_M]
+    # Each point's misfit to either pattern, against its misfit to none. The added fibre fits neither.
+    before, after = (
+        np.append(0, np.nancumsum(np.clip((seen - p) ** 2 - seen**2, -50, 50))) for p in (usual, moved)
+    )
+    start = np.arange(POINTS)
+    point = int((before[start] - after[np.minimum(start + max(added_m, 0), POINTS)]).argmin())
+    return Shift(point if orientation > 0 else POINTS - 1 - point, added_m)

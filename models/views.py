@@ -1,0 +1,106 @@
+"""A scan as the detectors see it: on the section's points, with the train's own level taken out."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.ndimage import median_filter
+
+from models import shift
+from models.baseline import Baseline, side
+from models.grid import POINTS, points_in, profile, widened
+from models.shift import Shift
+from slabwatch.arrays import F32, Bools
+from slabwatch.knowledge import Context
+from slabwatch.scan import Scan
+
+SIDE_M, NEAR_M = 101, 31
+SIDE_OFFSET_M = 58
+MIN_POINTS = 40
+MIN_TRAINS = 4
+"""Per direction, before a baseline is worth comparing with."""
+DROPPED_DB = 15.0
+"""This far below the rest of the scan, or of the baseline around it, the fibre does not hear the train."""
+DOUBTFUL, UNLIKE = 0.75, 0.45
+
+
+def train_level(values: F32) -> F32:
+    """The slowly varying part of (band, point) values, which is the train's doing and not the track's.
+
+    It is a median of the track on one side or the other, so it follows a change of speed, however abrupt,
+    but not anything under about 60 m long.
+    """
+    known = np.flatnonzero(~np.isnan(values[0]))
+    level = np.zeros_like(values)
+    if len(known):
+        at = np.arange(len(known))
+        left, right = np.maximum(at - SIDE_OFFSET_M, 0), np.minimum(at + SIDE_OFFSET_M, at[-1])
+        for band, row in enumerate(values[:, known]):
+            wide, near = (median_filter(row, min(metres, len(row))) for metres in (SIDE_M, NEAR_M))
+            low, high = np.minimum(wide[left], wide[right]), np.maximum(wide[left], wide[right])
+            level[band] = np.interp(np.arange(POINTS), known, np.minimum(np.maximum(near, low), high))
+    return level
+
+
+@dataclass(eq=False)
+class View:
+    """Arrays are (band, point) or (point)."""
+
+    time: float
+    direction: int
+    aligned: F32
+    """In dB, less the train's level; NaN where the scan cannot be used."""
+    relative: F32
+    """That, less the frozen baseline; NaN too where there is no baseline yet."""
+    level_db: F32
+    """(band): the train's level against the first train's."""
+    heard: Bools
+    unlike: Bools
+    held: Bools
+    shift: Shift | None
+
+    @cached_property
+    def planes(self) -> F32:
+        """(view × band, point) for images: against the track around, and against the baseline."""
+        return np.vstack([self.aligned - train_level(self.aligned), self.relative])
+
+    def blank(self, points: Bools) -> None:
+        self.aligned[:, points] = self.relative[:, points] = np.nan
+        self.__dict__.pop("planes", None)
+
+
+@dataclass
+class Viewer:
+    """Turns a section's scans into views. Daemon and training both see the track through one of these."""
+
+    section: int
+    baseline: Baseline
+
+    def view(self, scan: Scan, context: Context) -> View:
+        frozen, count = self.baseline.frozen[side(scan.direction)], self.baseline.count[side(scan.direction)]
+        level_db = profile(scan, len(frozen))
+        level_db[:, scan.time < self.baseline.since] = np.nan
+        if np.count_nonzero(~np.isnan(level_db[0] + frozen[0])) >= MIN_POINTS:
+            level = train_level(level_db - frozen)
+        else:
+            level = np.full_like(level_db, np.nanmedian(level_db) if np.isfinite(level_db).any() else 0)
+        broad, usual = level.mean(axis=0), np.where(count >= MIN_TRAINS, shift.pattern(frozen), np.nan)
+        heard = ~np.isnan(level_db[0]) & (broad > broad.max() - DROPPED_DB) & ~(usual < -DROPPED_DB)
+        aligned = np.where(heard, level_db - level, np.float32(np.nan))
+
+        seen, orientation = shift.pattern(aligned), scan.track_map.orientation
+        likeness = shift.likeness(seen, np.where(heard, usual, np.nan))
+        unlike = widened(likeness < UNLIKE, shift.LIKENESS_M // 2)
+        moved = None
+        if (doubtful := likeness < DOUBTFUL).any():
+            moved = shift.find_shift(seen, usual, widened(doubtful, shift.LIKENESS_M // 4), orientation)
+        if moved:
+            unlike = (np.arange(POINTS) - moved.point) * orientation > -NEAR_M
+        held = points_in(self.section, [stretch for stretch, _ in context.held])
+        aligned[:, unlike | held] = np.nan
+        relative = np.where(count >= MIN_TRAINS, aligned - frozen, np.float32(np.nan))
+        typical = np.median(level[:, heard], axis=1) if heard.any() else level[:, 0]
+        return View(scan.time, scan.direction, aligned, relative, typical, heard, unlike & heard, held, moved)
+
+    def learn(self, view: View, context: Context) -> None:
+        self.baseline.learn(view.direction, view.aligned, ~points_in(self.section, context.suspect))

@@ -1,0 +1,5 @@
+"""`python -m slabwatch`."""
+
+from slabwatch.cli import main
+
+main()

@@ -1,0 +1,104 @@
+"""One problem at one place, from raised to closed."""
+
+import hashlib
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from slabwatch.cases.tally import Tally
+from slabwatch.chainage import format_position
+from slabwatch.passage import DIRECTIONS
+from slabwatch.times import rfc3339
+
+UNKNOWN = "unknown"
+Origin = Literal["das", "geometry", "system"]
+State = Literal["open", "acknowledged", "shelved", "confirmed", "cleared", "dismissed", "repaired"]
+CLOSED: tuple[State, ...] = ("cleared", "dismissed", "repaired")
+
+
+@dataclass
+class Case:
+    id: str
+    site: str
+    origin: Origin
+    kind: str
+    raised_at: float
+    updated_at: float
+    chainage_m: float | None
+    """The centre of a defect, or where a system fault begins; None for a fault of the whole site."""
+    from_m: float | None
+    to_m: float | None
+    uncertainty_m: float | None
+    mapped: bool
+    map_version: str
+    state: State = "open"
+    closed_at: float | None = None
+    shelved_until: float | None = None
+    confirmed: bool = False
+    """A person has given its kind, which makes it a label. It then stays open until repaired."""
+    model_version: str | None = None
+    fibre_m: float | None = None
+    """By which it moves when the map is corrected; None if it was found in a scans file."""
+    summary: str = ""
+    detail: dict[str, Any] = field(default_factory=dict)
+    tally: Tally | None = None
+    revision: int = 0
+
+    @property
+    def is_open(self) -> bool:
+        return self.state not in CLOSED
+
+    @property
+    def position(self) -> str:
+        return "whole site" if self.chainage_m is None else format_position(self.chainage_m, self.mapped)
+
+    @property
+    def stretch(self) -> tuple[float, float]:
+        """The chainages that it covers."""
+        return (
+            float("-inf") if self.from_m is None else self.from_m,
+            float("inf") if self.to_m is None else self.to_m,
+        )
+
+    def as_json(self) -> dict[str, Any]:
+        """The case as `alerts list --json` and the events show it."""
+        tally = self.tally
+        directions = [DIRECTIONS[direction] for direction in tally.directions()] if tally else []
+        return {
+            "id": self.id,
+            "site": self.site,
+            "origin": self.origin,
+            "kind": self.kind,
+            "state": self.state,
+            "chainage_m": _rounded(self.chainage_m, 1),
+            "position": self.position,
+            "uncertainty_m": _rounded(self.uncertainty_m, 1),
+            "from_m": _rounded(self.from_m, 1),
+            "to_m": _rounded(self.to_m, 1),
+            "mapped": self.mapped,
+            "direction": "both" if len(directions) > 1 else next(iter(directions), None),
+            "confidence": _rounded(tally.confidence, 2) if tally else None,
+            "kind_probability": _rounded(tally.votes.get(self.kind), 2) if tally else None,
+            "change_db": _rounded(tally.change_db, 1) if tally else None,
+            "trend_db_per_day": _rounded(tally.trend_db_per_day(), 2) if tally else None,
+            "trains_for": tally.trains_for if tally else None,
+            "trains_against": tally.trains_against if tally else None,
+            "detectors": sorted(tally.detectors) if tally else [],
+            "summary": self.summary,
+            "detail": self.detail,
+            "raised_at": rfc3339(self.raised_at),
+            "updated_at": rfc3339(self.updated_at),
+            "closed_at": None if self.closed_at is None else rfc3339(self.closed_at),
+            "shelved_until": None if self.shelved_until is None else rfc3339(self.shelved_until),
+            "model_version": self.model_version,
+            "map_version": self.map_version,
+            "revision": self.revision,
+        }
+
+
+def case_id(site: str, *identity: object) -> str:
+    """A name that the same data always gives, and that no other site's case has."""
+    return f"{site}-{hashlib.sha256(repr(identity).encode()).hexdigest()[:7]}"
+
+
+def _rounded(value: float | None, digits: int) -> float | None:
+    return None if value is None else round(value, digits)

@@ -1,0 +1,47 @@
+"""The `slabwatch` command. Each package owns its sub-commands, which are imported only when called."""
+
+import os
+import sqlite3
+import sys
+from importlib.metadata import version
+
+from cyclopts import App
+
+from slabwatch.errors import SlabwatchError, describe
+
+COMMANDS = (
+    ("demo", "simulator.demo:demo", "Run the whole system on a simulated line."),
+    ("init", "slabwatch.commands.init:init", "Write a site.yaml to start from."),
+    ("run", "daemon.commands:run", "Watch the track: the daemon."),
+    ("replay", "daemon.commands:replay", "Run recordings through the same stages."),
+    ("alerts", "slabwatch.commands.alerts:app", "List, watch and act on cases."),
+    ("coverage", "slabwatch.commands.coverage:coverage", "Say what is monitored, what is not, and why."),
+    ("history", "slabwatch.commands.history:history", "Tell one place's story."),
+    ("passages", "slabwatch.commands.passages:passages", "List the trains that were followed."),
+    ("work", "slabwatch.commands.work:app", "Hold alerts during planned work."),
+    ("calibrate", "daemon.commissioning:calibrate", "Make a track map from a tap test."),
+    ("map", "slabwatch.commands.maps:app", "Show the track map, or accept a splice."),
+    ("record", "daemon.commissioning:record", "Save raw rows, under a quota."),
+    ("train", "ssl_training.commands:train", "Fit the site's model from its ledger."),
+    ("simulate", "simulator.commands:app", "Make simulated rows or scans."),
+)
+
+app = App(
+    name="slabwatch",
+    help="Watches high-speed slab track through a spare optical fibre.",
+    version=lambda: version("slabwatch"),
+    help_format="plaintext",
+)
+for order, (name, target, summary) in enumerate(COMMANDS):
+    app.command(target, name=name, help=summary, sort_key=order)
+
+
+def main() -> None:
+    try:
+        app()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or flushing at exit fails too
+    except (SlabwatchError, OSError) as error:
+        sys.exit(f"slabwatch: {describe(error)}")
+    except sqlite3.DatabaseError as error:
+        sys.exit(f"slabwatch: the store: {error}")

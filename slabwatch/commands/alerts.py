@@ -1,0 +1,138 @@
+"""`slabwatch alerts`: reading the cases."""
+
+import csv
+import json as json_module
+import sys
+import time
+from collections.abc import Iterator
+from math import inf
+from pathlib import Path
+from typing import Any
+
+from cyclopts import App
+
+from slabwatch.commands import verdicts
+from slabwatch.commands.options import DEFAULT_CONFIG, Config, Flag, Json
+from slabwatch.commands.output import plain, print_json, print_table
+from slabwatch.config import Redis, Site, load_site
+from slabwatch.events import ALERTS, FIELD
+from slabwatch.store.cases import OPEN_STATES, alerts_after, cases, changes, find_case
+from slabwatch.store.database import Store
+from slabwatch.times import rfc3339, to_the_minute
+
+app = App(name="alerts", help="List, watch and act on cases.")
+for verdict in (verdicts.acknowledge, verdicts.shelve, verdicts.confirm, verdicts.dismiss, verdicts.repaired):
+    app.command(verdict)
+
+POLL_S = 0.5
+WORK_LIST = (
+    "position", "chainage_m", "uncertainty_m", "kind", "state", "direction", "change_db", "trend_db_per_day",
+    "confidence", "trains_for", "trains_against", "raised_at", "origin", "summary", "id",
+)  # fmt: skip
+
+
+@app.command(name="list")
+def list_cases(*, config: Config = DEFAULT_CONFIG, all: Flag = False, json: Json = False) -> None:
+    """List the open cases, oldest first.
+
+    Args:
+        all: Closed cases too.
+    """
+    with Store(load_site(config).state_dir) as store:
+        found = [case.as_json() for case in (cases(store) if all else cases(store, OPEN_STATES))]
+    if json:
+        return print_json(found)
+    keys = ("id", "position", "kind", "state", "change_db", "confidence", "raised_at", "summary")
+    empty = "No open cases. `slabwatch coverage` says what is monitored."
+    return print_table(keys, ([case[key] for key in keys] for case in found), "No cases." if all else empty)
+
+
+@app.command
+def show(case: str, *, config: Config = DEFAULT_CONFIG, json: Json = False) -> None:
+    """Show one case, with its evidence and its record.
+
+    Args:
+        case: Its id, or the part after the site's name.
+    """
+    with Store(load_site(config).state_dir) as store:
+        found = find_case(store, case)
+        record = changes(store, found.id)
+    if json:
+        lines = [{"time": rfc3339(c.time), "change": c.change, "by": c.who, "note": c.note} for c in record]
+        return print_json([found.as_json() | {"record": lines}])
+    for key, value in found.as_json().items():
+        if value not in (None, "", [], {}):
+            print(f"{key:17} {plain(', '.join(value) if isinstance(value, list) else value)}")
+    print()
+    rows = ((to_the_minute(c.time), c.change, c.who or "slabwatch", c.note) for c in record)
+    return print_table(("UTC", "change", "by", "note"), rows, "")
+
+
+@app.command
+def worklist(*, config: Config = DEFAULT_CONFIG, out: Path | None = None) -> None:
+    """Write the places worth a visit as CSV, in chainage order. Shelved cases are left out.
+
+    Args:
+        out: A file for a spreadsheet; by default, standard output.
+    """
+    with Store(load_site(config).state_dir) as store:
+        found = [case for case in cases(store, OPEN_STATES) if (case.shelved_until or 0) <= time.time()]
+    found.sort(key=lambda case: -inf if case.chainage_m is None else case.chainage_m)
+    rows = [WORK_LIST, *([_as_text(case.as_json()[key]) for key in WORK_LIST] for case in found)]
+    if out is None:
+        return csv.writer(sys.stdout, lineterminator="\n").writerows(rows)
+    with out.open("w", newline="", encoding="utf-8-sig") as file:
+        return csv.writer(file).writerows(rows)
+
+
+def _as_text(value: object) -> object:
+    """Text that a spreadsheet will not take for a formula."""
+    return (
+        f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
+    )
+
+
+@app.command
+def watch(*, config: Config = DEFAULT_CONFIG, json: Json = False) -> None:
+    """Print each alert as it comes: from Redis, with every site's, or with no Redis from the store."""
+    site = load_site(config)
+    for event in _from_redis(site.redis) if site.redis else _from_store(site):
+        print(event if json else describe_alert(json_module.loads(event)), flush=True)
+
+
+def describe_alert(event: dict[str, Any]) -> str:
+    case = event["data"]
+    rise = f", {case['change_db']:+.1f} dB" if case["change_db"] is not None else ""
+    text = f"{event['time']}  {case['id']} {case['change']}: {case['kind']} at {case['position']}{rise}"
+    return plain(f"{text}. {case['summary']}".rstrip())
+
+
+def _from_store(site: Site) -> Iterator[str]:
+    with Store(site.state_dir) as store:
+        seq = None
+        while True:
+            seq, events = alerts_after(store, seq)
+            yield from events
+            time.sleep(POLL_S)
+
+
+def _from_redis(settings: Redis) -> Iterator[str]:
+    """Reads on from the last entry seen, so that a lost connection loses no alert."""
+    import redis
+
+    from slabwatch.delivery import connect
+
+    client: Any = connect(settings)
+    last, reachable = None, True
+    while True:
+        try:
+            last = last or next((entry for entry, _ in client.xrevrange(ALERTS, count=1)), "0")
+            for _, entries in client.xread({ALERTS: last}, block=round(POLL_S * 1000)):
+                last = entries[-1][0]
+                yield from (fields[FIELD] for _, fields in entries if FIELD in fields)
+            reachable = True
+        except redis.RedisError as error:
+            if reachable:
+                print(f"Waiting for Redis: {error}", file=sys.stderr)
+            reachable = False
+            time.sleep(POLL_S)

@@ -1,0 +1,23 @@
+"""Options that several commands take."""
+
+import getpass
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from slabwatch.errors import SlabwatchError
+
+DEFAULT_CONFIG = Path("site.yaml")
+Config = Annotated[Path, Parameter(name=["--config", "-c"], help="The site's configuration.")]
+Flag = Annotated[bool, Parameter(negative=(), show_default=False)]
+Json = Annotated[Flag, Parameter(help="Print one JSON object a line.")]
+By = Annotated[str | None, Parameter(help="Who does this; by default, your login.")]
+Note = Annotated[str, Parameter(help="Kept in the record.", show_default=False)]
+
+
+def who(by: str | None) -> str:
+    try:
+        return by or getpass.getuser()
+    except (KeyError, OSError):
+        raise SlabwatchError("this account has no name; say who you are with --by") from None

@@ -1,0 +1,40 @@
+"""`slabwatch passages`."""
+
+from math import inf
+
+from slabwatch.chainage import format_position
+from slabwatch.commands.options import DEFAULT_CONFIG, Config, Json
+from slabwatch.commands.output import print_json, print_table
+from slabwatch.config import load_site
+from slabwatch.passage import DIRECTIONS
+from slabwatch.store import passages as stored
+from slabwatch.store.database import Store
+from slabwatch.times import parse_end, parse_time, rfc3339
+
+
+def passages(
+    *, config: Config = DEFAULT_CONFIG, since: str | None = None, until: str | None = None, json: Json = False
+) -> None:
+    """List the trains that were followed, oldest first.
+
+    Args:
+        since: From this date or time (UTC).
+        until: Up to this time, or to the end of this date.
+    """
+    span = parse_time(since) if since else -inf, parse_end(until) if until else inf
+    with Store(load_site(config).state_dir) as store:
+        found = stored.passages(store, *span)
+        if json:
+            return print_json(passage.as_json() for passage in found)
+        rows = (
+            (
+                rfc3339(p.start),
+                DIRECTIONS[p.direction],
+                p.speed_kmh,
+                p.length_m,
+                *(format_position(end_m, p.mapped) for end_m in (p.from_m, p.to_m)),
+                "partial" if p.partial else "",
+            )
+            for p in found
+        )
+        return print_table(("start", "direction", "km/h", "length m", "from", "to", ""), rows, "No passages.")

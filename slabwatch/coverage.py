@@ -1,0 +1,18 @@
+"""Whether each fragment is monitored, and if not, why."""
+
+from enum import IntEnum
+
+
+class Cover(IntEnum):
+    """The values are stored."""
+
+    MONITORED = 0
+    WARMING_UP = 1
+    NOT_HEARD = 2
+    UNLIKE = 3
+
+
+REASONS = {
+    Cover.NOT_HEARD: "trains are not heard: deaf fibre, slack, a crossing or a gap",
+    Cover.UNLIKE: "the fibre no longer resembles its baseline",
+}

@@ -1,0 +1,74 @@
+"""Feeds Redis from the outbox: at least once, in order, with stable ids."""
+
+import json
+from typing import Any
+
+import redis
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+from slabwatch.cases.case import CLOSED
+from slabwatch.config import Redis
+from slabwatch.errors import SlabwatchError
+from slabwatch.events import ALERTS, FIELD, OPEN
+from slabwatch.store import outbox
+from slabwatch.store.cases import OPEN_STATES, cases
+from slabwatch.store.database import Store, folder_lock
+
+TIMEOUT_S = 2.0
+BATCH = 200
+
+
+def connect(settings: Redis, timeout_s: float = TIMEOUT_S) -> redis.Redis:
+    """A client that never hangs and never retries by itself: the outbox does that."""
+    try:
+        client: redis.Redis = redis.Redis.from_url(
+            settings.url,
+            socket_timeout=timeout_s,
+            socket_connect_timeout=TIMEOUT_S,
+            retry=Retry(NoBackoff(), 0),
+            decode_responses=True,
+            protocol=2,
+        )
+    except ValueError as error:
+        raise SlabwatchError(f"redis.url: {error}") from None
+    return client
+
+
+def deliver(store: Store, client: redis.Redis) -> int:
+    """Send the oldest batch, and say how many events that was. Raises `redis.RedisError` and keeps them."""
+    with folder_lock(store.folder, "outbox") as ours:
+        batch = outbox.oldest(store, BATCH) if ours else []
+        if not batch:
+            return 0
+        with client.pipeline(transaction=True) as pipeline:
+            for _, stream, event in batch:
+                pipeline.xadd(stream, {FIELD: event})
+                if stream == ALERTS:
+                    pipeline.publish(ALERTS, event)
+                    _mirror(pipeline, json.loads(event)["data"])
+            pipeline.execute()
+        outbox.forget(store, batch[-1][0])
+        return len(batch)
+
+
+def mirror_open_cases(store: Store, client: redis.Redis, site: str) -> None:
+    """Make the site's part of the hash equal the store, as after Redis came back empty."""
+    with folder_lock(store.folder, "outbox") as ours:
+        if not ours or outbox.backlog(store):
+            return
+        wanted = {case.id: case.as_json() for case in cases(store, OPEN_STATES)}
+        held = [name for name, _ in client.hscan_iter(OPEN) if name.rpartition("-")[0] == site]
+        with client.pipeline(transaction=True) as pipeline:
+            for name in set(held) - wanted.keys():
+                pipeline.hdel(OPEN, name)
+            for case in wanted.values():
+                _mirror(pipeline, case)
+            pipeline.execute()
+
+
+def _mirror(pipeline: Any, case: dict[str, Any]) -> None:
+    if case["state"] in CLOSED:
+        pipeline.hdel(OPEN, case["id"])
+    else:
+        pipeline.hset(OPEN, case["id"], json.dumps(case))

@@ -1,0 +1,129 @@
+"""What people know of the line, from the ledger, their verdicts and their planned work."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+
+from slabwatch.cases.case import Case
+from slabwatch.cases.system import BLIND, HOLDING
+from slabwatch.ledger import Entry
+from slabwatch.times import DAY_S
+
+LISTED_M = 15.0
+"""A ledger's place is good to 10 m, and a defect has some width."""
+GUARD_M = 25.0
+"""This near a defect, the track is neither that defect's centre nor healthy."""
+UNNOTICED_S = 60 * DAY_S
+"""How long a listed defect may have been there before it was found."""
+PLANNED_WORK = "planned work"
+
+Stretch = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Work:
+    """Planned work, during which its stretch gives no evidence."""
+
+    id: int
+    from_m: float
+    to_m: float
+    start: float
+    end: float
+    who: str
+    note: str
+
+
+@dataclass
+class Context:
+    """What is known of some track at one moment."""
+
+    held: list[tuple[Stretch, str]] = field(default_factory=list)
+    """Scans tell nothing here, for the reason given."""
+    repairs: list[tuple[Stretch, float]] = field(default_factory=list)
+    """All that was learned here before that time no longer holds."""
+    accepted: list[tuple[Stretch, float]] = field(default_factory=list)
+    """As it was from that time, this place is known; only a further change is news."""
+    awaited: list[Stretch] = field(default_factory=list)
+    """The ledger already tells what will be found here."""
+    known: list[Stretch] = field(default_factory=list)
+    """What the network sees here is no news."""
+    listed: list[tuple[float, str]] = field(default_factory=list)
+    """The chainage and kind of each defect that the ledger lists as present."""
+    suspect: list[Stretch] = field(default_factory=list)
+    """Under an open case, where nothing may adapt."""
+
+
+@dataclass(frozen=True)
+class Knowledge:
+    ledger: tuple[Entry, ...]
+    cases: list[Case]
+    works: tuple[Work, ...]
+    defect_kinds: Collection[str]
+
+    def labels(self) -> list[Entry]:
+        """The ledger, and the cases that people confirmed."""
+        return [
+            *self.ledger,
+            *(
+                Entry(case.kind, case.chainage_m, case.raised_at, case.closed_at)
+                for case in self.cases
+                if case.confirmed and case.origin == "das" and case.chainage_m is not None
+            ),
+        ]
+
+    def context(self, time: float, within: Stretch) -> Context:
+        context = Context()
+        for entry in self.ledger:
+            if _overlap(guard := (entry.chainage_m - GUARD_M, entry.chainage_m + GUARD_M), within):
+                self._add_entry(context, entry, guard, time)
+        for case in self.cases:
+            if _overlap(case.stretch, within):
+                _add_case(context, case, time)
+        context.held += [
+            ((work.from_m, work.to_m), PLANNED_WORK) for work in self.works if work.start <= time < work.end
+        ]
+        return context
+
+    def _add_entry(self, context: Context, entry: Entry, guard: Stretch, time: float) -> None:
+        if entry.repaired is not None and entry.repaired <= time:
+            # A bare date is its midnight, and the trains of that day may have come before the crew.
+            done = entry.repaired + (DAY_S if entry.repaired % DAY_S == 0 else 0)
+            context.repairs.append((guard, min(done, time)))
+            return
+        if entry.found is not None and time < entry.found - UNNOTICED_S:
+            return
+        context.known.append(guard)
+        if entry.kind in self.defect_kinds:
+            context.listed.append((entry.chainage_m, entry.kind))
+        if entry.found is not None and time < entry.found:
+            context.awaited.append(guard)
+        elif entry.found is not None:
+            context.accepted.append((guard, entry.found))
+
+
+def _add_case(context: Context, case: Case, time: float) -> None:
+    from_m, to_m = case.stretch
+    guard = (from_m - LISTED_M, to_m + LISTED_M)
+    closed_at = case.closed_at if case.closed_at is not None and case.closed_at < time else None
+    if case.origin == "system":
+        since = case.detail.get("since", case.raised_at)
+        # An accepted splice leaves its scans usable, through the corrected map.
+        if case.kind in HOLDING and closed_at is None and case.state != "repaired" and since <= time:
+            context.held.append((guard, HOLDING[case.kind]))
+        elif case.kind == BLIND and case.state == "repaired" and closed_at is not None:
+            context.repairs.append((guard, closed_at))
+    elif case.origin == "das":
+        if closed_at is None:
+            context.suspect += [guard] if case.raised_at <= time else []
+        elif case.state == "repaired":
+            context.repairs.append((guard, closed_at))
+        elif case.state == "dismissed":
+            context.accepted.append((guard, closed_at))
+            context.known.append(guard)
+
+
+def _overlap(one: Stretch, other: Stretch) -> bool:
+    return one[0] <= other[1] and other[0] <= one[1]
+
+
+def covers(stretches: Iterable[Stretch], chainage_m: float) -> bool:
+    return any(from_m <= chainage_m <= to_m for from_m, to_m in stretches)

@@ -1,0 +1,62 @@
+"""What people have told a site: its ledger, maps, verdicts and planned work, as they stand now."""
+
+from pathlib import Path
+
+import structlog
+
+from slabwatch.config import Site
+from slabwatch.errors import SlabwatchError, describe
+from slabwatch.knowledge import Knowledge
+from slabwatch.ledger import Entry
+from slabwatch.store.cases import OPEN_STATES, cases, works
+from slabwatch.store.database import Store
+from slabwatch.store.maps import follow_file, read_maps
+from slabwatch.tables.ledger import read_ledger
+
+log = structlog.get_logger()
+
+
+class SiteState:
+    def __init__(self, site: Site, store: Store) -> None:
+        self._site, self._store = site, store
+        self._ledger: tuple[Entry, ...] = ()
+        self._stamps = self._file_stamps()
+        self._read_files()
+        self._read_store()
+
+    def follow_files(self) -> None:
+        """Take in an edited ledger or tie table. A faulty edit is logged, and the last good one stands."""
+        if (stamps := self._file_stamps()) != self._stamps:
+            self._stamps = stamps
+            try:
+                self._read_files()
+            except (SlabwatchError, OSError) as error:
+                log.error("edit not taken in", cause=describe(error))
+            self._read_store()
+
+    def follow_store(self) -> None:
+        """Take in what other processes have written."""
+        if self._store.changed_elsewhere() != self._seen:
+            self._read_store()
+
+    def _read_files(self) -> None:
+        if self._site.ledger:
+            self._ledger = read_ledger(self._site.ledger, self._site.kinds)
+        follow_file(self._store, self._site.track_map)
+
+    def _read_store(self) -> None:
+        self._seen = self._store.changed_elsewhere()
+        self.maps = read_maps(self._store)
+        standing = cases(self._store, (*OPEN_STATES, "dismissed", "repaired"))
+        self.knowledge = Knowledge(self._ledger, standing, tuple(works(self._store)), self._site.defect_kinds)
+
+    def _file_stamps(self) -> list[tuple[int, int] | None]:
+        return [_stamp(path) for path in (self._site.ledger, self._site.track_map) if path]
+
+
+def _stamp(path: Path) -> tuple[int, int] | None:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_mtime_ns, status.st_size

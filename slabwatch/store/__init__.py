@@ -1,0 +1,1 @@
+"""The site's SQLite store: a module for each thing kept."""

@@ -1,0 +1,106 @@
+"""The versions of the track map. A correction applies to history; a splice starts a new era."""
+
+import json
+import time
+from bisect import bisect_right
+from dataclasses import dataclass
+from math import inf
+from pathlib import Path
+
+import numpy as np
+
+from slabwatch.store.cases import cases, save_case
+from slabwatch.store.database import Store
+from slabwatch.track_map import UNMAPPED, TrackMap
+
+
+@dataclass(frozen=True)
+class Maps:
+    """The newest map of each era."""
+
+    starts: tuple[float, ...]
+    maps: tuple[TrackMap, ...]
+
+    @property
+    def current(self) -> TrackMap:
+        return self.maps[-1]
+
+    @property
+    def version(self) -> str:
+        return "+".join(track_map.version for track_map in self.maps)
+
+    def at(self, time: float) -> TrackMap:
+        return self.maps[bisect_right(self.starts, time) - 1]
+
+
+def read_maps(store: Store) -> Maps:
+    eras = {-inf: UNMAPPED}
+    for start, body in store.db.execute("SELECT era_start, body FROM maps ORDER BY seq"):
+        ties, splices = (tuple(map(tuple, pairs)) for pairs in json.loads(body))
+        eras[-inf if start is None else start] = TrackMap(ties, splices)
+    return Maps(tuple(sorted(eras)), tuple(eras[start] for start in sorted(eras)))
+
+
+def map_versions(store: Store) -> list[tuple[str, str, float]]:
+    """Each one's version, source and the time at which it was made, oldest first."""
+    return store.db.execute("SELECT version, source, made_at FROM maps ORDER BY seq").fetchall()
+
+
+def correct_map(store: Store, track_map: TrackMap, source: str) -> None:
+    """Replace the present era's map, and move the cases that it placed. Earlier eras follow."""
+    maps = read_maps(store)
+    _insert(store, maps.starts[-1], track_map, source)
+    # Today's ties fit an earlier fibre once the splices made since are undone, newest first.
+    undone = track_map.splices
+    replaced = {maps.current.version: track_map}
+    for era in reversed(range(len(maps.maps) - 1)):
+        at_m, added_m = _splice_of(store, maps.starts[era + 1])
+        undone = (*undone, (at_m, -added_m))
+        replaced[maps.maps[era].version] = TrackMap(track_map.ties, undone)
+        _insert(store, maps.starts[era], replaced[maps.maps[era].version], source)
+    for case in cases(store):
+        if (new := replaced.get(case.map_version)) and case.chainage_m is not None:
+            case.mapped, case.map_version = new.mapped, new.version
+            moved_m = np.nan if case.fibre_m is None else float(new.chainage(np.array(case.fibre_m)))
+            if np.isfinite(moved_m):
+                ends = (case.from_m, case.to_m)
+                turn = new.orientation * maps.current.orientation
+                moved = [None if end is None else moved_m + turn * (end - case.chainage_m) for end in ends]
+                case.chainage_m, (case.from_m, case.to_m) = moved_m, moved[::turn]
+            elif case.fibre_m is not None:
+                case.mapped = False
+                case.chainage_m = case.fibre_m
+            save_case(store, case)
+
+
+def add_splice(store: Store, since: float, at_m: float, added_m: float, source: str) -> TrackMap:
+    """Start an era in which the fibre is longer, or shorter, at `at_m`."""
+    before = read_maps(store).current
+    spliced = TrackMap(before.ties, (*before.splices, (at_m, added_m)))
+    _insert(store, since, spliced, source)
+    return spliced
+
+
+def follow_file(store: Store, path: Path | None) -> Maps:
+    """The maps, after taking in the site's tie table if it has changed since it was last read."""
+    if path is not None:
+        from slabwatch.tables.ties import read_track_map
+
+        track_map = read_track_map(path)
+        if store.fact("track_map_file") != track_map.version:
+            with store.transaction():
+                store.set_fact("track_map_file", track_map.version)
+                correct_map(store, track_map, path.name)
+    return read_maps(store)
+
+
+def _splice_of(store: Store, era_start: float) -> tuple[float, float]:
+    query = "SELECT body FROM maps WHERE era_start = ? ORDER BY seq LIMIT 1"
+    at_m, added_m = json.loads(store.db.execute(query, (era_start,)).fetchone()[0])[1][-1]
+    return at_m, added_m
+
+
+def _insert(store: Store, era_start: float, track_map: TrackMap, source: str) -> None:
+    body = json.dumps([track_map.ties, track_map.splices])
+    row = (None if era_start == -inf else era_start, track_map.version, body, source, time.time())
+    store.db.execute("INSERT INTO maps VALUES (NULL, ?, ?, ?, ?, ?)", row)

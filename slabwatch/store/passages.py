@@ -1,0 +1,43 @@
+"""Stored passages."""
+
+import json
+from collections.abc import Iterator
+from math import inf
+
+from slabwatch.passage import Passage
+from slabwatch.store.database import Store
+
+SAME_TRAIN_S, SAME_PLACE_M = 2.0, 300.0
+"""The same recording, replayed from another starting point, places a train this much alike."""
+
+
+def add_passage(store: Store, passage: Passage) -> bool:
+    """Store it, unless that train is stored already; say whether it was new."""
+    tracked = passage.speed_kmh is not None
+    ends = (("start", passage.start, "from_m"), ('"end"', passage.end, "to_m"))
+    for column, time, place in ends if tracked else ():
+        for (body,) in store.db.execute(
+            f"SELECT body FROM passages WHERE {column} BETWEEN ? AND ? AND direction = ? AND tracked",
+            (time - SAME_TRAIN_S, time + SAME_TRAIN_S, passage.direction),
+        ):
+            # Two trains far apart share a start or an end when the recording does.
+            if abs(getattr(_passage(body), place) - getattr(passage, place)) < SAME_PLACE_M:
+                return False
+    row = (passage.id, passage.start, passage.end, passage.direction, tracked, json.dumps(vars(passage)))
+    return store.db.execute("INSERT OR IGNORE INTO passages VALUES (?, ?, ?, ?, ?, ?)", row).rowcount > 0
+
+
+def passages(store: Store, since: float = -inf, until: float = inf) -> Iterator[Passage]:
+    query = "SELECT body FROM passages WHERE start >= ? AND start < ? ORDER BY start"
+    return (_passage(body) for (body,) in store.db.execute(query, (since, until)))
+
+
+def data_time(store: Store) -> float:
+    """The newest moment that the stored scans have reached."""
+    newest = store.db.execute("SELECT max(time) FROM watches").fetchone()[0]
+    return -inf if newest is None else float(newest)
+
+
+def _passage(body: str) -> Passage:
+    fields = json.loads(body)
+    return Passage(**fields | {"loops": tuple(map(tuple, fields["loops"]))})

@@ -1,0 +1,161 @@
+"""Stored scans. They are kept by channel, and placed on the track by whichever map holds when read."""
+
+import hashlib
+from collections.abc import Iterator
+from math import inf
+from typing import NamedTuple
+
+import numpy as np
+
+from slabwatch.arrays import F32, F64
+from slabwatch.scan import Scan, section_channels
+from slabwatch.store.database import Store
+from slabwatch.store.maps import Maps
+from slabwatch.track_map import TrackMap
+
+STEP_DB = 0.02
+MASKED = -32768
+SAME_TRAIN_S = 1.0
+
+
+class _Row(NamedTuple):
+    passage_id: str
+    section: int
+    time: float
+    direction: int
+    """Along the stored axis, which for a fibre is not always the way that chainage runs."""
+    by_fibre: int
+    axis: int
+    bands: int
+    simulated: int
+    map_version: str
+    levels: bytes
+
+
+def _along_axis(direction: int, by_fibre: bool, track_map: TrackMap) -> int:
+    """Turns a direction in chainage into one along the stored axis, and back."""
+    return direction * (track_map.orientation if by_fibre else 1)
+
+
+def has_scan(store: Store, scan: Scan) -> bool:
+    near_s = SAME_TRAIN_S if scan.by_fibre else 0.0
+    query = """SELECT 1 FROM scans WHERE passage_id = ?1 AND section = ?2
+        UNION ALL SELECT 1 FROM scans WHERE time BETWEEN ?3 AND ?4 AND direction = ?5
+            AND (section = ?2 OR map_version != ?6)"""
+    direction = _along_axis(scan.direction, scan.by_fibre, scan.track_map)
+    values = (
+        scan.passage_id,
+        scan.section,
+        scan.time - near_s,
+        scan.time + near_s,
+        direction,
+        scan.track_map.version,
+    )
+    return store.db.execute(query, values).fetchone() is not None
+
+
+def add_scan(store: Store, scan: Scan, scores: bytes | None) -> None:
+    packed = scan.axis_m.astype("<f8").tobytes()
+    digest = hashlib.sha256(packed).digest()
+    known = store.db.execute("SELECT id FROM axes WHERE digest = ?", (digest,)).fetchone()
+    axis = (
+        known[0]
+        if known
+        else store.db.execute("INSERT INTO axes VALUES (NULL, ?, ?)", (digest, packed)).lastrowid
+    )
+    steps = np.clip(np.rint(scan.level_db / np.float32(STEP_DB)), MASKED + 1, -MASKED - 1)
+    row = _Row(
+        scan.passage_id,
+        scan.section,
+        scan.time,
+        _along_axis(scan.direction, scan.by_fibre, scan.track_map),
+        scan.by_fibre,
+        axis or 0,
+        len(scan.level_db),
+        scan.simulated,
+        scan.track_map.version,
+        np.where(np.isnan(steps), MASKED, steps).astype("<i2").tobytes(),
+    )
+    store.db.execute(
+        f"INSERT INTO scans ({','.join(_Row._fields)}, scores) VALUES ({'?,' * len(row)} ?)", (*row, scores)
+    )
+
+
+def latest_kind(store: Store) -> tuple[int, bool] | None:
+    """The newest scan's number of bands, and whether it is simulated."""
+    row = store.db.execute("SELECT bands, simulated FROM scans ORDER BY time DESC LIMIT 1").fetchone()
+    return row and (row[0], bool(row[1]))
+
+
+def has_one_band(store: Store) -> bool:
+    return store.db.execute("SELECT 1 FROM scans WHERE bands = 1 LIMIT 1").fetchone() is not None
+
+
+def time_of_recent(store: Store, count: int) -> float:
+    """A time since which that many trains have passed, if as many are stored."""
+    row = store.db.execute(
+        "SELECT start FROM passages ORDER BY start DESC LIMIT 1 OFFSET ?", (count,)
+    ).fetchone()
+    return row[0] if row else -inf
+
+
+def scores(store: Store, section: int, since: float, until: float) -> list[tuple[str, float, bytes | None]]:
+    """The passage, time and packed scores of a section's scans."""
+    query = """SELECT passage_id, time, scores FROM scans
+        WHERE time >= ? AND time < ? AND section = ? ORDER BY time"""
+    return store.db.execute(query, (since, until, section)).fetchall()
+
+
+def read_scans(store: Store, maps: Maps, since: float = -inf) -> Iterator[Scan]:
+    """The scans in time order, one train at a time, each placed by the map of its era."""
+    axes: dict[int, F64] = {}
+    trains = store.db.execute(
+        "SELECT passage_id FROM scans WHERE time >= ? GROUP BY passage_id ORDER BY min(time)", (since,)
+    ).fetchall()
+    for (passage_id,) in trains:
+        query = f"SELECT {','.join(_Row._fields)} FROM scans WHERE passage_id = ? ORDER BY time"
+        rows = [_Row(*row) for row in store.db.execute(query, (passage_id,))]
+        for row in rows:
+            if row.axis not in axes:
+                packed = store.db.execute("SELECT metres FROM axes WHERE id = ?", (row.axis,)).fetchone()[0]
+                axes[row.axis] = np.frombuffer(packed, "<f8")
+        if rows:
+            yield from _placed(rows, [axes[row.axis] for row in rows], maps.at(rows[0].time))
+
+
+def _placed(rows: list[_Row], axes: list[F64], track_map: TrackMap) -> Iterator[Scan]:
+    first = rows[0]
+    by_fibre = bool(first.by_fibre)
+    direction = _along_axis(first.direction, by_fibre, track_map)
+
+    def scan(section: int, time: float, axis_m: F64, level_db: F32) -> Scan:
+        return Scan(
+            first.passage_id,
+            section,
+            time,
+            direction,
+            level_db,
+            axis_m,
+            by_fibre,
+            track_map,
+            bool(first.simulated),
+        )
+
+    if all(row.map_version == track_map.version for row in rows):
+        yield from (
+            scan(row.section, row.time, axis, _levels(row)) for row, axis in zip(rows, axes, strict=True)
+        )
+        return
+    # The map has changed, so the sections' bounds have too: join the train's pieces and cut them afresh.
+    metres, index = np.unique(np.concatenate(axes), return_index=True)
+    level_db = np.hstack([_levels(row) for row in rows])[:, index]
+    times = np.concatenate([np.full(len(axis), row.time) for row, axis in zip(rows, axes, strict=True)])[
+        index
+    ]
+    for section, channels in section_channels(scan(0, 0, metres, level_db).chainage_m).items():
+        yield scan(section, float(np.median(times[channels])), metres[channels], level_db[:, channels])
+
+
+def _levels(row: _Row) -> F32:
+    steps = np.frombuffer(row.levels, "<i2").reshape(row.bands, -1)
+    return np.where(steps == MASKED, np.float32(np.nan), steps * np.float32(STEP_DB))

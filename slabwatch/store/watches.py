@@ -1,0 +1,20 @@
+"""What has been learned of each section, and the coverage that follows from it."""
+
+from slabwatch.store.database import Store
+
+
+def save_watch(store: Store, section: int, time: float, coverage: bytes, state: bytes) -> None:
+    store.db.execute("REPLACE INTO watches VALUES (?, ?, ?, ?)", (section, time, coverage, state))
+
+
+def watch_states(store: Store) -> dict[int, bytes]:
+    return dict(store.db.execute("SELECT section, state FROM watches"))
+
+
+def coverages(store: Store) -> list[tuple[int, float, bytes]]:
+    """Each section, the time of its last scan, and a `Cover` for each of its fragments."""
+    return store.db.execute("SELECT section, time, coverage FROM watches ORDER BY section").fetchall()
+
+
+def forget_watches(store: Store) -> None:
+    store.db.execute("DELETE FROM watches")

@@ -1,0 +1,38 @@
+"""Times as users see and type them. Inside, a time is Unix seconds on the data's clock."""
+
+import re
+from datetime import UTC, datetime, timedelta
+
+from slabwatch.errors import SlabwatchError
+
+DAY_S = 86_400
+LATEST_S = 8.52e9
+"""Either side of 1970. Beyond it, a number is not Unix seconds."""
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+def rfc3339(unix_s: float) -> str:
+    """The time in UTC, to the millisecond."""
+    moment = EPOCH + timedelta(milliseconds=round(unix_s * 1000))
+    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def to_the_minute(unix_s: float) -> str:
+    return rfc3339(unix_s)[:16].replace("T", " ")
+
+
+def parse_time(text: str) -> float:
+    """From Unix seconds, or from an ISO 8601 date or time, in UTC unless it says otherwise."""
+    # Eight digits are a date, as in 20270301.
+    if re.fullmatch(r"(?!\d{8}$)\d{1,10}(\.\d*)?", text) and float(text) < LATEST_S:
+        return float(text)
+    try:
+        moment = datetime.fromisoformat(text.strip().upper())
+    except ValueError:
+        raise SlabwatchError(f"{text[:40]!r} is not a time; write 2027-03-01 or 2027-03-01T22:30Z") from None
+    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+
+
+def parse_end(text: str) -> float:
+    """As `parse_time`, but a bare date lasts to its end."""
+    return parse_time(text) + (DAY_S if re.fullmatch(r"\d{4}-?\d\d-?\d\d", text.strip()) else 0)
