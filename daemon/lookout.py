@@ -35,7 +35,7 @@ class Lookout:
         self._relearned = False
         self._basis: list[object] | None = None
         """The maps' version, the bands, and whether simulated: what the watches were learned from."""
-        self._bands, self._interval = 0, site.training.interval
+        self._bands, self._simulated, self._interval = 0, False, site.training.interval
         self._model: Classifier | None = None
         self._model_version: str | None = None
         self.classifier: Classifier | None = None
@@ -81,7 +81,7 @@ class Lookout:
                 "model not used: it was trained on other bands, or on simulated data", version=model.version
             )
         self.classifier = model if fits else None
-        self._basis, self._bands, self._watches = basis, bands, {}
+        self._basis, self._bands, self._simulated, self._watches = basis, bands, simulated, {}
         self._interval = model.manifest.interval if model else self._site.training.interval
         self._relearned = self._store.fact(LEARNED_FROM) != basis
         if self._relearned:
@@ -99,10 +99,7 @@ class Lookout:
                 self.watch(scan.section).recall(scan, self._context(scan), self._interval)
 
     def _usable(self, scan: Scan) -> bool:
-        assert self._basis is not None
-        return self._bands in (1, len(scan.level_db)) and self._basis[-1] == (
-            scan.simulated or self._site.simulated
-        )
+        return scan.suits(self._bands, self._simulated, self._site.simulated)
 
     def watch(self, section: int) -> Watch:
         if section not in self._watches:

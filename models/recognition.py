@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 DOUBT = 1.5
 """Log-odds that a verdict must exceed to speak for a defect: an image shares trains with earlier ones."""
 MOST_LOG_ODDS = 2.0
+THRESHOLD = 14.0
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,16 @@ class Verdicts:
         return {} if np.isnan(row[0]) else {kind: row[self.classes.index(kind)] for kind in self.nameable}
 
 
+def defect_probability(probabilities: F32, classes: list[str], defect_kinds: Collection[str]) -> F32:
+    return probabilities @ np.array([kind in defect_kinds for kind in classes], np.float32)
+
+
+def weight_of_evidence(defect: F32) -> F32:
+    """What one train's verdict adds to, or takes from, the evidence."""
+    defect = np.clip(defect, 1e-4, 1 - 1e-4)
+    return np.asarray(np.minimum(np.log(defect / (1 - defect)) - DOUBT, MOST_LOG_ODDS))
+
+
 def classify(
     classifier: "Classifier", views: Sequence[View], defect_kinds: Collection[str]
 ) -> Verdicts | None:
@@ -51,15 +62,14 @@ def classify(
     usable = images.usable(strips)
     probabilities = np.full((FRAGMENTS, len(manifest.classes)), np.nan, np.float32)
     probabilities[usable] = classifier(strips[usable])
-    defect = probabilities @ np.array([kind in defect_kinds for kind in manifest.classes], np.float32)
+    defect = defect_probability(probabilities, manifest.classes, defect_kinds)
     return Verdicts(probabilities, defect, manifest.classes, manifest.nameable)
 
 
 def gather(
     evidence: Evidence, section: int, view: View, verdicts: Verdicts, threshold: float, context: Context
 ) -> list[Finding]:
-    defect = np.clip(verdicts.defect, 1e-4, 1 - 1e-4)
-    steps = np.minimum(np.log(defect / (1 - defect)) - DOUBT, MOST_LOG_ODDS) / threshold
+    steps = weight_of_evidence(verdicts.defect) / threshold
     steps[points_in(section, context.known)[FRAGMENT_POINTS]] = -np.inf
     [sums] = evidence.add(view.time, view.direction, steps[None], steps[None])
     middles_m = origin_m(section) + FRAGMENT_POINTS + 0.5

@@ -1,0 +1,39 @@
+PYTHON ?= python3
+BIN := .venv/bin
+SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
+
+.PHONY: demo test lint install redis peers
+
+demo: install redis
+	$(BIN)/slabwatch demo $(if $(shell test -t 0 && echo terminal),,--once)
+
+test: install redis peers
+	$(BIN)/pytest
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	touch $@
+
+# xdas is GPL, so it has an environment of its own, and is only ever run as another process.
+peers: .venv-xdas/installed
+
+.venv-xdas/installed:
+	$(PYTHON) -m venv .venv-xdas
+	.venv-xdas/bin/pip install --quiet xdas==0.2.10
+	touch $@
+
+redis:
+	@command -v redis-server >/dev/null \
+	|| { command -v apt-get >/dev/null && $(SUDO) apt-get update -qq && $(SUDO) apt-get install -y -qq redis-server; } \
+	|| { command -v dnf >/dev/null && $(SUDO) dnf install -y redis; } \
+	|| { command -v brew >/dev/null && brew install redis; } \
+	|| echo "Could not install redis-server. The demo runs without it; the tests need it." >&2

@@ -1,0 +1,72 @@
+"""Whether a candidate may go live. It is tried on the newest trains, which training has not seen."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import numpy as np
+
+from models import images, recognition
+from models.classifier import Classifier
+from models.grid import FRAGMENT_POINTS, runs
+from slabwatch.arrays import Bools
+from ssl_training.history import History
+from ssl_training.labels import Place
+
+HELD_BACK_SHARE, MOST_HELD_BACK = 0.15, 24
+MOST_PER_PLACE = 40
+MIN_RECALL = 0.5
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Both figures are on places that training has seen, so they say nothing of skill at new places."""
+
+    recall_at_listed_places: dict[str, float]
+    false_cases: int
+    """Healthy places that the held-back trains, on the whole, call defects."""
+
+    @property
+    def refusal(self) -> str | None:
+        recall = float(np.mean(list(self.recall_at_listed_places.values())))
+        if recall < MIN_RECALL:
+            return f"it recognises only {recall:.0%} of the images of the ledger's own places"
+        if self.false_cases:
+            return f"it would raise {self.false_cases} cases on track that is presumed healthy"
+        return None
+
+
+def held_back(history: History) -> Bools:
+    """(scan): each section's newest."""
+    newest = np.zeros(len(history.time), bool)
+    for section in np.unique(history.section):
+        scans = np.flatnonzero((history.section == section) & (history.merged[:, 0] >= 0))
+        newest[scans[len(scans) - min(round(HELD_BACK_SHARE * len(scans)), MOST_HELD_BACK) :]] = True
+    return newest
+
+
+def try_out(
+    classifier: Classifier,
+    history: History,
+    places: list[Place],
+    healthy: Bools,
+    defect_kinds: Collection[str],
+) -> Trial:
+    """`healthy` is (scan, fragment), and false on all but the held-back scans."""
+    classes = classifier.manifest.classes
+    recalls: dict[str, list[float]] = {}
+    for place in places:
+        scans = place.scans[-MOST_PER_PLACE:]
+        called = classifier(history.cut(scans, np.full(len(scans), place.point))).argmax(axis=1)
+        recalls.setdefault(place.kind, []).append(float(np.mean(called == classes.index(place.kind))))
+
+    false_cases = 0
+    for section in np.unique(history.section):
+        total, count = np.zeros((2, len(FRAGMENT_POINTS)))
+        for scan in np.flatnonzero((history.section == section) & healthy.any(axis=1)):
+            strips = history.cut(np.array([scan]), FRAGMENT_POINTS)
+            usable = images.usable(strips) & healthy[scan]
+            defect = recognition.defect_probability(classifier(strips[usable]), classes, defect_kinds)
+            total[usable] += recognition.weight_of_evidence(defect)
+            count += usable
+        false_cases += len(runs((total > 0) & (count >= 5), bridge=2))
+    return Trial({kind: round(float(np.mean(each)), 3) for kind, each in recalls.items()}, false_cases)
