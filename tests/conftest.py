@@ -1,0 +1,88 @@
+"""Fixtures that all the tests share."""
+
+import shutil
+import sys
+from dataclasses import dataclass
+
+import pytest
+import structlog
+
+from slabwatch.cli import main
+from tests.support.outside import DATA, XDAS_PYTHON
+from tests.support.processes import RedisServer, json_lines, write_site
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder of real recordings."""
+    if not DATA.is_dir():
+        pytest.skip(f"no real recordings at {DATA}; set SLABWATCH_DATA to their folder")
+    return DATA
+
+
+@pytest.fixture(scope="session")
+def xdas_python():
+    if not XDAS_PYTHON.exists():
+        pytest.skip(f"no interpreter with xdas at {XDAS_PYTHON}; set SLABWATCH_XDAS_PYTHON")
+    return XDAS_PYTHON
+
+
+@pytest.fixture
+def stopped_redis(tmp_path):
+    """A Redis that has its port, and is yet to be started."""
+    if not shutil.which("redis-server"):
+        pytest.skip("redis-server is not installed")
+    server = RedisServer(tmp_path)
+    yield server
+    server.stop()
+
+
+@pytest.fixture
+def redis_server(stopped_redis):
+    return stopped_redis.start()
+
+
+@pytest.fixture
+def site_file(tmp_path):
+    """The plainest site's configuration."""
+    return write_site(tmp_path / "site")
+
+
+@dataclass
+class Outcome:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        """The objects printed by a command that succeeded."""
+        assert self.status == 0, self.err
+        return json_lines(self.out)
+
+    @property
+    def refusal(self):
+        """The one line printed by a command that failed."""
+        assert (self.status, self.out, len(self.err.splitlines())) == (1, "", 1), self
+        return self.err
+
+
+@pytest.fixture
+def cli(capfd, monkeypatch):
+    """Runs `slabwatch ...` in this process, to save its imports. What would be a traceback is raised."""
+
+    def run(*arguments):
+        capfd.readouterr()
+        monkeypatch.setattr(sys, "argv", ["slabwatch", *map(str, arguments)])
+        status = 0
+        try:
+            main()
+        except SystemExit as stop:
+            status = stop.code or 0
+        if isinstance(status, str):
+            print(status, file=sys.stderr)
+            status = 1
+        return Outcome(status, *capfd.readouterr())
+
+    yield run
+    structlog.reset_defaults()

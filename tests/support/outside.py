@@ -1,0 +1,10 @@
+"""Where the things that are not in the repository are found."""
+
+import os
+from pathlib import Path
+
+from tests.support.processes import ROOT
+
+DATA = Path(os.environ.get("SLABWATCH_DATA", ROOT.parent / "shared" / "data")).absolute()
+XDAS_PYTHON = Path(os.environ.get("SLABWATCH_XDAS_PYTHON", ROOT / ".venv-xdas" / "bin" / "python")).absolute()
+"""xdas is under the GPL, so it only ever runs in an interpreter of its own."""

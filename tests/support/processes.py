@@ -1,0 +1,136 @@
+"""Real parts as processes of their own, each on a loopback port that nothing else has."""
+
+import json
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+from urllib.request import ProxyHandler, build_opener
+
+import redis
+import yaml
+from prometheus_client.parser import text_string_to_metric_families
+
+ROOT = Path(__file__).parents[2]
+SLABWATCH = (sys.executable, "-m", "slabwatch")
+START_S = 180
+"""The first start compiles the kernels."""
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def free_endpoint():
+    return f"tcp://127.0.0.1:{free_port()}"
+
+
+def wait_for(condition, timeout_s=30):
+    """The condition's first true value."""
+    deadline = time.monotonic() + timeout_s
+    while not (value := condition()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"{condition.__qualname__} was not met within {timeout_s} s")
+        time.sleep(0.02)
+    return value
+
+
+def json_lines(text):
+    return [json.loads(line) for line in text.splitlines()]
+
+
+def write_site(folder, **keys):
+    """A site.yaml whose endpoint and metrics port are its own, never the defaults."""
+    site = {"name": "test", "http": {"listen": "127.0.0.1:0"}} | keys
+    site["source"] = {"endpoint": free_endpoint()} | keys.get("source", {})
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "site.yaml").write_text(yaml.safe_dump(site))
+    return folder / "site.yaml"
+
+
+class RedisServer:
+    """It can be stopped and started again on the same port, and comes back empty."""
+
+    def __init__(self, folder):
+        self._folder, self._port, self._process = folder, free_port(), None
+        self.url = f"redis://127.0.0.1:{self._port}/0"
+        self.client = redis.Redis.from_url(self.url, decode_responses=True, socket_timeout=30, protocol=2)
+
+    def start(self):
+        options = ["--bind", "127.0.0.1", "--port", str(self._port), "--save", "", "--dir", self._folder]
+        self._process = subprocess.Popen(["redis-server", *options], stdout=subprocess.DEVNULL)
+        wait_for(self._listens)
+        return self
+
+    def _listens(self):
+        assert self._process.poll() is None, "redis-server ended"
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", self._port)) == 0
+
+    def stop(self):
+        self.client.close()
+        if self._process:
+            self._process.kill()
+            self._process.wait()
+
+    def events(self, stream):
+        return [json.loads(fields["event"]) for _, fields in self.client.xrange(stream)]
+
+
+class Daemon:
+    """`slabwatch run` on a site from `write_site`, which has subscribed by the time it is entered."""
+
+    def __init__(self, config):
+        self.config, self._log = config, config.with_name("daemon.log")
+        self.endpoint = yaml.safe_load(config.read_text())["source"]["endpoint"]
+
+    def __enter__(self):
+        with self._log.open("w") as log:
+            self.process = subprocess.Popen([*SLABWATCH, "run", "-c", self.config], stderr=log, cwd=ROOT)
+        try:
+            wait_for(lambda: self.logged("subscribed") or self._assert_alive(), START_S)
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_):
+        self.process.kill()
+        self.process.wait()
+
+    def _assert_alive(self):
+        assert self.process.poll() is None, self._log.read_text()
+
+    def logs(self):
+        """Every whole line so far, each of which must be JSON."""
+        text = self._log.read_text()
+        try:
+            return json_lines(text[: text.rfind("\n") + 1])
+        except ValueError:
+            raise AssertionError(f"not all JSON:\n{text}") from None
+
+    def logged(self, event):
+        return [line for line in self.logs() if line["event"] == event]
+
+    def metrics(self):
+        """Values by name without `slabwatch_`, and any label after a colon: `queue_depth:frames`."""
+        self._assert_alive()
+        url = f"http://127.0.0.1:{self.logged('serving metrics')[0]['port']}/metrics"
+        with build_opener(ProxyHandler({})).open(url, timeout=30) as page:
+            families = text_string_to_metric_families(page.read().decode())
+        return {
+            ":".join([sample.name.removeprefix("slabwatch_"), *sample.labels.values()]): sample.value
+            for family in families
+            for sample in family.samples
+        }
+
+    def wait_for_rows(self, count):
+        wait_for(lambda: self.metrics()["rows_received_total"] >= count, 60)
+
+    def stop(self):
+        """Send SIGTERM, and give the exit status."""
+        self.process.terminate()
+        return self.process.wait(30)
