@@ -1,6 +1,7 @@
 """The made-up line: its fibre, the fibre's faults and what lies on the track."""
 
 import csv
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -41,19 +42,28 @@ class Line:
     loud_channels: tuple[tuple[int, float], ...] = ()  # (channel, dB of extra noise)
     dead_channels: tuple[int, ...] = ()
     near_direction: int = 1  # of the track beside the fibre
+    splices: tuple[tuple[float, float], ...] = ()  # (chainage_m, metres added) since the line was surveyed
 
     @cached_property
     def ties(self) -> tuple[tuple[float, float], ...]:
         """The true (fibre_m, chainage_m) pairs. A slack loop is two ties with one chainage."""
         ties, slack_m = [(0.0, 0.0)], 0.0
-        for chainage_m, loop_m in sorted(self.loops):
+        loops_m: defaultdict[float, float] = defaultdict(float)
+        for chainage_m, loop_m in (*self.loops, *self.splices):
+            loops_m[chainage_m] += loop_m
+        for chainage_m, loop_m in sorted(loop for loop in loops_m.items() if loop[1] > 0):
             ties += [(chainage_m + slack_m, chainage_m), (chainage_m + slack_m + loop_m, chainage_m)]
             slack_m += loop_m
         return (*ties, (self.length_m + slack_m, self.length_m))
 
     @property
     def spacing_m(self) -> float:
-        return self.ties[-1][0] / self.channels
+        return self.surveyed.ties[-1][0] / self.channels
+
+    @property
+    def surveyed(self) -> "Line":
+        """The line before its splices."""
+        return replace(self, splices=()) if self.splices else self
 
     @cached_property
     def fibre_m(self) -> F64:
@@ -68,8 +78,8 @@ class Line:
 
     @cached_property
     def in_slack(self) -> Bools:
-        """Per channel: whether it lies in a slack loop."""
-        edges_m = np.array([fibre_m for fibre_m, _ in self.ties[1:-1]])
+        """Per channel: whether it lies in a slack loop, or past the track's end."""
+        edges_m = np.array([fibre_m for fibre_m, _ in self.ties[1:]])
         return np.asarray(edges_m.searchsorted(self.fibre_m) % 2 == 1)
 
     @cached_property
@@ -83,6 +93,16 @@ class Line:
     def with_features(self, features: Iterable[Feature]) -> "Line":
         """The same fibre and coupling, with these features in place of its own."""
         return replace(self, features=tuple(features))
+
+    def spliced(self, chainage_m: float, added_m: float) -> "Line":
+        """The same track and channels, with fibre coiled in at this place, or taken out of its slack loop."""
+        slack_m = sum(metres for at_m, metres in (*self.loops, *self.splices) if at_m == chainage_m)
+        if not 0 < chainage_m < self.length_m or slack_m + added_m < 0:
+            raise SlabwatchError(
+                f"cannot splice {added_m:g} m at {chainage_m:g} m: fibre is added within the line,"
+                " and removed only from a slack loop"
+            )
+        return replace(self, splices=(*self.splices, (chainage_m, added_m)))
 
     def write_ties(self, path: Path) -> None:
         _write_csv(path, [("fibre_m", "chainage_m"), *np.round(self.ties, 3).tolist()])

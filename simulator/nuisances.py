@@ -1,6 +1,8 @@
 """What is not a train. Times are Unix seconds; a level of 0 dB is midway between the two tracks' trains."""
 
 from dataclasses import dataclass
+from math import inf
+from typing import Literal
 
 import numpy as np
 
@@ -55,7 +57,35 @@ class Gap:
     seconds: float
 
 
-Nuisance = RoadVehicle | Machine | Jolt | Gap
+@dataclass(frozen=True)
+class Knocks:
+    """One place of a tap test: hammer blows `offset_m` from the cable, uneven in time and strength."""
+
+    chainage_m: float
+    start: float
+    count: int = 5
+    interval_s: float = 1.0
+    level_db: float = 0.0
+    offset_m: float = 2.0
+
+    @property
+    def seconds(self) -> float:
+        return (self.count + 1) * self.interval_s
+
+
+@dataclass(frozen=True)
+class FibreCut:
+    """Beyond it the channels are `dead`, or carry only the detector's `noise`, or `loud` random phase."""
+
+    chainage_m: float
+    start: float
+    look: Literal["dead", "noise", "loud"] = "noise"
+    seconds: float = inf
+    noise_db: float = -8.0
+    """The detector's noise, against that of a lit fibre. At 0, only trains show the cut."""
+
+
+Nuisance = RoadVehicle | Machine | Jolt | Gap | Knocks | FibreCut
 
 
 def random_road_vehicle(rng: np.random.Generator, time: float, chainage_m: float) -> RoadVehicle:

@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 
 from simulator.chance import stream
 from simulator.line import Line
-from simulator.nuisances import Gap, Jolt, Machine, RoadVehicle
-from simulator.spectrum import COMPONENTS, waveforms
+from simulator.nuisances import FibreCut, Gap, Jolt, Knocks, Machine, RoadVehicle
+from simulator.spectrum import COMPONENTS, NOISE_PER_HZ, waveforms
 from simulator.traffic import Scene, Train
-from simulator.vibration import REACH_M, Vibration, jolt_power, nuisance_share, train_profile
+from simulator.vibration import REACH_M, Vibration, jolt_power, knock_share, nuisance_share, train_profile
 from slabwatch.arrays import F32, F64, Ints
 from slabwatch.errors import SlabwatchError
 from slabwatch.jit import compiled
@@ -29,6 +29,7 @@ NODE_M = 4.0  # between independent waveforms; a channel blends the two nearest,
 WAVEFORM_ROWS = 2**19
 BLOCK_SAMPLES = 2_000_000
 MOST_KNOTS = 25
+RANDOM_PHASE_COUNTS = 8000
 
 
 def simulate_rows(
@@ -70,6 +71,7 @@ def _unbroken(
 ) -> Iterator[Block]:
     """Every row, in blocks, by the number of their first row."""
     rng, stage = stream(seed, "rows", start), _Stage(line, scene, seed)
+    dark = stream(seed, "cut", start)
     bank = waveforms(rng, rate_hz, WAVEFORM_ROWS)
     below, between = np.divmod(line.fibre_m / NODE_M, 1)
     nodes = np.union1d(below, below + 1)
@@ -88,8 +90,29 @@ def _unbroken(
         )  # white noise has no seam, so need not loop
         rows = np.empty((knots * knot_rows, line.channels), dtype=dtype)
         _mix(rows, amplitude, noise, bank, offsets + first, node, blend, levels, dtype != "float32")
-        rows[:, list(line.dead_channels)] = np.nan if dtype == "float32" else 0
+        for cut in scene.nuisances:
+            if isinstance(cut, FibreCut):
+                span = (np.array([0, cut.seconds]) + (cut.start - start)) * rate_hz - first
+                during = slice(*np.clip(span, 0, len(rows)).round().astype(int))
+                _darken(rows[during, line.chainage_m.searchsorted(cut.chainage_m) :], cut, rate_hz, dark)
+        rows[:, list(line.dead_channels)] = _dead(rows)
         yield first, rows[: total_rows - first]
+
+
+def _dead(rows: NDArray[Any]) -> float:
+    return np.nan if rows.dtype.kind == "f" else 0
+
+
+def _darken(rows: NDArray[Any], cut: FibreCut, rate_hz: float, rng: np.random.Generator) -> None:
+    """Overwrite rows that no light comes back from. Their noise is each channel's own."""
+    offset = LEVELS[rows.dtype.name][0]
+    if cut.look == "dead":
+        rows[:] = _dead(rows)
+    elif cut.look == "loud":
+        rows[:] = offset + rng.integers(-RANDOM_PHASE_COUNTS, RANDOM_PHASE_COUNTS, rows.shape, np.int32)
+    else:
+        counts = np.sqrt(NOISE_PER_HZ * 10 ** (cut.noise_db / 10) * rate_hz / 2)
+        rows[:] = np.rint(offset + counts * rng.standard_normal(rows.shape, np.float32))
 
 
 class _Stage:
@@ -98,11 +121,11 @@ class _Stage:
     def __init__(self, line: Line, scene: Scene, seed: int) -> None:
         self.vibration = Vibration(line)
         self._line, self._seed, self._ground = line, seed, self.vibration.ground_power()
-        self._sources = [*scene.trains, *(n for n in scene.nuisances if not isinstance(n, Gap))]
+        self._sources = [*scene.trains, *(n for n in scene.nuisances if not isinstance(n, Gap | FibreCut))]
         self._spans = np.array([self._span(source) for source in self._sources]).reshape(-1, 2)
         self._under: dict[Train, F32] = {}
 
-    def _span(self, source: Train | RoadVehicle | Machine | Jolt) -> tuple[float, float]:
+    def _span(self, source: Train | RoadVehicle | Machine | Jolt | Knocks) -> tuple[float, float]:
         if isinstance(source, Train):
             return float(source.time_after(-REACH_M[-1])), source.leave_time(
                 self._line.length_m + REACH_M[-1]
@@ -129,6 +152,10 @@ class _Stage:
                 self._add_train(power, source, column)
             elif isinstance(source, Jolt):
                 power += jolt_power(source, times)[:, :, None]
+            elif isinstance(source, Knocks):
+                near = self._near(source.chainage_m, 0)
+                share = knock_share(source, times, line.chainage_m[near])
+                power[:, :, near] += share[:, None] * self._ground[:, near]
             else:
                 place_m = source.chainage_m if isinstance(source, Machine) else source.centre_m(times)
                 near = self._near(place_m, source.length_m)

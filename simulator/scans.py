@@ -47,11 +47,12 @@ def simulate_scans(
     """Each channel's RMS in counts under each train, NaN where masked and with slack channels left out.
 
     With `nuisances`, some scans have a gap, which is masked, or a lorry alongside, which is not.
+    The points keep the chainage of the survey, so beyond a splice they are out by its length.
     """
     if bands not in (1, 3):
         raise SlabwatchError(f"bands is {bands}; the simulator makes 1 or 3")
     leak, width_hz = band_response([ONE_BAND_HZ] if bands == 1 else bands_at(rate_hz), rate_hz)
-    vibration, kept = Vibration(line), np.flatnonzero(~line.in_slack)
+    vibration, kept = Vibration(line), np.flatnonzero(~line.surveyed.in_slack)
     ground, chainage_m = vibration.ground_power(), line.chainage_m
     never_heard = line.is_deaf | np.isin(np.arange(line.channels), line.dead_channels)
     time = np.array([train.enter_time for train in trains], dtype=np.float64)
@@ -81,7 +82,8 @@ def simulate_scans(
         amplitude[index] = np.sqrt(energy).take(kept, axis=1).T
 
     direction = np.array([train.direction for train in trains], dtype=np.int64)
-    return Scans(amplitude[..., 0] if bands == 1 else amplitude, chainage_m[kept], time, direction)
+    filed_m = line.surveyed.chainage_m[kept]
+    return Scans(amplitude[..., 0] if bands == 1 else amplitude, filed_m, time, direction)
 
 
 def _power_under(vibration: Vibration, train: Train, seed: int, rng: np.random.Generator) -> F32:

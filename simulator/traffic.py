@@ -8,13 +8,25 @@ from numpy.typing import ArrayLike
 from simulator.chance import stream
 from simulator.features import DAY_S
 from simulator.line import Line
-from simulator.nuisances import Gap, Jolt, Machine, Nuisance, RoadVehicle, random_gap, random_road_vehicle
+from simulator.nuisances import (
+    FibreCut,
+    Gap,
+    Jolt,
+    Knocks,
+    Machine,
+    Nuisance,
+    RoadVehicle,
+    random_gap,
+    random_road_vehicle,
+)
 from slabwatch.arrays import F64
 from slabwatch.errors import SlabwatchError
 
 __all__ = [
+    "FibreCut",
     "Gap",
     "Jolt",
+    "Knocks",
     "Machine",
     "RoadVehicle",
     "Scene",

@@ -3,11 +3,12 @@
 from functools import lru_cache
 
 import numpy as np
+from scipy.ndimage import gaussian_filter1d
 
 from simulator.chance import RESOLUTION_M, smooth_field, stream
 from simulator.features import DAY_S, heat
 from simulator.line import Line
-from simulator.nuisances import Jolt, Machine, RoadVehicle
+from simulator.nuisances import Jolt, Knocks, Machine, RoadVehicle
 from simulator.spectrum import COMPONENTS, NOISE_PER_HZ, RINGING
 from simulator.traffic import Train
 from slabwatch.arrays import F32, F64
@@ -42,6 +43,9 @@ BOGIE_FROM_END_M = 3.75
 BOGIE_DEPTH = np.array([0.3, 0.5, 0.7, 0.97])  # how much of each component comes in bursts
 WHEEL_FLAT = np.array([0.2, 0.7, 2.0, 0.7])  # the power that it adds, against the whole train's
 ROAD_FADE_M = 30.0
+KNOCK_S, KNOCK_DECAY_DB = 0.2, 30.0
+KNOCK_JITTER, KNOCK_SD_DB = 0.2, 3.0  # of the interval; from blow to blow
+KNOCK_DAMPING_DB_PER_M = 0.2
 
 _USUAL_POWER = NOISE_PER_HZ * (150 - 16) * 10 ** (SIGNAL_OVER_NOISE_DB / 10)
 
@@ -178,6 +182,20 @@ def nuisance_share(nuisance: RoadVehicle | Machine, time: F64, chainage_m: F64) 
         active = running * (1 + 0.7 * np.sin(2 * np.pi * nuisance.beat_hz * age_s))
     gain = (active * 10 ** (nuisance.level_db / 10)).astype(np.float32)
     return np.asarray(gain * _reach(np.abs(chainage_m - centre_m) - nuisance.length_m / 2))
+
+
+def knock_share(knocks: Knocks, time: F64, chainage_m: F64) -> F32:
+    """[time, place]: as `nuisance_share`. A point source spreads as 1/r², is damped, and is blurred."""
+    rng = stream(0, "knocks", knocks.start, knocks.chainage_m)
+    beats = np.arange(knocks.count) + KNOCK_JITTER * rng.uniform(0, 2, knocks.count)
+    age = (time[:, None] - knocks.start - knocks.interval_s * beats) / KNOCK_S
+    blow_db = rng.normal(knocks.level_db, KNOCK_SD_DB, knocks.count) - KNOCK_DECAY_DB * age
+    strength = _power(np.where((age >= 0) & (age <= 1), blow_db, -np.inf)).sum(axis=1)
+    along_m = np.arange(-REACH_M[-1], REACH_M[-1] + 1, dtype=np.float64)
+    range_m = np.hypot(along_m, knocks.offset_m)
+    felt = gaussian_filter1d(_power(-KNOCK_DAMPING_DB_PER_M * range_m) / range_m**2, RESOLUTION_M / 2.355)
+    spread = np.interp(chainage_m - knocks.chainage_m, along_m, felt / felt.max())
+    return np.outer(strength, spread).astype(np.float32)
 
 
 def jolt_power(jolt: Jolt, time: F64) -> F32:
