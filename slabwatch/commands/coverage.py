@@ -1,0 +1,73 @@
+"""`slabwatch coverage`."""
+
+import time
+from collections.abc import Iterable
+
+from slabwatch.chainage import format_position
+from slabwatch.commands.options import DEFAULT_CONFIG, Config, Json
+from slabwatch.commands.output import print_json, print_table
+from slabwatch.config import load_site
+from slabwatch.coverage import NOT_MONITORED, STATES, Coverage
+from slabwatch.coverage import coverage as read_coverage
+from slabwatch.knowledge import Stretch
+from slabwatch.store.database import Store
+from slabwatch.store.maps import follow_file, read_maps
+from slabwatch.times import to_the_minute
+
+RUNNING = {
+    True: "A monitor is at work on this site.",
+    False: "No `slabwatch run` is at work on this site, so NOTHING IS BEING MONITORED NOW.",
+    None: "This system does not say whether `slabwatch run` is at work; if not, nothing is monitored.",
+}
+
+
+def coverage(*, config: Config = DEFAULT_CONFIG, json: Json = False) -> None:
+    """Say which stretches are monitored, which are warming up, and why the rest are not."""
+    site, now = load_site(config), time.time()
+    with Store(site.state_dir) as store:
+        if not read_maps(store).current.mapped:
+            follow_file(store, site.track_map)
+        found = read_coverage(store, now)
+    if json:
+        return print_json([found.as_json()])
+    print(f"{headline(found, now)}\n")
+    rows = (
+        (
+            *(format_position(end_m, found.mapped) for end_m in (run.from_m, run.to_m)),
+            run.to_m - run.from_m,
+            run.state,
+            run.reason,
+        )
+        for run in found.stretches
+    )
+    state = "state" if found.running or found.newest_scan is None else "state at the newest scan"
+    print_table(
+        ("from", "to", "m", state, "why"), rows, "No rows, scans or track map yet: nothing is monitored."
+    )
+    if found.stretches:
+        print(f"\n{', '.join(f'{found.total_m(state):,} m {state}' for state in STATES)}.")
+    print_unmapped(found.unmapped_fibre)
+    if found.total_m(NOT_MONITORED) or found.total_m(STATES[1]):
+        print("Where the track is not monitored or is warming up, a defect may raise no case.")
+    return None
+
+
+def headline(found: Coverage, now: float) -> str:
+    if found.newest_scan is None:
+        return f"{RUNNING[found.running]} No train has been scanned."
+    age = _age(now - found.newest_scan)
+    return f"{RUNNING[found.running]} The newest scan is from {to_the_minute(found.newest_scan)} UTC, {age}."
+
+
+def print_unmapped(fibre: Iterable[Stretch]) -> None:
+    for from_m, to_m in fibre:
+        print(
+            f"Fibre distance {from_m:.0f} to {to_m:.0f} m lies beyond the ties: unmapped, and not monitored."
+        )
+
+
+def _age(seconds: float) -> str:
+    if seconds < -60:
+        return "ahead of this computer's clock"
+    unit, unit_s = next((u for u in (("days", 86_400), ("h", 3600)) if seconds >= 2 * u[1]), ("min", 60))
+    return f"{max(seconds, 0) / unit_s:,.0f} {unit} ago"

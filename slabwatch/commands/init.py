@@ -1,0 +1,55 @@
+"""`slabwatch init`."""
+
+import json
+
+from pydantic import ValidationError
+
+from slabwatch.commands.options import DEFAULT_CONFIG, Config
+from slabwatch.config import Site
+from slabwatch.errors import SlabwatchError
+
+TEMPLATE = """\
+# One interrogator and the track that it watches. Only name is required; paths are relative to this file.
+name: {name}
+state_dir: state
+
+# Where the rows come from. Bare rows need: protocol: raw, channels, spacing_m, rate_hz and dtype.
+source:
+  protocol: asn
+  endpoint: tcp://127.0.0.1:3333
+
+# Where alerts are sent. Without it they are kept in the store only.
+# redis: {{url: "redis://127.0.0.1:6379/0"}}
+
+# Where metrics are served.
+# http: {{listen: "127.0.0.1:9470"}}
+
+# Known defects and assets: a table of kind, chainage_m and optionally found, repaired.
+# ledger: ledger.csv
+
+# A table of fibre_m, chainage_m. Until there is one, or `slabwatch calibrate` has made a map,
+# positions are distances along the fibre.
+# track_map: ties.csv
+"""
+
+
+def init(name: str | None = None, *, config: Config = DEFAULT_CONFIG) -> None:
+    """Write a site.yaml to start from. An existing file is left alone.
+
+    Args:
+        name: The site's name, which begins each case's id; by default, the folder's.
+    """
+    name = (config.resolve().parent.name or "site") if name is None else name.strip()
+    try:
+        Site(name=name)
+    except ValidationError as error:
+        raise SlabwatchError(f"name: {error.errors()[0]['msg']}") from None
+    if not name.isprintable():
+        raise SlabwatchError(f"name: {name!r} holds a character that cannot be printed")
+    config.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with config.open("x", encoding="utf-8") as file:
+            file.write(TEMPLATE.format(name=json.dumps(name, ensure_ascii=False)))
+    except FileExistsError:
+        raise SlabwatchError(f"{config} exists already; edit it, or name another file with -c") from None
+    print(f"Wrote {config}. Set source.endpoint in it, then start `slabwatch run`.")

@@ -1,0 +1,35 @@
+"""Whether a monitor is at work in a state folder."""
+
+import os
+from pathlib import Path
+
+LOCKS = Path("/proc/locks")
+
+
+def monitor_running(state_dir: Path) -> bool | None:
+    """Whether a `run` or `replay` holds the folder's lock; None if the system does not say.
+
+    It reads the kernel's list: to try the lock, however briefly, could turn a starting daemon away.
+    """
+    lock = state_dir / "monitor.lock"
+    if not lock.exists():
+        return False
+    try:
+        status, held = lock.stat(), [line.split() for line in LOCKS.read_text().splitlines()]
+    except OSError:
+        return None
+    # proc_locks(5): number, class, ADVISORY, WRITE, pid, major:minor:inode.
+    device = f"{os.major(status.st_dev):02x}:{os.minor(status.st_dev):02x}:"
+    return any(
+        fields[5].startswith(device) or _has_open(fields[4], lock)
+        for fields in held
+        if fields[1] == "FLOCK" and fields[5].endswith(f":{status.st_ino}")
+    )
+
+
+def _has_open(pid: str, path: Path) -> bool:
+    """For Btrfs and overlays, where `stat` gives another device than the list does."""
+    try:
+        return any(fd.exists() and fd.samefile(path) for fd in Path("/proc", pid, "fd").iterdir())
+    except OSError:
+        return True  # another user's process, with a lock on a file of the same number
