@@ -90,7 +90,7 @@ class Faults:
 
     def scan(self, scan: Scan, watch: Watch, assessment: Assessment) -> None:
         outward = scan.track_map.orientation
-        heard = runs(assessment.heard)
+        heard = runs(assessment.heard, 0)
         heard = heard[heard[:, 1] - heard[:, 0] >= HEARD_AGAIN_M]
         if len(heard):
             reach_m = float((outward * (origin_m(scan.section) + heard - 0.5)).max())

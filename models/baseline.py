@@ -10,9 +10,11 @@ from models.grid import POINTS, points_in
 from slabwatch.arrays import F32, F64, Bools
 from slabwatch.jit import compiled
 
-COMMISSIONING_TRAINS = 54
-"""Per direction: two days, so that every hour has been seen twice."""
-ADAPTING_TRAINS = 200
+COMMISSIONING_TRAINS = 50
+"""Per direction: about two days, so that every hour has been seen."""
+ADAPTING_TRAINS = 50
+"""Short enough to follow the weather. What is too slow for it shows against the frozen baseline."""
+VARIANCE_TRAINS = 200
 PRIOR_SD_DB, PRIOR_TRAINS = 1.5, 3
 CLIP_SD = 2.5
 """A train pulls the baseline no harder than one this many standard deviations off."""
@@ -50,7 +52,15 @@ class Baseline:
     def learn(self, direction: int, values: F32, allowed: Bools) -> None:
         """Take in one train's (feature, point) values at the allowed points."""
         at = side(direction)
-        _learn(values, allowed, self.frozen[at], self.adapting[at], self.variance[at], self.count[at])
+        _learn(
+            values,
+            allowed,
+            self.frozen[at],
+            self.adapting[at],
+            self.variance[at],
+            self.count[at],
+            ADAPTING_TRAINS,
+        )
 
     def restart(self, section: int, marks: Iterable[tuple[tuple[float, float], float]]) -> Bools:
         """Forget the places whose mark is newer than their last fresh start, and say which they were."""
@@ -66,7 +76,9 @@ class Baseline:
 
 
 @compiled()
-def _learn(values: F32, allowed: Bools, frozen: F32, adapting: F32, variance: F32, count: F32) -> None:
+def _learn(
+    values: F32, allowed: Bools, frozen: F32, adapting: F32, variance: F32, count: F32, memory: int
+) -> None:
     for point in range(len(count)):
         if not allowed[point] or np.isnan(values[0, point]):
             continue
@@ -80,9 +92,9 @@ def _learn(values: F32, allowed: Bools, frozen: F32, adapting: F32, variance: F3
                 # The first trains may be the odd ones, so they are soon outvoted.
                 limit = CLIP_SD * np.sqrt(variance[at]) * (1 + 4 / n)
                 step = min(max(values[at] - adapting[at], -limit), limit)
-                adapting[at] += step / min(n, ADAPTING_TRAINS)
+                adapting[at] += step / min(n, memory)
                 variance[at] += (step * step * (1 - 1 / n) - variance[at]) / min(
-                    n + PRIOR_TRAINS, ADAPTING_TRAINS
+                    n + PRIOR_TRAINS, VARIANCE_TRAINS
                 )
             if n <= COMMISSIONING_TRAINS:
                 frozen[at] = adapting[at]

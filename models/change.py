@@ -4,35 +4,39 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.ndimage import percentile_filter
 
-from models.baseline import ADAPTING_TRAINS, Baseline, side
+from models.baseline import Baseline, side
 from models.evidence import Evidence
-from models.grid import POINTS, local_mean, origin_m, points_in, runs, widened
+from models.grid import POINTS, origin_m, points_in, runs, widened
+from models.running import local_mean, local_quantile
 from models.views import View
 from slabwatch.arrays import F32, Bools
 from slabwatch.cases.rules import NEIGHBOUR_M, Finding
+from slabwatch.cases.tally import SPELLS, spell_of
+from slabwatch.jit import compiled
 from slabwatch.knowledge import LISTED_M, Context
 
 CHANGE, DECAY = "change", "decay"
 """A rise over the adapting baseline; and one over the frozen baseline that came too slowly for that."""
 
 DEFECT_M = 7
+SMOOTHING_M = 5
 ARMED_TRAINS = 20
 """Per direction, before a place can raise a case."""
-THRESHOLD = 16.0
+THRESHOLD = 15.0
 """The log-likelihood ratio that raises a case. `benchmarks/detection.py` measures its effect."""
-ALLOWANCE_DB, ALLOWANCE_SD = 1.6, 0.9
+ALLOWANCE_DB, ALLOWANCE_SD = 1.5, 0.9
 """Half of the smallest rise sought, as the optics leave it: below this, a train speaks against a defect."""
-DECAY_ALLOWANCE_DB = 2.7
-SPELL_EXTRA_DB = 0.6
-"""Healthy track, too, differs a little with the hour."""
+DECAY_ALLOWANCE_DB = 2.9
+BAND_EXTRA_DB, DIRECTION_EXTRA_DB, SPELL_EXTRA_DB = 0.4, 0.3, 0.6
+"""Most of the false-case budget goes to the likeliest defect: one in every band, seen by every train."""
 LISTED_EXTRA_DB = 1.4
 LEAST_SD_DB = 1.1
-UNREST_M, UNREST_PERCENTILE, USUAL_UNREST = 151, 16, 1.3
+UNREST_M, UNREST_SHARE, USUAL_UNREST = 151, 0.16, 1.6
 """Where many places are quieter than usual, as under new rolling stock, others are louder for no fault."""
-ADAPTS_BELOW = 0.6
-LATELY_TRAINS = 6
+ADAPTS_BELOW = 0.4
+LATELY_TRAINS, LEVEL_TRAINS = 6, 50
+SPELL_PRIOR_TRAINS, SPELL_TRAINS = 12, 80
 
 
 @dataclass(frozen=True)
@@ -57,12 +61,20 @@ class Measure:
 
 
 def features(view: View, frozen: F32) -> F32:
-    """(feature, point): each band's level over a defect's length and, with several bands, their mean."""
+    """(feature, point): each band's level over a few metres and, with several bands, their mean."""
     # By way of the residual, so that a masked neighbour does not change a place's own coupling.
     known = np.where(np.isnan(frozen), view.aligned, frozen)
-    residual, usual = local_mean(np.array([view.aligned - known, known]), DEFECT_M)
-    bands = residual + usual
+    bands = local_mean(view.aligned - known, SMOOTHING_M) + local_mean(known, SMOOTHING_M)
     return np.asarray(bands if len(bands) == 1 else np.vstack([bands, bands.mean(axis=0)]))
+
+
+@compiled()
+def _approach(mean: F32, values: F32, weight: float, allowed: Bools) -> None:
+    """Move (feature, point) running means towards the values that are allowed and known."""
+    for feature in range(len(mean)):
+        for point in range(len(allowed)):
+            if allowed[point] and not np.isnan(values[feature, point]):
+                mean[feature, point] += weight * (values[feature, point] - mean[feature, point])
 
 
 @dataclass
@@ -72,6 +84,9 @@ class ChangeDetector:
     decay: Evidence
     lately_db: F32
     """(feature, point): the mean rise of the last few trains, by which a finding is placed."""
+    daily_db: F32
+    """(spell, feature, point): how each place differs from its mean at that time of day."""
+    spell_trains: F32
     levels: F32
     """(direction, trains counted and mean and variance of their level)."""
     echo: F32
@@ -83,7 +98,10 @@ class ChangeDetector:
         count = bands + (bands > 1)
         zeros = np.zeros((2, count, POINTS), np.float32)
         lanes = Evidence.empty(count, POINTS), Evidence.empty(count, POINTS)
-        return cls(Baseline.empty(count), *lanes, zeros[0].copy(), np.zeros((2, 3), np.float32), zeros)
+        daily = np.zeros((SPELLS, count, POINTS), np.float32), np.zeros(SPELLS, np.float32)
+        return cls(
+            Baseline.empty(count), *lanes, zeros[0].copy(), *daily, np.zeros((2, 3), np.float32), zeros
+        )
 
     def armed(self) -> Bools:
         """(direction, point)."""
@@ -92,29 +110,30 @@ class ChangeDetector:
     def restart(self, section: int, context: Context) -> None:
         fresh = self.baseline.restart(section, context.repairs + context.accepted)
         if fresh.any():
-            for learned in (self.change.sums, self.decay.sums, self.lately_db, self.echo):
+            for learned in (self.change.sums, self.decay.sums, self.lately_db, self.daily_db, self.echo):
                 learned[..., fresh] = 0
 
     def measure(self, view: View, values: F32, least_trains: int = ARMED_TRAINS) -> Measure:
         at, baseline = side(view.direction), self.baseline
         count = baseline.count[at]
         usable = (count >= least_trains) & (view.time >= baseline.since)
-        change_db = np.where(usable, values - baseline.adapting[at], np.float32(np.nan))
-        variance, seen = baseline.variance[at], np.flatnonzero(~np.isnan(change_db[0]))
-        if not len(seen):
+        change_db = np.where(
+            usable, values - baseline.adapting[at] - self.daily_db[spell_of(view.time)], np.float32(np.nan)
+        )
+        variance, seen = baseline.variance[at], ~np.isnan(change_db[0])
+        if not seen.any():
             return Measure(change_db, change_db, change_db, change_db)
         # A place's own variance is a rough figure, so it is believed more readily when large than when small.
-        typical = variance[:, seen].mean(axis=1, keepdims=True)
+        typical = variance.sum(axis=1, where=seen, keepdims=True) / np.float32(seen.sum())
         sd_db = np.sqrt(np.maximum(np.maximum(variance, (variance + typical) / 2), LEAST_SD_DB**2))
-        quiet = -percentile_filter(
-            (change_db[-1] / sd_db[-1])[seen], UNREST_PERCENTILE, min(UNREST_M, len(seen))
+        sd_db *= np.maximum(
+            1, -local_quantile(change_db[-1] / sd_db[-1], UNREST_M, UNREST_SHARE) / USUAL_UNREST
         )
-        sd_db[:, seen] *= np.maximum(1, quiet / USUAL_UNREST)
 
-        _, usual_db, spread = self.levels[at]
-        quieter_db = max(0.0, float(usual_db - view.level_db.mean()))
+        _, usual_db, spread = self.levels[at].tolist()
+        quieter_db = max(0.0, float(usual_db - view.level_db))
         deafness = np.clip(-self.echo[at] / max(spread, 1.0), 0, 1)
-        unsure_db = sd_db / np.sqrt(np.maximum(count, 1))
+        unsure_db = sd_db / np.sqrt(np.maximum(count, 1)) / 2
         allowance_db = np.maximum(ALLOWANCE_DB, ALLOWANCE_SD * sd_db) + unsure_db + quieter_db * deafness
         return Measure(
             change_db, change_db + baseline.adapting[at] - baseline.frozen[at], sd_db, allowance_db
@@ -124,17 +143,17 @@ class ChangeDetector:
         measure = self.measure(view, values)
         listed = points_in(section, [(at_m - LISTED_M, at_m + LISTED_M) for at_m, _ in context.listed])
         allowance_db = measure.allowance_db + np.float32(LISTED_EXTRA_DB) * listed
+        allowance_db[:-1] += BAND_EXTRA_DB
         allowance_db[:, points_in(section, context.awaited)] = np.nan
-        self.lately_db += np.nan_to_num(measure.decay_db - self.lately_db) / LATELY_TRAINS
+        _approach(self.lately_db, measure.decay_db, 1 / LATELY_TRAINS, view.heard)
         weight = 2 * np.maximum(ALLOWANCE_DB, ALLOWANCE_SD * measure.sd_db) / measure.sd_db**2 / THRESHOLD
         findings = []
         for name, evidence, rise_db in (
             (CHANGE, self.change, measure.change_db - allowance_db),
             (DECAY, self.decay, measure.decay_db - allowance_db - (DECAY_ALLOWANCE_DB - ALLOWANCE_DB)),
         ):
-            sums = evidence.add(
-                view.time, view.direction, weight * rise_db, weight * (rise_db - SPELL_EXTRA_DB)
-            )
+            steps = (weight * (rise_db - extra_db) for extra_db in (0, DIRECTION_EXTRA_DB, SPELL_EXTRA_DB))
+            sums = evidence.add(view.time, view.direction, *steps)
             hot = sums.max(axis=0) >= 1
             findings += [self._finding(name, section, sums, *run) for run in runs(hot, round(NEIGHBOUR_M))]
 
@@ -146,14 +165,19 @@ class ChangeDetector:
 
     def _learn(self, view: View, values: F32, allowed: Bools) -> None:
         at = side(view.direction)
-        trains, usual_db, spread = self.levels[at]
-        weight = 1 / min(trains + 1, ADAPTING_TRAINS / 4)
-        louder_db = view.level_db.mean() - usual_db
+        trains, usual_db, spread = self.levels[at].tolist()
+        weight = 1 / min(trains + 1, LEVEL_TRAINS)
+        louder_db = view.level_db - usual_db
         if trains:
-            product = np.nan_to_num((values - self.baseline.adapting[at]) * louder_db - self.echo[at])
-            self.echo[at] += weight * product * allowed
+            _approach(
+                self.echo[at], (values - self.baseline.adapting[at]) * np.float32(louder_db), weight, allowed
+            )
             spread += weight * (louder_db**2 - spread)
         self.levels[at] = trains + 1, usual_db + weight * louder_db, spread
+        spell = spell_of(view.time)
+        self.spell_trains[spell] += 1
+        weight = 1 / min(float(self.spell_trains[spell]) + SPELL_PRIOR_TRAINS, SPELL_TRAINS)
+        _approach(self.daily_db[spell], values - self.baseline.adapting[at], weight, allowed)
         self.baseline.learn(view.direction, values, allowed)
 
     def _finding(self, name: str, section: int, sums: F32, start: int, stop: int) -> Finding:
@@ -166,8 +190,8 @@ class ChangeDetector:
         rise = self.lately_db[feature, near]
         weights = np.maximum(rise - 0.6 * self.lately_db[feature, start:stop].max(), 0)
         weights[(near >= start) & (near < stop)] += 1e-3
-        centre = float(np.average(near, weights=weights))
-        spread = float(np.sqrt(np.average((near - centre) ** 2, weights=weights)))
+        centre = float(near @ weights / weights.sum())
+        spread = float(np.sqrt((near - centre) ** 2 @ weights / weights.sum()))
         first_m = origin_m(section)
         from_m, to_m = first_m + min(start, centre), first_m + max(stop - 1, centre)
         return Finding(name, first_m + centre, float(from_m), float(to_m), max(DEFECT_M / 2, spread), feature)

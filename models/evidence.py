@@ -8,9 +8,10 @@ import numpy as np
 from models.baseline import side
 from slabwatch.arrays import F32
 from slabwatch.cases.tally import SPELLS, spell_of
+from slabwatch.jit import compiled
 
-MOST_PER_TRAIN = 0.24
-"""Of the threshold, so that it takes at least five trains to raise a case."""
+MOST_PER_TRAIN = 0.27
+"""Of the threshold, so that it takes at least four trains to raise a case."""
 CEILING = 1.3
 """Of the threshold, so that evidence of a defect that has gone soon drains."""
 
@@ -29,16 +30,32 @@ class Evidence:
     def empty(cls, features: int, places: int) -> Self:
         return cls(np.zeros((3 + SPELLS, features, places), np.float32))
 
-    def add(self, time: float, direction: int, steps: F32, spell_steps: F32) -> F32:
-        """Count one train's (feature, place) steps, NaN where it saw nothing.
+    def add(self, time: float, direction: int, steps: F32, direction_steps: F32, spell_steps: F32) -> F32:
+        """Count one train's (feature, place) steps in each of its lanes, NaN where it saw nothing.
 
         Returns the strongest lane's sum wherever this train itself speaks for a defect, else 0.
         """
-        lanes = [0, 1 + side(direction), 3 + spell_of(time)]
-        each = np.nan_to_num(np.clip(np.array([steps, steps, spell_steps]), -MOST_PER_TRAIN, MOST_PER_TRAIN))
-        self.sums[lanes] = sums = np.clip(self.sums[lanes] + each, 0, CEILING)
-        return np.asarray(np.where(steps > 0, sums.max(axis=0), np.float32(0)))
+        strongest = np.zeros_like(steps)
+        for lane, each in (
+            (0, steps),
+            (1 + side(direction), direction_steps),
+            (3 + spell_of(time), spell_steps),
+        ):
+            _add(self.sums[lane], each, strongest)
+        return strongest
 
     def strongest(self) -> F32:
         """(place)."""
         return np.asarray(self.sums.max(axis=(0, 1)))
+
+
+@compiled()
+def _add(sums: F32, steps: F32, strongest: F32) -> None:
+    for feature in range(len(sums)):
+        for place in range(sums.shape[1]):
+            step = steps[feature, place]
+            if not np.isnan(step):
+                total = sums[feature, place] + min(max(step, -MOST_PER_TRAIN), MOST_PER_TRAIN)
+                sums[feature, place] = min(max(total, 0.0), CEILING)
+                if step > 0:
+                    strongest[feature, place] = max(strongest[feature, place], sums[feature, place])

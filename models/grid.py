@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 
 import numpy as np
-from scipy.ndimage import maximum_filter1d, uniform_filter1d
 
 from slabwatch.arrays import F32, F64, Bools, Ints
 from slabwatch.chainage import FRAGMENT_M, SECTION_M
@@ -71,22 +70,21 @@ def profile(scan: Scan, bands: int) -> F32:
     return np.asarray(loudest + 10 * np.log10((10 ** ((level_db - loudest) / 10)).sum(axis=0)), np.float32)
 
 
-def local_mean(values: F32, metres: int) -> F32:
-    """The mean along the last axis, of whatever is not NaN; NaN where the value itself is."""
-    known = ~np.isnan(values)
-    total = uniform_filter1d(np.where(known, values, np.float32(0)), metres, mode="constant")
-    share = uniform_filter1d(known.astype(np.float32), metres, mode="constant")
-    return np.asarray(np.divide(total, share, out=np.full_like(total, np.nan), where=known))
-
-
 def widened(marked: Bools, metres: int) -> Bools:
-    return np.asarray(maximum_filter1d(marked, 2 * metres + 1)) if marked.any() else marked
+    wide = marked.copy()
+    for start, stop in runs(marked, 0):
+        wide[max(0, start - metres) : stop + metres] = True
+    return wide
 
 
-def runs(marked: Bools, bridge: int = 0) -> Ints:
+@compiled()
+def runs(marked: Bools, bridge: int) -> Ints:
     """(run, start and stop) of the marked stretches, joined across gaps of up to `bridge`."""
-    at = np.flatnonzero(marked)
-    if not len(at):
-        return np.empty((0, 2), np.int64)
-    breaks = np.flatnonzero(np.diff(at) > bridge + 1)
-    return np.column_stack([at[np.append(0, breaks + 1)], at[np.append(breaks, -1)] + 1])
+    found, count = np.empty((len(marked), 2), np.int64), 0
+    for at in range(len(marked)):
+        if marked[at]:
+            if count == 0 or at - found[count - 1, 1] > bridge:
+                found[count, 0] = at
+                count += 1
+            found[count - 1, 1] = at + 1
+    return found[:count]

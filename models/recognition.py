@@ -71,7 +71,7 @@ def gather(
 ) -> list[Finding]:
     steps = weight_of_evidence(verdicts.defect) / threshold
     steps[points_in(section, context.known)[FRAGMENT_POINTS]] = -np.inf
-    [sums] = evidence.add(view.time, view.direction, steps[None], steps[None])
+    [sums] = evidence.add(view.time, view.direction, *[steps[None]] * 3)
     middles_m = origin_m(section) + FRAGMENT_POINTS + 0.5
     findings = []
     for start, stop in runs(sums >= 1, round(NEIGHBOUR_M / FRAGMENT_M)):

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from models.grid import POINTS, local_mean
+from models.grid import POINTS
+from models.running import local_mean
 from slabwatch.arrays import F32, Bools
 
 PATTERN_M = 151
@@ -27,8 +28,8 @@ class Shift:
 
 def pattern(level_db: F32) -> F32:
     """(point): the fine structure of (band, point) levels."""
-    mean = level_db.mean(axis=0)
-    return np.asarray(mean - local_mean(mean, PATTERN_M))
+    mean = level_db.sum(axis=0, keepdims=True) / np.float32(len(level_db))
+    return np.asarray((mean - local_mean(mean, PATTERN_M))[0])
 
 
 def likeness(seen: F32, usual: F32) -> F32:

@@ -4,42 +4,23 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.ndimage import median_filter
 
 from models import shift
 from models.baseline import Baseline, side
 from models.grid import POINTS, points_in, profile, widened
+from models.running import train_level
 from models.shift import Shift
 from slabwatch.arrays import F32, Bools
 from slabwatch.knowledge import Context
 from slabwatch.scan import Scan
 
-SIDE_M, NEAR_M = 101, 31
-SIDE_OFFSET_M = 58
+SHIFT_GUARD_M = 30
 MIN_POINTS = 40
 MIN_TRAINS = 4
 """Per direction, before a baseline is worth comparing with."""
 DROPPED_DB = 15.0
 """This far below the rest of the scan, or of the baseline around it, the fibre does not hear the train."""
 DOUBTFUL, UNLIKE = 0.75, 0.45
-
-
-def train_level(values: F32) -> F32:
-    """The slowly varying part of (band, point) values, which is the train's doing and not the track's.
-
-    It is a median of the track on one side or the other, so it follows a change of speed, however abrupt,
-    but not anything under about 60 m long.
-    """
-    known = np.flatnonzero(~np.isnan(values[0]))
-    level = np.zeros_like(values)
-    if len(known):
-        at = np.arange(len(known))
-        left, right = np.maximum(at - SIDE_OFFSET_M, 0), np.minimum(at + SIDE_OFFSET_M, at[-1])
-        for band, row in enumerate(values[:, known]):
-            wide, near = (median_filter(row, min(metres, len(row))) for metres in (SIDE_M, NEAR_M))
-            low, high = np.minimum(wide[left], wide[right]), np.maximum(wide[left], wide[right])
-            level[band] = np.interp(np.arange(POINTS), known, np.minimum(np.maximum(near, low), high))
-    return level
 
 
 @dataclass(eq=False)
@@ -52,8 +33,8 @@ class View:
     """In dB, less the train's level; NaN where the scan cannot be used."""
     relative: F32
     """That, less the frozen baseline; NaN too where there is no baseline yet."""
-    level_db: F32
-    """(band): the train's level against the first train's."""
+    level_db: float
+    """The train's level against the first train's."""
     heard: Bools
     unlike: Bools
     held: Bools
@@ -95,11 +76,11 @@ class Viewer:
         if (doubtful := likeness < DOUBTFUL).any():
             moved = shift.find_shift(seen, usual, widened(doubtful, shift.LIKENESS_M // 4), orientation)
         if moved:
-            unlike = (np.arange(POINTS) - moved.point) * orientation > -NEAR_M
+            unlike = (np.arange(POINTS) - moved.point) * orientation > -SHIFT_GUARD_M
         held = points_in(self.section, [stretch for stretch, _ in context.held])
         aligned[:, unlike | held] = np.nan
         relative = np.where(count >= MIN_TRAINS, aligned - frozen, np.float32(np.nan))
-        typical = np.median(level[:, heard], axis=1) if heard.any() else level[:, 0]
+        typical = float(broad[heard].sum() / max(1, np.count_nonzero(heard)))
         return View(scan.time, scan.direction, aligned, relative, typical, heard, unlike & heard, held, moved)
 
     def learn(self, view: View, context: Context) -> None:

@@ -26,6 +26,7 @@ from slabwatch.store.passages import passages
 TRAINING_STEPS = 300
 POLL_S, STOP_S, PATIENCE_S = 0.2, 10.0, 600.0
 SLABWATCH = (sys.executable, "-m", "slabwatch")
+TRAIN = "  train {start}  {direction:10}  {speed_kmh:3.0f} km/h  {length_m:3.0f} m"
 Event = dict[str, Any]
 
 
@@ -160,17 +161,13 @@ def _show(site: Site, now: float, check: Callable[[], None], once: bool) -> None
 
     defect, deadline = new_defect(now), time.monotonic() + PATIENCE_S
     where = format_position(defect.chainage_m, mapped=True)
-    _say(
-        f"Rows flow over ZeroMQ at {PACE:g} times real time. After two trains, {defect.kind} appears at {where}."
-    )
+    _say(f"Rows flow at {PACE:g} times real time. After a train or two, {defect.kind} appears at {where}.")
     source, found = "Redis" if site.redis else "the store", False
     for batch in _from_redis(site) if site.redis else _from_store(site, now):
         for event in batch:
             data = event["data"]
             if "speed_kmh" in data:
-                _say(
-                    f"  train {data['start'][11:19]}  {data['direction']:10}  {data['speed_kmh']:3.0f} km/h  {data['length_m']:3.0f} m"
-                )
+                _say(TRAIN.format(**data))
                 continue
             _say(f"ALERT, read back from {source}: {describe_alert(event)}")
             if (
@@ -180,14 +177,10 @@ def _show(site: Site, now: float, check: Callable[[], None], once: bool) -> None
             ):
                 found = True
                 _say(json.dumps(event, indent=2))
-                _say(
-                    f"That is the simulated {defect.kind} at {where}, found on the evidence of {data['trains_for']} trains."
-                )
+                _say(f"That is the simulated {defect.kind} at {where}, on {data['trains_for']} trains' word.")
                 if once:
                     return
-                _say(
-                    f"The demo goes on until Ctrl-C. Meanwhile, try:\n  slabwatch alerts list -c {site.state_dir.parent}/site.yaml"
-                )
+                _say(f"It runs until Ctrl-C. Try `slabwatch alerts list` in {site.state_dir.parent}.")
         check()
         if not found and time.monotonic() > deadline:
             raise SlabwatchError(f"the demo's alert did not come within {PATIENCE_S:g} s")

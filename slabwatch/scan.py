@@ -33,7 +33,7 @@ class Scan:
     simulated: bool = False
 
     def suits(self, bands: int, simulated: bool, site_simulated: bool) -> bool:
-        """Whether it can join a history of that kind. Any bands add up to one; real and simulated never mix."""
+        """Whether it can join a history of that kind. Bands add up to one; real and simulated never mix."""
         return bands in (1, len(self.level_db)) and simulated == (self.simulated or site_simulated)
 
     @cached_property

@@ -66,7 +66,7 @@ class Batches:
         return strips, labels
 
     def _planted(self, signature: F32) -> F32:
-        """(train, plane, point): a defect's change, varied, to be laid over another place's coupling and noise."""
+        """(train, plane, point): a defect's change, varied, to be laid over another place."""
         rng = self._rng
         at = (images.OFFSETS - 0.5 + rng.uniform(-SHIFT_M, SHIFT_M)) / rng.uniform(*STRETCH) + SIGNATURE_M
         shape = np.array([np.interp(at, np.arange(len(band)), band) for band in signature])

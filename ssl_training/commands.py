@@ -30,6 +30,4 @@ def train(*, config: Config = DEFAULT_CONFIG, json: Json = False) -> None:
     else:
         named = ", ".join(outcome.manifest.nameable) or "none, as no listed place appeared after the baseline"
         source = "simulated scans" if outcome.manifest.simulated else "this site's scans"
-        print(
-            f"Model {outcome.version}, trained on {source}, is live. Kinds that it can name at new places: {named}."
-        )
+        print(f"Model {outcome.version}, trained on {source}, is live. At new places it can name: {named}.")

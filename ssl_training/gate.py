@@ -68,5 +68,5 @@ def try_out(
             defect = recognition.defect_probability(classifier(strips[usable]), classes, defect_kinds)
             total[usable] += recognition.weight_of_evidence(defect)
             count += usable
-        false_cases += len(runs((total > 0) & (count >= 5), bridge=2))
+        false_cases += len(runs((total > 0) & (count >= 5), 2))
     return Trial({kind: round(float(np.mean(each)), 3) for kind, each in recalls.items()}, false_cases)

@@ -6,7 +6,8 @@ from math import inf
 import numpy as np
 
 from models import images
-from models.grid import FRAGMENT_POINTS, FRAGMENTS, local_mean, origin_m, points_in
+from models.grid import FRAGMENT_POINTS, FRAGMENTS, origin_m, points_in
+from models.running import local_mean
 from slabwatch.arrays import F32, Bools, Ints
 from slabwatch.chainage import SECTION_M
 from slabwatch.knowledge import GUARD_M, LISTED_M, Knowledge
@@ -78,7 +79,7 @@ def _mean_change(history: History, scans: Ints, point: int) -> F32:
 def _measured_centre(change_db: F32) -> int | None:
     """Metres from the listed place, which is good only to 10 m, to the middle of its change."""
     offsets = np.arange(-SIGNATURE_M, SIGNATURE_M + 1)
-    rise_db = local_mean(change_db.mean(axis=0), 3)
+    [rise_db] = local_mean(change_db.mean(axis=0, keepdims=True), 3)
     peak = int(np.where(np.abs(offsets) <= LISTED_M, rise_db, -np.inf).argmax())
     if rise_db[peak] < MIN_CHANGE_DB:
         return None
