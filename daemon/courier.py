@@ -16,7 +16,7 @@ log = structlog.get_logger()
 
 POLL_S = 0.5
 """Verdicts are queued by other processes, and found this soon."""
-MIRROR_S = 10.0
+MIRROR_S = 5.0
 
 
 class Courier:

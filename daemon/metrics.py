@@ -1,7 +1,7 @@
 """`/metrics`. The hot paths keep plain counts, which are read only when Prometheus asks."""
 
 from collections import Counter as Tally
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import structlog
@@ -18,6 +18,7 @@ from prometheus_client.registry import Collector
 
 from daemon.keeper import Keeper
 from ingest.seams import StreamCounts
+from ingest.subscriber import Subscriber
 from slabwatch.config import Http
 from slabwatch.errors import SlabwatchError
 
@@ -25,8 +26,8 @@ log = structlog.get_logger()
 
 
 class Metrics(Collector):
-    def __init__(self, stream: StreamCounts, rejected: Mapping[str, int]) -> None:
-        self._stream, self._rejected = stream, rejected
+    def __init__(self, stream: StreamCounts, subscriber: Subscriber) -> None:
+        self._stream, self._subscriber = stream, subscriber
         self._keeper: Keeper | None = None
         registry = self._registry = CollectorRegistry()
         self.dropped_frames = Counter(
@@ -78,10 +79,11 @@ class Metrics(Collector):
             ("rows_repeated", "Rows dropped because their time had already come.", stream.repeated_rows),
             ("gaps", "Holes in the stream.", stream.gaps),
             ("stream_restarts", "Changes of layout, and clocks set back.", stream.restarts),
+            ("disconnects", "Connections to the interrogator that ended.", self._subscriber.disconnects),
         ):
             yield CounterMetricFamily(f"slabwatch_{name}", meaning, count)
         rejected = CounterMetricFamily("slabwatch_messages_rejected", "Messages dropped.", labels=["reason"])
-        for reason, count in self._rejected.items():
+        for reason, count in self._subscriber.rejected.items():
             rejected.add_metric([reason], count)
         yield rejected
         if self._keeper:

@@ -1,12 +1,13 @@
 """ASN OptoDAS over ZeroMQ: a JSON header, then messages of a timestamp and a fixed number of rows."""
 
-from typing import Annotated, Literal
+import re
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import BaseModel, Field, ValidationError
 from pydantic.alias_generators import to_camel
 
-from ingest.rows import MAX_MESSAGE_BYTES, Layout, RejectedError, Rows
+from ingest.rows import MAX_FIBRE_M, MAX_MESSAGE_BYTES, Layout, RejectedError, Rows
 from slabwatch.config import MAX_CHANNELS, MAX_RATE_HZ, Positive
 
 MAX_HEADER_BYTES = 1 << 20
@@ -15,6 +16,7 @@ LATEST_NS = 2**63
 TYPES = {"short": "<i2", "int": "<i4", "long": "<i8", "float": "<f4", "double": "<f8"}
 SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 METRES = {"m": 1.0, "km": 1e3, "cm": 1e-2, "mm": 1e-3}
+OPENING = re.compile(rb"\s*\{")
 Index = Annotated[int, Field(ge=0, lt=2**31)]
 
 
@@ -29,7 +31,7 @@ class _Region(BaseModel, alias_generator=to_camel):
 
 
 class _Header(BaseModel, alias_generator=to_camel):
-    """Its scale and unit are ignored: everything downstream works in dB over something."""
+    """Its scale and unit matter only when they change: everything downstream works in dB over something."""
 
     n_channels: Annotated[int, Field(gt=0, le=MAX_CHANNELS)]
     n_packages_per_message: Annotated[int, Field(gt=0)]
@@ -40,6 +42,8 @@ class _Header(BaseModel, alias_generator=to_camel):
     dx: Positive
     dx_unit: Literal["m", "km", "cm", "mm"] = "m"
     roi_table: list[_Region] = []
+    data_scale: Any = None
+    unit: Any = None
     simulated: bool = False
 
 
@@ -108,7 +112,10 @@ class AsnDecoder:
         numbers = np.concatenate(
             [np.array(region.channels, np.int64) // region.roi_dec for region in regions]
         )
-        layout = Layout(rate_hz, numbers * spacing_m, header.simulated)
+        if numbers.max() * spacing_m > MAX_FIBRE_M:
+            raise RejectedError("bad_header", f"roiTable reaches {numbers.max() * spacing_m:g} m")
+        scale = f"{header.data_type} × {header.data_scale} {header.unit}"
+        layout = Layout(rate_hz, numbers * spacing_m, header.simulated, scale)
         if self._layout is None or not self._layout.matches(layout):
             self._layout = layout
         self._dtype, self.message_bytes = dtype, message_bytes
@@ -116,7 +123,7 @@ class AsnDecoder:
 
 
 def _is_braced(message: memoryview) -> bool:
-    return bytes(message[:8]).lstrip().startswith(b"{") and bytes(message[-8:]).rstrip().endswith(b"}")
+    return bool(OPENING.match(message)) and bytes(message).rstrip().endswith(b"}")
 
 
 def _is_json(message: memoryview) -> bool:

@@ -49,11 +49,14 @@ class _Filters:
         self._states = kernel.new_state(layout.channels)
         self._stage: NDArray[Any] = np.empty((0, 0))
         self._origin: NDArray[Any] = np.empty(0)
+        self._dtype: np.dtype[Any] | None = None
         self._staged = self._filtered = 0
         self._fresh = True
 
     def skip(self, missing: int) -> None:
         """Pass over a gap. A frame may span a few lost rows, but not a hole of its own order."""
+        if whole := self._staged - self._staged % kernel.GROUP:
+            self._filter(self._stage[:whole])
         self._staged, self._fresh = 0, True
         if 2 * missing >= self._frame_rows:
             self._states[:] = 0
@@ -83,6 +86,9 @@ class _Filters:
         return frames
 
     def _native(self, samples: NDArray[Any]) -> NDArray[Any]:
+        if self._dtype is None or samples.dtype != self._dtype:
+            self.skip(0)
+            self._dtype = samples.dtype
         if samples.dtype not in NATIVE_TYPES:
             # Wide types can hold an offset that would swallow the signal in float32.
             if self._fresh:
@@ -91,7 +97,6 @@ class _Filters:
                 samples = (samples - self._origin).astype(np.float32)
         if self._stage.dtype != samples.dtype:
             self._stage = np.empty((STAGED_ROWS, self.layout.channels), samples.dtype)
-            self._staged, self._fresh = 0, True
         if self._fresh:
             kernel.restart(samples[0].astype(np.float32), self._states)
             self._fresh = False

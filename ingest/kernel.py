@@ -107,22 +107,24 @@ def harvest(states: F32, scale: F32, energy: F32) -> None:
 
     Such a channel restarts, so that one NaN does not last and silence does not decay into denormals.
     """
+    broken = np.empty(TILE, np.bool_)
     for tile in range(len(states)):
         state, first = states[tile], tile * TILE
+        width = min(TILE, energy.shape[1] - first)
+        for c in range(width):  # no branches here, so that it vectorises
+            last = state[c + TILE]
+            rests = (state[c] == last) & (state[c + 2 * TILE] == 0) & (state[c + 3 * TILE] == 0)
+            broken[c] = rests & (state[c + RESTING * TILE] == last)
+            state[c + RESTING * TILE] = last if rests else np.float32(np.nan)
         for band in range(BANDS):
             at = (INPUTS + band * PER_BAND + PER_BAND - 1) * TILE
             if band < len(energy):
-                out = energy[band, first : first + TILE]
-                for c in range(len(out)):
-                    out[c] = state[at + c] * scale[band]
+                out, summed, factor = energy[band, first : first + TILE], state[at : at + TILE], scale[band]
+                for c in range(width):
+                    out[c] = mean = summed[c] * factor
+                    broken[c] |= not (mean > 0) & (mean < np.float32(np.inf))
             state[at : at + TILE] = 0
-        for c in range(min(TILE, energy.shape[1] - first)):
-            last = state[c + TILE]
-            rests = state[c] == last and state[c + 2 * TILE] == 0 and state[c + 3 * TILE] == 0
-            broken = rests and state[c + RESTING * TILE] == last
-            state[c + RESTING * TILE] = last if rests else np.nan
-            for band in range(len(energy)):
-                broken |= not 0 < energy[band, first + c] < np.inf
-            if broken:
+        for c in range(width):
+            if broken[c]:
                 energy[:, first + c] = np.nan
-                _settle(state, c, last)
+                _settle(state, c, state[c + TILE])

@@ -12,6 +12,7 @@ from slabwatch.arrays import F64
 
 MAX_MESSAGE_BYTES = 128 << 20
 PIECE_BYTES = 32 << 20
+MAX_FIBRE_M = 1e7
 REJECTIONS = ("bad_header", "malformed", "no_header", "oversized", "wrong_size")
 
 
@@ -23,6 +24,8 @@ class Layout:
     fibre_m: F64
     """Each channel's distance along the fibre."""
     simulated: bool = False
+    scale: str = ""
+    """Names what one count is worth, where the source says. Levels on two scales cannot be compared."""
 
     @classmethod
     def even(cls, rate_hz: float, channels: int, spacing_m: float) -> "Layout":
@@ -36,7 +39,7 @@ class Layout:
         """Whether rows of the other layout can carry on from rows of this one."""
         return self is other or (
             self.channels == other.channels
-            and self.simulated == other.simulated
+            and (self.simulated, self.scale) == (other.simulated, other.scale)
             and abs(self.rate_hz / other.rate_hz - 1) < 1e-3
             and np.allclose(self.fibre_m, other.fibre_m, rtol=0, atol=0.05)
         )

@@ -6,6 +6,7 @@ from typing import Self
 
 import structlog
 import zmq
+from zmq.utils.monitor import recv_monitor_message
 
 from ingest.asn import AsnDecoder
 from ingest.raw import RawDecoder
@@ -26,6 +27,30 @@ WIRE_LIMIT_BYTES = 2 * MAX_MESSAGE_BYTES
 COMPLAIN_EVERY_S = 30.0
 
 
+class _Queue:
+    """Keeps a socket's high-water mark at so many seconds and bytes, whatever the messages' size.
+
+    libzmq's reader reports its progress only at each multiple of half the mark. A writer that the new
+    mark holds back, with no such multiple left in the queue, would wait for good.
+    """
+
+    def __init__(self, socket: zmq.Socket[bytes]) -> None:
+        self._socket = socket
+        self._length = socket.rcvhwm = FIRST_QUEUE
+        self._read = self._unreported = 0
+
+    def count(self) -> None:
+        self._read += 1
+        self._unreported = self._unreported + 1 if self._read % (self._length // 2) else 0
+
+    def fit(self, message_s: float, message_bytes: int) -> None:
+        quarter = max(1, min(round(QUEUE_S / message_s), QUEUE_BYTES // message_bytes, FIRST_QUEUE) // 4)
+        if (8 * quarter <= self._length and self._unreported <= quarter) or (
+            2 * quarter >= self._length and not self._socket.poll(0)
+        ):
+            self._length = self._socket.rcvhwm = 4 * quarter
+
+
 class Subscriber:
     def __init__(self, source: Source) -> None:
         self._source = source
@@ -34,9 +59,11 @@ class Subscriber:
         self._context.linger = 0
         self._socket: zmq.Socket[bytes]
         self._link_events: zmq.Socket[bytes]
-        self._sockets, self._sized_for, self._renew_at = 0, 0, 0.0
-        self._complain_at: dict[str, float] = {}
+        self._queue: _Queue
+        self._sockets, self._renew_at = 0, 0.0
+        self._complain_at: dict[object, float] = {}
         self.rejected = Counter(dict.fromkeys(REJECTIONS, 0))
+        self.disconnects = 0
 
     def __enter__(self) -> Self:
         self._connect()
@@ -50,14 +77,20 @@ class Subscriber:
         """How much data a message holds."""
         return self._decoder.message_s
 
+    @property
+    def has_queued(self) -> bool:
+        return bool(self._socket.poll(0))
+
     def receive(self) -> list[Rows]:
         """The rows of the next message; none if it has none, or if none comes within a moment."""
         try:
             message = self._socket.recv(copy=False)
         except zmq.Again:
-            if self._link_events.poll(0) or time.monotonic() > self._renew_at:
+            if (self._link_events.poll(0) or time.monotonic() > self._renew_at) and not self.has_queued:
                 self._renew()
             return self._decoder.idle()
+        if not message.more:
+            self._queue.count()
         try:
             if len(message) > MAX_MESSAGE_BYTES:
                 raise RejectedError("oversized", f"{len(message)} bytes; the limit is {MAX_MESSAGE_BYTES}")
@@ -66,25 +99,33 @@ class Subscriber:
             self._reject(error)
             return []
         self._renew_at = time.monotonic() + RENEW_S + 2 * self.message_s
-        if not self._sized_for / 2 < self._decoder.message_bytes < self._sized_for * 2:
-            self._sized_for = self._decoder.message_bytes
-            self._socket.rcvhwm = max(2, min(round(QUEUE_S / self.message_s), QUEUE_BYTES // self._sized_for))
+        self._queue.fit(self.message_s, self._decoder.message_bytes)
         return rows
 
     def _reject(self, error: RejectedError) -> None:
         self.rejected[error.reason] += 1
+        self._complain(
+            "message dropped", reason=error.reason, cause=str(error), count=self.rejected[error.reason]
+        )
         now = time.monotonic()
-        if now >= self._complain_at.get(error.reason, now):
-            self._complain_at[error.reason] = now + COMPLAIN_EVERY_S
-            log.warning(
-                "message dropped", reason=error.reason, cause=str(error), count=self.rejected[error.reason]
-            )
         if error.reason == "no_header":
             self._renew_at = min(self._renew_at, now + HEADER_WAIT_S)
         if now > self._renew_at:
             self._renew()
 
+    def _complain(self, event: str, **facts: object) -> None:
+        topic, now = facts.get("reason"), time.monotonic()
+        if now >= self._complain_at.get(topic, now):
+            self._complain_at[topic] = now + COMPLAIN_EVERY_S
+            log.warning(event, **facts)
+
     def _renew(self) -> None:
+        if (
+            self._link_events.poll(0)
+            and recv_monitor_message(self._link_events)["event"] == zmq.EVENT_DISCONNECTED
+        ):
+            self.disconnects += 1
+            self._complain("disconnected", endpoint=self._source.endpoint, count=self.disconnects)
         self._socket.disable_monitor()
         self._link_events.close()
         self._socket.close()
@@ -96,8 +137,7 @@ class Subscriber:
         # No heartbeats: with a full queue they abort the process (libzmq 3937).
         socket.rcvtimeo, socket.maxmsgsize = WAIT_MS, WIRE_LIMIT_BYTES
         socket.ipv6 = "[" in self._source.endpoint
-        # The queue is sized by the first message. It starts long, as lengthening a full one stalls it.
-        socket.rcvhwm, self._sized_for = FIRST_QUEUE, 0
+        self._queue = _Queue(socket)
         # Left to itself libzmq would reconnect unseen, and data of a new layout could meet the old header.
         socket.reconnect_ivl = NEVER_MS
         self._sockets += 1

@@ -38,7 +38,7 @@ for order, (name, target, summary) in enumerate(COMMANDS):
 
 def main() -> None:
     try:
-        app()
+        app(sys.argv[1:])
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or flushing at exit fails too
     except (SlabwatchError, OSError) as error:

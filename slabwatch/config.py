@@ -25,7 +25,12 @@ MAX_RATE_HZ = 1e6
 
 
 def _beside_file(path: Path, info: ValidationInfo) -> Path:
-    return Path((info.context or {}).get("folder", ".")) / path.expanduser()
+    if "\0" in str(path):
+        raise ValueError("not a path; write a backslash in single quotes")
+    try:
+        return Path((info.context or {}).get("folder", ".")) / path.expanduser()
+    except RuntimeError:
+        raise ValueError(f"there is no home folder {path.parts[0]}") from None
 
 
 SitePath = Annotated[Path, AfterValidator(_beside_file)]
@@ -39,12 +44,12 @@ class Section(BaseModel):
 class Source(Section):
     protocol: Literal["asn", "raw"] = "asn"
     endpoint: str = "tcp://127.0.0.1:3333"
-    spacing_m: Positive | None = None
+    spacing_m: Annotated[Positive, Field(le=1000)] | None = None
     """Between channels. For `asn` it overrides the header."""
     socket: Literal["sub", "pull"] = "sub"
     channels: Annotated[int, Field(gt=0, le=MAX_CHANNELS)] | None = None
     dtype: Literal["int16", "uint16", "int32", "float32", "float64"] = "int16"
-    rate_hz: Annotated[float, Field(gt=0, le=MAX_RATE_HZ)] = 2000.0
+    rate_hz: Annotated[float, Field(ge=1, le=MAX_RATE_HZ)] = 2000.0
     silence_s: Positive = 30.0
     """With no rows for this long, a system case is raised."""
 
@@ -52,8 +57,9 @@ class Source(Section):
     @classmethod
     def _is_an_endpoint(cls, endpoint: str) -> str:
         parts = urlsplit(endpoint)
-        if not ((parts.scheme == "tcp" and parts.hostname and parts.port) or parts.scheme == "ipc"):
-            raise ValueError("expected tcp://HOST:PORT or ipc://PATH")
+        by_tcp = parts.scheme == "tcp" and parts.hostname not in (None, "*") and parts.port
+        if not (by_tcp or parts.scheme == "ipc"):
+            raise ValueError("expected tcp://HOST:PORT or ipc://PATH, naming the interrogator")
         return endpoint
 
     @model_validator(mode="after")
@@ -142,11 +148,17 @@ class _Loader(yaml.SafeLoader):
     """Refuses a key given twice, of which YAML would silently keep the last."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        keys = [key.value for key, _ in node.value]
-        for at, (key, _) in enumerate(node.value):
-            if key.value in keys[:at]:
+        seen = set()
+        for key, _ in node.value if isinstance(node, yaml.MappingNode) else ():
+            if str(key.value) in seen:
                 raise yaml.MarkedYAMLError(problem=f"{key.value} is given twice", problem_mark=key.start_mark)
+            seen.add(str(key.value))
         return super().construct_mapping(node, deep)
+
+
+# Values stay as typed until their field reads them: YAML would make the name 007 a 7, and `no` False.
+for _tag in ("bool", "float", "int", "timestamp"):
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda loader, node: loader.construct_scalar(node))
 
 
 def load_site(path: Path) -> Site:
@@ -161,6 +173,8 @@ def load_site(path: Path) -> Site:
         raise SlabwatchError(f"{path}{line}: {error.problem}") from None
     except yaml.YAMLError:
         raise SlabwatchError(f"{path}: not UTF-8 text; save it as UTF-8") from None
+    except RecursionError:
+        raise SlabwatchError(f"{path}: nested too deeply; is this the site's configuration?") from None
     if not isinstance(document, dict):
         raise SlabwatchError(f"{path}: expected keys and values, at least `name: my-site`")
     try:

@@ -28,15 +28,19 @@ def connect(settings: Redis, timeout_s: float = TIMEOUT_S) -> redis.Redis:
             socket_connect_timeout=TIMEOUT_S,
             retry=Retry(NoBackoff(), 0),
             decode_responses=True,
+            encoding_errors="replace",
             protocol=2,
         )
-    except ValueError as error:
+        client.connection_pool.make_connection()  # opens nothing, but is the first to see the URL's options
+    except (ValueError, TypeError) as error:
         raise SlabwatchError(f"redis.url: {error}") from None
     return client
 
 
 def deliver(store: Store, client: redis.Redis) -> int:
     """Send the oldest batch, and say how many events that was. Raises `redis.RedisError` and keeps them."""
+    if not outbox.oldest(store, 1):
+        return 0
     with folder_lock(store.folder, "outbox") as ours:
         batch = outbox.oldest(store, BATCH) if ours else []
         if not batch:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,9 @@ from pydantic import BaseModel, ValidationError
 
 from ingest.rows import PIECE_BYTES, Layout, Recording, Rows
 from slabwatch.errors import SlabwatchError
+
+DAMAGE = (ValueError, EOFError, OverflowError, SyntaxError, TokenError, TypeError)
+"""What NumPy raises for a damaged array."""
 
 
 class Sidecar(BaseModel, allow_inf_nan=False):
@@ -21,11 +25,11 @@ class Sidecar(BaseModel, allow_inf_nan=False):
     simulated: bool = False
 
 
-def open_array(path: Path, name: object = None) -> NDArray[Any]:
+def open_array(path: Path, name: object = None) -> np.memmap[Any, Any]:
     """The file's array of real numbers, mapped and not yet read."""
     try:
-        array: NDArray[Any] = np.lib.format.open_memmap(path, mode="r")
-    except (ValueError, EOFError, OverflowError) as error:
+        array: np.memmap[Any, Any] = np.lib.format.open_memmap(path, mode="r")
+    except DAMAGE as error:
         raise SlabwatchError(f"{name or path}: not a whole NumPy array of numbers ({error})") from error
     if array.dtype.kind not in "iuf":
         raise SlabwatchError(f"{name or path}: holds {array.dtype}; expected real numbers")
@@ -48,6 +52,19 @@ def shape_of(path: Path) -> tuple[int, int]:
     return shape[0], shape[1]
 
 
+def _read_rows(path: Path, first: int, count: int) -> NDArray[Any]:
+    array = open_array(path)  # mapped anew for each piece, so that the pages already read are let go
+    if array.flags.c_contiguous:
+        return np.asarray(array[first : first + count])
+    # Saved channel by channel. Through the map, a piece would bring in pages from all over the file.
+    columns = np.empty((array.shape[1], count), array.dtype)
+    with path.open("rb", buffering=0) as file:
+        for channel, column in enumerate(columns):
+            file.seek(array.offset + (channel * len(array) + first) * array.itemsize)
+            file.readinto(column.view(np.uint8).data)
+    return columns.T
+
+
 def open_npy(path: Path, layout: Layout, start_ns: int) -> Recording:
     count, channels = shape_of(path)
     if channels != layout.channels:
@@ -56,8 +73,7 @@ def open_npy(path: Path, layout: Layout, start_ns: int) -> Recording:
     def pieces() -> Iterator[Rows]:
         step = max(1, PIECE_BYTES // (4 * channels))
         for first in range(0, count, step):
-            # Mapped anew for each piece, so that the pages already read are let go.
-            samples = np.asarray(open_array(path)[first : first + step])
+            samples = _read_rows(path, first, min(step, count - first))
             yield Rows(layout, start_ns + round(first * 1e9 / layout.rate_hz), samples)
 
     return Recording(path, layout, start_ns, count, pieces)

@@ -7,12 +7,14 @@ import numpy as np
 import structlog
 
 from ingest.files.npy import open_npy, read_sidecar, shape_of
-from ingest.rows import Layout, Recording
+from ingest.rows import MAX_FIBRE_M, Layout, Recording
 from slabwatch.config import MAX_CHANNELS, MAX_RATE_HZ
 from slabwatch.errors import SlabwatchError
 from slabwatch.times import LATEST_S, rfc3339
 
 log = structlog.get_logger()
+
+MIN_RATE_HZ = 1e-6
 
 
 def open_recordings(
@@ -39,6 +41,7 @@ def open_recordings(
                 next_ns = path.stat().st_mtime_ns
                 log.warning("no --start, so the file's own date is used", start=rfc3339(next_ns / 1e9))
             recordings.append(open_npy(path, Layout.even(rate_hz, channels, spacing_m), next_ns))
+            _check(recordings[-1])
             next_ns = recordings[-1].end_ns
     for recording in recordings:
         _check(recording)
@@ -49,10 +52,10 @@ def _check(recording: Recording) -> None:
     layout = recording.layout
     if layout.channels > MAX_CHANNELS:
         cause = f"{layout.channels} channels; the limit is {MAX_CHANNELS}. Is it time × channel?"
-    elif not 0 < layout.rate_hz <= MAX_RATE_HZ:
-        cause = f"a rate of {layout.rate_hz:g} Hz; the limit is {MAX_RATE_HZ:g}"
-    elif not np.isfinite(layout.fibre_m).all():
-        cause = "a channel has no distance"
+    elif not MIN_RATE_HZ <= layout.rate_hz <= MAX_RATE_HZ:
+        cause = f"a rate of {layout.rate_hz:g} Hz; expected {MIN_RATE_HZ:g} to {MAX_RATE_HZ:g}"
+    elif not (np.abs(layout.fibre_m) <= MAX_FIBRE_M).all():
+        cause = f"a channel has no distance, or one past {MAX_FIBRE_M / 1000:,.0f} km; check the spacing"
     elif max(abs(recording.start_ns), abs(recording.end_ns)) > LATEST_S * 1e9:
         cause = "its times lie outside the years 1700 to 2240"
     else:

@@ -1,5 +1,6 @@
 """Scans files (`.npz`): one row of amplitudes for each train."""
 
+import lzma
 import shutil
 import tempfile
 import zipfile
@@ -13,7 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ingest.files.npy import open_array
+from ingest.files.npy import DAMAGE, open_array
 from ingest.rows import PIECE_BYTES
 from slabwatch.arrays import F64, Ints
 from slabwatch.config import MAX_CHANNELS
@@ -27,6 +28,9 @@ MAX_AMPLITUDE_BYTES = 64 << 30
 MAX_AXIS_BYTES = 64 << 20
 MAX_EXPANSION, ALWAYS_FINE_BYTES = 200, 1 << 30
 MAX_SECTIONS = 2000
+ZIP_DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, KeyError, MemoryError, RuntimeError)
+MAX_NEGATIVE_SHARE = 0.1
+"""A few negative amplitudes mark missing points. More mean decibels or waveforms."""
 
 
 @dataclass(frozen=True)
@@ -57,8 +61,11 @@ class ScansFile:
             for first in range(0, len(order), step):
                 trains = order[first : first + step]
                 amplitude = np.atleast_3d(open_array(unpacked, name)[trains])
+                if np.count_nonzero(amplitude < 0) > MAX_NEGATIVE_SHARE * amplitude.size:
+                    raise SlabwatchError(f"{name} has negative values; it must be linear, not in dB")
                 with np.errstate(divide="ignore", invalid="ignore"):
-                    levels_db = (20 * np.log10(amplitude)).astype(np.float32)
+                    exact = np.promote_types(amplitude.dtype, np.float32)
+                    levels_db = (20 * np.log10(amplitude, dtype=exact)).astype(np.float32)
                 levels_db[np.isinf(levels_db)] = np.nan
                 for train, level_db in zip(trains, levels_db, strict=True):
                     time, direction = float(self.time[train]), int(self.direction[train])
@@ -99,11 +106,14 @@ class ScansFile:
 
 @contextmanager
 def _archive(path: Path) -> Iterator[zipfile.ZipFile]:
-    try:
-        with zipfile.ZipFile(path) as archive:
-            yield archive
-    except (zipfile.BadZipFile, zlib.error, ValueError, EOFError, NotImplementedError, MemoryError) as error:
-        raise SlabwatchError(f"{path}: not a whole .npz file of numbers ({error})") from error
+    with path.open("rb") as file:
+        try:
+            with zipfile.ZipFile(file) as archive:
+                yield archive
+        except OSError as error:
+            raise SlabwatchError(f"{path}: cannot be unpacked ({error})") from error
+        except (*DAMAGE, *ZIP_DAMAGE) as error:
+            raise SlabwatchError(f"{path}: not a whole .npz file of numbers ({error})") from error
 
 
 def open_scans_file(path: Path) -> ScansFile:

@@ -1,5 +1,7 @@
 """Interrogators' own files, through DASCore."""
 
+import io
+import pickle
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -9,6 +11,7 @@ from typing import Any
 import dascore
 import numpy as np
 import pandas
+from tables import ptpickle  # type: ignore[import-untyped]
 
 from ingest.rows import PIECE_BYTES, Layout, Recording, Rows
 from slabwatch.arrays import Ints
@@ -18,6 +21,20 @@ PICKLE_SNIFF_BYTES = 100
 PROBE_ROWS, PROBE_NS = 16, 1_000_000_000
 READ_WHOLE = {"TDMS"}
 """DASCore loads all of such a file whatever part is asked for, so it is asked once."""
+DATED_LATE = {"FEBUS"}
+"""DASCore dates any part of such a file one row late, so its end lies a row past the file's own."""
+PLAIN_VALUES = {"dtype", "encode", "ndarray", "scalar", "_reconstruct"}
+
+
+class _ValuesOnly(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        if module.partition(".")[0] not in ("numpy", "_codecs") or name not in PLAIN_VALUES:
+            raise pickle.UnpicklingError(f"{module}.{name} is not a plain value")
+        return super().find_class(module, name)
+
+
+# PyTables unpickles attributes as DASCore opens an HDF5 file. DASDAE needs that, but only for plain values.
+ptpickle.loads = lambda data, encoding="ASCII", **_: _ValuesOnly(io.BytesIO(data), encoding=encoding).load()
 
 
 @contextmanager
@@ -86,8 +103,9 @@ def _recording(path: Path, read: Any, coords: Any, name: str, spacing_m: float |
     def pieces() -> Iterator[Rows]:
         size = count if name in READ_WHOLE else max(PROBE_ROWS, PIECE_BYTES // (2 * layout.channels))
         for first in range(0, count, size):
+            stop = first + size if first + size < count else count + (name.upper() in DATED_LATE)
             # Bounds fall between rows, so that rounding can neither skip nor repeat one.
-            bounds = (first_ns + round((row - 0.5) * row_ns) for row in (first, min(count, first + size)))
+            bounds = (first_ns + round((row - 0.5) * row_ns) for row in (first, stop))
             for patch in patches(*bounds):
                 if patch.shape[1] != layout.channels:
                     raise SlabwatchError(f"{path}: holds several stretches of fibre at once; save them apart")

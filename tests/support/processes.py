@@ -76,6 +76,12 @@ class RedisServer:
             self._process.kill()
             self._process.wait()
 
+    def __enter__(self):
+        return self.start()
+
+    def __exit__(self, *_):
+        self.stop()
+
     def events(self, stream):
         return [json.loads(fields["event"]) for _, fields in self.client.xrange(stream)]
 

@@ -1,0 +1,109 @@
+import time
+
+import pytest
+
+from ingest import subscriber as module
+from ingest.subscriber import Subscriber
+from slabwatch.config import Source
+from tests.support.processes import free_endpoint, wait_for
+from tests.support.wire import Interrogator, data, header, noise
+
+
+@pytest.fixture
+def endpoint():
+    return free_endpoint()
+
+
+@pytest.fixture
+def subscriber(endpoint):
+    with Subscriber(Source(endpoint=endpoint)) as subscriber:
+        yield subscriber
+
+
+def meet(subscriber, interrogator):
+    """Until it has subscribed anew. Gives the rows that came meanwhile."""
+    blocks = []
+    wait_for(lambda: blocks.extend(subscriber.receive()) or interrogator.subscribed(), 8)
+    return blocks
+
+
+def take(subscriber, count):
+    blocks, deadline = [], time.monotonic() + 5
+    while len(blocks) < count and time.monotonic() < deadline:
+        blocks += subscriber.receive()
+    return [rows.samples.shape for rows in blocks]
+
+
+def test_a_publisher_that_starts_late_is_found(endpoint, subscriber):
+    assert [subscriber.receive() for _ in range(3)] == [[], [], []]
+    with Interrogator(endpoint, header()) as interrogator:
+        meet(subscriber, interrogator)
+        interrogator.send(data(0, noise()))
+        assert take(subscriber, 1) == [(10, 4)]
+    assert subscriber.disconnects == 0
+
+
+def test_after_a_restart_data_of_the_same_length_never_meets_the_old_header(endpoint, subscriber):
+    with Interrogator(endpoint, header()) as interrogator:
+        meet(subscriber, interrogator)
+        interrogator.send(data(0, noise()))
+        assert take(subscriber, 1) == [(10, 4)]
+    with Interrogator(endpoint) as interrogator:
+        meet(subscriber, interrogator)
+        interrogator.send(data(10, noise(5, 8)), header(8, 5), data(15, noise(5, 8)))
+        assert take(subscriber, 1) == [(5, 8)]
+    assert (subscriber.rejected["no_header"], subscriber.disconnects) == (1, 1)
+
+
+def test_data_with_no_header_makes_it_ask_again(endpoint, subscriber):
+    with Interrogator(endpoint) as interrogator:
+        meet(subscriber, interrogator)
+        interrogator.send(data(0, noise()))
+        assert meet(subscriber, interrogator) == []
+
+
+def test_a_silent_socket_is_replaced(endpoint, monkeypatch):
+    monkeypatch.setattr(module, "RENEW_S", 0.3)
+    with (
+        Interrogator(endpoint, header()) as interrogator,
+        Subscriber(Source(endpoint=endpoint)) as subscriber,
+    ):
+        meet(subscriber, interrogator)
+        meet(subscriber, interrogator)
+        interrogator.send(data(0, noise()))
+        assert take(subscriber, 1) == [(10, 4)]
+
+
+@pytest.mark.parametrize("sizes", [(1, 1000), (1000, 1), (1, 1000, 10, 4000, 1)])
+def test_the_queue_never_stalls_as_the_messages_change_size(endpoint, subscriber, sizes):
+    with Interrogator(endpoint) as interrogator:
+        meet(subscriber, interrogator)
+        for rows in sizes:
+            interrogator.send(header(rows=rows), *[data(0, noise(rows))] * 333)
+            time.sleep(0.05)
+            assert take(subscriber, 333) == [(rows, 4)] * 333
+
+
+def test_the_queue_never_stalls_after_a_run_of_garbage(endpoint, subscriber):
+    with Interrogator(endpoint) as interrogator:
+        meet(subscriber, interrogator)
+        interrogator.send(*[b"{}"] * 50, header(rows=1000))
+        for _ in range(51):
+            subscriber.receive()
+        time.sleep(0.05)
+        interrogator.send(data(0, noise(1000)))
+        assert take(subscriber, 1) == [(1000, 4)]
+
+
+def test_a_message_too_long_to_take_in_costs_only_the_connection(endpoint, monkeypatch):
+    monkeypatch.setattr(module, "WIRE_LIMIT_BYTES", 10_000)
+    with (
+        Interrogator(endpoint, header()) as interrogator,
+        Subscriber(Source(endpoint=endpoint)) as subscriber,
+    ):
+        meet(subscriber, interrogator)
+        interrogator.send(bytes(10_001))
+        meet(subscriber, interrogator)
+        interrogator.send(data(0, noise()))
+        assert take(subscriber, 1) == [(10, 4)]
+    assert subscriber.disconnects == 1
