@@ -161,20 +161,32 @@ class Trace:
 
     def loops(self) -> list[tuple[float, float]]:
         """The middle and length of each slack loop that was passed crisply on both sides."""
+        if not self.crisp:
+            return []
         middle, found = self.edges.mean(axis=0), []
-        bounds = np.flatnonzero(np.diff(self.slack, prepend=False, append=False)).reshape(-1, 2)
-        for first, last in bounds if self.crisp else ():
+        # A short loop too faint for picks only halves the pace beside it, which `slack` lets pass.
+        hasty = self._pace < 0.7 * median_filter(self._pace, 2 * PACE_PICKS + 1, mode="reflect")
+        suspect = self.slack | (distance_to(self.x[hasty], self.x) <= SLACK_TEST_M)
+        for first, last in np.flatnonzero(np.diff(suspect, prepend=False, append=False)).reshape(-1, 2):
             sides = slice(max(0, first - LOOP_SIDE_PICKS), first), slice(last, last + LOOP_SIDE_PICKS)
-            if all(len(self.x[side]) >= LOOP_SIDE_PICKS / 2 and not self.slack[side].any() for side in sides):
-                fits = [np.polyfit(self.x[side], middle[side], 1) for side in sides]
-                inside = self.x[first:last]
-                before, after = (np.polyval(fit, inside.mean()) for fit in fits)
-                slowness = (fits[0][0] + fits[1][0]) / 2
-                # In the loop, time stands at the moment when the train is beside it.
-                beside = middle[first + self._pace[first:last].argmin()]
-                offset_m = (beside - (before + after) / 2) / slowness
-                found.append((float(inside.mean() + offset_m), float((before - after) / slowness)))
-        return [loop for loop in found if loop[1] > SLACK_TEST_M]
+            if any(len(self.x[side]) < LOOP_SIDE_PICKS / 2 or self.slack[side].any() for side in sides):
+                continue
+            fits = [np.polyfit(self.x[side], middle[side], 1) for side in sides]
+            x, times = self.x[first:last], middle[first:last]
+            before, after = (np.polyval(fit, x) for fit in fits)
+            slowness = (fits[0][0] + fits[1][0]) / 2
+            length_m = float((before - after).mean() / slowness)
+            starts_m = np.arange(x[0] - SLACK_TEST_M, x[-1] + SLACK_TEST_M - length_m)
+            if length_m <= SLACK_TEST_M or not len(starts_m):
+                continue
+            # Time stands still in the loop. Where it has no picks, any start that misses them fits alike.
+            passed = np.clip((x - starts_m[:, None]) / length_m, 0, 1)
+            miss_m = np.abs((before + passed * (after - before) - times) / slowness)
+            misfit_m = np.minimum(miss_m, ODD_LENGTH_M / 2).sum(axis=1)
+            fitting_m = starts_m[misfit_m <= misfit_m.min() + 1]
+            if np.ptp(fitting_m) <= MAX_BRIDGE_M:
+                found.append((float(fitting_m.mean() + length_m / 2), length_m))
+        return found
 
     def followed(self, chainage_m: F64) -> Bools:
         """Whether the vehicle is known to have travelled over each of these places."""

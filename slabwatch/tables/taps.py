@@ -1,0 +1,12 @@
+"""Reads the chainages of a tap test."""
+
+from pathlib import Path
+
+from slabwatch.tables.distances import CHAINAGE, read_metres
+from slabwatch.tables.reader import read_table
+from slabwatch.tables.sheets import Limits
+
+
+def read_tap_chainages(path: Path) -> list[float]:
+    """In the table's order, which is that of the knocks."""
+    return list(read_metres(read_table(path, (CHAINAGE,), Limits()), "chainage_m").tolist())
