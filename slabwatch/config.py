@@ -158,7 +158,7 @@ class _Loader(yaml.SafeLoader):
 
 # Values stay as typed until their field reads them: YAML would make the name 007 a 7, and `no` False.
 for _tag in ("bool", "float", "int", "timestamp"):
-    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda loader, node: loader.construct_scalar(node))
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _Loader.yaml_constructors["tag:yaml.org,2002:str"])
 
 
 def load_site(path: Path) -> Site:
