@@ -30,8 +30,9 @@ COMPLAIN_EVERY_S = 30.0
 class _Queue:
     """Keeps a socket's high-water mark at so many seconds and bytes, whatever the messages' size.
 
-    libzmq's reader reports its progress only at each multiple of half the mark. A writer that the new
-    mark holds back, with no such multiple left in the queue, would wait for good.
+    libzmq's reader reports its progress only at each multiple of half the mark. A writer held back
+    with no such multiple left in the queue would wait for good. So the mark is shortened only soon after
+    a report, and lengthened only just before one.
     """
 
     def __init__(self, socket: zmq.Socket[bytes]) -> None:
@@ -45,9 +46,9 @@ class _Queue:
 
     def fit(self, message_s: float, message_bytes: int) -> None:
         quarter = max(1, min(round(QUEUE_S / message_s), QUEUE_BYTES // message_bytes, FIRST_QUEUE) // 4)
-        if (8 * quarter <= self._length and self._unreported <= quarter) or (
-            2 * quarter >= self._length and not self._socket.poll(0)
-        ):
+        shorten = 8 * quarter <= self._length and self._unreported <= quarter
+        lengthen = 2 * quarter >= self._length and (self._read + 1) % (2 * quarter) == 0
+        if shorten or lengthen:
             self._length = self._socket.rcvhwm = 4 * quarter
 
 

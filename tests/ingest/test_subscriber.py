@@ -74,7 +74,7 @@ def test_a_silent_socket_is_replaced(endpoint, monkeypatch):
         assert take(subscriber, 1) == [(10, 4)]
 
 
-@pytest.mark.parametrize("sizes", [(1, 1000), (1000, 1), (1, 1000, 10, 4000, 1)])
+@pytest.mark.parametrize("sizes", [(1, 1000), (1000, 1), (1000, 100), (4000, 50, 1000, 200, 4000, 1)])
 def test_the_queue_never_stalls_as_the_messages_change_size(endpoint, subscriber, sizes):
     with Interrogator(endpoint) as interrogator:
         meet(subscriber, interrogator)
