@@ -19,7 +19,8 @@ CUT_TRAINS = 4
 """In a row, all heard up to one place and no further. It finds a cut that left the noise as it was."""
 SAME_PLACE_M = 20.0
 MIN_LOST_M = 50.0
-HEARD_AGAIN_M = 15
+HEARD_M, DEAD_CHANNEL_M = 60, 12
+"""A train was heard on a stretch this long, with no break longer than that."""
 UNSHIFTED_SCANS, UNSHIFTED_M = 6, 200
 MIN_BLIND_FRAGMENTS = 4
 BY_SCANS_UNCERTAINTY_M = 10.0
@@ -90,8 +91,8 @@ class Faults:
 
     def scan(self, scan: Scan, watch: Watch, assessment: Assessment) -> None:
         outward = scan.track_map.orientation
-        heard = runs(assessment.heard, 0)
-        heard = heard[heard[:, 1] - heard[:, 0] >= HEARD_AGAIN_M]
+        heard = runs(assessment.heard, DEAD_CHANNEL_M)
+        heard = heard[heard[:, 1] - heard[:, 0] >= HEARD_M]
         if len(heard):
             reach_m = float((outward * (origin_m(scan.section) + heard - 0.5)).max())
             self._reached[scan.passage_id] = max(reach_m, self._reached.get(scan.passage_id, -np.inf))

@@ -16,13 +16,14 @@ from slabwatch.scan import Scan
 from slabwatch.site_state import SiteState
 from slabwatch.store import scans, watches
 from slabwatch.store.database import Store
+from slabwatch.store.watches import Basis
 
 if TYPE_CHECKING:
     from models.classifier import Classifier
 
 log = structlog.get_logger()
 
-LEARNED_FROM = "learned_from"
+UNPREPARED = Basis("", 0, False)
 RECALL_MARGIN = 3
 """Trains read back for each one needed in one direction: both directions, and some to spare."""
 
@@ -33,9 +34,8 @@ class Lookout:
         self._watches: dict[int, Watch] = {}
         self._unsaved: set[int] = set()
         self._relearned = False
-        self._basis: list[object] | None = None
-        """The maps' version, the bands, and whether simulated: what the watches were learned from."""
-        self._bands, self._simulated, self._interval = 0, False, site.training.interval
+        self._basis = UNPREPARED
+        self._interval = site.training.interval
         self._model: Classifier | None = None
         self._model_version: str | None = None
         self.classifier: Classifier | None = None
@@ -46,7 +46,7 @@ class Lookout:
         version = live_version(self._site.state_dir)
         if version == self._model_version:
             return
-        self._model_version, self._basis = version, None
+        self._model_version, self._basis = version, UNPREPARED
         try:
             self._model = None if version is None else self._load(version)
         except SlabwatchError as error:
@@ -73,7 +73,7 @@ class Lookout:
             model is not None and model.manifest.simulated == simulated and model.manifest.bands in (1, bands)
         )
         bands = model.manifest.bands if model and fits else bands
-        basis: list[object] = [self._state.maps.version, bands, simulated]
+        basis = Basis(self._state.maps.version, bands, simulated)
         if basis == self._basis:
             return
         if model and not fits:
@@ -81,9 +81,9 @@ class Lookout:
                 "model not used: it was trained on other bands, or on simulated data", version=model.version
             )
         self.classifier = model if fits else None
-        self._basis, self._bands, self._simulated, self._watches = basis, bands, simulated, {}
+        self._basis, self._watches = basis, {}
         self._interval = model.manifest.interval if model else self._site.training.interval
-        self._relearned = self._store.fact(LEARNED_FROM) != basis
+        self._relearned = watches.learned_from(self._store) != basis
         if self._relearned:
             for scan in scans.read_scans(self._store, self._state.maps):
                 if self._usable(scan):
@@ -99,11 +99,11 @@ class Lookout:
                 self.watch(scan.section).recall(scan, self._context(scan), self._interval)
 
     def _usable(self, scan: Scan) -> bool:
-        return scan.suits(self._bands, self._simulated, self._site.simulated)
+        return scan.suits(self._basis.bands, self._basis.simulated, self._site.simulated)
 
     def watch(self, section: int) -> Watch:
         if section not in self._watches:
-            self._watches[section] = Watch(section, self._bands)
+            self._watches[section] = Watch(section, self._basis.bands)
         return self._watches[section]
 
     def _context(self, scan: Scan) -> Context:
@@ -114,7 +114,7 @@ class Lookout:
     def assess(self, scan: Scan, live: bool) -> Assessment | None:
         """Score the scan, unless it is older than its section's last, or was cut by an outdated map."""
         news = live or self.watch(scan.section).is_news(scan)
-        current = self._basis and self._basis[0] == self._state.maps.version
+        current = self._basis.maps == self._state.maps.version
         if news and current and scan.track_map == self._state.maps.at(scan.time) and self._usable(scan):
             return self._step(scan, self.classifier)
         return None
@@ -132,8 +132,7 @@ class Lookout:
     def save(self) -> None:
         """Write what has been learned, in the caller's transaction."""
         if self._relearned:
-            watches.forget_watches(self._store)
-            self._store.set_fact(LEARNED_FROM, self._basis)
+            watches.start_afresh(self._store, self._basis)
         for section in self._unsaved & self._watches.keys():
             watch = self._watches[section]
             time = float(watch.learned.newest.max())

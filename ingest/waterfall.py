@@ -97,6 +97,7 @@ class Waterfall:
         """(cell): at start-up, no higher than the rest of the fibre suggests."""
         self.cell_db = np.empty((self.depth, len(starts)), np.float32)
         """(frame, cell), not yet over the floor: a search applies the floor as it is known by then."""
+        self.is_hole = np.ones(self.depth, bool)
         self.last_loud = np.zeros(len(starts), np.int64)
         self.energy: NDArray[np.uint16] = np.empty((self.depth, bands, len(chainage_m)), np.uint16)
         """(frame, band, channel) as the upper halves of float32, which is exact to 0.03 dB."""
@@ -107,6 +108,7 @@ class Waterfall:
 
     def add(self, energy: F32) -> None:
         at = self.frames % self.depth
+        self.is_hole[at] = False
         np.right_shift(energy.view(np.uint32), 16, out=self.energy[at], casting="unsafe")
         level_db = np.log(energy[:TRACKED_BANDS].sum(axis=0)) * DB_PER_NEPER
         moved = self.floor.add(level_db)
@@ -121,7 +123,7 @@ class Waterfall:
 
     def add_holes(self, frames: int) -> None:
         at = (self.frames + np.arange(min(frames, self.depth))) % self.depth
-        self.cell_db[at] = np.nan
+        self.is_hole[at], self.cell_db[at] = True, np.nan
         self.energy[at] = np.float32(np.nan).view(np.uint32) >> 16
         self.frames += frames
 

@@ -10,10 +10,8 @@ from models.baseline import side
 from models.grid import FRAGMENT_POINTS, FRAGMENTS
 from models.views import View
 from slabwatch.arrays import Bools
-from slabwatch.coverage import Cover
+from slabwatch.cover import MISSED_TRAINS, Cover
 
-MISSED_TRAINS = 6
-"""In a row, per direction, before a fragment is not monitored. A crossing or a gap takes one or two."""
 BLIND_TRAINS = 20
 
 

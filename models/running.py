@@ -8,6 +8,7 @@ from slabwatch.jit import compiled
 STRIDE_M = 3
 """Quantiles are taken over every third point: the optics leave nothing finer to miss."""
 SIDE_M, SIDE_OFFSET_M, NEAR_M = 101, 58, 31
+STEP_DB = 3.0
 
 
 @compiled()
@@ -87,12 +88,15 @@ def train_level(values: F32) -> F32:
     abrupt, but nothing under about 60 m long.
     """
     known, level = np.flatnonzero(~np.isnan(values[0]))[::STRIDE_M].copy(), np.zeros(values.shape, np.float32)
-    offset = SIDE_OFFSET_M // STRIDE_M
+    offset, reach = SIDE_OFFSET_M // STRIDE_M, NEAR_M // 2 // STRIDE_M
     for band in range(len(values) if len(known) else 0):
         samples = values[band][known]
         wide, near = _quantiles(samples, SIDE_M, 0.5), _quantiles(samples, NEAR_M, 0.5)
+        chosen = np.empty(len(known))
         for at in range(len(known)):
             left, right = wide[max(at - offset, 0)], wide[min(at + offset, len(known) - 1)]
-            near[at] = min(max(near[at], min(left, right)), max(left, right))
-        _spread(known, near, level[band])
+            # Right beside a step, the louder side's level is the safe guess: it can raise no case.
+            here = near[max(at - reach, 0) : at + reach + 1].max() if abs(left - right) > STEP_DB else near[at]
+            chosen[at] = min(max(here, min(left, right)), max(left, right))
+        _spread(known, chosen, level[band])
     return level

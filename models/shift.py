@@ -9,6 +9,8 @@ from models.running import local_mean
 from slabwatch.arrays import F32, Bools
 
 PATTERN_M = 151
+LIMIT_DB = 8.0
+"""No one spot, ringing or deaf, outweighs the rest of the pattern."""
 LIKENESS_M = 201
 FAINT_PATTERN_DB2 = 2.0
 """A fibre with less pattern than about this always counts as itself."""
@@ -26,15 +28,16 @@ class Shift:
     """Fibre added there; negative if removed."""
 
 
-def pattern(level_db: F32) -> F32:
-    """(point): the fine structure of (band, point) levels."""
-    mean = level_db.sum(axis=0, keepdims=True) / np.float32(len(level_db))
-    return np.asarray((mean - local_mean(mean, PATTERN_M))[0])
+def pattern(level_db: F32, known: Bools) -> F32:
+    """(point): the fine structure of (band, point) levels; NaN where not known."""
+    mean = np.where(known, level_db.sum(axis=0, keepdims=True) / np.float32(len(level_db)), np.float32(np.nan))
+    return np.asarray(np.clip(mean - local_mean(mean, PATTERN_M), -LIMIT_DB, LIMIT_DB)[0])
 
 
-def likeness(seen: F32, usual: F32) -> F32:
+def likeness(seen: F32, usual: F32, metres: int = LIKENESS_M) -> F32:
     """How much of the usual pattern shows around each point: 1 for all of it, 0 for none."""
-    shared, own = local_mean(np.array([seen * usual, usual * usual]), LIKENESS_M)
+    products = np.array([seen * usual, np.where(np.isnan(seen), seen, usual * usual)])
+    shared, own = local_mean(products, metres)
     return np.asarray((shared + FAINT_PATTERN_DB2) / (own + FAINT_PATTERN_DB2))
 
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from models import shift
 from models.baseline import Baseline, side
-from models.grid import POINTS, points_in, profile, widened
-from models.running import train_level
+from models.grid import POINTS, points_in, profile, runs, widened
+from models.running import local_quantile, train_level
 from models.shift import Shift
 from slabwatch.arrays import F32, Bools
 from slabwatch.knowledge import Context
@@ -20,6 +20,7 @@ MIN_TRAINS = 4
 """Per direction, before a baseline is worth comparing with."""
 DROPPED_DB = 15.0
 """This far below the rest of the scan, or of the baseline around it, the fibre does not hear the train."""
+DEAF_AMONG_M = 301
 DOUBTFUL, UNLIKE = 0.75, 0.45
 
 
@@ -50,6 +51,16 @@ class View:
         self.__dict__.pop("planes", None)
 
 
+def _heard(present: Bools, over_baseline_db: F32, level_db: F32) -> tuple[Bools, Bools]:
+    """The points outside any long stretch that has dropped away; and those that have not themselves."""
+    least_db, dark = level_db.max() - DROPPED_DB, np.zeros(POINTS, bool)
+    for start, stop in runs(level_db < least_db, shift.LIKENESS_M // 2):
+        dark[start:stop] = True
+    low = over_baseline_db < least_db
+    lit = present & ~dark & ~(low & widened(dark, SHIFT_GUARD_M))
+    return lit, lit & ~low
+
+
 @dataclass
 class Viewer:
     """Turns a section's scans into views. Daemon and training both see the track through one of these."""
@@ -65,21 +76,25 @@ class Viewer:
             level = train_level(level_db - frozen)
         else:
             level = np.full_like(level_db, np.nanmedian(level_db) if np.isfinite(level_db).any() else 0)
-        broad, usual = level.mean(axis=0), np.where(count >= MIN_TRAINS, shift.pattern(frozen), np.nan)
-        heard = ~np.isnan(level_db[0]) & (broad > broad.max() - DROPPED_DB) & ~(usual < -DROPPED_DB)
+        trusted, coupling, broad = count >= MIN_TRAINS, frozen.mean(axis=0), level.mean(axis=0)
+        deaf = trusted & (coupling < local_quantile(coupling, DEAF_AMONG_M, 0.5) - DROPPED_DB)
+        lit, heard = _heard(~(np.isnan(level_db[0]) | deaf), (level_db - frozen).mean(axis=0), broad)
         aligned = np.where(heard, level_db - level, np.float32(np.nan))
 
-        seen, orientation = shift.pattern(aligned), scan.track_map.orientation
-        likeness = shift.likeness(seen, np.where(heard, usual, np.nan))
+        seen, orientation = shift.pattern(level_db, lit), scan.track_map.orientation
+        usual = shift.pattern(frozen, trusted & ~deaf)
+        likeness = shift.likeness(seen, usual)
         unlike = widened(likeness < UNLIKE, shift.LIKENESS_M // 2)
         moved = None
         if (doubtful := likeness < DOUBTFUL).any():
             moved = shift.find_shift(seen, usual, widened(doubtful, shift.LIKENESS_M // 4), orientation)
+        if moved is None and doubtful.any() and (shift.likeness(seen, usual, 2 * POINTS) < UNLIKE).any():
+            unlike[:] = True  # here and there, noise can pass for a faint stretch of the pattern
         if moved:
             unlike = (np.arange(POINTS) - moved.point) * orientation > -SHIFT_GUARD_M
         held = points_in(self.section, [stretch for stretch, _ in context.held])
         aligned[:, unlike | held] = np.nan
-        relative = np.where(count >= MIN_TRAINS, aligned - frozen, np.float32(np.nan))
+        relative = np.where(trusted, aligned - frozen, np.float32(np.nan))
         typical = float(broad[heard].sum() / max(1, np.count_nonzero(heard)))
         return View(scan.time, scan.direction, aligned, relative, typical, heard, unlike & heard, held, moved)
 

@@ -1,7 +1,6 @@
 """Whether each fragment is monitored, and if not, why."""
 
 from dataclasses import dataclass
-from enum import IntEnum
 from itertools import groupby
 from math import ceil, floor, inf
 from typing import Any
@@ -10,6 +9,7 @@ import numpy as np
 
 from slabwatch.cases.system import CUT, HOLDING, SILENCE
 from slabwatch.chainage import FRAGMENT_M, SECTION_M, format_position
+from slabwatch.cover import MISSED_TRAINS, REASONS, Cover
 from slabwatch.errors import SlabwatchError
 from slabwatch.knowledge import LISTED_M, PLANNED_WORK, Stretch
 from slabwatch.running import monitor_running
@@ -19,26 +19,10 @@ from slabwatch.store.cases import OPEN_STATES, cases, works
 from slabwatch.store.database import Store
 from slabwatch.store.maps import read_maps
 from slabwatch.store.scans import time_of_recent
-from slabwatch.store.watches import coverages
+from slabwatch.store.watches import coverages, learned_from
 from slabwatch.times import rfc3339
 from slabwatch.track_map import TrackMap
 
-
-class Cover(IntEnum):
-    """The values are stored."""
-
-    MONITORED = 0
-    WARMING_UP = 1
-    NOT_HEARD = 2
-    UNLIKE = 3
-
-
-REASONS = {
-    Cover.NOT_HEARD: "trains are not heard: deaf fibre, slack, a crossing or a gap",
-    Cover.UNLIKE: "the fibre no longer resembles its baseline",
-}
-MISSED_TRAINS = 6
-"""In a row, before a place is not monitored. A crossing or a gap takes one or two."""
 
 MONITORED, WARMING_UP, NOT_MONITORED = STATES = "monitored", "warming up", "not monitored"
 NO_SCAN = "no train has been scanned here yet"
@@ -109,9 +93,9 @@ def coverage(store: Store, now: float) -> Coverage:
     middle_m = (fragments + 0.5) * FRAGMENT_M
     labels = np.full(len(fragments), NO_SCAN, object)
 
-    learned_from, stale_before = store.fact("learned_from"), time_of_recent(store, MISSED_TRAINS - 1)
+    basis, stale_before = learned_from(store), time_of_recent(store, MISSED_TRAINS - 1)
     names = {Cover.MONITORED: MONITORED, Cover.WARMING_UP: WARMING_UP} | REASONS
-    if learned_from and learned_from[0] != maps.version:
+    if basis and basis.maps != maps.version:
         labels[:] = MAP_CHANGED
     else:
         section_of, within = np.divmod(fragments, SECTION_M // FRAGMENT_M)

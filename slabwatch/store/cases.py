@@ -92,6 +92,10 @@ def end_work(store: Store, work_id: int, time: float) -> None:
         raise SlabwatchError(f"no planned work {work_id}; `slabwatch work list` shows it all")
 
 
+def move_work(store: Store, work_id: int, from_m: float, to_m: float) -> None:
+    store.db.execute("UPDATE works SET from_m = ?, to_m = ? WHERE id = ?", (from_m, to_m, work_id))
+
+
 def works(store: Store) -> list[Work]:
     return [Work(*row) for row in store.db.execute("SELECT * FROM works ORDER BY start")]
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from slabwatch.store.cases import cases, save_case
+from slabwatch.store.cases import cases, move_work, save_case, works
 from slabwatch.store.database import Store
 from slabwatch.track_map import UNMAPPED, TrackMap
 
@@ -58,6 +58,11 @@ def correct_map(store: Store, track_map: TrackMap, source: str) -> None:
         undone = (*undone, (at_m, -added_m))
         replaced[maps.maps[era].version] = TrackMap(track_map.ties, undone)
         _insert(store, maps.starts[era], replaced[maps.maps[era].version], source)
+    # Work typed as true chainage stays there; work typed as fibre distance goes with the fibre.
+    for work in () if maps.current.mapped else works(store):
+        ends_m = track_map.chainage(maps.current.fibre(np.array([work.from_m, work.to_m])))
+        if np.isfinite(ends_m).all():
+            move_work(store, work.id, float(ends_m.min()), float(ends_m.max()))
     for case in cases(store):
         if (new := replaced.get(case.map_version)) and case.chainage_m is not None:
             case.mapped, case.map_version = new.mapped, new.version

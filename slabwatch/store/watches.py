@@ -1,6 +1,21 @@
 """What has been learned of each section, and the coverage that follows from it."""
 
+from typing import NamedTuple
+
 from slabwatch.store.database import Store
+
+
+class Basis(NamedTuple):
+    """What the watches were learned from. When it changes they are learned again."""
+
+    maps: str
+    bands: int
+    simulated: bool
+
+
+def learned_from(store: Store) -> Basis | None:
+    fields = store.fact("learned_from")
+    return Basis(*fields) if fields else None
 
 
 def save_watch(store: Store, section: int, time: float, coverage: bytes, state: bytes) -> None:
@@ -16,5 +31,6 @@ def coverages(store: Store) -> list[tuple[int, float, bytes]]:
     return store.db.execute("SELECT section, time, coverage FROM watches ORDER BY section").fetchall()
 
 
-def forget_watches(store: Store) -> None:
+def start_afresh(store: Store, basis: Basis) -> None:
+    store.set_fact("learned_from", basis)
     store.db.execute("DELETE FROM watches")

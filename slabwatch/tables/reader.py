@@ -24,6 +24,7 @@ UNITS_M = {
     **dict.fromkeys(["m", "metre", "metres", "meter", "meters", "米", "公尺"], 1.0),
     **dict.fromkeys(["km", "kilometre", "kilometres", "kilometer", "kilometers", "公里", "千米"], 1000.0),
 }
+_ERROR_CELLS = ("#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!")
 _BLOCK_ROWS = 500  # few enough live lists that the garbage collector stays idle
 _BRACKETED = re.compile(r"[(\[]([^()\[\]]*)[)\]]")
 
@@ -172,5 +173,6 @@ def _data_rows(cells: Texts, headings: list[str], wanted: list[int]) -> Ints:
     """Leaves out blank rows, `#` comments, and the header where a page break repeats it."""
     filled = cells != ""
     comment = np.strings.startswith(cells[:, 0], "#") & ~filled[:, 1:].any(axis=1)
+    comment &= ~np.isin(cells[:, 0], _ERROR_CELLS)
     repeated = np.logical_and.reduce([cells[:, position] == headings[position] for position in wanted])
     return np.flatnonzero(filled[:, wanted].any(axis=1) & ~comment & ~repeated)
