@@ -19,10 +19,16 @@ def reported(seed: int, look: str) -> list[tuple[float, float]]:
     scene = busy_scene(line, seed, START, SECONDS)
     cut = FibreCut(rng.uniform(100, 1400), START + rng.uniform(20, SECONDS - 20), look)
     found = sightings(line, type(scene)(scene.trains, (*scene.nuisances, cut)), SECONDS)
-    return [(each.time - cut.start, each.chainage_m - cut.chainage_m) for _, each in found if isinstance(each, Cut)]
+    return [
+        (each.time - cut.start, each.chainage_m - cut.chainage_m)
+        for _, each in found
+        if isinstance(each, Cut)
+    ]
 
 
 if __name__ == "__main__":
     for look in ("dead", "noise", "loud"):
         for seed in range(*map(int, sys.argv[1:] or (100, 110))):
-            print(look, seed, [f"{delay_s:.1f} s, {miss_m:+.1f} m" for delay_s, miss_m in reported(seed, look)])
+            print(
+                look, seed, [f"{delay_s:.1f} s, {miss_m:+.1f} m" for delay_s, miss_m in reported(seed, look)]
+            )

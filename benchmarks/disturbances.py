@@ -1,6 +1,6 @@
 """What is no defect must raise no defect's case, and a fault of the fibre must raise its own.
 
-    python -m benchmarks.disturbances [--seeds 100 110] [--bands 1 3] [--only NAME ...]
+python -m benchmarks.disturbances [--seeds 100 110] [--bands 1 3] [--only NAME ...]
 """
 
 import argparse
@@ -21,7 +21,9 @@ SPLICE_M, ADDED_M, CUT_M = 760.0, 20.0, 830.0
 def _scaled(scans: Scans, gain_db: np.ndarray) -> Scans:
     """With (point) or (train, point) gains from the day of the disturbance."""
     gain = np.where((scans.time >= day(FROM_DAY))[:, None], 10 ** (gain_db / 20), 1).astype(np.float32)
-    return replace(scans, amplitude=scans.amplitude * gain.reshape(gain.shape + (1,) * (scans.amplitude.ndim - 2)))
+    return replace(
+        scans, amplitude=scans.amplitude * gain.reshape(gain.shape + (1,) * (scans.amplitude.ndim - 2))
+    )
 
 
 def _later_trains(weeks: Weeks, **changes) -> Scans:
@@ -89,10 +91,13 @@ def main() -> None:
             defects, faults = [], []
             for seed in range(*options.seeds):
                 with tempfile.TemporaryDirectory() as folder:
-                    cases = replayed(site_in(Path(folder)), DISTURBANCES[name](Weeks.healthy(seed, DAYS, bands)))
+                    cases = replayed(
+                        site_in(Path(folder)), DISTURBANCES[name](Weeks.healthy(seed, DAYS, bands))
+                    )
                 defects += [f"{seed}@{case.chainage_m:.0f}" for case in cases if case.origin == "das"]
                 faults += [
-                    f"{seed}:{case.kind}@{case.chainage_m:.0f}" + (f"{case.detail['added_m']:+}" if case.detail else "")
+                    f"{seed}:{case.kind}@{case.chainage_m:.0f}"
+                    + (f"{case.detail['added_m']:+}" if case.detail else "")
                     for case in cases
                     if case.origin == "system"
                 ]

@@ -39,8 +39,13 @@ def main() -> None:
                 near = [case for case in cases if abs(case.chainage_m - defect.chainage_m) <= 10]
                 cases = [case for case in cases if case not in near]
                 named.append(f"{defect.kind}: {'+'.join(case.kind for case in near) or 'missed'}")
-            others = [f"{case.kind}@{case.chainage_m:.0f} {case.tally and case.tally.detectors}" for case in cases]
-            print(f"{bands} band(s), seed {seed}, {outcome.refusal or 'live'}: {named}; other cases {others}", flush=True)
+            others = [
+                f"{case.kind}@{case.chainage_m:.0f} {case.tally and case.tally.detectors}" for case in cases
+            ]
+            print(
+                f"{bands} band(s), seed {seed}, {outcome.refusal or 'live'}: {named}; other cases {others}",
+                flush=True,
+            )
 
 
 if __name__ == "__main__":

@@ -26,7 +26,9 @@ TRAM_SPACING_M, PICKED_CHANNEL = 5.1065, 28
 
 def _tracked(blocks: Iterable[Rows]) -> list:
     envelope, tracker = Envelope(), Tracker(Trains())
-    found = [each for rows in blocks for frame in envelope.push(rows) for each in tracker.push(frame, UNMAPPED)]
+    found = [
+        each for rows in blocks for frame in envelope.push(rows) for each in tracker.push(frame, UNMAPPED)
+    ]
     return found + tracker.finish()
 
 
@@ -55,10 +57,14 @@ def speed_errors(data: Path, found: list) -> tuple[list[float | None], int]:
 def main_line(data: Path) -> list:
     """The recording is a level, 11.5 times a second, so it is multiplied by noise to make rows."""
     level, rng = np.load(data / "mainline" / "envelope.npz")["level"], np.random.default_rng(0)
-    layout, noise = Layout.even(460, level.shape[1], 4.3), rng.standard_normal((4040, level.shape[1]), np.float32)
+    layout, noise = (
+        Layout.even(460, level.shape[1], 4.3),
+        rng.standard_normal((4040, level.shape[1]), np.float32),
+    )
     starts = rng.integers(4000, size=len(level))
     return _tracked(
-        Rows(layout, round(at / 11.5 * 1e9), noise[start : start + 40] * level[at]) for at, start in enumerate(starts)
+        Rows(layout, round(at / 11.5 * 1e9), noise[start : start + 40] * level[at])
+        for at, start in enumerate(starts)
     )
 
 
@@ -96,9 +102,18 @@ if __name__ == "__main__":
     folder = Path(sys.argv[1])
     seen = trams(folder)
     errors, others = speed_errors(folder, seen)
-    print("trams' speed errors:", [error and f"{error:+.0%}" for error in errors], f"and {others} other passages")
+    print(
+        "trams' speed errors:",
+        [error and f"{error:+.0%}" for error in errors],
+        f"and {others} other passages",
+    )
     for gain in (4, 6, 10):
-        print(f"{gain} dB planted on two channels is the strongest change in %d of %d places" % planted(seen, gain))
+        print(
+            f"{gain} dB planted on two channels is the strongest change in %d of %d places"
+            % planted(seen, gain)
+        )
     for passage in main_line(folder):
         if isinstance(passage, Passage):
-            print("main line:", passage.start, passage.from_m, passage.to_m, passage.speed_kmh, passage.length_m)
+            print(
+                "main line:", passage.start, passage.from_m, passage.to_m, passage.speed_kmh, passage.length_m
+            )

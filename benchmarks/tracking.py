@@ -1,6 +1,6 @@
 """The tracker on simulated busy scenes: crossings, braking, slack, holes and every nuisance.
 
-    python -m benchmarks.tracking [FIRST LAST]
+python -m benchmarks.tracking [FIRST LAST]
 """
 
 import sys
@@ -22,7 +22,9 @@ from slabwatch.track_map import UNMAPPED, TrackMap
 START, SECONDS = 1_800_000_000.0, 100
 
 
-def sightings(line: Line, scene: Scene, seconds: float, *, mapped: bool = True, rate_hz: float = 500.0) -> list:
+def sightings(
+    line: Line, scene: Scene, seconds: float, *, mapped: bool = True, rate_hz: float = 500.0
+) -> list:
     """Each sighting, with the data's time when it was made."""
     envelope, tracker, layout = Envelope(), Tracker(Trains()), Layout(rate_hz, line.fibre_m)
     track_map = TrackMap(line.ties) if mapped else UNMAPPED
@@ -43,16 +45,24 @@ class Match:
     """From the tail leaving the track."""
 
 
-def matched(found: list, trains: tuple[Train, ...], track_m: float) -> tuple[list[Match | None], list[Passage]]:
+def matched(
+    found: list, trains: tuple[Train, ...], track_m: float
+) -> tuple[list[Match | None], list[Passage]]:
     """Each train's passage, and the passages that are no train's."""
     passages = [(time, each) for time, each in found if isinstance(each, Passage)]
     matches: list[Match | None] = []
     for train in trains:
         leaves = train.leave_time(track_m)
         for time, passage in passages:
-            if passage.direction == train.direction and passage.start < leaves and passage.end > train.enter_time:
+            if (
+                passage.direction == train.direction
+                and passage.start < leaves
+                and passage.end > train.enter_time
+            ):
                 passages.remove((time, passage))
-                matches.append(Match(passage, passage.speed_kmh / train.mean_speed_kmh(track_m) - 1, time - leaves))
+                matches.append(
+                    Match(passage, passage.speed_kmh / train.mean_speed_kmh(track_m) - 1, time - leaves)
+                )
                 break
         else:
             matches.append(None)
@@ -70,7 +80,11 @@ def main() -> None:
             matches, others = matches + of_trains, others + len(extra)
             cuts += sum(isinstance(each, Cut) for _, each in found)
             if extra or not all(m and abs(m.speed_error) <= 0.02 and m.delay_s <= 2 for m in of_trains):
-                print(f"  seed {seed}:", [m and f"{m.speed_error:+.1%} {m.delay_s:.1f} s" for m in of_trains], extra)
+                print(
+                    f"  seed {seed}:",
+                    [m and f"{m.speed_error:+.1%} {m.delay_s:.1f} s" for m in of_trains],
+                    extra,
+                )
         errors, delays = np.array([(abs(m.speed_error), m.delay_s) for m in matches if m]).T
         print(
             f"{'mapped' if mapped else 'unmapped'}: {len(errors)} of {len(matches)} trains, {others} other passages,"

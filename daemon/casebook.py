@@ -7,7 +7,7 @@ import structlog
 
 from models.watch import Watch
 from slabwatch.cases import rules
-from slabwatch.cases.case import Case
+from slabwatch.cases.case import Case, case_id
 from slabwatch.cases.rules import Finding
 from slabwatch.cases.system import Fault
 from slabwatch.chainage import SECTION_M
@@ -24,7 +24,7 @@ log = structlog.get_logger()
 class Casebook:
     def __init__(self, site: Site, store: Store, state: SiteState, publish: bool) -> None:
         self._site, self._store, self._state, self._publish = site, store, state, publish
-        self._unsaved: dict[str, Case] = {}
+        self._unsaved: dict[int, Case] = {}
         self.changes: Counter[str] = Counter()
 
     def standing(self, kind: str) -> list[Case]:
@@ -43,13 +43,15 @@ class Casebook:
 
     def revise_fault(self, case: Case, fault: Fault) -> None:
         case.chainage_m, case.from_m, case.to_m = fault.chainage_m, fault.from_m, fault.to_m
+        case.uncertainty_m = fault.uncertainty_m
         case.summary, case.detail, case.updated_at = fault.summary, fault.detail, fault.time
         if fault.chainage_m is not None:
             case.fibre_m = float(self._state.maps.at(fault.time).fibre(np.array(fault.chainage_m)))
         self._announce(case, "revised")
 
     def clear(self, case: Case, time: float) -> None:
-        case.state, case.closed_at, case.updated_at, case.shelved_until = "cleared", time, time, None
+        case.closed_at = case.updated_at = max(time, case.updated_at)
+        case.state, case.shelved_until = "cleared", None
         self._announce(case, "cleared")
 
     def weigh(
@@ -71,8 +73,8 @@ class Casebook:
             )
             rules.rename(case, self._site.defect_kinds)
             self._note(case, scan, model)
-            if self._raise(case):
-                defects.append(case)
+            self._raise(case)
+            defects.append(case)
         for case in here:
             assert case.tally and case.chainage_m is not None
             change = rules.advance(
@@ -81,6 +83,10 @@ class Casebook:
             self._note(case, scan, model)
             if change:
                 self._announce(case, change)
+
+    def touch(self, case: Case) -> None:
+        """Have a change stored that is no news."""
+        self._unsaved[id(case)] = case
 
     def save(self) -> None:
         for case in self._unsaved.values():
@@ -91,15 +97,13 @@ class Casebook:
         case.model_version, case.map_version = model, scan.track_map.version
         if scan.by_fibre:
             case.fibre_m = float(scan.track_map.fibre(np.array(case.chainage_m)))
-        self._unsaved[case.id] = case
+        self.touch(case)
 
-    def _raise(self, case: Case) -> bool:
-        if has_case(self._store, case.id):  # a clock that was set back has brought the same moment again
-            self._unsaved.pop(case.id, None)
-            return False
+    def _raise(self, case: Case) -> None:
+        while has_case(self._store, case.id):  # a clock that stuck or was set back has come here again
+            case.id = case_id(case.site, case.id)
         self._state.knowledge.cases.append(case)
         self._announce(case, "raised")
-        return True
 
     def _announce(self, case: Case, change: str) -> None:
         announce(self._store, case, Change(case.id, case.updated_at, change, None, ""), self._publish)

@@ -9,7 +9,7 @@ from daemon.casebook import Casebook
 from ingest.tracker import Started
 from models.grid import origin_m, points_in, runs
 from models.watch import Assessment, Watch
-from slabwatch.cases.system import BLIND, CUT, LAYOUT, SILENCE, SPLICE, Fault
+from slabwatch.cases.system import BLIND, CUT, HOLDING, LAYOUT, SILENCE, SPLICE, Fault
 from slabwatch.chainage import FRAGMENT_M, SECTION_M, format_position
 from slabwatch.scan import Scan
 from slabwatch.store.database import Store
@@ -22,6 +22,8 @@ MIN_LOST_M = 50.0
 HEARD_M, DEAD_CHANNEL_M = 60, 12
 """A train was heard on a stretch this long, with no break longer than that."""
 UNSHIFTED_SCANS, UNSHIFTED_M = 6, 200
+REFINEMENT = 0.15
+"""Each further train moves a splice's length this share of the way to its own figure."""
 MIN_BLIND_FRAGMENTS = 4
 BY_SCANS_UNCERTAINTY_M = 10.0
 
@@ -130,25 +132,32 @@ class Faults:
             return
         since, shift = assessment.shift
         chainage_m = float(origin_m(scan.section) + shift.point)
+        along_m = chainage_m + outward * np.arange(0.0, 200, 10)
+        fibre_per_m = float(np.median(np.diff(scan.track_map.fibre(along_m)))) / 10
+        added_m = round(shift.added_m * (fibre_per_m or 1), 2)
         if any(
-            old.state == "dismissed" and abs(old.detail["added_m"] - shift.added_m) <= 2
+            old.state == "dismissed" and abs(old.detail["added_m"] - added_m) <= 2
             for old in self._book.standing(SPLICE)
         ):
             return
         summary = (
-            f"{abs(shift.added_m)} m of fibre {'added' if shift.added_m > 0 else 'removed'} at"
+            f"{abs(added_m):.0f} m of fibre {'added' if added_m > 0 else 'removed'} at"
             f" {format_position(chainage_m, scan.track_map.mapped)}: the track beyond is held until"
             " `slabwatch map accept`."
         )
-        detail = {"added_m": shift.added_m, "since": min(since, case.detail["since"]) if case else since}
+        detail = {"added_m": added_m, "since": min(since, case.detail["since"]) if case else since}
         beyond = Fault.beyond(chainage_m, outward)
-        fault = Fault(
-            SPLICE, scan.time, summary, uncertainty_m=BY_SCANS_UNCERTAINTY_M, detail=detail, **beyond
-        )
+        uncertainty_m = max(shift.uncertainty_m, BY_SCANS_UNCERTAINTY_M)
+        fault = Fault(SPLICE, scan.time, summary, uncertainty_m=uncertainty_m, detail=detail, **beyond)
         if case is None:
             self._book.raise_fault(fault)
-        elif outward * ((case.chainage_m or 0) - chainage_m) > SAME_PLACE_M:
+        elif uncertainty_m < (case.uncertainty_m or 0) / 2:
             self._book.revise_fault(case, fault)
+        elif abs(added_m - case.detail["added_m"]) <= 2:
+            case.detail["added_m"] = round(
+                case.detail["added_m"] + REFINEMENT * (added_m - case.detail["added_m"]), 2
+            )
+            self._book.touch(case)
 
     def _blind(self, scan: Scan, watch: Watch) -> None:
         first_m = scan.section * SECTION_M
@@ -163,7 +172,10 @@ class Faults:
             still = any(start < to_m and from_m < stop for start, stop in lost)
             if case.is_open and from_m // SECTION_M == scan.section and not still:
                 self._book.clear(case, scan.time)
+        explained = [case.stretch for kind in HOLDING for case in self._book.open(kind)]
         for from_m, to_m in lost:
+            if any(start - MIN_LOST_M < to_m and from_m < stop + MIN_LOST_M for start, stop in explained):
+                continue
             ends = " to ".join(format_position(end_m, scan.track_map.mapped) for end_m in (from_m, to_m))
             summary = f"{ends} was monitored, but trains no longer show there as they did."
             fault = Fault(BLIND, scan.time, summary, (from_m + to_m) / 2, from_m, to_m, FRAGMENT_M)

@@ -12,8 +12,9 @@ from ingest.seams import Seams
 from slabwatch.arrays import F32
 
 BANDS_HZ = ((16.0, 50.0), (50.0, 150.0), (150.0, 450.0))
+FILTER_RATE_HZ = 1000.0
 FRAME_S = 0.1
-STAGED_ROWS = 20
+STAGED_ROWS = 16
 """Shorter blocks are gathered first: the kernel's state costs more to fetch than a few rows do."""
 NATIVE_TYPES = (np.dtype(np.int16), np.dtype(np.uint16), np.dtype(np.float32))
 
@@ -34,8 +35,14 @@ def bands_at(rate_hz: float) -> list[tuple[float, float]]:
     return bands or [(top_hz / 4, top_hz)]
 
 
+def averaged_rows(rate_hz: float) -> int:
+    """How many rows are averaged into one before filtering: as many as leave the top band whole."""
+    return max(1, 2 * int(rate_hz * 1.0001 / (2 * FILTER_RATE_HZ)))
+
+
 def frame_rows(rate_hz: float) -> int:
-    return kernel.GROUP * max(1, round(rate_hz * FRAME_S / kernel.GROUP))
+    group = kernel.GROUP * averaged_rows(rate_hz)
+    return group * max(1, round(rate_hz * FRAME_S / group))
 
 
 class _Filters:
@@ -44,8 +51,11 @@ class _Filters:
     def __init__(self, layout: Layout) -> None:
         self.layout = layout
         self._frame_rows = frame_rows(layout.rate_hz)
-        self._feedback, gain = kernel.design(bands_at(layout.rate_hz), layout.rate_hz)
-        self._scale = gain / np.float32(self._frame_rows)
+        self._averaged = averaged_rows(layout.rate_hz)
+        self._group = kernel.GROUP * self._averaged
+        self._stage_rows = self._group * -(-STAGED_ROWS // self._group)
+        self._feedback, gain = kernel.design(bands_at(layout.rate_hz), layout.rate_hz / self._averaged)
+        self._scale = gain * np.float32(self._averaged / self._frame_rows)
         self._states = kernel.new_state(layout.channels)
         self._stage: NDArray[Any] = np.empty((0, 0))
         self._origin: NDArray[Any] = np.empty(0)
@@ -55,7 +65,7 @@ class _Filters:
 
     def skip(self, missing: int) -> None:
         """Pass over a gap. A frame may span a few lost rows, but not a hole of its own order."""
-        if whole := self._staged - self._staged % kernel.GROUP:
+        if whole := self._staged - self._staged % self._group:
             self._filter(self._stage[:whole])
         self._staged, self._fresh = 0, True
         if 2 * missing >= self._frame_rows:
@@ -68,8 +78,10 @@ class _Filters:
         done = 0
         while done < len(samples):
             wanted, left = self._frame_rows - self._filtered, len(samples) - done
-            if self._staged or left < STAGED_ROWS:
-                full = min(STAGED_ROWS, wanted)
+            if self._staged or left < self._stage_rows:
+                # Ahead of a long block, the stage is filled only to the next whole group.
+                groups = self._staged // self._group + 1
+                full = min(self._stage_rows if left < self._stage_rows else groups * self._group, wanted)
                 taken = min(left, full - self._staged)
                 self._stage[self._staged : self._staged + taken] = samples[done : done + taken]
                 self._staged += taken
@@ -77,7 +89,7 @@ class _Filters:
                     self._filter(self._stage[:full])
                     self._staged = 0
             else:
-                taken = min(wanted, left - left % kernel.GROUP)
+                taken = min(wanted, left - left % self._group)
                 self._filter(samples[done : done + taken])
             done += taken
             if self._filtered == self._frame_rows:
@@ -96,7 +108,7 @@ class _Filters:
             with np.errstate(over="ignore", invalid="ignore"):
                 samples = (samples - self._origin).astype(np.float32)
         if self._stage.dtype != samples.dtype:
-            self._stage = np.empty((STAGED_ROWS, self.layout.channels), samples.dtype)
+            self._stage = np.empty((self._stage_rows, self.layout.channels), samples.dtype)
         if self._fresh:
             kernel.restart(samples[0].astype(np.float32), self._states)
             self._fresh = False
@@ -105,7 +117,7 @@ class _Filters:
     def _filter(self, samples: NDArray[Any]) -> None:
         view = np.ascontiguousarray(samples).view()
         view.flags.writeable = False  # one compiled variant serves messages, files and the stage
-        kernel.accumulate(view, self._feedback, self._states)
+        kernel.accumulate(view, self._averaged, self._feedback, self._states)
         self._filtered += len(samples)
 
     def _finish(self, time: float) -> Frame:

@@ -2,22 +2,24 @@
 
 A second-order Butterworth band-pass is (1 − z⁻²)² over two pairs of poles, whatever its edges. So
 the bands share that numerator, which also removes any offset exactly, and each adds only its poles.
+
+Rows that come faster than the top band needs are first averaged in twos or fours, which halves the
+arithmetic or better. What lies above the top band then folds, weakened, mostly into that band.
 """
 
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.signal import butter
 
 from slabwatch.arrays import F32
 from slabwatch.jit import compiled
 
 BANDS = 3
 GROUP = 4
-"""Rows filtered between one load of a channel's state and its store."""
-TILE = 256
-"""Channels whose state is kept together, small enough for the first-level cache."""
+"""Averaged rows filtered between one load of a channel's state and its store."""
+TILE = 1040
+"""Channels whose state is kept together in the cache. A power of two would make its slots collide there."""
 
 # A tile's state is SLOTS runs of TILE values: the last two inputs and their differences, the value
 # on which the last frame rested, then for each band two outputs of both pole pairs and the energy.
@@ -29,6 +31,8 @@ SLOTS = INPUTS + BANDS * PER_BAND
 
 def design(bands_hz: list[tuple[float, float]], rate_hz: float) -> tuple[F32, F32]:
     """Each band's feedback coefficients (band, 4), and the factor (band) that its energy lacks."""
+    from scipy.signal import butter  # a second to import, which replaying scans need not pay
+
     feedback = np.zeros((BANDS, 4), np.float32)
     gain = np.zeros(len(bands_hz), np.float32)
     for band, edges in enumerate(bands_hz):
@@ -63,25 +67,42 @@ def _band(
 
 
 @compiled(fast=True)
-def accumulate(samples: NDArray[Any], feedback: F32, states: F32) -> None:
-    """Filter `samples` (a multiple of GROUP rows, channel) and add their energy to `states`."""
+def _filter(x: F32, feedback: F32, state: F32, width: int) -> None:
+    """Take GROUP averaged rows of one tile, laid end to end, through the filters."""
     f = feedback
     low = f[0, 0], f[0, 1], f[0, 2], f[0, 3]
     middle = f[1, 0], f[1, 1], f[1, 2], f[1, 3]
     high = f[2, 0], f[2, 1], f[2, 2], f[2, 3]
+    for c in range(width):
+        x0, x1, x2, x3 = x[c], x[c + TILE], x[c + 2 * TILE], x[c + 3 * TILE]
+        d0, d1, d2, d3 = x0 - state[c], x1 - state[c + TILE], x2 - x0, x3 - x1
+        u0, u1, u2, u3 = d0 - state[c + 2 * TILE], d1 - state[c + 3 * TILE], d2 - d0, d3 - d1
+        state[c], state[c + TILE], state[c + 2 * TILE], state[c + 3 * TILE] = x2, x3, d2, d3
+        _band(state, c + INPUTS * TILE, low, u0, u1, u2, u3)
+        _band(state, c + (INPUTS + PER_BAND) * TILE, middle, u0, u1, u2, u3)
+        _band(state, c + (INPUTS + 2 * PER_BAND) * TILE, high, u0, u1, u2, u3)
+
+
+@compiled(fast=True)
+def accumulate(samples: NDArray[Any], averaged: int, feedback: F32, states: F32) -> None:
+    """Filter (row, channel) samples and add their energy to `states`.
+
+    `averaged` is 1 or even, and the rows are a multiple of GROUP times it.
+    """
+    x, share = np.empty(GROUP * TILE, np.float32), np.float32(1 / max(averaged, 2))
     for tile in range(len(states)):
-        state, first = states[tile], tile * TILE
-        for row in range(0, len(samples), GROUP):
-            r0, r1 = samples[row, first : first + TILE], samples[row + 1, first : first + TILE]
-            r2, r3 = samples[row + 2, first : first + TILE], samples[row + 3, first : first + TILE]
-            for c in range(len(r0)):
-                x0, x1, x2, x3 = np.float32(r0[c]), np.float32(r1[c]), np.float32(r2[c]), np.float32(r3[c])
-                d0, d1, d2, d3 = x0 - state[c], x1 - state[c + TILE], x2 - x0, x3 - x1
-                u0, u1, u2, u3 = d0 - state[c + 2 * TILE], d1 - state[c + 3 * TILE], d2 - d0, d3 - d1
-                state[c], state[c + TILE], state[c + 2 * TILE], state[c + 3 * TILE] = x2, x3, d2, d3
-                _band(state, c + INPUTS * TILE, low, u0, u1, u2, u3)
-                _band(state, c + (INPUTS + PER_BAND) * TILE, middle, u0, u1, u2, u3)
-                _band(state, c + (INPUTS + 2 * PER_BAND) * TILE, high, u0, u1, u2, u3)
+        first, last = tile * TILE, min((tile + 1) * TILE, samples.shape[1])
+        for row in range(0, len(samples), GROUP * averaged):
+            for member in range(GROUP):
+                at, mean = row + member * averaged, x[member * TILE : (member + 1) * TILE]
+                one, other = samples[at, first:last], samples[at + (averaged > 1), first:last]
+                for c in range(len(one)):
+                    mean[c] = (np.float32(one[c]) + np.float32(other[c])) * share
+                for more in range(2, averaged):
+                    one = samples[at + more, first:last]
+                    for c in range(len(one)):
+                        mean[c] += np.float32(one[c]) * share
+            _filter(x, feedback, states[tile], last - first)
 
 
 @compiled(inline=True)

@@ -110,11 +110,11 @@ def walk(series: F32 | F64, start: int, step: int, threshold: float, dip: int) -
 
 
 @compiled()
-def pulses(image: F32, claims: Claims, middle: F64, half: float, dip: int) -> F64:
+def pulses(image: F32, claims: Claims, middle: F64, half: float, dip: int, least_frames: float) -> F64:
     """Each cell's pulse around frame `middle`: (head, tail, level, frames seen) × cell.
 
-    An end is NaN where a hole or the image's border hides it. A pulse that runs into another
-    vehicle's body is only that one's skirt, or is spoiled by it, and gives only its level.
+    An end is NaN where a hole, another vehicle or the image's border hides it. A pulse that runs into
+    another vehicle within `least_frames` may be only that one's skirt, and gives only its level.
     """
     cells, frames = image.shape
     found = np.full((4, cells), np.nan)
@@ -135,11 +135,16 @@ def pulses(image: F32, claims: Claims, middle: F64, half: float, dip: int) -> F6
         head, head_seen = walk(series, start, -1, level - EDGE_DB, dip)
         tail, tail_seen = walk(series, start, 1, level - EDGE_DB, dip)
         found[2, cell] = level
-        if claims[cell, max(0, int(head)) : int(tail) + 2].max() == BODY:
-            continue
-        found[0, cell] = head if head_seen else np.nan
-        found[1, cell] = tail if tail_seen else np.nan
-        found[3, cell] = tail - head
+        low = high = min(max(round(middle[cell]), 0), frames - 1)
+        while low > head and claims[cell, low] != BODY:
+            low -= 1
+        while high < min(tail, frames - 1) and claims[cell, high] != BODY:
+            high += 1
+        head_free, tail_free = claims[cell, max(low, 0)] != BODY, claims[cell, high] != BODY
+        if (head_free and tail_free) or high - low >= least_frames:
+            found[0, cell] = head if head_seen and head_free else np.nan
+            found[1, cell] = tail if tail_seen and tail_free else np.nan
+            found[3, cell] = tail - head if head_free and tail_free else high - low
     return found
 
 

@@ -11,6 +11,8 @@ from slabwatch.arrays import F32, F64, Bools
 
 MIN_PIECE_M = 70.0
 MIN_PICKS = 6
+BESIDE_M = 130.0
+"""A pulse that stays level this far from another vehicle is no skirt of that one."""
 LONGEST_M = 900.0
 DIP_M = 12.0
 """A dip shorter than this lies between bogies, not behind the train."""
@@ -151,7 +153,8 @@ def find_piece(
     x = cell_m - cell_m.mean()
     needed = max(MIN_PICKS, len(x) // 4)
     middle = line + (ridge.before + ridge.after) / 2
-    pulses = lines.pulses(image, claims, middle, max(1.0, 0.3 * ridge.frames), _dip_frames(slowness))
+    half, beside = max(1.0, 0.3 * ridge.frames), BESIDE_M * abs(slowness)
+    pulses = lines.pulses(image, claims, middle, half, _dip_frames(slowness), beside)
     if np.count_nonzero(~np.isnan(pulses[2])) < needed:
         return None
     # What is left of a pulse beside a hole may be only its skirt.

@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from ingest.trace import MAX_UNSEEN_M, Trace, distance_to
+from ingest.trace import Trace
 from ingest.waterfall import TRACKED_BANDS, Waterfall
-from slabwatch.arrays import F32, F64, Bools, Ints
+from slabwatch.arrays import F32, F64, Ints
 from slabwatch.jit import compiled
 
 TRIM = 0.15
@@ -14,7 +14,6 @@ BACKGROUND_M = (100.0, 60.0)
 """A channel's background is what it heard while the train was this far away, and coming."""
 MIN_CONTRAST_DB = 6.0
 """With less over its background, a channel is deaf, noisy or beside a machine."""
-CLEARANCE_M = 30.0
 AS_LOUD_DB = 6.0
 """A vehicle that is no train still spoils the scan of one that is less than this much louder."""
 
@@ -69,16 +68,8 @@ class Scanner:
         chainage_m = np.nan_to_num(self._waterfall.chainage_m[channels], nan=trace.x[0])
         clean = trace.followed(chainage_m)
         for train in trains:
-            clean &= ~(_meet(trace, train, chainage_m) & (distance_to(train.x, chainage_m) < MAX_UNSEEN_M))
+            clean &= ~trace.meets(train, chainage_m)
         for other in others:
             if other.level_db > trace.level_db - AS_LOUD_DB:
-                clean &= ~(_meet(trace, other, chainage_m) & other.followed(chainage_m))
+                clean &= ~(trace.meets(other, chainage_m) & other.followed(chainage_m))
         return np.where(clean, self._level_db[:, channels], np.float32(np.nan))
-
-
-def _meet(trace: Trace, other: Trace, chainage_m: F64) -> Bools:
-    """Where the other vehicle was near these places while the train was over them."""
-    head, tail = trace.edges_at(chainage_m)
-    other_head, other_tail = other.edges_at(chainage_m)
-    clearance = CLEARANCE_M * abs(other.slowness)
-    return np.asarray((other_head - clearance < tail) & (other_tail + clearance > head))

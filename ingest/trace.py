@@ -14,10 +14,15 @@ MAX_UNSEEN_M = 1000.0
 MAX_BRIDGE_M = 30.0
 """A place further than this from any pick was not seen to be under the train."""
 
+CLEARANCE_M = 30.0
+
+COLLIDES = 1.0
+"""The mismatch of a trace that fits another badly, yet is at its place and time: a ghost of it."""
 LINK_PICKS = 11
 LINK_TOLERANCE_M = 25.0
 LINK_DRIFT = 0.15
 """How far off, as a share of the time unseen, an arrival may be."""
+ROUGH_TOLERANCE_M = 15.0
 MAX_PACE_RATIO = 2.5
 MAX_LENGTH_RATIO = 3.0
 
@@ -94,6 +99,13 @@ class Trace:
             chainage_m, self.x, self.tail
         ) + beyond
 
+    def meets(self, other: "Trace", chainage_m: F64) -> Bools:
+        """Where the other vehicle was near these places while this one was over them."""
+        (head, tail), (other_head, other_tail) = self.edges_at(chainage_m), other.edges_at(chainage_m)
+        clearance = CLEARANCE_M * abs(other.slowness)
+        together = (other_head - clearance < tail) & (other_tail + clearance > head)
+        return np.asarray(together & (distance_to(other.x, chainage_m) < MAX_UNSEEN_M))
+
     def lead_m(self, other: "Trace") -> float:
         """How much further along its way this trace reaches than the other."""
         return float(self.direction * (self.x[self.front] - other.x[self.front]))
@@ -122,19 +134,22 @@ class Trace:
         mismatch = float(np.sort(miss)[:, len(theirs) // 2].min())
         head, tail = self.edges[:, nearest[theirs]]
         collide = (gap_m < LINK_TOLERANCE_M) & (other.head[theirs] < tail) & (head < other.tail[theirs])
-        return min(mismatch, 1.0) if collide.mean() > 0.5 else mismatch
+        return min(mismatch, COLLIDES) if collide.mean() > 0.5 else mismatch
 
     def joined(self, other: "Trace") -> "Trace":
         """Both traces as one. At a cell in both, the pick with more ends seen wins, and then this trace's."""
         x, seen = np.append(self.x, other.x), np.hstack([self.seen, other.seen])
-        ends_seen = seen.sum(axis=0)
+        edges, ends_seen = np.hstack([self.edges, other.edges]), seen.sum(axis=0)
         order = np.lexsort((-ends_seen, x))
         keep = order[np.diff(x[order], prepend=-np.inf) > 0]
         crisp = np.flatnonzero(ends_seen[keep])
         if 2 * len(crisp) > len(keep):
-            # Between crisp picks, as in a crossing, a guess is worse than none.
-            keep = np.concatenate([keep[: crisp[0]], keep[crisp], keep[crisp[-1] + 1 :]])
-        x, seen, edges = x[keep], seen[:, keep], np.hstack([self.edges, other.edges])[:, keep]
+            # Between crisp picks a rough one must agree with them, which a crossing's ghost does not.
+            sure, middle = keep[crisp], edges.mean(axis=0)
+            miss = np.abs(middle[keep] - np.interp(x[keep], x[sure], middle[sure]))
+            outside = (x[keep] < x[sure[0]]) | (x[keep] > x[sure[-1]])
+            keep = keep[outside | (miss < ROUGH_TOLERANCE_M * abs(self.slowness))]
+        x, seen, edges = x[keep], seen[:, keep], edges[:, keep]
         both_seen = seen[0] & seen[1]
         if both_seen.any():
             duration = np.interp(x, x[both_seen], (edges[1] - edges[0])[both_seen])
@@ -193,7 +208,7 @@ class Trace:
         near = distance_to(self.x, chainage_m) <= MAX_BRIDGE_M
         return np.asarray(near & (np.interp(chainage_m, self.x, self.slack.astype(float)) < 0.5))
 
-    def mean_pace(self) -> float:
+    def mean_pace(self, trains: list["Trace"]) -> float:
         """Frames per metre from end to end, fitted stretch by stretch so that slack cannot hasten it."""
         duration = self.tail - self.head
         # In a crossing, an end of the other train can pass for one of this train's.
@@ -202,6 +217,9 @@ class Trace:
             np.abs(duration - usual) < ODD_LENGTH_M * np.maximum(self._pace, abs(self.slowness))
         )
         usable &= self.seen.any(axis=0) if self.crisp else True
+        for train in trains:
+            alone = usable & ~self.meets(train, self.x)
+            usable = alone if alone.sum() >= PACE_PICKS / 2 else usable
         x, middle = self.x[usable], self.edges.mean(axis=0)[usable]
         longest_step_m = max(1.5 * SLACK_TEST_M, 2.5 * _median(np.diff(self.x)))
         fits = []
@@ -212,12 +230,16 @@ class Trace:
             ):
                 offset = x[part] - x[part].mean()
                 pace = self.direction * (offset @ middle[part]) / (offset @ offset)
-                fits += [(x[part[0]], pace), (x[part[-1]], pace)]
+                fits.append((x[part[0]], x[part[-1]], pace))
         if not fits:
             return abs(self.slowness)
+        # A short stretch's pace is rough, and must not stand for the long unseen one beside it.
+        starts, stops, paces = np.transpose([fit for fit in fits if fit[1] - fit[0] >= FIT_M / 2] or fits)
         everywhere = np.linspace(self.x[0], self.x[-1], 200)
         on_track = np.interp(everywhere, self.x, self.slack.astype(float)) < 0.5
-        mean = float(np.interp(everywhere[on_track], *np.transpose(fits)).mean())
+        mean = float(
+            np.interp(everywhere[on_track], np.column_stack([starts, stops]).ravel(), paces.repeat(2)).mean()
+        )
         return mean if mean > 0 else abs(self.slowness)
 
 

@@ -9,7 +9,7 @@ from ingest.fibre import Cut, CutWatch
 from ingest.judging import MIN_TRAVEL_M, is_train
 from ingest.rows import Layout
 from ingest.scanning import Scanner
-from ingest.trace import MAX_BRIDGE_M, MAX_SLACK_M, MAX_UNSEEN_M, Trace
+from ingest.trace import COLLIDES, MAX_BRIDGE_M, MAX_SLACK_M, MAX_UNSEEN_M, Trace
 from ingest.vehicles import Vehicle, link
 from ingest.waterfall import Waterfall
 from ingest.windows import WINDOW_M, cover
@@ -27,6 +27,9 @@ INNER_STEPS = 4
 OVERDUE_S = 0.5
 REMEMBERED_S = 120.0
 MOST_OF_FIBRE = 0.65
+UNMISTAKABLE_M = 180.0
+"""With both ends crisp, as on a short fibre where a crossing hides the rest."""
+ALIKE_DB = 8.0
 
 
 @dataclass(frozen=True)
@@ -107,11 +110,11 @@ class _LayoutTracker:
         found: list[Sighting] = []
         for vehicle in self._vehicles:
             if not vehicle.gone:
-                vehicle.gone = final or self._has_left(vehicle.trace, crossing)
+                vehicle.gone = final or self._has_left(vehicle, crossing)
                 if vehicle.gone or vehicle in moved:
                     found += self._scans(vehicle, crossing, final)
                 if vehicle.gone and vehicle.id:
-                    found.append(self._passage(vehicle.id, vehicle.trace))
+                    found.append(self._passage(vehicle.id, vehicle.trace, self._company(vehicle, crossing)))
         oldest = now - REMEMBERED_S / self._frame_s
         self._vehicles = [v for v in self._vehicles if not v.gone or v.trace.tail[v.trace.front] > oldest]
         return found
@@ -125,14 +128,19 @@ class _LayoutTracker:
         ahead_m = min(self._left_m(trace, trace.front), MAX_UNSEEN_M + WINDOW_M)
         return float(trace.tail[trace.front] + ahead_m * abs(trace.slowness))
 
-    def _has_left(self, trace: Trace, crossing: list[Trace]) -> bool:
-        grace = OVERDUE_S / self._frame_s if self._left_m(trace, trace.front) > MAX_BRIDGE_M else 0.0
-        return self._waterfall.frames >= self._exit(trace) + grace and not any(
-            (piece.crisp or not trace.crisp)
-            and piece.lead_m(trace) > MAX_BRIDGE_M
-            and trace.mismatch(piece) <= 1
-            for piece in crossing
-        )
+    def _has_left(self, vehicle: Vehicle, crossing: list[Trace]) -> bool:
+        """Once it is due at the end, a doubtful piece ahead is waited for only until it is through."""
+        now, trace = self._waterfall.frames, vehicle.trace
+        if now < self._exit(trace) + (OVERDUE_S / self._frame_s) * (
+            self._left_m(trace, trace.front) > MAX_BRIDGE_M
+        ):
+            return False
+        ahead = [p for p in crossing if p.lead_m(trace) > MAX_BRIDGE_M and trace.mismatch(p) < COLLIDES]
+        ahead = [p for p in ahead if p.crisp or abs(p.level_db - trace.level_db) < ALIKE_DB]
+        for piece in ahead:
+            if piece.tail[piece.front] < now and trace.crisp:
+                vehicle.trace = vehicle.trace.joined(piece)
+        return not ahead
 
     def _seems_train(self, trace: Trace) -> bool:
         return is_train(trace, self._speed_kmh(abs(trace.slowness)), self._trains)
@@ -144,7 +152,8 @@ class _LayoutTracker:
             return True
         if not vehicle.gone:
             return False
-        if len(trace.x) >= MOST_OF_FIBRE * len(self._waterfall.cell_m):
+        unmistakable = trace.followed_m * trace.seen.all(axis=0).mean() >= UNMISTAKABLE_M
+        if unmistakable or (trace.whole and len(trace.x) >= MOST_OF_FIBRE * len(self._waterfall.cell_m)):
             return True
         entered, left = (self._left_m(trace, end) < WINDOW_M / 2 for end in (trace.back, trace.front))
         reach = WINDOW_M / 2 * abs(trace.slowness)
@@ -173,9 +182,8 @@ class _LayoutTracker:
         name = vehicle.id or passage_id(self._start(trace), trace.direction, trace.x[trace.back])
         vehicle.id = name
         scanner.taken.update(passed)
-        company = [other.trace for other in self._vehicles if other is not vehicle] + crossing
-        company = [other for other in company if trace.mismatch(other) > 1]
-        trains = [other for other in company if self._seems_train(other)]
+        company = self._company(vehicle, crossing)
+        trains = self._oncoming(trace, company)
         scans = []
         for section in passed[:: trace.direction]:
             channels, low_m, high_m = self._sections[section]
@@ -198,7 +206,16 @@ class _LayoutTracker:
                 )
         return scans
 
-    def _passage(self, name: str, trace: Trace) -> Passage:
+    def _company(self, vehicle: Vehicle, crossing: list[Trace]) -> list[Trace]:
+        """All else that is known to have been on the fibre lately."""
+        others = [other.trace for other in self._vehicles if other is not vehicle] + crossing
+        return [other for other in others if vehicle.trace.mismatch(other) > 1]
+
+    def _oncoming(self, trace: Trace, company: list[Trace]) -> list[Trace]:
+        return [other for other in company if other.direction != trace.direction and self._seems_train(other)]
+
+    def _passage(self, name: str, trace: Trace, company: list[Trace]) -> Passage:
+        trains = self._oncoming(trace, company)
         ends, now = [trace.back, trace.front], self._waterfall.frames
         heads, tails = trace.edges_at(self._waterfall.cell_m[ends])
         under_way = heads[0] < self._origin or tails[1] > now + OVERDUE_S / self._frame_s
@@ -208,7 +225,7 @@ class _LayoutTracker:
             start=self._start(trace),
             end=self._unix(min(trace.tail[trace.front], now - 1)),
             direction=trace.direction,
-            speed_kmh=round(self._speed_kmh(trace.mean_pace()), 1),
+            speed_kmh=round(self._speed_kmh(trace.mean_pace(trains)), 1),
             length_m=round(trace.length_m, 1),
             from_m=round(float(trace.x[trace.back]), 1),
             to_m=round(float(trace.x[trace.front]), 1),

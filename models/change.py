@@ -135,9 +135,10 @@ class ChangeDetector:
         deafness = np.clip(-self.echo[at] / max(spread, 1.0), 0, 1)
         unsure_db = sd_db / np.sqrt(np.maximum(count, 1)) / 2
         allowance_db = np.maximum(ALLOWANCE_DB, ALLOWANCE_SD * sd_db) + unsure_db + quieter_db * deafness
-        return Measure(
-            change_db, change_db + baseline.adapting[at] - baseline.frozen[at], sd_db, allowance_db
-        )
+        # What all the spells have in common is no daily cycle, but the adapting baseline's lag.
+        shares = self.spell_trains / max(1, self.spell_trains.sum())
+        drift_db = baseline.adapting[at] - baseline.frozen[at] + np.tensordot(shares, self.daily_db, 1)
+        return Measure(change_db, change_db + drift_db, sd_db, allowance_db)
 
     def step(self, section: int, view: View, values: F32, context: Context) -> tuple[Measure, list[Finding]]:
         measure = self.measure(view, values)

@@ -13,7 +13,8 @@ POINTS = SECTION_M + 2 * MARGIN_M
 FRAGMENTS = SECTION_M // FRAGMENT_M
 FRAGMENT_POINTS = MARGIN_M + FRAGMENT_M // 2 + FRAGMENT_M * np.arange(FRAGMENTS)
 """The point at, or half a metre before, each fragment's middle."""
-WIDEST_SPACING_M = 25.0
+WIDEST_SPACING_M, DENSE_M = 25.0, 2.1
+SPIKE_DB = 6.0
 
 
 def origin_m(section: int) -> int:
@@ -41,10 +42,12 @@ def _resample(offset_m: F64, level_db: F32) -> F32:
         for other in (channel - 1, channel + 1):
             if 0 <= other < len(offset_m) and abs(offset_m[other] - at_m) < half_m:
                 half_m = abs(offset_m[other] - at_m)
+        # Where channels are much closer than the optics resolve, one far above both neighbours is faulty.
+        dense, usable = half_m < DENSE_M and 0 < channel < len(offset_m) - 1, True
+        for row in level_db:
+            usable &= np.isfinite(row[channel])
+            usable &= not (dense and row[channel] - max(row[channel - 1], row[channel + 1]) > SPIKE_DB)
         half_m = 1.0 if half_m == np.inf else min(max(half_m, 1.0), WIDEST_SPACING_M)
-        usable = True
-        for band in range(len(level_db)):
-            usable &= np.isfinite(level_db[band, channel])
         for point in range(
             max(0, int(np.ceil(at_m - half_m))), min(POINTS, int(np.floor(at_m + half_m)) + 1)
         ):

@@ -96,7 +96,9 @@ def train_level(values: F32) -> F32:
         for at in range(len(known)):
             left, right = wide[max(at - offset, 0)], wide[min(at + offset, len(known) - 1)]
             # Right beside a step, the louder side's level is the safe guess: it can raise no case.
-            here = near[max(at - reach, 0) : at + reach + 1].max() if abs(left - right) > STEP_DB else near[at]
+            here = (
+                near[max(at - reach, 0) : at + reach + 1].max() if abs(left - right) > STEP_DB else near[at]
+            )
             chosen[at] = min(max(here, min(left, right)), max(left, right))
         _spread(known, chosen, level[band])
     return level

@@ -18,19 +18,23 @@ MAX_SHIFT_M, MIN_SHIFT_M = 300, 3
 MIN_CORRELATION, MIN_GAIN = 0.6, 0.15
 MIN_SIGNIFICANCE = 3.4
 INDEPENDENT_M = 10
+AS_GOOD_DB2 = 50.0
 
 
 @dataclass(frozen=True)
 class Shift:
     point: int
     """Where, coming from the interrogator, the shifted fibre begins."""
-    added_m: int
-    """Fibre added there; negative if removed."""
+    uncertainty_m: float
+    added_m: float
+    """How far outward the pattern has moved: fibre added there, or if negative, removed."""
 
 
 def pattern(level_db: F32, known: Bools) -> F32:
     """(point): the fine structure of (band, point) levels; NaN where not known."""
-    mean = np.where(known, level_db.sum(axis=0, keepdims=True) / np.float32(len(level_db)), np.float32(np.nan))
+    mean = np.where(
+        known, level_db.sum(axis=0, keepdims=True) / np.float32(len(level_db)), np.float32(np.nan)
+    )
     return np.asarray(np.clip(mean - local_mean(mean, PATTERN_M), -LIMIT_DB, LIMIT_DB)[0])
 
 
@@ -43,28 +47,44 @@ def likeness(seen: F32, usual: F32, metres: int = LIKENESS_M) -> F32:
 
 def find_shift(seen: F32, usual: F32, doubtful: Bools, orientation: int) -> Shift | None:
     """The shift that makes the doubtful points match the usual pattern again, if there is one."""
-    seen, usual, doubtful = seen[::orientation], usual[::orientation], doubtful[::orientation]
-    here, there = (doubtful & ~np.isnan(seen)).astype(np.float32), (~np.isnan(usual)).astype(np.float32)
+    seen, usual = seen[::orientation], usual[::orientation]
+    _, significance = _match(seen, usual, doubtful[::orientation])
+    best = int(significance.argmax())
+    added_m = best - MAX_SHIFT_M
+    if abs(added_m) < MIN_SHIFT_M:
+        return None
+    point, uncertainty_m = _start_of_shift(seen, usual, added_m)
+    correlation, significance = _match(seen, usual, np.arange(POINTS) >= point + max(added_m, 0))
+    least = max(MIN_CORRELATION, correlation[MAX_SHIFT_M] + MIN_GAIN)
+    if significance[best] < MIN_SIGNIFICANCE or correlation[best] < least:
+        return None
+    # Coupling can change by 3 dB in a metre, so the map must be put right to a fraction of one.
+    left, peak, right = correlation[np.clip([best - 1, best, best + 1], 0, 2 * MAX_SHIFT_M)].tolist()
+    fraction = min(max((right - left) / max(2 * (2 * peak - left - right), 1e-6), -0.5), 0.5)
+    return Shift(point if orientation > 0 else POINTS - 1 - point, uncertainty_m, added_m + fraction)
+
+
+def _match(seen: F32, usual: F32, among: Bools) -> tuple[F32, F32]:
+    """For each shift from −MAX_SHIFT_M on: the patterns' correlation, and that in standard errors."""
+    here, there = (among & ~np.isnan(seen)).astype(np.float32), (~np.isnan(usual)).astype(np.float32)
     a, b = np.nan_to_num(seen) * here, np.nan_to_num(usual)
 
     def by_shift(first: F32, second: F32) -> F32:
         return np.correlate(np.pad(first, MAX_SHIFT_M), second)
 
     correlation = by_shift(a, b) / np.sqrt(by_shift(a * a, there) * by_shift(here, b * b) + 1e-6)
-    significance = correlation * np.sqrt(by_shift(here, there) / INDEPENDENT_M)
-    best = int(significance.argmax())
-    added_m = best - MAX_SHIFT_M
-    if (
-        abs(added_m) < MIN_SHIFT_M
-        or significance[best] < MIN_SIGNIFICANCE
-        or correlation[best] < max(MIN_CORRELATION, correlation[MAX_SHIFT_M] + MIN_GAIN)
-    ):
-        return None
+    return correlation, correlation * np.sqrt(by_shift(here, there) / INDEPENDENT_M)
+
+
+def _start_of_shift(seen: F32, usual: F32, added_m: int) -> tuple[int, float]:
+    """The point up to which the usual pattern fits and from which the shifted one does, and how surely."""
     moved = np.roll(np.pad(usual, MAX_SHIFT_M, constant_values=np.nan), added_m)[MAX_SHIFT_M:-MAX_SHIFT_M]
     # Each point's misfit to either pattern, against its misfit to none. The added fibre fits neither.
-    before, after = (
-        np.append(0, np.nancumsum(np.clip((seen - p) ** 2 - seen**2, -50, 50))) for p in (usual, moved)
-    )
+    before, after = (np.append(0, np.nancumsum((seen - each) ** 2 - seen**2)) for each in (usual, moved))
     start = np.arange(POINTS)
-    point = int((before[start] - after[np.minimum(start + max(added_m, 0), POINTS)]).argmin())
-    return Shift(point if orientation > 0 else POINTS - 1 - point, added_m)
+    misfit = before[start] - after[np.minimum(start + max(added_m, 0), POINTS)]
+    as_good = np.flatnonzero(misfit <= misfit.min() + AS_GOOD_DB2)
+    if as_good[0] == 0:  # the section shows only that the splice lies before it
+        return int(as_good[-1]), float(POINTS)
+    point = round(np.average(as_good, weights=misfit.min() + AS_GOOD_DB2 - misfit[as_good]))
+    return point, float(np.abs(as_good - point).max())

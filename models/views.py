@@ -87,11 +87,11 @@ class Viewer:
         unlike = widened(likeness < UNLIKE, shift.LIKENESS_M // 2)
         moved = None
         if (doubtful := likeness < DOUBTFUL).any():
-            moved = shift.find_shift(seen, usual, widened(doubtful, shift.LIKENESS_M // 4), orientation)
+            moved = shift.find_shift(seen, usual, doubtful, orientation)
         if moved is None and doubtful.any() and (shift.likeness(seen, usual, 2 * POINTS) < UNLIKE).any():
             unlike[:] = True  # here and there, noise can pass for a faint stretch of the pattern
         if moved:
-            unlike = (np.arange(POINTS) - moved.point) * orientation > -SHIFT_GUARD_M
+            unlike = (np.arange(POINTS) - moved.point) * orientation > -SHIFT_GUARD_M - moved.uncertainty_m
         held = points_in(self.section, [stretch for stretch, _ in context.held])
         aligned[:, unlike | held] = np.nan
         relative = np.where(trusted, aligned - frozen, np.float32(np.nan))

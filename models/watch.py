@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -184,5 +184,5 @@ class Watch:
         added_m = sorted(shift.added_m for _, shift in self._shifts)
         if len(added_m) < SHIFT_VOTES or added_m[-1] - added_m[0] > SHIFT_TOLERANCE_M:
             return None
-        point = sorted(shift.point for _, shift in self._shifts)[SHIFT_VOTES // 2]
-        return self._shifts[0][0], Shift(point, added_m[SHIFT_VOTES // 2])
+        surest = min((shift for _, shift in self._shifts), key=lambda shift: shift.uncertainty_m)
+        return self._shifts[0][0], replace(surest, added_m=sum(added_m) / SHIFT_VOTES)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import fft, signal
 
+from ingest.envelope import averaged_rows
 from slabwatch.arrays import F32, F64
 
 COMPONENTS_HZ = ((12.0, 50.0), (50.0, 150.0), (150.0, 450.0), (70.0, 210.0))  # low, middle, high, ringing
@@ -29,9 +30,12 @@ def waveforms(rng: np.random.Generator, rate_hz: float, rows: int) -> F32:
 
 
 def band_response(bands_hz: Sequence[tuple[float, float]], rate_hz: float) -> tuple[F64, F64]:
-    """For order-2 Butterworth band-passes: the power let through [band, component], and each width in Hz."""
+    """For the envelope's band-passes: the power let through [band, component], and each width in Hz."""
     step_hz = 0.25
     frequency_hz = np.arange(step_hz / 2, rate_hz / 2, step_hz)
-    filters = (signal.butter(2, band, "bandpass", fs=rate_hz, output="sos") for band in bands_hz)
-    passed = np.array([np.abs(signal.freqz_sos(sos, frequency_hz, fs=rate_hz)[1]) ** 2 for sos in filters])
+    averaged = averaged_rows(rate_hz)
+    filter_hz = rate_hz / averaged
+    filters = (signal.butter(2, band, "bandpass", fs=filter_hz, output="sos") for band in bands_hz)
+    passed = np.array([np.abs(signal.freqz_sos(sos, frequency_hz, fs=filter_hz)[1]) ** 2 for sos in filters])
+    passed *= np.abs(signal.freqz(np.full(averaged, 1 / averaged), 1, frequency_hz, fs=rate_hz)[1]) ** 2
     return passed @ _densities(frequency_hz).T * step_hz, passed.sum(axis=1) * step_hz

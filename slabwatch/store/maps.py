@@ -72,6 +72,9 @@ def correct_map(store: Store, track_map: TrackMap, source: str) -> None:
                 turn = new.orientation * maps.current.orientation
                 moved = [None if end is None else moved_m + turn * (end - case.chainage_m) for end in ends]
                 case.chainage_m, (case.from_m, case.to_m) = moved_m, moved[::turn]
+                if case.tally and turn < 0:
+                    case.tally.seen.reverse()
+                    case.tally.supporting.reverse()
             elif case.fibre_m is not None:
                 case.mapped = False
                 case.chainage_m = case.fibre_m

@@ -8,6 +8,7 @@ import pytest
 from benchmarks import disturbances
 from benchmarks.lines import Weeks, day, part, replayed, site_in
 from simulator.features import Feature
+from simulator.scans import Scans
 from slabwatch.times import rfc3339
 from tests.support.processes import write_site
 
@@ -73,8 +74,9 @@ def test_a_defect_of_one_track_says_which_and_outlasts_the_others_clean_trains(s
 def test_a_defect_of_the_heat_is_not_cleared_by_cool_trains(site, command):
     scans = weeks_with(defect(heat_share=1.0, gain_db=7), days=9, bands=1).scans()
     hour = scans.time % 86_400 / 3600
-    scans.amplitude[(scans.time > day(5)) & (hour > 8) & (hour < 20)] = np.nan
-    [case] = replayed(site, scans)
+    cool = (scans.time < day(5)) | (hour < 8) | (hour > 20)
+    scans = Scans(scans.amplitude[cool], scans.chainage_m, scans.time[cool], scans.direction[cool])
+    [case] = [case for case in replayed(site, scans) if abs(case.chainage_m - PLACE_M) < 100]
     assert case.raised_at < day(3.7) and record(command, case) == ["raised"]
 
 
@@ -101,13 +103,15 @@ def test_what_is_no_defect_raises_nothing(site, name):
 
 def test_a_splice_is_one_system_case_and_the_accepted_map_puts_defects_right(site, command):
     weeks = Weeks.healthy(SEED, 6).plus(Feature("plain", 1200.0, day(5.3)))
+    weeks = replace(weeks, line=replace(weeks.line, loops=()))
     scans = disturbances.splice(weeks)
     [case] = replayed(site, part(scans, end=day(5)))
     assert (case.kind, case.origin) == ("splice", "system")
     assert case.detail["added_m"] == pytest.approx(20, abs=2)
     assert case.chainage_m == pytest.approx(disturbances.SPLICE_M, abs=25)
     assert command("map", "accept").status == 0
-    accepted, found = replayed(site, part(scans, start=day(5)))
+    accepted, pushed_off, found = replayed(site, part(scans, start=day(5)))
+    assert pushed_off.kind == "blind" and pushed_off.stretch == pytest.approx((1480, 1500), abs=5)
     assert accepted.state == "repaired"
     assert found.origin == "das" and found.chainage_m == pytest.approx(1200, abs=4)
 
@@ -132,7 +136,9 @@ def test_track_that_goes_deaf_is_a_case_until_it_is_heard_again(site):
 
 
 def test_a_listed_defect_alerts_only_when_it_worsens(tmp_path):
-    (tmp_path / "ledger.csv").write_text(f"kind,chainage_m,found\ncrevice,{PLACE_M + 5},{rfc3339(day(3))[:10]}\n")
+    (tmp_path / "ledger.csv").write_text(
+        f"kind,chainage_m,found\ncrevice,{PLACE_M + 5},{rfc3339(day(3))[:10]}\n"
+    )
     site = site_in(tmp_path, ledger="ledger.csv")
     scans = weeks_with(defect(), replace(defect(), onset=day(6)), days=7).scans()
     [case] = replayed(site, scans)

@@ -28,8 +28,10 @@ def test_energies_equal_scipys(rate_hz, dtype):
     energy, _, _ = run((0, samples), rate_hz=rate_hz)
     assert energy.shape == (5, len(bands_at(rate_hz)), 300)
     for band, edges in enumerate(bands_at(rate_hz)):
-        sections = butter(2, edges, "bandpass", fs=rate_hz, output="sos")
-        filtered = sosfilt(sections, samples.astype(float) - samples[0], axis=0)
+        averaged = {2000: 2, 5000: 4, 20_000: 20}.get(rate_hz, 1)
+        sections = butter(2, edges, "bandpass", fs=rate_hz / averaged, output="sos")
+        means = (samples.astype(float) - samples[0]).reshape(-1, averaged, 300).mean(axis=1)
+        filtered = sosfilt(sections, means, axis=0)
         np.testing.assert_allclose(energy[:, band], (filtered**2).reshape(5, -1, 300).mean(axis=1), rtol=5e-3)
 
 

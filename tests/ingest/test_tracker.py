@@ -29,7 +29,10 @@ def scan_of(found, match):
     """Chainage and low-band level over the whole line."""
     scans = [each for _, each in found if isinstance(each, Scan) and each.passage_id == match.passage.id]
     _, index = np.unique(np.concatenate([scan.axis_m for scan in scans]), return_index=True)
-    return (np.concatenate(parts)[index] for parts in ([s.chainage_m for s in scans], [s.level_db[0] for s in scans]))
+    return (
+        np.concatenate(parts)[index]
+        for parts in ([s.chainage_m for s in scans], [s.level_db[0] for s in scans])
+    )
 
 
 @pytest.mark.parametrize("mapped", [True, False])
@@ -55,7 +58,9 @@ def test_a_busy_line_gives_each_train_once_promptly_with_its_speed_and_length(se
     ids=["20 km/h", "400 km/h at 10 m", "a fibre shorter than the train, at 0.1 m", "hard braking"],
 )
 def test_defaults_hold_across_speeds_and_spacings(length_m, channels, runs, seconds):
-    line = make_line(5, length_m=length_m, channels=channels, features=(), slack=length_m > 200, deaf=length_m > 200)
+    line = make_line(
+        5, length_m=length_m, channels=channels, features=(), slack=length_m > 200, deaf=length_m > 200
+    )
     [match], _ = follow([runs], seconds, line=line)
     assert abs(match.speed_error) < 0.02
 

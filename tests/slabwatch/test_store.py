@@ -27,7 +27,16 @@ def add_train(store, time, track_map):
     """Its level in dB is a hundredth of the fibre distance, and masked from 100 to 110 m."""
     level_db = np.where((FIBRE_M >= 100) & (FIBRE_M <= 110), np.nan, FIBRE_M / 100).astype(np.float32)[None]
     for section, at in section_channels(track_chainage(track_map, FIBRE_M)).items():
-        scan = Scan(f"train-{time}", section, time, track_map.orientation, level_db[:, at], FIBRE_M[at], True, track_map)
+        scan = Scan(
+            f"train-{time}",
+            section,
+            time,
+            track_map.orientation,
+            level_db[:, at],
+            FIBRE_M[at],
+            True,
+            track_map,
+        )
         assert not scans.has_scan(store, scan)
         scans.add_scan(store, scan, None)
         assert scans.has_scan(store, scan)
@@ -59,7 +68,9 @@ def test_a_splice_applies_only_from_its_time_even_after_a_new_survey(store):
 
 def test_a_case_moves_with_the_first_map_and_turns_with_it(store):
     readings = [Reading(time, 1, {"change": 1.0}, 5.0, {}) for time in range(5)]
-    case = raise_case("site", Finding("change", 300, 298, 306, 3.5, 0), readings, "unknown", False, "unmapped")
+    case = raise_case(
+        "site", Finding("change", 300, 298, 306, 3.5, 0), readings, "unknown", False, "unmapped"
+    )
     case.fibre_m = 300.0
     save_case(store, case)
     correct_map(store, FALLING, "test")

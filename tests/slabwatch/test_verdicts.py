@@ -41,7 +41,9 @@ def alerts(cli, site_file):
 def labels(site_file):
     site = load_site(site_file)
     with Store(site.state_dir) as store:
-        return [(e.kind, e.chainage_m, e.repaired is not None) for e in SiteState(site, store).knowledge.labels()]
+        return [
+            (e.kind, e.chainage_m, e.repaired is not None) for e in SiteState(site, store).knowledge.labels()
+        ]
 
 
 def test_each_verdict_is_recorded_with_who_and_when(stored, alerts):
