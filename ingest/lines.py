@@ -25,6 +25,11 @@ SMOOTHING_M = 5.0
 TOLERANCE_M = 15.0
 
 
+def body(slowness: float) -> int:
+    """The claim of a vehicle that goes this way."""
+    return BODY + (slowness < 0)
+
+
 @compiled(fast=True)
 def loudest_line(image: F32, claims: Claims, x: F64, slownesses: F64) -> tuple[float, float, float]:
     """The mean level, frame and slowness of the loudest line through the free samples.
@@ -86,7 +91,7 @@ def profile(image: F32, claims: Claims, line: F64, count: int) -> F64:
     for cell in range(cells):
         shift = round(line[cell])
         for at in range(max(0, -shift), min(count, frames - shift)):
-            if claims[cell, at + shift] != BODY and not np.isnan(image[cell, at + shift]):
+            if claims[cell, at + shift] < BODY and not np.isnan(image[cell, at + shift]):
                 total[at] += image[cell, at + shift]
                 seen[at] += 1
     for at in range(count):
@@ -110,11 +115,14 @@ def walk(series: F32 | F64, start: int, step: int, threshold: float, dip: int) -
 
 
 @compiled()
-def pulses(image: F32, claims: Claims, middle: F64, half: float, dip: int, least_frames: float) -> F64:
+def pulses(
+    image: F32, claims: Claims, middle: F64, half: float, dip: int, oncoming: int, least_frames: float
+) -> F64:
     """Each cell's pulse around frame `middle`: (head, tail, level, frames seen) × cell.
 
     An end is NaN where a hole, another vehicle or the image's border hides it. A pulse that runs into
-    another vehicle within `least_frames` may be only that one's skirt, and gives only its level.
+    another vehicle may be only that one's skirt, and gives only its level, unless that vehicle's claim is
+    `oncoming` and the pulse lasts `least_frames`.
     """
     cells, frames = image.shape
     found = np.full((4, cells), np.nan)
@@ -136,12 +144,13 @@ def pulses(image: F32, claims: Claims, middle: F64, half: float, dip: int, least
         tail, tail_seen = walk(series, start, 1, level - EDGE_DB, dip)
         found[2, cell] = level
         low = high = min(max(round(middle[cell]), 0), frames - 1)
-        while low > head and claims[cell, low] != BODY:
+        while low > head and claims[cell, low] < BODY:
             low -= 1
-        while high < min(tail, frames - 1) and claims[cell, high] != BODY:
+        while high < min(tail, frames - 1) and claims[cell, high] < BODY:
             high += 1
-        head_free, tail_free = claims[cell, max(low, 0)] != BODY, claims[cell, high] != BODY
-        if (head_free and tail_free) or high - low >= least_frames:
+        head_free, tail_free = claims[cell, max(low, 0)] < BODY, claims[cell, high] < BODY
+        crossed = max(claims[cell, low], claims[cell, high]) == oncoming and high - low >= least_frames
+        if (head_free and tail_free) or crossed:
             found[0, cell] = head if head_seen and head_free else np.nan
             found[1, cell] = tail if tail_seen and tail_free else np.nan
             found[3, cell] = tail - head if head_free and tail_free else high - low

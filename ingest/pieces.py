@@ -11,7 +11,7 @@ from slabwatch.arrays import F32, F64, Bools
 
 MIN_PIECE_M = 70.0
 MIN_PICKS = 6
-BESIDE_M = 130.0
+BESIDE_M = 100.0
 """A pulse that stays level this far from another vehicle is no skirt of that one."""
 LONGEST_M = 900.0
 DIP_M = 12.0
@@ -154,7 +154,7 @@ def find_piece(
     needed = max(MIN_PICKS, len(x) // 4)
     middle = line + (ridge.before + ridge.after) / 2
     half, beside = max(1.0, 0.3 * ridge.frames), BESIDE_M * abs(slowness)
-    pulses = lines.pulses(image, claims, middle, half, _dip_frames(slowness), beside)
+    pulses = lines.pulses(image, claims, middle, half, _dip_frames(slowness), lines.body(-slowness), beside)
     if np.count_nonzero(~np.isnan(pulses[2])) < needed:
         return None
     # What is left of a pulse beside a hole may be only its skirt.

@@ -22,7 +22,7 @@ from slabwatch.track_map import TrackMap
 MAX_HOLE_S = 5.0
 """After a longer hole in the stream, trains are found afresh."""
 STEP_S = 0.5
-INNER_STEPS = 4
+INNER_STEPS = 6
 """Windows are searched once in this many steps, but every step where a train is about to leave."""
 OVERDUE_S = 0.5
 REMEMBERED_S = 120.0

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from ingest.scanning import Scanner
-from ingest.trace import COLLIDES, MAX_BRIDGE_M, Trace, distance_to
+from ingest.trace import COLLIDES, MAX_BRIDGE_M, Trace
 
 MISMATCH_DB = 10.0
 """Among equal fits, as across slack, a train is nearer in level to itself than to a car."""
@@ -25,7 +25,7 @@ def link(vehicles: list[Vehicle], piece: Trace) -> Vehicle:
     fits = [
         (mismatch, vehicle)
         for mismatch, vehicle in scored
-        if mismatch <= COLLIDES and (vehicle.id or not _outshines(piece, vehicle.trace))
+        if mismatch <= COLLIDES and (vehicle.id or not _is_scrap(vehicle.trace, piece))
     ]
     if not fits:
         vehicles.append(Vehicle(piece))
@@ -33,29 +33,21 @@ def link(vehicles: list[Vehicle], piece: Trace) -> Vehicle:
     mismatch, best = min(
         fits, key=lambda fit: fit[0] + abs(fit[1].trace.level_db - piece.level_db) / MISMATCH_DB
     )
-    # A ghost adds nothing, and nor does a fainter scrap within a rough trace.
-    within = best.trace.x[0] <= piece.x[0] and piece.x[-1] <= best.trace.x[-1]
-    if mismatch < COLLIDES and not (within and not best.trace.crisp and piece.level_db < best.trace.level_db):
+    if mismatch < COLLIDES and not _is_scrap(piece, best.trace):
         best.trace = best.trace.joined(piece)
     # A train that has been announced as gone only swallows its late pieces.
     best.gone = best.gone and best.id is not None
     for _, other in fits:
-        if (
-            other in vehicles
-            and other is not best
-            and None in (best.id, other.id)
-            and best.trace.mismatch(other.trace) < COLLIDES
-        ):
+        mergeable = other in vehicles and other is not best and None in (best.id, other.id)
+        if mergeable and best.trace.mismatch(other.trace) < COLLIDES:
             best, dropped = (best, other) if other.id is None else (other, best)
             best.trace = best.trace.joined(dropped.trace)
             vehicles.remove(dropped)
     return best
 
 
-def _outshines(piece: Trace, trace: Trace) -> bool:
-    """Whether the trace is rather a scrap of the piece's skirt, or a car beside it, than the same vehicle."""
-    return (
-        len(piece.x) > len(trace.x)
-        and piece.level_db > trace.level_db
-        and distance_to(piece.x, trace.x).max() < MAX_BRIDGE_M
-    )
+def _is_scrap(small: Trace, large: Trace) -> bool:
+    """Whether one trace is only a ragged part of another, or of its skirt, and would spoil it."""
+    within = large.x[0] - MAX_BRIDGE_M <= small.x[0] and small.x[-1] <= large.x[-1] + MAX_BRIDGE_M
+    lesser = not small.crisp or small.level_db < large.level_db
+    return bool(within and lesser and len(small.x) < len(large.x) and not large.crisp)

@@ -76,6 +76,18 @@ def _pool(level_db: F32, floor_db: F32, channels: Ints, bounds: Ints, cell_db: F
         cell_db[cell] = over / heard + floor / known if heard else np.nan
 
 
+@compiled()
+def _keep(energy: F32, halves: NDArray[np.uint16]) -> F32:
+    """Put (band, channel) energy into the ring, and give each channel's in the tracked bands."""
+    bits, tracked = energy.view(np.uint32), np.zeros(energy.shape[1], np.float32)
+    for band in range(len(energy)):
+        for channel in range(energy.shape[1]):
+            halves[band, channel] = bits[band, channel] >> 16
+        for channel in range(energy.shape[1] if band < TRACKED_BANDS else 0):
+            tracked[channel] += energy[band, channel]
+    return tracked
+
+
 class Waterfall:
     """Rings of frames, in which frame `k` lies at `k % depth`."""
 
@@ -93,7 +105,7 @@ class Waterfall:
 
         self.floor = NoiseFloor(len(chainage_m), frame_s)
         self.own_floor_db = np.full(len(starts), np.nan, np.float32)
-        self.cell_floor_db = self.own_floor_db
+        self.cell_floor_db = self.own_floor_db.copy()
         """(cell): at start-up, no higher than the rest of the fibre suggests."""
         self.cell_db = np.empty((self.depth, len(starts)), np.float32)
         """(frame, cell), not yet over the floor: a search applies the floor as it is known by then."""
@@ -109,15 +121,18 @@ class Waterfall:
     def add(self, energy: F32) -> None:
         at = self.frames % self.depth
         self.is_hole[at] = False
-        np.right_shift(energy.view(np.uint32), 16, out=self.energy[at], casting="unsafe")
-        level_db = np.log(energy[:TRACKED_BANDS].sum(axis=0)) * DB_PER_NEPER
+        level_db = np.log(_keep(energy, self.energy[at]))
+        level_db *= DB_PER_NEPER
         moved = self.floor.add(level_db)
         _pool(level_db, self.floor.db, self._channels, self._bounds, self.cell_db[at])
         if moved or not self.frames:
             _pool(self.floor.db, self.floor.db, self._channels, self._bounds, self.own_floor_db)
             known = np.sort(self.own_floor_db[np.isfinite(self.own_floor_db)]) if self.starting_up else ()
             ceiling_db = known[len(known) // 5] + BORROWED_DB if len(known) else np.inf
-            self.cell_floor_db = np.minimum(self.own_floor_db, np.float32(ceiling_db))
+            floor_db = np.minimum(self.own_floor_db, np.float32(ceiling_db))
+            # A floor that falls at start-up shows that what went before was loud.
+            self.last_loud[floor_db < self.cell_floor_db - BORROWED_DB] = self.frames + 1
+            self.cell_floor_db = floor_db
         self.frames += 1
         self.last_loud[self.cell_db[at] > self.cell_floor_db + LOUD_DB] = self.frames
 

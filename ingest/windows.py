@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from ingest import lines
-from ingest.lines import BODY, SKIRT, TOLERANCE_M, Claims
+from ingest.lines import SKIRT, TOLERANCE_M, Claims
 from ingest.pieces import MIN_PICKS, Ridge, find_piece
 from ingest.trace import MAX_BRIDGE_M, Trace
 from ingest.waterfall import LOUD_DB, Waterfall
@@ -19,9 +19,12 @@ TRIAL_SPEEDS = 24
 FINE_TRIALS = np.geomspace(1 / 1.12, 1.12, 7)
 MAX_LINES = 10
 """Lines taken from one window in one search, loudest first."""
-REACH_M = 30.0
+REACH_M, CRISP_REACH_M = 30.0, 60.0
+"""How much of a vehicle's skirt is kept from seeding other lines."""
 DOUBT_S = 15.0
+"""What is not crisp waits this long, in case a louder vehicle turns out to explain it."""
 BLOT_S = 1.5
+"""The most that a line with no vehicle on it claims to either side."""
 LEAD_S, LOOK_BACK_S = 5.0, 60.0
 """How far back a search looks: after quiet; and at most, unless a vehicle is still crossing."""
 
@@ -36,7 +39,8 @@ class Window:
         self._first = self._searched = waterfall.frames
         self._claims: Claims = np.zeros((len(self._x), 0), np.int8)
         """Settled claims, from frame `_first` on."""
-        self._pending = False
+        self._due = math.inf
+        """When the first unsettled line could settle."""
         self.crossing: list[Trace] = []
         """Vehicles that the last search saw, but that had not yet cleared the window."""
 
@@ -45,8 +49,9 @@ class Window:
         waterfall, now = self._waterfall, self._waterfall.frames
         stirring = np.count_nonzero(waterfall.last_loud[self._cells] > self._searched) >= 3
         self._searched = now
-        if not (stirring or self._pending or waterfall.starting_up):
-            self._forget(now - LEAD_S / waterfall.frame_s)
+        if not (stirring or now >= self._due or (final and self._due < math.inf)):
+            if self._due == math.inf:
+                self._forget(now - LEAD_S / waterfall.frame_s)
             return []
         self._forget(now - waterfall.depth)
         image = waterfall.over_floor(self._cells, self._first)
@@ -57,7 +62,7 @@ class Window:
         cleared: list[Trace] = []
         self.crossing = []
         unsettled: list[tuple[float, float]] = []
-        doubt = DOUBT_S / waterfall.frame_s
+        doubt, self._due = DOUBT_S / waterfall.frame_s, math.inf
         for _ in range(MAX_LINES):
             level_db, frame, slowness = lines.loudest_line(image, claims, self._x, self._slownesses)
             if level_db < LOUD_DB:
@@ -66,22 +71,26 @@ class Window:
             sure = piece is not None and piece.crisp
             first, last = np.nanmin(marks[-1][0]), np.nanmax(marks[-1][1])
             # Settled before a louder line that it touches, a line would hide that one from later searches.
+            due = self._first + last + (0 if sure else doubt)
             settles = final or (
-                last + (0 if sure else doubt) < image.shape[1]
-                and not any(first < end and begin < last for begin, end in unsettled)
+                due < now and not any(first < end and begin < last for begin, end in unsettled)
             )
             if not settles:
+                self._due = min([self._due, *(at for at in (due, self._through(piece)) if at >= now)])
                 unsettled.append((first, last))
             for mark in marks:
                 for target in (claims, settled) if settles else (claims,):
                     lines.claim(target, *mark)
             if piece is not None:
-                through = sure and piece.edges_at(self.cell_m)[1].max() < now
+                through = self._through(piece) < now
                 (cleared if settles or through else self.crossing).append(piece)
         heads = [self._first + first - LEAD_S / waterfall.frame_s for first, _ in unsettled]
-        self._pending = bool(unsettled)
         self._forget(min([now - LOOK_BACK_S / waterfall.frame_s, *heads]))
         return cleared
+
+    def _through(self, piece: Trace | None) -> float:
+        """When a crisp piece's tail leaves the window."""
+        return float(piece.edges_at(self.cell_m)[1].max()) if piece is not None and piece.crisp else math.inf
 
     def _forget(self, before: float) -> None:
         dropped = math.floor(before) - self._first
@@ -104,9 +113,9 @@ class Window:
             return None, [(first, last, SKIRT)]
         head, tail = piece.edges_at(self.cell_m)
         head[(self.cell_m < piece.x[0] - MAX_BRIDGE_M) | (self.cell_m > piece.x[-1] + MAX_BRIDGE_M)] = np.nan
-        reach = REACH_M * abs(piece.slowness)
+        reach = (CRISP_REACH_M if piece.crisp else REACH_M) * abs(piece.slowness)
         return replace(piece, edges=piece.edges + self._first), [
-            (head, tail, BODY),
+            (head, tail, lines.body(piece.slowness)),
             (head - reach, tail + reach, SKIRT),
         ]
 

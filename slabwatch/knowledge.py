@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
 from slabwatch.cases.case import Case
-from slabwatch.cases.system import BLIND, HOLDING
+from slabwatch.cases.system import BLIND, HOLDING, SPLICE
 from slabwatch.ledger import Entry
 from slabwatch.times import DAY_S
 
@@ -12,6 +12,7 @@ LISTED_M = 15.0
 """A ledger's place is good to 10 m, and a defect has some width."""
 GUARD_M = 25.0
 """This near a defect, the track is neither that defect's centre nor healthy."""
+SPLICE_DOUBT_M = 100.0
 UNNOTICED_S = 60 * DAY_S
 """How long a listed defect may have been there before it was found."""
 PLANNED_WORK = "planned work"
@@ -76,7 +77,7 @@ class Knowledge:
             if _overlap(guard := (entry.chainage_m - GUARD_M, entry.chainage_m + GUARD_M), within):
                 self._add_entry(context, entry, guard, time)
         for case in self.cases:
-            if _overlap(case.stretch, within):
+            if case.origin == "system" or _overlap(case.stretch, within):
                 _add_case(context, case, time)
         context.held += [
             ((work.from_m, work.to_m), PLANNED_WORK) for work in self.works if work.start <= time < work.end
@@ -109,6 +110,10 @@ def _add_case(context: Context, case: Case, time: float) -> None:
         # An accepted splice leaves its scans usable, through the corrected map.
         if case.kind in HOLDING and closed_at is None and case.state != "repaired" and since <= time:
             context.held.append((guard, HOLDING[case.kind]))
+        elif case.kind == SPLICE and case.state == "repaired" and since <= time:
+            # The splice's own place is known only roughly, and the work has disturbed the fibre there.
+            at_m, near_m = case.chainage_m or 0.0, min(case.uncertainty_m or 0.0, SPLICE_DOUBT_M) + GUARD_M
+            context.repairs.append(((at_m - near_m, at_m + near_m), since - 1))
         elif case.kind == BLIND and case.state == "repaired" and closed_at is not None:
             context.repairs.append((guard, closed_at))
     elif case.origin == "das":
