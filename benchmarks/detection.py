@@ -99,7 +99,7 @@ def main() -> None:
     curves: dict[int, list] = {}
     for bands in options.bands:
         for change.THRESHOLD in options.thresholds:
-            counts, found = measure(range(*options.seeds), bands, growth=change.THRESHOLD == default)
+            counts, found = measure(range(*options.seeds), bands, growth=default == change.THRESHOLD)
             curves.setdefault(bands, []).append((change.THRESHOLD, counts, found))
             print(f"{bands} band(s), threshold {change.THRESHOLD:g}: false cases in {DAYS} days {counts}")
             for name, values in found.items():

@@ -86,11 +86,9 @@ def main() -> None:
                     extra,
                 )
         errors, delays = np.array([(abs(m.speed_error), m.delay_s) for m in matches if m]).T
-        print(
-            f"{'mapped' if mapped else 'unmapped'}: {len(errors)} of {len(matches)} trains, {others} other passages,"
-            f" {cuts} cuts; speed error median {np.median(errors):.2%}, largest {errors.max():.1%},"
-            f" {(errors > 0.02).sum()} over 2%; delay median {np.median(delays):.1f} s, largest {delays.max():.1f} s"
-        )
+        print(f"mapped {mapped}: {len(errors)} of {len(matches)} trains, {others} others, {cuts} cuts")
+        print(f"  speed error median {np.median(errors):.2%}, largest {errors.max():.1%}")
+        print(f"  delay median {np.median(delays):.1f} s, largest {delays.max():.1f} s")
 
 
 if __name__ == "__main__":

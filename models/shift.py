@@ -6,7 +6,7 @@ import numpy as np
 
 from models.grid import POINTS
 from models.running import local_mean
-from slabwatch.arrays import F32, Bools
+from slabwatch.arrays import F32, F64, Bools
 
 PATTERN_M = 151
 LIMIT_DB = 8.0
@@ -64,7 +64,7 @@ def find_shift(seen: F32, usual: F32, doubtful: Bools, orientation: int) -> Shif
     return Shift(point if orientation > 0 else POINTS - 1 - point, uncertainty_m, added_m + fraction)
 
 
-def _match(seen: F32, usual: F32, among: Bools) -> tuple[F32, F32]:
+def _match(seen: F32, usual: F32, among: Bools) -> tuple[F64, F64]:
     """For each shift from −MAX_SHIFT_M on: the patterns' correlation, and that in standard errors."""
     here, there = (among & ~np.isnan(seen)).astype(np.float32), (~np.isnan(usual)).astype(np.float32)
     a, b = np.nan_to_num(seen) * here, np.nan_to_num(usual)

@@ -23,7 +23,6 @@ from slabwatch.store.watches import coverages, learned_from
 from slabwatch.times import rfc3339
 from slabwatch.track_map import TrackMap
 
-
 MONITORED, WARMING_UP, NOT_MONITORED = STATES = "monitored", "warming up", "not monitored"
 NO_SCAN = "no train has been scanned here yet"
 PASSED_BY = f"the last {MISSED_TRAINS} or more trains were not scanned here"

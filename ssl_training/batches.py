@@ -1,6 +1,7 @@
 """Balanced, augmented batches of labelled images."""
 
 import numpy as np
+from scipy.ndimage import gaussian_filter1d
 
 from models import images
 from models.grid import FRAGMENT_POINTS
@@ -19,6 +20,8 @@ STRENGTH, STRETCH = (0.6, 1.5), (0.8, 1.25)
 TRAIN_SD, BAND_SD = 0.15, 0.12
 YOUNG_SHARE = 0.5
 """Of planted defects, those that the older trains came too early to see."""
+DRIFT_DB, DRIFT_M = 0.9, 3.0
+"""Healthy track wanders from its frozen baseline, further over a year than any history shows."""
 MAX_DRAWS = 50
 
 
@@ -61,9 +64,19 @@ class Batches:
             else:
                 point = place.point + rng.integers(-SHIFT_M, SHIFT_M + 1, 1)
                 [strips[at]] = self._history.cut(rng.choice(place.scans, 1), point)
+        strips += self._drift(count)[:, None]
         reverse = rng.random(count) < 0.5
         strips[reverse] = strips[reverse, ..., ::-1]
         return strips, labels
+
+    def _drift(self, count: int) -> F32:
+        """(image, plane, point): what other weather would do to all three trains alike."""
+        white = self._rng.standard_normal((count, 1 + self._history.bands, len(images.OFFSETS)), np.float32)
+        smooth = gaussian_filter1d(white, DRIFT_M, mode="wrap") * np.float32(
+            np.sqrt(2 * np.sqrt(np.pi) * DRIFT_M)
+        )
+        by_band = DRIFT_DB * (0.85 * smooth[:, :1] + 0.5 * smooth[:, 1:])
+        return np.asarray(np.tile(by_band, (1, images.VIEWS, 1)), np.float32)
 
     def _planted(self, signature: F32) -> F32:
         """(train, plane, point): a defect's change, varied, to be laid over another place."""

@@ -9,27 +9,30 @@ from models import images, recognition
 from models.classifier import Classifier
 from models.grid import FRAGMENT_POINTS, runs
 from slabwatch.arrays import Bools
+from slabwatch.ledger import NO_EVENT
 from ssl_training.history import History
 from ssl_training.labels import Place
 
 HELD_BACK_SHARE, MOST_HELD_BACK = 0.15, 24
 MOST_PER_PLACE = 40
-MIN_RECALL = 0.5
+MIN_SKILL = 0.5
+"""Of the way from chance to perfect balanced accuracy."""
 
 
 @dataclass(frozen=True)
 class Trial:
     """Both figures are on places that training has seen, so they say nothing of skill at new places."""
 
-    recall_at_listed_places: dict[str, float]
+    recall_at_seen_places: dict[str, float]
     false_cases: int
     """Healthy places that the held-back trains, on the whole, call defects."""
 
     @property
     def refusal(self) -> str | None:
-        recall = float(np.mean(list(self.recall_at_listed_places.values())))
-        if recall < MIN_RECALL:
-            return f"it recognises only {recall:.0%} of the images of the ledger's own places"
+        recalls = list(self.recall_at_seen_places.values())
+        accuracy, chance = sum(recalls) / len(recalls), 1 / len(recalls)
+        if accuracy < chance + MIN_SKILL * (1 - chance):
+            return f"its balanced accuracy is only {accuracy:.0%}, even on the places that it was trained on"
         if self.false_cases:
             return f"it would raise {self.false_cases} cases on track that is presumed healthy"
         return None
@@ -65,8 +68,14 @@ def try_out(
         for scan in np.flatnonzero((history.section == section) & healthy.any(axis=1)):
             strips = history.cut(np.array([scan]), FRAGMENT_POINTS)
             usable = images.usable(strips) & healthy[scan]
-            defect = recognition.defect_probability(classifier(strips[usable]), classes, defect_kinds)
+            probabilities = classifier(strips[usable])
+            recalls.setdefault(NO_EVENT, []).extend(
+                (probabilities.argmax(axis=1) == classes.index(NO_EVENT)).tolist()
+            )
+            defect = recognition.defect_probability(probabilities, classes, defect_kinds)
             total[usable] += recognition.weight_of_evidence(defect)
             count += usable
         false_cases += len(runs((total > 0) & (count >= 5), 2))
-    return Trial({kind: round(float(np.mean(each)), 3) for kind, each in recalls.items()}, false_cases)
+    return Trial(
+        {kind: round(float(np.mean(each)), 3) for kind, each in recalls.items() if each}, false_cases
+    )

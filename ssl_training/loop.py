@@ -1,4 +1,4 @@
-"""The training loop. It needs only torch and numpy."""
+"""The training loop. It needs only torch, numpy, scipy and numba."""
 
 import math
 from collections.abc import Callable

@@ -1,0 +1,44 @@
+import json
+import os
+import shutil
+import subprocess
+
+import pytest
+
+from simulator import demo
+from slabwatch.cases.system import SILENCE, Fault
+from slabwatch.config import load_site
+from slabwatch.store.cases import Change, announce
+from slabwatch.store.database import Store
+from tests.support.processes import SLABWATCH
+
+
+def test_the_demo_reads_its_defect_back_from_redis_and_leaves_nothing(tmp_path):
+    if not shutil.which("redis-server"):
+        pytest.skip("redis-server is not installed")
+    scratch = tmp_path.parent / "demo"  # short, for the sake of the socket's path
+    scratch.mkdir()
+    environment = os.environ | {"TMPDIR": str(scratch)}
+    done = subprocess.run(
+        [*SLABWATCH, "demo", "--once"], capture_output=True, text=True, env=environment, timeout=900
+    )
+    assert done.returncode == 0, done.stderr
+    assert (
+        "simulated" in done.stdout.splitlines()[0] and done.stdout.count("ALERT, read back from Redis") == 1
+    )
+    event, _ = json.JSONDecoder().raw_decode(done.stdout[done.stdout.index("{") :])
+    assert (event["type"], event["data"]["origin"]) == ("slabwatch.case.raised", "das")
+    assert event["data"]["model_version"] and not list(scratch.glob("slabwatch-demo-*"))
+
+
+def test_with_no_redis_server_the_demo_says_so_and_reads_the_store(site_file, monkeypatch, capsys):
+    monkeypatch.setenv("PATH", "")
+    assert demo._start_redis(None) is None and "store alone" in capsys.readouterr().out
+    site = load_site(site_file)
+    batches = demo._from_store(site, 0)
+    assert next(batches) == []
+    case = Fault(SILENCE, 10, "").as_case(site.name, False, "unmapped")
+    with Store(site.state_dir) as store:
+        announce(store, case, Change(case.id, 10, "raised", None, ""), publish=False)
+    assert [event["subject"] for event in next(batches)] == [case.id]
+    batches.close()
