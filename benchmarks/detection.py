@@ -1,11 +1,12 @@
 """How soon the change detector raises new defects, and how often it raises none that is there.
 
-    python -m benchmarks.detection [--seeds 100 110] [--bands 1 3] [--thresholds 8 12 16 20] [--plot FILE]
+    python -m benchmarks.detection [--seeds 100 110] [--bands 1 3] [--thresholds 9 12 15 20] [--plot FILE]
 
 Each seed is a simulated line of 1.5 km with 54 trains a day. Nothing is in its ledger, and it has no model.
 """
 
 import argparse
+import multiprocessing
 import tempfile
 from dataclasses import replace
 from pathlib import Path
@@ -60,11 +61,12 @@ def delays(seed: int, bands: int, growth: bool) -> dict[str, list[float]]:
 
 def measure(seeds: range, bands: int, growth: bool) -> tuple[list[int], dict[str, list[float]]]:
     found: dict[str, list[float]] = {}
-    for seed in seeds:
-        for each in (delays(seed, bands, False), delays(seed, bands, True) if growth else {}):
+    jobs = [(seed, bands, grows) for seed in seeds for grows in {False, growth}]
+    with multiprocessing.get_context("fork").Pool(2) as pool:  # forked, so that they see the threshold
+        for each in pool.starmap(delays, jobs, 1):
             for name, values in each.items():
                 found.setdefault(name, []).extend(values)
-    return [false_cases(seed, bands) for seed in seeds], found
+        return pool.starmap(false_cases, [(seed, bands) for seed in seeds], 1), found
 
 
 def plot(curves: dict[int, list], path: Path) -> None:
@@ -74,14 +76,16 @@ def plot(curves: dict[int, list], path: Path) -> None:
     for (bands, points), style in zip(curves.items(), ("o-", "s--"), strict=False):
         false = [np.mean(counts) for _, counts, _ in points]
         for name, colour in (("4 dB", "C1"), ("6 dB", "C0")):
-            means = [np.mean(found[name]) for _, _, found in points]
+            means = [np.median(found[name]) for _, _, found in points]
             axes.plot(false, means, style, color=colour, label=f"{name}, {bands} band{'s' * (bands > 1)}")
             for (threshold, _, _), x, y in zip(points, false, means, strict=True) if name == "4 dB" else ():
                 axes.annotate(f"{threshold:g}", (x, y), xytext=(5, 4), textcoords="offset points", fontsize=8)
     axes.axvline(1, color="grey", linewidth=1)
     axes.set_xscale("symlog", linthresh=0.1)
     axes.set(
-        xlabel=f"false cases in {DAYS} days on 1.5 km (budget: 1)", ylabel="mean trains until raised", ylim=0
+        xlabel=f"false cases in {DAYS} days on 1.5 km (budget: 1)",
+        ylabel="median trains until raised",
+        ylim=0,
     )
     axes.set_title("Delay against false cases, by threshold (simulated lines)")
     axes.legend(frameon=False)

@@ -10,6 +10,7 @@ from slabwatch.cases import rules
 from slabwatch.cases.case import Case, case_id
 from slabwatch.cases.rules import Finding
 from slabwatch.cases.system import Fault
+from slabwatch.cases.verdicts import give
 from slabwatch.chainage import SECTION_M
 from slabwatch.config import Site
 from slabwatch.knowledge import Context
@@ -53,6 +54,13 @@ class Casebook:
         case.closed_at = case.updated_at = max(time, case.updated_at)
         case.state, case.shelved_until = "cleared", None
         self._announce(case, "cleared")
+
+    def follow_ledger(self, time: float) -> None:
+        """Close the cases whose repair the ledger tells of."""
+        for case in self._state.knowledge.cases:
+            if case.origin == "das" and case.is_open and self._state.knowledge.is_repaired(case, time):
+                give(case, "repaired", time)
+                self._announce(case, "repaired")
 
     def weigh(
         self, scan: Scan, watch: Watch, findings: list[Finding], context: Context, model: str | None

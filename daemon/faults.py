@@ -7,8 +7,9 @@ import numpy as np
 
 from daemon.casebook import Casebook
 from ingest.tracker import Started
-from models.grid import origin_m, points_in, runs
+from models.grid import FRAGMENTS, origin_m, points_in, runs
 from models.watch import Assessment, Watch
+from slabwatch.arrays import Bools
 from slabwatch.cases.system import BLIND, CUT, HOLDING, LAYOUT, SILENCE, SPLICE, Fault
 from slabwatch.chainage import FRAGMENT_M, SECTION_M, format_position
 from slabwatch.scan import Scan
@@ -34,6 +35,15 @@ class Silent:
 
     time: float
     seconds: float
+
+
+def _reach_m(scan: Scan, heard: Bools) -> float:
+    """How far out along the fibre the train was heard, as chainage × orientation."""
+    stretches = runs(heard, DEAD_CHANNEL_M)
+    stretches = stretches[stretches[:, 1] - stretches[:, 0] >= HEARD_M]
+    return float(
+        (scan.track_map.orientation * (origin_m(scan.section) + stretches - 0.5)).max(initial=-np.inf)
+    )
 
 
 class Faults:
@@ -93,20 +103,21 @@ class Faults:
 
     def scan(self, scan: Scan, watch: Watch, assessment: Assessment) -> None:
         outward = scan.track_map.orientation
-        heard = runs(assessment.heard, DEAD_CHANNEL_M)
-        heard = heard[heard[:, 1] - heard[:, 0] >= HEARD_M]
-        if len(heard):
-            reach_m = float((outward * (origin_m(scan.section) + heard - 0.5)).max())
+        view = assessment.view
+        recognised = view.heard & (~view.unlike | (view.shift is not None))
+        if recognised.any():
+            reach_m = _reach_m(scan, view.heard)
             self._reached[scan.passage_id] = max(reach_m, self._reached.get(scan.passage_id, -np.inf))
-            for case in self._book.open(CUT):
-                if scan.time > case.raised_at and reach_m > outward * (case.chainage_m or 0) + SAME_PLACE_M:
-                    self._book.clear(case, scan.time)
+        for case in self._book.open(CUT):
+            beyond_m = _reach_m(scan, recognised) - outward * (case.chainage_m or 0)
+            if scan.time > case.raised_at and beyond_m > SAME_PLACE_M:
+                self._book.clear(case, scan.time)
         self._splice(scan, assessment)
         self._blind(scan, watch)
 
     def passage_ended(self, passage_id: str, time: float, track_map: TrackMap) -> None:
-        reach_m = self._reached.pop(passage_id, None)
-        if reach_m is None:
+        reach_m = self._reached.pop(passage_id, -np.inf)
+        if reach_m == -np.inf:
             return
         known = self._store.fact("reach")
         if not known or known["map"] != track_map.version:
@@ -122,9 +133,9 @@ class Faults:
 
     def _splice(self, scan: Scan, assessment: Assessment) -> None:
         case, outward = next(iter(self._book.open(SPLICE)), None), scan.track_map.orientation
-        if case and assessment.shifted:
+        if case and assessment.view.unlike.any():
             self._unshifted[case.id] = 0
-        elif case and (assessment.heard & points_in(scan.section, [case.stretch])).sum() >= UNSHIFTED_M:
+        elif case and (assessment.view.heard & points_in(scan.section, [case.stretch])).sum() >= UNSHIFTED_M:
             self._unshifted[case.id] += 1
             if self._unshifted[case.id] >= UNSHIFTED_SCANS:
                 self._book.clear(case, scan.time)
@@ -161,9 +172,12 @@ class Faults:
 
     def _blind(self, scan: Scan, watch: Watch) -> None:
         first_m = scan.section * SECTION_M
+        # Track that a splice has pushed past the last channel is off the line, as `coverage` tells.
+        middles_m = first_m + FRAGMENT_M * (np.arange(FRAGMENTS) + 0.5)
+        on_line = (np.nanmin(scan.chainage_m) <= middles_m) & (middles_m <= np.nanmax(scan.chainage_m))
         lost = [
             (float(first_m + FRAGMENT_M * start), float(first_m + FRAGMENT_M * stop))
-            for start, stop in runs(watch.lost(), MIN_BLIND_FRAGMENTS)
+            for start, stop in runs(watch.lost() & on_line, MIN_BLIND_FRAGMENTS)
             if stop - start >= MIN_BLIND_FRAGMENTS
         ]
         told = [case for case in self._book.standing(BLIND) if case.is_open or case.state == "dismissed"]

@@ -80,6 +80,8 @@ class Keeper:
     def _scan(self, scan: Scan) -> None:
         if scans.has_scan(self._store, scan):
             return
+        if self._is_news(scan.time):
+            self.casebook.follow_ledger(scan.time)
         assessment = self.lookout.assess(scan, self._live)
         scans.add_scan(self._store, scan, assessment.scores.pack() if assessment else None)
         self.counts["scans"] += 1

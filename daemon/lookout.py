@@ -116,13 +116,16 @@ class Lookout:
         news = live or self.watch(scan.section).is_news(scan)
         current = self._basis.maps == self._state.maps.version
         if news and current and scan.track_map == self._state.maps.at(scan.time) and self._usable(scan):
-            return self._step(scan, self.classifier)
+            return self._step(scan, self.classifier, live)
         return None
 
-    def _step(self, scan: Scan, classifier: "Classifier | None") -> Assessment:
+    def _step(self, scan: Scan, classifier: "Classifier | None", live: bool = False) -> Assessment:
+        context = self._context(scan)
+        if live:
+            context.awaited.clear()  # nothing has been found in the future, so such a date is a slip
         self._unsaved.add(scan.section)
         return self.watch(scan.section).step(
-            scan, self._context(scan), classifier, self._site.defect_kinds, self._interval
+            scan, context, classifier, self._site.defect_kinds, self._interval
         )
 
     @property

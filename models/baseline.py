@@ -1,15 +1,16 @@
 """What each place normally looks like, per direction."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
-from models.grid import POINTS, points_in
-from slabwatch.arrays import F32, F64, Bools
+from models.grid import POINTS
+from slabwatch.arrays import F32, Bools
 from slabwatch.jit import compiled
 
+ARMED_TRAINS = 20
+"""Per direction, before a place can raise a case."""
 COMMISSIONING_TRAINS = 50
 """Per direction: about two days, so that every hour has been seen."""
 ADAPTING_TRAINS = 50
@@ -35,23 +36,16 @@ class Baseline:
     variance: F32
     count: F32
     """(direction, point)."""
-    since: F64
-    """(point): when the place last started afresh."""
 
     @classmethod
     def empty(cls, features: int) -> Self:
         unknown = np.full((2, features, POINTS), np.nan, np.float32)
-        return cls(
-            unknown,
-            unknown.copy(),
-            unknown.copy(),
-            np.zeros((2, POINTS), np.float32),
-            np.full(POINTS, -np.inf),
-        )
+        return cls(unknown, unknown.copy(), unknown.copy(), np.zeros((2, POINTS), np.float32))
 
     def learn(self, direction: int, values: F32, allowed: Bools) -> None:
-        """Take in one train's (feature, point) values at the allowed points."""
+        """Take in one train's (feature, point) values, where allowed or still warming up."""
         at = side(direction)
+        allowed = allowed | (self.count[at] < ARMED_TRAINS)
         _learn(
             values,
             allowed,
@@ -62,17 +56,9 @@ class Baseline:
             ADAPTING_TRAINS,
         )
 
-    def restart(self, section: int, marks: Iterable[tuple[tuple[float, float], float]]) -> Bools:
-        """Forget the places whose mark is newer than their last fresh start, and say which they were."""
-        fresh = np.zeros(POINTS, bool)
-        for stretch, time in marks:
-            due = points_in(section, [stretch]) & (self.since < time)
-            self.since[due] = time
-            fresh |= due
-        if fresh.any():
-            self.frozen[..., fresh] = self.adapting[..., fresh] = self.variance[..., fresh] = np.nan
-            self.count[:, fresh] = 0
-        return fresh
+    def forget(self, points: Bools) -> None:
+        self.frozen[..., points] = self.adapting[..., points] = self.variance[..., points] = np.nan
+        self.count[:, points] = 0
 
 
 @compiled()

@@ -1,11 +1,13 @@
 """The change detector: each place against its own past, with no labels."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
-from models.baseline import Baseline, side
+from models.acceptance import Acceptance
+from models.baseline import ARMED_TRAINS, Baseline, side
 from models.evidence import Evidence
 from models.grid import POINTS, origin_m, points_in, runs, widened
 from models.running import local_mean, local_quantile
@@ -21,8 +23,6 @@ CHANGE, DECAY = "change", "decay"
 
 DEFECT_M = 7
 SMOOTHING_M = 5
-ARMED_TRAINS = 20
-"""Per direction, before a place can raise a case."""
 THRESHOLD = 15.0
 """The log-likelihood ratio that raises a case. `benchmarks/detection.py` measures its effect."""
 ALLOWANCE_DB, ALLOWANCE_SD = 1.5, 0.9
@@ -80,6 +80,7 @@ def _approach(mean: F32, values: F32, weight: float, allowed: Bools) -> None:
 @dataclass
 class ChangeDetector:
     baseline: Baseline
+    accepted: Acceptance
     change: Evidence
     decay: Evidence
     lately_db: F32
@@ -100,23 +101,35 @@ class ChangeDetector:
         lanes = Evidence.empty(count, POINTS), Evidence.empty(count, POINTS)
         daily = np.zeros((SPELLS, count, POINTS), np.float32), np.zeros(SPELLS, np.float32)
         return cls(
-            Baseline.empty(count), *lanes, zeros[0].copy(), *daily, np.zeros((2, 3), np.float32), zeros
+            Baseline.empty(count),
+            Acceptance.empty(count),
+            *lanes,
+            zeros[0].copy(),
+            *daily,
+            np.zeros((2, 3), np.float32),
+            zeros,
         )
 
     def armed(self) -> Bools:
         """(direction, point)."""
         return np.asarray(self.baseline.count >= ARMED_TRAINS)
 
-    def restart(self, section: int, context: Context) -> None:
-        fresh = self.baseline.restart(section, context.repairs + context.accepted)
-        if fresh.any():
-            for learned in (self.change.sums, self.decay.sums, self.lately_db, self.daily_db, self.echo):
-                learned[..., fresh] = 0
+    def forget(self, points: Bools) -> None:
+        self.baseline.forget(points)
+        for learned in (self.accepted.rise_db, self.lately_db, self.daily_db, self.echo):
+            learned[..., points] = 0
+        self.change.sums[..., points] = self.decay.sums[..., points] = 0
+
+    def accept(self, points: Bools, rises: Iterable[tuple[float, int, F32]]) -> None:
+        """Take these points' present level as known. One that is still warming up just starts again."""
+        self.accepted.accept(points, rises)
+        self.change.sums[..., points] = self.decay.sums[..., points] = 0
+        self.forget(points & ~self.armed().any(axis=0))
 
     def measure(self, view: View, values: F32, least_trains: int = ARMED_TRAINS) -> Measure:
         at, baseline = side(view.direction), self.baseline
         count = baseline.count[at]
-        usable = (count >= least_trains) & (view.time >= baseline.since)
+        usable = count >= least_trains
         change_db = np.where(
             usable, values - baseline.adapting[at] - self.daily_db[spell_of(view.time)], np.float32(np.nan)
         )
@@ -143,15 +156,18 @@ class ChangeDetector:
     def step(self, section: int, view: View, values: F32, context: Context) -> tuple[Measure, list[Finding]]:
         measure = self.measure(view, values)
         listed = points_in(section, [(at_m - LISTED_M, at_m + LISTED_M) for at_m, _ in context.listed])
-        allowance_db = measure.allowance_db + np.float32(LISTED_EXTRA_DB) * listed
+        known_db = np.maximum(self.accepted.rise_db, np.float32(LISTED_EXTRA_DB) * listed)
+        decay_db = measure.decay_db - known_db
+        change_db = np.where(known_db > 0, np.minimum(measure.change_db, decay_db), measure.change_db)
+        allowance_db = measure.allowance_db.copy()
         allowance_db[:-1] += BAND_EXTRA_DB
         allowance_db[:, points_in(section, context.awaited)] = np.nan
         _approach(self.lately_db, measure.decay_db, 1 / LATELY_TRAINS, view.heard)
         weight = 2 * np.maximum(ALLOWANCE_DB, ALLOWANCE_SD * measure.sd_db) / measure.sd_db**2 / THRESHOLD
         findings = []
         for name, evidence, rise_db in (
-            (CHANGE, self.change, measure.change_db - allowance_db),
-            (DECAY, self.decay, measure.decay_db - allowance_db - (DECAY_ALLOWANCE_DB - ALLOWANCE_DB)),
+            (CHANGE, self.change, change_db - allowance_db),
+            (DECAY, self.decay, decay_db - allowance_db - (DECAY_ALLOWANCE_DB - ALLOWANCE_DB)),
         ):
             steps = (weight * (rise_db - extra_db) for extra_db in (0, DIRECTION_EXTRA_DB, SPELL_EXTRA_DB))
             sums = evidence.add(view.time, view.direction, *steps)

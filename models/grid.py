@@ -30,6 +30,16 @@ def points_in(section: int, stretches: Iterable[tuple[float, float]]) -> Bools:
     return inside
 
 
+def newly_marked(section: int, since: F64, marks: Iterable[tuple[tuple[float, float], float]]) -> Bools:
+    """The points with a (stretch, time) mark later than their `since`, which is moved up to it."""
+    marked = np.zeros(POINTS, bool)
+    for stretch, time in marks:
+        newer = points_in(section, [stretch]) & (since < time)
+        since[newer] = time
+        marked |= newer
+    return marked
+
+
 @compiled()
 def _resample(offset_m: F64, level_db: F32) -> F32:
     """Triangular weights as wide as the spacing: a mean of dense channels, a line between sparse ones."""

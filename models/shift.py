@@ -16,8 +16,9 @@ FAINT_PATTERN_DB2 = 2.0
 """A fibre with less pattern than about this always counts as itself."""
 MAX_SHIFT_M, MIN_SHIFT_M = 300, 3
 MIN_CORRELATION, MIN_GAIN = 0.6, 0.15
-MIN_SIGNIFICANCE = 3.4
-INDEPENDENT_M = 10
+MIN_SIGNIFICANCE, DOUBTED_M = 3.0, 100
+"""A long shift is rarer, and one of many more tried, so each so many metres cost a standard error."""
+INDEPENDENT_M = 8
 AS_GOOD_DB2 = 50.0
 
 
@@ -56,7 +57,7 @@ def find_shift(seen: F32, usual: F32, doubtful: Bools, orientation: int) -> Shif
     point, uncertainty_m = _start_of_shift(seen, usual, added_m)
     correlation, significance = _match(seen, usual, np.arange(POINTS) >= point + max(added_m, 0))
     least = max(MIN_CORRELATION, correlation[MAX_SHIFT_M] + MIN_GAIN)
-    if significance[best] < MIN_SIGNIFICANCE or correlation[best] < least:
+    if significance[best] < MIN_SIGNIFICANCE + abs(added_m) / DOUBTED_M or correlation[best] < least:
         return None
     # Coupling can change by 3 dB in a metre, so the map must be put right to a fraction of one.
     left, peak, right = correlation[np.clip([best - 1, best, best + 1], 0, 2 * MAX_SHIFT_M)].tolist()
@@ -65,7 +66,7 @@ def find_shift(seen: F32, usual: F32, doubtful: Bools, orientation: int) -> Shif
 
 
 def _match(seen: F32, usual: F32, among: Bools) -> tuple[F64, F64]:
-    """For each shift from −MAX_SHIFT_M on: the patterns' correlation, and that in standard errors."""
+    """For each shift from −MAX_SHIFT_M on: the correlation, and that in standard errors (Fisher's z)."""
     here, there = (among & ~np.isnan(seen)).astype(np.float32), (~np.isnan(usual)).astype(np.float32)
     a, b = np.nan_to_num(seen) * here, np.nan_to_num(usual)
 
@@ -73,7 +74,8 @@ def _match(seen: F32, usual: F32, among: Bools) -> tuple[F64, F64]:
         return np.correlate(np.pad(first, MAX_SHIFT_M), second)
 
     correlation = by_shift(a, b) / np.sqrt(by_shift(a * a, there) * by_shift(here, b * b) + 1e-6)
-    return correlation, correlation * np.sqrt(by_shift(here, there) / INDEPENDENT_M)
+    readings = np.maximum(by_shift(here, there) / INDEPENDENT_M - 3, 0)
+    return correlation, np.arctanh(np.clip(correlation, -0.99, 0.99)) * np.sqrt(readings)
 
 
 def _start_of_shift(seen: F32, usual: F32, added_m: int) -> tuple[int, float]:

@@ -1,16 +1,16 @@
 """A scan as the detectors see it: on the section's points, with the train's own level taken out."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
 from models import shift
 from models.baseline import Baseline, side
-from models.grid import POINTS, points_in, profile, runs, widened
+from models.grid import POINTS, newly_marked, points_in, profile, runs, widened
 from models.running import local_quantile, train_level
 from models.shift import Shift
-from slabwatch.arrays import F32, Bools
+from slabwatch.arrays import F32, F64, Bools
 from slabwatch.knowledge import Context
 from slabwatch.scan import Scan
 
@@ -20,8 +20,11 @@ MIN_TRAINS = 4
 """Per direction, before a baseline is worth comparing with."""
 DROPPED_DB = 15.0
 """This far below the rest of the scan, or of the baseline around it, the fibre does not hear the train."""
-DEAF_AMONG_M = 301
-DOUBTFUL, UNLIKE = 0.75, 0.45
+FEW_LOW = 0.2
+DEAF_AMONG_M = 101
+DARK_DB = 20.0
+"""A long stretch this far below the section's better parts has never heard a train."""
+DOUBTFUL, UNLIKE = 0.75, 0.55
 
 
 @dataclass(eq=False)
@@ -57,7 +60,9 @@ def _heard(present: Bools, over_baseline_db: F32, level_db: F32) -> tuple[Bools,
     for start, stop in runs(level_db < least_db, shift.LIKENESS_M // 2):
         dark[start:stop] = True
     low = over_baseline_db < least_db
-    lit = present & ~dark & ~(low & widened(dark, SHIFT_GUARD_M))
+    # Where many are low, leaving them out would leave just those that resemble the pattern by chance.
+    few = np.count_nonzero(low) < FEW_LOW * np.count_nonzero(present)
+    lit = present & ~dark & ~(low & (few | widened(dark, SHIFT_GUARD_M)))
     return lit, lit & ~low
 
 
@@ -67,17 +72,33 @@ class Viewer:
 
     section: int
     baseline: Baseline
+    since: F64 = field(default_factory=lambda: np.full(POINTS, -np.inf))
+    """(point): when it was last repaired."""
+
+    def restart(self, context: Context) -> Bools:
+        """Forget the places that have been repaired since the last scan, and say which they are."""
+        # A neighbour's repair must not take away the baseline against which an open case is judged.
+        repaired = newly_marked(self.section, self.since, context.repairs) & ~points_in(
+            self.section, context.cased
+        )
+        self.baseline.forget(repaired)
+        return repaired
 
     def view(self, scan: Scan, context: Context) -> View:
         frozen, count = self.baseline.frozen[side(scan.direction)], self.baseline.count[side(scan.direction)]
         level_db = profile(scan, len(frozen))
-        level_db[:, scan.time < self.baseline.since] = np.nan
+        level_db[:, scan.time < self.since] = np.nan
         if np.count_nonzero(~np.isnan(level_db[0] + frozen[0])) >= MIN_POINTS:
             level = train_level(level_db - frozen)
         else:
             level = np.full_like(level_db, np.nanmedian(level_db) if np.isfinite(level_db).any() else 0)
         trusted, coupling, broad = count >= MIN_TRAINS, frozen.mean(axis=0), level.mean(axis=0)
-        deaf = trusted & (coupling < local_quantile(coupling, DEAF_AMONG_M, 0.5) - DROPPED_DB)
+        near_db, best_db = (
+            local_quantile(coupling, DEAF_AMONG_M, 0.5),
+            local_quantile(coupling, 2 * POINTS, 0.85),
+        )
+        dark = widened(near_db < best_db - DARK_DB, DEAF_AMONG_M // 2) & (coupling < best_db - DROPPED_DB)
+        deaf = trusted & (dark | (coupling < near_db - DROPPED_DB))
         lit, heard = _heard(~(np.isnan(level_db[0]) | deaf), (level_db - frozen).mean(axis=0), broad)
         aligned = np.where(heard, level_db - level, np.float32(np.nan))
 

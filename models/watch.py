@@ -11,7 +11,7 @@ from models import images, recognition
 from models.baseline import Baseline, side
 from models.change import ChangeDetector, Measure, features
 from models.evidence import Evidence
-from models.grid import FRAGMENT_POINTS, FRAGMENTS, POINTS, origin_m
+from models.grid import FRAGMENT_POINTS, FRAGMENTS, POINTS, newly_marked, origin_m
 from models.hearing import Hearing
 from models.recognition import Verdicts
 from models.shift import Shift
@@ -59,9 +59,7 @@ class Assessment:
     context: Context
     findings: list[Finding]
     scores: Scores
-    heard: Bools
-    """(point): where the train showed at all, whether or not the place is held."""
-    shifted: bool
+    view: View
     shift: tuple[float, Shift] | None
     """Since when the last few trains have all shown this shift."""
 
@@ -94,13 +92,7 @@ class Watch:
         interval: int,
     ) -> Assessment:
         learned, at = self.learned, side(scan.direction)
-        repaired = learned.viewer.baseline.restart(self.section, context.repairs)
-        if repaired.any():
-            learned.network.sums[..., repaired[FRAGMENT_POINTS]] = 0
-            for look in (*self._recent[0], *self._recent[1]):
-                look.view.blank(repaired)
-        learned.change.restart(self.section, context)
-
+        self._follow(context)
         view = learned.viewer.view(scan, context)
         values = features(view, learned.viewer.baseline.frozen[at])
         measure, findings = learned.change.step(self.section, view, values, context)
@@ -123,10 +115,26 @@ class Watch:
         findings = [
             f for f in findings if first_m - FRAGMENT_M <= f.chainage_m <= first_m + SECTION_M + FRAGMENT_M
         ]
-        heard = view.heard & (~view.unlike | (view.shift is not None))
-        return Assessment(
-            context, findings, self._scores(look, measure), heard, view.shift is not None, self._vote(view)
-        )
+        return Assessment(context, findings, self._scores(look, measure), view, self._vote(view))
+
+    def _follow(self, context: Context) -> None:
+        """Take in the repairs, and the rises that people have accepted, since the last scan."""
+        learned, looks = self.learned, (*self._recent[0], *self._recent[1])
+        if (repaired := learned.viewer.restart(context)).any():
+            learned.change.forget(repaired)
+            learned.network.sums[..., repaired[FRAGMENT_POINTS]] = 0
+            for look in looks:
+                look.view.blank(repaired)
+                look.measure = None
+        if (accepted := newly_marked(self.section, learned.change.accepted.since, context.accepted)).any():
+            rises = ((look.view.time, look.view.direction, self._measure(look).decay_db) for look in looks)
+            learned.change.accept(accepted, rises)
+
+    def _measure(self, look: Look) -> Measure:
+        if look.measure is None:
+            frozen = self.learned.viewer.baseline.frozen[side(look.view.direction)]
+            look.measure = self.learned.change.measure(look.view, features(look.view, frozen))
+        return look.measure
 
     def reading(self, chainage_m: float, band: int) -> Reading:
         """What the last train said of this place."""
@@ -158,11 +166,9 @@ class Watch:
 
     def _reading(self, look: Look, chainage_m: float, band: int) -> Reading:
         view, point = look.view, min(max(round(chainage_m) - origin_m(self.section), 0), POINTS - 1)
-        if look.measure is None:
-            frozen = self.learned.viewer.baseline.frozen[side(view.direction)]
-            look.measure = self.learned.change.measure(view, features(view, frozen))
-        band = min(band, len(look.measure.decay_db) - 1)
-        support, change_db = look.measure.support(band, point), float(look.measure.decay_db[band, point])
+        measure = self._measure(look)
+        band = min(band, len(measure.decay_db) - 1)
+        support, change_db = measure.support(band, point), float(measure.decay_db[band, point])
         fragment, votes = min(max((point - MARGIN_M) // FRAGMENT_M, 0), FRAGMENTS - 1), {}
         if look.verdicts and not np.isnan(look.verdicts.defect[fragment]):
             support[NETWORK] = 2 * float(look.verdicts.defect[fragment]) - 1

@@ -8,7 +8,8 @@ import numpy as np
 
 from slabwatch.cases.case import Case
 from slabwatch.chainage import FRAGMENT_M, SECTION_M
-from slabwatch.coverage import BLINDING, MISSED_TRAINS
+from slabwatch.cover import MISSED_TRAINS
+from slabwatch.coverage import BLINDING
 from slabwatch.knowledge import LISTED_M, Work
 from slabwatch.passage import DIRECTIONS
 from slabwatch.scan import filed_chainage, track_chainage

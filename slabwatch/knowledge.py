@@ -1,10 +1,11 @@
 """What people know of the line, from the ledger, their verdicts and their planned work."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from slabwatch.cases.case import Case
 from slabwatch.cases.system import BLIND, HOLDING, SPLICE
+from slabwatch.chainage import FRAGMENT_M
 from slabwatch.ledger import Entry
 from slabwatch.times import DAY_S
 
@@ -12,6 +13,7 @@ LISTED_M = 15.0
 """A ledger's place is good to 10 m, and a defect has some width."""
 GUARD_M = 25.0
 """This near a defect, the track is neither that defect's centre nor healthy."""
+AWAITED_M = 20.0
 SPLICE_DOUBT_M = 100.0
 UNNOTICED_S = 60 * DAY_S
 """How long a listed defect may have been there before it was found."""
@@ -42,15 +44,20 @@ class Context:
     repairs: list[tuple[Stretch, float]] = field(default_factory=list)
     """All that was learned here before that time no longer holds."""
     accepted: list[tuple[Stretch, float]] = field(default_factory=list)
-    """As it was from that time, this place is known; only a further change is news."""
+    """As it was at that time, this place is known; only a further change is news."""
     awaited: list[Stretch] = field(default_factory=list)
     """The ledger already tells what will be found here."""
     known: list[Stretch] = field(default_factory=list)
     """What the network sees here is no news."""
     listed: list[tuple[float, str]] = field(default_factory=list)
     """The chainage and kind of each defect that the ledger lists as present."""
-    suspect: list[Stretch] = field(default_factory=list)
-    """Under an open case, where nothing may adapt."""
+    cased: list[Stretch] = field(default_factory=list)
+    """Under an open case."""
+
+    @property
+    def suspect(self) -> list[Stretch]:
+        """Where nothing may adapt."""
+        return [(from_m - 2 * FRAGMENT_M, to_m + 2 * FRAGMENT_M) for from_m, to_m in self.cased]
 
 
 @dataclass(frozen=True)
@@ -71,6 +78,16 @@ class Knowledge:
             ),
         ]
 
+    def is_repaired(self, case: Case, time: float) -> bool:
+        """Whether the ledger tells of a repair at this case's place, since it was raised."""
+        return any(
+            abs(entry.chainage_m - (case.chainage_m or 0)) <= LISTED_M
+            for entry in self.ledger
+            if entry.repaired is not None
+            and case.raised_at < _done(entry.repaired)
+            and entry.repaired <= time
+        )
+
     def context(self, time: float, within: Stretch) -> Context:
         context = Context()
         for entry in self.ledger:
@@ -86,9 +103,7 @@ class Knowledge:
 
     def _add_entry(self, context: Context, entry: Entry, guard: Stretch, time: float) -> None:
         if entry.repaired is not None and entry.repaired <= time:
-            # A bare date is its midnight, and the trains of that day may have come before the crew.
-            done = entry.repaired + (DAY_S if entry.repaired % DAY_S == 0 else 0)
-            context.repairs.append((guard, min(done, time)))
+            context.repairs.append((guard, min(_done(entry.repaired), time)))
             return
         if entry.found is not None and time < entry.found - UNNOTICED_S:
             return
@@ -96,9 +111,14 @@ class Knowledge:
         if entry.kind in self.defect_kinds:
             context.listed.append((entry.chainage_m, entry.kind))
         if entry.found is not None and time < entry.found:
-            context.awaited.append(guard)
+            context.awaited.append((entry.chainage_m - AWAITED_M, entry.chainage_m + AWAITED_M))
         elif entry.found is not None:
             context.accepted.append((guard, entry.found))
+
+
+def _done(repaired: float) -> float:
+    """A bare date is its midnight, and that day's trains may have come before the crew."""
+    return repaired + (DAY_S if repaired % DAY_S == 0 else 0)
 
 
 def _add_case(context: Context, case: Case, time: float) -> None:
@@ -118,7 +138,7 @@ def _add_case(context: Context, case: Case, time: float) -> None:
             context.repairs.append((guard, closed_at))
     elif case.origin == "das":
         if closed_at is None:
-            context.suspect += [guard] if case.raised_at <= time else []
+            context.cased += [(from_m - FRAGMENT_M, to_m + FRAGMENT_M)] if case.raised_at <= time else []
         elif case.state == "repaired":
             context.repairs.append((guard, closed_at))
         elif case.state == "dismissed":
@@ -128,7 +148,3 @@ def _add_case(context: Context, case: Case, time: float) -> None:
 
 def _overlap(one: Stretch, other: Stretch) -> bool:
     return one[0] <= other[1] and other[0] <= one[1]
-
-
-def covers(stretches: Iterable[Stretch], chainage_m: float) -> bool:
-    return any(from_m <= chainage_m <= to_m for from_m, to_m in stretches)

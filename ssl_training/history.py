@@ -50,7 +50,7 @@ def build_history(
                 viewers[scan.section] = Viewer(scan.section, Baseline.empty(bands))
             viewer, first_m = viewers[scan.section], origin_m(scan.section)
             context = knowledge.context(scan.time, (first_m, first_m + POINTS))
-            viewer.baseline.restart(scan.section, context.repairs)
+            viewer.restart(context)
             view = viewer.view(scan, context)
             viewer.learn(view, context)
             file.write(view.planes.astype(np.float16).tobytes())

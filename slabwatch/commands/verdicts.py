@@ -6,6 +6,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from slabwatch.cases.system import SPLICE
 from slabwatch.cases.verdicts import Verdict, give
 from slabwatch.commands.options import DEFAULT_CONFIG, By, Config, Note, who
 from slabwatch.commands.output import send_queued
@@ -73,6 +74,10 @@ def _record(
             case, now = find_case(store, name), data_time(store)
             if until is not None and until <= max(now, case.updated_at):
                 raise SlabwatchError(f"--until {rfc3339(until)} has already passed")
+            if (case.origin, case.kind, verdict) == ("system", SPLICE, "repaired"):
+                raise SlabwatchError(
+                    "a splice's case is closed by `slabwatch map accept`, which corrects the map"
+                )
             give(case, verdict, now, kind, until)
             announce(
                 store, case, Change(case.id, time.time(), verdict, who(by), note), site.redis is not None

@@ -109,9 +109,9 @@ def test_a_splice_is_one_system_case_and_the_accepted_map_puts_defects_right(sit
     assert (case.kind, case.origin) == ("splice", "system")
     assert case.detail["added_m"] == pytest.approx(20, abs=2)
     assert case.chainage_m == pytest.approx(disturbances.SPLICE_M, abs=25)
+    assert "map accept" in command("alerts", "repaired", case.id).refusal
     assert command("map", "accept").status == 0
-    accepted, pushed_off, found = replayed(site, part(scans, start=day(5)))
-    assert pushed_off.kind == "blind" and pushed_off.stretch == pytest.approx((1480, 1500), abs=5)
+    accepted, found = replayed(site, part(scans, start=day(5)))
     assert accepted.state == "repaired"
     assert found.origin == "das" and found.chainage_m == pytest.approx(1200, abs=4)
 
@@ -190,3 +190,42 @@ def test_older_data_is_stored_but_advances_no_evidence(site, command):
     replayed(site, part(scans, start=day(4)))
     assert replayed(site, part(scans, day(2), day(4))) == []
     assert len(command("passages", "--json").json) == len(scans.time)
+
+
+def test_listing_an_open_case_does_not_blind_it_and_a_listed_repair_closes_it(tmp_path, command):
+    ledger, site = tmp_path / "ledger.csv", site_in(tmp_path, ledger="ledger.csv")
+    ledger.write_text("kind,chainage_m\n")
+    first, worse = defect(repaired=day(5)), replace(defect(repaired=day(5)), onset=day(3.5))
+    scans = weeks_with(first, worse, replace(defect(), onset=day(7.5)), days=8, bands=1).scans()
+    replayed(site, part(scans, end=day(3)))
+    found, repaired = (rfc3339(day(number))[:10] for number in (3, 5))
+    ledger.write_text(f"kind,chainage_m,found,repaired\ncrevice,{PLACE_M},{found},{repaired}\n")
+    old, new = replayed(site, part(scans, start=day(3)))
+    assert record(command, old)[:2] == ["raised", "worsened"] and old.state == "repaired"
+    assert new.raised_at > day(7.5)
+
+
+def test_a_dismissed_place_that_worsens_at_once_is_raised_again(site, command):
+    scans = weeks_with(defect(gain_db=4), replace(defect(gain_db=8), onset=day(3.3))).scans()
+    [case] = replayed(site, part(scans, end=day(3)))
+    command("alerts", "dismiss", case.id)
+    _, again = replayed(site, part(scans, start=day(3)))
+    assert day(3.3) < again.raised_at < day(3.6)
+
+
+def test_a_heat_defect_dismissed_at_night_is_not_raised_again_unchanged(site, command):
+    scans = weeks_with(defect(heat_share=1.0, gain_db=7), days=7).scans()
+    [case] = replayed(site, part(scans, end=day(4)))
+    command("alerts", "dismiss", case.id)
+    assert len(replayed(site, part(scans, start=day(4)))) == 1
+
+
+def test_fibre_that_never_heard_a_train_is_not_called_monitored(site, command):
+    scans = weeks_with(days=2).scans()
+    dark = np.abs(scans.chainage_m - 700) < 150
+    scans.amplitude[:, dark] = np.nanmedian(scans.amplitude) / 40
+    assert replayed(site, scans) == []
+    [report] = command("coverage", "--json").json
+    [stretch] = [each for each in report["stretches"] if each["from_m"] <= 700 < each["to_m"]]
+    assert stretch["state"] == "not monitored"
+    assert (stretch["from_m"], stretch["to_m"]) == pytest.approx((550, 850), abs=10)
