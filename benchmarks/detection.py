@@ -74,14 +74,18 @@ def plot(curves: dict[int, list], path: Path) -> None:
 
     figure, axes = plt.subplots(figsize=(7, 4), layout="constrained")
     for (bands, points), style in zip(curves.items(), ("o-", "s--"), strict=False):
-        false = [np.mean(counts) for _, counts, _ in points]
+        false = [max(np.mean(counts), 0.05) for _, counts, _ in points]
         for name, colour in (("4 dB", "C1"), ("6 dB", "C0")):
             means = [np.median(found[name]) for _, _, found in points]
             axes.plot(false, means, style, color=colour, label=f"{name}, {bands} band{'s' * (bands > 1)}")
-            for (threshold, _, _), x, y in zip(points, false, means, strict=True) if name == "4 dB" else ():
+            for (threshold, _, _), x, y in (
+                zip(points, false, means, strict=True) if name == "4 dB" and bands > 1 else ()
+            ):
                 axes.annotate(f"{threshold:g}", (x, y), xytext=(5, 4), textcoords="offset points", fontsize=8)
     axes.axvline(1, color="grey", linewidth=1)
-    axes.set_xscale("symlog", linthresh=0.1)
+    axes.set_xscale("log")
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.margins(0.1)
     axes.set(
         xlabel=f"false cases in {DAYS} days on 1.5 km (budget: 1)",
         ylabel="median trains until raised",

@@ -23,7 +23,7 @@ CHANGE, DECAY = "change", "decay"
 
 DEFECT_M = 7
 SMOOTHING_M = 5
-THRESHOLD = 15.0
+THRESHOLD = 18.0
 """The log-likelihood ratio that raises a case. `benchmarks/detection.py` measures its effect."""
 ALLOWANCE_DB, ALLOWANCE_SD = 1.5, 0.9
 """Half of the smallest rise sought, as the optics leave it: below this, a train speaks against a defect."""
@@ -34,7 +34,8 @@ LISTED_EXTRA_DB = 1.4
 LEAST_SD_DB = 1.1
 UNREST_M, UNREST_SHARE, USUAL_UNREST = 151, 0.16, 1.6
 """Where many places are quieter than usual, as under new rolling stock, others are louder for no fault."""
-ADAPTS_BELOW = 0.4
+ADAPTS_BELOW = 0.3
+"""Of the threshold. With more evidence than this, a rise must not be absorbed before it is raised."""
 LATELY_TRAINS, LEVEL_TRAINS = 6, 50
 SPELL_PRIOR_TRAINS, SPELL_TRAINS = 12, 80
 
