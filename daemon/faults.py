@@ -7,7 +7,7 @@ import numpy as np
 
 from daemon.casebook import Casebook
 from ingest.tracker import Started
-from models.grid import FRAGMENTS, origin_m, points_in, runs
+from models.grid import FRAGMENT_POINTS, origin_m, points_in, runs
 from models.watch import Assessment, Watch
 from slabwatch.arrays import Bools
 from slabwatch.cases.system import BLIND, CUT, HOLDING, LAYOUT, SILENCE, SPLICE, Fault
@@ -20,6 +20,7 @@ CUT_TRAINS = 4
 """In a row, all heard up to one place and no further. It finds a cut that left the noise as it was."""
 SAME_PLACE_M = 20.0
 MIN_LOST_M = 50.0
+MOSTLY = 0.6
 HEARD_M, DEAD_CHANNEL_M = 60, 12
 """A train was heard on a stretch this long, with no break longer than that."""
 UNSHIFTED_SCANS, UNSHIFTED_M = 6, 200
@@ -35,6 +36,10 @@ class Silent:
 
     time: float
     seconds: float
+
+
+def _span(scan: Scan) -> tuple[float, float]:
+    return float(np.nanmin(scan.chainage_m)), float(np.nanmax(scan.chainage_m))
 
 
 def _reach_m(scan: Scan, heard: Bools) -> float:
@@ -110,7 +115,10 @@ class Faults:
             self._reached[scan.passage_id] = max(reach_m, self._reached.get(scan.passage_id, -np.inf))
         for case in self._book.open(CUT):
             beyond_m = _reach_m(scan, recognised) - outward * (case.chainage_m or 0)
-            if scan.time > case.raised_at and beyond_m > SAME_PLACE_M:
+            beyond = points_in(scan.section, [case.stretch]) & points_in(scan.section, [_span(scan)])
+            # Under a weak train, a part of the dark fibre's noise can pass for track; most of it cannot.
+            mostly = np.count_nonzero(recognised & beyond) >= MOSTLY * np.count_nonzero(beyond)
+            if scan.time > case.raised_at and beyond_m > SAME_PLACE_M and mostly:
                 self._book.clear(case, scan.time)
         self._splice(scan, assessment)
         self._blind(scan, watch)
@@ -173,8 +181,7 @@ class Faults:
     def _blind(self, scan: Scan, watch: Watch) -> None:
         first_m = scan.section * SECTION_M
         # Track that a splice has pushed past the last channel is off the line, as `coverage` tells.
-        middles_m = first_m + FRAGMENT_M * (np.arange(FRAGMENTS) + 0.5)
-        on_line = (np.nanmin(scan.chainage_m) <= middles_m) & (middles_m <= np.nanmax(scan.chainage_m))
+        on_line = points_in(scan.section, [_span(scan)])[FRAGMENT_POINTS]
         lost = [
             (float(first_m + FRAGMENT_M * start), float(first_m + FRAGMENT_M * stop))
             for start, stop in runs(watch.lost() & on_line, MIN_BLIND_FRAGMENTS)

@@ -67,8 +67,8 @@ def _edge(level_db: F32, floor_db: F32) -> int | None:
     # From the first channel on, a change is one of gain. Down to the usual floor, a machine has stopped.
     edge = _run_to_end(rise_db < -QUIET_DB, lit, MIN_CELLS)
     if edge and lit[:edge].sum() >= MIN_DEAD_CELLS:
-        quieter = np.nanmedian(level_db[edge:]) < np.nanmedian(floor_db[:edge]) - QUIET_DB
-        return edge if quieter else None
+        usual_db = min(np.nanpercentile(level_db[:edge], 30), np.nanmedian(floor_db[:edge]))
+        return _run_to_end((rise_db < -QUIET_DB) & (level_db < usual_db - QUIET_DB), lit, MIN_CELLS)
     # A train or a machine is loud unevenly, as the coupling varies.
     even = np.abs(level_db - np.median(level_db[lit][-MIN_CELLS:])) < EVEN_DB
     edge = _run_to_end((rise_db > LOUD_DB) & even, lit, MIN_CELLS)
