@@ -176,14 +176,13 @@ class Trace:
 
     def loops(self) -> list[tuple[float, float]]:
         """The middle and length of each slack loop that was passed crisply on both sides."""
-        if not self.crisp:
+        # A pick with an estimated end can be tens of metres out, and would move the loop with it.
+        sure = self.seen.all(axis=0)
+        if sure.sum() < 2 * LOOP_SIDE_PICKS:
             return []
-        if not (
-            seen := self.seen.any(axis=0)
-        ).all():  # a rough pick lies on its piece's line, loop or no loop
-            return Trace(
-                self.x[seen], self.edges[:, seen], self.seen[:, seen], self.ridges[:, seen], self.slowness
-            ).loops()
+        if not sure.all():
+            parts = self.x[sure], self.edges[:, sure], self.seen[:, sure], self.ridges[:, sure]
+            return Trace(*parts, self.slowness).loops()
         middle, found = self.edges.mean(axis=0), []
         # A short loop too faint for picks only halves the pace beside it, which `slack` lets pass.
         hasty = self._pace < 0.7 * median_filter(self._pace, 2 * PACE_PICKS + 1, mode="reflect")
