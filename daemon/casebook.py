@@ -35,6 +35,10 @@ class Casebook:
     def open(self, kind: str) -> list[Case]:
         return [case for case in self.standing(kind) if case.is_open]
 
+    def sole_open(self, kind: str) -> Case | None:
+        """Of a kind that is revised rather than raised again, and so is open at most once."""
+        return next(iter(self.open(kind)), None)
+
     def raise_fault(self, fault: Fault) -> None:
         track_map = self._state.maps.at(fault.time)
         case = fault.as_case(self._site.name, track_map.mapped, track_map.version)

@@ -80,7 +80,7 @@ class Faults:
         self._store.set_fact("reach", None)
         if was is None:
             return
-        case = next(iter(self._book.open(LAYOUT)), None)
+        case = self._book.sole_open(LAYOUT)
         was = case.detail["was"] if case else was
         changes = ", ".join(
             f"{key} {was[key]:g} to {value:g}" for key, value in now.items() if was[key] != value
@@ -100,7 +100,7 @@ class Faults:
         summary = f"The fibre is cut at {where}: nothing beyond it is monitored."
         beyond = Fault.beyond(chainage_m, track_map.orientation)
         fault = Fault(CUT, time, summary, uncertainty_m=uncertainty_m, **beyond)
-        case = next(iter(self._book.open(CUT)), None)
+        case = self._book.sole_open(CUT)
         if case is None:
             self._book.raise_fault(fault)
         elif track_map.orientation * ((case.chainage_m or 0) - chainage_m) > MIN_LOST_M:
@@ -140,7 +140,7 @@ class Faults:
         self._store.set_fact("reach", known | {"short_m": short})
 
     def _splice(self, scan: Scan, assessment: Assessment) -> None:
-        case, outward = next(iter(self._book.open(SPLICE)), None), scan.track_map.orientation
+        case, outward = self._book.sole_open(SPLICE), scan.track_map.orientation
         if case and assessment.view.unlike.any():
             self._unshifted[case.id] = 0
         elif case and (assessment.view.heard & points_in(scan.section, [case.stretch])).sum() >= UNSHIFTED_M:
