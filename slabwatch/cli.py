@@ -22,7 +22,11 @@ COMMANDS = (
     ("calibrate", "daemon.commissioning:calibrate", "Make a track map from a tap test."),
     ("map", "slabwatch.commands.maps:app", "Show the track map, or accept a splice."),
     ("record", "daemon.commissioning:record", "Save raw rows, under a quota."),
-    ("train", "ssl_training.commands:train", "Fit the site's model from its ledger."),
+    ("train", "ssl_training.commands:train", "Fit the site's model from its ledger: the nightly job."),
+    ("evaluate", "ssl_training.commands:evaluate", "Measure the recipe on places that it has not seen."),
+    ("search", "ssl_training.commands:search", "Look for a better recipe."),
+    ("models", "ssl_training.model_commands:app", "List, promote and roll back models."),
+    ("geometry", "geometry_batch.commands:app", "Find slab arching in the geometry car's inspections."),
     ("simulate", "simulator.commands:app", "Make simulated rows or scans."),
 )
 

@@ -18,6 +18,7 @@ from pydantic import (
 
 from slabwatch.errors import SlabwatchError
 from slabwatch.ledger import ASSET_KINDS, DEFECT_KINDS
+from slabwatch.recipe import Recipe
 
 MAX_FILE_BYTES = 1 << 20
 MAX_CHANNELS = 250_000
@@ -112,11 +113,9 @@ class Trains(Section):
     min_level_db: Positive = 12.0
 
 
-class Training(Section):
-    interval: Annotated[int, Field(ge=0, le=54)] = 17
-    """`t`: the trains skipped between the three of an image."""
-    steps: Annotated[int, Field(gt=0)] = 600
-    seed: Annotated[int, Field(ge=0)] = 0
+class Geometry(Section):
+    inbox: SitePath | None = None
+    """The folder into which inspections are dropped."""
 
 
 class Site(Section):
@@ -130,7 +129,8 @@ class Site(Section):
     roles: dict[Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]*$")], Literal["defect", "asset"]] = {}
     """Changes the role of a kind, or adds a kind."""
     trains: Trains = Field(default_factory=Trains)
-    training: Training = Field(default_factory=Training)
+    training: Recipe = Field(default_factory=Recipe)
+    geometry: Geometry = Field(default_factory=Geometry)
     device: Literal["auto", "cpu", "cuda"] = "auto"
     simulated: bool = False
 
@@ -187,6 +187,8 @@ def _explain(fault: Any) -> str:
     where = ".".join(map(str, fault["loc"]))
     plainly = {
         "extra_forbidden": "unknown key",
+        "unexpected_keyword_argument": "unknown key",
+        "dataclass_type": "expected keys and values",
         "missing": "required",
         "model_type": "expected keys and values",
     }

@@ -1,0 +1,1 @@
+"""Slab arching, from the geometry car's inspections."""
