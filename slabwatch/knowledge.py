@@ -91,10 +91,10 @@ class Knowledge:
     def context(self, time: float, within: Stretch) -> Context:
         context = Context()
         for entry in self.ledger:
-            if _overlap(guard := (entry.chainage_m - GUARD_M, entry.chainage_m + GUARD_M), within):
+            if overlap(guard := (entry.chainage_m - GUARD_M, entry.chainage_m + GUARD_M), within):
                 self._add_entry(context, entry, guard, time)
         for case in self.cases:
-            if case.origin == "system" or _overlap(case.stretch, within):
+            if case.origin == "system" or overlap(case.stretch, within):
                 _add_case(context, case, time)
         context.held += [
             ((work.from_m, work.to_m), PLANNED_WORK) for work in self.works if work.start <= time < work.end
@@ -146,5 +146,5 @@ def _add_case(context: Context, case: Case, time: float) -> None:
             context.known.append(guard)
 
 
-def _overlap(one: Stretch, other: Stretch) -> bool:
+def overlap(one: Stretch, other: Stretch) -> bool:
     return one[0] <= other[1] and other[0] <= one[1]

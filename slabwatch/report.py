@@ -1,0 +1,26 @@
+"""Self-contained HTML reports: one file, with its styles and plots inside it, that opens offline."""
+
+import base64
+import io
+from typing import TYPE_CHECKING
+
+import jinja2
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+def render(package: str, template: str, **values: object) -> str:
+    """Fill one of the package's `templates/`, which may extend `report.html`. Values are escaped."""
+    loader = jinja2.ChoiceLoader([jinja2.PackageLoader(package), jinja2.PackageLoader("slabwatch")])
+    environment = jinja2.Environment(
+        loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    return environment.get_template(template).render(values)
+
+
+def figure_uri(figure: "Figure") -> str:
+    """A plot as the `src` of an image."""
+    png = io.BytesIO()
+    figure.savefig(png, format="png", dpi=130)
+    return f"data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}"
