@@ -14,13 +14,19 @@ YEARS = range(1950, 2200)
 _NO_DATE = {"", "na", "nan", "nat", "null", "none", "无", "無", "未修复", "未修復"}
 _SPREADSHEET_DAY_ZERO = datetime(1899, 12, 30, tzinfo=UTC)
 _CLOCK = re.compile(r"(.+?)[t ,]+(\d\d?):(\d\d(?::\d\d(?:[.,]\d+)?)?) ?([ap]m)? ?(?:utc|gmt)?(z|[-+][\d:]+)?")
+_WITHIN_TEXT = re.compile(
+    r"(?<!\d)(?:19|20)\d{6}(?=(?:\d{4}|\d{6})?(?!\d))"
+    r"|(?<!\d)(?:\d{4}[-/._年]\d\d?[-/._月]\d\d?|\d\d?[-/._ ](?:\d\d?|[a-z]{3,9})[-/._ ]\d{4})(?!\d)"
+    r"|[a-z]{3,9} \d\d?,? +\d{4}(?!\d)",
+    re.IGNORECASE,
+)
 _DAY_FIRST, _MONTH_FIRST = "%d %m %Y", "%m %d %Y"
 _FORMS = ("%Y %m %d", _DAY_FIRST, _MONTH_FIRST, "%d %b %Y", "%b %d %Y", "%d %b %y", "%b %d %y", "%Y %b %d")
 
 
 def read_dates(table: Table, names: Sequence[str]) -> list[list[float | None]]:
     """Each named column, None where empty. A date such as 25/03/2026 settles the order for them all."""
-    columns = [table.text(name).tolist() for name in names]
+    columns = [table.cells(name).tolist() for name in names]
     readings = {cell: _readings(cell) for cell in set().union(*columns)}
     orders = {form for forms in readings.values() if len(forms) == 1 for form in forms}
     orders &= {_DAY_FIRST, _MONTH_FIRST}
@@ -47,6 +53,14 @@ def read_dates(table: Table, names: Sequence[str]) -> list[list[float | None]]:
 def looks_like_date(cell: str) -> bool:
     """Whether `cell` is a written date; a bare number could be anything."""
     return not cell.replace(".", "", 1).isdigit() and bool(_readings(cell))
+
+
+def dates_in(text: str) -> set[float]:
+    """The days that the first date in a title or a file's name could mean: none, one, or two."""
+    for written in _WITHIN_TEXT.findall(unicodedata.normalize("NFKC", text[:1000])):
+        if days := set(_readings(written.replace("_", "-")).values()):
+            return days
+    return set()
 
 
 def _readings(cell: str) -> dict[str, float]:

@@ -1,4 +1,4 @@
-"""Reads a column of distances in metres, and refuses any that could mean two places."""
+"""Reads columns of distances and of measurements, and refuses any cell that could mean two things."""
 
 import re
 import unicodedata
@@ -9,15 +9,19 @@ import numpy as np
 from slabwatch.arrays import F64
 from slabwatch.chainage import parse_chainage
 from slabwatch.errors import SlabwatchError
-from slabwatch.tables.reader import UNITS_M, Column, Table, Texts, fold
+from slabwatch.tables.bulk import TEXT, Cells
+from slabwatch.tables.reader import UNITS_M, Column, Table, fold
 
 CHAINAGE = Column(
     "chainage_m",
     "chainage trackchainage mileage milage kilometrage kilometerage 里程 线路里程 桩号 樁號 公里标 公里標"
-    " trackposition position location 位置",
+    " trackposition position location 位置 km kilometre kilometer 公里",
 )
 LONGEST_LINE_KM = 10_000
+LONGEST_KM_STEP = 0.005
+"""Rows of a run that are nearer than this are in kilometres: no car samples every 5 mm, or every 5 m."""
 
+_UNMEASURED = ["", "-", "--", "---", "—", "/", "na", "n/a", "#n/a", "null", "none", "∞", "-∞", "无", "無"]
 _QUANTITY = re.compile(rf"([-+]?[\d.,][\d.,' ]*(?:e[-+]?\d+)?) ?({'|'.join(UNITS_M)})?")
 _EITHER_WAY = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")  # 1,234 and 1.234
 _NUMBER_WITH = {
@@ -26,36 +30,79 @@ _NUMBER_WITH = {
 }
 
 
-def read_metres(table: Table, name: str) -> F64:
-    """Metres in each row of a column of numbers, numbers with units, or posts such as K123+456."""
-    cells, heading_scale = table.text(name), _heading_scale(table, name)
+def read_metres(table: Table, name: str, *, unit: str = "", sampled: bool = False) -> F64:
+    """Metres in each row of a column of numbers, numbers with units, or posts such as K123+456.
+
+    `unit` serves where the heading gives none. The rows of a `sampled` run show their unit by their step.
+    """
+    cells, heading_scale = table.cells(name), _heading_scale(table, name, unit)
     values, scale = _plain_numbers(table, cells), np.full(len(cells), heading_scale)
-    if values is None:
+    if values is None and (values := _plain_posts(cells)) is not None:
+        scale[:] = 1
+    elif values is None or not np.isfinite(values).all():
         values = _parse_cells(table, name, scale)
+    if name == CHAINAGE.name and (past_m := _metres_past_posts(table, values, scale, sampled)) is not None:
+        values, scale[:] = values * 1000 + past_m, 1
     unitless = np.isnan(scale)
-    fractional = unitless & (values % 1 != 0)
-    if fractional.any() and np.abs(values[unitless]).max() < LONGEST_LINE_KM:
-        index = int(fractional.argmax())
-        raise table.error(index, f"{cells[index]!r} may be metres or km; add (m) or (km) to its heading")
-    metres = values * np.where(unitless, 1, scale)
+    if sampled and unitless.any():
+        steps = np.abs(np.diff(values[:10_000]))
+        scale[unitless] = 1000 if steps.any() and np.median(steps[steps > 0]) < LONGEST_KM_STEP else 1
+    elif unitless.any():
+        fractional, scale[unitless] = unitless & (values % 1 != 0), 1
+        if fractional.any() and np.abs(values[unitless]).max() < LONGEST_LINE_KM:
+            index = int(fractional.argmax())
+            raise table.error(index, f"{cells[index]!r} may be metres or km; add (m) or (km) to its heading")
+    metres: F64 = values * scale
     if (too_far := ~(np.abs(metres) < LONGEST_LINE_KM * 1000)).any():
         index = int(too_far.argmax())
         raise table.error(
-            index, f"{name} {cells[index][:40]!r} is past {LONGEST_LINE_KM:,} km; check its unit"
+            index, f"{name} {str(cells[index])[:40]!r} is past {LONGEST_LINE_KM:,} km; check its unit"
         )
     return np.round(metres, 6)  # 1.001 km is exactly 1001 m
 
 
-def _heading_scale(table: Table, name: str) -> float:
+def read_measurements(table: Table, position: int) -> F64:
+    """The numbers in the column at `position`; NaN where nothing was measured."""
+    cells = table.columns[position]
+    values = _plain_numbers(table, cells)
+    if values is None:
+        cells = np.where(np.isin(np.strings.lower(cells), _UNMEASURED), "nan", cells)
+        values = _plain_numbers(table, cells)
+    if values is None:
+        texts = [_plain(cell) for cell in cells.tolist()]
+        marks, values = _decimal_marks(texts[:1000]), np.full(len(cells), np.nan)
+        for index, text in enumerate(texts):
+            try:
+                if text.lstrip("+-") not in ("nan", "inf", "infinity"):
+                    values[index] = _number(text[:40], marks, False, _point_is_native(table))
+            except ValueError as error:
+                raise table.error(index, f"{table.headings[position]} {error}") from error
+    return np.where(np.isfinite(values), values, np.nan)
+
+
+def _heading_scale(table: Table, name: str, otherwise: str) -> float:
     """Metres in the heading's unit; NaN if it gives none."""
-    heading = table.headings[table.positions[name]]
-    unit = table.units[name] or ("km" if "公里" in heading else "")
+    heading = table.heading(name)
+    in_km = "公里" in heading or fold(heading) in UNITS_M
+    unit = table.units[name] or otherwise or ("km" if in_km else "")
     if unit and unit not in UNITS_M:
         raise SlabwatchError(f"{table.sheet.place}: unknown unit in {heading!r}; use (m) or (km)")
-    scale = UNITS_M.get(unit, np.nan)
-    if scale != 1 and (metres := [other for other in table.headings if UNITS_M.get(fold(other)) == 1]):
-        raise SlabwatchError(f"{table.sheet.place}: join {heading!r} and {metres[0]!r} in one column")
-    return scale
+    return UNITS_M.get(unit, np.nan)
+
+
+def _metres_past_posts(table: Table, km: F64, scale: F64, sampled: bool) -> F64 | None:
+    """The column of metres that goes with a column of whole kilometres, if the table has one."""
+    found = [at for at, heading in enumerate(table.headings) if UNITS_M.get(fold(heading)) == 1]
+    if not found or (scale == 1).all():
+        return None
+    if found[0] == table.positions[CHAINAGE.name] + 1 and found[0] in table.columns and not (km % 1).any():
+        past_m = read_measurements(table, found[0])
+        # A car counts on past 1,000 until it meets the next post.
+        if (wrong := ~((past_m >= 0) & (past_m < (2000 if sampled else 1000)))).any():
+            raise table.error(int(wrong.argmax()), f"{table.headings[found[0]]!r} should be from 0 to 999")
+        return past_m
+    headings = f"{table.heading(CHAINAGE.name)!r} and {table.headings[found[0]]!r}"
+    raise SlabwatchError(f"{table.sheet.place}: {headings} are not whole km and then metres; join them")
 
 
 def _point_is_native(table: Table) -> bool:
@@ -63,17 +110,33 @@ def _point_is_native(table: Table) -> bool:
     return table.sheet.separator in (None, ",")
 
 
-def _plain_numbers(table: Table, cells: Texts) -> F64 | None:
+def _plain_numbers(table: Table, cells: Cells) -> F64 | None:
     """The whole column at once, where it is bare numbers with one evident decimal mark."""
-    marks = _decimal_marks(cells[:1000].tolist()) or ({"."} if _point_is_native(table) else set())
+    if cells.dtype != TEXT:
+        return cells
+    sample = cells[:: len(cells) // 1000 + 1].tolist()
+    marks = _decimal_marks(sample) or ({"."} if _point_is_native(table) else set())
     if marks == {","} and not (np.strings.find(cells, ".") >= 0).any():
         cells = np.strings.replace(cells, ",", ".")
     elif marks != {"."}:
         return None
     with suppress(ValueError):
-        values = cells.astype(np.float64)
-        return values if np.isfinite(values).all() else None
+        return cells.astype(np.float64)
     return None
+
+
+def _plain_posts(cells: Cells) -> F64 | None:
+    """The whole column at once, where it is all like K123+456.25."""
+    km, _, metres = np.strings.partition(np.strings.lstrip(cells, "DKdk"), np.array("+", TEXT))
+    with suppress(ValueError):
+        past_m = np.strings.replace(metres, ",", ".").astype(np.float64)
+        if np.strings.isdecimal(km).all() and ((past_m >= 0) & (past_m < 1000)).all():
+            return np.asarray(km.astype(np.float64) * 1000 + past_m)
+    return None
+
+
+def _plain(cell: str) -> str:
+    return unicodedata.normalize("NFKC", cell).lower().replace("−", "-").replace("’", "'")
 
 
 def _decimal_marks(numbers: list[str]) -> set[str]:
@@ -84,11 +147,8 @@ def _decimal_marks(numbers: list[str]) -> set[str]:
 
 def _parse_cells(table: Table, name: str, scale: F64) -> F64:
     """Cell by cell. A cell with a unit of its own overwrites its `scale`."""
-    cells = table.text(name).tolist()
-    plain = [
-        unicodedata.normalize("NFKC", cell).lower().replace("−", "-").replace("’", "'") for cell in cells
-    ]
-    quantities = [_QUANTITY.fullmatch(cell) if len(cell) < 40 else None for cell in plain]
+    cells = table.cells(name).astype(TEXT).tolist()
+    quantities = [_QUANTITY.fullmatch(_plain(cell)) if len(cell) < 40 else None for cell in cells]
     marks = _decimal_marks([quantity[1].strip() for quantity in quantities if quantity])
     values = np.empty(len(cells))
     for index, quantity in enumerate(quantities):

@@ -1,7 +1,8 @@
 """Reads the maintainers' ledger."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from slabwatch.ledger import Entry
@@ -46,13 +47,16 @@ _DATE_HINTS = {"found": "f[ou]+nd|discov|detect|report|发现|發現", "repaired
 
 def read_ledger(path: Path, kinds: Collection[str]) -> tuple[Entry, ...]:
     """Every entry in file order, or a refusal that names the row. `kinds` are the site's kinds."""
-    table = read_table(path, COLUMNS, Limits())
+    # Later entries win, so a site's own kind is never taken for another's alias.
+    known = {name: kind for kind in kinds for name in OTHER_NAMES.get(kind, "").split()}
+    known |= {fold(kind) + ending: kind for ending in ("es", "s", "") for kind in kinds}
+    table = read_table(path, (replace(COLUMNS[0], words=known), *COLUMNS[1:]), Limits())
     _refuse_overlooked_dates(table)
     columns = zip(
-        _read_kinds(table, kinds),
+        _read_kinds(table, kinds, known),
         read_metres(table, "chainage_m").tolist(),
         *read_dates(table, ("found", "repaired")),
-        table.text("note").tolist(),
+        table.cells("note").tolist(),
         strict=True,
     )
     entries = []
@@ -65,11 +69,8 @@ def read_ledger(path: Path, kinds: Collection[str]) -> tuple[Entry, ...]:
     return tuple(entries)
 
 
-def _read_kinds(table: Table, kinds: Collection[str]) -> list[str]:
-    # Later entries win, so a site's own kind is never taken for another's alias.
-    known = {name: kind for kind in kinds for name in OTHER_NAMES.get(kind, "").split()}
-    known |= {fold(kind) + ending: kind for ending in ("es", "s", "") for kind in kinds}
-    cells = table.text("kind").tolist()
+def _read_kinds(table: Table, kinds: Collection[str], known: Mapping[str, str]) -> list[str]:
+    cells = table.cells("kind").tolist()
     for index, cell in enumerate(cells):
         if fold(cell) not in known or cell.startswith("#"):
             raise table.error(index, f"unknown kind {cell[:40]!r}; expected {', '.join(kinds)}")
@@ -82,7 +83,7 @@ def _refuse_overlooked_dates(table: Table) -> None:
         for name, hint in _DATE_HINTS.items():
             unclaimed = name not in table.positions and position not in table.positions.values()
             if unclaimed and re.search(hint, fold(heading)):
-                for index, cell in enumerate(table.cells[:, position].tolist()):
+                for index, cell in enumerate(table.columns[position].tolist()):
                     if looks_like_date(cell):
                         cause = f"is the date under {heading!r} when it was {name}?"
                         raise table.error(index, f"{cause} Head that column, or an empty one, {name!r}")

@@ -1,23 +1,20 @@
-"""The one table reader: finds the header, and gives the wanted columns as text with their row numbers."""
+"""The one table reader: finds the header, and gives the wanted columns with their row numbers."""
 
 import csv
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from slabwatch.arrays import Ints
 from slabwatch.errors import SlabwatchError
+from slabwatch.tables.bulk import TEXT, Cells, read_in_bulk
 from slabwatch.tables.sheets import Limits, Sheet, open_sheets
-
-Texts = NDArray[Any]  # of StringDType
 
 HEADER_WITHIN_ROWS = 100
 UNITS_M = {
@@ -34,8 +31,13 @@ class Column:
     """A wanted column. Where a header has several of its spellings, the earliest listed wins."""
 
     name: str
-    spellings: str  # folded, with spaces between them, and without units
+    spellings: str  # folded, with spaces between them, and without units; after `=`, a whole heading
     required: bool = True
+    units: Collection[str] = tuple(UNITS_M)
+    unless: str = ""
+    """Another column that will do in its place."""
+    words: Collection[str] = ()
+    """What its cells should hold, folded. They tell the encodings of a short file apart."""
 
 
 @dataclass(frozen=True)
@@ -43,17 +45,21 @@ class Table:
     """The rows below the header that have anything in a wanted column."""
 
     sheet: Sheet
+    preamble: list[str]  # the lines above the header
     headings: list[str]
-    cells: Texts  # (row, column), stripped
+    columns: Mapping[int, Cells]  # by position
     row_numbers: Ints  # as a spreadsheet shows them
     positions: Mapping[str, int]  # of the wanted columns that are there
     units: Mapping[str, str]  # folded, as their headings give them
 
-    def text(self, name: str) -> Texts:
-        """A wanted column's cells; all empty if it is optional and absent."""
+    def cells(self, name: str) -> Cells:
+        """A wanted column; all empty if it is optional and absent."""
         if name not in self.positions:
-            return np.full(len(self.cells), "", self.cells.dtype)
-        return self.cells[:, self.positions[name]]
+            return np.full(len(self.row_numbers), "", TEXT)
+        return self.columns[self.positions[name]]
+
+    def heading(self, name: str) -> str:
+        return self.headings[self.positions[name]]
 
     def error(self, index: int, cause: str) -> SlabwatchError:
         """The refusal of the row at `index`."""
@@ -65,12 +71,45 @@ def fold(text: str) -> str:
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", text).casefold())
 
 
-def read_table(path: Path, columns: Sequence[Column], limits: Limits) -> Table:
-    """Read the table in `path` whose header has all the required `columns`."""
-    headers = [_best_header(sheet, columns) for sheet in open_sheets(path, limits)]
-    complete = [header for header in headers if not header.missing]
-    if not complete:
-        raise _no_header(path, headers, columns)
+def read_table(
+    path: Path, columns: Sequence[Column], limits: Limits, *, numeric: bool = False, others: bool = True
+) -> Table:
+    """Read the table in `path` whose header has all the required `columns`.
+
+    With `numeric`, a long file's columns of numbers come as floats. Without `others`, unwanted columns are
+    left out, but for the first and those that follow a wanted one.
+    """
+    refusal, doubtful = None, None
+    for sheets in open_sheets(path, limits):
+        headers = [_best_header(sheet, columns) for sheet in sheets]
+        if complete := [header for header in headers if not header.missing]:
+            table = _read_below(_only(complete), columns, limits, numeric, others)
+            if all(
+                fold(cell) in c.words for c in columns if c.words for cell in table.cells(c.name).tolist()
+            ):
+                return table
+            doubtful = doubtful or table
+        refusal = refusal or _no_header(path, headers, columns)
+    assert refusal
+    if doubtful is None:
+        raise refusal
+    return doubtful
+
+
+@dataclass(frozen=True)
+class _Header:
+    sheet: Sheet
+    preamble: list[str]
+    headings: list[str]
+    matches: dict[str, list[tuple[int, int, str]]]  # by column: (spelling's rank, position, unit), best first
+    missing: list[str]
+
+    @property
+    def row(self) -> int:
+        return len(self.preamble) + 1
+
+
+def _only(complete: Sequence[_Header]) -> _Header:
     header = complete[0]
     if header.sheet.separator is None and len(complete) > 1:
         raise SlabwatchError(f"{complete[1].sheet.place}: a second table; keep one, or hide the other sheets")
@@ -79,55 +118,64 @@ def read_table(path: Path, columns: Sequence[Column], limits: Limits) -> Table:
             first, second = (header.headings[position] for _, position, _ in matches[:2])
             cause = f"both {first!r} and {second!r} give {name}; rename one"
             raise SlabwatchError(f"{header.sheet.place} row {header.row}: {cause}")
+    return header
+
+
+def _read_below(
+    header: _Header, wanted: Sequence[Column], limits: Limits, numeric: bool, others: bool
+) -> Table:
     positions = {name: matches[0][1] for name, matches in header.matches.items()}
     units = {name: matches[0][2] for name, matches in header.matches.items()}
-    cells = np.concatenate(list(_blocks(header, limits)))
-    kept = _data_rows(cells, header.headings, list(positions.values()))
-    if len(kept) and (below := _units_row(cells[kept[0]], positions, units)):
-        units, kept = units | below, kept[1:]
-    cells = cells if len(kept) == len(cells) else cells[kept]
-    return Table(header.sheet, header.headings, cells, kept + header.row + 1, positions, units)
-
-
-@dataclass(frozen=True)
-class _Header:
-    sheet: Sheet
-    row: int
-    headings: list[str]
-    matches: dict[str, list[tuple[int, int, str]]]  # by column: (spelling's rank, position, unit), best first
-    missing: list[str]
+    width, near = len(header.headings), {0, *positions.values(), *(at + 1 for at in positions.values())}
+    taken = [position for position in range(width) if others or position in near]
+    needed = [0, *positions.values()]
+    columns = read_in_bulk(header.sheet, header.row, width, taken, needed, limits) if numeric else None
+    if columns is None:
+        columns = dict(zip(taken, np.concatenate(list(_blocks(header, taken, limits))).T, strict=True))
+    kept = _data_rows(columns, header.headings, list(positions.values()))
+    if len(kept):
+        first_row = {name: str(columns[at][kept[0]]) for name, at in positions.items()}
+        if below := _units_row(first_row, wanted, units):
+            units, kept = units | below, kept[1:]
+    if len(kept) < len(columns[0]):
+        columns = {position: cells[kept] for position, cells in columns.items()}
+    rows = kept + header.row + 1
+    return Table(header.sheet, header.preamble, header.headings, columns, rows, positions, units)
 
 
 def _best_header(sheet: Sheet, columns: Sequence[Column]) -> _Header:
     """The first row that has every required column, which leaves `sheet` at its data; else the nearest."""
-    best = _Header(sheet, 0, [], {}, [column.name for column in columns if column.required])
-    spellings = {
-        spelling + suffix: (column.name, rank, unit)
-        for column in columns
-        for rank, spelling in enumerate(column.spellings.split())
-        for unit in ["", *UNITS_M]
-        for suffix in (unit, f"in{unit}")
-    }
+    best = _Header(sheet, [], [], {}, [column.name for column in columns if column.required])
+    spellings: dict[str, tuple[str, int, str]] = {}
+    for column in columns:
+        for rank, spelling in enumerate(column.spellings.split()):
+            for unit in ["", *column.units]:
+                for suffix in (unit, f"in{unit}"):
+                    if rank < spellings.get(spelling + suffix, ("", rank + 1))[1]:
+                        spellings[spelling + suffix] = column.name, rank, unit
+    above: list[str] = []
     with suppress(csv.Error):  # under the wrong separator, quotes make no sense
-        for number, row in enumerate(islice(sheet.rows, HEADER_WITHIN_ROWS), 1):
+        for row in islice(sheet.rows, HEADER_WITHIN_ROWS):
             matches: dict[str, list[tuple[int, int, str]]] = {}
             for position, heading in enumerate(row):
                 heading = unicodedata.normalize("NFKC", heading)
-                if match := spellings.get(fold(_BRACKETED.sub("", heading))):
+                whole = spellings.get(f"={fold(heading)}")
+                if match := whole or spellings.get(fold(_BRACKETED.sub("", heading))):
                     name, rank, unit = match
-                    unit = unit or fold("".join(_BRACKETED.findall(heading)))
+                    unit = unit or fold("".join(_BRACKETED.findall(heading)[-1 if whole else 0 :]))
                     matches.setdefault(name, []).append((rank, position, unit))
-            missing = [column.name for column in columns if column.required and column.name not in matches]
+            missing = [c.name for c in columns if c.required and not {c.name, c.unless} & matches.keys()]
             if len(missing) < len(best.missing):
                 ranked = {name: sorted(found) for name, found in matches.items()}
-                best = _Header(sheet, number, [heading.strip() for heading in row], ranked, missing)
+                best = _Header(sheet, list(above), [heading.strip() for heading in row], ranked, missing)
             if not missing:
                 break
+            above.append(" ".join(row))
     return best
 
 
 def _no_header(path: Path, headers: Sequence[_Header], columns: Sequence[Column]) -> SlabwatchError:
-    if nearly := [header for header in headers if header.matches]:
+    if nearly := [header for header in headers if header.matches and header.missing]:
         header = min(nearly, key=lambda header: len(header.missing))
         seen = repr(", ".join(header.headings)[:120])
         return SlabwatchError(
@@ -138,7 +186,7 @@ def _no_header(path: Path, headers: Sequence[_Header], columns: Sequence[Column]
     return SlabwatchError(f"{path}: {cause}; if it has one, save it as xlsx or UTF-8 CSV")
 
 
-def _blocks(header: _Header, limits: Limits) -> Iterator[Texts]:
+def _blocks(header: _Header, taken: list[int], limits: Limits) -> Iterator[Cells]:
     """The rows below the header, a block of (row, column) at a time."""
     place, width, done = header.sheet.place, len(header.headings), header.row
     while True:
@@ -147,7 +195,7 @@ def _blocks(header: _Header, limits: Limits) -> Iterator[Texts]:
             block.extend(islice(header.sheet.rows, _BLOCK_ROWS))
         except csv.Error as error:
             raise SlabwatchError(f"{place} row {done + len(block) + 1}: check its quotes: {error}") from error
-        if (done + len(block)) * width > limits.cells:
+        if (done + len(block)) * len(taken) > limits.cells:
             raise SlabwatchError(f"{place}: more than the limit of {limits.cells:,} cells")
         if set(map(len, block)) != {width}:
             for number, row in enumerate(block, done + 1):
@@ -155,24 +203,30 @@ def _blocks(header: _Header, limits: Limits) -> Iterator[Texts]:
                     cause = f"more cells than headings; quote any text that has {header.sheet.separator!r}"
                     raise SlabwatchError(f"{place} row {number}: {cause}")
                 row[:] = row[:width] + [""] * (width - len(row))
-        flat = np.array(list(map(str.strip, chain.from_iterable(block))), np.dtypes.StringDType())
-        yield flat.reshape(-1, width)
+        flat = np.array(list(map(str.strip, chain.from_iterable(block))), TEXT)
+        yield flat.reshape(-1, width)[:, taken if len(taken) < width else slice(None)]
         if len(block) < _BLOCK_ROWS:
             return
         done += len(block)
 
 
-def _units_row(row: Texts, positions: Mapping[str, int], units: Mapping[str, str]) -> dict[str, str]:
+def _units_row(row: Mapping[str, str], columns: Sequence[Column], units: Mapping[str, str]) -> dict[str, str]:
     """The units that `row` gives; none if it holds numbers or contradicts a heading."""
-    given = {name: fold(row[at]) for name, at in positions.items() if fold(row[at]) in UNITS_M}
-    agrees = all(UNITS_M.get(units[name] or unit) == UNITS_M[unit] for name, unit in given.items())
-    return given if agrees and not re.search(r"\d", "".join(row)) else {}
+    given = {c.name: unit for c in columns if (unit := fold(row.get(c.name, ""))) in c.units}
+    agrees = all(
+        UNITS_M.get(stated := units[name] or unit, stated) == UNITS_M.get(unit, unit)
+        for name, unit in given.items()
+    )
+    return given if agrees and not re.search(r"\d", "".join(row.values())) else {}
 
 
-def _data_rows(cells: Texts, headings: list[str], wanted: list[int]) -> Ints:
+def _data_rows(columns: Mapping[int, Cells], headings: list[str], wanted: list[int]) -> Ints:
     """Leaves out blank rows, `#` comments, and the header where a page break repeats it."""
-    filled = cells != ""
-    comment = np.strings.startswith(cells[:, 0], "#") & ~filled[:, 1:].any(axis=1)
-    comment &= ~np.isin(cells[:, 0], _ERROR_CELLS)
-    repeated = np.logical_and.reduce([cells[:, position] == headings[position] for position in wanted])
-    return np.flatnonzero(filled[:, wanted].any(axis=1) & ~comment & ~repeated)
+    filled = {at: cells != "" if cells.dtype == TEXT else ~np.isnan(cells) for at, cells in columns.items()}
+    kept = np.logical_or.reduce([filled[position] for position in wanted])
+    if (first := columns[0]).dtype == TEXT:
+        alone = ~np.logical_or.reduce([cells for position, cells in filled.items() if position])
+        kept &= ~(np.strings.startswith(first, "#") & alone & ~np.isin(first, _ERROR_CELLS))
+    if all(columns[position].dtype == TEXT for position in wanted):
+        kept &= ~np.logical_and.reduce([columns[position] == headings[position] for position in wanted])
+    return np.flatnonzero(kept)

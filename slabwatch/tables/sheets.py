@@ -17,7 +17,6 @@ from slabwatch.errors import SlabwatchError
 
 ENCODINGS = ["utf_8", "utf_16", "gb18030", "big5", "cp1252"]
 SEPARATORS = ",;\t|， "
-MAX_EXPANSION = 10  # an unpacked workbook may be this many times the limit on the file
 
 _ZIP, _OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _FILLED_CELL = re.compile(rb"<(?:\w+:)?c\s[^<>]*?\br=[\"']([A-Z]+)(\d+)[^<>]*(?<!/)>")
@@ -29,6 +28,7 @@ class Limits:
 
     megabytes: int = 10
     cells: int = 2_000_000
+    unpacked_megabytes: int = 100
 
 
 @dataclass(frozen=True)
@@ -38,10 +38,11 @@ class Sheet:
     place: str
     rows: Iterator[list[str]]
     separator: str | None = None
+    utf8: bytes = b""
 
 
-def open_sheets(path: Path, limits: Limits) -> list[Sheet]:
-    """A workbook's visible sheets, or a text file under each separator."""
+def open_sheets(path: Path, limits: Limits) -> Iterator[list[Sheet]]:
+    """A workbook's visible sheets, or text under each separator: once for each encoding, likeliest first."""
     try:
         with path.open("rb") as file:
             content = file.read(limits.megabytes * 10**6 + 1)
@@ -49,14 +50,18 @@ def open_sheets(path: Path, limits: Limits) -> list[Sheet]:
         raise SlabwatchError(f"{path}: cannot be read: {error.strerror}") from error
     if len(content) > limits.megabytes * 10**6:
         raise SlabwatchError(f"{path}: larger than the limit of {limits.megabytes} MB")
+    if not content or content.isspace():
+        raise SlabwatchError(f"{path}: the file is empty")
     if content.startswith((_ZIP, _OLD_EXCEL)):
-        return _worksheets(path, content, limits)
+        yield _worksheets(path, content, limits)
+        return
     # A table is mostly digits and punctuation, which the default threshold can take for noise.
-    match = charset_normalizer.from_bytes(content, cp_isolation=ENCODINGS, threshold=1).best()
-    if match is None:
+    matches = charset_normalizer.from_bytes(content, cp_isolation=ENCODINGS, threshold=1)
+    if not matches:
         raise SlabwatchError(f"{path}: neither a workbook nor text; save it as xlsx or UTF-8 CSV")
-    utf8 = str(match).encode()
-    return [Sheet(str(path), _text_rows(utf8, separator), separator) for separator in SEPARATORS]
+    for match in matches:
+        utf8 = str(match).encode()
+        yield [Sheet(str(path), _text_rows(utf8, separator), separator, utf8) for separator in SEPARATORS]
 
 
 def _text_rows(utf8: bytes, separator: str) -> Iterator[list[str]]:
@@ -80,7 +85,7 @@ def _check_archive(path: Path, content: bytes, limits: Limits) -> None:
     """Calamine lays a sheet out whole, so one stray cell in the far corner would exhaust memory."""
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         archive.getinfo("xl/workbook.xml")
-        megabytes = MAX_EXPANSION * limits.megabytes
+        megabytes = limits.unpacked_megabytes
         if sum(member.file_size for member in archive.infolist()) > megabytes * 10**6:
             raise SlabwatchError(f"{path}: unpacks to more than the limit of {megabytes} MB")
         cells = 0

@@ -112,11 +112,13 @@ def test_a_sites_own_kinds_come_before_other_names(read):
         ("kind,里程\nbulge,123.456", "row 2: .*metres or km"),
         ("kind,chainage (ft)\nbulge,12", "unknown unit"),
         ("kind,chainage_km\nbulge,41250", "row 2: .*check its unit"),
-        ("kind,公里标,米\nbulge,41,250", "in one column"),
+        ("kind,公里标,米\nbulge,41.5,250", "not whole km and then metres"),
+        ("kind,km,m\nbulge,41,1250", "row 2: .*from 0 to 999"),
         ("kind,chainage_m,repared\nbulge,1,2026-03-04", "row 2: .*'repared'"),
         ("kind,chainage_m,Chainage (km)\nbulge,1,2", "row 1: both"),
         ("kind,where\nbulge,1", "row 1: no chainage_m column"),
-        ("", "no header"),
+        ("", "is empty"),
+        ("bulge,1", "no header"),
         pytest.param("x" * 10_000_001, "limit of 10 MB", id="large"),
         pytest.param("kind,chainage_m" + "," * 5000 + "\n" * 1000, "limit of 2,000,000 cells", id="wide"),
     ],
@@ -167,3 +169,15 @@ def test_damaged_and_swollen_workbooks_are_refused(tmp_path, read_book):
     path.write_bytes(path.read_bytes()[:2000])
     with pytest.raises(SlabwatchError, match="damaged"):
         read_ledger(path, KINDS)
+
+
+@pytest.mark.parametrize("header", ["kind,公里标,米", "kind,km,m", "kind,里程,Meters"])
+def test_whole_kilometres_and_metres_may_have_a_column_each(read, header):
+    assert read(f"{header}\nbulge,41,250.5") == (Entry("bulge", 41_250.5),)
+
+
+@pytest.mark.parametrize("encoding", ["gb18030", "big5"])
+@pytest.mark.parametrize("header", ["kind,chainage_m", "病害,里程", "病害,位置"])
+@pytest.mark.parametrize(("word", "kind"), [("上拱", "bulge"), ("道岔", "switch"), ("隆起", "bulge")])
+def test_one_row_in_a_legacy_encoding_is_read_by_its_words(read, encoding, header, word, kind):
+    assert read(f"{header}\n{word},12", encoding) == (Entry(kind, 12),)

@@ -1,0 +1,65 @@
+"""Reads the body of a long, regular text table with pandas' parser, several times as fast as row by row."""
+
+import io
+import re
+import warnings
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from slabwatch.errors import SlabwatchError
+from slabwatch.tables.sheets import Limits, Sheet
+
+TEXT = np.dtypes.StringDType()
+Cells = NDArray[Any]
+"""A column: stripped text or, when it was read in bulk, floats with NaN for an empty cell."""
+
+SMALLEST_BYTES = 1_000_000  # a shorter file is read before pandas would have been imported
+_CHUNK_CELLS = 1_000_000
+
+
+def read_in_bulk(
+    sheet: Sheet, skip: int, width: int, taken: list[int], wanted: list[int], limits: Limits
+) -> dict[int, Cells] | None:
+    """The columns at `taken`, below `skip` rows; None if the file needs reading row by row."""
+    if len(sheet.utf8) < SMALLEST_BYTES or not (sheet.separator or "").isascii():
+        return None
+    import pandas as pd
+
+    tail = sheet.utf8[-10_000:]
+    by_comma = sheet.separator != "," and re.search(rb"\d,\d", tail) and not re.search(rb"\d\.\d", tail)
+    parts: dict[int, list[Cells]] = {position: [] for position in taken}
+    try:
+        with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
+            for chunk in pd.read_csv(
+                io.BytesIO(sheet.utf8),
+                sep=sheet.separator,
+                skiprows=skip,
+                names=range(width + 1),  # one more, to see a row that has more cells than headings
+                index_col=False,
+                decimal="," if by_comma else ".",
+                skipinitialspace=True,
+                skip_blank_lines=False,
+                low_memory=False,
+                chunksize=_CHUNK_CELLS // width + 1,
+            ):
+                if chunk[width].notna().any():
+                    return None
+                if chunk.index[-1] * len(taken) > limits.cells:
+                    raise SlabwatchError(f"{sheet.place}: more than the limit of {limits.cells:,} cells")
+                for position in taken:
+                    parts[position].append(_cells(chunk[position]))
+    except (ValueError, IndexError, pd.errors.ParserWarning):
+        return None
+    # Where words come among numbers, the numbers' own spelling is needed again.
+    mixed = [at for at, chunks in parts.items() if len({chunk.dtype for chunk in chunks}) > 1]
+    if {*mixed} & {*wanted}:
+        return None
+    return {at: np.concatenate(chunks) for at, chunks in parts.items() if at not in mixed}
+
+
+def _cells(column: Any) -> Cells:
+    if column.dtype.kind in "iuf":
+        return np.array(column, np.float64)
+    return np.strings.strip(column.to_numpy(object, na_value="").astype(TEXT))

@@ -1,0 +1,140 @@
+"""Reads the tables of track geometry: a car's run, the ties that correct its mileage, and lists of arches."""
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from slabwatch.arrays import F32, F64
+from slabwatch.errors import SlabwatchError
+from slabwatch.tables.dates import dates_in
+from slabwatch.tables.distances import CHAINAGE, read_measurements, read_metres
+from slabwatch.tables.reader import UNITS_M, Column, Table, fold, read_table
+from slabwatch.tables.sheets import Limits
+
+LIMITS = Limits(megabytes=1000, cells=60_000_000, unpacked_megabytes=1000)
+UNITS_MM = {
+    "mm": 1.0,
+    "毫米": 1.0,
+    "cm": 10.0,
+    "m": 1000.0,
+    "μm": 0.001,
+    "um": 0.001,
+    "in": 25.4,
+    "inch": 25.4,
+}
+USUAL_LEVEL_MM = (0.06, 8.0)
+"""The median size of a level lies within this range on any track that is open to traffic."""
+LARGEST_LEVEL_MM = 90.0
+"""Beyond it, a value is a code for no reading, such as 99.99 or −999."""
+
+_FORMS = (
+    "{side}level {side}longitudinallevel longitudinallevel{side} level{side} {side}raillevel {s}ll ll{s}"
+    " ll{side} {z}高低 高低{z} {z}轨高低 {z}軌高低 {z}高低中波 {z}高程 {s}profsc {s}prof {side}profile"
+    " profile{side} {side}top top{side} {side}surface surface{side} {s}level level{s} {side}leveld1"
+    " {s}lld1 {side}rail {side}"
+)
+LEFT = Column(
+    "left_level_mm", _FORMS.format(side="left", s="l", z="左"), units=UNITS_MM, unless="right_level_mm"
+)
+RIGHT = Column("right_level_mm", _FORMS.format(side="right", s="r", z="右"), required=False, units=UNITS_MM)
+MILEAGE = replace(CHAINAGE, spellings=f"{CHAINAGE.spellings} distance dist")
+RECORDED = Column(
+    "recorded_chainage_m", "recordedchainage recordedmileage recorded measured 检测里程 檢測里程"
+)
+TRUE = replace(CHAINAGE, spellings=f"truechainage ledgerchainage 台账里程 臺帳里程 {CHAINAGE.spellings}")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What the user says of the files, where their headings are not enough."""
+
+    chainage_column: str = ""
+    left_column: str = ""
+    right_column: str = ""
+    chainage_unit: str = ""
+    level_unit: str = ""
+
+    @property
+    def named(self) -> tuple[str, str, str]:
+        return self.chainage_column, self.left_column, self.right_column
+
+
+@dataclass(frozen=True)
+class Recording:
+    """One file's rows, in its own order."""
+
+    chainage_m: F64
+    level_mm: F32
+    """[rail, row], left first; NaN where nothing was measured."""
+    others: dict[str, F32]
+    headings: list[str]
+    days: set[float]
+    """What the date in its preamble, or else in its name, could mean."""
+
+
+def read_recording(path: Path, layout: Layout, others: bool) -> Recording:
+    """With `others`, every further column of numbers comes too."""
+    columns = [
+        replace(column, spellings=f"={fold(heading)} {column.spellings}") if heading else column
+        for column, heading in zip((MILEAGE, LEFT, RIGHT), layout.named, strict=True)
+    ]
+    table = read_table(path, columns, LIMITS, numeric=True, others=others)
+    if not len(table.row_numbers):
+        raise SlabwatchError(f"{table.sheet.place}: there are no rows below the header")
+    chainage_m = read_metres(table, MILEAGE.name, unit=layout.chainage_unit, sampled=True)
+    level_mm = np.stack([_level_mm(table, rail.name, layout.level_unit) for rail in (LEFT, RIGHT)])
+    written = [days for line in (*table.preamble, path.name) if (days := dates_in(line))]
+    days = min(written, key=len, default=set())
+    return Recording(chainage_m, level_mm, _others(table) if others else {}, table.headings, days)
+
+
+def _level_mm(table: Table, name: str, otherwise: str) -> F32:
+    if name not in table.positions:
+        return np.full(len(table.row_numbers), np.nan, np.float32)
+    level, heading = read_measurements(table, table.positions[name]), table.heading(name)
+    unit = table.units[name] if table.units[name] in UNITS_MM else otherwise
+    if table.units[name] and not unit:
+        raise SlabwatchError(f"{table.sheet.place}: unknown unit in {heading!r}; give --level-unit")
+    level *= UNITS_MM.get(unit, 1)
+    sizes = np.abs(level[:: len(level) // 10_000 + 1])
+    sizes = sizes[sizes > 0]
+    if not unit and len(sizes) and not USUAL_LEVEL_MM[0] <= np.median(sizes) <= USUAL_LEVEL_MM[1]:
+        cause = f"{heading!r} has no unit, and values near {np.median(sizes):.2g} do not look like mm"
+        raise SlabwatchError(f"{table.sheet.place}: {cause}; give --level-unit")
+    return np.where(np.abs(level) <= LARGEST_LEVEL_MM, level, np.nan).astype(np.float32)
+
+
+def _others(table: Table) -> dict[str, F32]:
+    found: dict[str, F32] = {}
+    for position in table.columns:
+        heading = table.headings[position]
+        if heading and position not in table.positions.values() and fold(heading) not in UNITS_M:
+            with suppress(SlabwatchError):  # text cannot be resampled
+                if np.isfinite(values := read_measurements(table, position)).any():
+                    name = heading if heading not in found else f"{heading} {position + 1}"
+                    found[re.sub(r"\s+", " ", name)] = values.astype(np.float32)
+    return found
+
+
+def read_ties(path: Path) -> F64:
+    """[tie, 2]: what a run called a place, and its chainage in the ledger; rising."""
+    table = read_table(path, (RECORDED, TRUE), Limits())
+    ties = np.stack([read_metres(table, column.name) for column in (RECORDED, TRUE)], axis=1)
+    if not len(ties):
+        raise SlabwatchError(f"{table.sheet.place}: there are no ties below the header")
+    ties, rows = np.unique(ties, axis=0, return_index=True)
+    recorded_m, true_m = np.diff(ties, axis=0).T
+    if (wrong := np.abs(true_m - recorded_m) >= np.minimum(recorded_m, 0.05 * recorded_m + 250)).any():
+        first = int(wrong.argmax())
+        cause = f"{recorded_m[first]:g} m of the run would be {true_m[first]:g} m of track"
+        raise table.error(
+            rows[first + 1], f"{cause}; check this tie and row {table.row_numbers[rows[first]]}"
+        )
+    return ties
+
+
+def read_arch_chainages(path: Path) -> F64:
+    return read_metres(read_table(path, (CHAINAGE,), Limits()), CHAINAGE.name)
