@@ -1,4 +1,4 @@
-"""`slabwatch simulate`: a made-up line, as live rows or as weeks of scans."""
+"""`slabwatch simulate`: a made-up line, as live rows, as weeks of scans or as inspections."""
 
 import sys
 import time
@@ -12,7 +12,7 @@ from slabwatch.errors import SlabwatchError
 if TYPE_CHECKING:
     from simulator.line import Line
 
-app = App(name="simulate", help="Make simulated data: live rows, or weeks of scans.")
+app = App(name="simulate", help="Make simulated data: live rows, weeks of scans, or inspections.")
 
 Seed = Annotated[int, Parameter(validator=validators.Number(gte=0))]
 Layout = Annotated[
@@ -38,6 +38,13 @@ def _line(
     if layout == "random":
         line = line.with_features(random_features(seed, length_m, max(1, round(length_m / 500))))
     return line.with_features(line.features + new_defects(line, seed, onset, per_kind=new_per_kind))
+
+
+def _new_files(folder: Path, *names: str) -> list[Path]:
+    paths = [folder / name for name in names]
+    if taken := next((path for path in paths if path.exists()), None):
+        raise SlabwatchError(f"{taken} exists already; choose a new folder")
+    return paths
 
 
 @app.command
@@ -131,9 +138,7 @@ def scans(
     from simulator.scans import simulate_scans
     from simulator.traffic import timetable
 
-    paths = [folder / name for name in ("scans.npz", "ledger.csv", "ties.csv", "site.yaml")]
-    if taken := next((path for path in paths if path.exists()), None):
-        raise SlabwatchError(f"{taken} exists already; choose a new folder")
+    paths = _new_files(folder, "scans.npz", "ledger.csv", "ties.csv", "site.yaml")
     end = time.time() // DAY_S * DAY_S
     onset = (end - 0.7 * days * DAY_S, end - 0.3 * days * DAY_S)
     line = _line(seed, length_m, channels, layout, new_per_kind, onset)
@@ -158,3 +163,62 @@ def scans(
     except OSError as error:
         raise SlabwatchError(f"cannot write to {folder}: {error.strerror}") from error
     print(f"Wrote {len(trains)} simulated scans, their ledger, ties and site.yaml to {folder}")
+
+
+@app.command
+def geometry(
+    folder: Path,
+    *,
+    km: Annotated[float, Parameter(validator=validators.Number(gte=1, lte=1500))] = 20.0,
+    arches: Annotated[int, Parameter(validator=validators.Number(gte=0))] = 10,
+    track: Literal["ordinary", "rough"] = "ordinary",
+    diversions: Annotated[int, Parameter(validator=validators.Number(gte=0))] = 0,
+    seed: Seed = 0,
+) -> None:
+    """Write two simulated inspections, winter.csv and summer.csv, and the summer's arches in arches.csv.
+
+    Args:
+        folder: Where to write; it must not hold these files yet.
+        km: Length of the line.
+        arches: How many, of 1.2 to 4 mm and 5 to 10 m; up to 10 a kilometre.
+        track: Smooth high-speed track, or rougher track with local faults of 10 mm.
+        diversions: Stretches where the summer run takes another track; up to one in 2 km.
+        seed: Chooses the line.
+    """
+    from dataclasses import replace
+
+    from simulator.geometry import TRACKS, simulate_pair
+
+    paths = _new_files(folder, "winter.csv", "summer.csv", "arches.csv")
+    if arches > 10 * km or diversions > km / 2:
+        raise SlabwatchError(f"{km:g} km has room for {10 * km:.0f} arches and {km // 2:.0f} diversions")
+    folder.mkdir(parents=True, exist_ok=True)
+    simulate_pair(seed, km * 1000, arches, replace(TRACKS[track], diversions=diversions)).write(*paths)
+    print(f"Wrote two simulated inspections of {km:g} km, and their {arches} arches, to {folder}")
+
+
+@app.command
+def arching_model(
+    out: Path,
+    *,
+    lines: Annotated[int, Parameter(validator=validators.Number(gte=1, lte=1000))] = 60,
+    epochs: Annotated[int, Parameter(validator=validators.Number(gte=1))] = 10,
+    device: Literal["auto", "cpu", "cuda"] = "auto",
+) -> None:
+    """Train an arching model on simulated inspections alone. The defaults give the one that is shipped.
+
+    Args:
+        out: The .safetensors file to write.
+        lines: How many different lines of 13 km to learn from.
+        epochs: Passes over their windows.
+        device: Where to train.
+    """
+    from models.device import pick_device
+    from simulator.arching_model import make_model
+    from slabwatch.commands.output import progress
+
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with progress("Training") as advance:
+        model = make_model(lines, epochs, pick_device(device), advance)
+    model.save(out)
+    print(f"Wrote model {model.version} to {out}; F1 on held-out simulated windows: {model.record['f1']:.1%}")

@@ -9,7 +9,7 @@ from slabwatch.chainage import format_position
 from slabwatch.passage import DIRECTIONS
 from slabwatch.times import rfc3339
 
-UNKNOWN = "unknown"
+UNKNOWN, ARCHING = "unknown", "arching"
 Origin = Literal["das", "geometry", "system"]
 State = Literal["open", "acknowledged", "shelved", "confirmed", "cleared", "dismissed", "repaired"]
 CLOSED: tuple[State, ...] = ("cleared", "dismissed", "repaired")
@@ -41,11 +41,18 @@ class Case:
     summary: str = ""
     detail: dict[str, Any] = field(default_factory=dict)
     tally: Tally | None = None
+    linked: list[str] = field(default_factory=list)
+    """The cases at the same place from the other source: the geometry car, or the fibre."""
     revision: int = 0
 
     @property
     def is_open(self) -> bool:
         return self.state not in CLOSED
+
+    @property
+    def can_link(self) -> bool:
+        """Fibre distance is no chainage, but a scans file gives chainage with no need of a map."""
+        return self.is_open and self.origin != "system" and (self.mapped or self.fibre_m is None)
 
     @property
     def position(self) -> str:
@@ -85,6 +92,7 @@ class Case:
             "detectors": sorted(tally.detectors) if tally else [],
             "summary": self.summary,
             "detail": self.detail,
+            "linked": self.linked,
             "raised_at": rfc3339(self.raised_at),
             "updated_at": rfc3339(self.updated_at),
             "closed_at": None if self.closed_at is None else rfc3339(self.closed_at),

@@ -1,6 +1,5 @@
 """`slabwatch alerts`: reading the cases."""
 
-import csv
 import json as json_module
 import sys
 import time
@@ -11,11 +10,13 @@ from typing import Any
 
 from cyclopts import App
 
+from slabwatch.cases.case import Case
 from slabwatch.commands import verdicts
 from slabwatch.commands.options import DEFAULT_CONFIG, Config, Flag, Json
 from slabwatch.commands.output import plain, print_json, print_table
 from slabwatch.config import Redis, Site, load_site
 from slabwatch.events import ALERTS, FIELD
+from slabwatch.spreadsheet import write_csv
 from slabwatch.store.cases import OPEN_STATES, alerts_after, cases, changes, find_case
 from slabwatch.store.database import Store
 from slabwatch.times import rfc3339, to_the_minute
@@ -78,18 +79,11 @@ def worklist(*, config: Config = DEFAULT_CONFIG, out: Path | None = None) -> Non
     with Store(load_site(config).state_dir) as store:
         found = [case for case in cases(store, OPEN_STATES) if (case.shelved_until or 0) <= time.time()]
     found.sort(key=lambda case: -inf if case.chainage_m is None else case.chainage_m)
-    rows = [WORK_LIST, *([_as_text(case.as_json()[key]) for key in WORK_LIST] for case in found)]
+    rows = [[line[key] for key in WORK_LIST] for line in map(Case.as_json, found)]
     if out is None:
-        return csv.writer(sys.stdout, lineterminator="\n").writerows(rows)
+        return write_csv(sys.stdout, WORK_LIST, rows)
     with out.open("w", newline="", encoding="utf-8-sig") as file:
-        return csv.writer(file).writerows(rows)
-
-
-def _as_text(value: object) -> object:
-    """Text that a spreadsheet will not take for a formula."""
-    return (
-        f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
-    )
+        return write_csv(file, WORK_LIST, rows)
 
 
 @app.command

@@ -6,6 +6,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from slabwatch.cases.case import ARCHING
 from slabwatch.cases.system import SPLICE
 from slabwatch.cases.verdicts import Verdict, give
 from slabwatch.commands.options import DEFAULT_CONFIG, By, Config, Note, who
@@ -37,12 +38,12 @@ def shelve(
 
 
 def confirm(
-    case: CaseName, *, kind: str, config: Config = DEFAULT_CONFIG, by: By = None, note: Note = ""
+    case: CaseName, *, kind: str = "", config: Config = DEFAULT_CONFIG, by: By = None, note: Note = ""
 ) -> None:
     """Say that the defect was found, and what it is. That becomes a label for training.
 
     Args:
-        kind: One of the site's kinds, such as crevice, cracking, bulge or beam_gap.
+        kind: One of the site's kinds, such as crevice, cracking, bulge or beam_gap. An arch needs none.
     """
     _record(config, case, "confirmed", by, note, kind="_".join(kind.lower().replace("-", " ").split()))
 
@@ -67,11 +68,14 @@ def _record(
     until: float | None = None,
 ) -> None:
     site = load_site(config)
-    if kind is not None and kind not in site.kinds:
-        raise SlabwatchError(f"unknown kind {kind!r}; expected {', '.join(site.kinds)}")
     with Store(site.state_dir) as store:
         with store.transaction():
             case, now = find_case(store, name), data_time(store)
+            if case.origin == "geometry" and kind in ("", ARCHING):
+                kind = ARCHING
+            elif kind is not None and kind not in site.kinds:
+                cause = f"unknown kind {kind!r}" if kind else "say what it is with --kind"
+                raise SlabwatchError(f"{cause}; expected {', '.join(site.kinds)}")
             if until is not None and until <= max(now, case.updated_at):
                 raise SlabwatchError(f"--until {rfc3339(until)} has already passed")
             if (case.origin, case.kind, verdict) == ("system", SPLICE, "repaired"):

@@ -13,6 +13,8 @@ from slabwatch.store.database import Store
 from slabwatch.store.outbox import queue
 
 OPEN_STATES = tuple(state for state in get_args(State) if state not in CLOSED)
+LINKED_M = 20.0
+"""The track map and a car's mileage are each good to about 10 m."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,12 @@ def save_case(store: Store, case: Case) -> None:
 
 
 def announce(store: Store, case: Case, change: Change, publish: bool) -> None:
-    """Save a changed case, record the change and, if asked, queue its alert."""
+    """Save a changed case, record the change and, if asked, queue its alert.
+
+    A case from the fibre and an arch at the same place are linked, whichever came first.
+    """
+    partners = _unlinked_partners(store, case)
+    case.linked += [partner.id for partner in partners]
     case.revision += 1
     save_case(store, case)
     event = events.alert(case, change.change, change.time, change.who)
@@ -46,6 +53,21 @@ def announce(store: Store, case: Case, change: Change, publish: bool) -> None:
     )
     if publish:
         queue(store, events.ALERTS, event)
+    for partner in partners:
+        partner.linked.append(case.id)
+        announce(store, partner, Change(partner.id, change.time, "linked", None, case.id), publish)
+
+
+def _unlinked_partners(store: Store, case: Case) -> list[Case]:
+    if not case.can_link or case.chainage_m is None:
+        return []
+    query = "SELECT body FROM cases WHERE json_extract(body, '$.chainage_m') BETWEEN ?1 - ?2 AND ?1 + ?2"
+    near = (_case(json.loads(body)) for (body,) in store.db.execute(query, (case.chainage_m, LINKED_M)))
+    return [
+        other
+        for other in near
+        if other.can_link and other.origin != case.origin and case.id not in other.linked
+    ]
 
 
 def cases(store: Store, states: tuple[str, ...] = get_args(State)) -> list[Case]:

@@ -37,6 +37,7 @@ MIGRATIONS = (
     CREATE TABLE cases (
         id TEXT PRIMARY KEY, state TEXT NOT NULL, raised_at REAL NOT NULL, body TEXT NOT NULL);
     CREATE INDEX cases_by_state ON cases (state);
+    CREATE INDEX cases_by_chainage ON cases (json_extract(body, '$.chainage_m'));
     CREATE TABLE changes (
         seq INTEGER PRIMARY KEY AUTOINCREMENT, case_id TEXT NOT NULL REFERENCES cases, time REAL NOT NULL,
         change TEXT NOT NULL, who TEXT, note TEXT NOT NULL, event TEXT NOT NULL);
@@ -45,6 +46,17 @@ MIGRATIONS = (
         id INTEGER PRIMARY KEY, from_m REAL NOT NULL, to_m REAL NOT NULL, start REAL NOT NULL,
         "end" REAL NOT NULL, who TEXT NOT NULL, note TEXT NOT NULL);
     CREATE TABLE outbox (seq INTEGER PRIMARY KEY AUTOINCREMENT, stream TEXT NOT NULL, event TEXT NOT NULL);
+    CREATE TABLE tracks (name TEXT PRIMARY KEY, reference TEXT NOT NULL, source TEXT NOT NULL);
+    CREATE TABLE inspections (
+        id INTEGER PRIMARY KEY AUTOINCREMENT, track TEXT NOT NULL REFERENCES tracks, digest TEXT NOT NULL,
+        source TEXT NOT NULL, time REAL NOT NULL, body TEXT NOT NULL);
+    CREATE TABLE arches (
+        id INTEGER PRIMARY KEY, track TEXT NOT NULL REFERENCES tracks, chainage_m REAL NOT NULL,
+        carried_mm REAL NOT NULL, case_id TEXT REFERENCES cases);
+    CREATE TABLE readings (
+        arch INTEGER NOT NULL REFERENCES arches, inspection INTEGER NOT NULL REFERENCES inspections,
+        growth_mm REAL NOT NULL, amplitude_mm REAL, wavelength_m REAL, PRIMARY KEY (arch, inspection));
+    CREATE TABLE inbox (name TEXT PRIMARY KEY, stamp TEXT NOT NULL, refusal TEXT);
     """,
 )
 """Script k takes the schema from version k to k + 1."""

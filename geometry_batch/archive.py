@@ -1,0 +1,182 @@
+"""What a site keeps of the geometry car: a reference for each track, its inspections and its arches."""
+
+import hashlib
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from geometry_batch import casework
+from geometry_batch.alignment import Alignment, DifferentTrackError, align
+from geometry_batch.detection import SAME_M, Findings, change_of
+from geometry_batch.quality import agreement
+from geometry_batch.runs import Run
+from slabwatch.arrays import F64, Ints
+from slabwatch.config import Site
+from slabwatch.errors import SlabwatchError
+from slabwatch.store.arches import KnownArch, Reading, add_arch, add_reading, arches
+from slabwatch.store.database import Store
+from slabwatch.store.inspections import Track, add_inspection, inspections, save_track, tracks
+
+FIRST_TRACK = "main"
+
+
+def digest(run: Run) -> str:
+    """The same for the same run, whatever its file's name and layout."""
+    rounded = np.round(run.chainage_m, 3), np.nan_to_num(np.round(run.level_mm, 3), nan=1e3) + 0.0
+    return hashlib.sha256(b"".join(each.tobytes() for each in rounded)).hexdigest()[:16]
+
+
+class Archive:
+    """Use it under the folder's `geometry` lock, so that no reference changes beneath it."""
+
+    def __init__(self, site: Site, store: Store) -> None:
+        self._site, self._store, self._folder = site, store, site.state_dir / "geometry"
+
+    def compare(self, run: Run, name: str | None, method: str = "continuous") -> tuple[Track, Alignment]:
+        """Align a run with the reference of the named track, or of the track that it matches best."""
+        candidates = [track for track in tracks(self._store) if name in (None, track.name)]
+        if not candidates:
+            which = f"track {name!r}" if name else "this site"
+            raise SlabwatchError(
+                f"{which} has no reference; give one with `slabwatch geometry reference FILE`"
+            )
+        matches = []
+        for track in candidates:
+            try:
+                matches.append((track, align(self._reference(track), run, method)))
+            except DifferentTrackError as error:
+                refusal = error
+        if not matches:
+            raise refusal
+        return max(matches, key=lambda match: np.isfinite(match[1].place).sum())
+
+    def set_reference(self, run: Run, name: str | None) -> Track:
+        """The track's arches take the new run's chainage, and keep the growth that it already shows."""
+        known, between = [track.name for track in tracks(self._store)], None
+        if known and name in (None, *known):
+            try:
+                old, between = self.compare(run, name)
+            except DifferentTrackError as error:
+                if name is None or arches(self._store, name):
+                    raise SlabwatchError(
+                        f"{error}; for another track, give a new name with --track"
+                    ) from error
+            else:
+                name = old.name
+        track = Track(name or FIRST_TRACK, digest(run), run.name)
+        self._folder.mkdir(exist_ok=True)
+        partial = self._folder / "partial.npz"
+        np.savez(partial, chainage_m=run.chainage_m, level_mm=run.level_mm)
+        partial.replace(self._path(track))
+        change = change_of(between) if between else None
+        with self._store.transaction():
+            save_track(self._store, track)
+            if between and change and (moving := arches(self._store, track.name)):
+                at = _nearest_samples(between, moving)
+                offsets_m = between.offset_at(at)
+                for arch, offset_m, growth_mm in zip(moving, offsets_m, change.growth_at(at), strict=True):
+                    arch.carried_mm += float(np.nan_to_num(growth_mm))
+                    casework.move(self._site, self._store, arch, arch.chainage_m + float(offset_m))
+        for path in {*self._folder.glob("reference-*.npz")} - {*map(self._path, tracks(self._store))}:
+            path.unlink()
+        return track
+
+    def track_of(self, reference: Run, name: str | None) -> tuple[Track, Alignment | None]:
+        """The track of a reference that the user gave and, unless it is that track's own, how it lies.
+
+        A track that the site does not know yet gets this reference.
+        """
+        known, given = tracks(self._store), digest(reference)
+        for track in known:
+            if track.reference == given and name in (None, track.name):
+                return track, None
+        if name in [track.name for track in known]:
+            return self.compare(reference, name)
+        if name is None and known:
+            with suppress(DifferentTrackError):
+                return self.compare(reference, None)
+            name = f"{Path(reference.name).stem}-{given[:4]}"
+        return self.set_reference(reference, name), None
+
+    def date_of(self, run: Run, sources: Sequence[Path], tell: Callable[[str], None]) -> float:
+        """The date under which it is kept already, or its own, or else that of its file."""
+        given = digest(run)
+        if kept := [each.time for each in inspections(self._store) if each.digest == given]:
+            return kept[0]
+        if len(run.days) > 1:
+            raise SlabwatchError(
+                f"{run.name}: its date may be day or month first; put 2026-03-25 in its name"
+            )
+        if run.days:
+            return min(run.days)
+        tell(
+            f"{run.name} has no date in its preamble or its name, so the file's is taken; --date corrects it."
+        )
+        return max(path.stat().st_mtime for path in sources) // 1
+
+    def keep(self, track: Track, findings: Findings, date: float, via: Alignment | None = None) -> None:
+        """Store the inspection and its arches. `via` lays the reference that was used on the track's own."""
+
+        def placed(chainage_m: Sequence[float] | F64) -> list[float]:
+            places_m = np.asarray(chainage_m, np.float64)
+            return list((via.carried(places_m) if via else places_m).round(2).tolist())
+
+        alignment, store = findings.alignment, self._store
+        from_m, to_m = placed([alignment.chainage_m.min(), alignment.chainage_m.max()])
+        ends_m = placed([end_m for each in findings.unassessed for end_m in (each.from_m, each.to_m)])
+        left_out = [
+            {"from_m": start_m, "to_m": end_m, "rail": each.rail, "reason": each.reason}
+            for each, start_m, end_m in zip(findings.unassessed, ends_m[::2], ends_m[1::2], strict=True)
+        ]
+        body = {
+            "from_m": from_m,
+            "to_m": to_m,
+            "compared_m": round(findings.compared_m),
+            "arches": len(findings.arches),
+            "agreement": [vars(rail) for rail in agreement(alignment)],
+            "reference": alignment.reference.name,
+            "model_version": findings.model_version,
+            "unassessed": left_out,
+        }
+        run, found_m = alignment.inspection, placed([arch.chainage_m for arch in findings.arches])
+        with store.transaction():
+            number = add_inspection(store, track.name, digest(run), run.name, date, body)
+            unseen, readings = {arch.id: arch for arch in arches(store, track.name)}, []
+            for found, at_m in zip(findings.arches, found_m, strict=True):
+                near = [arch for arch in unseen.values() if abs(arch.chainage_m - at_m) <= SAME_M]
+                arch = unseen.pop(near[0].id) if near else add_arch(store, track.name, at_m)
+                growth_mm = round(arch.carried_mm + found.growth_mm, 2)
+                readings.append(
+                    (arch, Reading(date, growth_mm, round(found.amplitude_mm, 2), found.wavelength_m))
+                )
+            kept = [each for each in inspections(store) if each.track == track.name]
+            this = next(each for each in kept if each.id == number)
+            # Against another reference, that an arch is not seen says nothing of whether it has gone.
+            rest = [arch for arch in unseen.values() if via is None and this.assessed(arch.chainage_m)]
+            for arch, mm in zip(
+                rest, findings.change.growth_at(_nearest_samples(alignment, rest)), strict=True
+            ):
+                readings += (
+                    [] if np.isnan(mm) else [(arch, Reading(date, round(arch.carried_mm + float(mm), 2)))]
+                )
+            for arch, reading in readings:
+                add_reading(store, arch, number, reading)
+                if not any(later.time > date and later.assessed(arch.chainage_m) for later in kept):
+                    casework.follow(self._site, store, arch, findings.model_version)
+            store.set_fact("geometry", {"finished_at": time.time()})
+
+    def _path(self, track: Track) -> Path:
+        return self._folder / f"reference-{track.reference}.npz"
+
+    def _reference(self, track: Track) -> Run:
+        with np.load(self._path(track)) as arrays:
+            return Run(track.source, arrays["chainage_m"], arrays["level_mm"])
+
+
+def _nearest_samples(alignment: Alignment, known: Sequence[KnownArch]) -> Ints:
+    order = np.argsort(alignment.chainage_m, kind="stable")
+    ranks = np.searchsorted(alignment.chainage_m, [arch.chainage_m for arch in known], sorter=order)
+    return order.take(ranks, mode="clip")

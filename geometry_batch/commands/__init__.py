@@ -1,0 +1,15 @@
+"""`slabwatch geometry`. Each command imports its libraries when it is called."""
+
+from collections.abc import Callable
+
+from cyclopts import App
+
+from geometry_batch.commands import compare, site, train
+
+app = App(name="geometry", help="Find slab arching in the geometry car's inspections.")
+COMMANDS: tuple[Callable[..., None], ...] = (
+    compare.detect, compare.align, compare.images, site.reference, site.inbox, site.arches, site.inspections,
+    train.train,
+)  # fmt: skip
+for order, command in enumerate(COMMANDS):
+    app.command(command, sort_key=order)

@@ -1,0 +1,198 @@
+"""The commands that compare an inspection with its reference."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from geometry_batch.commands.options import (
+    AS_HEADED,
+    Date,
+    Method,
+    OptionalConfig,
+    Reading,
+    Reference,
+    TrackName,
+    Unassessed,
+    check_outputs,
+    chosen_model,
+    opened,
+    tell,
+)
+from slabwatch.commands.options import Flag, Json
+from slabwatch.commands.output import print_json, print_table
+from slabwatch.config import load_site
+from slabwatch.errors import SlabwatchError
+from slabwatch.store.arches import arches as known_arches
+from slabwatch.times import parse_time, rfc3339
+
+if TYPE_CHECKING:
+    from geometry_batch.alignment import Alignment
+    from geometry_batch.unassessed import Stretch
+
+ARCH_KEYS = (
+    "position",
+    "chainage_m",
+    "amplitude_mm",
+    "growth_mm",
+    "wavelength_m",
+    "score",
+    "confidence",
+    "rail",
+)
+STRETCH_KEYS = ("from_m", "to_m", "from", "to", "rail", "reason")
+GROSS_OFFSET_M = 300.0
+
+
+def detect(
+    reference: Reference,
+    /,
+    *inspection: Path,
+    config: OptionalConfig = None,
+    json: Json = False,
+    out: Path | None = None,
+    report: Path | None = None,
+    unassessed: Unassessed = None,
+    model: Path | None = None,
+    method: Method = "continuous",
+    date: Date = None,
+    track: TrackName = None,
+    reading: Reading = AS_HEADED,
+) -> None:
+    """List the arches in an inspection, worst first. With a site, keep it and open cases too.
+
+    A site that has a reference needs only the inspection.
+
+    Args:
+        inspection: The summer run: a file, a folder, or its parts.
+        out: Write the arches as CSV too.
+        report: Write an HTML page with the line's overview and a plot of each arch.
+        model: A file from `geometry train`; by default, the site's own or the one that is shipped.
+    """
+    from geometry_batch.alignment import align
+    from geometry_batch.detection import detect
+    from geometry_batch.exports import write_records
+
+    site = load_site(config) if config else None
+    check_outputs([reference, *inspection, reading.ties, config, model], out, report, unassessed)
+    time, network, known = parse_time(date) if date else None, chosen_model(model, site), []
+    if site is None:
+        findings = detect(align(*reading.pair(reference, inspection), method), network)
+        days = findings.alignment.inspection.days
+        time = min(days) if time is None and len(days) == 1 else time
+    else:
+        if reading.ties and not inspection:
+            raise SlabwatchError("--ties corrects a reference; give it to `slabwatch geometry reference`")
+        *given, run = reading.runs([reference], inspection) if inspection else reading.runs([reference])
+        with opened(site) as (store, archive):
+            time = archive.date_of(run, inspection or [reference], tell) if time is None else time
+            if given:
+                findings = detect(align(given[0], run, method), network)
+                kept, via = archive.track_of(given[0], track)
+            else:
+                (kept, alignment), via = archive.compare(run, track, method), None
+                findings = detect(alignment, network)
+            archive.keep(kept, findings, time, via)
+            known = [] if via else known_arches(store, kept.name)
+        elsewhere = f" Its cases have the chainage of that track's reference, {kept.source}." if via else ""
+        tell(f"Kept as the inspection of track {kept.name} on {rfc3339(time)[:10]}.{elsewhere}")
+    arches = [arch.as_json() for arch in findings.arches]
+    _tell_of(findings.alignment, findings.unassessed, unassessed)
+    tell(f"Arches: {len(arches)}, in the {findings.compared_m / 1000:.2f} km that were compared.")
+    if out:
+        write_records(out, ARCH_KEYS, arches)
+    if report:
+        from geometry_batch.report import write_report
+
+        write_report(report, findings, time, known)
+    if json:
+        return print_json(arches)
+    rows = ([rank, *(arch[key] for key in ARCH_KEYS)] for rank, arch in enumerate(arches, 1))
+    return print_table(("rank", *ARCH_KEYS), rows, "No arch was found where the runs were compared.")
+
+
+def align(
+    reference: Reference,
+    /,
+    *inspection: Path,
+    out: Path | None = None,
+    json: Json = False,
+    unassessed: Unassessed = None,
+    method: Method = "continuous",
+    reading: Reading = AS_HEADED,
+) -> None:
+    """Lay an inspection over its reference, and say how well they agree before and after.
+
+    Args:
+        inspection: The later run: a file, a folder, or its parts.
+        out: Write the inspection on the reference's grid as CSV, with empty cells where it has no match.
+    """
+    from geometry_batch.alignment import align
+    from geometry_batch.exports import write_aligned
+    from geometry_batch.quality import agreement
+    from geometry_batch.unassessed import unassessed as left_out
+
+    check_outputs([reference, *inspection, reading.ties], out, unassessed)
+    alignment = align(*reading.pair(reference, inspection, others=out is not None), method)
+    if out:
+        write_aligned(out, alignment)
+    _tell_of(alignment, left_out(alignment), unassessed)
+    rails = [vars(rail) for rail in agreement(alignment)]
+    return (
+        print_json(rails) if json else print_table(list(rails[0]), ([*rail.values()] for rail in rails), "")
+    )
+
+
+def images(
+    reference: Reference,
+    /,
+    *inspection: Path,
+    out: Path,
+    arches_only: Flag = False,
+    date: Date = None,
+    reading: Reading = AS_HEADED,
+) -> None:
+    """Save the paper's 250 × 100 images of each 20 m window, named by date, mileage and rail.
+
+    Args:
+        inspection: The summer run: a file, a folder, or its parts.
+        out: A folder. Each kilometre gives 200 images.
+        arches_only: Only the windows in which an arch is found.
+    """
+    import numpy as np
+
+    from geometry_batch.alignment import align
+    from geometry_batch.detection import detect
+    from geometry_batch.exports import write_images
+    from geometry_batch.unassessed import unassessed
+    from geometry_batch.windows import window_count, window_of
+
+    days = {parse_time(date)} if date else None
+    alignment = align(*reading.pair(reference, inspection))
+    days, count = days or set(alignment.inspection.days), len(alignment.place)
+    windows = np.arange(window_count(count))
+    if arches_only:
+        crests = [arch.sample for arch in detect(alignment, chosen_model(None, None)).arches]
+        windows = np.unique(window_of(np.array(crests, np.int64), count))
+    written = write_images(out, alignment, windows, rfc3339(min(days))[:10] if len(days) == 1 else "undated")
+    _tell_of(alignment, unassessed(alignment), None)
+    print(f"Wrote {written:,} images to {out}")
+
+
+def _tell_of(alignment: "Alignment", stretches: Sequence["Stretch"], path: Path | None) -> None:
+    import numpy as np
+
+    from geometry_batch.exports import write_records
+
+    if alignment.swapped:
+        tell("The car faced the other way, so the inspection's rails were exchanged.")
+    if abs(offset_m := np.nanmedian((alignment.recorded_m - alignment.chainage_m)[::16])) > GROSS_OFFSET_M:
+        tell(
+            f"The inspection's mileage is {offset_m:+,.0f} m from the reference's, but the track is the same."
+        )
+    records = [stretch.as_json() for stretch in stretches]
+    for each in records:
+        rail = "" if each["rail"] == "both" else f", {each['rail']} rail"
+        length_m = each["to_m"] - each["from_m"]
+        tell(f"Unassessed: {each['from']} to {each['to']} ({length_m:,.0f} m{rail}): {each['reason']}.")
+    if path:
+        write_records(path, STRETCH_KEYS, records)

@@ -1,0 +1,170 @@
+"""The commands that keep a site's references, inspections and arches."""
+
+import re
+import time
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import Parameter, validators
+
+from geometry_batch.commands.options import AS_HEADED, Reading, chosen_model, opened, tell
+from geometry_batch.inbox import arrivals, label, stamp
+from slabwatch.chainage import format_position, parse_chainage
+from slabwatch.commands.options import DEFAULT_CONFIG, Config, Json
+from slabwatch.commands.output import plain, print_json, print_table, send_queued
+from slabwatch.config import Site, load_site
+from slabwatch.errors import SlabwatchError, describe
+from slabwatch.store.arches import KnownArch
+from slabwatch.store.arches import arches as known_arches
+from slabwatch.store.cases import cases
+from slabwatch.store.database import Store, folder_lock
+from slabwatch.store.inspections import inbox_entries, note_inbox_entry, tracks
+from slabwatch.store.inspections import inspections as kept_inspections
+from slabwatch.times import rfc3339
+
+NEAR_M = 50.0
+
+
+def reference(
+    *file: Path, config: Config = DEFAULT_CONFIG, track: str | None = None, reading: Reading = AS_HEADED
+) -> None:
+    """Make a winter run a track's reference, in place of the last. With no file, list the references.
+
+    Args:
+        file: The run: a file, a folder, or its parts.
+        track: A name, such as up or down. A site with one track needs none.
+    """
+    site = load_site(config)
+    if file:
+        (run,) = reading.runs(file)
+        with opened(site) as (_, archive):
+            archive.set_reference(run, track)
+    with Store(site.state_dir) as store:
+        print_table(("track", "reference"), ((t.name, t.source) for t in tracks(store)), "No references.")
+
+
+def inbox(
+    folder: Path | None = None,
+    /,
+    *,
+    config: Config = DEFAULT_CONFIG,
+    wait_s: Annotated[float, Parameter(validator=validators.Number(gte=0, lte=86_400))] = 60.0,
+    reading: Reading = AS_HEADED,
+) -> None:
+    """Detect arches in whatever is new in the inbox, and write a report of each. The files are left there.
+
+    Args:
+        folder: By default, the site's geometry.inbox. A folder inside it is one run in several files.
+        wait_s: How long to wait for files that are still being copied, before leaving them for next time.
+    """
+    site, refused = load_site(config), []
+    if (folder := folder or site.geometry.inbox) is None:
+        raise SlabwatchError(f"{config} names no inbox; add `geometry: {{inbox: FOLDER}}`")
+    if reading.ties:
+        raise SlabwatchError("--ties corrects a reference; give it to `slabwatch geometry reference`")
+    with Store(site.state_dir) as store, folder_lock(site.state_dir, "inbox", wait=True):
+        # What was refused is tried again when the user says how to read it.
+        entries = inbox_entries(store).items()
+        taken = {name: seen for name, (seen, refusal) in entries if not refusal or reading == AS_HEADED}
+        for path, seen in arrivals(folder, taken, wait_s):
+            try:
+                outcome, refusal = seen and _take(site, path, seen, reading), None
+            except SlabwatchError as error:
+                outcome = refusal = describe(error).encode(errors="backslashreplace").decode()
+                refused.append(label(path))
+            if seen and outcome:
+                note_inbox_entry(store, label(path), seen, refusal)
+            (tell if refusal else print)(
+                plain(outcome or f"{label(path)}: still being copied; left for next time.")
+            )
+        send_queued(site, store)
+        if refused:
+            raise SlabwatchError(f"not taken in: {', '.join(refused)}; each is tried again when it changes")
+        store.set_fact("geometry", {"finished_at": time.time()})
+
+
+def _take(site: Site, path: Path, seen: str, reading: Reading) -> str | None:
+    """What was found; None if the copy went on while it was being read."""
+    from geometry_batch.detection import detect
+    from geometry_batch.report import write_report
+
+    (run,) = reading.runs([path])
+    if stamp(path) != seen:
+        return None
+    with opened(site) as (store, archive):
+        date = archive.date_of(run, [path], tell)
+        track, alignment = archive.compare(run, None)
+        findings = detect(alignment, chosen_model(None, site))
+        archive.keep(track, findings, date)
+        known = known_arches(store, track.name)
+    name = re.sub(r"[^\w.-]+", "_", run.name)[:70]
+    report = site.state_dir / "geometry" / "reports" / f"{rfc3339(date)[:10]}_{name}.html"
+    report.parent.mkdir(exist_ok=True)
+    write_report(report, findings, date, known)
+    counts = f"arches: {len(findings.arches)}; unassessed stretches: {len(findings.unassessed)}"
+    return f"{run.name}: {findings.compared_m / 1000:.2f} km of track {track.name}; {counts}; see {report}"
+
+
+def arches(place: str | None = None, *, config: Config = DEFAULT_CONFIG, json: Json = False) -> None:
+    """List every arch that has been found, with its growth at each inspection and its rate.
+
+    Args:
+        place: Only those near this, in metres or as K123+456.
+    """
+    at_m = parse_chainage(place) if place else None
+    with Store(load_site(config).state_dir) as store:
+        states = {case.id: case.state for case in cases(store)}
+        found: list[dict[str, Any]] = [
+            _as_json(arch) | {"state": states.get(arch.case_id or "")}
+            for arch in known_arches(store)
+            if arch.readings and (at_m is None or abs(arch.chainage_m - at_m) <= NEAR_M)
+        ]
+    if json:
+        return print_json(found)
+    keys = ("track", "position", "growth_mm", "growth_mm_per_month", "case", "state")
+    stories = (
+        ", ".join(f"{r['time'][:10]} {r['growth_mm']:.1f}" for r in arch["history"][-6:]) for arch in found
+    )
+    rows = ([*(arch[key] for key in keys), story] for arch, story in zip(found, stories, strict=True))
+    return print_table(
+        (*keys, "history"), rows, "No arches. `slabwatch geometry inspections` says what was compared."
+    )
+
+
+def _as_json(arch: KnownArch) -> dict[str, Any]:
+    return {
+        "track": arch.track,
+        "position": format_position(arch.chainage_m, True),
+        "chainage_m": round(arch.chainage_m, 2),
+        "growth_mm": arch.readings[-1].growth_mm,
+        "growth_mm_per_month": arch.mm_per_month,
+        "case": arch.case_id,
+        "history": [vars(reading) | {"time": rfc3339(reading.time)} for reading in arch.readings],
+    }
+
+
+def inspections(*, config: Config = DEFAULT_CONFIG, json: Json = False) -> None:
+    """List the inspections that have been kept, oldest first, and what the inbox refused."""
+    with Store(load_site(config).state_dir) as store:
+        kept, entries = kept_inspections(store), inbox_entries(store)
+    for name, (_, refusal) in entries.items():
+        if refusal:
+            tell(f"The inbox refused {name}: {refusal}")
+    if json:
+        return print_json(
+            {"time": rfc3339(i.time), "track": i.track, "source": i.source} | i.body for i in kept
+        )
+    rows = (
+        (
+            rfc3339(each.time)[:10],
+            each.track,
+            each.source,
+            f"{each.body['compared_m'] / 1000:.2f}",
+            len(each.body["unassessed"]),
+            each.body["arches"],
+        )
+        for each in kept
+    )
+    return print_table(
+        ("date", "track", "source", "compared km", "unassessed", "arches"), rows, "No inspections."
+    )

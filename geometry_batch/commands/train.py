@@ -1,0 +1,99 @@
+"""`slabwatch geometry train`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import Parameter, validators
+
+from geometry_batch.commands.options import (
+    AS_HEADED,
+    OptionalConfig,
+    Reading,
+    Reference,
+    check_outputs,
+    chosen_model,
+    site_model,
+    tell,
+)
+from slabwatch.commands.options import Flag, Json
+from slabwatch.commands.output import print_json, print_table, progress
+from slabwatch.config import load_site
+from slabwatch.errors import SlabwatchError
+
+Count = Annotated[int, Parameter(validator=validators.Number(gte=1, lte=1000))]
+PLANTED = 2000
+
+
+def train(
+    reference: Reference,
+    /,
+    *inspections: Path,
+    out: Path | None = None,
+    config: OptionalConfig = None,
+    arches: Path | None = None,
+    planted: Annotated[int | None, Parameter(validator=validators.Number(gte=0, lte=200_000))] = None,
+    epochs: Count = 6,
+    afresh: Flag = False,
+    study: Literal["architectures", "ratios", "dnn"] | None = None,
+    runs: Count = 5,
+    seed: Annotated[int, Parameter(validator=validators.Number(gte=0, lt=2**32))] = 0,
+    device: Literal["auto", "cpu", "cuda"] | None = None,
+    json: Json = False,
+    reading: Reading = AS_HEADED,
+) -> None:
+    """Train the network on your own runs. With a site, the model is used there if it is no worse.
+
+    Args:
+        inspections: Later runs over the same track; each is a file or a folder.
+        out: Write the model to this .safetensors file, for `detect --model`.
+        arches: A table with the chainage_m of each confirmed arch, by the reference's mileage.
+        planted: How many made-up arches to learn from; by default 2000, or none with --arches.
+        epochs: Passes over the windows.
+        afresh: Start from random weights instead of from the model in use.
+        study: Instead of making a model, repeat one of the paper's studies.
+        runs: How many times a study trains each network.
+        seed: Chooses the planted arches and the order of training.
+        device: Where to train; by default, the site's choice or else auto.
+    """
+    import numpy as np
+
+    from geometry_batch import training
+    from geometry_batch.alignment import align
+    from geometry_batch.detection import detect
+    from geometry_batch.examples import examples_of, held_out, joined
+    from geometry_batch.studies import STUDIES, Study
+    from models.device import pick_device
+    from slabwatch.tables.inspections import read_arch_chainages
+
+    site = load_site(config) if config else None
+    if not (out or site or study):
+        raise SlabwatchError("say where the model is to go, with --out FILE or -c site.yaml")
+    check_outputs([reference, *inspections, arches, reading.ties, config], out)
+    chosen = pick_device(device or (site.device if site else "auto"))
+    listed_m, in_use = read_arch_chainages(arches) if arches else np.empty(0), chosen_model(None, site)
+    winter, *summers = reading.runs([reference], *([[path] for path in inspections] or [[]]))
+    alignments, rng = [align(winter, summer) for summer in summers], np.random.default_rng(seed)
+    # With no list, whatever looks like an arch may be one, and is not taught as normal.
+    suspect_m = np.array(
+        [] if arches else [a.chainage_m for each in alignments for a in detect(each, in_use).arches]
+    )
+    each_plants = -(-(planted if planted is not None else 0 if arches else PLANTED) // len(alignments))
+    examples = joined([examples_of(each, listed_m, suspect_m, each_plants, rng) for each in alignments])
+    training.require_enough(examples)
+    if study:
+        rows = list(STUDIES[study](Study(examples, epochs, runs, seed, chosen)))
+    else:
+        with progress("Training") as advance:
+            model = training.train(examples, epochs, seed, chosen, in_use, afresh, advance)
+        judged = [(each, held_out(each.chainage_m, examples)) for each in alignments]
+        model = training.with_caution(model, judged, np.append(listed_m, suspect_m))
+        rows = [{"version": model.version, "caution": round(model.caution, 2)} | model.record]
+        if out:
+            model.save(out)
+        if site and model.record["f1"] >= model.record["f1_before"]:
+            site_model(site).parent.mkdir(parents=True, exist_ok=True)
+            model.save(site_model(site))
+            tell(f"The site now uses model {model.version}.")
+        elif site:
+            tell(f"It is worse on the held-out kilometres, so the site keeps model {in_use.version}.")
+    return print_json(rows) if json else print_table(list(rows[0]), ([*row.values()] for row in rows), "")

@@ -1,0 +1,144 @@
+"""From an aligned pair to ranked arches: crests are measured, and the network looks at their windows."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import expit
+
+from geometry_batch.alignment import Alignment
+from geometry_batch.crests import POINT_M, Change, Crests
+from geometry_batch.model import Model
+from geometry_batch.runs import RAILS
+from geometry_batch.signals import running_mean, runs_of, samples
+from geometry_batch.unassessed import NOISIEST_MM, Stretch, unassessed
+from geometry_batch.windows import RANGE_MM, cut, window_of
+from slabwatch.arrays import F32, F64, Ints
+from slabwatch.chainage import format_position
+
+GROSS_MM = 3.0
+"""An arch that has grown this much is reported whatever the network says."""
+PAPERS_GROWTH_MM, PAPERS_WAVELENGTH_M = 1.0, 10.0
+SAME_M = 5.0
+"""Crests this near each other are one arch."""
+
+# The log-odds of an arch, at real prevalence. Each kind of evidence is capped, so that none decides alone.
+PRIOR = -17.0
+PER_SIGMA, MOST_SIGMAS = 1.3, 9.0
+PER_MM, MOST_MM = 3.0, 1.5
+PER_FIT = 6.0
+PER_NETWORK, MOST_NETWORK = 0.4, 8.0
+PER_EXTRA_M, USUAL_M = 0.5, (5.0, 14.0)
+
+
+@dataclass(frozen=True)
+class Arch:
+    chainage_m: float
+    amplitude_mm: float
+    """The crest's level in the inspection: the paper's A."""
+    growth_mm: float
+    """Its rise since the reference: the paper's δ."""
+    wavelength_m: float
+    confidence: float
+    rail: str
+    """`both`, or the one that has risen."""
+    sample: int
+
+    @property
+    def score(self) -> float:
+        """From 0 to 1: how sure, times how large. A sure arch of 1 mm scores a half."""
+        return self.confidence * self.growth_mm / (self.growth_mm + PAPERS_GROWTH_MM)
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "position": format_position(self.chainage_m, True),
+            "chainage_m": round(self.chainage_m, 2),
+            "amplitude_mm": round(self.amplitude_mm, 2),
+            "growth_mm": round(self.growth_mm, 2),
+            "wavelength_m": self.wavelength_m,
+            "score": round(self.score, 4),
+            "confidence": round(self.confidence, 3),
+            "rail": self.rail,
+        }
+
+
+@dataclass(frozen=True)
+class Findings:
+    alignment: Alignment
+    change: Change
+    arches: list[Arch]
+    """Best first."""
+    unassessed: list[Stretch]
+    model_version: str
+
+    @property
+    def compared_m(self) -> float:
+        return float((self.change.noise_mm <= NOISIEST_MM).sum() * POINT_M)
+
+
+def change_of(alignment: Alignment) -> Change:
+    return Change(alignment.reference.grid_mm, alignment.level_mm, alignment.gain)
+
+
+def detect(alignment: Alignment, model: Model) -> Findings:
+    change = change_of(alignment)
+    crests = change.crests()
+    arches = ranked(alignment, crests, log_odds(alignment, crests, model))
+    return Findings(alignment, change, arches, unassessed(alignment, change), model.version)
+
+
+def log_odds(alignment: Alignment, crests: Crests, model: Model) -> F64:
+    """That each crest is an arch."""
+    reference, growth_mm = alignment.reference.grid_mm, np.fmax(*crests.growth_mm)
+    odds: F64 = (
+        PRIOR
+        - model.caution
+        + PER_SIGMA * crests.sigmas.clip(None, MOST_SIGMAS)
+        + PER_MM * growth_mm.clip(None, MOST_MM)
+        + PER_FIT * crests.fit
+        - PER_EXTRA_M * np.abs(crests.wavelength_m - crests.wavelength_m.clip(*USUAL_M))
+    )
+    # The network is not asked where it could not bring a crest to even odds, nor where the plot is cut off.
+    on_plot = np.abs(_around(reference, crests.sample)).max(axis=2) < RANGE_MM - PAPERS_GROWTH_MM
+    rails, asked = np.nonzero(on_plot & np.isfinite(crests.growth_mm) & (odds > -PER_NETWORK * MOST_NETWORK))
+    windows = window_of(crests.sample[asked], reference.shape[1])
+    network = np.full(on_plot.shape, np.nan)
+    network[rails, asked] = model.log_odds(cut(reference, alignment.level_mm, rails, windows))
+    odds += PER_NETWORK * np.nan_to_num(np.fmax(*network)).clip(-MOST_NETWORK, MOST_NETWORK)
+    gross = (growth_mm >= GROSS_MM) & (crests.sigmas >= MOST_SIGMAS / 2)
+    return np.where(gross, np.maximum(odds, MOST_NETWORK), odds)
+
+
+def ranked(alignment: Alignment, crests: Crests, odds: F64) -> list[Arch]:
+    """The crests that are likelier than not, one for each place."""
+    crests, odds = crests.where(odds > 0), odds[odds > 0]
+    crest_mm = running_mean(_around(alignment.level_mm, crests.sample), 0.75).max(axis=(0, 2))
+    arches = []
+    for index, sample in enumerate(crests.sample.tolist()):
+        rails_mm = np.nan_to_num(crests.growth_mm[:, index])
+        rail = "both" if rails_mm.min() >= 0.4 * rails_mm.max() else RAILS[rails_mm.argmax()]
+        measures = alignment.chainage_m[sample], crest_mm[index], rails_mm.max(), crests.wavelength_m[index]
+        chainage_m, amplitude_mm, growth_mm, wavelength_m = map(float, measures)
+        arches.append(
+            Arch(chainage_m, amplitude_mm, growth_mm, wavelength_m, float(expit(odds[index])), rail, sample)
+        )
+    kept: list[Arch] = []
+    for arch in sorted(arches, key=lambda arch: arch.chainage_m):
+        if kept and arch.chainage_m - kept[-1].chainage_m < SAME_M:
+            arch = max(arch, kept.pop(), key=lambda arch: arch.score)
+        kept.append(arch)
+    return sorted(kept, key=lambda arch: -arch.score)
+
+
+def by_rule(alignment: Alignment) -> F64:
+    """The baseline's chainages: wherever a rail has risen by over 1 mm in a wave shorter than 10 m."""
+    rise = np.nan_to_num(np.fmax(*(alignment.level_mm - alignment.reference.grid_mm)))
+    waves = runs_of(rise > PAPERS_GROWTH_MM / 2)  # at half its height, a wave is half its length wide
+    crests = [a + rise[a:b].argmax() for a, b in waves if b - a < samples(PAPERS_WAVELENGTH_M / 2)]
+    found_m: F64 = alignment.chainage_m[[crest for crest in crests if rise[crest] > PAPERS_GROWTH_MM]]
+    return found_m[np.diff(found_m, prepend=-np.inf) >= SAME_M]
+
+
+def _around(level_mm: F32, sample: Ints) -> F32:
+    """[rail, crest, sample] within a metre of each crest."""
+    return np.nan_to_num(level_mm.take(sample[:, None] + np.arange(-4, 5), axis=1, mode="clip"))

@@ -1,0 +1,50 @@
+"""Made-up arches, to add to a run for training or for a trial."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from slabwatch.arrays import F32, F64
+
+REACH_M = 30.0
+"""How far from its crest an arch shows, once the car has filtered it."""
+
+# Over wavelengths from the crest. The paper's arches "present various waveforms", with and without troughs.
+SHAPES = {
+    "hump": lambda x: np.cos(np.pi * x) ** 2 * (np.abs(x) < 0.5),
+    "bell": lambda x: np.exp(-0.5 * (x / 0.22) ** 2),
+    "tent": lambda x: np.maximum(1 - np.abs(x) / 0.55, 0),
+    "wave": lambda x: np.cos(2 * np.pi * x) * np.exp(-0.5 * (x / 0.42) ** 2),
+    "hat": lambda x: (1 - (x / 0.29) ** 2) * np.exp(-0.5 * (x / 0.29) ** 2),
+}
+
+
+@dataclass(frozen=True)
+class Planted:
+    chainage_m: float
+    growth_mm: float
+    """On the rail that rises more."""
+    wavelength_m: float
+    shape: str = "hump"
+    rails: tuple[float, float] = (1.0, 1.0)
+    """Each one's share of the growth."""
+
+
+def random_arch(rng: np.random.Generator, chainage_m: float, growth_mm: tuple[float, float]) -> Planted:
+    rails = rng.permutation([1.0, rng.uniform(0.7, 1)])
+    shape = str(rng.choice(list(SHAPES)))
+    return Planted(chainage_m, rng.uniform(*growth_mm), rng.uniform(5, 10), shape, (rails[0], rails[1]))
+
+
+def plant(level_mm: F32, chainage_m: F64, arches: list[Planted]) -> F32:
+    """A copy of [rail, sample], at rising `chainage_m`, with the arches added."""
+    planted = level_mm.copy()
+    for arch in arches:
+        near = slice(*np.searchsorted(chainage_m, [arch.chainage_m - REACH_M, arch.chainage_m + REACH_M]))
+        from_crest_m = chainage_m[near] - arch.chainage_m
+        shape = SHAPES[arch.shape](from_crest_m / arch.wavelength_m)
+        # A car records no long waves, so the track sinks a little around a hump.
+        around = np.exp(-0.5 * (from_crest_m / 8) ** 2)
+        shape = shape - around * shape.sum() / around.sum()
+        planted[:, near] += np.outer(arch.rails, arch.growth_mm * shape / shape.max())
+    return planted

@@ -1,0 +1,179 @@
+"""One run of the geometry car, from its files to an even grid."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from scipy.ndimage import median_filter, uniform_filter1d
+
+from geometry_batch.inbox import files_of, label
+from geometry_batch.signals import STEP_M, runs_of
+from slabwatch.arrays import F32, F64, Ints
+from slabwatch.errors import SlabwatchError
+from slabwatch.tables.dates import dates_in
+from slabwatch.tables.inspections import Layout, Recording, read_recording
+from slabwatch.tables.reader import fold
+
+RAILS = ("left", "right")
+STEPS_M = (0.01, 1.25)
+"""A coarser run cannot show an arch 5 m long."""
+SHORTEST_M, LONGEST_M = 100.0, 3_000_000.0
+STRAY_M = 50.0
+"""A row this far from its neighbours has a damaged mileage."""
+LONGEST_GAP_M = 200.0
+"""A longer gap in the mileage takes only this much of the grid."""
+BRIDGED_M = 1.0
+"""So short a hole is filled from its ends."""
+STUCK_M = 15.0
+"""A level that stays the same for so long is not being measured."""
+
+
+@dataclass(frozen=True)
+class Run:
+    """Rows in order of travel, turned so that the mileage rises between its jumps."""
+
+    name: str
+    chainage_m: F64
+    level_mm: F32
+    """[rail, row]; NaN where nothing was measured."""
+    others: dict[str, F32] = field(default_factory=dict)
+    days: frozenset[float] = frozenset()
+    """What its date could mean."""
+
+    @cached_property
+    def step_m(self) -> float:
+        return float(np.median(np.abs(np.diff(self.chainage_m))))
+
+    @cached_property
+    def place(self) -> F64:
+        """Where each row lies on the grid, in samples. A jump back in the mileage is one more step."""
+        steps_m = np.diff(self.chainage_m, prepend=self.chainage_m[0] - self.step_m)
+        steps_m = np.where(steps_m > 0, np.minimum(steps_m, LONGEST_GAP_M), self.step_m)
+        return np.round((np.cumsum(steps_m) - self.step_m) / STEP_M, 4)
+
+    @cached_property
+    def grid_mm(self) -> F32:
+        """The levels [rail, sample], `STEP_M` apart."""
+        at = np.arange(int(self.place[-1]) + 1, dtype=np.float64)
+        return np.stack([self.values_at(at, level) for level in self._smoothed()])
+
+    def chainage_at(self, place: F64) -> F64:
+        return np.interp(place, self.place, self.chainage_m)
+
+    def values_at(self, place: F64, values: F32) -> F32:
+        """One of its columns at places on its grid; NaN in its gaps."""
+        known = np.isfinite(values)
+        if not known.any():
+            return np.full(len(place), np.nan, np.float32)
+        rows = self.place[known]
+        found = np.interp(place, rows, values[known], left=np.nan, right=np.nan).astype(np.float32)
+        gaps = np.flatnonzero(np.diff(rows) * STEP_M > max(BRIDGED_M + STEP_M, 1.5 * self.step_m))
+        if len(gaps):
+            edges = np.stack([rows[gaps] + 1e-3, rows[gaps + 1] - 1e-3], axis=1).ravel()
+            found[np.searchsorted(edges, place) % 2 == 1] = np.nan
+        return found
+
+    def tied(self, ties: F64) -> "Run":
+        """With its mileage corrected, linearly between [tie, (recorded, true)] and by a shift beyond."""
+        first_m, last_m = self.chainage_m.min(), self.chainage_m.max()
+        if ties[-1, 0] < first_m - LONGEST_GAP_M or ties[0, 0] > last_m + LONGEST_GAP_M:
+            raise SlabwatchError(
+                f"{self.name} runs from {first_m:.0f} to {last_m:.0f} m, and no tie is there"
+            )
+        error_m = np.interp(self.chainage_m, ties[:, 0], ties[:, 1] - ties[:, 0])
+        return replace(self, chainage_m=self.chainage_m + error_m)
+
+    def _smoothed(self) -> F32:
+        """Averages a finer run over a step of the grid, so that its noise is not folded in."""
+        width = int(STEP_M / self.step_m + 0.01) | 1
+        if width == 1:
+            return self.level_mm
+        known = np.isfinite(self.level_mm)
+        total = uniform_filter1d(np.where(known, self.level_mm, 0), width)
+        return np.where(known, total / uniform_filter1d(known, width, np.float32).clip(1e-3), np.nan)
+
+
+def read_runs(sources: Sequence[Sequence[Path]], layout: Layout, others: bool = False) -> list[Run]:
+    """A run from each list of files or folders. With `others`, the last keeps its further columns."""
+    runs, headings = [], set()
+    for source in sources:
+        if not (paths := [path for each in source for path in files_of(each)]):
+            raise SlabwatchError(f"{source[0]}: the folder is empty")
+        parts = [read_recording(path, layout, others and source is sources[-1]) for path in paths]
+        headings |= {fold(heading) for part in parts for heading in part.headings}
+        run = _joined(label(source[0]), paths, parts)
+        runs.append(run if run.days else replace(run, days=frozenset(dates_in(run.name))))
+    if absent := [name for name in layout.named if name and fold(name) not in headings]:
+        raise SlabwatchError(f"no file has a column headed {absent[0]!r}")
+    return runs
+
+
+def _joined(name: str, paths: Sequence[Path], recordings: Sequence[Recording]) -> Run:
+    parts = sorted(map(_tidied, paths, recordings), key=lambda part: part.chainage_m[0])
+    for index in range(1, len(parts)):
+        before, part = parts[index - 1], parts[index]
+        new = np.flatnonzero(part.chainage_m > before.chainage_m[-1])
+        if len(new) < len(part.chainage_m) / 2:
+            raise SlabwatchError(f"{before.name} and {part.name} cover the same track, so are not one run")
+        parts[index] = _rows(part, new)
+    shared = [heading for heading in parts[0].others if all(heading in part.others for part in parts)]
+    run = Run(
+        name,
+        np.concatenate([part.chainage_m for part in parts]),
+        np.concatenate([part.level_mm for part in parts], axis=1),
+        {heading: np.concatenate([part.others[heading] for part in parts]) for heading in shared},
+        next((part.days for part in parts if part.days), frozenset()),
+    )
+    measured_m = np.isfinite(run.level_mm).any(axis=0).sum() * run.step_m
+    if measured_m < SHORTEST_M:
+        cause = f"only {measured_m:.0f} m has a level that varies; at least {SHORTEST_M:.0f} m is needed"
+        raise SlabwatchError(f"{name}: {cause}")
+    if run.place[-1] * STEP_M > LONGEST_M:
+        raise SlabwatchError(f"{name}: longer than the limit of {LONGEST_M / 1000:,.0f} km; split it")
+    return run
+
+
+def _tidied(path: Path, recording: Recording) -> Run:
+    run = Run(
+        str(path), recording.chainage_m, recording.level_mm, recording.others, frozenset(recording.days)
+    )
+    steps = np.sign(np.diff(run.chainage_m))
+    rising, falling = (steps > 0).sum(), (steps < 0).sum()
+    if rising + falling < 5:
+        raise SlabwatchError(f"{path}: too few different mileages to be a run")
+    if min(rising, falling) > 0.1 * len(steps):  # a spreadsheet has sorted it by another column
+        run = _rows(run, np.argsort(run.chainage_m, kind="stable"))
+    elif falling > rising:
+        run = _rows(run, slice(None, None, -1))
+    if np.abs(np.diff(run.chainage_m)).max() > STRAY_M:
+        stray = np.abs(run.chainage_m - median_filter(run.chainage_m, 5, mode="mirror")) > STRAY_M
+        run = _rows(run, np.flatnonzero(~stray))
+    if not steps.all():
+        run = _without_repeats(run)
+    if len(run.chainage_m) < 5 or not STEPS_M[0] <= run.step_m <= STEPS_M[1]:
+        step_m = np.median(np.abs(np.diff(recording.chainage_m)))
+        cause = f"rows are {step_m:g} m apart, where {STEPS_M[0]:g} to {STEPS_M[1]:g} m is needed"
+        raise SlabwatchError(f"{path}: {cause}; check the mileage's column and unit")
+    for level in run.level_mm:
+        same = runs_of(np.diff(level) == 0)
+        for start, end in same[(same[:, 1] - same[:, 0]) * run.step_m > STUCK_M]:
+            level[start : end + 1] = np.nan
+    return run
+
+
+def _without_repeats(run: Run) -> Run:
+    """Spreads rows whose mileage was rounded to the same value; drops those of a car that stood."""
+    firsts = np.flatnonzero(np.diff(run.chainage_m, prepend=np.nan) != 0)
+    counts = np.diff(firsts, append=len(run.chainage_m))
+    if np.mean(counts > 1) < 0.2:
+        return _rows(run, firsts)
+    rows = np.arange(len(run.chainage_m))
+    spread = replace(run, chainage_m=np.interp(rows, firsts + (counts - 1) / 2, run.chainage_m[firsts]))
+    return _rows(spread, slice(counts[0] // 2, len(rows) - counts[-1] // 2))
+
+
+def _rows(run: Run, rows: Ints | slice) -> Run:
+    others = {heading: values[rows] for heading, values in run.others.items()}
+    return replace(run, chainage_m=run.chainage_m[rows], level_mm=run.level_mm[:, rows], others=others)

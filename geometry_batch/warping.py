@@ -1,0 +1,131 @@
+"""Second alignment: dynamic time warping with the paper's penalty on stretching, along the whole run."""
+
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+
+from geometry_batch.matching import DRIFT, HOP, SEGMENT
+from geometry_batch.signals import runs_of, samples
+from slabwatch.arrays import F32, F64, Ints
+from slabwatch.jit import compiled
+
+NODE = samples(2)
+"""The lag is followed at this interval."""
+BAND = samples(5)
+"""Either side of a segment's lag."""
+OVERHANG = samples(150) // NODE
+"""How far a lag is tried beyond the segments that matched with it."""
+LIKENESS = 0.4
+"""The correlation at which a match is as good as none."""
+STRETCH_COST, JUMP_COST, PARTING_COST = 8.0, 70.0, 50.0
+"""For a sample of stretch in a node, squared; for any jump; and for leaving the match or joining it again.
+A metre of good match earns about 4."""
+LONGEST_BRIDGE = samples(80) // NODE
+"""The runs may differ for this long, as at a large arch, if they go on with the same lag."""
+PARTING_DOUBT, PARTING_GUARD = samples(150) // NODE, samples(16) // NODE
+"""Different track can look alike for a while, so the match is judged again this near to a parting."""
+UNUSED = -(1 << 40)
+
+
+def node_lags(reference: F32, inspection: F32, segment_lags: F64) -> F64:
+    """The lag of each node between two textures, in whole samples; NaN where they are not the same track."""
+    lanes = _lanes(segment_lags, -(-reference.shape[1] // NODE))
+    came_from = np.empty((len(lanes), 2 * (2 * BAND + 1) + 1), np.uint8)
+    totals, states = np.empty((2, came_from.shape[1]), np.float32), np.empty(len(lanes), np.int64)
+    _warp(reference, inspection, lanes, came_from, totals, states)
+    lane, shift = np.divmod(states, 2 * BAND + 1)
+    lags = np.where(lane < 2, lanes[np.arange(len(lanes)), lane % 2] + shift - BAND, np.nan)
+    doubtful = np.zeros(len(lags), bool)
+    for start, end in runs_of(np.isnan(lags)):
+        short = start > 0 and end < len(lags) and end - start <= LONGEST_BRIDGE
+        if short and abs(lags[end] - lags[start - 1]) <= DRIFT:
+            lags[start - 1 : end + 1] = np.linspace(lags[start - 1], lags[end], end - start + 2)
+        else:
+            for edge, way in ((start - 1, -1), (end, 1)):
+                if 0 <= edge < len(lags) and _both_go_on(reference, inspection, edge - 3 * way, lags[edge]):
+                    doubtful[_chance_likeness(reference, inspection, lags, edge, way)] = True
+    return np.where(doubtful, np.nan, lags)
+
+
+def _both_go_on(reference: F32, inspection: F32, node: int, lag: float) -> bool:
+    """Whether both runs have levels at this node, so that it was they that parted and no data that ended."""
+    places = ((reference, node * NODE), (inspection, node * NODE + round(lag)))
+    return all(0 <= sample < run.shape[1] and run[:, sample].any() for run, sample in places)
+
+
+def _chance_likeness(reference: F32, inspection: F32, lags: F64, edge: int, way: int) -> Ints:
+    """The nodes from a parting's edge inwards that match worse than the track beyond them."""
+    nodes = edge + way * np.arange(2 * PARTING_DOUBT)
+    nodes = nodes[(nodes >= 0) & (nodes < len(lags))]
+    nodes = nodes[np.isfinite(lags[nodes])]
+    at = nodes[:, None] * NODE + np.arange(NODE)
+    x = reference.take(at, axis=1, mode="clip")
+    y = inspection.take(at + lags[nodes, None].astype(np.int64), axis=1, mode="clip")
+    miss = ((x - y) ** 2 * (x * y != 0)).mean(axis=(0, 2))
+    excess = np.cumsum(np.append(0, miss[:PARTING_DOUBT] - 1.8 * miss[len(miss) // 2 :].mean()))
+    return nodes[: excess.argmax() + PARTING_GUARD]
+
+
+def _lanes(segment_lags: F64, nodes: int) -> Ints:
+    """[node, 2] lags to warp around. Each run of agreeing segments takes the lane that the last did not.
+
+    Near a jump both lags are therefore on offer, and the warping finds where one gives way to the other.
+    """
+    lanes = np.full((nodes, 2), UNUSED)
+    middles = (np.arange(len(segment_lags)) * HOP + SEGMENT // 2) // NODE
+    breaks = np.flatnonzero(~(np.abs(np.diff(segment_lags)) <= DRIFT)) + 1
+    pieces = [(a, b) for a, b in pairwise([0, *breaks, len(segment_lags)]) if np.isfinite(segment_lags[a])]
+    for number, (first, end) in enumerate(pieces):
+        start = max(middles[first] - OVERHANG, 0)
+        if number >= 2:
+            start = max(start, (middles[pieces[number - 2][1] - 1] + middles[first]) // 2)
+        at = np.arange(start, min(middles[end - 1] + OVERHANG, nodes))
+        lanes[at, number % 2] = np.interp(at, middles[first:end], segment_lags[first:end]).round()
+    return lanes
+
+
+@compiled(fast=True)
+def _warp(
+    reference: F32, inspection: F32, lanes: Ints, came_from: NDArray[np.uint8], totals: F32, states: Ints
+) -> None:
+    """Fills `states` with the cheapest path. A state is a lane and a shift; the last is no match."""
+    width = 2 * BAND + 1
+    apart, best = 2 * width, 0
+    for state in range(apart + 1):
+        totals[1, state] = 0
+    for node in range(len(lanes)):
+        now, before = totals[node % 2], totals[1 - node % 2]
+        floor = before[best]
+        leaves = floor + PARTING_COST < before[apart]
+        now[apart] = PARTING_COST if leaves else before[apart] - floor
+        came_from[node, apart] = best if leaves else apart
+        entry = PARTING_COST if best == apart else JUMP_COST
+        for lane in range(2):
+            lag, first = lanes[node, lane], lane * width
+            moved = lag - lanes[node - 1, lane] if node else 0
+            for shift in range(width):
+                if lag == UNUSED:
+                    now[first + shift] = 1e9
+                    continue
+                cost, source = entry, best
+                for stretch in range(-2, 3):
+                    old = shift + moved + stretch
+                    if 0 <= old < width:
+                        way = before[first + old] - floor + STRETCH_COST * stretch * stretch
+                        if way < cost:
+                            cost, source = way, first + old
+                for sample in range(node * NODE, (node + 1) * NODE, 2):
+                    other = sample + lag + shift - BAND
+                    if sample < reference.shape[1] and 0 <= other < inspection.shape[1]:
+                        for rail in range(len(reference)):
+                            x, y = reference[rail, sample], inspection[rail, other]
+                            if x * y != 0:  # the squared difference, less what unrelated track would give
+                                cost += (x - y) * (x - y) - (1 - LIKENESS) * (x * x + y * y)
+                now[first + shift], came_from[node, first + shift] = cost, source
+        for state in range(apart + 1):
+            if now[state] < now[best]:
+                best = state
+    for node in range(len(lanes) - 1, -1, -1):
+        states[node] = best
+        best = came_from[node, best]

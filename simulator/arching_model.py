@@ -1,0 +1,40 @@
+"""Makes the arching model that is shipped, from simulated runs alone."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from geometry_batch.alignment import align
+from geometry_batch.examples import Examples, examples_of, joined
+from geometry_batch.model import Model
+from geometry_batch.training import train, with_caution
+from simulator.chance import stream
+from simulator.geometry import TRACKS, random_conditions, simulate_pair
+
+FIRST_SEED = 10_000
+"""Lines with lower seeds are left for trials."""
+LINE_M, PLANTED_PER_LINE = 13_000, 160
+THRESHOLD_LINE_M = 150_000
+NO_ARCHES = np.empty(0)
+
+
+def simulated_examples(lines: int, first_seed: int = FIRST_SEED) -> Examples:
+    """From lines of every kind, laid end to end so that no two share a kilometre."""
+    parts = []
+    for line in range(lines):
+        rng = stream(first_seed + line, "examples")
+        pair = simulate_pair(first_seed + line, LINE_M, 0, random_conditions(rng), start_m=line * LINE_M)
+        parts.append(
+            examples_of(align(pair.winter, pair.summer), NO_ARCHES, NO_ARCHES, PLANTED_PER_LINE, rng)
+        )
+    return joined(parts)
+
+
+def make_model(lines: int, epochs: int, device: torch.device, advance: Callable[[float], None]) -> Model:
+    model = train(simulated_examples(lines), epochs, FIRST_SEED, device, None, True, advance)
+    healthy = (simulate_pair(FIRST_SEED + lines, THRESHOLD_LINE_M, 0, track) for track in TRACKS.values())
+    alignments = [align(pair.winter, pair.summer) for pair in healthy]
+    model = with_caution(model, [(each, np.isfinite(each.place)) for each in alignments], NO_ARCHES)
+    return replace(model, record=model.record | {"simulated": True})

@@ -1,0 +1,213 @@
+"""A made-up line as the geometry car sees it in winter and in summer, with the truth beside it."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from scipy import fft
+
+from geometry_batch.exports import write_numbers
+from geometry_batch.planting import Planted, plant, random_arch
+from geometry_batch.runs import Run
+from geometry_batch.signals import STEP_M
+from simulator.chance import stream
+from slabwatch.arrays import F32, F64
+
+FINE_M = STEP_M / 2
+MARGIN_M = 300.0
+"""The summer run begins before the winter one and ends after it."""
+SLAB_M, SPAN_M = 6.45, 32.6
+# The level spectrum of Chinese ballastless track, A / fⁿ mm²·m: from which f, A and n.
+SPECTRUM = ((0.005, 1.0544e-5, 3.3891), (0.0187, 3.5588e-3, 1.9271), (0.0474, 1.9784e-2, 1.3643),
+            (0.1533, 3.9488e-4, 3.4516))  # fmt: skip
+RAIL_LIKENESS = 0.65
+
+
+@dataclass(frozen=True)
+class Conditions:
+    level_mm: float = 0.42
+    """Standard deviation of the track's own roughness."""
+    band_m: tuple[float, float] = (1.5, 42.0)
+    peak_mm: float = 0.0
+    """The largest of the local faults that both runs show, two to a kilometre."""
+    noise_mm: float = 0.1
+    """In each run. It varies along the line by about a quarter."""
+    spikes_per_km: float = 8.0
+    """On each rail of each run, and now and then on both at once: about 1 m long and 1 mm high."""
+    curl_mm: float = 0.25
+    """How far summer curls every slab, at the most."""
+    camber_mm: float = 1.0
+    """How far it raises or lowers a bridge's spans, at the most."""
+    unevenness: float = 0.1
+    """The spread of that from slab to slab and from span to span."""
+    gain: float = 1.04
+    offset_m: float = 200.0
+    slips_per_km: float = 0.3
+    """Each is up to 3 m; one in four is sudden."""
+    dips_per_km: float = 0.1
+    """Places that have settled by up to 3 mm, and are no arches."""
+    diversions: int = 0
+    """Stretches of 200 to 600 m where the summer run takes another track."""
+
+
+ORDINARY = Conditions()
+TRACKS = {
+    "ordinary": ORDINARY,
+    "rough": replace(ORDINARY, level_mm=0.9, band_m=(3, 25), peak_mm=10, noise_mm=0.13),
+}
+
+
+@dataclass(frozen=True)
+class Pair:
+    winter: Run
+    summer: Run
+    true_m: F64
+    """The winter chainage of each of the summer's rows."""
+    arches: list[Planted]
+    diversions: list[tuple[float, float]]
+
+    def write(self, winter: Path, summer: Path, arches: Path) -> None:
+        headings = ("chainage_m", "left_level_mm", "right_level_mm")
+        for path, run in ((winter, self.winter), (summer, self.summer)):
+            write_numbers(path, headings, [run.chainage_m, *run.level_mm], ["%.2f"] * 3)
+        truth = np.array([(a.chainage_m, a.growth_mm, a.wavelength_m) for a in self.arches]).reshape(-1, 3)
+        write_numbers(arches, ("chainage_m", "growth_mm", "wavelength_m"), list(truth.T), ["%.2f"] * 3)
+
+
+def simulate_pair(
+    seed: int,
+    length_m: float,
+    arches: int,
+    conditions: Conditions = ORDINARY,
+    growth_mm: tuple[float, float] = (1.2, 4.0),
+    start_m: float = 100_000.0,
+) -> Pair:
+    rng = stream(seed, "geometry")
+    count = fft.next_fast_len(int((length_m + 2 * MARGIN_M) / FINE_M) + 2, real=True)
+    track_m = start_m - MARGIN_M + FINE_M * np.arange(count)
+    winter = _track(rng, track_m, conditions)
+    summer = winter + _filtered(_seasonal(rng, track_m, conditions), conditions)
+    diversions = []
+    for slot in range(conditions.diversions):
+        from_m = start_m + length_m * (slot + rng.uniform(0.3, 0.5)) / conditions.diversions
+        diversions.append((from_m, from_m + rng.uniform(200, 600)))
+        away = slice(*np.searchsorted(track_m, diversions[-1]))
+        summer[:, away] = _track(rng, track_m[away], conditions)
+    sites_m = start_m + np.arange(50, length_m - 50, 50)
+    for from_m, to_m in diversions:
+        sites_m = sites_m[(sites_m < from_m - 50) | (sites_m > to_m + 50)]
+    sites_m = rng.permutation(sites_m + rng.uniform(-10, 10, len(sites_m)))
+    planted = [random_arch(rng, at_m, growth_mm) for at_m in np.sort(sites_m[:arches])]
+    dips_m = sites_m[arches:][: round(conditions.dips_per_km * length_m / 1000)]
+    summer = plant(summer, track_m, planted + [random_arch(rng, at_m, (-3, -1)) for at_m in dips_m])
+
+    winter_m = start_m + np.arange(0, length_m, STEP_M)
+    recorded_m, true_m = _odometer(rng, start_m, length_m, conditions)
+    return Pair(
+        Run("winter", winter_m, _measured(rng, track_m, winter, winter_m, conditions)),
+        Run("summer", recorded_m, _measured(rng, track_m, summer * conditions.gain, true_m, conditions)),
+        true_m,
+        planted,
+        diversions,
+    )
+
+
+def random_conditions(rng: np.random.Generator) -> Conditions:
+    """Any of many lines and cars, for training."""
+    rough = rng.random() < 0.3
+    return Conditions(
+        level_mm=rng.uniform(0.6, 1.1) if rough else rng.uniform(0.28, 0.6),
+        band_m=(3, 25) if rough else (1.5, 42),
+        peak_mm=10 * rough,
+        noise_mm=rng.uniform(0.03, 0.17),
+        spikes_per_km=rng.uniform(0, 30),
+        curl_mm=rng.uniform(0, 0.45),
+        camber_mm=rng.uniform(0, 1.8),
+        unevenness=rng.uniform(0, 0.3),
+        gain=rng.uniform(0.9, 1.1),
+        dips_per_km=1,
+    )
+
+
+def _track(rng: np.random.Generator, track_m: F64, conditions: Conditions) -> F32:
+    frequency = fft.rfftfreq(len(track_m), FINE_M).clip(SPECTRUM[0][0])
+    starts, scales, powers = np.array(SPECTRUM).T
+    part = np.searchsorted(starts, frequency, side="right") - 1
+    shape = np.sqrt(scales[part] / frequency ** powers[part]).astype(np.float32)
+    level = _filtered(_two_rails(rng, len(track_m), RAIL_LIKENESS), conditions, shape)
+    level *= conditions.level_mm / level.std() * np.exp(0.15 * _slow(rng, track_m, 700)).astype(np.float32)
+    built = 0.1 * np.cos(2 * np.pi * track_m / SLAB_M) + 0.8 * _spans(track_m)
+    faults_m = rng.uniform(track_m[0], track_m[-1], int(np.ptp(track_m) / 500) if conditions.peak_mm else 0)
+    faults = [random_arch(rng, at_m, (-conditions.peak_mm, conditions.peak_mm)) for at_m in faults_m]
+    return plant(level + _filtered(built[None], conditions), track_m, faults)
+
+
+def _spans(track_m: F64) -> F64:
+    """A hog of 1 in each span of the viaducts, which carry 60% of the line."""
+    span = track_m / SPAN_M
+    hog: F64 = 4 * (span % 1) * (1 - span % 1) * (span // 1 % 100 < 60)
+    return hog
+
+
+def _seasonal(rng: np.random.Generator, track_m: F64, conditions: Conditions) -> F64:
+    curl = conditions.curl_mm * (0.6 + 0.25 * _slow(rng, track_m, 150)).clip(0, 1)
+    camber = conditions.camber_mm * (0.6 * _slow(rng, track_m, 1500)).clip(-1, 1)
+    for size, length_m in ((curl, SLAB_M), (camber, SPAN_M)):
+        which = (track_m // length_m - track_m[0] // length_m).astype(np.int64)
+        size *= rng.normal(1, conditions.unevenness, which[-1] + 1)[which]
+    change: F64 = curl * np.cos(2 * np.pi * track_m / SLAB_M) + camber * _spans(track_m)
+    return change[None]
+
+
+def _odometer(rng: np.random.Generator, start_m: float, length_m: float, c: Conditions) -> tuple[F64, F64]:
+    """What the summer run recorded at each row, and where it truly was."""
+    rolled_m = np.arange(-MARGIN_M / 2, length_m + MARGIN_M / 2, STEP_M)
+    knots_m = np.arange(rolled_m[0], rolled_m[-1] + 10, 10)
+    error_m = np.cumsum(rng.normal(0, 0.015, len(knots_m)) + 0.005 * _slow(rng, knots_m, 5000))
+    error_m = np.interp(rolled_m, knots_m, error_m)
+    slipping = np.zeros(len(rolled_m))
+    for row in rng.integers(0, len(rolled_m), rng.poisson(c.slips_per_km * length_m / 1000)):
+        size_m = rng.uniform(-3, 3)
+        rows = 1 if rng.random() < 0.25 else round(rng.uniform(20, 80) / STEP_M)
+        slipping[row : row + rows] += (abs(size_m) if rows == 1 else size_m) / rows
+    error_m += np.cumsum(slipping)
+    error_m -= np.linspace(error_m[0], error_m[-1], len(error_m)) * min(1, np.ptp(error_m) / 50)
+    true_m = start_m + rolled_m + error_m - error_m[0]
+    return start_m + rolled_m + round(rng.uniform(-1, 1) * c.offset_m), true_m
+
+
+def _measured(rng: np.random.Generator, track_m: F64, level: F32, at_m: F64, conditions: Conditions) -> F32:
+    frequency = fft.rfftfreq(len(at_m), STEP_M).astype(np.float32)
+    noise = fft.irfft(fft.rfft(_two_rails(rng, len(at_m), 0.4)) / np.hypot(1, frequency / 0.3), len(at_m))
+    noise *= conditions.noise_mm / noise.std() * np.exp(0.25 * _slow(rng, at_m, 400))
+    for row in rng.integers(
+        0, len(at_m) - 8, rng.poisson(2 * conditions.spikes_per_km * np.ptp(at_m) / 1000)
+    ):
+        spike = np.ones(rng.integers(2, 6)) if rng.random() < 0.5 else np.hanning(rng.integers(5, 9))
+        rails = slice(None) if rng.random() < 0.15 else rng.integers(2)
+        noise[rails, row : row + len(spike)] += spike * rng.choice([-1, 1]) * rng.uniform(0.6, 1.4)
+    measured: F32 = (np.stack([np.interp(at_m, track_m, rail) for rail in level]) + noise).astype(np.float32)
+    return measured.round(2)
+
+
+def _two_rails(rng: np.random.Generator, count: int, likeness: float) -> F32:
+    white = rng.standard_normal((3, count), np.float32)
+    rails: F32 = likeness**0.5 * white[0] + (1 - likeness) ** 0.5 * white[1:]
+    return rails
+
+
+def _slow(rng: np.random.Generator, at_m: F64, length_m: float) -> F64:
+    """Noise of about unit size that changes over `length_m`."""
+    knots_m = np.arange(at_m[0], at_m[-1] + length_m, length_m)
+    return np.interp(at_m, knots_m, rng.standard_normal(len(knots_m)))
+
+
+def _filtered(level: F32 | F64, conditions: Conditions, shape: F32 | float = 1.0) -> F32:
+    """As the car's band lets it through."""
+    frequency = fft.rfftfreq(level.shape[1], FINE_M).clip(1e-4)
+    shortest_m, longest_m = conditions.band_m
+    band = ((1 + (frequency * shortest_m) ** 8) * (1 + (frequency * longest_m) ** -8)) ** -0.5
+    passed: F32 = fft.irfft(
+        fft.rfft(level.astype(np.float32)) * band.astype(np.float32) * shape, level.shape[1]
+    )
+    return passed
