@@ -1,17 +1,18 @@
-"""Raises and clears the system cases: silence, a changed layout, a cut, a splice and blind track."""
+"""Raises and clears the system cases: silence, a changed or unmapped layout, a cut and blind track."""
 
-from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
 
 from daemon.casebook import Casebook
+from daemon.splices import Splices
 from ingest.tracker import Started
 from models.grid import FRAGMENT_POINTS, origin_m, points_in, runs
 from models.watch import Assessment, Watch
 from slabwatch.arrays import Bools
-from slabwatch.cases.system import BLIND, CUT, HOLDING, LAYOUT, SILENCE, SPLICE, Fault
+from slabwatch.cases.system import BLIND, CUT, HOLDING, LAYOUT, OFF_MAP, SILENCE, Fault
 from slabwatch.chainage import FRAGMENT_M, SECTION_M, format_position
+from slabwatch.knowledge import overlap
 from slabwatch.scan import Scan
 from slabwatch.store.database import Store
 from slabwatch.track_map import TrackMap
@@ -23,9 +24,6 @@ MIN_LOST_M = 50.0
 MOSTLY = 0.6
 HEARD_M, DEAD_CHANNEL_M = 60, 12
 """A train was heard on a stretch this long, with no break longer than that."""
-UNSHIFTED_SCANS, UNSHIFTED_M = 6, 200
-REFINEMENT = 0.15
-"""Each further train moves a splice's length this share of the way to its own figure."""
 MIN_BLIND_FRAGMENTS = 4
 BY_SCANS_UNCERTAINTY_M = 10.0
 
@@ -54,9 +52,9 @@ def _reach_m(scan: Scan, heard: Bools) -> float:
 class Faults:
     def __init__(self, store: Store, casebook: Casebook) -> None:
         self._store, self._book = store, casebook
+        self._splices = Splices(casebook)
         self._reached: dict[str, float] = {}
         """For each train under way: how far out along the fibre, as chainage × orientation, it was heard."""
-        self._unshifted: Counter[str] = Counter()
 
     def silence(self, silent: Silent) -> None:
         if not self._book.open(SILENCE):
@@ -66,6 +64,14 @@ class Faults:
     def rows_began(self, started: Started, live: bool) -> None:
         for silence in self._book.open(SILENCE) if live else ():
             self._book.clear(silence, started.time)
+        self._follow_layout(started)
+        off_map = self._book.sole_open(OFF_MAP)
+        if started.off_map and not off_map:
+            self._book.raise_fault(Fault(OFF_MAP, started.time, f"Nothing is monitored: {started.off_map}."))
+        elif off_map and live and not started.off_map:
+            self._book.clear(off_map, started.time)
+
+    def _follow_layout(self, started: Started) -> None:
         layout = started.layout
         now = {
             "rate_hz": float(f"{layout.rate_hz:.4g}"),
@@ -120,7 +126,7 @@ class Faults:
             mostly = np.count_nonzero(recognised & beyond) >= MOSTLY * np.count_nonzero(beyond)
             if scan.time > case.raised_at and beyond_m > SAME_PLACE_M and mostly:
                 self._book.clear(case, scan.time)
-        self._splice(scan, assessment)
+        self._splices.scan(scan, assessment)
         self._blind(scan, watch)
 
     def passage_ended(self, passage_id: str, time: float, track_map: TrackMap) -> None:
@@ -139,45 +145,6 @@ class Faults:
             known["usual_m"], short = max(short), []
         self._store.set_fact("reach", known | {"short_m": short})
 
-    def _splice(self, scan: Scan, assessment: Assessment) -> None:
-        case, outward = self._book.sole_open(SPLICE), scan.track_map.orientation
-        if case and assessment.view.unlike.any():
-            self._unshifted[case.id] = 0
-        elif case and (assessment.view.heard & points_in(scan.section, [case.stretch])).sum() >= UNSHIFTED_M:
-            self._unshifted[case.id] += 1
-            if self._unshifted[case.id] >= UNSHIFTED_SCANS:
-                self._book.clear(case, scan.time)
-        if assessment.shift is None:
-            return
-        since, shift = assessment.shift
-        chainage_m = float(origin_m(scan.section) + shift.point)
-        along_m = chainage_m + outward * np.arange(0.0, 200, 10)
-        fibre_per_m = float(np.median(np.diff(scan.track_map.fibre(along_m)))) / 10
-        added_m = round(shift.added_m * (fibre_per_m or 1), 2)
-        if any(
-            old.state == "dismissed" and abs(old.detail["added_m"] - added_m) <= 2
-            for old in self._book.standing(SPLICE)
-        ):
-            return
-        summary = (
-            f"{abs(added_m):.0f} m of fibre {'added' if added_m > 0 else 'removed'} at"
-            f" {format_position(chainage_m, scan.track_map.mapped)}: the track beyond is held until"
-            " `slabwatch map accept`."
-        )
-        detail = {"added_m": added_m, "since": min(since, case.detail["since"]) if case else since}
-        beyond = Fault.beyond(chainage_m, outward)
-        uncertainty_m = max(shift.uncertainty_m, BY_SCANS_UNCERTAINTY_M)
-        fault = Fault(SPLICE, scan.time, summary, uncertainty_m=uncertainty_m, detail=detail, **beyond)
-        if case is None:
-            self._book.raise_fault(fault)
-        elif uncertainty_m < (case.uncertainty_m or 0) / 2:
-            self._book.revise_fault(case, fault)
-        elif abs(added_m - case.detail["added_m"]) <= 2:
-            case.detail["added_m"] = round(
-                case.detail["added_m"] + REFINEMENT * (added_m - case.detail["added_m"]), 2
-            )
-            self._book.touch(case)
-
     def _blind(self, scan: Scan, watch: Watch) -> None:
         first_m = scan.section * SECTION_M
         # Track that a splice has pushed past the last channel is off the line, as `coverage` tells.
@@ -189,18 +156,17 @@ class Faults:
         ]
         told = [case for case in self._book.standing(BLIND) if case.is_open or case.state == "dismissed"]
         for case in told:
-            from_m, to_m = case.stretch
-            still = any(start < to_m and from_m < stop for start, stop in lost)
-            if case.is_open and from_m // SECTION_M == scan.section and not still:
+            still = any(overlap(case.stretch, stretch) for stretch in lost)
+            if case.is_open and case.stretch[0] // SECTION_M == scan.section and not still:
                 self._book.clear(case, scan.time)
         explained = [case.stretch for kind in HOLDING for case in self._book.open(kind)]
         for from_m, to_m in lost:
-            if any(start - MIN_LOST_M < to_m and from_m < stop + MIN_LOST_M for start, stop in explained):
+            if any(overlap((from_m - MIN_LOST_M, to_m + MIN_LOST_M), stretch) for stretch in explained):
                 continue
             ends = " to ".join(format_position(end_m, scan.track_map.mapped) for end_m in (from_m, to_m))
             summary = f"{ends} was monitored, but trains no longer show there as they did."
             fault = Fault(BLIND, scan.time, summary, (from_m + to_m) / 2, from_m, to_m, FRAGMENT_M)
-            near = [case for case in told if from_m < case.stretch[1] and case.stretch[0] < to_m]
+            near = [case for case in told if overlap(case.stretch, (from_m, to_m))]
             if not any(
                 case.stretch[0] - SAME_PLACE_M <= from_m and to_m <= case.stretch[1] + SAME_PLACE_M
                 for case in near

@@ -14,7 +14,6 @@ from ingest.vehicles import Vehicle, link
 from ingest.waterfall import Waterfall
 from ingest.windows import WINDOW_M, cover
 from slabwatch.config import Trains
-from slabwatch.errors import SlabwatchError
 from slabwatch.passage import Passage, passage_id
 from slabwatch.scan import Scan, section_channels, track_chainage
 from slabwatch.track_map import TrackMap
@@ -38,9 +37,33 @@ class Started:
 
     time: float
     layout: Layout
+    off_map: str | None
+    """Why no train can be followed on it, until the layout or the map changes."""
 
 
 Sighting = Started | Scan | Passage | Cut
+
+
+@dataclass(frozen=True)
+class Glimpse:
+    """What the tracker sees. The waterfall is its own, and goes on being written."""
+
+    waterfall: Waterfall
+    frames: int
+    time: float
+    """Of the last of those frames."""
+    trains: list[tuple[Trace, float]]
+    """Each with its speed in km/h."""
+
+
+def off_map(layout: Layout, track_map: TrackMap) -> str | None:
+    """What is wrong, if no channel lies beside the track."""
+    if track_map.on_track(layout.fibre_m).any():
+        return None
+    return (
+        f"the track map covers none of the fibre from {layout.fibre_m.min():.0f} to"
+        f" {layout.fibre_m.max():.0f} m; check the ties and the channel spacing"
+    )
 
 
 class _LayoutTracker:
@@ -49,11 +72,6 @@ class _LayoutTracker:
     def __init__(self, frame: Frame, track_map: TrackMap, trains: Trains) -> None:
         self.layout, self.track_map, self._trains = frame.layout, track_map, trains
         chainage_m = track_chainage(track_map, frame.layout.fibre_m)
-        if np.isnan(chainage_m).all():
-            raise SlabwatchError(
-                f"the track map covers none of the fibre from {frame.layout.fibre_m.min():.0f} to"
-                f" {frame.layout.fibre_m.max():.0f} m; check the ties and the channel spacing"
-            )
         self._sections = {
             section: (channels, np.nanmin(chainage_m[channels]), np.nanmax(chainage_m[channels]))
             for section, channels in section_channels(chainage_m).items()
@@ -94,6 +112,14 @@ class _LayoutTracker:
 
     def finish(self) -> list[Sighting]:
         return self._step(everywhere=True, final=True)
+
+    def glimpse(self) -> Glimpse:
+        trains = [
+            (vehicle.trace, self._speed_kmh(abs(vehicle.trace.slowness)))
+            for vehicle in list(self._vehicles)
+            if vehicle.id or (not vehicle.gone and self._seems_train(vehicle.trace))
+        ]
+        return Glimpse(self._waterfall, self._waterfall.frames, self._time, trains)
 
     def _step(self, everywhere: bool, final: bool) -> list[Sighting]:
         now, windows = self._waterfall.frames, self._windows
@@ -253,17 +279,24 @@ class Tracker:
 
     def __init__(self, trains: Trains) -> None:
         self._trains = trains
+        self._begun: tuple[Layout, TrackMap] | None = None
         self._current: _LayoutTracker | None = None
 
     def push(self, frame: Frame, track_map: TrackMap) -> list[Sighting]:
         found: list[Sighting] = []
-        current = self._current
-        if current is None or not current.layout.matches(frame.layout) or current.track_map != track_map:
-            found = [*self.finish(), Started(frame.time, frame.layout)]
-            current = self._current = _LayoutTracker(frame, track_map, self._trains)
-        return found + current.push(frame)
+        if self._begun is None or not self._begun[0].matches(frame.layout) or self._begun[1] != track_map:
+            started = Started(frame.time, frame.layout, off_map(frame.layout, track_map))
+            found = [*self.finish(), started]
+            self._begun = frame.layout, track_map
+            self._current = None if started.off_map else _LayoutTracker(frame, track_map, self._trains)
+        return found + self._current.push(frame) if self._current else found
 
     def finish(self) -> list[Sighting]:
         """The data has ended: give the trains that were still on the fibre."""
-        current, self._current = self._current, None
+        current, self._current, self._begun = self._current, None, None
         return current.finish() if current else []
+
+    def glimpse(self) -> Glimpse | None:
+        """The last minutes of the fibre, if frames are coming. Any thread may ask."""
+        current = self._current
+        return current and current.glimpse()

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from slabwatch.cases.system import CUT, HOLDING, SILENCE
+from slabwatch.cases.system import CUT, HOLDING, OFF_MAP, SILENCE
 from slabwatch.chainage import FRAGMENT_M, SECTION_M, format_position
 from slabwatch.cover import MISSED_TRAINS, REASONS, Cover
 from slabwatch.errors import SlabwatchError
@@ -28,7 +28,10 @@ NO_SCAN = "no train has been scanned here yet"
 PASSED_BY = f"the last {MISSED_TRAINS} or more trains were not scanned here"
 MAP_CHANGED = "the track map has changed; `slabwatch run` or `replay` relearns the baselines"
 NO_CHANNELS = "outside the channels that the interrogator sends"
-BLINDING = HOLDING | {SILENCE: "the interrogator is silent"}
+BLINDING = HOLDING | {
+    SILENCE: "the interrogator is silent",
+    OFF_MAP: "the track map covers none of the fibre",
+}
 
 
 @dataclass(frozen=True)
@@ -127,9 +130,8 @@ def line_extent(store: Store, track_map: TrackMap) -> Extent | None:
         ends = [np.array(track_map.ties)[:, 1]]
         ends += [filed_chainage(track_map, axis) for axis in places.axes(store, filed_lately=True)]
     else:
-        ends = [
-            track_map.chainage(axis) for axis in (*places.axes(store), np.array(_acquired_fibre(store) or ()))
-        ]
+        ends = [filed_chainage(track_map, axis) for axis in places.axes(store)]
+        ends.append(track_map.chainage(np.array(_acquired_fibre(store) or ())))
     known = np.concatenate(ends)
     known = known[np.isfinite(known)]
     return Extent(float(known.min()), float(known.max()), track_map.mapped) if len(known) else None
@@ -164,6 +166,6 @@ def _held(store: Store, moments: list[float], newest: float | None) -> list[tupl
         if case.kind in BLINDING and case.is_open:
             held.append((stretch, BLINDING[case.kind]))
         # Closing a case does not bring the rows back; a train shows that they are.
-        elif case.kind in (SILENCE, CUT) and (newest is None or newest <= case.updated_at):
+        elif case.kind in (SILENCE, CUT, OFF_MAP) and (newest is None or newest <= case.updated_at):
             held.append((stretch, f"no train has been scanned since case {case.id} was {case.state}"))
     return held

@@ -30,6 +30,8 @@ class TrackMap:
     ties: tuple[tuple[float, float], ...]
     splices: tuple[tuple[float, float], ...] = ()
     """Since the ties, oldest first: the fibre distance, and the metres added (or removed) there."""
+    falls_from_m: float | None = None
+    """With no ties: the position of a scans file's first point, if its positions fall along the fibre."""
 
     def __post_init__(self) -> None:
         if self.mapped:
@@ -43,21 +45,23 @@ class TrackMap:
     @property
     def orientation(self) -> int:
         """+1 if chainage rises along the fibre, else −1."""
-        return -1 if self.mapped and self.ties[-1][1] < self.ties[0][1] else 1
+        falls = self.ties[-1][1] < self.ties[0][1] if self.mapped else self.falls_from_m is not None
+        return -1 if falls else 1
 
     @cached_property
     def version(self) -> str:
         """A short name that changes whenever a tie moves by a millimetre."""
-        if not self.ties + self.splices:
+        pairs = self.ties + self.splices + (() if self.falls_from_m is None else ((self.falls_from_m, 0),))
+        if not pairs:
             return "unmapped"
-        millimetres = np.rint(np.array(self.ties + self.splices) * 1000).astype("<i8")
+        millimetres = np.rint(np.array(pairs) * 1000).astype("<i8")
         return hashlib.sha256(millimetres.tobytes()).hexdigest()[:8]
 
     def chainage(self, fibre_m: F64) -> F64:
         """Chainage at each fibre distance: NaN outside the ties, and the loop's own inside slack."""
         fibre_m, _ = self._before_splices(fibre_m)
         if not self.mapped:
-            return fibre_m
+            return self._turned(fibre_m)
         fibre, chainage = self._columns()
         return np.asarray(np.interp(fibre_m, fibre, chainage, left=np.nan, right=np.nan))
 
@@ -74,13 +78,16 @@ class TrackMap:
 
     def fibre(self, chainage_m: F64) -> F64:
         """The fibre distance beside each chainage; beyond the ties, that of the last one."""
-        fibre_m = np.array(chainage_m, dtype=np.float64)
+        fibre_m = self._turned(np.array(chainage_m, dtype=np.float64))
         if self.mapped:
             fibre, chainage = self._columns()
             fibre_m = np.interp(self.orientation * fibre_m, self.orientation * chainage, fibre)
         for at_m, added_m in self.splices:
             fibre_m = np.where(fibre_m > at_m, np.maximum(fibre_m + added_m, at_m), fibre_m)
         return fibre_m
+
+    def _turned(self, metres: F64) -> F64:
+        return metres if self.falls_from_m is None else self.falls_from_m - metres
 
     def _before_splices(self, fibre_m: F64) -> tuple[F64, Bools]:
         """Where each place was when the ties were measured, and whether it is in fibre added since."""

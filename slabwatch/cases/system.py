@@ -6,6 +6,7 @@ from typing import Any
 from slabwatch.cases.case import Case, case_id
 
 SILENCE, CUT, LAYOUT, SPLICE, BLIND = "silence", "fibre_cut", "layout_changed", "splice", "blind"
+OFF_MAP = "off_map"
 HOLDING = {CUT: "fibre cut", SPLICE: "fibre shifted by a splice"}
 """While such a case is open its stretch is not monitored, for this reason."""
 

@@ -3,12 +3,13 @@
 import json
 import time
 from bisect import bisect_right
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import inf
 from pathlib import Path
 
 import numpy as np
 
+from slabwatch.arrays import F64
 from slabwatch.store.cases import cases, move_work, save_case, works
 from slabwatch.store.database import Store
 from slabwatch.track_map import UNMAPPED, TrackMap
@@ -36,9 +37,13 @@ class Maps:
 def read_maps(store: Store) -> Maps:
     eras = {-inf: UNMAPPED}
     for start, body in store.db.execute("SELECT era_start, body FROM maps ORDER BY seq"):
-        ties, splices = (tuple(map(tuple, pairs)) for pairs in json.loads(body))
-        eras[-inf if start is None else start] = TrackMap(ties, splices)
+        eras[-inf if start is None else start] = stored_map(body)
     return Maps(tuple(sorted(eras)), tuple(eras[start] for start in sorted(eras)))
+
+
+def stored_map(body: str) -> TrackMap:
+    ties, splices, *falls_from_m = json.loads(body)
+    return TrackMap(tuple(map(tuple, ties)), tuple(map(tuple, splices)), *falls_from_m)
 
 
 def map_versions(store: Store) -> list[tuple[str, str, float]]:
@@ -56,7 +61,7 @@ def correct_map(store: Store, track_map: TrackMap, source: str) -> None:
     for era in reversed(range(len(maps.maps) - 1)):
         at_m, added_m = _splice_of(store, maps.starts[era + 1])
         undone = (*undone, (at_m, -added_m))
-        replaced[maps.maps[era].version] = TrackMap(track_map.ties, undone)
+        replaced[maps.maps[era].version] = replace(track_map, splices=undone)
         _insert(store, maps.starts[era], replaced[maps.maps[era].version], source)
     # Work typed as true chainage stays there; work typed as fibre distance goes with the fibre.
     for work in () if maps.current.mapped else works(store):
@@ -84,7 +89,7 @@ def correct_map(store: Store, track_map: TrackMap, source: str) -> None:
 def add_splice(store: Store, since: float, at_m: float, added_m: float, source: str) -> TrackMap:
     """Start an era in which the fibre is longer, or shorter, at `at_m`."""
     before = read_maps(store).current
-    spliced = TrackMap(before.ties, (*before.splices, (at_m, added_m)))
+    spliced = replace(before, splices=(*before.splices, (at_m, added_m)))
     _insert(store, since, spliced, source)
     return spliced
 
@@ -102,6 +107,22 @@ def follow_file(store: Store, path: Path | None) -> Maps:
     return read_maps(store)
 
 
+def orient_by_file(store: Store, filed_m: F64 | None) -> None:
+    """With no map, a site's first scans file tells which way the fibre runs, until rows come (None)."""
+    current = read_maps(store).current
+    if current.mapped:
+        return
+    with store.transaction():
+        if filed_m is None and current.falls_from_m is not None:
+            correct_map(store, UNMAPPED, "the interrogator's rows")
+        elif filed_m is not None and filed_m[-1] < filed_m[0] and _is_new(store):
+            correct_map(store, TrackMap((), (), float(filed_m[0])), "a scans file whose chainage falls")
+
+
+def _is_new(store: Store) -> bool:
+    return not (store.fact("layout") or store.db.execute("SELECT 1 FROM scans LIMIT 1").fetchone())
+
+
 def _splice_of(store: Store, era_start: float) -> tuple[float, float]:
     query = "SELECT body FROM maps WHERE era_start = ? ORDER BY seq LIMIT 1"
     at_m, added_m = json.loads(store.db.execute(query, (era_start,)).fetchone()[0])[1][-1]
@@ -109,6 +130,6 @@ def _splice_of(store: Store, era_start: float) -> tuple[float, float]:
 
 
 def _insert(store: Store, era_start: float, track_map: TrackMap, source: str) -> None:
-    body = json.dumps([track_map.ties, track_map.splices])
+    body = json.dumps([track_map.ties, track_map.splices, track_map.falls_from_m])
     row = (None if era_start == -inf else era_start, track_map.version, body, source, time.time())
     store.db.execute("INSERT INTO maps VALUES (NULL, ?, ?, ?, ?, ?)", row)

@@ -1,6 +1,5 @@
 """What the stored scans say of where and when, read without their levels."""
 
-import json
 from collections.abc import Collection, Iterator
 from math import inf
 from typing import NamedTuple
@@ -9,6 +8,7 @@ import numpy as np
 
 from slabwatch.arrays import F64
 from slabwatch.store.database import Store
+from slabwatch.store.maps import stored_map
 from slabwatch.track_map import UNMAPPED, TrackMap
 
 RECENT_SCANS = 1000
@@ -58,6 +58,5 @@ def every_map(store: Store) -> dict[str, tuple[float, TrackMap]]:
     """By version: the start of the era that it was made for, and the map."""
     found = {UNMAPPED.version: (-inf, UNMAPPED)}
     for start, version, body in store.db.execute("SELECT era_start, version, body FROM maps ORDER BY seq"):
-        ties, splices = (tuple(map(tuple, pairs)) for pairs in json.loads(body))
-        found[version] = (-inf if start is None else start, TrackMap(ties, splices))
+        found[version] = (-inf if start is None else start, stored_map(body))
     return found

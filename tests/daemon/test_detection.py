@@ -126,6 +126,33 @@ def test_beyond_a_cut_no_case_clears_and_the_near_side_is_still_watched(site):
     assert round(second.chainage_m, -1) == 790
 
 
+def mirrored(scans):
+    """The same fibre, laid from the line's other end."""
+    return Scans(scans.amplitude, 3000 - scans.chainage_m, scans.time, -scans.direction)
+
+
+def test_with_no_map_a_cut_blinds_the_far_side_where_a_files_chainage_falls(site, command):
+    [cut] = replayed(site, mirrored(disturbances.cut(weeks_with(days=4.6, bands=1))))
+    assert (cut.kind, cut.from_m) == ("fibre_cut", None)
+    assert cut.to_m == pytest.approx(3000 - disturbances.CUT_M, abs=10)
+    stretches = command("coverage", "--json").json[0]["stretches"]
+    assert (stretches[0]["from_m"], stretches[0]["reason"], stretches[-1]["to_m"]) == (
+        1500,
+        "fibre cut",
+        3000,
+    )
+
+
+def test_with_no_map_a_splice_is_put_right_where_a_files_chainage_falls(site, command):
+    weeks = Weeks.healthy(SEED, 6, bands=1).plus(Feature("plain", 1200.0, day(5.3)))
+    scans = mirrored(disturbances.splice(replace(weeks, line=replace(weeks.line, loops=()))))
+    [case] = replayed(site, part(scans, end=day(5)))
+    assert (case.from_m, round(case.detail["added_m"], -1)) == (None, 20)
+    assert command("map", "accept").status == 0
+    _, found = replayed(site, part(scans, start=day(5)))
+    assert found.chainage_m == pytest.approx(1800, abs=4)
+
+
 def test_track_that_goes_deaf_is_a_case_until_it_is_heard_again(site):
     scans = weeks_with(days=5, bands=1).scans()
     trains = (scans.time > day(2)) & (scans.time < day(4))
