@@ -2,12 +2,12 @@ PYTHON ?= python3
 BIN := .venv/bin
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 
-.PHONY: demo test lint install redis peers
+.PHONY: demo test lint install redis peers tools
 
 demo: install redis
 	$(BIN)/slabwatch demo $(if $(shell test -t 0 && echo terminal),,--once)
 
-test: install redis peers
+test: install redis peers tools
 	$(BIN)/pytest
 
 lint: install
@@ -30,6 +30,15 @@ peers: .venv-xdas/installed
 	$(PYTHON) -m venv .venv-xdas
 	.venv-xdas/bin/pip install --quiet xdas==0.2.10
 	touch $@
+
+# What the tests of the page, the rules and the units run. A test whose program is missing is skipped.
+TOOLS := chromium openssl prometheus promtool systemd-analyze
+tools:
+	@for tool in $(TOOLS); do command -v $$tool >/dev/null || missing=yes; done; test -z "$$missing" \
+	|| { command -v apt-get >/dev/null && $(SUDO) apt-get update -qq \
+		&& $(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends \
+			chromium fonts-dejavu-core openssl prometheus systemd; } \
+	|| echo "Could not install all of: $(TOOLS). The tests that need them are skipped." >&2
 
 redis:
 	@command -v redis-server >/dev/null \

@@ -19,9 +19,11 @@ import json
 import shutil
 import statistics
 import tempfile
+import threading
 import time
 from collections.abc import Iterator
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -37,7 +39,7 @@ from slabwatch.events import FIELD, PASSAGES
 from slabwatch.passage import DIRECTIONS
 from slabwatch.times import parse_time
 from tests.support.outside import XDAS_PYTHON
-from tests.support.processes import Daemon, RedisServer, write_site
+from tests.support.processes import Daemon, RedisServer, fetch, write_site
 
 LAST_TRAIN_S = 3.0
 """Only trains that leave this long before the end are sent."""
@@ -89,6 +91,24 @@ def make_site(folder: Path, line: Line, given: Path | None, redis_url: str) -> P
     return write_site(folder, **keys | own)
 
 
+@contextmanager
+def reading(url: str, readers: int, every_s: float) -> Iterator[list[int]]:
+    """Each reader asks for the page, the whole waterfall and the metrics, over and over."""
+    statuses, done = [], threading.Event()
+
+    def read() -> None:
+        while not done.wait(every_s):
+            statuses.extend(fetch(url + path)[0] for path in ("/", "/waterfall.json", "/metrics"))
+
+    with ThreadPoolExecutor(max(1, readers)) as crowd:
+        for _ in range(readers):
+            crowd.submit(read)
+        try:
+            yield statuses
+        finally:
+            done.set()
+
+
 def run_daemon(folder: Path, line: Line, options: argparse.Namespace) -> float:
     """Print how it did, and give its CPU seconds per second of data."""
     with RedisServer(folder) as redis, Daemon(make_site(folder, line, options.site, redis.url)) as daemon:
@@ -96,7 +116,8 @@ def run_daemon(folder: Path, line: Line, options: argparse.Namespace) -> float:
         with feed.publisher(daemon.endpoint) as publisher:
             publisher.wait_for_subscriber()
             before = process.cpu_times()
-            sent = publisher.publish(feed.blocks())
+            with reading(daemon.url, options.readers, options.read_every_s) as statuses:
+                sent = publisher.publish(feed.blocks())
         with suppress(TimeoutError):
             daemon.wait_for_rows(sent.rows)
         after, metrics = process.cpu_times(), daemon.metrics()
@@ -112,6 +133,8 @@ def run_daemon(folder: Path, line: Line, options: argparse.Namespace) -> float:
         f" {metrics['frames_dropped_total']:.0f} frames dropped;"
         f" the simulator at worst {feed.worst_late_s:.2f} s late"
     )
+    if options.readers:
+        print(f"Page: {statuses.count(200):,} of {len(statuses):,} requests answered")
     arrivals = [
         (int(entry.partition("-")[0]) / 1e3, json.loads(fields[FIELD])["data"]) for entry, fields in entries
     ]
@@ -168,6 +191,8 @@ def main() -> None:
     parser.add_argument("--dtype", choices=("int16", "float32"), default="int16")
     parser.add_argument("--rows-per-message", type=int, default=100)
     parser.add_argument("--headway-s", type=float, default=60.0, help="between trains")
+    parser.add_argument("--readers", type=int, default=0, help="of the status page")
+    parser.add_argument("--read-every-s", type=float, default=0.0, help="0 is as fast as it answers")
     parser.add_argument("--site", type=Path, help="made with the same seed and channels")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()

@@ -1,5 +1,6 @@
 """`slabwatch run` and `slabwatch replay`."""
 
+import faulthandler
 import signal
 import threading
 from collections.abc import Iterator
@@ -38,11 +39,13 @@ def run(*, config: Config = DEFAULT_CONFIG) -> None:
     site, stop = load_site(config), threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: stop.set())
+    faulthandler.enable(all_threads=True)  # systemd's watchdog aborts, and the journal then shows what hung
     start_logs()
     with _sole_writer(site):
         from daemon.live import Monitor
 
-        Monitor(site, stop).run()
+        with Store(site.state_dir) as store:
+            Monitor(site, store, stop).run()
 
 
 def replay(

@@ -6,11 +6,11 @@ import time
 import redis
 import structlog
 
+from daemon.health import Beat
 from daemon.metrics import Metrics
 from slabwatch.config import Site
-from slabwatch.delivery import TIMEOUT_S, connect, deliver, mirror_open_cases
+from slabwatch.delivery import TIMEOUT_S, connect, deliver, mirror_open_cases, namesake
 from slabwatch.store.database import Store
-from slabwatch.store.outbox import backlog
 
 log = structlog.get_logger()
 
@@ -25,6 +25,8 @@ class Courier:
         self._client = site.redis and connect(site.redis)
         self._woken = threading.Event()
         self._finishing = False
+        self._namesake: str | None = None
+        self.reachable = True
 
     def wake(self) -> None:
         self._woken.set()
@@ -35,28 +37,48 @@ class Courier:
         self.wake()
         thread.join(TIMEOUT_S)
 
-    def run(self) -> None:
-        reachable, mirror_at = True, 0.0
+    def run(self, beat: Beat) -> None:
+        mirror_at = 0.0
         with Store(self._site.state_dir) as store:
             while True:
+                beat()
                 last = self._finishing
                 try:
-                    while self._client and (sent := deliver(store, self._client)):
-                        self._metrics.events_sent.inc(sent)
-                    if self._client and (time.monotonic() >= mirror_at or not reachable):
-                        mirror_open_cases(store, self._client, self._site.name)
+                    while self._deliver(store):
+                        beat()
+                    if self._client and (time.monotonic() >= mirror_at or not self.reachable):
+                        self._mirror(store, self._client)
                         mirror_at = time.monotonic() + MIRROR_S
                 except redis.RedisError as error:
-                    if reachable:
+                    if self.reachable:
                         log.warning("Redis is not taking events; they wait in the outbox", cause=str(error))
-                    reachable = False
+                    self.reachable = False
                 else:
-                    if not reachable:
+                    if not self.reachable:
                         log.info("Redis is taking events again")
-                    reachable = True
-                self._metrics.redis_up.set(reachable and self._client is not None)
-                self._metrics.backlog.set(backlog(store))
+                    self.reachable = True
+                self._metrics.redis_up.set(self.reachable and self._client is not None)
                 if last:
                     return
                 self._woken.wait(POLL_S)
                 self._woken.clear()
+
+    def _deliver(self, store: Store) -> int:
+        began = time.perf_counter()
+        sent = deliver(store, self._client, self._site.redis) if self._client and self._site.redis else 0
+        if sent:
+            self._metrics.events_sent.inc(sent)
+            self._metrics.delivering.observe(time.perf_counter() - began)
+        return sent
+
+    def _mirror(self, store: Store, client: redis.Redis) -> None:
+        """Two sites of one name would each delete the other's open cases, so the later one holds back."""
+        try:
+            other = namesake(store, client, self._site.name, claim=True)
+        except redis.exceptions.NoPermissionError:  # an ACL that grants only the streams and the hash
+            other = None
+        if other is None:
+            mirror_open_cases(store, client, self._site.name)
+        elif other != self._namesake:
+            log.error("another site on this Redis has this one's name; rename one of them", other=other)
+        self._namesake = other

@@ -52,8 +52,10 @@ def live_rows(site: Site, seconds: float, stop: threading.Event) -> Iterator[Row
                     return
                 left_s -= len(rows.samples) / rows.layout.rate_hz
             if not heard and now > began + site.source.silence_s:
+                dropped = subscriber.last_rejection
                 raise SlabwatchError(
-                    f"no rows from {site.source.endpoint} in {site.source.silence_s:g} s; check `source`"
+                    f"no rows from {site.source.endpoint} in {site.source.silence_s:g} s"
+                    f"{f', only messages that were dropped ({dropped})' if dropped else ''}; check `source`"
                 )
 
 

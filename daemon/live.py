@@ -1,31 +1,38 @@
-"""The live monitor: four threads joined by bounded queues, of which the first never waits."""
+"""The live monitor: threads joined by bounded queues, of which the first never waits."""
 
 import queue
 import sys
 import threading
 import time
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 
 import structlog
 
 from daemon.courier import Courier
 from daemon.faults import Silent
+from daemon.health import BEAT_S, Beat, Health
 from daemon.keeper import Keeper
 from daemon.metrics import Metrics
+from daemon.notify import feed_watchdog, notify
+from daemon.retention import prune_hourly
 from daemon.warm_up import warm_up
 from ingest.envelope import FRAME_S, Envelope, Frame
 from ingest.subscriber import Subscriber
 from ingest.tracker import MAX_HOLE_S, Sighting, Tracker
 from slabwatch.config import Site
 from slabwatch.store.database import Store
-from slabwatch.store.maps import Maps
+from slabwatch.store.maps import Maps, orient_by_file
 
 log = structlog.get_logger()
 
 FRAME_QUEUE_BYTES, FRAME_QUEUE_S = 256 << 20, 3600.0
 SIGHTING_QUEUE = 256
-CATCH_UP_S = 2.0
+CATCH_UP_BEATS = 2
+STAGES = "receiver", "tracker", "keeper", "courier"
+STEPS_A_BEAT = 1000
+"""Of SQLite's virtual machine: some thirty scans read."""
 DRAIN_S = 2.0
 """At a stop, this long at most goes to the messages that have already arrived."""
 SWITCH_INTERVAL_S = 0.0005
@@ -38,12 +45,15 @@ class Paused:
 
 
 class Monitor:
-    def __init__(self, site: Site, stop: threading.Event) -> None:
-        self._site, self._stop = site, stop
+    def __init__(self, site: Site, store: Store, stop: threading.Event) -> None:
+        self._site, self._store, self._stop = site, store, stop
         self._frames: queue.SimpleQueue[Frame | Paused | Silent | None] = queue.SimpleQueue()
         self._sightings: queue.Queue[list[Sighting | Silent] | None] = queue.Queue(SIGHTING_QUEUE)
         self._envelope, self._subscriber = Envelope(), Subscriber(site.source)
-        self._metrics = Metrics(self._envelope.counts, self._subscriber)
+        self._tracker, self._health = Tracker(site.trains), Health()
+        orient_by_file(store, None)
+        self._keeper = Keeper(site, store, live=True, publish=True)
+        self._metrics = Metrics(self._envelope.counts, self._subscriber, self._keeper, self._health)
         self._metrics.watch_queues(frames=self._frames.qsize, sightings=self._sightings.qsize)
         self._courier = Courier(site, self._metrics)
         self._failure: BaseException | None = None
@@ -51,26 +61,42 @@ class Monitor:
 
     def run(self) -> None:
         """Until `stop` is set, and what had arrived by then is stored. A thread that fails ends the run."""
-        with Store(self._site.state_dir) as store:
-            keeper = Keeper(self._site, store, live=True, publish=True)
-            self._metrics.watch_keeper(keeper)
-            with self._metrics.served(self._site.http):
-                self._prepare(keeper)
-                sys.setswitchinterval(SWITCH_INTERVAL_S)
-                receiver = self._start(self._receive, then=lambda: self._frames.put(None))
-                self._start(self._track, then=lambda: self._sightings.put(None))
-                courier = self._start(self._courier.run, then=self._stop.set)
-                try:
-                    self._keep(keeper)
-                finally:
-                    self._stop.set()
-                    receiver.join()
-                    self._courier.finish(courier)
+        site, stop, health = self._site, self._stop, self._health
+        with self._served():
+            self._prepare()
+            sys.setswitchinterval(SWITCH_INTERVAL_S)
+            receiving, tracking, keeping, delivering = map(health.pulse, STAGES)
+            receiver = self._start(
+                "receiver", lambda: self._receive(receiving), lambda: self._frames.put(None)
+            )
+            self._start("tracker", lambda: self._track(tracking), lambda: self._sightings.put(None))
+            courier = self._start("courier", lambda: self._courier.run(delivering), stop.set)
+            self._start("pruner", lambda: prune_hourly(site, lambda: self._keeper.state.knowledge, stop))
+            self._start("watchdog", lambda: feed_watchdog(health, stop))
+            try:
+                self._keep(keeping)
+            finally:
+                stop.set()
+                health.ready = False
+                notify("STOPPING=1")
+                receiver.join()
+                self._courier.finish(courier)
         if self._failure:
             raise self._failure
         log.info("stopped", rows=self._envelope.counts.rows, lost_rows=self._envelope.counts.lost_rows)
 
-    def _prepare(self, keeper: Keeper) -> None:
+    def _served(self) -> AbstractContextManager[None]:
+        if self._site.http is None:
+            return nullcontext()
+        from daemon.web.routes import routes
+        from daemon.web.server import served
+        from daemon.web.vitals import Vitals
+
+        vitals = Vitals(self._health, self._envelope.counts, self._tracker, self._keeper, self._courier)
+        return served(self._site.http, routes(self._site, vitals, self._metrics))
+
+    def _prepare(self) -> None:
+        notify("STATUS=Warming up")
         import torch
 
         from models.device import describe_device, pick_device
@@ -79,10 +105,12 @@ class Monitor:
         device = describe_device(pick_device(self._site.device))
         log.info("starting", site=self._site.name, device=device, redis=self._site.redis is not None)
         warm_up()
-        keeper.catch_up()
-        self._maps = keeper.state.maps
+        self._keeper.catch_up()
+        self._maps = self._keeper.state.maps
 
-    def _start(self, work: Callable[[], None], then: Callable[[], None]) -> threading.Thread:
+    def _start(
+        self, name: str, work: Callable[[], None], then: Callable[[], None] = lambda: None
+    ) -> threading.Thread:
         def guarded() -> None:
             try:
                 work()
@@ -92,17 +120,20 @@ class Monitor:
             finally:
                 then()
 
-        thread = threading.Thread(target=guarded, name=work.__name__.strip("_"), daemon=True)
+        thread = threading.Thread(target=guarded, name=name, daemon=True)
         thread.start()
         return thread
 
-    def _receive(self) -> None:
+    def _receive(self, beat: Beat) -> None:
         source = self._site.source
         heard_at, data_time = time.monotonic(), time.time()
         paused = silent = False
         with self._subscriber as subscriber:
+            self._health.ready = True
             log.info("subscribed", endpoint=source.endpoint, protocol=source.protocol)
+            notify("READY=1", f"STATUS=Subscribed to {source.endpoint}")
             while not self._stop.is_set():
+                beat()
                 # Only frames count as being heard: rows whose clock has stuck monitor nothing.
                 if frame := self._take_message():
                     heard_at, data_time = time.monotonic(), frame.time
@@ -132,26 +163,40 @@ class Monitor:
                     self._metrics.dropped_frames.inc()
         return frame
 
-    def _track(self) -> None:
-        tracker = Tracker(self._site.trains)
+    def _track(self, beat: Beat) -> None:
         while True:
-            item = self._frames.get()
+            beat()
+            try:
+                item = self._frames.get(timeout=BEAT_S)
+            except queue.Empty:
+                continue
             found: list[Sighting | Silent]
             if isinstance(item, Frame):
-                found = [*tracker.push(item, self._maps.at(item.time))]
+                began = time.perf_counter()
+                found = [*self._tracker.push(item, self._maps.at(item.time))]
+                self._metrics.tracking.observe(time.perf_counter() - began)
             else:
-                found = [item] if isinstance(item, Silent) else [*tracker.finish()]
-            if found:
-                self._sightings.put(found)
+                found = [item] if isinstance(item, Silent) else [*self._tracker.finish()]
+            while found:
+                beat()  # waiting for the keeper is no hang of the tracker's
+                with suppress(queue.Full):
+                    self._sightings.put(found, timeout=BEAT_S)
+                    break
             if item is None:
                 return
 
-    def _keep(self, keeper: Keeper) -> None:
+    def _keep(self, beat: Beat) -> None:
+        # Relearning years of scans takes minutes, and reading on through them is progress too.
+        self._store.db.set_progress_handler(beat, STEPS_A_BEAT)
+        keeper, turns = self._keeper, 0
         while True:
+            beat()
             try:
-                sightings = self._sightings.get(timeout=CATCH_UP_S)
+                sightings = self._sightings.get(timeout=BEAT_S)
             except queue.Empty:
-                keeper.catch_up()
+                turns += 1
+                if turns % CATCH_UP_BEATS == 0:
+                    keeper.catch_up()
             else:
                 if sightings is None:
                     return

@@ -1,34 +1,28 @@
-"""`/metrics`. The hot paths keep plain counts, which are read only when Prometheus asks."""
+"""`/metrics`. The hot paths keep plain counts, and the store is read, only when Prometheus asks."""
 
 from collections import Counter as Tally
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from importlib.metadata import version
+from typing import get_args
 
-import structlog
-from prometheus_client import (
-    CollectorRegistry,
-    Counter,
-    Gauge,
-    Histogram,
-    ProcessCollector,
-    start_http_server,
-)
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from daemon.health import Health
 from daemon.keeper import Keeper
+from daemon.standing import Standing
 from ingest.seams import StreamCounts
 from ingest.subscriber import Subscriber
-from slabwatch.config import Http
-from slabwatch.errors import SlabwatchError
+from slabwatch.cases.case import Origin
+from slabwatch.coverage import STATES
 
-log = structlog.get_logger()
+FRAME_BUCKETS_S = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0)
 
 
 class Metrics(Collector):
-    def __init__(self, stream: StreamCounts, subscriber: Subscriber) -> None:
-        self._stream, self._subscriber = stream, subscriber
-        self._keeper: Keeper | None = None
+    def __init__(self, stream: StreamCounts, subscriber: Subscriber, keeper: Keeper, health: Health) -> None:
+        self._stream, self._subscriber, self._keeper, self._health = stream, subscriber, keeper, health
         registry = self._registry = CollectorRegistry()
         self.dropped_frames = Counter(
             "slabwatch_frames_dropped",
@@ -36,43 +30,36 @@ class Metrics(Collector):
             registry=registry,
         )
         self.events_sent = Counter("slabwatch_events_sent", "Events that Redis has taken.", registry=registry)
-        self.backlog = Gauge("slabwatch_outbox_backlog", "Events waiting for Redis.", registry=registry)
         self.redis_up = Gauge("slabwatch_redis_up", "Whether Redis answered last time.", registry=registry)
+        self.tracking = Histogram(
+            "slabwatch_track_seconds",
+            "Time to follow the trains through a tenth of a second.",
+            registry=registry,
+            buckets=FRAME_BUCKETS_S,
+        )
         self.keeping = Histogram(
             "slabwatch_keep_seconds", "Time to score and store a sighting.", registry=registry
+        )
+        self.delivering = Histogram(
+            "slabwatch_deliver_seconds", "Time to hand Redis a batch of events.", registry=registry
         )
         self._queues = Gauge(
             "slabwatch_queue_depth", "Items waiting for a stage.", ["queue"], registry=registry
         )
+        build = Gauge("slabwatch_build_info", "Slabwatch's version.", ["version"], registry=registry)
+        build.labels(version("slabwatch")).set(1)
         ProcessCollector(registry=registry)
-        registry.register(self)
 
     def watch_queues(self, **depths: Callable[[], int]) -> None:
         for name, depth in depths.items():
             self._queues.labels(name).set_function(depth)
 
-    def watch_keeper(self, keeper: Keeper) -> None:
-        self._keeper = keeper
-
-    @contextmanager
-    def served(self, http: Http | None) -> Iterator[None]:
-        if http is None:
-            yield
-            return
-        host, port = http.address
-        try:
-            server, _ = start_http_server(port, host, self._registry)
-        except OSError as error:
-            raise SlabwatchError(f"http.listen {http.listen}: {error.strerror}") from error
-        log.info("serving metrics", host=host, port=server.server_port)
-        try:
-            yield
-        finally:
-            server.shutdown()
-            server.server_close()
+    def exposition(self, standing: Standing) -> bytes:
+        return generate_latest(self) + generate_latest(_Stored(standing))
 
     def collect(self) -> Iterator[Metric]:
-        stream = self._stream
+        yield from self._registry.collect()
+        stream, keeper = self._stream, self._keeper
         for name, meaning, count in (
             ("rows_received", "Rows taken in.", stream.rows),
             ("rows_lost", "Rows missing, by the timestamps.", stream.lost_rows),
@@ -80,25 +67,58 @@ class Metrics(Collector):
             ("gaps", "Holes in the stream.", stream.gaps),
             ("stream_restarts", "Changes of layout, and clocks set back.", stream.restarts),
             ("disconnects", "Connections to the interrogator that ended.", self._subscriber.disconnects),
+            ("passages", "Trains followed.", keeper.counts["passages"]),
+            ("scans", "Sections scanned.", keeper.counts["scans"]),
         ):
             yield CounterMetricFamily(f"slabwatch_{name}", meaning, count)
         rejected = CounterMetricFamily("slabwatch_messages_rejected", "Messages dropped.", labels=["reason"])
         for reason, count in self._subscriber.rejected.items():
             rejected.add_metric([reason], count)
         yield rejected
-        if self._keeper:
-            yield from _of_keeper(self._keeper)
+        yield _by("stage", "stage_stuck", "Whether it has stopped getting on.", self._health.stalled())
+        yield GaugeMetricFamily(
+            "slabwatch_ready", "Whether it is warmed up and subscribed.", self._health.ready
+        )
+        classifier = keeper.lookout.classifier
+        yield _by(
+            "version",
+            "model_info",
+            "The model that is scoring.",
+            {classifier.version: 1} if classifier else {},
+        )
 
 
-def _of_keeper(keeper: Keeper) -> Iterator[Metric]:
-    yield CounterMetricFamily("slabwatch_passages", "Trains followed.", keeper.counts["passages"])
-    yield CounterMetricFamily("slabwatch_scans", "Sections scanned.", keeper.counts["scans"])
-    by_origin = Tally(case.origin for case in list(keeper.state.knowledge.cases) if case.is_open)
-    open_cases = GaugeMetricFamily("slabwatch_open_cases", "Cases that are not closed.", labels=["origin"])
-    for origin in ("das", "system"):
-        open_cases.add_metric([origin], by_origin[origin])
-    yield open_cases
-    model = GaugeMetricFamily("slabwatch_model_info", "The model that is scoring.", labels=["version"])
-    if classifier := keeper.lookout.classifier:
-        model.add_metric([classifier.version], 1)
-    yield model
+class _Stored(Collector):
+    def __init__(self, standing: Standing) -> None:
+        self._standing = standing
+
+    def collect(self) -> Iterator[Metric]:
+        standing = self._standing
+        by_origin = Tally(case.origin for case in standing.open_cases)
+        cases = {origin: by_origin[origin] for origin in get_args(Origin)}
+        yield _by("origin", "open_cases", "Cases that are not closed.", cases)
+        metres = {state.replace(" ", "_"): standing.coverage.total_m(state) for state in STATES}
+        yield _by("state", "coverage_meters", "Track, by whether it is monitored.", metres)
+        for name, meaning, value in (
+            ("outbox_backlog", "Events waiting for Redis.", standing.backlog),
+            ("drift_decibels", "The median fragment's distance from its baseline.", standing.drift_db),
+            ("flagged_ratio", "The share of the track that the network calls a defect.", standing.flagged),
+            ("store_bytes", "What the store holds.", standing.store_bytes),
+            ("store_limit_bytes", "retention.max_gb.", standing.site.retention.max_bytes),
+            ("disk_free_bytes", "Room left on the store's disk.", standing.free_bytes),
+            ("last_scan_timestamp_seconds", "The newest scan's time.", standing.coverage.newest_scan),
+        ):
+            if value is not None:
+                yield GaugeMetricFamily(f"slabwatch_{name}", meaning, value)
+        for job, run in standing.jobs.items():
+            name = f"slabwatch_{job}_last_success_timestamp_seconds"
+            yield GaugeMetricFamily(
+                name, "When the job last ended well; 0 for never.", run.get("finished_at", 0)
+            )
+
+
+def _by(label: str, name: str, meaning: str, values: Mapping[str, float]) -> Metric:
+    family = GaugeMetricFamily(f"slabwatch_{name}", meaning, labels=[label])
+    for key, value in values.items():
+        family.add_metric([key], value)
+    return family

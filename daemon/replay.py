@@ -7,14 +7,17 @@ from pathlib import Path
 from typing import Any
 
 from daemon.keeper import Keeper
+from daemon.retention import prune
 from ingest.envelope import Envelope
 from ingest.files.recordings import open_recordings
 from ingest.files.scans import ScansFile, open_scans_file
 from ingest.rows import Recording
 from ingest.seams import StreamCounts
-from ingest.tracker import Sighting, Tracker
+from ingest.tracker import Sighting, Started, Tracker
 from slabwatch.config import Site
+from slabwatch.errors import SlabwatchError
 from slabwatch.store.database import Store
+from slabwatch.store.maps import orient_by_file
 
 BATCH_SCANS, SCORED_BATCH_SCANS = 64, 8
 """To a transaction, which is kept short so that verdicts can be given meanwhile."""
@@ -40,6 +43,7 @@ def replay(
         rate_hz = rate_hz or site.source.rate_hz
     rows_paths = [path for path, scans in zip(paths, is_scans, strict=True) if not scans]
     recordings = open_recordings(rows_paths, rate_hz, spacing_m or site.source.spacing_m, start)
+    orient_by_file(store, None if recordings else scans_files[0].chainage_m)
     keeper = Keeper(site, store, live=False, publish=publish)
     envelope, tracker = Envelope(), Tracker(site.trains)
     jobs: list[tuple[float, Recording | ScansFile]] = [(each.start_ns / 1e9, each) for each in recordings]
@@ -54,10 +58,14 @@ def replay(
                 _keep(keeper, tracker.push(frame, keeper.state.maps.at(frame.time)))
             advance(len(rows.samples) / job.rows / len(jobs))
     _keep(keeper, tracker.finish())
+    prune(site, store, keeper.state.knowledge)
     return _summary(len(paths), recordings, scans_files, envelope.counts, keeper)
 
 
 def _keep(keeper: Keeper, sightings: list[Sighting]) -> None:
+    for sighting in sightings:
+        if isinstance(sighting, Started) and sighting.off_map:
+            raise SlabwatchError(sighting.off_map)
     if sightings:
         keeper.keep(sightings)
 

@@ -64,6 +64,7 @@ class Subscriber:
         self._sockets, self._renew_at = 0, 0.0
         self._complain_at: dict[object, float] = {}
         self.rejected = Counter(dict.fromkeys(REJECTIONS, 0))
+        self.last_rejection: str | None = None
         self.disconnects = 0
 
     def __enter__(self) -> Self:
@@ -105,6 +106,7 @@ class Subscriber:
 
     def _reject(self, error: RejectedError) -> None:
         self.rejected[error.reason] += 1
+        self.last_rejection = str(error)
         self._complain(
             "message dropped", reason=error.reason, cause=str(error), count=self.rejected[error.reason]
         )

@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -53,7 +53,9 @@ def demo(*, once: Flag = False) -> None:
             "interrogator", sys.executable, "-m", "simulator.demo_line", site.source.endpoint, str(now)
         )
         children.start("daemon", *SLABWATCH, "run")
-        _show(site, now, children.check, once)
+        assert site.http
+        _say(f"The status page is at http://{site.http.listen}/ in a moment.")
+        _show(site, now, children, once)
 
 
 def _say(text: str) -> None:
@@ -80,6 +82,9 @@ class _Children:
     def run(self, name: str, *command: str) -> str:
         self.start(name, *command)
         return self.finish(name)
+
+    def signal(self, name: str, number: int) -> None:
+        self._running[name].send_signal(number)
 
     def check(self) -> None:
         for name, process in self._running.items():
@@ -141,12 +146,13 @@ def _make_site(folder: Path, now: float, redis_url: str | None) -> Site:
     simulate_scans(line, trains, SEED).write(folder / "scans.npz")
     line.write_ledger(folder / "ledger.csv", until=now)
     line.write_ties(folder / "ties.csv")
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        endpoint = f"tcp://127.0.0.1:{probe.getsockname()[1]}"
+    with socket.create_server(("127.0.0.1", 0)) as rows, socket.create_server(("127.0.0.1", 0)) as page:
+        source, listen = (f"127.0.0.1:{probe.getsockname()[1]}" for probe in (rows, page))
     settings = {
         "name": "demo",
         "simulated": True,
-        "source": {"endpoint": endpoint},
+        "source": {"endpoint": f"tcp://{source}"},
+        "http": {"listen": listen},
         "redis": redis_url and {"url": redis_url},
         "ledger": "ledger.csv",
         "track_map": "ties.csv",
@@ -156,7 +162,7 @@ def _make_site(folder: Path, now: float, redis_url: str | None) -> Site:
     return load_site(folder / "site.yaml")
 
 
-def _show(site: Site, now: float, check: Callable[[], None], once: bool) -> None:
+def _show(site: Site, now: float, children: _Children, once: bool) -> None:
     from simulator.demo_line import PACE, new_defect
 
     defect, deadline = new_defect(now), time.monotonic() + PATIENCE_S
@@ -180,8 +186,9 @@ def _show(site: Site, now: float, check: Callable[[], None], once: bool) -> None
                 _say(f"That is the simulated {defect.kind} at {where}, on {data['trains_for']} trains' word.")
                 if once:
                     return
-                _say(f"It runs until Ctrl-C. Try `slabwatch alerts list` in {site.state_dir.parent}.")
-        check()
+                children.signal("interrogator", signal.SIGUSR1)
+                _say(f"Now in real time, until Ctrl-C. Try `slabwatch alerts list` in {children.folder}.")
+        children.check()
         if not found and time.monotonic() > deadline:
             raise SlabwatchError(f"the demo's alert did not come within {PATIENCE_S:g} s")
         time.sleep(POLL_S)

@@ -12,6 +12,12 @@ from slabwatch.errors import SlabwatchError, describe
 COMMANDS = (
     ("demo", "simulator.demo:demo", "Run the whole system on a simulated line."),
     ("init", "slabwatch.commands.init:init", "Write a site.yaml to start from."),
+    (
+        "check",
+        "daemon.checks.command:check",
+        "Check the configuration, stream, Redis, disk, device and model.",
+    ),
+    ("install", "slabwatch.commands.install:install", "Set sites up as systemd services."),
     ("run", "daemon.commands:run", "Watch the track: the daemon."),
     ("replay", "daemon.commands:replay", "Run recordings through the same stages."),
     ("alerts", "slabwatch.commands.alerts:app", "List, watch and act on cases."),
@@ -27,6 +33,11 @@ COMMANDS = (
     ("search", "ssl_training.commands:search", "Look for a better recipe."),
     ("models", "ssl_training.model_commands:app", "List, promote and roll back models."),
     ("geometry", "geometry_batch.commands:app", "Find slab arching in the geometry car's inspections."),
+    ("backup", "slabwatch.commands.backups:backup", "Copy a site, while it runs."),
+    ("restore", "slabwatch.commands.backups:restore", "Bring a site back from a backup."),
+    ("export", "slabwatch.commands.export:export", "Write stored scans as a scans file."),
+    ("schema", "slabwatch.commands.schema:schema", "Print the JSON Schema of the events."),
+    ("rehearse", "simulator.rehearsal:rehearse", "Write the simulated files for the tutorial."),
     ("simulate", "simulator.commands:app", "Make simulated rows or scans."),
 )
 

@@ -1,8 +1,9 @@
 """site.yaml: one interrogator and the track that it watches."""
 
+from ipaddress import ip_address
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
-from urllib.parse import urlsplit
+from urllib.parse import parse_qs, urlsplit
 
 import yaml
 from pydantic import (
@@ -23,6 +24,7 @@ from slabwatch.recipe import Recipe
 MAX_FILE_BYTES = 1 << 20
 MAX_CHANNELS = 250_000
 MAX_RATE_HZ = 1e6
+HTTP_PORT = 9470
 
 
 def _beside_file(path: Path, info: ValidationInfo) -> Path:
@@ -74,7 +76,15 @@ class Source(Section):
 
 
 class Redis(Section):
-    url: str = "redis://127.0.0.1:6379/0"
+    url: str = Field(default="redis://127.0.0.1:6379/0", repr=False)
+    password_file: SitePath | None = None
+    ca_file: SitePath | None = None
+    """Trusted beside the system's authorities."""
+    cert_file: SitePath | None = None
+    key_file: SitePath | None = None
+    """With `cert_file`, for a server that asks its clients for certificates."""
+    max_entries: Annotated[int, Field(ge=100, le=1 << 40)] = 100_000
+    """Each stream is trimmed to about this many."""
 
     @field_validator("url")
     @classmethod
@@ -82,15 +92,38 @@ class Redis(Section):
         try:
             parts = urlsplit(url)
             usable = parts.scheme in ("redis", "rediss", "unix") and parts.port != 0
+            usable &= parts.scheme == "unix" or "@" not in parts.path + parts.fragment
         except ValueError:  # its text can quote a part of the password
             usable = False
         if not usable:
             raise ValueError("expected redis://HOST:PORT/DB, rediss://... or unix://PATH")
         return url
 
+    @model_validator(mode="after")
+    def _agrees_with_the_url(self) -> Self:
+        parts = urlsplit(self.url)
+        if self.password_file and (parts.password or "password" in parse_qs(parts.query)):
+            raise ValueError("the url has a password, and so has password_file; keep only the file")
+        if (self.ca_file or self.cert_file) and parts.scheme != "rediss":
+            raise ValueError("certificates are only used over TLS, so begin the url with rediss://")
+        if self.key_file and not self.cert_file:
+            raise ValueError("key_file needs cert_file")
+        return self
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
 
 class Http(Section):
-    listen: str = "127.0.0.1:9470"
+    listen: str = f"127.0.0.1:{HTTP_PORT}"
+    secret_file: SitePath | None = None
+    cert_file: SitePath | None = None
+    key_file: SitePath | None = None
+    """With `cert_file`, for HTTPS."""
 
     @field_validator("listen")
     @classmethod
@@ -99,6 +132,14 @@ class Http(Section):
         if not (host and port.isdecimal() and int(port) < 1 << 16):
             raise ValueError("expected HOST:PORT, such as 127.0.0.1:9470")
         return listen
+
+    @model_validator(mode="after")
+    def _is_private(self) -> Self:
+        if not (self.secret_file or is_loopback(self.address[0])):
+            raise ValueError(f"other computers can reach {self.listen}, so give a secret_file too")
+        if self.key_file and not self.cert_file:
+            raise ValueError("key_file needs cert_file")
+        return self
 
     @property
     def address(self) -> tuple[str, int]:
@@ -118,6 +159,15 @@ class Geometry(Section):
     """The folder into which inspections are dropped."""
 
 
+class Retention(Section):
+    max_gb: Annotated[Positive, Field(le=1e6)] = 20.0
+    """Past this size, the store's oldest scans are pruned."""
+
+    @property
+    def max_bytes(self) -> int:
+        return round(self.max_gb * 1e9)
+
+
 class Site(Section):
     name: Annotated[str, Field(min_length=1, max_length=100)]
     state_dir: SitePath = Field(default=Path("state"), validate_default=True)
@@ -131,6 +181,7 @@ class Site(Section):
     trains: Trains = Field(default_factory=Trains)
     training: Recipe = Field(default_factory=Recipe)
     geometry: Geometry = Field(default_factory=Geometry)
+    retention: Retention = Field(default_factory=Retention)
     device: Literal["auto", "cpu", "cuda"] = "auto"
     simulated: bool = False
 

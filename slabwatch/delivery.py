@@ -1,6 +1,7 @@
 """Feeds Redis from the outbox: at least once, in order, with stable ids."""
 
 import json
+import socket
 from typing import Any
 
 import redis
@@ -10,13 +11,15 @@ from redis.retry import Retry
 from slabwatch.cases.case import CLOSED
 from slabwatch.config import Redis
 from slabwatch.errors import SlabwatchError
-from slabwatch.events import ALERTS, FIELD, OPEN
+from slabwatch.events import ALERTS, FIELD, OPEN, SITE
+from slabwatch.secret import read_secret
 from slabwatch.store import outbox
 from slabwatch.store.cases import OPEN_STATES, cases
 from slabwatch.store.database import Store, folder_lock
 
 TIMEOUT_S = 2.0
 BATCH = 200
+CLAIM_S = 30
 
 
 def connect(settings: Redis, timeout_s: float = TIMEOUT_S) -> redis.Redis:
@@ -30,6 +33,7 @@ def connect(settings: Redis, timeout_s: float = TIMEOUT_S) -> redis.Redis:
             decode_responses=True,
             encoding_errors="replace",
             protocol=2,
+            **_credentials(settings),
         )
         client.connection_pool.make_connection()  # opens nothing, but is the first to see the URL's options
     except (ValueError, TypeError) as error:
@@ -37,7 +41,21 @@ def connect(settings: Redis, timeout_s: float = TIMEOUT_S) -> redis.Redis:
     return client
 
 
-def deliver(store: Store, client: redis.Redis) -> int:
+def _credentials(settings: Redis) -> dict[str, Any]:
+    files = {
+        "ssl_ca_certs": settings.ca_file,
+        "ssl_certfile": settings.cert_file,
+        "ssl_keyfile": settings.key_file,
+    }
+    options = {name: str(path) for name, path in files.items() if path}
+    for path in filter(None, files.values()):
+        path.open("rb").close()  # OpenSSL would not say which file it could not read
+    if settings.password_file:
+        options["password"] = read_secret(settings.password_file)
+    return options
+
+
+def deliver(store: Store, client: redis.Redis, settings: Redis) -> int:
     """Send the oldest batch, and say how many events that was. Raises `redis.RedisError` and keeps them."""
     if not outbox.oldest(store, 1):
         return 0
@@ -47,13 +65,24 @@ def deliver(store: Store, client: redis.Redis) -> int:
             return 0
         with client.pipeline(transaction=True) as pipeline:
             for _, stream, event in batch:
-                pipeline.xadd(stream, {FIELD: event})
+                pipeline.xadd(stream, {FIELD: event}, maxlen=settings.max_entries, approximate=True)
                 if stream == ALERTS:
                     pipeline.publish(ALERTS, event)
                     _mirror(pipeline, json.loads(event)["data"])
             pipeline.execute()
         outbox.forget(store, batch[-1][0])
         return len(batch)
+
+
+def namesake(store: Store, client: redis.Redis, site: str, *, claim: bool = False) -> str | None:
+    """The computer and folder of another running site that has this one's name on this Redis."""
+    key, own = f"{SITE}:{site}", f"{socket.gethostname()}:{store.folder.resolve()}"
+    holder = client.get(key)
+    if holder not in (None, own):
+        return str(holder)
+    if claim:
+        client.set(key, own, ex=CLAIM_S, nx=holder is None)
+    return None
 
 
 def mirror_open_cases(store: Store, client: redis.Redis, site: str) -> None:

@@ -21,6 +21,13 @@ def to_the_minute(unix_s: float) -> str:
     return rfc3339(unix_s)[:16].replace("T", " ")
 
 
+def age(seconds: float) -> str:
+    if seconds < -60:
+        return "ahead of this computer's clock"
+    unit, unit_s = next((u for u in (("days", DAY_S), ("h", 3600)) if seconds >= 2 * u[1]), ("min", 60))
+    return f"{max(seconds, 0) / unit_s:,.0f} {unit} ago"
+
+
 def parse_time(text: str) -> float:
     """From Unix seconds, or from an ISO 8601 date or time, in UTC unless it says otherwise."""
     # Eight digits are a date, as in 20270301.

@@ -1,6 +1,5 @@
 """Fixtures that all the tests share."""
 
-import shutil
 import sys
 from dataclasses import dataclass
 
@@ -9,7 +8,7 @@ import structlog
 
 from slabwatch.cli import main
 from tests.support.outside import DATA, XDAS_PYTHON
-from tests.support.processes import RedisServer, json_lines, write_site
+from tests.support.processes import RedisServer, json_lines, needs, write_site
 
 
 @pytest.fixture(scope="session")
@@ -30,8 +29,7 @@ def xdas_python():
 @pytest.fixture
 def stopped_redis(tmp_path):
     """A Redis that has its port, and is yet to be started."""
-    if not shutil.which("redis-server"):
-        pytest.skip("redis-server is not installed")
+    needs("redis-server")
     server = RedisServer(tmp_path)
     yield server
     server.stop()

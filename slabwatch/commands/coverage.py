@@ -12,7 +12,7 @@ from slabwatch.coverage import coverage as read_coverage
 from slabwatch.knowledge import Stretch
 from slabwatch.store.database import Store
 from slabwatch.store.maps import follow_file, read_maps
-from slabwatch.times import to_the_minute
+from slabwatch.times import age, to_the_minute
 
 RUNNING = {
     True: "A monitor is at work on this site.",
@@ -55,8 +55,8 @@ def coverage(*, config: Config = DEFAULT_CONFIG, json: Json = False) -> None:
 def headline(found: Coverage, now: float) -> str:
     if found.newest_scan is None:
         return f"{RUNNING[found.running]} No train has been scanned."
-    age = _age(now - found.newest_scan)
-    return f"{RUNNING[found.running]} The newest scan is from {to_the_minute(found.newest_scan)} UTC, {age}."
+    when = f"{to_the_minute(found.newest_scan)} UTC, {age(now - found.newest_scan)}"
+    return f"{RUNNING[found.running]} The newest scan is from {when}."
 
 
 def print_unmapped(fibre: Iterable[Stretch]) -> None:
@@ -64,10 +64,3 @@ def print_unmapped(fibre: Iterable[Stretch]) -> None:
         print(
             f"Fibre distance {from_m:.0f} to {to_m:.0f} m lies beyond the ties: unmapped, and not monitored."
         )
-
-
-def _age(seconds: float) -> str:
-    if seconds < -60:
-        return "ahead of this computer's clock"
-    unit, unit_s = next((u for u in (("days", 86_400), ("h", 3600)) if seconds >= 2 * u[1]), ("min", 60))
-    return f"{max(seconds, 0) / unit_s:,.0f} {unit} ago"

@@ -21,7 +21,7 @@ source:
 # Where alerts are sent. Without it they are kept in the store only.
 # redis: {{url: "redis://127.0.0.1:6379/0"}}
 
-# Where metrics are served.
+# Where the status page and the metrics are served.
 # http: {{listen: "127.0.0.1:9470"}}
 
 # Known defects and assets: a table of kind, chainage_m and optionally found, repaired.
@@ -30,7 +30,14 @@ source:
 # A table of fibre_m, chainage_m. Until there is one, or `slabwatch calibrate` has made a map,
 # positions are distances along the fibre.
 # track_map: ties.csv
+
+# The folder into which the geometry car's inspections are dropped.
+# geometry: {{inbox: inbox}}
 """
+
+
+def template(name: str) -> str:
+    return TEMPLATE.format(name=json.dumps(name, ensure_ascii=False))
 
 
 def init(name: str | None = None, *, config: Config = DEFAULT_CONFIG) -> None:
@@ -49,7 +56,7 @@ def init(name: str | None = None, *, config: Config = DEFAULT_CONFIG) -> None:
     config.parent.mkdir(parents=True, exist_ok=True)
     try:
         with config.open("x", encoding="utf-8") as file:
-            file.write(TEMPLATE.format(name=json.dumps(name, ensure_ascii=False)))
+            file.write(template(name))
     except FileExistsError:
         raise SlabwatchError(f"{config} exists already; edit it, or name another file with -c") from None
-    print(f"Wrote {config}. Set source.endpoint in it, then start `slabwatch run`.")
+    print(f"Wrote {config}. Set source.endpoint and http in it, then try `slabwatch check`.")

@@ -1,6 +1,7 @@
 """Options that several commands take."""
 
 import getpass
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -18,6 +19,6 @@ Note = Annotated[str, Parameter(help="Kept in the record.", show_default=False)]
 
 def who(by: str | None) -> str:
     try:
-        return by or getpass.getuser()
+        return by or os.environ.get("SUDO_USER") or getpass.getuser()
     except (KeyError, OSError):
         raise SlabwatchError("this account has no name; say who you are with --by") from None

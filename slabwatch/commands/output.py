@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from slabwatch.config import Site
+from slabwatch.errors import SlabwatchError, describe
 from slabwatch.store.database import Store
 
 
@@ -66,7 +67,7 @@ def send_queued(site: Site, store: Store) -> None:
 
     try:
         with connect(site.redis) as client:
-            while deliver(store, client):
+            while deliver(store, client, site.redis):
                 pass
-    except redis.RedisError as error:
-        print(f"Redis is not taking events, so they wait in the outbox: {error}", file=sys.stderr)
+    except (redis.RedisError, SlabwatchError, OSError) as error:
+        print(f"Redis is not taking events, so they wait in the outbox: {describe(error)}", file=sys.stderr)

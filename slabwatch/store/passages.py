@@ -32,6 +32,12 @@ def passages(store: Store, since: float = -inf, until: float = inf) -> Iterator[
     return (_passage(body) for (body,) in store.db.execute(query, (since, until)))
 
 
+def newest_passages(store: Store, count: int) -> list[Passage]:
+    """The last to be stored, last first."""
+    query = "SELECT body FROM passages ORDER BY rowid DESC LIMIT ?"
+    return [_passage(body) for (body,) in store.db.execute(query, (count,))]
+
+
 def data_time(store: Store) -> float:
     """The newest moment that the stored scans have reached."""
     newest = store.db.execute("SELECT max(time) FROM watches").fetchone()[0]

@@ -1,6 +1,7 @@
 """Stored scans. They are kept by channel, and placed on the track by whichever map holds when read."""
 
 import hashlib
+from collections import defaultdict
 from collections.abc import Iterator
 from math import inf
 from typing import NamedTuple
@@ -9,6 +10,7 @@ import numpy as np
 
 from slabwatch.arrays import F32, F64
 from slabwatch.scan import Scan, section_channels
+from slabwatch.scores import Scores
 from slabwatch.store.database import Store
 from slabwatch.store.maps import Maps
 from slabwatch.track_map import TrackMap
@@ -104,6 +106,15 @@ def scores(store: Store, section: int, since: float, until: float) -> list[tuple
     query = """SELECT passage_id, time, scores FROM scans
         WHERE time >= ? AND time < ? AND section = ? ORDER BY time"""
     return store.db.execute(query, (since, until, section)).fetchall()
+
+
+def newest_scores(store: Store, map_version: str, trains: int) -> dict[int, list[Scores]]:
+    """By section: what the last trains scored, of those that were scored by this map."""
+    query = "SELECT section, scores FROM scans WHERE time >= ? AND map_version = ? AND scores IS NOT NULL"
+    found = defaultdict(list)
+    for section, packed in store.db.execute(query, (time_of_recent(store, trains - 1), map_version)):
+        found[section].append(Scores.unpack(packed))
+    return found
 
 
 def read_scans(store: Store, maps: Maps, since: float = -inf) -> Iterator[Scan]:

@@ -202,3 +202,23 @@ def test_alerts_watch_prints_what_replay_publishes(cli, recording, redis_server,
     assert [event] == redis_server.events("slabwatch:alerts")
     assert (event["specversion"], event["type"]) == ("1.0", "slabwatch.case.raised")
     assert event["subject"] == recording.cases[0]["id"]
+
+
+def test_fibre_that_the_map_misses_is_a_case_until_the_map_is_mended(cli, recording, tmp_path):
+    ties = tmp_path / "ties.csv"
+    ties.write_text("fibre_m,chainage_m\n5000,0\n6000,1000\n")
+    config = write_site(tmp_path, track_map=ties.name)
+    options = ("--rate-hz", RATE_HZ, "--spacing-m", LINE.spacing_m, "--start", START_S)
+    assert "covers none of the fibre" in cli("replay", "-c", config, recording.path, *options).refusal
+    first_rows = iter(range(0, 10**9, 200))
+    with Daemon(config) as daemon, Interrogator(daemon.endpoint, header(100, 200)) as interrogator:
+
+        def states():
+            interrogator.send(data(next(first_rows), noise(200, 100)))
+            return [case["state"] for case in found(cli, config)[1] if case["kind"] == "off_map"]
+
+        assert wait_for(states) == ["open"]
+        assert cli("coverage", "-c", config, "--json").json[0]["not_monitored_m"] == 1000
+        ties.write_text("fibre_m,chainage_m\n0,0\n200,200\n")
+        wait_for(lambda: states() == ["cleared"])
+        assert daemon.stop() == 0

@@ -1,21 +1,17 @@
 import json
 import os
-import shutil
 import subprocess
-
-import pytest
 
 from simulator import demo
 from slabwatch.cases.system import SILENCE, Fault
 from slabwatch.config import load_site
 from slabwatch.store.cases import Change, announce
 from slabwatch.store.database import Store
-from tests.support.processes import SLABWATCH
+from tests.support.processes import SLABWATCH, needs
 
 
 def test_the_demo_reads_its_defect_back_from_redis_and_leaves_nothing(tmp_path):
-    if not shutil.which("redis-server"):
-        pytest.skip("redis-server is not installed")
+    needs("redis-server")
     scratch = tmp_path.parent / "demo"  # short, for the sake of the socket's path
     scratch.mkdir()
     environment = os.environ | {"TMPDIR": str(scratch)}
@@ -26,6 +22,7 @@ def test_the_demo_reads_its_defect_back_from_redis_and_leaves_nothing(tmp_path):
     assert (
         "simulated" in done.stdout.splitlines()[0] and done.stdout.count("ALERT, read back from Redis") == 1
     )
+    assert "status page is at http://127.0.0.1:" in done.stdout
     event, _ = json.JSONDecoder().raw_decode(done.stdout[done.stdout.index("{") :])
     assert (event["type"], event["data"]["origin"]) == ("slabwatch.case.raised", "das")
     assert event["data"]["model_version"] and not list(scratch.glob("slabwatch-demo-*"))

@@ -37,6 +37,12 @@ def test_a_name_stays_as_typed(tmp_path, name):
         ("name: a\nsource: {endpoint: 'tcp://*:3333'}", "source.endpoint: expected tcp://"),
         ("name: a\nsource: {spacing_m: .nan}", "source.spacing_m"),
         ("name: a\nredis: {url: 'redis://:secret@host:port'}", "redis.url: expected redis://"),
+        ("name: a\nredis: {url: 'redis://:12/secret@host'}", "redis.url: expected redis://"),
+        ("name: a\nredis: {url: 'redis://:secret@host', password_file: p}", "keep only the file"),
+        ("name: a\nredis: {ca_file: ca.pem}", "rediss://"),
+        ("name: a\nhttp: {listen: '0.0.0.0:9470'}", "other computers can reach"),
+        ("name: a\nhttp: {listen: '[::]:9470'}", "other computers can reach"),
+        ("name: a\nretention: {max_gb: 0}", "retention.max_gb"),
         ("name: a\nredis: yes", "redis: expected keys and values"),
         ("name: a\nhttp: {listen: 9470}", "http.listen: expected HOST:PORT"),
         ("name: a\nstate_dir: ~no-such-user/state", "state_dir"),
@@ -52,7 +58,7 @@ def test_a_name_stays_as_typed(tmp_path, name):
 def test_a_bad_configuration_gives_one_line_with_its_place_and_cause(cli, tmp_path, text, cause):
     (tmp_path / "site.yaml").write_bytes(text.encode("gbk"))
     line = cli("passages", "-c", tmp_path / "site.yaml").refusal
-    assert "site.yaml" in line and cause in line and "secret" not in line
+    assert "site.yaml" in line and cause in line and "secret" not in line.replace("secret_file", "")
 
 
 def test_a_missing_configuration_is_named(cli, tmp_path):

@@ -1,4 +1,5 @@
 import json
+import re
 import socket
 
 import pytest
@@ -11,6 +12,7 @@ from slabwatch.errors import SlabwatchError
 from slabwatch.store import outbox
 from slabwatch.store.cases import save_case
 from slabwatch.store.database import Store
+from tests.support.processes import ROOT, certificate
 
 
 @pytest.fixture
@@ -34,9 +36,9 @@ def test_a_backlog_waits_for_redis_and_then_goes_in_order(store, stopped_redis):
             queue(store, each)
     with delivery.connect(Redis(url=stopped_redis.url)) as client:
         with pytest.raises(redis.ConnectionError):
-            delivery.deliver(store, client)
+            delivery.deliver(store, client, Redis())
         stopped_redis.start()
-        assert [delivery.deliver(store, client) for _ in range(3)] == [delivery.BATCH, 5, 0]
+        assert [delivery.deliver(store, client, Redis()) for _ in range(3)] == [delivery.BATCH, 5, 0]
     assert [event["subject"] for event in stopped_redis.events(events.ALERTS)] == [each.id for each in cases]
 
 
@@ -45,18 +47,18 @@ def test_a_redis_that_never_answers_times_out_and_nothing_is_forgotten(store):
     with socket.create_server(("127.0.0.1", 0)) as mute:
         settings = Redis(url=f"redis://127.0.0.1:{mute.getsockname()[1]}/0")
         with delivery.connect(settings, 0.1) as client, pytest.raises(redis.TimeoutError):
-            delivery.deliver(store, client)
+            delivery.deliver(store, client, Redis())
     assert outbox.backlog(store) == 1
 
 
 def test_a_closed_case_leaves_the_hash(store, redis_server):
     raised, client = case(), redis_server.client
     queue(store, raised)
-    delivery.deliver(store, client)
+    delivery.deliver(store, client, Redis())
     assert json.loads(client.hget(events.OPEN, raised.id))["state"] == "open"
     raised.state = "cleared"
     queue(store, raised, "cleared")
-    delivery.deliver(store, client)
+    delivery.deliver(store, client, Redis())
     assert client.hgetall(events.OPEN) == {}
 
 
@@ -71,3 +73,50 @@ def test_mirroring_mends_this_sites_part_of_the_hash_and_no_other(store, redis_s
 def test_an_unknown_option_in_the_url_is_refused(stopped_redis):
     with pytest.raises(SlabwatchError, match=r"redis\.url.*colour"):
         delivery.connect(Redis(url=f"{stopped_redis.url}?colour=red"))
+
+
+def test_streams_are_trimmed(store, redis_server):
+    with store.transaction():
+        for second in range(600):
+            queue(store, case(time=second))
+    while delivery.deliver(store, redis_server.client, Redis(max_entries=100)):
+        pass
+    kept = redis_server.events(events.ALERTS)
+    assert 100 <= len(kept) <= 200 and kept[-1]["subject"] == case(time=599).id
+
+
+def test_a_second_site_of_the_same_name_is_told_of_the_first(store, redis_server, tmp_path):
+    client = redis_server.client
+    assert delivery.namesake(store, client, "north", claim=True) is None
+    with Store(tmp_path / "other") as other:
+        assert delivery.namesake(other, client, "south", claim=True) is None
+        assert delivery.namesake(other, client, "north", claim=True).endswith(str(store.folder))
+    assert delivery.namesake(store, client, "north", claim=True) is None
+
+
+def test_over_tls_with_a_password_from_a_file_and_only_to_a_trusted_server(store, stopped_redis, tmp_path):
+    cert, key = certificate(tmp_path)
+    files = ("--tls-cert-file", cert, "--tls-key-file", key, "--tls-ca-cert-file", cert)
+    stopped_redis.start(*files, "--requirepass", "p@ss/word#1", tls=True)
+    (tmp_path / "password").write_bytes("p@ss/word#1\r\n".encode("utf-8-sig"))
+    url = stopped_redis.url.replace("redis:", "rediss:")
+    settings = Redis(url=url, password_file=tmp_path / "password", ca_file=cert, cert_file=cert, key_file=key)
+    queue(store, case())
+    for change in ({"ca_file": None}, {"url": url.replace("127.0.0.1", "localhost")}):
+        doubting = delivery.connect(settings.model_copy(update=change), 30)
+        with doubting, pytest.raises(redis.ConnectionError, match="certificate verify failed"):
+            delivery.deliver(store, doubting, settings)
+    with delivery.connect(settings, 30) as client:
+        assert delivery.deliver(store, client, settings) == 1 == client.xlen(events.ALERTS)
+
+
+def test_the_manuals_acl_is_enough(store, redis_server):
+    [rules] = re.findall(r"(?m)^user slabwatch (.*)", (ROOT / "docs/deploying.md").read_text())
+    redis_server.client.execute_command("ACL", "SETUSER", "slabwatch", *rules.split())
+    settings = Redis(url=redis_server.url.replace("//", "//slabwatch:PASSWORD@").replace("/0", "/1"))
+    queue(store, case())
+    with delivery.connect(settings, 30) as client:
+        assert delivery.deliver(store, client, settings) == 1
+        assert delivery.namesake(store, client, "north", claim=True) is None
+        delivery.mirror_open_cases(store, client, "north")
+        assert client.ping() and client.info() and client.xread({events.ALERTS: "0"}, block=1)

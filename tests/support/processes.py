@@ -1,12 +1,14 @@
 """Real parts as processes of their own, each on a loopback port that nothing else has."""
 
 import json
+import shutil
 import socket
 import subprocess
 import sys
 import time
 from pathlib import Path
-from urllib.request import ProxyHandler, build_opener
+from urllib.error import HTTPError
+from urllib.request import ProxyHandler, Request, build_opener
 
 import redis
 import yaml
@@ -38,6 +40,33 @@ def wait_for(condition, timeout_s=30):
     return value
 
 
+def fetch(url, **headers):
+    """The status and the text, with no proxy."""
+    try:
+        with build_opener(ProxyHandler({})).open(Request(url, headers=headers), timeout=60) as page:
+            return page.status, page.read().decode()
+    except HTTPError as refusal:
+        return refusal.code, refusal.read().decode()
+
+
+def needs(*programs):
+    import pytest
+
+    if missing := [name for name in programs if not shutil.which(name)]:
+        pytest.skip(f"{missing[0]} is not installed; `make test` installs it")
+
+
+def certificate(folder, name="server"):
+    """A self-signed one for 127.0.0.1, and its key."""
+    needs("openssl")
+    cert, key = folder / f"{name}.crt", folder / f"{name}.key"
+    options = "req -x509 -newkey ed25519 -nodes -days 2 -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run(
+        ["openssl", *options.split(), "-out", cert, "-keyout", key], check=True, capture_output=True
+    )
+    return cert, key
+
+
 def json_lines(text):
     return [json.loads(line) for line in text.splitlines()]
 
@@ -59,8 +88,9 @@ class RedisServer:
         self.url = f"redis://127.0.0.1:{self._port}/0"
         self.client = redis.Redis.from_url(self.url, decode_responses=True, socket_timeout=30, protocol=2)
 
-    def start(self):
-        options = ["--bind", "127.0.0.1", "--port", str(self._port), "--save", "", "--dir", self._folder]
+    def start(self, *more, tls=False):
+        options = ["--bind", "127.0.0.1", "--save", "", "--dir", self._folder, *more]
+        options += ["--port", "0", "--tls-port", str(self._port)] if tls else ["--port", str(self._port)]
         self._process = subprocess.Popen(["redis-server", *options], stdout=subprocess.DEVNULL)
         wait_for(self._listens)
         return self
@@ -89,13 +119,20 @@ class RedisServer:
 class Daemon:
     """`slabwatch run` on a site from `write_site`, which has subscribed by the time it is entered."""
 
-    def __init__(self, config):
+    def __init__(self, config, command=SLABWATCH, **process):
+        self._command, self._options = command, {"cwd": ROOT} | process
         self.config, self._log = config, config.with_name("daemon.log")
         self.endpoint = yaml.safe_load(config.read_text())["source"]["endpoint"]
 
-    def __enter__(self):
+    def start(self):
         with self._log.open("w") as log:
-            self.process = subprocess.Popen([*SLABWATCH, "run", "-c", self.config], stderr=log, cwd=ROOT)
+            self.process = subprocess.Popen(
+                [*self._command, "run", "-c", self.config], stderr=log, **self._options
+            )
+        return self
+
+    def __enter__(self):
+        self.start()
         try:
             wait_for(lambda: self.logged("subscribed") or self._assert_alive(), START_S)
         except BaseException:
@@ -121,12 +158,16 @@ class Daemon:
     def logged(self, event):
         return [line for line in self.logs() if line["event"] == event]
 
+    @property
+    def url(self):
+        [serving] = wait_for(
+            lambda: self._assert_alive() or self.logged("serving the page and metrics"), START_S
+        )
+        return f"http://127.0.0.1:{serving['port']}"
+
     def metrics(self):
         """Values by name without `slabwatch_`, and any label after a colon: `queue_depth:frames`."""
-        self._assert_alive()
-        url = f"http://127.0.0.1:{self.logged('serving metrics')[0]['port']}/metrics"
-        with build_opener(ProxyHandler({})).open(url, timeout=30) as page:
-            families = text_string_to_metric_families(page.read().decode())
+        families = text_string_to_metric_families(fetch(f"{self.url}/metrics")[1])
         return {
             ":".join([sample.name.removeprefix("slabwatch_"), *sample.labels.values()]): sample.value
             for family in families

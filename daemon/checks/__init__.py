@@ -1,0 +1,1 @@
+"""What `slabwatch check` looks at."""

@@ -1,0 +1,127 @@
+"""Checks of the interrogator's stream, by listening to it."""
+
+import threading
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from daemon.checks.files import track_map
+from daemon.checks.report import Report
+from daemon.listening import live_rows
+from ingest.rows import Layout
+from ingest.seams import Seams
+from ingest.tracker import off_map
+from slabwatch.config import Site
+
+LEAST_PATIENCE_S = 3.0
+RATE_TOLERANCE = 0.1
+USUAL_RATE_HZ, USUAL_SPACING_M = (400, 5000), (0.1, 10)
+CLOCKS_APART_S = 60.0
+CLIPPED_SHARE, LEAST_CLIPPED, LEAST_COUNTS = 0.005, 10, 64
+DEAD_SHARE = 0.05
+
+
+class Extremes:
+    """How often each channel sits at its own highest and lowest value, wherever the converter's rails are."""
+
+    def __init__(self, layout: Layout) -> None:
+        self.layout, self.rows, self._whole = layout, 0, False
+        self._values = np.full((2, layout.channels), -np.inf)
+        """(the highest, and minus the lowest; channel)."""
+        self._hits = np.zeros((2, layout.channels), np.int64)
+
+    def add(self, samples: NDArray[Any]) -> None:
+        self.rows, self._whole = self.rows + len(samples), samples.dtype.kind != "f"
+        extremes = np.fmax.reduce(samples), np.fmin.reduce(samples)
+        hits = np.array([(samples == each).sum(axis=0) for each in extremes])
+        values = np.array(extremes, np.float64) * [[1], [-1]]
+        self._hits = np.where(values > self._values, hits, self._hits + hits * (values == self._values))
+        self._values = np.fmax(self._values, values)
+
+    @property
+    def dead(self) -> int:
+        return int(np.count_nonzero(~(self._values.sum(axis=0) > 0)))
+
+    @property
+    def clipped(self) -> int:
+        # Noise of a few counts is often at its extremes too.
+        wide = self._values.sum(axis=0) > (LEAST_COUNTS if self._whole else 0)
+        often = self._hits.max(axis=0) >= max(LEAST_CLIPPED, CLIPPED_SHARE * self.rows)
+        return int(np.count_nonzero(wide & often))
+
+
+def stream(site: Site, seconds: float) -> Iterator[Report]:
+    source = site.source.model_copy(update={"silence_s": max(seconds, LEAST_PATIENCE_S)})
+    seams, extremes, arrivals, ahead_s = Seams(), None, [], 0.0
+    for rows in live_rows(site.model_copy(update={"source": source}), seconds, threading.Event()):
+        arrivals.append((time.monotonic(), seams.counts.rows))
+        seams.judge(rows)
+        ahead_s = rows.start_ns / 1e9 - time.time()
+        if extremes is None or not extremes.layout.matches(rows.layout):
+            extremes = Extremes(rows.layout)
+        extremes.add(rows.samples)
+    if extremes is None:
+        yield Report("stream", "fail", "not one row came in that time", "listen for more --seconds")
+        return
+    yield _layout(site, extremes.layout)
+    yield _rate(site, extremes.layout, arrivals)
+    if seams.counts.lost_rows:
+        found = f"{seams.counts.lost_rows:,} rows were missing, in {seams.counts.gaps} gaps"
+        yield Report("loss", "warn", found, "check the link's capacity, and the interrogator's load")
+    if abs(ahead_s) > CLOCKS_APART_S:
+        found = (
+            f"the data's clock is {abs(ahead_s):,.0f} s {'ahead of' if ahead_s > 0 else 'behind'} this PC's"
+        )
+        yield Report(
+            "clock", "warn", found, "give both the same NTP server, since cases carry the data's time"
+        )
+    yield from _samples(extremes)
+
+
+def _layout(site: Site, layout: Layout) -> Report:
+    spacing_m = float(np.median(np.abs(np.diff(layout.fibre_m)))) if layout.channels > 1 else 0.0
+    found = (
+        f"{layout.channels:,} channels, {spacing_m:.4g} m apart, from {layout.fibre_m.min():,.0f} to"
+        f" {layout.fibre_m.max():,.0f} m, at {layout.rate_hz:,.6g} Hz"
+    )
+    if fault := off_map(layout, track_map(site)):
+        return Report("layout", "fail", found, fault)
+    if not USUAL_SPACING_M[0] <= spacing_m <= USUAL_SPACING_M[1]:
+        return Report(
+            "layout", "warn", found, "that spacing is unusual; if it is wrong, set source.spacing_m"
+        )
+    if not USUAL_RATE_HZ[0] <= layout.rate_hz <= USUAL_RATE_HZ[1]:
+        return Report("layout", "warn", found, "set the interrogator between 400 Hz and 5 kHz")
+    return Report("layout", "ok", found)
+
+
+def _rate(site: Site, layout: Layout, arrivals: list[tuple[float, int]]) -> Report:
+    """By the slope of rows against this PC's clock, which one late message does not tilt much."""
+    if len(arrivals) < 2:
+        return Report("rate", "warn", "one message is too few to time", "listen for more --seconds")
+    times_s, rows = np.transpose(arrivals)
+    real_hz = float(np.polyfit(times_s - times_s[0], rows, 1)[0])
+    found = f"{real_hz:,.0f} rows a second arrive, of {layout.rate_hz:,.0f} declared"
+    if abs(real_hz / layout.rate_hz - 1) <= RATE_TOLERANCE:
+        return Report("rate", "ok", found)
+    if site.source.protocol == "raw":
+        return Report(
+            "rate", "fail", found, "source.rate_hz, channels or dtype is wrong, and so is every speed"
+        )
+    slow = "the link or this PC cannot keep up; send fewer channels, or a lower rate"
+    return Report("rate", "warn", found, slow if real_hz < layout.rate_hz else "is a recording being played?")
+
+
+def _samples(extremes: Extremes) -> Iterator[Report]:
+    channels = extremes.layout.channels
+    if extremes.clipped:
+        found = f"{extremes.clipped:,} of {channels:,} channels clip, which hides a rise there"
+        yield Report("clipping", "warn", found, "lower the interrogator's gain, or send a wider type")
+    else:
+        yield Report("clipping", "ok", f"none in {extremes.rows:,} rows; only a train's passing proves it")
+    if extremes.dead > DEAD_SHARE * channels:
+        found = f"{extremes.dead:,} of {channels:,} channels never change"
+        yield Report("channels", "warn", found, "check the fibre, or send only the channels on it")

@@ -1,0 +1,94 @@
+"""One case's page: its evidence, its trend and its record."""
+
+from math import isfinite
+from typing import Any
+
+import numpy as np
+
+from daemon.standing import RECENT_TRAINS, Standing
+from daemon.web.axes import DAY_STEPS_S, TIME_STEPS_S, Axis
+from daemon.web.overview import headline
+from daemon.web.vitals import Vitals
+from slabwatch.cases.case import Case
+from slabwatch.chainage import FRAGMENT_M, SECTION_M
+from slabwatch.history import history
+from slabwatch.knowledge import GUARD_M, overlap
+from slabwatch.store.arches import arches
+from slabwatch.store.cases import changes, find_case
+from slabwatch.times import DAY_S
+
+TREND_DAYS = 30
+MOST_POINTS = 2000
+AROUND_M = 150
+LEAST_RANGE_DB = -2.0, 4.0
+
+
+def case_page(standing: Standing, vitals: Vitals, case_id: str) -> dict[str, Any]:
+    case = find_case(standing.store, case_id)
+    near = (case.stretch[0] - GUARD_M, case.stretch[1] + GUARD_M)
+    ledger = () if case.origin == "system" else vitals.keeper.state.knowledge.ledger
+    return {
+        "now": standing.now,
+        "headline": headline(standing, vitals),
+        "case": case,
+        "facts": case.as_json(),
+        "record": changes(standing.store, case.id),
+        "ledger": [entry for entry in ledger if overlap((entry.chainage_m, entry.chainage_m), near)],
+        "trend": _trend(standing, case) if case.origin == "das" else None,
+        "growth": _growth(standing, case) if case.origin == "geometry" else None,
+        "profile": _profile(standing, case) if case.origin == "das" and case.is_open else None,
+    }
+
+
+def _trend(standing: Standing, case: Case) -> dict[str, Any] | None:
+    """Each train's rise at the case's place, up to the last that bore on it."""
+    until = case.updated_at + DAY_S
+    story = history(standing.store, case.chainage_m or 0, until - TREND_DAYS * DAY_S, until, standing.now)
+    trains = [train for train in story.trains if train.change_db is not None][-MOST_POINTS:]
+    if not trains:
+        return None
+    x = _times([train.time for train in trains])
+    return {
+        "trains": trains,
+        "spells": [
+            spell for spell in story.unmonitored if overlap((spell.start, spell.end), (x.start, x.end))
+        ],
+        "x": x,
+        "y": _decibels([train.change_db or 0 for train in trains]),
+        "ticks": x.ticks(6, TIME_STEPS_S),
+    }
+
+
+def _growth(standing: Standing, case: Case) -> dict[str, Any] | None:
+    """The arch at each inspection."""
+    readings = [each for arch in arches(standing.store) if arch.case_id == case.id for each in arch.readings]
+    if not readings:
+        return None
+    x, y = _times([each.time for each in readings]), _upward([0, *(each.growth_mm for each in readings)])
+    return {"readings": readings, "x": x, "y": y, "ticks": x.ticks(4, DAY_STEPS_S)}
+
+
+def _profile(standing: Standing, case: Case) -> dict[str, Any] | None:
+    """The last trains' mean rise on the track around, which shows whether the change is local."""
+    centre_m = round((case.chainage_m or 0) / FRAGMENT_M) * FRAGMENT_M
+    x, bars = Axis(centre_m - AROUND_M, centre_m + AROUND_M), []
+    for from_m in range(centre_m - AROUND_M, centre_m + AROUND_M, FRAGMENT_M):
+        section_db = standing.change_db.get(from_m // SECTION_M)
+        rise_db = np.nan if section_db is None else float(section_db[from_m % SECTION_M // FRAGMENT_M])
+        bars.append((from_m, from_m + FRAGMENT_M, rise_db if isfinite(rise_db) else None))
+    seen_db = [rise_db for *_, rise_db in bars if rise_db is not None]
+    return {"bars": bars, "x": x, "y": _decibels(seen_db), "trains": RECENT_TRAINS} if seen_db else None
+
+
+def _times(rising: list[float]) -> Axis:
+    margin_s = max(60, (rising[-1] - rising[0]) / 40)
+    return Axis(rising[0] - margin_s, rising[-1] + margin_s)
+
+
+def _upward(values: list[float]) -> Axis:
+    """From the top down, as a page's coordinates run."""
+    return Axis(max(values) + 0.5, min(values) - 0.5)
+
+
+def _decibels(values: list[float]) -> Axis:
+    return _upward([*values, *LEAST_RANGE_DB])

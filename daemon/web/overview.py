@@ -1,0 +1,112 @@
+"""The front page: what a duty engineer must know, weightiest first."""
+
+from bisect import bisect_right
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from daemon.standing import Standing
+from daemon.web.axes import Axis
+from daemon.web.vitals import Vitals
+from slabwatch.cases.case import Case
+from slabwatch.cases.system import OFF_MAP, SILENCE
+from slabwatch.chainage import format_position
+from slabwatch.coverage import MONITORED, NOT_MONITORED, STATES, WARMING_UP, Coverage
+from slabwatch.history import NO_TRAINS_S
+from slabwatch.ledger import Entry
+from slabwatch.store.passages import newest_passages
+from slabwatch.times import rfc3339, to_the_minute
+
+PASSAGES_SHOWN, MOST_LISTED = 8, 200
+MOSTLY = 0.8
+"""With less of the line monitored, having no cases is not shown as good news."""
+LEDGER_HEADINGS = "kind", "role", "chainage_m", "position", "found", "repaired", "coverage", "why", "note"
+
+
+@dataclass(frozen=True)
+class Headline:
+    tone: str
+    """`good`, `warn` or `bad`."""
+    title: str
+    detail: str
+
+
+def overview(standing: Standing, vitals: Vitals) -> dict[str, Any]:
+    covered, line = standing.coverage, standing.coverage.stretches
+    present = [entry for entry in _ledger(vitals) if entry.repaired is None or entry.repaired > standing.now]
+    return {
+        "now": standing.now,
+        "standing": standing,
+        "vitals": vitals,
+        "headline": headline(standing, vitals),
+        "flowing": vitals.tracker.glimpse() is not None,
+        "layout": standing.store.fact("layout"),
+        "model": vitals.keeper.lookout.classifier,
+        "covered": covered,
+        "share": _monitored_share(covered),
+        "x": Axis(line[0].from_m, line[-1].to_m) if line else None,
+        "cases": sorted(standing.open_cases, key=_weight),
+        "passages": newest_passages(standing.store, PASSAGES_SHOWN),
+        "unmonitored": [run for run in line if run.state != MONITORED],
+        "ledger": present,
+        "most": MOST_LISTED,
+    }
+
+
+def headline(standing: Standing, vitals: Vitals) -> Headline:
+    if stuck := vitals.health.stuck():
+        return Headline("bad", "The monitor is stuck", f"Its {' and '.join(stuck)} stopped. Restart it.")
+    if not vitals.health.ready:
+        return Headline("warn", "Starting up", "Nothing is monitored until the daemon has subscribed.")
+    faults = [case for case in standing.open_cases if case.origin == "system"]
+    if (glimpse := vitals.tracker.glimpse()) is None:
+        causes = (case.summary for case in faults if case.kind in (SILENCE, OFF_MAP))
+        return Headline("bad", "Nothing is monitored", next(causes, "No rows are arriving."))
+    covered = standing.coverage
+    detail = ", ".join(f"{covered.total_m(state):,} m {state}" for state in STATES if covered.total_m(state))
+    news = [case for case in standing.open_cases if case.state == "open"]
+    if places := [case for case in news if case.origin != "system"]:
+        title = f"{len(places)} places need a look" if places[1:] else f"{places[0].position} needs a look"
+        return Headline("bad", title[0].upper() + title[1:], detail)
+    if news:
+        return Headline("bad", "The monitor needs attention", f"{news[0].summary} {detail}")
+    if covered.newest_scan is not None and glimpse.time - covered.newest_scan > NO_TRAINS_S:
+        since = f"since {to_the_minute(covered.newest_scan)} UTC"
+        return Headline("warn", f"No train has been scanned {since}", "Without trains, no defect can show.")
+    if _monitored_share(covered) < MOSTLY:
+        warming = covered.total_m(WARMING_UP) > covered.total_m(NOT_MONITORED)
+        return Headline(
+            "warn", "Learning the line" if warming else "Much of the line is not monitored", detail
+        )
+    if count := len(standing.open_cases):
+        return Headline("warn", f"{count} {'cases' if count > 1 else 'case'} in hand, nothing new", detail)
+    return Headline("good", "No open cases on the monitored track", detail)
+
+
+def ledger_rows(standing: Standing, vitals: Vitals) -> Iterator[tuple[object, ...]]:
+    """The ledger as it was read, with whether each place is monitored."""
+    covered = standing.coverage
+    for entry in _ledger(vitals):
+        index = bisect_right(covered.stretches, entry.chainage_m, key=lambda run: run.to_m)
+        here = [run for run in covered.stretches[index : index + 1] if run.from_m <= entry.chainage_m]
+        yield (
+            entry.kind,
+            standing.site.kinds[entry.kind],
+            entry.chainage_m,
+            format_position(entry.chainage_m, covered.mapped),
+            *(None if time is None else rfc3339(time) for time in (entry.found, entry.repaired)),
+            *((here[0].state, here[0].reason) if here else (NOT_MONITORED, "not on this line")),
+            entry.note,
+        )
+
+
+def _ledger(vitals: Vitals) -> list[Entry]:
+    return sorted(vitals.keeper.state.knowledge.ledger, key=lambda entry: entry.chainage_m)
+
+
+def _monitored_share(covered: Coverage) -> float:
+    return covered.total_m(MONITORED) / max(1, sum(map(covered.total_m, STATES)))
+
+
+def _weight(case: Case) -> tuple[bool, bool, float]:
+    return case.state != "open", case.origin != "system", -case.raised_at

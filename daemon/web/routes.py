@@ -1,0 +1,122 @@
+"""What is served. Handlers are coroutines so that all run in the one thread, on its one connection."""
+
+import io
+import time
+from collections.abc import Callable
+from functools import cache, lru_cache
+from pathlib import Path
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, JSONResponse, PlainTextResponse, Response
+from starlette.routing import Route
+
+from daemon.metrics import Metrics
+from daemon.standing import Standing
+from daemon.web.case_page import case_page
+from daemon.web.overview import LEDGER_HEADINGS, ledger_rows, overview
+from daemon.web.vitals import Vitals
+from daemon.web.waterfall import waterfall
+from slabwatch.chainage import format_position
+from slabwatch.config import Site
+from slabwatch.passage import DIRECTIONS
+from slabwatch.spreadsheet import write_csv
+from slabwatch.store.cases import has_case
+from slabwatch.store.database import Store
+from slabwatch.times import age, rfc3339, to_the_minute
+
+STATIC = Path(__file__).with_name("static")
+MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+EXPOSITION = "text/plain; version=0.0.4"
+CACHED_PAGES = 8
+
+
+def _templates(site: Site) -> Environment:
+    templates = Environment(
+        loader=PackageLoader("daemon.web"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        auto_reload=False,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.globals |= {"site": site, "directions": DIRECTIONS}
+    templates.filters |= {
+        "position": format_position,
+        "minute": to_the_minute,
+        "rfc3339": rfc3339,
+        "age": age,
+        "words": lambda name: name.replace("_", " "),
+        "count": "{:,.0f}".format,
+    }
+    return templates
+
+
+def routes(site: Site, vitals: Vitals, metrics: Metrics) -> list[Route]:
+    templates, health = _templates(site), vitals.health
+
+    @cache
+    def store() -> Store:
+        opened = Store(site.state_dir)
+        opened.db.execute("PRAGMA query_only = ON")
+        return opened
+
+    @lru_cache(CACHED_PAGES)
+    def rendered(case_id: str | None, second: int) -> str:
+        """Once a second at most, however many are looking."""
+        standing = Standing(site, store())
+        if case_id is None:
+            return templates.get_template("overview.html").render(overview(standing, vitals))
+        return templates.get_template("case.html").render(case_page(standing, vitals, case_id))
+
+    def front(_: Request) -> Response:
+        return HTMLResponse(rendered(None, int(time.monotonic())))
+
+    def case(request: Request) -> Response:
+        case_id = request.query_params.get("id", "")
+        if not has_case(store(), case_id):
+            return PlainTextResponse("This site has no such case.\n", 404)
+        return HTMLResponse(rendered(case_id, int(time.monotonic())))
+
+    def rows(request: Request) -> Response:
+        return JSONResponse(waterfall(vitals.tracker.glimpse(), request.query_params.get("after", "")))
+
+    def ledger(_: Request) -> Response:
+        text = io.StringIO()
+        write_csv(text, LEDGER_HEADINGS, ledger_rows(Standing(site, store()), vitals))
+        saved = {"content-disposition": 'attachment; filename="ledger-coverage.csv"'}
+        return Response(text.getvalue().encode("utf-8-sig"), headers=saved, media_type="text/csv")
+
+    def exposition(_: Request) -> Response:
+        return Response(metrics.exposition(Standing(site, store())), media_type=EXPOSITION)
+
+    def healthy(_: Request) -> Response:
+        stuck = health.stuck()
+        return PlainTextResponse(f"stuck: {', '.join(stuck)}\n", 503) if stuck else PlainTextResponse("ok\n")
+
+    def ready(request: Request) -> Response:
+        return healthy(request) if health.ready else PlainTextResponse("not subscribed\n", 503)
+
+    handlers: dict[str, Callable[[Request], Response]] = {
+        "/": front,
+        "/case": case,
+        "/waterfall.json": rows,
+        "/ledger.csv": ledger,
+        "/metrics": exposition,
+        "/healthz": healthy,
+        "/readyz": ready,
+    }
+    handlers |= {f"/{path.name}": _static(path) for path in STATIC.iterdir() if path.suffix in MEDIA_TYPES}
+    return [_route(path, handler) for path, handler in handlers.items()]
+
+
+def _static(path: Path) -> Callable[[Request], Response]:
+    content = path.read_bytes()  # now, so that an upgrade on disk cannot mix two versions
+    return lambda _: Response(content, media_type=MEDIA_TYPES[path.suffix])
+
+
+def _route(path: str, handler: Callable[[Request], Response]) -> Route:
+    async def endpoint(request: Request) -> Response:
+        return handler(request)
+
+    return Route(path, endpoint)

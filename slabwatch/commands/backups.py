@@ -1,0 +1,41 @@
+"""`slabwatch backup` and `slabwatch restore`."""
+
+from pathlib import Path
+
+from slabwatch import backups
+from slabwatch.commands.options import DEFAULT_CONFIG, Config, Flag, Json
+from slabwatch.commands.output import print_json
+from slabwatch.config import load_site
+from slabwatch.times import rfc3339, to_the_minute
+
+
+def backup(folder: Path, *, config: Config = DEFAULT_CONFIG, json: Json = False) -> None:
+    """Copy the store, the models, site.yaml and the site's tables. The daemon may be running.
+
+    Args:
+        folder: A new folder.
+    """
+    manifest = backups.back_up(load_site(config), config, folder)
+    size = sum((folder / name).stat().st_size for name in manifest.sha256)
+    if json:
+        return print_json([{"folder": str(folder), "files": len(manifest.sha256), "bytes": size}])
+    return print(
+        f"Backed up {manifest.site} to {folder}: {len(manifest.sha256)} files, {size / 1e6:,.1f} MB."
+    )
+
+
+def restore(
+    folder: Path, *, config: Config = DEFAULT_CONFIG, replace: Flag = False, json: Json = False
+) -> None:
+    """Bring back a site's state, and whichever of site.yaml and its tables are missing.
+
+    Args:
+        folder: One that `slabwatch backup` made. Its checksums are tested first.
+        replace: If the site has a store, set it aside in the state folder.
+    """
+    manifest, aside = backups.restore(folder, config, replace)
+    if json:
+        made = {"site": manifest.site, "made_at": rfc3339(manifest.made_at)}
+        return print_json([made | {"set_aside": aside and str(aside)}])
+    before = f" What was there is in {aside}." if aside else ""
+    return print(f"Restored {manifest.site} as it was at {to_the_minute(manifest.made_at)} UTC.{before}")

@@ -1,0 +1,46 @@
+"""`slabwatch export`."""
+
+from math import inf
+from pathlib import Path
+
+from slabwatch.chainage import parse_chainage
+from slabwatch.commands.options import DEFAULT_CONFIG, Config, Json
+from slabwatch.commands.output import print_json
+from slabwatch.config import load_site
+from slabwatch.errors import SlabwatchError
+from slabwatch.export import export_scans
+from slabwatch.store.database import Store
+from slabwatch.times import parse_end, parse_time
+
+
+def export(
+    file: Path,
+    *,
+    config: Config = DEFAULT_CONFIG,
+    since: str | None = None,
+    until: str | None = None,
+    from_: str | None = None,
+    to: str | None = None,
+    json: Json = False,
+) -> None:
+    """Write the stored scans as a scans file, which `replay` and NumPy read. The daemon may be running.
+
+    Args:
+        file: A new .npz file.
+        since: From this date or time (UTC).
+        until: Up to this time, or to the end of this date.
+        from_: From this chainage, in metres or as K123+456.
+        to: Up to this one.
+    """
+    if file.suffix != ".npz" or file.exists() or not file.parent.is_dir():
+        raise SlabwatchError(f"{file}: name a new file that ends in .npz, in a folder that exists")
+    span = parse_time(since) if since else -inf, parse_end(until) if until else inf
+    from_m, to_m = sorted((parse_chainage(from_) if from_ else -inf, parse_chainage(to) if to else inf))
+    with Store(load_site(config).state_dir) as store:
+        done = export_scans(store, file, span, (from_m, to_m))
+    if json:
+        return print_json([vars(done)])
+    others = f" {done.left_out:,} trains of another kind were left out." if done.left_out else ""
+    return print(
+        f"Wrote {done.trains:,} trains × {done.points:,} points × {done.bands} bands to {file}.{others}"
+    )

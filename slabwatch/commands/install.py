@@ -1,0 +1,108 @@
+"""`slabwatch install`: sites as systemd services."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import sysconfig
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+
+import slabwatch
+from slabwatch.commands.init import template
+from slabwatch.config import HTTP_PORT, load_site
+from slabwatch.errors import SlabwatchError
+
+USER = "slabwatch"
+SITES, UNITS = Path("var/lib/slabwatch"), Path("etc/systemd/system")
+SYSUSERS, COMMAND = Path("etc/sysusers.d/slabwatch.conf"), Path("usr/local/bin/slabwatch")
+MONITORING = Path("usr/local/share/slabwatch/monitoring")
+HIDDEN = "/home", "/root", "/run/user", "/tmp", "/var/tmp"
+"""From the services, by ProtectHome and PrivateTmp."""
+
+
+def install(*names: str, root: Path = Path("/")) -> None:
+    """Install the units, and make and enable each site named. Run it as root, and again after an upgrade.
+
+    Args:
+        names: Each site gets the folder /var/lib/slabwatch/NAME, with a site.yaml unless it has one.
+        root: Install under this folder, as for a disk image.
+    """
+    root = root.resolve()
+    for name in names:
+        if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}", name):
+            raise SlabwatchError(f"{name[:40]!r} cannot name a unit; use letters, digits, '-', '_' and '.'")
+    if root == Path("/"):
+        _require_a_system_install()
+    _copy_files(root)
+    _call("systemd-sysusers", f"--root={root}", str(root / SYSUSERS))
+    for name in names:
+        _make_site(root, name)
+        _call("systemctl", f"--root={root}", "enable", f"slabwatch@{name}.service")
+    if (root / "run/systemd/system").is_dir():
+        _call("systemctl", "daemon-reload")
+    print(f"Installed the units in /{UNITS}, and the Prometheus and Grafana files in /{MONITORING}.")
+    for name in names:
+        config = f"/{SITES / name}/site.yaml"
+        print(f"\nSet source.endpoint in {config}, then:")
+        print(f"  sudo -u {USER} slabwatch check -c {config}\n  sudo systemctl start slabwatch@{name}")
+
+
+def shipped(folder: str) -> Path:
+    """`systemd` or `monitoring`: inside the package in a wheel, and beside it in a checkout."""
+    package = Path(slabwatch.__file__).parent
+    return package / "data" / folder if (package / "data").is_dir() else package.parent / folder
+
+
+def _require_a_system_install() -> None:
+    if os.geteuid():
+        raise SlabwatchError("installing services needs root; run it with sudo")
+    for path in map(Path, (sys.executable, sys.prefix, slabwatch.__file__)):
+        if any(path.resolve().is_relative_to(folder) for folder in HIDDEN):
+            raise SlabwatchError(
+                f"the services could not read {path.resolve()}; install Slabwatch with the system's Python,"
+                " in a folder such as /opt/slabwatch"
+            )
+
+
+def _copy_files(root: Path) -> None:
+    for folder in (UNITS, SYSUSERS.parent, COMMAND.parent):
+        (root / folder).mkdir(parents=True, exist_ok=True)
+    for path in shipped("systemd").iterdir():
+        shutil.copyfile(path, root / (SYSUSERS if path.suffix == ".conf" else UNITS / path.name))
+    shutil.copytree(shipped("monitoring"), root / MONITORING, dirs_exist_ok=True)
+    script = Path(sysconfig.get_path("scripts"), "slabwatch")
+    if script != root / COMMAND:
+        (root / COMMAND).unlink(missing_ok=True)
+        (root / COMMAND).symlink_to(script)
+
+
+def _make_site(root: Path, name: str) -> None:
+    folders = "".join(
+        f"d /{folder} 0750 {USER} {USER}\n" for folder in (SITES / name, SITES / name / "inbox")
+    )
+    _call("systemd-tmpfiles", f"--root={root}", "--create", "-", stdin=folders)
+    settings = re.sub(r"(?m)^# (?=http:|geometry:)", "", template(name))
+    settings = settings.replace(f':{HTTP_PORT}"', f':{_unused_port(root)}"')
+    with suppress(FileExistsError), (root / SITES / name / "site.yaml").open("x", encoding="utf-8") as file:
+        file.write(settings)
+
+
+def _unused_port(root: Path) -> int:
+    """By this PC's other sites."""
+    taken = set()
+    for config in (root / SITES).glob("*/site.yaml"):
+        with suppress(SlabwatchError):
+            if http := load_site(config).http:
+                taken.add(http.address[1])
+    return next(port for port in count(HTTP_PORT) if port not in taken)
+
+
+def _call(*command: str, stdin: str = "") -> None:
+    if not shutil.which(command[0]):
+        raise SlabwatchError(f"there is no {command[0]}; this command is for a PC that runs systemd")
+    done = subprocess.run(command, input=stdin, capture_output=True, text=True)
+    if done.returncode:
+        raise SlabwatchError(f"{command[0]}: {done.stderr}")

@@ -1,0 +1,10 @@
+"""`slabwatch schema`."""
+
+import json
+
+from slabwatch import events
+
+
+def schema() -> None:
+    """Print the JSON Schema that every event in Redis meets."""
+    print(json.dumps(events.schema(), indent=2))

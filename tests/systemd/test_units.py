@@ -1,0 +1,46 @@
+import os
+import subprocess
+
+import pytest
+
+from slabwatch.commands import install
+from slabwatch.config import load_site
+from tests.support.processes import ROOT, needs
+
+UNITS = sorted((ROOT / "systemd").glob("*@.*"))
+as_root = pytest.mark.skipif(os.geteuid() != 0, reason="installing needs root")
+
+
+def test_systemd_accepts_the_units_without_a_word():
+    needs("systemd-analyze")
+    done = subprocess.run(["systemd-analyze", "verify", *UNITS], capture_output=True, text=True)
+    assert len(UNITS) == 5 and done.returncode == 0 and "slabwatch" not in done.stdout + done.stderr
+
+
+def test_the_services_share_one_sandbox_that_spares_numba_and_the_gpu():
+    texts = [path.read_text() for path in UNITS if path.suffix == ".service"]
+    [sandbox] = {text[text.index("User=") :].partition("\n[")[0].strip() for text in texts}
+    keys = {line.partition("=")[0] for line in sandbox.splitlines()}
+    assert "ProtectSystem" in keys and not keys & {"MemoryDenyWriteExecute", "PrivateDevices", "ProtectClock"}
+
+
+@as_root
+def test_install_makes_a_user_and_a_site_for_each_name_and_can_be_repeated(cli, tmp_path):
+    needs("systemctl")
+    assert cli("install", "north", "south-2", "--root", tmp_path).status == 0
+    north, south = (tmp_path / install.SITES / name / "site.yaml" for name in ("north", "south-2"))
+    assert [load_site(path).http.address[1] for path in (north, south)] == [9470, 9471]
+    name, _, uid, *_ = (tmp_path / "etc/passwd").read_text().split(":")
+    assert name == "slabwatch" and load_site(north).geometry.inbox.stat().st_uid == int(uid)
+    assert north.parent.stat().st_uid == int(uid)
+    assert (tmp_path / install.UNITS / "multi-user.target.wants/slabwatch@south-2.service").is_symlink()
+    assert (tmp_path / install.MONITORING / "slabwatch.rules.yml").exists()
+    assert (tmp_path / install.COMMAND).resolve().exists()
+    north.write_text("name: edited\n")
+    assert cli("install", "north", "--root", tmp_path).status == 0
+    assert north.read_text() == "name: edited\n"
+
+
+def test_a_name_that_is_no_units_is_refused(cli, tmp_path):
+    assert "cannot name a unit" in cli("install", "../x", "--root", tmp_path).refusal
+    assert not list(tmp_path.iterdir())
