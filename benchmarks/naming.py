@@ -1,51 +1,82 @@
-"""Whether the trained network names defects that appear later, at new places, and raises nothing else.
+"""Whether defects that appear later, at new places, end up rightly named, and what else is raised.
 
-    python -m benchmarks.naming [--seeds 100 103] [--bands 1 3]
+    python -m benchmarks.naming [--seeds 300 306] [--bands 1 3] [--without KIND] [--processes 1]
 
-Each line's ledger has three dated places of each kind. The model is trained on 14 days, and scores 10 more.
+Each 3 km line's ledger has six dated places of each kind. `train` runs on the first 14 days. Over the
+next 35, 16 more defects appear, at 0.6 to 1.5 times the ledger's strength. `--without` leaves a kind out of
+the ledger, so that it ought to stay `unknown`.
 """
 
 import argparse
+import itertools
 import tempfile
+from collections import Counter, defaultdict
 from pathlib import Path
 
-from benchmarks.lines import Weeks, day, part, quiet_logs, replayed, site_in
-from simulator.line import new_defects
+from benchmarks.lines import day, part, replayed, site_in
+from benchmarks.parallel import in_parallel
+from benchmarks.sites import appearing, empty_line
+from simulator.features import DEFECT_KINDS
 from slabwatch.store.database import Store
 from ssl_training.job import train
+
+TRAINED_DAY, LAST_DAY = 14, 49
+NEAR_M = 15
+
+
+def one_line(
+    bands: int, seed: int, without: str | None
+) -> tuple[str, list[tuple[str, float, str]], list[str]]:
+    """How training ended; each later defect's kind, strength and last name; and the other cases."""
+    weeks = empty_line(seed, LAST_DAY, bands, 3000)
+    weeks = weeks.plus(*appearing(weeks, seed, 6, (3, 6), kinds=[k for k in DEFECT_KINDS if k != without]))
+    later = appearing(weeks, seed + 1, 4, (TRAINED_DAY + 1, LAST_DAY - 10), (0.6, 1.5))
+    scans = weeks.plus(*later).scans()
+    with tempfile.TemporaryDirectory() as folder:
+        weeks.line.write_ledger(Path(folder) / "ledger.csv")
+        site = site_in(Path(folder), ledger="ledger.csv")
+        earlier = replayed(site, part(scans, end=day(TRAINED_DAY)))
+        with Store(site.state_dir) as store:
+            done = train(site, store, lambda share: None)
+        cases = replayed(site, part(scans, start=day(TRAINED_DAY)))[len(earlier) :]
+    named = []
+    for defect in later:
+        own = [
+            c
+            for c in cases
+            if abs(c.chainage_m - defect.chainage_m) <= NEAR_M and c.updated_at > defect.onset
+        ]
+        cases = [case for case in cases if case not in own]
+        named.append((defect.kind, round(defect.strength, 2), own[-1].kind if own else "missed"))
+    manifest = done.bundle.manifest
+    ending = f"{done.reason or manifest.recipe['algorithm']}, doubt {manifest.calibration.doubt:.1f}"
+    return (
+        ending,
+        named,
+        [f"{case.chainage_m:.0f} m by {case.tally and case.tally.detectors}" for case in cases],
+    )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, nargs=2, default=(100, 103))
+    parser.add_argument("--seeds", type=int, nargs=2, default=(300, 306))
     parser.add_argument("--bands", type=int, nargs="+", default=(1, 3))
+    parser.add_argument("--without", choices=DEFECT_KINDS)
+    parser.add_argument("--processes", type=int, default=1)
     options = parser.parse_args()
-    quiet_logs()
-    for bands in options.bands:
-        for seed in range(*options.seeds):
-            weeks = Weeks.healthy(seed, 24, bands)
-            weeks = weeks.plus(*new_defects(weeks.line, seed, (day(3), day(7)), per_kind=3, clearance_m=40))
-            later = new_defects(weeks.line, seed + 1, (day(15), day(19)), per_kind=1, clearance_m=40)
-            scans = weeks.plus(*later).scans()
-            with tempfile.TemporaryDirectory() as folder:
-                weeks.line.write_ledger(Path(folder) / "ledger.csv")
-                site = site_in(Path(folder), ledger="ledger.csv")
-                replayed(site, part(scans, end=day(14)))
-                with Store(site.state_dir) as store:
-                    outcome = train(site, store, lambda share: None)
-                cases = replayed(site, part(scans, start=day(14)))
-            named = []
-            for defect in later:
-                near = [case for case in cases if abs(case.chainage_m - defect.chainage_m) <= 10]
-                cases = [case for case in cases if case not in near]
-                named.append(f"{defect.kind}: {'+'.join(case.kind for case in near) or 'missed'}")
-            others = [
-                f"{case.kind}@{case.chainage_m:.0f} {case.tally and case.tally.detectors}" for case in cases
-            ]
-            print(
-                f"{bands} band(s), seed {seed}, {outcome.refusal or 'live'}: {named}; other cases {others}",
-                flush=True,
-            )
+    lines = list(itertools.product(options.bands, range(*options.seeds), [options.without]))
+    endings: dict[str, Counter[str]] = defaultdict(Counter)
+    for (bands, seed, _), (ending, named, others) in zip(
+        lines, in_parallel(one_line, lines, options.processes), strict=True
+    ):
+        wrong = [f"{kind} × {strength}: {name}" for kind, strength, name in named if name != kind]
+        print(f"{bands} band(s), seed {seed}, {ending}: {wrong}; false cases {others}", flush=True)
+        for kind, strength, name in named:
+            verdict = "right" if name == kind else name if name in ("missed", "unknown") else "wrong"
+            for row in [f"unlisted {kind}"] if kind == options.without else ["all", f"× {strength}"]:
+                endings[f"{bands} band(s), {row}"][verdict] += 1
+    for row, counts in sorted(endings.items()):
+        print(f"{row}: {counts['right'] / counts.total():.1%} right; {dict(counts)}")
 
 
 if __name__ == "__main__":

@@ -15,8 +15,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from models.device import describe_device
-from models.folded import fold
-from models.vgg import IMAGE_SHAPE, STAGE_WIDTHS, Vgg16
+from models.networks.folded import fold
+from models.networks.vgg import IMAGE_SHAPE, STAGE_WIDTHS, Vgg16
 
 CLASSES = 7
 EVICTION_BYTES = 512 << 20  # more than a CPU's caches hold

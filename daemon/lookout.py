@@ -62,17 +62,15 @@ class Lookout:
                 f"model {version} belongs to the site {bundle.manifest.site!r}; run `slabwatch train`"
             )
         device = pick_device(self._site.device)
-        classifier = Classifier(bundle, device)
+        classifier = Classifier(bundle, device, lambda cause: log.error("scoring on the CPU", cause=cause))
         log.info("model loaded", version=version, device=describe_device(device))
         return classifier
 
     def prepare(self, bands: int, simulated: bool) -> None:
         """Get ready for scans of this kind, outside a transaction: it may read the whole history."""
         model = self._model
-        fits = (
-            model is not None and model.manifest.simulated == simulated and model.manifest.bands in (1, bands)
-        )
-        bands = model.manifest.bands if model and fits else bands
+        fits = model is not None and model.manifest.fits(bands, simulated)
+        bands = model.manifest.design.bands if model and fits else bands
         basis = Basis(self._state.maps.version, bands, simulated)
         if basis == self._basis:
             return
@@ -82,7 +80,7 @@ class Lookout:
             )
         self.classifier = model if fits else None
         self._basis, self._watches = basis, {}
-        self._interval = model.manifest.interval if model else self._site.training.interval
+        self._interval = model.manifest.design.interval if model else self._site.training.interval
         self._relearned = watches.learned_from(self._store) != basis
         if self._relearned:
             for scan in scans.read_scans(self._store, self._state.maps):

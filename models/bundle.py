@@ -1,13 +1,13 @@
-"""Model bundles: safetensors plus JSON, in the state folder. Nothing is unpickled."""
+"""A model bundle: safetensors plus JSON, in a folder of its own. Nothing is unpickled."""
 
 import hashlib
 import json
-import os
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 from slabwatch.errors import SlabwatchError
+from slabwatch.recipe import Image, Network
 
 FORMAT = 1
 FOLDER, LIVE = "models", "live"
@@ -15,20 +15,45 @@ WEIGHTS, MANIFEST = "model.safetensors", "bundle.json"
 
 
 @dataclass(frozen=True)
+class Design:
+    """All that it takes to build a model and to cut its images."""
+
+    classes: list[str]
+    network: Network
+    members: int
+    image: Image
+    bands: int
+    interval: int
+    scaling: list[float] | None
+    """The least and greatest amplitude in training, for an image scaled by min-max."""
+
+
+@dataclass(frozen=True)
+class Calibration:
+    temperature: float
+    prior: list[float]
+    """Each class's share of the site's labelled images."""
+    doubt: float
+    """The log-likelihood ratio for a defect that an image must exceed to count towards a case."""
+
+
+@dataclass(frozen=True)
 class Manifest:
     site: str
     simulated: bool
-    classes: list[str]
-    nameable: list[str]
-    """The kinds that it has seen appear. It knows the others only as particular places."""
-    bands: int
-    interval: int
     trained_at: str
-    threshold: float
-    """The sum of log-odds, over trains, that raises a case."""
+    design: Design
+    calibration: Calibration
+    nameable: list[str]
+    """The kinds that it may name at new places."""
+    recipe: dict[str, Any]
     evaluation: dict[str, Any]
-    network: str = "vgg16"
-    image: str = "context"
+    refusal: str | None = None
+    """Why the gate refused it, if it did."""
+
+    def fits(self, bands: int, simulated: bool) -> bool:
+        """Whether it can score such scans. Bands add up to one; real and simulated never mix."""
+        return self.simulated == simulated and self.design.bands in (1, bands)
 
 
 @dataclass(frozen=True)
@@ -38,15 +63,24 @@ class Bundle:
 
     @property
     def version(self) -> str:
-        return f"{self.manifest.trained_at[:10].replace('-', '')}-{_digest(self.weights)[:8]}"
+        digest = _digest(self.weights + json.dumps(asdict(self.manifest)).encode())
+        return f"{self.manifest.trained_at[:10].replace('-', '')}-{digest[:8]}"
+
+    def files(self) -> dict[str, bytes]:
+        manifest = asdict(self.manifest) | {"format": FORMAT, "sha256": _digest(self.weights)}
+        return {WEIGHTS: self.weights, MANIFEST: json.dumps(manifest, indent=2).encode()}
 
 
-def save_bundle(state_dir: Path, bundle: Bundle) -> None:
-    folder = state_dir / FOLDER / bundle.version
-    folder.mkdir(parents=True, exist_ok=True)
-    manifest = asdict(bundle.manifest) | {"format": FORMAT, "sha256": _digest(bundle.weights)}
-    _replace(folder / WEIGHTS, bundle.weights)
-    _replace(folder / MANIFEST, json.dumps(manifest, indent=2).encode())
+def live_history(state_dir: Path) -> list[str]:
+    """The live version, and then those that were live before it."""
+    try:
+        return (state_dir / FOLDER / LIVE).read_text(errors="replace").split()
+    except FileNotFoundError:
+        return []
+
+
+def live_version(state_dir: Path) -> str | None:
+    return next(iter(live_history(state_dir)), None)
 
 
 def load_bundle(state_dir: Path, version: str) -> Bundle:
@@ -57,31 +91,11 @@ def load_bundle(state_dir: Path, version: str) -> Bundle:
             raise SlabwatchError(f"{folder} was written by a newer Slabwatch; upgrade this one")
         if fields.pop("sha256") != _digest(weights):
             raise ValueError("the weights do not match their checksum")
-        return Bundle(Manifest(**fields), weights)
+        parts = {"design": Design(**fields["design"]), "calibration": Calibration(**fields["calibration"])}
+        return Bundle(Manifest(**fields | parts), weights)
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise SlabwatchError(f"{folder}: damaged model ({error}); run `slabwatch train` again") from error
 
 
-def live_version(state_dir: Path) -> str | None:
-    try:
-        return (state_dir / FOLDER / LIVE).read_text(errors="replace").strip()
-    except FileNotFoundError:
-        return None
-
-
-def make_live(state_dir: Path, version: str) -> None:
-    _replace(state_dir / FOLDER / LIVE, f"{version}\n".encode())
-
-
 def _digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
-
-
-def _replace(path: Path, content: bytes) -> None:
-    """A reader, or a power cut, finds the old file or the new one, never a part."""
-    partial = path.with_name(f".{path.name}.{os.getpid()}")
-    with partial.open("wb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
-    partial.replace(path)

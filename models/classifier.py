@@ -1,32 +1,62 @@
-"""A bundle's network, ready to score."""
+"""A bundle, ready to score."""
+
+from collections.abc import Callable
 
 import numpy as np
-import safetensors.torch
+import safetensors.numpy
 import torch
+from scipy.special import log_softmax
 
-from models import images
-from models.bundle import Bundle
-from models.folded import fold
-from models.vgg import Vgg16
+from models.bundle import Bundle, Calibration
+from models.model import Model
+from models.novelty import Novelty
+from models.scorer import Scorer
 from slabwatch.arrays import F32
+from slabwatch.errors import SlabwatchError, describe
+
+NOVELTY = "novelty."
 
 
-def new_network(bands: int, classes: int) -> Vgg16:
-    return Vgg16(images.TRAINS * images.VIEWS * bands, classes)
+def pack_weights(model: Model, novelty: Novelty) -> bytes:
+    arrays = {name: tensor.cpu().numpy() for name, tensor in model.state_dict().items()}
+    arrays |= {NOVELTY + name: np.ascontiguousarray(array) for name, array in vars(novelty).items()}
+    return bytes(safetensors.numpy.save(arrays))
+
+
+def calibrated(logits: F32, calibration: Calibration) -> F32:
+    """(image, class) log-probabilities, at the site's own prevalence."""
+    posterior = logits / calibration.temperature + np.log(calibration.prior)
+    return np.asarray(log_softmax(posterior, axis=1) if len(logits) else logits, np.float32)
 
 
 class Classifier:
-    def __init__(self, bundle: Bundle, device: torch.device) -> None:
-        self.manifest, self.version, self._device = bundle.manifest, bundle.version, device
-        network = new_network(self.manifest.bands, len(self.manifest.classes))
-        network.load_state_dict(safetensors.torch.load(bundle.weights))
-        self._network = fold(network.eval()).to(device)
-        self(
-            np.zeros((1, images.TRAINS, images.VIEWS * self.manifest.bands, len(images.OFFSETS)), np.float32)
-        )
+    """If the GPU fails, it says so through `warn`, and goes on with the CPU."""
+
+    def __init__(self, bundle: Bundle, device: torch.device, warn: Callable[[str], object]) -> None:
+        self.manifest, self.version, self._warn = bundle.manifest, bundle.version, warn
+        arrays = safetensors.numpy.load(bundle.weights)
+        try:
+            self.novelty = Novelty(*(arrays.pop(NOVELTY + name) for name in Novelty.__annotations__))
+            self._model = Model(self.manifest.design)
+            self._model.load_state_dict({name: torch.tensor(array) for name, array in arrays.items()})
+        except (KeyError, TypeError, RuntimeError) as error:
+            raise SlabwatchError(f"model {self.version}: its weights do not fit its description") from error
+        self._device, self._scorer = device, None
+        self.logits(np.zeros(0, np.float32))
+
+    _scorer: Scorer | None
+
+    def logits(self, strips: F32) -> F32:
+        try:
+            self._scorer = self._scorer or Scorer(self._model, self._device)
+            return self._scorer(strips)
+        except RuntimeError as error:
+            if self._device.type == "cpu":
+                raise
+            self._warn(describe(error))
+            self._device, self._scorer = torch.device("cpu"), None
+            return self.logits(strips)
 
     def __call__(self, strips: F32) -> F32:
-        """(image, class) probabilities of strips as `images.cut` gives them."""
-        with torch.inference_mode():
-            logits = self._network(torch.from_numpy(images.fold(strips)).to(self._device))
-            return np.asarray(logits.softmax(dim=1).cpu().numpy())
+        """(image, class) log-probabilities of strips as `images.cut` gives them."""
+        return calibrated(self.logits(strips), self.manifest.calibration)

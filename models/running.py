@@ -30,6 +30,23 @@ def local_mean(values: F32, metres: int) -> F32:
 
 
 @compiled()
+def bridged(values: F32, metres: int) -> F32:
+    """(row, point) values, with a line drawn across each masked run of up to that length."""
+    result = values.copy()
+    for row in result:
+        last = -1
+        for point in range(len(row)):
+            if not np.isnan(row[point]):
+                if last >= 0 and point - last - 1 <= metres:
+                    for between in range(last + 1, point):
+                        row[between] = row[last] + (row[point] - row[last]) * (between - last) / (
+                            point - last
+                        )
+                last = point
+    return result
+
+
+@compiled()
 def _quantiles(samples: F32, metres: int, share: float) -> F64:
     """Around each sample, from a window that is kept sorted, and that keeps its length at the ends."""
     size = min(len(samples), metres // STRIDE_M | 1)

@@ -8,7 +8,7 @@ import numpy as np
 from models import shift
 from models.baseline import Baseline, side
 from models.grid import POINTS, newly_marked, points_in, profile, runs, widened
-from models.running import local_quantile, train_level
+from models.running import bridged, local_quantile, train_level
 from models.shift import Shift
 from slabwatch.arrays import F32, F64, Bools
 from slabwatch.knowledge import Context
@@ -24,6 +24,8 @@ FEW_LOW = 0.2
 DEAF_AMONG_M = 101
 DARK_DB = 20.0
 """A long stretch this far below the section's better parts has never heard a train."""
+BRIDGED_M = 3
+"""A faulty channel leaves no hole in an image: the optics spread that track over its neighbours too."""
 DOUBTFUL, UNLIKE = 0.75, 0.55
 
 
@@ -37,6 +39,8 @@ class View:
     """In dB, less the train's level; NaN where the scan cannot be used."""
     relative: F32
     """That, less the frozen baseline; NaN too where there is no baseline yet."""
+    train_db: F32
+    """The train's level, which was taken out."""
     level_db: float
     """The train's level against the first train's."""
     heard: Bools
@@ -44,14 +48,18 @@ class View:
     held: Bools
     shift: Shift | None
 
+    def planes(self, raw: bool) -> F32:
+        """(view, band, point) for images: raw or against the track around; and against the baseline."""
+        coupled = self.aligned + self.train_db if raw else self._levelled
+        return np.array([bridged(coupled, BRIDGED_M), bridged(self.relative, BRIDGED_M)])
+
     @cached_property
-    def planes(self) -> F32:
-        """(view × band, point) for images: against the track around, and against the baseline."""
-        return np.vstack([self.aligned - train_level(self.aligned), self.relative])
+    def _levelled(self) -> F32:
+        return self.aligned - train_level(self.aligned)
 
     def blank(self, points: Bools) -> None:
         self.aligned[:, points] = self.relative[:, points] = np.nan
-        self.__dict__.pop("planes", None)
+        self.__dict__.pop("_levelled", None)
 
 
 def _heard(present: Bools, over_baseline_db: F32, level_db: F32) -> tuple[Bools, Bools]:
@@ -117,7 +125,8 @@ class Viewer:
         aligned[:, unlike | held] = np.nan
         relative = np.where(trusted, aligned - frozen, np.float32(np.nan))
         typical = float(broad[heard].sum() / max(1, np.count_nonzero(heard)))
-        return View(scan.time, scan.direction, aligned, relative, typical, heard, unlike & heard, held, moved)
+        unlike &= heard
+        return View(scan.time, scan.direction, aligned, relative, level, typical, heard, unlike, held, moved)
 
     def learn(self, view: View, context: Context) -> None:
         self.baseline.learn(view.direction, view.aligned, ~points_in(self.section, context.suspect))

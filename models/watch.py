@@ -105,10 +105,7 @@ class Watch:
                 classifier, [old.view for old in self._recent[at]], defect_kinds
             )
             if look.verdicts:
-                threshold = classifier.manifest.threshold
-                findings += recognition.gather(
-                    learned.network, self.section, view, look.verdicts, threshold, context
-                )
+                findings += recognition.gather(learned.network, self.section, view, look.verdicts, context)
         self._last = look
         # A finding on the boundary is seen from both sections; either may be the first to pass the threshold.
         first_m = self.section * SECTION_M
@@ -171,7 +168,7 @@ class Watch:
         support, change_db = measure.support(band, point), float(measure.decay_db[band, point])
         fragment, votes = min(max((point - MARGIN_M) // FRAGMENT_M, 0), FRAGMENTS - 1), {}
         if look.verdicts and not np.isnan(look.verdicts.defect[fragment]):
-            support[NETWORK] = 2 * float(look.verdicts.defect[fragment]) - 1
+            support[NETWORK] = look.verdicts.support(fragment)
             votes = look.verdicts.votes(fragment)
         return Reading(view.time, view.direction, support, None if np.isnan(change_db) else change_db, votes)
 

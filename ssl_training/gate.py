@@ -1,81 +1,105 @@
-"""Whether a candidate may go live. It is tried on the newest trains, which training has not seen."""
+"""Whether a candidate may go live. Each test gives its reason for refusing, or None."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from models import images, recognition
-from models.classifier import Classifier
-from models.grid import FRAGMENT_POINTS, runs
-from slabwatch.arrays import Bools
+from slabwatch.knowledge import LISTED_M
 from slabwatch.ledger import NO_EVENT
-from ssl_training.history import History
-from ssl_training.labels import Place
+from ssl_training.examination import Answer
+from ssl_training.false_cases import MOST_DOUBT, Exposure
+from ssl_training.metrics import Estimate, Marks, recall
 
-HELD_BACK_SHARE, MOST_HELD_BACK = 0.15, 24
-MOST_PER_PLACE = 40
-MIN_SKILL = 0.5
-"""Of the way from chance to perfect balanced accuracy."""
+LEAST_SKILL = 1 / 3
+"""Of the way from chance to perfect."""
+KNOWN, LOST = 0.7, 0.35
+"""The share of a place's images called defects, by a model that knows it and by one that has lost it."""
+TOLERANCE, STANDARD_ERRORS = 0.02, 2.0
+"""A candidate is worse only by more than both, since two seeds of one recipe differ too."""
 
 
 @dataclass(frozen=True)
-class Trial:
-    """Both figures are on places that training has seen, so they say nothing of skill at new places."""
+class Witness:
+    """A model's answers at listed places, whether or not it was trained on them."""
 
-    recall_at_seen_places: dict[str, float]
-    false_cases: int
-    """Healthy places that the held-back trains, on the whole, call defects."""
+    classes: list[str]
+    answers: list[Answer]
 
-    @property
-    def refusal(self) -> str | None:
-        recalls = list(self.recall_at_seen_places.values())
-        accuracy, chance = sum(recalls) / len(recalls), 1 / len(recalls)
-        if accuracy < chance + MIN_SKILL * (1 - chance):
-            return f"its balanced accuracy is only {accuracy:.0%}, even on the places that it was trained on"
-        if self.false_cases:
-            return f"it would raise {self.false_cases} cases on track that is presumed healthy"
-        return None
+    def at(self, kind: str, chainage_m: float) -> Answer | None:
+        return next(
+            (each for each in self.answers if _is_at(each.kind, each.chainage_m, kind, chainage_m)), None
+        )
+
+    def alarm(self, answer: Answer, defect_kinds: Collection[str]) -> float:
+        return float(np.isin(np.array(self.classes)[answer.logits.argmax(axis=1)], list(defect_kinds)).mean())
 
 
-def held_back(history: History) -> Bools:
-    """(scan): each section's newest."""
-    newest = np.zeros(len(history.time), bool)
-    for section in np.unique(history.section):
-        scans = np.flatnonzero((history.section == section) & (history.merged[:, 0] >= 0))
-        newest[scans[len(scans) - min(round(HELD_BACK_SHARE * len(scans)), MOST_HELD_BACK) :]] = True
-    return newest
+def _is_at(kind: str, chainage_m: float, wanted_kind: str, wanted_m: float) -> bool:
+    return kind == wanted_kind and abs(chainage_m - wanted_m) <= LISTED_M
 
 
-def try_out(
-    classifier: Classifier,
-    history: History,
-    places: list[Place],
-    healthy: Bools,
-    defect_kinds: Collection[str],
-) -> Trial:
-    """`healthy` is (scan, fragment), and false on all but the held-back scans."""
-    classes = classifier.manifest.classes
-    recalls: dict[str, list[float]] = {}
-    for place in places:
-        scans = place.scans[-MOST_PER_PLACE:]
-        called = classifier(history.cut(scans, np.full(len(scans), place.point))).argmax(axis=1)
-        recalls.setdefault(place.kind, []).append(float(np.mean(called == classes.index(place.kind))))
+def without_skill(marks: Marks) -> str | None:
+    """Naming is tested apart, since with shuffled kinds a model still tells defects from healthy track."""
 
-    false_cases = 0
-    for section in np.unique(history.section):
-        total, count = np.zeros((2, len(FRAGMENT_POINTS)))
-        for scan in np.flatnonzero((history.section == section) & healthy.any(axis=1)):
-            strips = history.cut(np.array([scan]), FRAGMENT_POINTS)
-            usable = images.usable(strips) & healthy[scan]
-            probabilities = classifier(strips[usable])
-            recalls.setdefault(NO_EVENT, []).extend(
-                (probabilities.argmax(axis=1) == classes.index(NO_EVENT)).tolist()
+    def lacks(skill: Estimate) -> bool:
+        return skill.low <= skill.chance or skill.value < skill.chance + LEAST_SKILL * (1 - skill.chance)
+
+    for what, skill in (("balanced accuracy", marks.balanced_accuracy), ("naming of kinds", marks.naming)):
+        if skill and lacks(skill):
+            return (
+                f"it shows no real skill on unseen places: its {what} is {skill.value:.0%}"
+                f" ({skill.low:.0%} to {skill.high:.0%}), and chance is {skill.chance:.0%}."
+                " Check the ledger's kinds and places, and give `found` dates"
             )
-            defect = recognition.defect_probability(probabilities, classes, defect_kinds)
-            total[usable] += recognition.weight_of_evidence(defect)
-            count += usable
-        false_cases += len(runs((total > 0) & (count >= 5), 2))
-    return Trial(
-        {kind: round(float(np.mean(each)), 3) for kind, each in recalls.items() if each}, false_cases
+    return None
+
+
+def loses_a_defect(candidate: Witness, earlier: Witness, defect_kinds: Collection[str]) -> str | None:
+    for now in candidate.answers:
+        before = earlier.at(now.kind, now.chainage_m) if now.kind in defect_kinds else None
+        if (
+            before
+            and earlier.alarm(before, defect_kinds) >= KNOWN
+            and candidate.alarm(now, defect_kinds) < LOST
+        ):
+            return f"it has lost the {now.kind} at {now.chainage_m:.0f} m"
+    return None
+
+
+def over_budget(exposure: Exposure, doubt: float, cases_per_week: float) -> str | None:
+    """One place beyond the budget is let pass: it may be an unlisted defect, and is worth a case."""
+    cases = exposure.cases(min(doubt, MOST_DOUBT))
+    if doubt <= MOST_DOUBT and cases <= 1 + cases_per_week * exposure.weeks:
+        return None
+    return (
+        f"it cannot keep within {cases_per_week:g} false cases a week: over {exposure.weeks:.1f} weeks,"
+        " too many places that are presumed healthy look like defects to it. List any that are"
+    )
+
+
+def worse_than_live(marks: Marks, live: Witness, record: dict[str, Any]) -> str | None:
+    """Place by place. At those that the live model was trained on, its cross-validated `record` stands."""
+    gains: dict[str, list[float]] = {}
+    for answer in marks.answers:
+        before = (
+            record["classes"][NO_EVENT]["recall"] if answer.kind == NO_EVENT else _recorded(record, answer)
+        )
+        if before is None and (direct := live.at(answer.kind, answer.chainage_m)):
+            before = recall(direct, live.classes)
+        if before is not None:
+            gains.setdefault(answer.kind, []).append(recall(answer, marks.classes) - before)
+    gain = np.mean([np.mean(each) for each in gains.values()])
+    error = np.sqrt(sum(np.var(each) / len(each) for each in gains.values())) / len(gains)
+    if gain >= -max(TOLERANCE, STANDARD_ERRORS * error):
+        return None
+    return f"its balanced accuracy on unseen places is {-100 * gain:.0f} points below the live model's"
+
+
+def _recorded(record: dict[str, Any], answer: Answer) -> float | None:
+    places: Sequence[dict[str, Any]] = record["places"]
+    return next(
+        (p["recall"] for p in places if _is_at(p["kind"], p["chainage_m"], answer.kind, answer.chainage_m)),
+        None,
     )

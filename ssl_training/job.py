@@ -1,96 +1,73 @@
-"""Fits a candidate from the store and the ledger, and makes it live if it passes the gate."""
+"""The nightly job: a candidate if anything is new, made live if it passes the gate."""
 
 import time
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass
+from typing import Literal
 
-import safetensors.torch
 import structlog
 import torch
 
-from models import images
-from models.bundle import Bundle, Manifest, make_live, save_bundle
-from models.classifier import Classifier, new_network
+from models.bundle import FOLDER, Bundle, live_version, load_bundle
+from models.classifier import Classifier
 from models.device import describe_device, pick_device
-from models.recognition import THRESHOLD
-from models.views import MIN_TRAINS
 from slabwatch.config import Site
 from slabwatch.errors import SlabwatchError
-from slabwatch.site_state import SiteState
-from slabwatch.store import scans
 from slabwatch.store.database import Store
-from slabwatch.times import rfc3339
-from ssl_training import gate, labels
-from ssl_training.batches import Batches
-from ssl_training.history import History, build_history
-from ssl_training.loop import fit
+from ssl_training import shelf
+from ssl_training.candidate import make_candidate
+from ssl_training.corpus import Corpus
+from ssl_training.loop import DivergedError
+from ssl_training.workshop import OutOfTimeError, Workshop
 
 log = structlog.get_logger()
 
 
 @dataclass(frozen=True)
 class Outcome:
-    version: str | None
-    refusal: str | None
-    """Why the candidate did not go live, if it did not."""
-    manifest: Manifest | None
+    outcome: Literal["promoted", "refused", "skipped"]
+    reason: str | None = None
+    bundle: Bundle | None = None
 
 
-def train(site: Site, store: Store, advance: Callable[[float], None]) -> Outcome:
-    state = SiteState(site, store)
-    if not state.knowledge.labels():
-        raise SlabwatchError(
-            "no labels to train on: list known defects in the site's `ledger`, or confirm a case"
-        )
-    history, simulated = _history(site, store, state)
-    places, healthy = labels.places(history, state.knowledge), labels.healthy(history, state.knowledge)
-    if not places:
-        raise SlabwatchError(
-            "no listed place has been seen by enough trains: check that the ledger's chainages lie on the"
-            " monitored track, and that trains have passed between its `found` and `repaired` dates"
-        )
-    newest = gate.held_back(history)[:, None]
-    batches = Batches(history, places, healthy & ~newest, site.training.seed)
+def train(site: Site, store: Store, show: Callable[[float], None], force: bool = False) -> Outcome:
     device = pick_device(site.device)
-    log.info("training", device=describe_device(device), scans=len(history.time), places=len(places))
-    torch.manual_seed(site.training.seed)
-    network = new_network(history.bands, len(batches.classes))
-    if not fit(network, batches, site.training.steps, device, advance):
-        return Outcome(None, "its loss stopped being a number", None)
-
-    manifest = Manifest(
-        site=site.name,
-        simulated=simulated,
-        classes=batches.classes,
-        nameable=sorted({place.kind for place in places if place.signature is not None}),
-        bands=history.bands,
-        interval=site.training.interval,
-        trained_at=rfc3339(time.time()),
-        threshold=THRESHOLD,
-        evaluation={},
+    if (site.state_dir / FOLDER / shelf.PARTIAL).exists():
+        log.warning("an earlier run was stopped while it wrote a model; the live one was not touched")
+    with Workshop(device, site.training.budget_minutes) as workshop:
+        workshop.show = show
+        corpus = Corpus(site, store, tick=workshop.tick)
+        basis = f"{corpus.fingerprint} {site.name} {site.training}"
+        live = _live(site, corpus, device)
+        sound = live or live_version(site.state_dir) is None
+        if basis == store.fact("trained_on") and sound and not force:
+            outcome = Outcome("skipped", "no scan, label or setting is new since the last run")
+        else:
+            log.info("training", device=describe_device(device))
+            try:
+                bundle = make_candidate(workshop, site, corpus, live)
+            except (DivergedError, OutOfTimeError) as error:
+                outcome = Outcome("refused", str(error))
+            else:
+                shelf.shelve(site.state_dir, bundle)
+                store.set_fact("trained_on", basis)
+                outcome = Outcome(
+                    "refused" if bundle.manifest.refusal else "promoted", bundle.manifest.refusal, bundle
+                )
+    store.set_fact(
+        "training", {"finished_at": time.time(), "outcome": outcome.outcome, "reason": outcome.reason}
     )
-    weights = safetensors.torch.save(network.cpu().state_dict())
-    candidate = Classifier(Bundle(manifest, weights), device)
-    trial = gate.try_out(candidate, history, places, healthy & newest, site.defect_kinds)
-    bundle = Bundle(replace(manifest, evaluation=asdict(trial)), weights)
-    if trial.refusal is None:
-        save_bundle(site.state_dir, bundle)
-        make_live(site.state_dir, bundle.version)
-    return Outcome(bundle.version, trial.refusal, bundle.manifest)
+    return outcome
 
 
-def _history(site: Site, store: Store, state: SiteState) -> tuple[History, bool]:
-    """The scans that are of a kind with the newest, and whether they are simulated."""
-    bands, simulated = scans.latest_kind(store) or (1, False)
-    bands, simulated = 1 if scans.has_one_band(store) else bands, simulated or site.simulated
-    alike = (
-        scan for scan in scans.read_scans(store, state.maps) if scan.suits(bands, simulated, site.simulated)
-    )
-    history = build_history(alike, state.knowledge, bands, site.training.interval, site.state_dir)
-    needed = images.trains_needed(site.training.interval) + MIN_TRAINS + labels.MIN_IMAGES
-    if history is None or (history.merged[:, 0] >= 0).sum() < MIN_TRAINS + labels.MIN_IMAGES:
-        raise SlabwatchError(
-            f"too few trains to train on: with `training.interval` {site.training.interval} it takes"
-            f" {needed} in one direction; run or replay more first"
-        )
-    return history, simulated
+def _live(site: Site, corpus: Corpus, device: torch.device) -> Classifier | None:
+    """The model to beat. One that the daemon cannot use sets no standard."""
+    if (version := live_version(site.state_dir)) is None:
+        return None
+    try:
+        bundle = load_bundle(site.state_dir, version)
+        if bundle.manifest.site == site.name and bundle.manifest.fits(corpus.bands, corpus.simulated):
+            return Classifier(bundle, device, log.warning)
+    except SlabwatchError as error:
+        log.warning("live model not loaded", cause=str(error))
+    return None

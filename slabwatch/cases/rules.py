@@ -11,7 +11,10 @@ NEIGHBOUR_M = 10.0
 """Evidence this near a case belongs to it."""
 WORSE_DB = 3.0
 WIDER_M = 15.0
-NAMED_PROBABILITY = 0.6
+NAMED_PROBABILITY, LEAD = 0.5, 0.1
+"""A kind needs this share of the votes, and this much more than the kind that it would replace."""
+LEAST_VOTE = 0.01
+"""With less than this, the network sees no defect to name."""
 MIN_BALLOTS = 3
 
 
@@ -80,10 +83,12 @@ def rename(case: Case, defect_kinds: Collection[str]) -> bool:
     tally = case.tally
     if not tally or case.confirmed or tally.ballots < MIN_BALLOTS:
         return False
-    kind, probability = max(tally.votes.items(), key=lambda vote: vote[1])
-    renamed = kind != case.kind and kind in defect_kinds and probability >= NAMED_PROBABILITY
+    kind = max(tally.votes, key=tally.votes.__getitem__)
+    needed = max(NAMED_PROBABILITY, (tally.share(case.kind) or 0) + LEAD)
+    sure = tally.votes[kind] >= LEAST_VOTE and (tally.share(kind) or 0) >= needed
+    renamed = sure and (tally.voted if kind == UNKNOWN else kind in defect_kinds)
     if renamed:
-        case.kind = kind
+        case.kind, tally.voted = kind, True
     return renamed
 
 

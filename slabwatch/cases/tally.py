@@ -15,6 +15,7 @@ CLEAN_PASSES = 12.0
 RELAPSE = 2.0
 """A supporting train undoes up to this many clean passes."""
 MEMORY_TRAINS = 20
+VOTING_TRAINS = 80
 TREND_DAYS = 14
 
 
@@ -32,7 +33,7 @@ class Reading:
     """From −1 (clean) to +1 (defect), for each detector that had a view."""
     change_db: float | None
     probabilities: dict[str, float]
-    """Of each class; empty if the network had no view."""
+    """Of each kind of defect, `unknown` included; empty if the network had no view."""
 
 
 @dataclass
@@ -53,6 +54,8 @@ class Tally:
     """Day number, sum of change in dB, and trains."""
     votes: dict[str, float] = field(default_factory=dict)
     ballots: int = 0
+    voted: bool = False
+    """Whether the case has its kind from the votes, and not from the ledger."""
     announced_db: float | None = None
     announced_width_m: float = 0.0
 
@@ -60,6 +63,10 @@ class Tally:
     def confidence(self) -> float:
         """The share of telling trains that support the case, by Laplace's rule."""
         return (self.trains_for + 1) / (self.trains_for + self.trains_against + 2)
+
+    def share(self, kind: str) -> float | None:
+        """The probability that the defect is of this kind, given that there is one."""
+        return self.votes[kind] / sum(self.votes.values()) if self.votes.get(kind) else None
 
     def directions(self) -> list[int]:
         telling = _telling([sum(row) for row in self.supporting], [sum(row) for row in self.seen])
@@ -104,7 +111,7 @@ class Tally:
             self._add_change(reading.time // DAY_S, reading.change_db)
         if reading.probabilities:
             self.ballots += 1
-            weight = 1 / min(self.ballots, MEMORY_TRAINS)
+            weight = 1 / min(self.ballots, VOTING_TRAINS)
             self.votes = {
                 kind: (1 - weight) * self.votes.get(kind, 0.0) + weight * probability
                 for kind, probability in reading.probabilities.items()

@@ -5,10 +5,7 @@ import copy
 import torch
 from torch import Tensor, nn
 
-from models.vgg import Convolution, Vgg16, convolve
-
-# Images a pass: enough to repay reading the weights, few enough that the maps stay in cache.
-_PASS_IMAGES = 512
+from models.networks.vgg import Convolution, Vgg16, convolve
 
 
 class _FoldedConvolution(nn.Module):
@@ -30,21 +27,10 @@ class _FoldedConvolution(nn.Module):
         return convolve(maps, self.spread, self.kernels, self.gather).add_(self.bias).relu_()
 
 
-class _FoldedVgg16(nn.Module):
-    def __init__(self, network: Vgg16) -> None:
-        super().__init__()
-        self.network = copy.deepcopy(network).requires_grad_(False)
-        for index, layer in enumerate(self.network.features):
-            if isinstance(layer, Convolution):
-                self.network.features[index] = _FoldedConvolution(layer)
-
-    @torch.no_grad()
-    def forward(self, images: Tensor) -> Tensor:
-        if not len(images):
-            return images.new_empty(0, self.network.classes)
-        return torch.cat([self.network(part) for part in torch.split(images, _PASS_IMAGES)])
-
-
 def fold(network: Vgg16) -> nn.Module:
     """A snapshot of `network`, on its device, that gives the logits it would give in evaluation mode."""
-    return _FoldedVgg16(network).eval()
+    folded = copy.deepcopy(network).requires_grad_(False)
+    for index, layer in enumerate(folded.features):
+        if isinstance(layer, Convolution):
+            folded.features[index] = _FoldedConvolution(layer)
+    return folded.eval()

@@ -4,7 +4,8 @@ The maps are so small (5 × 6, 3 × 3, 2 × 2, 1 × 1) that each is one tile of 
 a convolution is three matrix products. Maps are laid out as (positions, batch, channels), with positions
 row-major, so that none of the products needs a copy.
 
-The transforms magnify rounding, so they need full float32: leave TF32 matrix products off, as torch does.
+The transforms of the two larger maps magnify rounding, so those layers keep float32 under mixed precision,
+and TF32 matrix products must stay off, as torch has them. The other layers hold most of the arithmetic.
 """
 
 import math
@@ -13,12 +14,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-IMAGE_SHAPE = (5, 6)
+from models.networks.layers import IMAGE_SHAPE, halved
+
 STAGE_WIDTHS = ((64, 64), (128, 128), (256, 256, 256), (512, 512, 512), (512, 512, 512))
 HEAD_WIDTH = 256
 
 # Where polynomials are evaluated, besides infinity. Opposites and reciprocals, taken together, round least.
 _POINTS = (0.5, -0.5, 2.0, -2.0, 0.0, 1.0, -1.0)
+_MOST_STABLE_POSITIONS = 4
 
 
 def _line_transforms(length: int) -> tuple[Tensor, Tensor, Tensor]:
@@ -49,8 +52,10 @@ def _mix(matrix: Tensor, stack: Tensor) -> Tensor:
 
 def convolve(maps: Tensor, spread: Tensor, kernels: Tensor, gather: Tensor) -> Tensor:
     """Convolve maps with kernels (products, in, out) that are already expanded."""
-    products = _mix(spread, maps) @ kernels
-    return _mix(gather, products)
+    if len(maps) <= _MOST_STABLE_POSITIONS:
+        return _mix(gather, _mix(spread, maps) @ kernels)
+    with torch.autocast(maps.device.type, enabled=False):
+        return _mix(gather, _mix(spread, maps) @ kernels)
 
 
 class Convolution(nn.Module):
@@ -76,7 +81,8 @@ class Convolution(nn.Module):
 
     def kernels(self) -> Tensor:
         """The weights as `convolve` takes them: (products, in, out)."""
-        return _mix(self.expand, self.weight)
+        with torch.autocast(self.weight.device.type, enabled=False):
+            return _mix(self.expand, self.weight)
 
     def forward(self, maps: Tensor) -> Tensor:
         if len(maps) == 1:
@@ -92,7 +98,7 @@ class Pool(nn.Module):
     def __init__(self, shape: tuple[int, int]) -> None:
         super().__init__()
         self.shape = shape
-        self.pooled_shape = (math.ceil(shape[0] / 2), math.ceil(shape[1] / 2))
+        self.pooled_shape = halved(shape)
 
     def forward(self, maps: Tensor) -> Tensor:
         # To torch this is one channels-last image with batch × channels channels.
@@ -106,7 +112,6 @@ class Vgg16(nn.Module):
 
     def __init__(self, in_channels: int, classes: int) -> None:
         super().__init__()
-        self.classes = classes
         self.features = nn.Sequential()
         shape, channels = IMAGE_SHAPE, in_channels
         for widths in STAGE_WIDTHS:
@@ -128,6 +133,5 @@ class Vgg16(nn.Module):
         if images.shape[2:] != IMAGE_SHAPE:
             raise ValueError(f"expected images of (batch, channels, 5, 6), not {tuple(images.shape)}")
         maps = images.flatten(2).permute(2, 0, 1).contiguous()
-        with torch.autocast(images.device.type, enabled=False):
-            logits: Tensor = self.head(self.features(maps).squeeze(0))
+        logits: Tensor = self.head(self.features(maps).squeeze(0))
         return logits

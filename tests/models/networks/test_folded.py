@@ -5,8 +5,8 @@ import torch
 from torch import nn
 from torch.testing import assert_close
 
-from models.folded import fold
-from models.vgg import Vgg16
+from models.networks.folded import fold
+from models.networks.vgg import Vgg16
 
 
 @pytest.fixture(scope="module")

@@ -1,0 +1,104 @@
+"""A site's store and ledger, read for training."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import replace
+from math import ceil, inf
+
+from models import images
+from models.views import MIN_TRAINS
+from slabwatch.chainage import SECTION_M
+from slabwatch.config import Site
+from slabwatch.errors import SlabwatchError
+from slabwatch.ledger import Entry
+from slabwatch.recipe import Image
+from slabwatch.scan import Scan
+from slabwatch.site_state import SiteState
+from slabwatch.store import scans
+from slabwatch.store.cases import cases
+from slabwatch.store.database import Store
+from slabwatch.times import DAY_S
+from ssl_training.history import History, build_history
+from ssl_training.labels import MIN_IMAGES, Labels, label
+
+MOST_SCANS = 8000
+"""Of sections. From a longer history, whole weeks are taken at even steps, so that the work stays bounded."""
+WEEK_S = 7 * DAY_S
+
+
+class Corpus:
+    """The scans up to `until` that are of a kind with the newest. `tick` is called for each one read."""
+
+    def __init__(
+        self, site: Site, store: Store, until: float = inf, tick: Callable[[], None] = lambda: None
+    ) -> None:
+        self._site, self._store, self._tick = site, store, tick
+        state = SiteState(site, store)
+        # Cleared cases too: a mended cut still spoiled its days.
+        self._knowledge, self._maps = replace(state.knowledge, cases=cases(store)), state.maps
+        if not self._knowledge.labels():
+            raise SlabwatchError(
+                "no labels to train on: list known defects in the site's `ledger`, or confirm a case"
+            )
+        bands, simulated = scans.latest_kind(store) or (1, False)
+        self.bands, self.simulated = 1 if scans.has_one_band(store) else bands, simulated or site.simulated
+        query = "SELECT count(*), coalesce(max(time), 0) FROM scans WHERE time <= ?"
+        self._scans, self.until = store.db.execute(query, (until,)).fetchone()
+        self._labels_in: dict[int, list[Entry]] = defaultdict(list)
+        for entry in self._knowledge.labels():
+            self._labels_in[int(entry.chainage_m // SECTION_M)].append(entry)
+        self._histories: dict[tuple[int, bool], History | None] = {}
+
+    @property
+    def fingerprint(self) -> str:
+        """Differs when there are new scans, labels, verdicts, roles or maps."""
+        verdicts = [(case.id, case.state) for case in self._knowledge.cases if case.origin != "system"]
+        roles = sorted(self._site.defect_kinds)
+        known = self._knowledge.labels(), verdicts, self._knowledge.works, roles, self._maps.version
+        return hashlib.sha256(repr((self._scans, self.until, known)).encode()).hexdigest()
+
+    def labels(self, image: Image, interval: int) -> Labels:
+        form = images.FORMS[image]
+        return self.labels_for(1 if form.summed else self.bands, form.raw, interval)
+
+    def labels_for(self, bands: int, raw: bool, interval: int) -> Labels:
+        if (bands, raw) not in self._histories:
+            usable = filter(self._is_usable, scans.read_scans(self._store, self._maps))
+            self._histories[bands, raw] = build_history(
+                usable, self._knowledge, bands, raw, self._site.state_dir, self._is_wanted
+            )
+        history, needed = (
+            self._histories[bands, raw],
+            images.trains_needed(interval) + MIN_TRAINS + MIN_IMAGES,
+        )
+        if history is None or max(map(len, history.sequences)) < needed:
+            raise SlabwatchError(
+                f"too few trains to train on: with `training.interval` {interval} it takes"
+                f" {needed} in one direction; run or replay more first"
+            )
+        labels = label(history.at_interval(interval), self._knowledge)
+        if not labels.places:
+            raise SlabwatchError(
+                "no listed place has been seen by enough trains: check that the ledger's chainages lie on the"
+                " monitored track, and that trains have passed between its `found` and `repaired` dates"
+            )
+        return labels
+
+    def _is_usable(self, scan: Scan) -> bool:
+        self._tick()
+        placed = scan.track_map.mapped == self._maps.current.mapped
+        return (
+            placed
+            and scan.time <= self.until
+            and scan.suits(self.bands, self.simulated, self._site.simulated)
+        )
+
+    def _is_wanted(self, scan: Scan) -> bool:
+        """One week in every few, staggered between sections; and each label's last week."""
+        if ((self.until - scan.time) // WEEK_S + scan.section) % ceil(self._scans / MOST_SCANS) == 0:
+            return True
+        return any(
+            0 <= min(entry.repaired or inf, self.until) - scan.time < WEEK_S
+            for entry in self._labels_in[scan.section]
+        )

@@ -1,0 +1,125 @@
+"""A recipe, cross-validated over places, with the paper's test and a linear baseline beside it."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import asdict, replace
+from typing import Any
+
+from models.bundle import Calibration
+from models.scorer import Scorer
+from slabwatch.ledger import NO_EVENT
+from slabwatch.recipe import Recipe
+from ssl_training import false_cases
+from ssl_training.examination import Sitting, answers_of, cross_validate, examine
+from ssl_training.false_cases import DOUBTS, LEAST_DOUBT, Exposure
+from ssl_training.folds import FOLDS, judged_kinds, make_folds
+from ssl_training.labels import Labels
+from ssl_training.linear import fit_linear
+from ssl_training.metrics import Marks
+from ssl_training.paper_protocol import sit_papers_test
+from ssl_training.syllabus import lessons_for
+from ssl_training.workshop import Workshop
+
+ENOUGH_PLACES = 4
+SWEPT_SHARES = (0.0, 0.25, 0.5, 0.7, 0.84)
+
+
+def evaluate(
+    workshop: Workshop, labels: Labels, recipe: Recipe, defect_kinds: Collection[str], sweep: bool = False
+) -> dict[str, Any]:
+    folds = make_folds(labels, FOLDS, recipe.seed) if judged_kinds(labels) else []
+    sittings = cross_validate(workshop, labels, recipe, folds)
+    papers = sit_papers_test(workshop, labels, recipe)
+    swept = {
+        share: cross_validate(workshop, labels, replace(recipe, unlabelled_share=share), folds)
+        for share in (SWEPT_SHARES if sweep and folds else ())
+    }
+    result: dict[str, Any] = {
+        "recipe": asdict(recipe),
+        "unseen_places": {"balanced_accuracy": None},
+        "linear_baseline": None,
+        "kinds": describe_kinds(labels),
+        "notes": notes(labels, defect_kinds),
+    }
+    if folds:
+        prior = false_cases.prevalence(labels)
+        linear = [
+            a for fold in folds for a in examine(fit_linear(lessons_for(labels, fold, recipe)), labels, fold)
+        ]
+        marks = Marks(labels.classes, answers_of(sittings))
+        for name, each in (("unseen_places", marks), ("linear_baseline", Marks(labels.classes, linear))):
+            result[name] = each.as_json(defect_kinds, prior) | each.over_places()
+        done = [sitting.result() for sitting in sittings]
+        calibration = Calibration(marks.temperature, prior, LEAST_DOUBT)
+        result["unseen_places"] |= _false_cases(workshop, labels, done, calibration, recipe, defect_kinds) | {
+            "temperature": marks.temperature,
+            "reliability": marks.reliability(),
+            "unlabelled_used": done[0].fitted.unlabelled_used,
+        }
+    result["paper_protocol"] = Marks(labels.classes, papers.result()).as_json(defect_kinds, None)
+    result["unlabelled_sweep"] = [
+        {"unlabelled_share": share} | asdict(Marks(labels.classes, answers_of(each)).balanced_accuracy)
+        for share, each in swept.items()
+    ]
+    return result
+
+
+def _false_cases(
+    workshop: Workshop,
+    labels: Labels,
+    sittings: Sequence[Sitting],
+    calibration: Calibration,
+    recipe: Recipe,
+    defect_kinds: Collection[str],
+) -> dict[str, Any]:
+    """Each fold's track is judged at the doubt that the other folds' track asks for."""
+    parts = []
+    for sitting in (each for each in sittings if each.fold.held_track.any()):
+        found = false_cases.survey(
+            Scorer(sitting.fitted.model, workshop.device), labels, sitting.fold.held_track
+        )
+        parts.append(false_cases.exposure(found, labels, calibration, defect_kinds))
+    doubts = [
+        Exposure.total(parts[:at] + parts[at + 1 :] or parts).doubt_for(recipe.false_cases_per_week)
+        for at in range(len(parts))
+    ]
+    total = Exposure.total(parts)
+    return {
+        "false_cases_per_week": sum(map(Exposure.cases, parts, doubts)) / total.weeks,
+        "weeks": total.weeks,
+        "doubt": total.doubt_for(recipe.false_cases_per_week),
+        "false_cases_by_doubt": list(
+            zip(DOUBTS.tolist(), (total.raised / total.weeks).tolist(), strict=True)
+        )[::4],
+    }
+
+
+def describe_kinds(labels: Labels) -> dict[str, dict[str, int]]:
+    """Each kind's places, and how many of them appeared after the baseline."""
+    by_kind = {
+        kind: [p for p in labels.places if p.kind == kind] for kind in labels.classes if kind != NO_EVENT
+    }
+    return {
+        kind: {"places": len(places), "appeared": sum(place.signature is not None for place in places)}
+        for kind, places in by_kind.items()
+    }
+
+
+def notes(labels: Labels, defect_kinds: Collection[str]) -> list[str]:
+    """What a reader must know before trusting the figures."""
+    kinds, said = describe_kinds(labels), []
+    for kind, counts in kinds.items():
+        if counts["places"] == 1:
+            said.append(f"{kind} has too few places to judge: with one, it is left out of the figures.")
+        elif counts["places"] < ENOUGH_PLACES:
+            said.append(
+                f"{kind} has too few places to judge well: {counts['places']} of {ENOUGH_PLACES} wanted."
+            )
+    if old := [kind for kind, counts in kinds.items() if kind in defect_kinds and not counts["appeared"]]:
+        said.append(
+            f"No place of {', '.join(old)} was seen to appear after the baseline. A defect that was"
+            " always there is hard to tell from the fibre's coupling, so new ones will seldom be named."
+        )
+    return said + [
+        f"The {entry.kind} listed at {entry.chainage_m:g} m is left out: too few trains have shown it."
+        for entry in labels.unseen
+    ]

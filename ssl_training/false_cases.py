@@ -1,0 +1,114 @@
+"""How many cases a model would raise on healthy track, and the doubt that keeps them within the budget."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from math import log
+
+import numpy as np
+from scipy.special import logsumexp
+
+from models import recognition
+from models.bundle import Calibration
+from models.classifier import calibrated
+from models.evidence import Evidence
+from models.grid import FRAGMENTS
+from slabwatch.arrays import F32, F64, Bools, Ints
+from slabwatch.times import DAY_S
+from ssl_training.examination import Score, score_cells
+from ssl_training.labels import Labels
+
+SCREENED, FOLLOWED = 24_000, 12_000
+"""Images for a whole line: a sample of all its healthy track, then every train of the worst fragment-days."""
+LEAST_SCREENED_SHARE = 1 / 12
+DOUBTS = np.arange(-12, 20, 0.25, dtype=np.float32)
+LEAST_DOUBT, MOST_DOUBT = 0.5, 10.0
+"""The least is a guard against weather that the history has not shown."""
+TAIL_PLACES = 10
+
+
+@dataclass(frozen=True)
+class Survey:
+    """A model's logits over healthy track, wherever and whenever that looked worst."""
+
+    cells: Ints
+    logits: F32
+    weeks: float
+    """Of the whole line, that were searched."""
+
+
+@dataclass(frozen=True)
+class Exposure:
+    raised: F64
+    """(doubt): the cases that would have been raised at each of `DOUBTS`."""
+    weeks: float
+
+    @classmethod
+    def total(cls, parts: Sequence["Exposure"]) -> "Exposure":
+        return cls(np.sum([part.raised for part in parts], axis=0), sum(part.weeks for part in parts))
+
+    def cases(self, doubt: float) -> float:
+        return float(np.interp(doubt, DOUBTS, self.raised))
+
+    def doubt_for(self, cases_per_week: float) -> float:
+        """A budget allows under one case in most histories, so the worst places' tail is carried on.
+
+        Its slope comes from their median, since the very worst may be a true defect that nobody has listed.
+        """
+        count = min(TAIL_PLACES, int(self.raised.max()))
+        if count < 2:
+            return LEAST_DOUBT
+        start, median = (float(DOUBTS[self.raised >= cases].max()) for cases in (count, count / 2))
+        allowed = cases_per_week * self.weeks
+        return max(LEAST_DOUBT, start + (median - start) * max(0.0, log(count / allowed, 2)))
+
+
+def survey(score: Score, labels: Labels, track: Bools) -> Survey:
+    history, rng = labels.history, np.random.default_rng(0)
+    healthy = labels.healthy & labels.by_scan(track)
+    share = healthy.sum() / labels.healthy.sum()
+    _, day = np.unique(np.column_stack([history.section, history.time // DAY_S]), axis=0, return_inverse=True)
+    # Where there is more than can be screened, some days of some sections stand for the rest.
+    order = rng.permutation(day.max() + 1)
+    per_day = np.bincount(day, healthy.sum(axis=1))[order]
+    searched = order[per_day.cumsum() - per_day <= share * SCREENED / LEAST_SCREENED_SHARE]
+    cells = np.flatnonzero(healthy & np.isin(day, searched)[:, None])
+    spell = day[cells // FRAGMENTS] * FRAGMENTS + cells % FRAGMENTS
+
+    screened = rng.permutation(len(cells))[: 1 + round(share * SCREENED)]
+    logits = score_cells(score, history, cells[screened])
+    spells, which = np.unique(spell[screened], return_inverse=True)
+    alarm = np.bincount(which, logsumexp(logits[:, 1:], axis=1) - logits[:, 0]) / np.bincount(which)
+    worst = spells[np.argsort(-alarm)]
+    sizes = np.bincount(spell)[worst]
+    followed = cells[np.isin(spell, worst[sizes.cumsum() - sizes <= share * FOLLOWED])]
+    days = len(np.unique(history.time[labels.healthy.any(axis=1)] // DAY_S))
+    return Survey(
+        followed, score_cells(score, history, followed), days / 7 * len(cells) / labels.healthy.sum()
+    )
+
+
+def exposure(
+    found: Survey, labels: Labels, calibration: Calibration, defect_kinds: Collection[str]
+) -> Exposure:
+    """Gathers the evidence as the daemon does, at every doubt at once."""
+    history, cases = labels.history, np.zeros(len(DOUBTS))
+    weights = np.full(labels.healthy.shape, np.nan, np.float32)
+    weights.flat[found.cells] = recognition.weight_of_evidence(
+        calibrated(found.logits, calibration), calibration, labels.classes, defect_kinds
+    )
+    for section in labels.sections:
+        evidence, raised = Evidence.empty(len(DOUBTS), FRAGMENTS), np.zeros((len(DOUBTS), FRAGMENTS), bool)
+        for scan in np.flatnonzero((history.section == section) & ~np.isnan(weights).all(axis=1)):
+            excess = weights[scan] - DOUBTS[:, None]
+            raised |= recognition.weigh(evidence, history.time[scan], history.direction[scan], excess) >= 1
+        cases += [len(recognition.stretches(hot)) for hot in raised]
+    # At low doubts neighbours merge, which must not read as fewer cases.
+    return Exposure(np.maximum.accumulate(cases[::-1])[::-1], found.weeks)
+
+
+def prevalence(labels: Labels) -> list[float]:
+    counts = [int(labels.healthy.sum())]
+    counts += [
+        sum(len(place.scans) for place in labels.places if place.kind == kind) for kind in labels.classes[1:]
+    ]
+    return [count / sum(counts) for count in counts]

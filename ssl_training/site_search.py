@@ -1,0 +1,85 @@
+"""A search on one site's scans."""
+
+import hashlib
+import time
+from dataclasses import replace
+from typing import Any
+
+import optuna
+import structlog
+
+from models.device import pick_device
+from slabwatch.commands.output import progress
+from slabwatch.config import Site
+from slabwatch.errors import SlabwatchError
+from slabwatch.recipe import Recipe
+from slabwatch.store.database import Store
+from ssl_training.corpus import Corpus
+from ssl_training.examination import answers_of, cross_validate
+from ssl_training.folds import make_folds
+from ssl_training.metrics import Marks
+from ssl_training.search import Search, Space
+from ssl_training.workshop import Workshop
+
+log = structlog.get_logger()
+
+STORAGE_FILE = "search.db"
+
+
+def search_site(
+    site: Site, store: Store, space: Space, minutes: float, url: str | None, name: str
+) -> dict[str, Any]:
+    """How far the search has come, and its best settings. Another recipe or space is another search."""
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    start, device, deadline = site.training, pick_device(site.device), time.monotonic() + 60 * minutes
+    name = f"{site.name} {name} {hashlib.sha256(repr((start, space)).encode()).hexdigest()[:8]}"
+    storage = _storage(url or f"sqlite:///{site.state_dir / STORAGE_FILE}")
+    terms = optuna.create_study(storage=storage, study_name=name, load_if_exists=True)
+    corpus = Corpus(site, store, terms.user_attrs.get("until", float("inf")))
+    history = corpus.labels(start.image, start.interval).history
+    terms.set_user_attr("until", corpus.until)
+    # A t that takes up most of the history would be judged on the few images that it leaves.
+    longest = max(start.interval, max(map(len, history.sequences)) // 4 - 1)
+    space = replace(space, intervals=[t for t in space.intervals if t <= longest])
+
+    def measure(recipe: Recipe, folds: int) -> float:
+        labels = corpus.labels(recipe.image, recipe.interval)
+        with (
+            Workshop(device, (deadline - time.monotonic()) / 60) as workshop,
+            progress("Searching") as workshop.show,
+        ):
+            sittings = cross_validate(workshop, labels, recipe, make_folds(labels, folds, recipe.seed))
+            accuracy = Marks(labels.classes, answers_of(sittings)).balanced_accuracy.value
+        log.info("tried", balanced_accuracy=round(accuracy, 3), **_changes(recipe, start))
+        return accuracy
+
+    search = Search(storage, name, measure)
+    finished, stages = search.run(start, space), search.stages
+    best = next((stage.ranked[0][0] for stage in reversed(stages) if stage.ranked), None)
+    return {
+        "finished": finished,
+        "training": best and _changes(best, Recipe()),
+        "stages": [
+            {
+                "name": stage.name,
+                "planned": stage.planned,
+                "tried": [{"balanced_accuracy": value} | vars(recipe) for recipe, value in stage.ranked],
+            }
+            for stage in stages
+        ],
+    }
+
+
+def _changes(recipe: Recipe, start: Recipe) -> dict[str, Any]:
+    return {key: value for key, value in vars(recipe).items() if value != getattr(start, key)}
+
+
+def _storage(url: str) -> optuna.storages.BaseStorage:
+    try:
+        return optuna.storages.RDBStorage(url)
+    except Exception as error:  # each database's driver has errors of its own
+        # Not the error's own text, which can quote the password.
+        cause = "its driver is not installed" if isinstance(error, ImportError) else type(error).__name__
+        raise SlabwatchError(
+            f"--storage: cannot use that database ({cause}); expected a URL such as postgresql://HOST/NAME"
+        ) from None
