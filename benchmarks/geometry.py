@@ -16,7 +16,7 @@ import numpy as np
 
 from geometry_batch.alignment import METHODS, align
 from geometry_batch.detection import Findings, by_rule, detect
-from geometry_batch.examples import balanced
+from geometry_batch.examples import balanced, examples_of
 from geometry_batch.model import load_model
 from geometry_batch.planting import SHAPES, Planted, plant
 from geometry_batch.quality import agreement
@@ -83,9 +83,17 @@ def sizes(options: argparse.Namespace) -> None:
 
 
 def windows(options: argparse.Namespace) -> None:
-    examples = simulated_examples(20, options.seeds[0])
-    test = balanced(examples.where(~examples.odd), np.random.default_rng(0), flip=False)
-    print(f"{len(test)} balanced windows from 20 new lines:", scores(load_model(), test))
+    rng, pair = (
+        np.random.default_rng(0),
+        simulated(options, options.seeds[0], round(4 * options.km), (1.0, 4.0)),
+    )
+    listed_m = np.array([arch.chainage_m for arch in pair.arches])
+    for name, examples in (
+        ("one line, 1 to 4 mm", examples_of(align(pair.winter, pair.summer), listed_m, np.empty(0), 0, rng)),
+        ("20 lines of every kind, 0.7 to 4.5 mm", simulated_examples(20, options.seeds[0])),
+    ):
+        test = balanced(examples.where(~examples.odd), rng, flip=False)
+        print(f"{name}: {len(test)} balanced windows,", scores(load_model(), test))
 
 
 def real(options: argparse.Namespace) -> None:

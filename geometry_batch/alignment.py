@@ -91,9 +91,7 @@ def align(reference: Run, inspection: Run, method: str = "continuous") -> Alignm
 def _labelled_lags(reference: Run, inspection: Run) -> Ints:
     """For each segment, the lag at which the inspection's mileage is nearest."""
     middles = np.arange(0, max(reference.grid_mm.shape[1] - HOP, 1), HOP) + SEGMENT / 2
-    order = np.argsort(inspection.chainage_m[::NODE]) * NODE
-    there = np.interp(reference.chainage_at(middles), inspection.chainage_m[order], inspection.place[order])
-    return (there - middles).astype(np.int64)
+    return (inspection.place_at(reference.chainage_at(middles)) - middles).astype(np.int64)
 
 
 def _is_swapped(ours: F32, theirs: F32, lags: F64) -> bool:

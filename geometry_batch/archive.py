@@ -177,6 +177,5 @@ class Archive:
 
 
 def _nearest_samples(alignment: Alignment, known: Sequence[KnownArch]) -> Ints:
-    order = np.argsort(alignment.chainage_m, kind="stable")
-    ranks = np.searchsorted(alignment.chainage_m, [arch.chainage_m for arch in known], sorter=order)
-    return order.take(ranks, mode="clip")
+    place = alignment.reference.place_at(np.array([arch.chainage_m for arch in known], np.float64))
+    return place.astype(np.int64)

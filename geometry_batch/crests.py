@@ -24,12 +24,17 @@ AROUND = np.arange(-32, 33)
 LEAST_MM, LEAST_SIGMAS = 0.4, 3.0
 """Where the runs differ by less, no window is drawn."""
 NOISE_M = 240
+NOISIEST_MM, NOISY_SIGMAS = 0.3, 5.0
+"""Noisier track is not assessed, and a crest in it is taken only if it stands out this far."""
 LEAST_NOISE_MM = 0.07
 """However well a car repeats itself, healthy track moves this much between seasons."""
 REPEATABILITY = 0.035
 """The share of a fault's size by which two runs over it differ."""
 ONE_RAIL = 0.75
 """A slab lifts both rails, so a rise in one alone counts for less."""
+
+_TAPER = np.cos(np.pi / 2 * AROUND / (AROUND[-1] + 1))
+_WEIGHTS = _TAPER**2 / (_TAPER**2).sum()
 
 
 @dataclass(frozen=True)
@@ -59,7 +64,7 @@ class Change:
         whole = running_median(filled(difference), SPIKE)
         # Arches must not pass for noise, nor a row of them for something that repeats.
         rise = _matched(whole[:, ::THIN], SOUGHT_M[0]).max(axis=0)
-        loud = rise > np.maximum(0.8, 2.5 * _spread(rise, self._known[0] | self._known[1], 4 * NOISE_M))
+        loud = rise > np.maximum(0.8, 2.5 * _spread(rise, self._known[0] | self._known[1], NOISE_M))
         self._calm = ~maximum_filter1d(loud, round(14 / POINT_M) | 1)
         quiet = filled(np.where(np.repeat(self._calm, THIN)[: whole.shape[1]], whole, np.float32(np.nan)))
         change = whole - quiet + filtered(quiet, repeats=False)
@@ -94,8 +99,8 @@ class Change:
         return self._evidence[2]
 
     def crests(self, least_mm: float = LEAST_MM, least_sigmas: float = LEAST_SIGMAS) -> Crests:
-        rise_mm, sigmas, _ = self._evidence
-        peak = (sigmas == maximum_filter1d(sigmas, 13)) & (sigmas > 0)
+        rise_mm, sigmas, noise_mm = self._evidence
+        peak = (sigmas == maximum_filter1d(sigmas, 13)) & (sigmas > NOISY_SIGMAS * (noise_mm > NOISIEST_MM))
         points = np.flatnonzero(peak & (rise_mm >= least_mm) & ((sigmas >= least_sigmas) | (rise_mm >= 2)))
         profile, growth_mm, wavelength_m, match = self._fitted(points)
         # Beside a dip, and beyond a large arch's troughs, the car's filter leaves a swell.
@@ -106,7 +111,7 @@ class Change:
             AROUND[near][height[:, near].argmin(axis=1)],
         )
         dip = self._fitted(points + trough, sign=-1)[3]
-        swell = ((dip > match) & (crest < -1.6 * height[:, near].min(axis=1))) | (
+        swell = ((dip > 1.1 * match) & (crest < -1.6 * height[:, near].min(axis=1))) | (
             crest < 0.2 * np.abs(height).max(axis=1)
         )
         fit = match**2 / (_levelled(profile) ** 2).sum(axis=1).clip(1e-9)
@@ -131,10 +136,12 @@ class Change:
         known = self._known.take(points[:, None] + np.arange(-2, 3), axis=1, mode="clip").any(axis=2)
         shares = (around @ _kernel(SOUGHT_M[0])).clip(1e-6) * known
         profile: F32 = np.einsum("rc,rcp->cp", shares / shares.sum(axis=0).clip(1e-6), around)
-        shapes, heights = _shapes()
+        shapes, heights, means = _shapes()
         matches = _levelled(profile) @ shapes.T
         best = matches.argmax(axis=1)
         growth = np.einsum("rcp,cp->rc", _levelled(around), shapes[best]) * heights[best]
+        # The car's filter sinks the track around an arch, and the paper's δ is the crest's own rise.
+        growth += (around @ _WEIGHTS - growth * means[best]).clip(-0.3 * np.abs(growth), 0)
         return profile, np.where(known, growth, np.nan), FITTED_M[best % len(FITTED_M)], matches.max(axis=1)
 
 
@@ -155,20 +162,19 @@ def _kernel(wavelength_m: float) -> F32:
 
 def _levelled(values: F32) -> F32:
     """Tapered to the ends of `AROUND`, and without a straight line."""
-    taper = np.cos(np.pi / 2 * AROUND / (AROUND[-1] + 1))
-    line = np.linalg.qr(np.stack([taper, taper * AROUND], axis=1))[0]
-    return np.asarray(values * taper - (values * taper) @ line @ line.T, np.float32)
+    line = np.linalg.qr(np.stack([_TAPER, _TAPER * AROUND], axis=1))[0]
+    return np.asarray(values * _TAPER - (values * _TAPER) @ line @ line.T, np.float32)
 
 
 @cache
-def _shapes() -> tuple[F32, F32]:
-    """[shape, point] of unit length, and the height of each."""
+def _shapes() -> tuple[F32, F32, F32]:
+    """[shape, point] of unit length, the height of each, and its weighted mean for a height of 1."""
     raw = [
         SHAPES[name](AROUND * POINT_M / length_m) for name in ("hump", "hat", "wave") for length_m in FITTED_M
     ]
     levelled = _levelled(np.array(raw))
     heights = 1 / np.linalg.norm(levelled, axis=1)
-    return levelled * heights[:, None], heights
+    return levelled * heights[:, None], heights, np.array(raw) @ _WEIGHTS
 
 
 def _spread(values: F32, usable: Bools, length_m: float) -> F32:
@@ -178,5 +184,7 @@ def _spread(values: F32, usable: Bools, length_m: float) -> F32:
     if len(at) < 3:
         return np.zeros(len(values), np.float32)
     median = running_median(np.abs(values[at]), round(length_m / POINT_M / stride))
+    # A noisy stretch counts in full right up to its ends.
+    median = maximum_filter1d(median, round(length_m / POINT_M / stride / 2) | 1)
     coarse = np.interp(np.arange(0, len(values), stride), at, 1.4826 * median).astype(np.float32)
     return np.repeat(coarse, stride)[: len(values)]

@@ -7,28 +7,29 @@ import numpy as np
 from scipy.special import expit
 
 from geometry_batch.alignment import Alignment
-from geometry_batch.crests import POINT_M, Change, Crests
+from geometry_batch.crests import NOISIEST_MM, POINT_M, Change, Crests
 from geometry_batch.model import Model
 from geometry_batch.runs import RAILS
 from geometry_batch.signals import running_mean, runs_of, samples
-from geometry_batch.unassessed import NOISIEST_MM, Stretch, unassessed
+from geometry_batch.unassessed import Stretch, unassessed
 from geometry_batch.windows import RANGE_MM, cut, window_of
 from slabwatch.arrays import F32, F64, Ints
 from slabwatch.chainage import format_position
 
-GROSS_MM = 3.0
+GROSS_MM, GROSS_SIGMAS = 3.0, 5.0
 """An arch that has grown this much is reported whatever the network says."""
 PAPERS_GROWTH_MM, PAPERS_WAVELENGTH_M = 1.0, 10.0
 SAME_M = 5.0
 """Crests this near each other are one arch."""
 
-# The log-odds of an arch, at real prevalence. Each kind of evidence is capped, so that none decides alone.
-PRIOR = -17.0
-PER_SIGMA, MOST_SIGMAS = 1.3, 9.0
-PER_MM, MOST_MM = 3.0, 1.5
-PER_FIT = 6.0
+# The log-odds of an arch at real prevalence, from a logistic fit to simulated lines. Each kind of evidence is
+# capped, so that none decides alone.
+PRIOR = -18.5
+PER_SIGMA, MOST_SIGMAS = 1.25, 11.0
+PER_MM, MOST_MM = 1.8, 2.5
+PER_FIT = 10.5
 PER_NETWORK, MOST_NETWORK = 0.4, 8.0
-PER_EXTRA_M, USUAL_M = 0.5, (5.0, 14.0)
+PER_EXTRA_M, USUAL_M = 0.6, (5.0, 14.0)
 
 
 @dataclass(frozen=True)
@@ -98,14 +99,16 @@ def log_odds(alignment: Alignment, crests: Crests, model: Model) -> F64:
         + PER_FIT * crests.fit
         - PER_EXTRA_M * np.abs(crests.wavelength_m - crests.wavelength_m.clip(*USUAL_M))
     )
-    # The network is not asked where it could not bring a crest to even odds, nor where the plot is cut off.
-    on_plot = np.abs(_around(reference, crests.sample)).max(axis=2) < RANGE_MM - PAPERS_GROWTH_MM
-    rails, asked = np.nonzero(on_plot & np.isfinite(crests.growth_mm) & (odds > -PER_NETWORK * MOST_NETWORK))
-    windows = window_of(crests.sample[asked], reference.shape[1])
-    network = np.full(on_plot.shape, np.nan)
-    network[rails, asked] = model.log_odds(cut(reference, alignment.level_mm, rails, windows))
-    odds += PER_NETWORK * np.nan_to_num(np.fmax(*network)).clip(-MOST_NETWORK, MOST_NETWORK)
-    gross = (growth_mm >= GROSS_MM) & (crests.sigmas >= MOST_SIGMAS / 2)
+    # The network sees the rail that has risen more. It is not asked where it could not bring a crest to even
+    # odds, nor where the reference itself nearly leaves the plot.
+    rails = np.nan_to_num(crests.growth_mm, nan=-np.inf).argmax(axis=0)
+    level_mm = np.choose(rails, np.abs(_around(reference, crests.sample)).max(axis=2))
+    asked = (level_mm < RANGE_MM - PAPERS_GROWTH_MM) & (odds > -PER_NETWORK * MOST_NETWORK)
+    windows = cut(
+        reference, alignment.level_mm, rails[asked], window_of(crests.sample[asked], reference.shape[1])
+    )
+    odds[asked] += PER_NETWORK * model.log_odds(windows).clip(-MOST_NETWORK, MOST_NETWORK)
+    gross = (growth_mm >= GROSS_MM) & (crests.sigmas >= GROSS_SIGMAS)
     return np.where(gross, np.maximum(odds, MOST_NETWORK), odds)
 
 

@@ -24,10 +24,7 @@ class Agreement:
 def agreement(alignment: Alignment) -> list[Agreement]:
     """Of each rail that both runs have."""
     inspection = alignment.inspection
-    order = np.argsort(inspection.chainage_m, kind="stable")
-    by_mileage = np.interp(
-        alignment.chainage_m, inspection.chainage_m[order], inspection.place[order], np.nan, np.nan
-    )
+    by_mileage = inspection.place_at(alignment.chainage_m, np.nan)
     rails = zip(RAILS, alignment.reference.grid_mm, inspection.level_mm, alignment.level_mm, strict=True)
     return [
         Agreement(

@@ -5,25 +5,25 @@ from scipy.linalg import solveh_banded
 from scipy.ndimage import uniform_filter1d
 
 from geometry_batch.signals import FREQUENCY, filled, filtered, samples, usual_power
-from geometry_batch.warping import NODE
+from geometry_batch.warping import NODE, joined_nodes
 from slabwatch.arrays import F32, F64, Bools
 
-JUMP = 2.5
-"""Samples between neighbouring nodes; no wheel slips so fast."""
-SUPPLENESSES = ((0.03, 2001), (0.07, 2001), (0.04, 41), (0.08, 81), (0.16, 41))
+SUPPLENESSES = ((0.03, 2001), (0.05, 61), (0.1, 41))
 """The data chooses among these: how far the lag wanders from its trend, in samples a node, and over how many
 nodes that trend is taken."""
 HELD_OUT_NODES = 5
 ROUNDS = 3
 SLIP_NODES, SLIP, SLIP_GAIN = 15, 0.04, 4
 """Where the lag has left its trend by more than `SLIP` samples a node, the map may follow it more freely."""
+STEADY = 0.1
+"""Samples a node: the most that a worn wheel drifts."""
 CUT_DOUBT = samples(8)
 
 
 def refined_places(reference_mm: F32, inspection_mm: F32, node_lags: F64) -> F64:
     """The place on the inspection's grid of each sample of the reference; NaN where there is none."""
     matched = np.isfinite(node_lags)
-    joined = np.abs(np.diff(node_lags)) < JUMP
+    joined = joined_nodes(node_lags)
     lags, count, suppleness = np.nan_to_num(node_lags), reference_mm.shape[1], None
     unmatched = ~np.repeat(matched, NODE)[:count]
     moved_mm = _sampled(inspection_mm, np.arange(count) + _spread(lags, joined, count))
@@ -100,7 +100,8 @@ def _smoothed(weight: F64, pull: F64, lags: F64, joined: Bools, suppleness: tupl
     """The lags that best fit the evidence, for a drift that is slow except where a wheel has slipped."""
     wander, trend_nodes = suppleness
     drift = np.diff(lags) * joined
-    trend = uniform_filter1d(uniform_filter1d(drift, trend_nodes), trend_nodes)
+    steady = uniform_filter1d(drift, SLIP_NODES).clip(-STEADY, STEADY)
+    trend = uniform_filter1d(steady, trend_nodes)
     slip = np.maximum(np.abs(uniform_filter1d(drift, SLIP_NODES) - trend) - SLIP, 0)
     spring = joined / (wander**2 + SLIP_GAIN * slip**2)
     force = np.pad(spring * (drift - trend), 1)

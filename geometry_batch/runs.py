@@ -62,6 +62,11 @@ class Run:
     def chainage_at(self, place: F64) -> F64:
         return np.interp(place, self.place, self.chainage_m)
 
+    def place_at(self, chainage_m: F64, beyond: float | None = None) -> F64:
+        """Where the run has this mileage. Past its ends, that is `beyond` or else the nearer end."""
+        order = np.argsort(self.chainage_m, kind="stable")
+        return np.interp(chainage_m, self.chainage_m[order], self.place[order], beyond, beyond)
+
     def values_at(self, place: F64, values: F32) -> F32:
         """One of its columns at places on its grid; NaN in its gaps."""
         known = np.isfinite(values)
@@ -92,7 +97,7 @@ class Run:
             return self.level_mm
         known = np.isfinite(self.level_mm)
         total = uniform_filter1d(np.where(known, self.level_mm, 0), width)
-        return np.where(known, total / uniform_filter1d(known, width, np.float32).clip(1e-3), np.nan)
+        return np.where(known, total / uniform_filter1d(known, width, output=np.float32).clip(1e-3), np.nan)
 
 
 def read_runs(sources: Sequence[Sequence[Path]], layout: Layout, others: bool = False) -> list[Run]:

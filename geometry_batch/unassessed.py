@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from geometry_batch.alignment import Alignment
-from geometry_batch.crests import THIN, Change
+from geometry_batch.crests import NOISIEST_MM, THIN, Change
 from geometry_batch.runs import RAILS
 from geometry_batch.signals import STEP_M, runs_of, samples
 from slabwatch.chainage import format_position
@@ -14,7 +14,6 @@ from slabwatch.chainage import format_position
 NO_REFERENCE, NO_INSPECTION = "no levels in the reference", "no levels in the inspection"
 NO_MATCH, NOISY = "the runs do not match", "too noisy to show an arch of 1.5 mm"
 BEYOND = "beyond the reference"
-NOISIEST_MM = 0.3
 SHORTEST_M = 1.5
 """No arch fits in less."""
 
@@ -43,9 +42,8 @@ def unassessed(alignment: Alignment, change: Change | None = None) -> list[Stret
     reasons = (NO_REFERENCE, NO_INSPECTION, NO_MATCH, NOISY)
     lacks_reference, lacks_inspection = np.isnan(reference.grid_mm), np.isnan(alignment.level_mm)
     unmatched = np.isnan(alignment.place)
-    # Where nothing matched, the inspection is looked for at the nearest lag that did.
-    lost, known = np.flatnonzero(unmatched), np.flatnonzero(~unmatched)
-    there = lost + np.interp(lost, known, alignment.place[known] - known)
+    lost = np.flatnonzero(unmatched)
+    there = alignment.inspection.place_at(alignment.chainage_m[lost] + alignment.offset_at(lost), np.nan)
     for index, level in enumerate(alignment.inspection.level_mm if len(lost) else ()):
         lacks_inspection[index, lost] = np.isnan(alignment.inspection.values_at(there, level))
     noisy = np.repeat(change.noise_mm > NOISIEST_MM, THIN)[:count] if change else False

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from geometry_batch.matching import DRIFT, HOP, SEGMENT
 from geometry_batch.signals import runs_of, samples
-from slabwatch.arrays import F32, F64, Ints
+from slabwatch.arrays import F32, F64, Bools, Ints
 from slabwatch.jit import compiled
 
 NODE = samples(2)
@@ -21,6 +21,10 @@ LIKENESS = 0.4
 STRETCH_COST, JUMP_COST, PARTING_COST = 8.0, 70.0, 50.0
 """For a sample of stretch in a node, squared; for any jump; and for leaving the match or joining it again.
 A metre of good match earns about 4."""
+WORST_NODE = 12.0
+"""The most that one node's difference costs, or an arch would be worth jumping around."""
+JUMP = 2.5
+"""Samples between neighbouring nodes; no wheel slips so fast."""
 LONGEST_BRIDGE = samples(80) // NODE
 """The runs may differ for this long, as at a large arch, if they go on with the same lag."""
 PARTING_DOUBT, PARTING_GUARD = samples(150) // NODE, samples(16) // NODE
@@ -36,16 +40,30 @@ def node_lags(reference: F32, inspection: F32, segment_lags: F64) -> F64:
     _warp(reference, inspection, lanes, came_from, totals, states)
     lane, shift = np.divmod(states, 2 * BAND + 1)
     lags = np.where(lane < 2, lanes[np.arange(len(lanes)), lane % 2] + shift - BAND, np.nan)
+    _bridge(lags)
     doubtful = np.zeros(len(lags), bool)
     for start, end in runs_of(np.isnan(lags)):
-        short = start > 0 and end < len(lags) and end - start <= LONGEST_BRIDGE
-        if short and abs(lags[end] - lags[start - 1]) <= DRIFT:
-            lags[start - 1 : end + 1] = np.linspace(lags[start - 1], lags[end], end - start + 2)
-        else:
-            for edge, way in ((start - 1, -1), (end, 1)):
-                if 0 <= edge < len(lags) and _both_go_on(reference, inspection, edge - 3 * way, lags[edge]):
-                    doubtful[_chance_likeness(reference, inspection, lags, edge, way)] = True
+        for edge, way in ((start - 1, -1), (end, 1)):
+            if 0 <= edge < len(lags) and _both_go_on(reference, inspection, edge - 3 * way, lags[edge]):
+                doubtful[_chance_likeness(reference, inspection, lags, edge, way)] = True
     return np.where(doubtful, np.nan, lags)
+
+
+def joined_nodes(lags: F64) -> Bools:
+    """Whether the map runs on from each node to the next."""
+    return np.abs(np.diff(lags)) < JUMP
+
+
+def _bridge(lags: F64) -> None:
+    """Straighten the path wherever it leaves a lag and soon comes back, so that no arch is warped away."""
+    breaks = np.flatnonzero(~joined_nodes(lags) & (np.isfinite(lags[:-1]) | np.isfinite(lags[1:])))
+    done = 0
+    for index, start in enumerate(breaks):
+        ends = breaks[index + 1 : np.searchsorted(breaks, start + LONGEST_BRIDGE, side="right")] + 1
+        ends = ends[np.abs(lags[ends] - lags[start]) <= DRIFT]
+        if start >= done and len(ends):
+            done = ends[-1]
+            lags[start : done + 1] = np.linspace(lags[start], lags[done], done - start + 1)
 
 
 def _both_go_on(reference: F32, inspection: F32, node: int, lag: float) -> bool:
@@ -62,8 +80,9 @@ def _chance_likeness(reference: F32, inspection: F32, lags: F64, edge: int, way:
     at = nodes[:, None] * NODE + np.arange(NODE)
     x = reference.take(at, axis=1, mode="clip")
     y = inspection.take(at + lags[nodes, None].astype(np.int64), axis=1, mode="clip")
-    miss = ((x - y) ** 2 * (x * y != 0)).mean(axis=(0, 2))
-    excess = np.cumsum(np.append(0, miss[:PARTING_DOUBT] - 1.8 * miss[len(miss) // 2 :].mean()))
+    miss = ((x - y) ** 2 * (x * y != 0)).mean(axis=(0, 2)).clip(None, 1.5)  # or an arch would count
+    poor = max(1.8 * miss[len(miss) // 2 :].mean(), 0.55)
+    excess = np.cumsum(np.append(0, miss[:PARTING_DOUBT] - poor))
     return nodes[: excess.argmax() + PARTING_GUARD]
 
 
@@ -115,14 +134,15 @@ def _warp(
                         way = before[first + old] - floor + STRETCH_COST * stretch * stretch
                         if way < cost:
                             cost, source = way, first + old
+                miss = 0.0
                 for sample in range(node * NODE, (node + 1) * NODE, 2):
                     other = sample + lag + shift - BAND
                     if sample < reference.shape[1] and 0 <= other < inspection.shape[1]:
                         for rail in range(len(reference)):
                             x, y = reference[rail, sample], inspection[rail, other]
                             if x * y != 0:  # the squared difference, less what unrelated track would give
-                                cost += (x - y) * (x - y) - (1 - LIKENESS) * (x * x + y * y)
-                now[first + shift], came_from[node, first + shift] = cost, source
+                                miss += (x - y) * (x - y) - (1 - LIKENESS) * (x * x + y * y)
+                now[first + shift], came_from[node, first + shift] = cost + min(miss, WORST_NODE), source
         for state in range(apart + 1):
             if now[state] < now[best]:
                 best = state

@@ -147,7 +147,7 @@ def _decimal_marks(numbers: list[str]) -> set[str]:
 
 def _parse_cells(table: Table, name: str, scale: F64) -> F64:
     """Cell by cell. A cell with a unit of its own overwrites its `scale`."""
-    cells = table.cells(name).astype(TEXT).tolist()
+    cells = ["" if cell == "nan" else cell for cell in table.cells(name).astype(TEXT).tolist()]
     quantities = [_QUANTITY.fullmatch(_plain(cell)) if len(cell) < 40 else None for cell in cells]
     marks = _decimal_marks([quantity[1].strip() for quantity in quantities if quantity])
     values = np.empty(len(cells))

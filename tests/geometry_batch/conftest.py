@@ -1,0 +1,44 @@
+import numpy as np
+import pytest
+
+from geometry_batch.exports import write_numbers
+from geometry_batch.model import load_model
+from geometry_batch.runs import read_runs
+from simulator.geometry import simulate_pair
+from slabwatch.tables.inspections import Layout
+
+
+@pytest.fixture(scope="session")
+def pair():
+    """Four kilometres with eight arches."""
+    return simulate_pair(20, 4000, 8, growth_mm=(1.5, 4))
+
+
+@pytest.fixture(scope="session")
+def healthy():
+    return simulate_pair(21, 3000, 0)
+
+
+@pytest.fixture(scope="session")
+def model():
+    return load_model()
+
+
+@pytest.fixture(scope="session")
+def real_pair(real_data):
+    return read_runs([[path] for path in sorted((real_data / "geometry").glob("2017*.txt"))], Layout())
+
+
+@pytest.fixture
+def save(tmp_path):
+    """Writes a run as plain CSV."""
+
+    def save(name, run, rows=slice(None), **others):
+        path = tmp_path / name
+        path.parent.mkdir(exist_ok=True)
+        columns = [np.asarray(each)[rows] for each in (run.chainage_m, *run.level_mm, *others.values())]
+        headings = ["chainage_m", "left_level_mm", "right_level_mm", *others]
+        write_numbers(path, headings, columns, ["%.2f"] * len(columns))
+        return path
+
+    return save

@@ -1,0 +1,147 @@
+from datetime import UTC, datetime
+
+import numpy as np
+import openpyxl
+import pytest
+
+from geometry_batch.runs import read_runs
+from slabwatch.errors import SlabwatchError
+from slabwatch.tables import bulk
+from slabwatch.tables.inspections import Layout
+
+CHAINAGE_M = 41_900 + np.arange(800) / 4
+LEVEL_MM = np.random.default_rng(0).normal(0, 0.5, (2, 800)).round(2)
+ROWS = list(zip(CHAINAGE_M.tolist(), *LEVEL_MM.tolist(), strict=True))
+HEADER = "chainage_m,left_level_mm,right_level_mm\n"
+JANUARY_9 = datetime(2026, 1, 9, tzinfo=UTC).timestamp()
+
+
+def lines(form="{m},{left},{right}", rows=ROWS):
+    cells = (dict(m=m, left=a, right=b, km=m / 1000, post=int(m // 1000), past=m % 1000) for m, a, b in rows)
+    return "".join(form.format(**each) + "\n" for each in cells)
+
+
+@pytest.fixture(params=["row by row", "in bulk"])
+def read(request, tmp_path, monkeypatch):
+    if request.param == "in bulk":
+        monkeypatch.setattr(bulk, "SMALLEST_BYTES", 0)
+
+    def read(text, encoding="utf-8", name="run.csv", **layout):
+        (tmp_path / name).write_bytes(text.encode(encoding))
+        return read_runs([[tmp_path / name]], Layout(**layout), others=True)[0]
+
+    return read
+
+
+def assert_is_the_run(run):
+    np.testing.assert_allclose(run.chainage_m, CHAINAGE_M, atol=1e-6, rtol=0)
+    np.testing.assert_allclose(run.grid_mm, LEVEL_MM, atol=1e-4)
+
+
+SAVED = {
+    "plain": (HEADER + lines(), "utf-8-sig"),
+    "falling": (HEADER + lines(rows=ROWS[::-1]), "utf-8"),
+    "sorted by level": (HEADER + lines(rows=sorted(ROWS, key=lambda row: row[1])), "utf-8"),
+    "a row twice": (HEADER + lines(rows=ROWS[:300] + ROWS[299:]), "utf-8"),
+    "a damaged mileage": (HEADER + lines(rows=[*ROWS[:300], (0, 1, 1), *ROWS[300:]]), "utf-8"),
+    "pages": (HEADER + lines(rows=ROWS[:300]) + "\n" + HEADER + lines(rows=ROWS[300:]) + "# end", "utf-8"),
+    "km and metres": ("公里标,Meters,左高低70m(mm),左高低(mm),右高低(mm)\n" + lines("{post},{past},9,{left},{right}"), "gbk"),
+    "km with no unit": ("里程,左高低_中波,右高低_中波\n" + lines("{km:.5f},{left},{right},"), "gbk"),
+    "posts": ("Mileage\tRLL\tLLL\r\n" + lines("{post}+{past:07.2f}\t{right}\t{left}\r"), "utf-16"),
+    "decimal commas": ("Chainage [m];L_Prof_SC;R_Prof_SC\n" + lines("{m};{left};{right}").replace(".", ","), "cp1252"),
+    "a row of units": ("Position,Left Level,Right Level\nkm,mm,mm\n" + lines("{km:.5f},{left},{right}"), "utf-8"),
+    "levels in metres": ("chainage left(m) right(m)\n" + lines("{m} {left}e-3 {right}e-3"), "utf-8"),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize(("text", "encoding"), SAVED.values(), ids=SAVED)
+def test_saved_forms_read_as_the_plain_run(read, text, encoding):
+    assert_is_the_run(read(text, encoding))
+
+
+def test_the_cars_layouts_read_as_the_plain_one(real_data):
+    folder = real_data / "geometry" / "as-saved"
+    plain, *others = read_runs([[folder / "plain.csv"], *([path] for path in folder.iterdir())], Layout())
+    for run in others:
+        measured = np.isfinite(run.level_mm[0])
+        np.testing.assert_allclose(run.chainage_m[measured], plain.chainage_m, atol=1e-6, rtol=0)
+        np.testing.assert_array_equal(run.level_mm[:, measured], plain.level_mm)
+    assert sum(run.days == {JANUARY_9} for run in others) == 2
+
+
+def test_a_workbook_reads_with_its_date(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["Measured", datetime(2026, 1, 9)], ["里程(m)", "左高程(mm)", "右高程(mm)"], *ROWS):
+        book.active.append(row)
+    book.save(tmp_path / "run.xlsx")
+    (run,) = read_runs([[tmp_path / "run.xlsx"]], Layout())
+    assert_is_the_run(run)
+    assert run.days == {JANUARY_9}
+
+
+@pytest.mark.parametrize(
+    "name", ["20260109.csv", "up_2026_01_09.csv", "GJ-20260109-093000.txt", "9 Jan 2026.csv"]
+)
+def test_the_date_comes_from_the_name(read, name):
+    assert read(HEADER + lines(), name=name).days == {JANUARY_9}
+
+
+def test_parts_join_in_any_order_and_may_overlap(tmp_path):
+    (tmp_path / "a.csv").write_text(HEADER + lines(rows=ROWS[:399:-1]))
+    (tmp_path / "b.csv").write_text(HEADER + lines(rows=ROWS[:450]))
+    assert_is_the_run(read_runs([[tmp_path]], Layout())[0])
+    with pytest.raises(SlabwatchError, match="cover the same track"):
+        read_runs([[tmp_path / "a.csv", tmp_path / "a.csv"]], Layout())
+
+
+@pytest.mark.parametrize("nothing", ["inf", "-inf", "NaN", "", "-", "#N/A", "9999", "0"])
+def test_what_was_not_measured_is_a_hole(read, nothing):
+    rows = [(m, nothing if 100 <= index < 200 else a, b) for index, (m, a, b) in enumerate(ROWS)]
+    holes = np.isnan(read(HEADER + lines(rows=rows)).grid_mm)
+    assert (np.flatnonzero(holes[0]).tolist(), holes[1].any()) == (list(range(100, 200)), False)
+
+
+def test_mileage_rounded_to_the_metre_is_spread_again(read):
+    run = read("里程(km),LLL,RLL\n" + lines("{km:.3f},{left},{right}"))
+    assert run.step_m == pytest.approx(0.25, abs=0.02)
+    assert len(run.chainage_m) > 790
+
+
+def test_other_numbers_are_kept_and_text_is_not(read):
+    run = read("chainage_m,Gauge,LLL,note\n" + lines("{m},{right},{left},bridge"))
+    assert list(run.others) == ["Gauge"]
+    assert np.isnan(run.level_mm[1]).all()
+
+
+def test_options_name_columns_and_units(read):
+    text = "x,A (D2),A (D1),B\n" + lines("{km:.5f},7,{left}e-3,{right}e-3")
+    assert_is_the_run(read(text, chainage_column="x", left_column="A (D1)", right_column="b", level_unit="m"))
+
+
+REFUSED = {
+    "is empty": "",
+    "no rows below the header": HEADER,
+    "no left_level_mm column": "chainage_m,gauge\n" + lines("{m},{left}"),
+    "both 'LLL' and 'LLL \\(mm\\)'": "chainage_m,LLL,LLL (mm)\n" + lines(),
+    "do not look like mm; give --level-unit": "chainage_m,LLL,RLL\n" + lines("{m},{left}e-3,{right}e-3"),
+    "unknown unit in 'LLL \\(V\\)'": "chainage_m,LLL (V),RLL (V)\n" + lines(),
+    "row 802: left_level_mm 'oops' is not a number": HEADER + lines() + "42100,oops,1\n",
+    "row 802: more cells than headings": HEADER + lines() + "42100,00,0,5,0,2\n",
+    "row 802: chainage_m is empty": HEADER + lines() + ",1,1\n",
+    "rows are 0.00025 m apart": HEADER + lines("{km:.5f},{left},{right}"),
+    "rows are 5 m apart": HEADER + lines(rows=ROWS[::20]),
+    "only 0 m has a level that varies": HEADER + lines("{m},0,0"),
+    "only 50 m": HEADER + lines(rows=ROWS[:200]),
+    "too few different mileages": HEADER + lines(rows=ROWS[:1]),
+}
+
+
+@pytest.mark.parametrize(("message", "text"), REFUSED.items(), ids=REFUSED)
+def test_doubtful_runs_are_refused_with_the_cause(read, message, text):
+    with pytest.raises(SlabwatchError, match=message):
+        read(text)
+
+
+def test_a_misspelt_column_option_is_not_passed_over(read):
+    with pytest.raises(SlabwatchError, match="no file has a column headed 'LL2'"):
+        read(HEADER + lines(), left_column="LL2")
