@@ -14,7 +14,7 @@ FRAGMENTS = SECTION_M // FRAGMENT_M
 FRAGMENT_POINTS = MARGIN_M + FRAGMENT_M // 2 + FRAGMENT_M * np.arange(FRAGMENTS)
 """The point at, or half a metre before, each fragment's middle."""
 WIDEST_SPACING_M, DENSE_M = 25.0, 2.1
-SPIKE_DB = 6.0
+SPIKE_DB = 1.5
 
 
 def origin_m(section: int) -> int:
@@ -44,7 +44,7 @@ def newly_marked(section: int, since: F64, marks: Iterable[tuple[tuple[float, fl
 def _resample(offset_m: F64, level_db: F32) -> F32:
     """Triangular weights as wide as the spacing: a mean of dense channels, a line between sparse ones."""
     total = np.zeros((len(level_db), POINTS), np.float32)
-    heard, present = np.zeros(POINTS), np.zeros(POINTS)
+    heard, present, capped_db = np.zeros(POINTS), np.zeros(POINTS), np.zeros(len(level_db))
     for channel, at_m in enumerate(offset_m):
         if np.isnan(at_m):
             continue
@@ -52,11 +52,13 @@ def _resample(offset_m: F64, level_db: F32) -> F32:
         for other in (channel - 1, channel + 1):
             if 0 <= other < len(offset_m) and abs(offset_m[other] - at_m) < half_m:
                 half_m = abs(offset_m[other] - at_m)
-        # Where channels are much closer than the optics resolve, one far above both neighbours is faulty.
+        # Where channels are much closer than the optics resolve, one far above both neighbours is noisy.
+        # It is capped, not masked: a mask that came and went with the trains' loudness would read as change.
         dense, usable = half_m < DENSE_M and 0 < channel < len(offset_m) - 1, True
-        for row in level_db:
+        for band, row in enumerate(level_db):
             usable &= np.isfinite(row[channel])
-            usable &= not (dense and row[channel] - max(row[channel - 1], row[channel + 1]) > SPIKE_DB)
+            cap_db = np.fmax(row[channel - 1], row[channel + 1]) + SPIKE_DB if dense else np.inf
+            capped_db[band] = np.fmin(row[channel], cap_db)
         half_m = 1.0 if half_m == np.inf else min(max(half_m, 1.0), WIDEST_SPACING_M)
         for point in range(
             max(0, int(np.ceil(at_m - half_m))), min(POINTS, int(np.floor(at_m + half_m)) + 1)
@@ -66,7 +68,7 @@ def _resample(offset_m: F64, level_db: F32) -> F32:
             if usable:
                 heard[point] += weight
                 for band in range(len(level_db)):
-                    total[band, point] += weight * level_db[band, channel]
+                    total[band, point] += weight * capped_db[band]
     for point in range(POINTS):
         enough = heard[point] >= 0.5 * max(present[point], 1.0)
         for band in range(len(level_db)):

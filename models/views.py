@@ -25,7 +25,7 @@ DEAF_AMONG_M = 101
 DARK_DB = 20.0
 """A long stretch this far below the section's better parts has never heard a train."""
 BRIDGED_M = 3
-"""A faulty channel leaves no hole in an image: the optics spread that track over its neighbours too."""
+"""A dead channel leaves no hole in an image: the optics spread that track over its neighbours too."""
 DOUBTFUL, UNLIKE = 0.75, 0.55
 
 

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from slabwatch.cases.case import UNKNOWN, Case, case_id
-from slabwatch.cases.tally import MEMORY_TRAINS, Reading, Tally
+from slabwatch.cases.tally import MEMORY_TRAINS, SPELLS, Reading, Tally
 
 NETWORK = "network"
 NEIGHBOUR_M = 10.0
@@ -65,6 +65,7 @@ def absorb(case: Case, finding: Finding) -> None:
     """Take in more evidence at or beside the case."""
     assert case.tally and case.chainage_m is not None
     from_m, to_m = case.stretch
+    case.tally.clean = [0.0] * SPELLS  # or it could clear at its centre, and be raised again beside it
     # The change detector places a defect to a metre or two, the network only to a fragment.
     first_measure = case.tally.detectors == [NETWORK]
     refines = finding.detector != NETWORK and finding.from_m <= case.chainage_m <= finding.to_m

@@ -43,7 +43,7 @@ def test_slack_is_left_out_under_a_falling_map():
 
 def test_one_loud_channel_among_dense_ones_is_not_a_place():
     fibre_m = np.arange(0, 300, 1.5)
-    assert np.nanmax(on_points(fibre_m, np.where(fibre_m == 150, 25, 0))) == 0
+    assert np.nanmax(on_points(fibre_m, np.where(fibre_m == 150, 25, 0))) <= 1.5
 
 
 def test_bands_add_up_in_power():
