@@ -60,6 +60,15 @@ class Alignment:
         large = size >= np.quantile(size[size > 0], 0.9)
         return float(np.median(np.abs(theirs[large] / ours[large])))
 
+    @cached_property
+    def comparable_mm(self) -> F32:
+        """The inspection's levels, without the difference in gain and zero between the two cars."""
+        level_mm = self.level_mm - np.float32(self.gain - 1) * self.reference.grid_mm
+        for level, difference in zip(level_mm, (level_mm - self.reference.grid_mm)[:, ::7], strict=True):
+            if np.isfinite(difference).any():
+                level -= np.nanmedian(difference)
+        return level_mm
+
     def offset_at(self, sample: Ints) -> F64:
         """The inspection's mileage less the reference's. Where they did not match, it is interpolated."""
         known = np.flatnonzero(np.isfinite(self.place))

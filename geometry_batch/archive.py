@@ -2,9 +2,10 @@
 
 import hashlib
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -13,12 +14,12 @@ from geometry_batch.alignment import Alignment, DifferentTrackError, align
 from geometry_batch.detection import SAME_M, Findings, change_of
 from geometry_batch.quality import agreement
 from geometry_batch.runs import Run
-from slabwatch.arrays import F64, Ints
+from slabwatch.arrays import Ints
 from slabwatch.config import Site
 from slabwatch.errors import SlabwatchError
 from slabwatch.store.arches import KnownArch, Reading, add_arch, add_reading, arches
 from slabwatch.store.database import Store
-from slabwatch.store.inspections import Track, add_inspection, inspections, save_track, tracks
+from slabwatch.store.inspections import Inspection, Track, add_inspection, inspections, save_track, tracks
 
 FIRST_TRACK = "main"
 
@@ -119,54 +120,35 @@ class Archive:
 
     def keep(self, track: Track, findings: Findings, date: float, via: Alignment | None = None) -> None:
         """Store the inspection and its arches. `via` lays the reference that was used on the track's own."""
-
-        def placed(chainage_m: Sequence[float] | F64) -> list[float]:
-            places_m = np.asarray(chainage_m, np.float64)
-            return list((via.carried(places_m) if via else places_m).round(2).tolist())
-
-        alignment, store = findings.alignment, self._store
-        from_m, to_m = placed([alignment.chainage_m.min(), alignment.chainage_m.max()])
-        ends_m = placed([end_m for each in findings.unassessed for end_m in (each.from_m, each.to_m)])
-        left_out = [
-            {"from_m": start_m, "to_m": end_m, "rail": each.rail, "reason": each.reason}
-            for each, start_m, end_m in zip(findings.unassessed, ends_m[::2], ends_m[1::2], strict=True)
-        ]
-        body = {
-            "from_m": from_m,
-            "to_m": to_m,
-            "compared_m": round(findings.compared_m),
-            "arches": len(findings.arches),
-            "agreement": [vars(rail) for rail in agreement(alignment)],
-            "reference": alignment.reference.name,
-            "model_version": findings.model_version,
-            "unassessed": left_out,
-        }
-        run, found_m = alignment.inspection, placed([arch.chainage_m for arch in findings.arches])
+        store, run = self._store, findings.alignment.inspection
+        body = _summary(findings, via)
         with store.transaction():
             number = add_inspection(store, track.name, digest(run), run.name, date, body)
-            unseen, readings = {arch.id: arch for arch in arches(store, track.name)}, []
-            for found, at_m in zip(findings.arches, found_m, strict=True):
-                near = [arch for arch in unseen.values() if abs(arch.chainage_m - at_m) <= SAME_M]
-                arch = unseen.pop(near[0].id) if near else add_arch(store, track.name, at_m)
-                growth_mm = round(arch.carried_mm + found.growth_mm, 2)
-                readings.append(
-                    (arch, Reading(date, growth_mm, round(found.amplitude_mm, 2), found.wavelength_m))
-                )
-            kept = [each for each in inspections(store) if each.track == track.name]
-            this = next(each for each in kept if each.id == number)
-            # Against another reference, that an arch is not seen says nothing of whether it has gone.
-            rest = [arch for arch in unseen.values() if via is None and this.assessed(arch.chainage_m)]
-            for arch, mm in zip(
-                rest, findings.change.growth_at(_nearest_samples(alignment, rest)), strict=True
-            ):
-                readings += (
-                    [] if np.isnan(mm) else [(arch, Reading(date, round(arch.carried_mm + float(mm), 2)))]
-                )
-            for arch, reading in readings:
+            kept = {each.id: each for each in inspections(store) if each.track == track.name}
+            later = [each for each in kept.values() if each.time > date]
+            for arch, reading in self._readings(kept[number], findings, via):
                 add_reading(store, arch, number, reading)
-                if not any(later.time > date and later.assessed(arch.chainage_m) for later in kept):
+                if not any(each.assessed(arch.chainage_m) for each in later):
                     casework.follow(self._site, store, arch, findings.model_version)
             store.set_fact("geometry", {"finished_at": time.time()})
+
+    def _readings(
+        self, inspection: Inspection, findings: Findings, via: Alignment | None
+    ) -> Iterator[tuple[KnownArch, Reading]]:
+        """Of the arches that it found, and then of the known ones that it looked at and did not find."""
+        unseen, date = arches(self._store, inspection.track), inspection.time
+        places_m = _placed([found.chainage_m for found in findings.arches], via)
+        for found, at_m in zip(findings.arches, places_m, strict=True):
+            near = [index for index, arch in enumerate(unseen) if abs(arch.chainage_m - at_m) <= SAME_M]
+            arch = unseen.pop(near[0]) if near else add_arch(self._store, inspection.track, at_m)
+            growth_mm = round(arch.carried_mm + found.growth_mm, 2)
+            yield arch, Reading(date, growth_mm, round(found.amplitude_mm, 2), found.wavelength_m)
+        # Against another reference, that an arch is not seen says nothing of whether it has gone.
+        unseen = [arch for arch in unseen if via is None and inspection.assessed(arch.chainage_m)]
+        growths_mm = findings.change.growth_at(_nearest_samples(findings.alignment, unseen)).tolist()
+        for arch, growth_mm in zip(unseen, growths_mm, strict=True):
+            if np.isfinite(growth_mm):
+                yield arch, Reading(date, round(arch.carried_mm + growth_mm, 2))
 
     def _path(self, track: Track) -> Path:
         return self._folder / f"reference-{track.reference}.npz"
@@ -174,6 +156,31 @@ class Archive:
     def _reference(self, track: Track) -> Run:
         with np.load(self._path(track)) as arrays:
             return Run(track.source, arrays["chainage_m"], arrays["level_mm"])
+
+
+def _placed(chainage_m: Sequence[float], via: Alignment | None) -> list[float]:
+    """In the chainage of the track's own reference."""
+    places_m = np.array(chainage_m, np.float64)
+    return list((via.carried(places_m) if via else places_m).round(2).tolist())
+
+
+def _summary(findings: Findings, via: Alignment | None) -> dict[str, Any]:
+    alignment, stretches = findings.alignment, findings.unassessed
+    from_m, to_m = _placed([alignment.chainage_m.min(), alignment.chainage_m.max()], via)
+    starts_m, ends_m = _placed([s.from_m for s in stretches], via), _placed([s.to_m for s in stretches], via)
+    return {
+        "from_m": from_m,
+        "to_m": to_m,
+        "compared_m": round(findings.compared_m),
+        "arches": len(findings.arches),
+        "agreement": [vars(rail) for rail in agreement(alignment)],
+        "reference": alignment.reference.name,
+        "model_version": findings.model_version,
+        "unassessed": [
+            vars(stretch) | {"from_m": start_m, "to_m": end_m}
+            for stretch, start_m, end_m in zip(stretches, starts_m, ends_m, strict=True)
+        ],
+    }
 
 
 def _nearest_samples(alignment: Alignment, known: Sequence[KnownArch]) -> Ints:

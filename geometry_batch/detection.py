@@ -7,7 +7,8 @@ import numpy as np
 from scipy.special import expit
 
 from geometry_batch.alignment import Alignment
-from geometry_batch.crests import NOISIEST_MM, POINT_M, Change, Crests
+from geometry_batch.crests import NOISIEST_MM, Change, Crests
+from geometry_batch.fitting import POINT_M
 from geometry_batch.model import Model
 from geometry_batch.runs import RAILS
 from geometry_batch.signals import running_mean, runs_of, samples
@@ -19,17 +20,20 @@ from slabwatch.chainage import format_position
 GROSS_MM, GROSS_SIGMAS = 3.0, 5.0
 """An arch that has grown this much is reported whatever the network says."""
 PAPERS_GROWTH_MM, PAPERS_WAVELENGTH_M = 1.0, 10.0
+BOTH_RAILS = 0.4
+"""The share of the larger growth that the other rail must have."""
 SAME_M = 5.0
 """Crests this near each other are one arch."""
 
-# The log-odds of an arch at real prevalence, from a logistic fit to simulated lines. Each kind of evidence is
-# capped, so that none decides alone.
-PRIOR = -18.5
-PER_SIGMA, MOST_SIGMAS = 1.25, 11.0
-PER_MM, MOST_MM = 1.8, 2.5
-PER_FIT = 10.5
-PER_NETWORK, MOST_NETWORK = 0.4, 8.0
-PER_EXTRA_M, USUAL_M = 0.6, (5.0, 14.0)
+# The log-odds of an arch at real prevalence, set with a logistic fit to simulated and planted arches.
+# Each kind of evidence is capped, so that none decides alone.
+PRIOR = -26.7
+PER_SIGMA, MOST_SIGMAS = 1.95, 11.0
+PER_MM, MOST_MM = 0.5, 2.5
+PER_FIT = 16.5
+PER_NETWORK, MOST_NETWORK = 0.3, 8.0
+PER_NARROWNESS, USUAL_BREADTH = 22.0, 1.1
+PER_EXTRA_M, USUAL_M = 0.3, 14.0
 
 
 @dataclass(frozen=True)
@@ -78,7 +82,7 @@ class Findings:
 
 
 def change_of(alignment: Alignment) -> Change:
-    return Change(alignment.reference.grid_mm, alignment.level_mm, alignment.gain)
+    return Change(alignment.reference.grid_mm, alignment.comparable_mm)
 
 
 def detect(alignment: Alignment, model: Model) -> Findings:
@@ -97,7 +101,8 @@ def log_odds(alignment: Alignment, crests: Crests, model: Model) -> F64:
         + PER_SIGMA * crests.sigmas.clip(None, MOST_SIGMAS)
         + PER_MM * growth_mm.clip(None, MOST_MM)
         + PER_FIT * crests.fit
-        - PER_EXTRA_M * np.abs(crests.wavelength_m - crests.wavelength_m.clip(*USUAL_M))
+        - PER_NARROWNESS * (USUAL_BREADTH - crests.breadth).clip(0)
+        - PER_EXTRA_M * (crests.wavelength_m - USUAL_M).clip(0)
     )
     # The network sees the rail that has risen more. It is not asked where it could not bring a crest to even
     # odds, nor where the reference itself nearly leaves the plot.
@@ -105,10 +110,10 @@ def log_odds(alignment: Alignment, crests: Crests, model: Model) -> F64:
     level_mm = np.choose(rails, np.abs(_around(reference, crests.sample)).max(axis=2))
     asked = (level_mm < RANGE_MM - PAPERS_GROWTH_MM) & (odds > -PER_NETWORK * MOST_NETWORK)
     windows = cut(
-        reference, alignment.level_mm, rails[asked], window_of(crests.sample[asked], reference.shape[1])
+        reference, alignment.comparable_mm, rails[asked], window_of(crests.sample[asked], reference.shape[1])
     )
     odds[asked] += PER_NETWORK * model.log_odds(windows).clip(-MOST_NETWORK, MOST_NETWORK)
-    gross = (growth_mm >= GROSS_MM) & (crests.sigmas >= GROSS_SIGMAS)
+    gross = (growth_mm >= GROSS_MM) & (crests.sigmas >= GROSS_SIGMAS) & (crests.breadth >= 1)
     return np.where(gross, np.maximum(odds, MOST_NETWORK), odds)
 
 
@@ -119,7 +124,7 @@ def ranked(alignment: Alignment, crests: Crests, odds: F64) -> list[Arch]:
     arches = []
     for index, sample in enumerate(crests.sample.tolist()):
         rails_mm = np.nan_to_num(crests.growth_mm[:, index])
-        rail = "both" if rails_mm.min() >= 0.4 * rails_mm.max() else RAILS[rails_mm.argmax()]
+        rail = "both" if rails_mm.min() >= BOTH_RAILS * rails_mm.max() else RAILS[rails_mm.argmax()]
         measures = alignment.chainage_m[sample], crest_mm[index], rails_mm.max(), crests.wavelength_m[index]
         chainage_m, amplitude_mm, growth_mm, wavelength_m = map(float, measures)
         arches.append(
@@ -136,9 +141,13 @@ def ranked(alignment: Alignment, crests: Crests, odds: F64) -> list[Arch]:
 def by_rule(alignment: Alignment) -> F64:
     """The baseline's chainages: wherever a rail has risen by over 1 mm in a wave shorter than 10 m."""
     rise = np.nan_to_num(np.fmax(*(alignment.level_mm - alignment.reference.grid_mm)))
-    waves = runs_of(rise > PAPERS_GROWTH_MM / 2)  # at half its height, a wave is half its length wide
-    crests = [a + rise[a:b].argmax() for a, b in waves if b - a < samples(PAPERS_WAVELENGTH_M / 2)]
-    found_m: F64 = alignment.chainage_m[[crest for crest in crests if rise[crest] > PAPERS_GROWTH_MM]]
+    crests = np.array([a + rise[a:b].argmax() for a, b in runs_of(rise > PAPERS_GROWTH_MM)], np.int64)
+    # At half its height, a wave is half its length wide.
+    half = samples(PAPERS_WAVELENGTH_M / 2)
+    width = (
+        rise.take(crests[:, None] + np.arange(-half, half + 1), mode="clip") > rise[crests, None] / 2
+    ).sum(axis=1)
+    found_m: F64 = alignment.chainage_m[crests[width <= half + samples(1)]]
     return found_m[np.diff(found_m, prepend=-np.inf) >= SAME_M]
 
 

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from geometry_batch.alignment import Alignment
-from geometry_batch.crests import NOISIEST_MM, THIN, Change
+from geometry_batch.crests import NOISIEST_MM, Change
+from geometry_batch.fitting import THIN
 from geometry_batch.runs import RAILS
 from geometry_batch.signals import STEP_M, runs_of, samples
 from slabwatch.chainage import format_position

@@ -16,7 +16,7 @@ from simulator.geometry import TRACKS, random_conditions, simulate_pair
 FIRST_SEED = 10_000
 """Lines with lower seeds are left for trials."""
 LINE_M, PLANTED_PER_LINE = 13_000, 160
-THRESHOLD_LINE_M = 150_000
+THRESHOLD_LINE_M = 315_000
 NO_ARCHES = np.empty(0)
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 from scipy import fft
 
+from geometry_batch.crests import SLAB_M
 from geometry_batch.exports import write_numbers
 from geometry_batch.planting import Planted, plant, random_arch
 from geometry_batch.runs import Run
@@ -16,7 +17,7 @@ from slabwatch.arrays import F32, F64
 FINE_M = STEP_M / 2
 MARGIN_M = 300.0
 """The summer run begins before the winter one and ends after it."""
-SLAB_M, SPAN_M = 6.45, 32.6
+SPAN_M = 32.6
 # The level spectrum of Chinese ballastless track, A / fⁿ mm²·m: from which f, A and n.
 SPECTRUM = ((0.005, 1.0544e-5, 3.3891), (0.0187, 3.5588e-3, 1.9271), (0.0474, 1.9784e-2, 1.3643),
             (0.1533, 3.9488e-4, 3.4516))  # fmt: skip
@@ -181,9 +182,9 @@ def _measured(rng: np.random.Generator, track_m: F64, level: F32, at_m: F64, con
     noise = fft.irfft(fft.rfft(_two_rails(rng, len(at_m), 0.4)) / np.hypot(1, frequency / 0.3), len(at_m))
     noise *= conditions.noise_mm / noise.std() * np.exp(0.25 * _slow(rng, at_m, 400))
     for row in rng.integers(
-        0, len(at_m) - 8, rng.poisson(2 * conditions.spikes_per_km * np.ptp(at_m) / 1000)
+        0, len(at_m) - 12, rng.poisson(2 * conditions.spikes_per_km * np.ptp(at_m) / 1000)
     ):
-        spike = np.ones(rng.integers(2, 6)) if rng.random() < 0.5 else np.hanning(rng.integers(5, 9))
+        spike = np.ones(rng.integers(2, 6)) if rng.random() < 0.5 else np.hanning(rng.integers(5, 12))
         rails = slice(None) if rng.random() < 0.15 else rng.integers(2)
         noise[rails, row : row + len(spike)] += spike * rng.choice([-1, 1]) * rng.uniform(0.6, 1.4)
     measured: F32 = (np.stack([np.interp(at_m, track_m, rail) for rail in level]) + noise).astype(np.float32)

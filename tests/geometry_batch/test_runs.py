@@ -17,8 +17,10 @@ JANUARY_9 = datetime(2026, 1, 9, tzinfo=UTC).timestamp()
 
 
 def lines(form="{m},{left},{right}", rows=ROWS):
-    cells = (dict(m=m, left=a, right=b, km=m / 1000, post=int(m // 1000), past=m % 1000) for m, a, b in rows)
-    return "".join(form.format(**each) + "\n" for each in cells)
+    return "".join(
+        form.format(m=m, left=left, right=right, km=m / 1000, post=int(m // 1000), past=m % 1000) + "\n"
+        for m, left, right in rows
+    )
 
 
 @pytest.fixture(params=["row by row", "in bulk"])
@@ -45,13 +47,22 @@ SAVED = {
     "a row twice": (HEADER + lines(rows=ROWS[:300] + ROWS[299:]), "utf-8"),
     "a damaged mileage": (HEADER + lines(rows=[*ROWS[:300], (0, 1, 1), *ROWS[300:]]), "utf-8"),
     "pages": (HEADER + lines(rows=ROWS[:300]) + "\n" + HEADER + lines(rows=ROWS[300:]) + "# end", "utf-8"),
-    "km and metres": ("公里标,Meters,左高低70m(mm),左高低(mm),右高低(mm)\n" + lines("{post},{past},9,{left},{right}"), "gbk"),
+    "km and metres": (
+        "公里标,Meters,左高低70m(mm),左高低(mm),右高低(mm)\n" + lines("{post},{past},9,{left},{right}"),
+        "gbk",
+    ),
     "km with no unit": ("里程,左高低_中波,右高低_中波\n" + lines("{km:.5f},{left},{right},"), "gbk"),
     "posts": ("Mileage\tRLL\tLLL\r\n" + lines("{post}+{past:07.2f}\t{right}\t{left}\r"), "utf-16"),
-    "decimal commas": ("Chainage [m];L_Prof_SC;R_Prof_SC\n" + lines("{m};{left};{right}").replace(".", ","), "cp1252"),
-    "a row of units": ("Position,Left Level,Right Level\nkm,mm,mm\n" + lines("{km:.5f},{left},{right}"), "utf-8"),
+    "decimal commas": (
+        "Chainage [m];L_Prof_SC;R_Prof_SC\n" + lines("{m};{left};{right}").replace(".", ","),
+        "cp1252",
+    ),
+    "a row of units": (
+        "Position,Left Level,Right Level\nkm,mm,mm\n" + lines("{km:.5f},{left},{right}"),
+        "utf-8",
+    ),
     "levels in metres": ("chainage left(m) right(m)\n" + lines("{m} {left}e-3 {right}e-3"), "utf-8"),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize(("text", "encoding"), SAVED.values(), ids=SAVED)
