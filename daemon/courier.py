@@ -9,7 +9,7 @@ import structlog
 from daemon.health import Beat
 from daemon.metrics import Metrics
 from slabwatch.config import Site
-from slabwatch.delivery import TIMEOUT_S, connect, deliver, mirror_open_cases, namesake
+from slabwatch.delivery import TIMEOUT_S, cause, connect, deliver, mirror_open_cases, namesake
 from slabwatch.store.database import Store
 
 log = structlog.get_logger()
@@ -51,7 +51,7 @@ class Courier:
                         mirror_at = time.monotonic() + MIRROR_S
                 except redis.RedisError as error:
                     if self.reachable:
-                        log.warning("Redis is not taking events; they wait in the outbox", cause=str(error))
+                        log.warning("Redis is not taking events; they wait in the outbox", cause=cause(error))
                     self.reachable = False
                 else:
                     if not self.reachable:

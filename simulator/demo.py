@@ -23,7 +23,8 @@ from slabwatch.store.cases import alerts_after
 from slabwatch.store.database import Store
 from slabwatch.store.passages import passages
 
-TRAINING_STEPS = 300
+TRAINING = {"steps": 100, "algorithm": "supervised"}
+"""Far less than a night's, so that the alert comes soon."""
 POLL_S, STOP_S, PATIENCE_S = 0.2, 10.0, 600.0
 SLABWATCH = (sys.executable, "-m", "slabwatch")
 TRAIN = "  train {start}  {direction:10}  {speed_kmh:3.0f} km/h  {length_m:3.0f} m"
@@ -46,7 +47,7 @@ def demo(*, once: Flag = False) -> None:
         _say("Replaying them, so that each place has a baseline.")
         children.run("replay", *SLABWATCH, "replay", "scans.npz")
         _say("Training VGG-16 on them, with the ledger's labels.")
-        _say(f"  {children.run('train', *SLABWATCH, 'train').strip()}")
+        _say(f"  {children.run('train', *SLABWATCH, 'train').splitlines()[-1]}")
         children.finish("compiler")
         _say("Starting the interrogator and the daemon.")
         children.start(
@@ -156,7 +157,7 @@ def _make_site(folder: Path, now: float, redis_url: str | None) -> Site:
         "redis": redis_url and {"url": redis_url},
         "ledger": "ledger.csv",
         "track_map": "ties.csv",
-        "training": {"steps": TRAINING_STEPS},
+        "training": TRAINING,
     }
     (folder / "site.yaml").write_text(yaml.safe_dump(settings))
     return load_site(folder / "site.yaml")

@@ -10,7 +10,7 @@ from redis.retry import Retry
 
 from slabwatch.cases.case import CLOSED
 from slabwatch.config import Redis
-from slabwatch.errors import SlabwatchError
+from slabwatch.errors import SlabwatchError, describe
 from slabwatch.events import ALERTS, FIELD, OPEN, SITE
 from slabwatch.secret import read_secret
 from slabwatch.store import outbox
@@ -53,6 +53,11 @@ def _credentials(settings: Redis) -> dict[str, Any]:
     if settings.password_file:
         options["password"] = read_secret(settings.password_file)
     return options
+
+
+def cause(error: Exception) -> str:
+    """Without the arguments that Redis quotes of a command it does not know, since that may be AUTH."""
+    return describe(error).partition(", with args")[0]
 
 
 def deliver(store: Store, client: redis.Redis, settings: Redis) -> int:

@@ -52,6 +52,9 @@ class CaseData(_Object):
     shelved_until: Time | None
     model_version: str | None
     map_version: str
+    linked: list[str] = Field(
+        description="Cases at the same place from the other source: the car, or the fibre."
+    )
     revision: int = Field(description="It rises with each alert, not always by one.")
     change: str = Field(description="Such as raised, revised, worsened or cleared, or a verdict.")
     by: str | None = Field(description="Null for the monitor itself.")

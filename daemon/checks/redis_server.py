@@ -7,7 +7,7 @@ import redis
 
 from daemon.checks.report import Report
 from slabwatch.config import Site
-from slabwatch.delivery import connect, namesake
+from slabwatch.delivery import cause, connect, namesake
 from slabwatch.store.database import Store
 from slabwatch.store.outbox import backlog
 
@@ -31,11 +31,13 @@ def redis_server(site: Site) -> Iterator[Report]:
             yield Report(
                 "redis", "fail", "it refuses the password", "put the right one in redis.password_file"
             )
-        except redis.ResponseError as error:
-            yield Report("redis", "warn", f"not all could be checked: {error}", "grant the ACL in the manual")
+        except redis.exceptions.NoPermissionError as error:
+            yield Report(
+                "redis", "warn", f"not all could be checked: {cause(error)}", "grant the ACL in the manual"
+            )
         except redis.RedisError as error:
             advice = "start Redis, or mend redis.url; for TLS it begins rediss://, and may need a ca_file"
-            yield Report("redis", "fail", str(error), advice)
+            yield Report("redis", "fail", cause(error), advice)
 
 
 def _keeping(info: Any) -> Iterator[Report]:

@@ -65,7 +65,7 @@ def _growth(standing: Standing, case: Case) -> dict[str, Any] | None:
     if not readings:
         return None
     x, y = _times([each.time for each in readings]), _upward([0, *(each.growth_mm for each in readings)])
-    return {"readings": readings, "x": x, "y": y, "ticks": x.ticks(4, DAY_STEPS_S)}
+    return {"readings": readings, "x": x, "y": y, "ticks": x.ticks(3, DAY_STEPS_S)}
 
 
 def _profile(standing: Standing, case: Case) -> dict[str, Any] | None:

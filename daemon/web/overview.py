@@ -44,6 +44,7 @@ def overview(standing: Standing, vitals: Vitals) -> dict[str, Any]:
         "model": vitals.keeper.lookout.classifier,
         "covered": covered,
         "share": _monitored_share(covered),
+        "mostly": MOSTLY,
         "x": Axis(line[0].from_m, line[-1].to_m) if line else None,
         "cases": sorted(standing.open_cases, key=_weight),
         "passages": newest_passages(standing.store, PASSAGES_SHOWN),
@@ -64,12 +65,13 @@ def headline(standing: Standing, vitals: Vitals) -> Headline:
         return Headline("bad", "Nothing is monitored", next(causes, "No rows are arriving."))
     covered = standing.coverage
     detail = ", ".join(f"{covered.total_m(state):,} m {state}" for state in STATES if covered.total_m(state))
+    detail = " ".join([*(case.summary for case in faults[-1:]), detail])
     news = [case for case in standing.open_cases if case.state == "open"]
     if places := [case for case in news if case.origin != "system"]:
         title = f"{len(places)} places need a look" if places[1:] else f"{places[0].position} needs a look"
         return Headline("bad", title[0].upper() + title[1:], detail)
     if news:
-        return Headline("bad", "The monitor needs attention", f"{news[0].summary} {detail}")
+        return Headline("bad", "The monitor needs attention", detail)
     if covered.newest_scan is not None and glimpse.time - covered.newest_scan > NO_TRAINS_S:
         since = f"since {to_the_minute(covered.newest_scan)} UTC"
         return Headline("warn", f"No train has been scanned {since}", "Without trains, no defect can show.")

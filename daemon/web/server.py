@@ -8,7 +8,8 @@ import threading
 import time
 from base64 import b64decode
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from typing import Any
 
 import structlog
 import uvicorn
@@ -59,6 +60,21 @@ class Ration(selectors.DefaultSelector):
         return super().select(timeout)
 
 
+class _Listener(socket.socket):
+    """Hangs up on the oldest of too many callers, so that idle ones cannot use up the daemon's files."""
+
+    _callers: Sequence[socket.socket] = ()
+
+    def accept(self) -> tuple[socket.socket, Any]:
+        caller, address = super().accept()
+        self._callers = [*(each for each in self._callers if each.fileno() >= 0), caller]
+        if len(self._callers) > MAX_CONNECTIONS:
+            oldest, *self._callers = self._callers
+            with suppress(OSError):
+                oldest.shutdown(socket.SHUT_RDWR)
+        return caller, address
+
+
 def http_secret(http: Http) -> str | None:
     secret = read_secret(http.secret_file) if http.secret_file else None
     if secret is not None and len(secret) < LEAST_SECRET:
@@ -102,7 +118,7 @@ def uvicorn_config(http: Http, app: ASGIApp) -> uvicorn.Config:
         proxy_headers=False,
         server_header=False,
         headers=HEADERS,
-        limit_concurrency=MAX_CONNECTIONS,
+        backlog=MAX_CONNECTIONS,
         timeout_graceful_shutdown=0,
         ssl_certfile=http.cert_file,
         ssl_keyfile=http.key_file,
@@ -155,7 +171,7 @@ def served(http: Http, routes: Sequence[BaseRoute]) -> Iterator[None]:
     server = _Server(http, Starlette(routes=routes))
     try:
         family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
-        listener = socket.create_server(address, family=family)
+        listener = _Listener(fileno=socket.create_server(address, family=family).detach())
     except OSError as error:
         raise SlabwatchError(f"http.listen {http.listen}: {error.strerror}") from error
     log.info("serving the page and metrics", host=host, port=listener.getsockname()[1])

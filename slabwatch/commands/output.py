@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from slabwatch.config import Site
-from slabwatch.errors import SlabwatchError, describe
+from slabwatch.errors import SlabwatchError
 from slabwatch.store.database import Store
 
 
@@ -63,11 +63,11 @@ def send_queued(site: Site, store: Store) -> None:
         return
     import redis
 
-    from slabwatch.delivery import connect, deliver
+    from slabwatch.delivery import cause, connect, deliver
 
     try:
         with connect(site.redis) as client:
             while deliver(store, client, site.redis):
                 pass
     except (redis.RedisError, SlabwatchError, OSError) as error:
-        print(f"Redis is not taking events, so they wait in the outbox: {describe(error)}", file=sys.stderr)
+        print(f"Redis is not taking events, so they wait in the outbox: {cause(error)}", file=sys.stderr)

@@ -73,10 +73,10 @@ def test_each_fault_is_told_though_others_come_first_and_no_secret_is(
 
 
 def test_raw_rows_at_another_rate_than_configured_fail(cli, tmp_path):
-    config = write_site(tmp_path, source={"protocol": "raw", "channels": 40, "spacing_m": 2, "rate_hz": 4000})
+    config = write_site(tmp_path, source={"protocol": "raw", "channels": 40, "spacing_m": 2, "rate_hz": 8000})
     with streaming(load_site(config).source.endpoint, lambda row: noise(100, 40, seed=row).tobytes()):
         status, found = checked(cli, config)["rate"]
-    assert status == "fail" and "of 4,000 declared" in found
+    assert status == "fail" and "of 8,000 declared" in found
 
 
 @pytest.mark.parametrize(("dtype", "deviation"), [("i2", 1), ("i2", 20), ("u2", 20), ("f4", 1e-9)])

@@ -25,6 +25,7 @@ from models.novelty import Novelty
 from simulator.features import Feature
 from simulator.publisher import Publisher
 from simulator.rows import simulate_rows
+from simulator.scans import simulate_scans
 from simulator.traffic import Scene, Train
 from slabwatch.config import load_site
 from slabwatch.store.database import Store
@@ -42,7 +43,7 @@ def untrained_model(site):
     """So sure of healthy track that it never finds anything."""
     design = Design(["no_event", "crevice"], "lenet", 1, "bands", 3, 0, None)
     manifest = Manifest(site.name, True, "2027-01-01", design, Calibration(1, [1, 1e-9], 0), [], {}, {})
-    novelty = Novelty(np.zeros((3 * images.WIDTH, 1), "f4"), np.ones((1, 1), "f4"), np.ones(1, "f4"))
+    novelty = Novelty(np.zeros((3 * images.WIDTH, 1), "f4"), np.ones((1, 1), "f4"), np.ones(2, "f4"))
     return Bundle(manifest, pack_weights(Model(design), novelty))
 
 
@@ -70,7 +71,7 @@ def daemon(tmp_path_factory, publisher):
         geometry={"inbox": "inbox"},
     )
     site = load_site(config)
-    replayed(site, WEEKS.scans())
+    replayed(site, simulate_scans(WEEKS.line, WEEKS.trains, WEEKS.line.seed, rate_hz=RATE_HZ))
     shelve(site.state_dir, untrained_model(site))
     with Daemon(config) as running:
         yield running
@@ -78,9 +79,10 @@ def daemon(tmp_path_factory, publisher):
 
 @pytest.fixture(scope="module")
 def rows():
-    """Half seconds of a train, and of the quiet after it."""
+    """Blocks of half a second. Trains keep coming, since a slow test can miss one."""
     start = day(1.99)
-    return simulate_rows(WEEKS.line, Scene((Train(start + 3, 1, 300),)), start, 3600, rate_hz=RATE_HZ)
+    scene = Scene(tuple(Train(start + after_s, 1, 300) for after_s in range(3, 3600, 60)))
+    return simulate_rows(WEEKS.line, scene, start, 3600, rate_hz=RATE_HZ, seed=WEEKS.line.seed)
 
 
 @pytest.fixture(scope="module")
@@ -123,17 +125,17 @@ def fits(page):
 
 
 def test_the_page_shows_the_train_on_the_waterfall_and_leads_to_the_case(flowing, page):
-    flowing(lambda: page.locator("canvas").get_attribute("data-trains") == "1")
+    flowing(lambda: page.locator("canvas").get_attribute("data-trains") in ("1", "2", "3"))
     flowing(lambda: "needs a look" in page.inner_text("h1"))
     pixels = "canvas.getContext('2d').getImageData(0, 0, canvas.width, canvas.height).data"
     reds = f"canvas => {pixels}.filter((value, index) => index % 4 == 0 && value > 200).length"
-    assert page.locator("canvas").evaluate(reds) > 50
-    assert page.locator("#passages td.number").first.inner_text() in ("299", "300", "301")
+    flowing(lambda: page.locator("canvas").evaluate(reds) > 50)
+    flowing(lambda: {"299", "300", "301"} & set(page.locator("#passages td.number").all_inner_texts()))
     assert page.locator("svg.line .pin").count() == 1 and page.locator("svg.line .asset").count() == 2
     assert fits(page)
 
     page.click(".cases a")
-    expect(page.locator("h1")).to_contain_text("Unnamed change, K0+")
+    expect(page.locator("h1")).to_contain_text("Unnamed change at K0+")
     assert page.locator("#trend circle").count() > 40 and page.locator("#profile .cased").count() >= 1
     assert fits(page)
 

@@ -1,7 +1,8 @@
+import socket
 import ssl
 import time
 from base64 import b64encode
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from http.client import HTTPSConnection
 from types import SimpleNamespace
 
@@ -82,6 +83,14 @@ def test_it_serves_https(tmp_path):
 def test_a_fault_in_a_page_leaves_the_rest_served():
     with serving() as url:
         assert [fetch(f"{url}{path}")[0] for path in ("/broken", "/")] == [500, 200]
+
+
+def test_idle_callers_are_hung_up_on_to_make_room(monkeypatch):
+    monkeypatch.setattr(server, "MAX_CONNECTIONS", 4)
+    with serving() as url, ExitStack() as stack:
+        address = "127.0.0.1", int(url.rpartition(":")[2])
+        idle = [stack.enter_context(socket.create_connection(address, 30)) for _ in range(4)]
+        assert fetch(url)[0] == 200 and idle[0].recv(1) == b""
 
 
 def test_requests_get_no_more_than_their_share_of_the_processor(monkeypatch):

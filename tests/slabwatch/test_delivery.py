@@ -120,3 +120,11 @@ def test_the_manuals_acl_is_enough(store, redis_server):
         assert delivery.namesake(store, client, "north", claim=True) is None
         delivery.mirror_open_cases(store, client, "north")
         assert client.ping() and client.info() and client.xread({events.ALERTS: "0"}, block=1)
+
+
+def test_a_redis_that_quotes_the_password_back_is_not_repeated(stopped_redis):
+    stopped_redis.start("--rename-command", "AUTH", "")
+    client = delivery.connect(Redis(url=stopped_redis.url.replace("//", "//:hunter2@")), 30)
+    with client, pytest.raises(redis.RedisError, match="hunter2") as refusal:
+        client.ping()
+    assert "AUTH" in delivery.cause(refusal.value) and "hunter2" not in delivery.cause(refusal.value)

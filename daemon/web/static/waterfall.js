@@ -1,7 +1,7 @@
 // The last two minutes of the fibre, newest on top, under the line's own scale of chainage.
 
 const STOPS = [[11, 17, 32], [22, 40, 84], [72, 52, 140], [178, 62, 122], [245, 132, 62], [253, 240, 170]];
-const NO_DATA = [48, 53, 62];
+const NO_DATA = [48, 53, 62]; // the frame's own colour
 const TRAIN = "#7ff3ff";
 const GRID_S = 30;
 
