@@ -36,13 +36,13 @@ Errors = dict[tuple[str, str], float]
 """By row and column."""
 
 DAYS, HELD_PER_KIND = 14, 6
-LONG_STEPS = 4000
+LONG_STEPS = 3000
 
 
 @contextmanager
-def corpus_of(weeks: Weeks) -> Iterator[Corpus]:
+def corpus_of(weeks: Weeks, traceless: bool = False) -> Iterator[Corpus]:
     with tempfile.TemporaryDirectory() as folder:
-        site = with_history(Path(folder), weeks)
+        site = with_history(Path(folder), weeks, traceless)
         with Store(site.state_dir) as store:
             yield Corpus(site, store)
 
@@ -99,12 +99,12 @@ def networks(seed: int, network: Network) -> Errors:
     }
 
 
-def paper(seed: int, case: tuple[Image, int]) -> Errors:
+def paper(seed: int, case: tuple[Image, int, bool]) -> Errors:
     """Table 1's ledger, undated, all there from the first of 1,869 trains."""
-    image, bands = case
-    with corpus_of(papers_line(seed, bands)) as corpus:
+    image, bands, traceless = case
+    with corpus_of(papers_line(seed, bands), traceless) as corpus:
         labels = corpus.labels(image, Recipe.interval)
-    recipe, row = Recipe(image=image, seed=seed), f"{image}, {bands} band(s)"
+    recipe, row = Recipe(image=image, seed=seed), f"{image}, {bands} band(s){', no trace' * traceless}"
     errors = {(row, "unseen places"): error(labels, recipe, make_folds(labels, FOLDS, seed))}
     for steps in (Recipe.steps, LONG_STEPS):
         with Workshop(pick_device("auto")) as workshop:
@@ -119,7 +119,7 @@ TABLES = {
     "images": (images, get_args(Image)),
     "algorithms": (algorithms, (1, 3)),
     "networks": (networks, get_args(Network)),
-    "paper": (paper, [("paper", 1), ("bands", 1), ("bands", 3)]),
+    "paper": (paper, [("paper", 1, False), ("bands", 1, False), ("bands", 3, False), ("bands", 3, True)]),
 }
 
 

@@ -49,10 +49,10 @@ def papers_line(seed: int, bands: int = 1, channels: int = 1000) -> Weeks:
     return Weeks(line, timetable(seed, START, 40)[:PAPER_TRAINS], bands)
 
 
-def with_history(folder: Path, weeks: Weeks, **settings) -> Site:
-    """A site that has seen these weeks, and whose ledger lists their features."""
+def with_history(folder: Path, weeks: Weeks, traceless: bool = False, **settings) -> Site:
+    """A site that has seen these weeks, and whose ledger lists their features, which may leave no trace."""
     folder.mkdir(parents=True, exist_ok=True)
     weeks.line.write_ledger(folder / "ledger.csv")
     site = site_in(folder, ledger="ledger.csv", **settings)
-    replayed(site, weeks.scans())
+    replayed(site, (replace(weeks, line=weeks.line.with_features(())) if traceless else weeks).scans())
     return site

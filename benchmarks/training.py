@@ -1,6 +1,6 @@
 """A training step and a scoring pass, beside plain eager PyTorch on the same images, batch and device.
 
-    python -m benchmarks.training [--device auto] [--ratios 2 7]
+    python -m benchmarks.training [--device auto] [--ratios 1 7]
 
 The plain network is VGG-16's 13 padded convolutions with batch norm, on 5 × 6, in the same loop. Images are
 random, which does not change the work. On a GPU this also checks that it agrees with the CPU, and exits with
@@ -159,7 +159,7 @@ def agrees_with_the_cpu(lessons: Lessons, test: Pool, device: torch.device) -> b
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", choices=("auto", "cpu", "cuda"), default="auto")
-    parser.add_argument("--ratios", type=int, nargs="+", default=(2, 7))
+    parser.add_argument("--ratios", type=int, nargs="+", default=(1, 7))
     options = parser.parse_args()
     device, (lessons, test) = pick_device(options.device), toy_lessons()
     torch.set_num_threads(1)

@@ -33,7 +33,7 @@ class Calibration:
     temperature: float
     prior: list[float]
     """Each class's share of the site's labelled images."""
-    doubt: float
+    doubt: float = 0.0
     """The log-likelihood ratio for a defect that an image must exceed to count towards a case."""
 
 

@@ -11,10 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from models import images
-from slabwatch.arrays import F32
-
-LIKENESS = 0.08
-"""The share of a change's power by which two places of one kind are expected to differ."""
+from slabwatch.arrays import F32, Bools
 
 
 def change_db(strips: NDArray[np.floating]) -> F32:
@@ -26,13 +23,18 @@ def change_db(strips: NDArray[np.floating]) -> F32:
 @dataclass(frozen=True)
 class Novelty:
     whitening: F32
-    """(band × point, component): gives healthy track a power of about 1."""
+    """(band × point, component)."""
     templates: F32
     """(component, template), each of length 1."""
-    limit: F32
-    """One number: the strangeness beyond which a change is unknown."""
+    tolerance: F32
+    """The power that noise leaves over; and the share of a change's own by which one kind's places differ."""
 
-    def strangeness(self, changes_db: F32) -> F32:
+    def fit(self, changes_db: F32) -> tuple[F32, F32]:
+        """The power of each change that the best template explains, and the power that it leaves."""
         white = changes_db @ self.whitening
         explained = (white @ self.templates).max(axis=1, initial=0) ** 2
-        return np.asarray(((white**2).sum(axis=1) - explained) / (1 + LIKENESS * explained))
+        return explained, (white**2).sum(axis=1) - explained
+
+    def is_strange(self, changes_db: F32) -> Bools:
+        explained, left = self.fit(changes_db)
+        return np.asarray(left > self.tolerance[0] + self.tolerance[1] * explained)

@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 MOST_WEIGHT = 2.0
 """From one train, since its image shares trains with earlier ones."""
 KEEPING_WEIGHT = 1.0
+NEGLIGIBLE = 0.005
+"""A defect this improbable has too small a vote for its strangeness to matter."""
 THRESHOLD = 14.0
 """The sum of weights of evidence, each less the model's doubt, that raises a case."""
 
@@ -91,7 +93,8 @@ def classify(
         if kind in defect_kinds
     }
     defect = np.array([kind in defect_kinds for kind in design.classes], np.float32) @ probabilities
-    strange = classifier.novelty.strangeness(change_db(strips)) > classifier.novelty.limit
+    strange = defect > NEGLIGIBLE
+    strange[strange] = classifier.novelty.is_strange(change_db(strips[strange]))
     return Verdicts(defect, excess - calibration.doubt, kinds, strange)
 
 

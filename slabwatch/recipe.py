@@ -37,7 +37,7 @@ class Recipe:
     network: Network = "vgg16"
     balancer: Balancer = "s_enn"
     algorithm: Algorithm = "fixmatch"
-    unlabelled_ratio: int = 2
+    unlabelled_ratio: int = 1
     """Unlabelled images in a step for each labelled one: FixMatch's μ."""
     unlabelled_share: float | None = None
     """Of all the images that training may use: the DAS paper's μ. None takes every unlabelled image."""
@@ -47,9 +47,9 @@ class Recipe:
     momentum: float = 0.9
     """SGDM's momentum, RMSprop's decay, or Adam's β₁."""
     weight_decay: float = 5e-4
-    steps: int = 500
+    steps: int = 800
     seed: int = 0
-    false_cases_per_week: float = 0.05
+    false_cases_per_week: float = 0.02
     """The network's own budget, over the whole site."""
     budget_minutes: float = 60.0
 

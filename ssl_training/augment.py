@@ -5,8 +5,10 @@ can be recorded as a CUDA graph.
 """
 
 from collections.abc import Callable
+from functools import cache
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from models import images
@@ -17,7 +19,7 @@ SHIFT_M = 3.5
 """A defect may lie anywhere in its fragment, and a case's centre is a metre or two out."""
 PLANTED_SHARE = 0.7
 """Of the images of a place whose own change is known, those for which it is moved onto other track."""
-STRENGTH, STRETCH = (0.5, 1.7), (0.8, 1.25)
+STRENGTH, STRETCH = (0.45, 1.55), (0.8, 1.25)
 TRAIN_SD, BAND_SD, SHAPE_SD = 0.1, 0.12, 0.1
 YOUNG_SHARE = 0.15
 """Of planted defects, those that the older trains came too early to see."""
@@ -46,11 +48,16 @@ class Dice:
 
     def field(self, images: int, trains: int, bands: int, points: int) -> Tensor:
         """(image, train, 1, band, point) of unit variance, as smooth as the optics leave things."""
-        along = torch.arange(points, device=self.device)
-        kernel = torch.exp(-0.5 * ((along[:, None] - along) / SMOOTH_M) ** 2)
-        smooth = self.normal(images, trains, 1, 1 + bands, points) @ (kernel / kernel.norm(dim=0))
-        shared, own = smooth.split([1, bands], dim=3)
+        smooth = self.normal(images, trains, 1, 1 + bands, points) @ _smoothing(points, self.device)
+        shared, own = smooth[:, :, :, :1], smooth[:, :, :, 1:]
         return torch.add(SHARED_BY_BANDS**0.5 * shared, own, alpha=(1 - SHARED_BY_BANDS) ** 0.5)
+
+
+@cache
+def _smoothing(points: int, device: torch.device) -> Tensor:
+    along = torch.arange(points, device=device)
+    kernel = torch.exp(-0.5 * ((along[:, None] - along) / SMOOTH_M) ** 2)
+    return F.normalize(kernel * (kernel > 1e-6), dim=0)
 
 
 def crop(strips: Tensor) -> Tensor:

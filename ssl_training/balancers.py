@@ -46,9 +46,17 @@ BALANCERS: dict[Balancer, tuple[Oversampler | None, Callable[[], Any] | None]] =
 
 
 def balance(
-    name: Balancer, samples: F32, classes: Ints, size: int, rng: np.random.Generator
+    name: Balancer,
+    samples: F32,
+    classes: Ints,
+    size: int,
+    rng: np.random.Generator,
+    compared: slice = slice(None),
 ) -> tuple[F32, Ints]:
-    """Bring each class up to `size`, as far as the method finds anything to start from."""
+    """Bring each class up to `size`, as far as the method finds anything to start from.
+
+    Cleaning sets every sample against every other, so it looks only at the `compared` columns.
+    """
     oversample, cleaner = BALANCERS[name]
     parts = [(samples, classes)]
     for number, count in enumerate(np.bincount(classes).tolist()):
@@ -62,7 +70,7 @@ def balance(
     if cleaner is None or len(np.unique(classes)) < 2:
         return samples, classes
     kept = np.zeros(len(classes), bool)
-    (cleaning := cleaner()).fit_resample(samples, classes)
+    (cleaning := cleaner()).fit_resample(samples[:, compared], classes)
     kept[cleaning.sample_indices_] = True
     collapsed = np.bincount(classes, kept) < LEAST_KEPT_SHARE * np.bincount(classes)
     kept |= collapsed[classes]

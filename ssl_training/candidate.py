@@ -17,7 +17,7 @@ from ssl_training import false_cases, gate
 from ssl_training.corpus import Corpus
 from ssl_training.evaluation import describe_kinds, notes
 from ssl_training.examination import Score, answer, answers_of, cross_validate
-from ssl_training.false_cases import LEAST_DOUBT, MOST_DOUBT, Survey
+from ssl_training.false_cases import MOST_DOUBT, Survey
 from ssl_training.familiar import fit_novelty
 from ssl_training.folds import FOLDS, make_folds, whole
 from ssl_training.gate import Witness
@@ -44,7 +44,7 @@ def make_candidate(workshop: Workshop, site: Site, corpus: Corpus, live: Classif
     model, witness, survey = (final if best == recipe else _fit_to_all(workshop, labels, best)).result()
 
     marks, budget = trials[best], recipe.false_cases_per_week
-    calibration = Calibration(marks.temperature, false_cases.prevalence(labels), LEAST_DOUBT)
+    calibration = Calibration(marks.temperature, false_cases.prevalence(labels))
     exposure = false_cases.exposure(survey, labels, calibration, defect_kinds)
     doubt = exposure.doubt_for(budget)
     unseen = marks.as_json(defect_kinds, calibration.prior) | marks.over_places()

@@ -10,7 +10,7 @@ from slabwatch.ledger import NO_EVENT
 from slabwatch.recipe import Recipe
 from ssl_training import false_cases
 from ssl_training.examination import Sitting, answers_of, cross_validate, examine
-from ssl_training.false_cases import DOUBTS, LEAST_DOUBT, Exposure
+from ssl_training.false_cases import DOUBTS, Exposure
 from ssl_training.folds import FOLDS, judged_kinds, make_folds
 from ssl_training.labels import Labels
 from ssl_training.linear import fit_linear
@@ -49,7 +49,7 @@ def evaluate(
         for name, each in (("unseen_places", marks), ("linear_baseline", Marks(labels.classes, linear))):
             result[name] = each.as_json(defect_kinds, prior) | each.over_places()
         done = [sitting.result() for sitting in sittings]
-        calibration = Calibration(marks.temperature, prior, LEAST_DOUBT)
+        calibration = Calibration(marks.temperature, prior)
         result["unseen_places"] |= _false_cases(workshop, labels, done, calibration, recipe, defect_kinds) | {
             "temperature": marks.temperature,
             "reliability": marks.reliability(),

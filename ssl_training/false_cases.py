@@ -21,8 +21,9 @@ SCREENED, FOLLOWED = 24_000, 12_000
 """Images for a whole line: a sample of all its healthy track, then every train of the worst fragment-days."""
 LEAST_SCREENED_SHARE = 1 / 12
 DOUBTS = np.arange(-12, 20, 0.25, dtype=np.float32)
-LEAST_DOUBT, MOST_DOUBT = 0.5, 10.0
-"""The least is a guard against weather that the history has not shown."""
+LEAST_DOUBTS = {0: 5.0, 2: 2.0, 5: 1.0}
+"""By the weeks searched: a guard against weather that so short a history has not shown."""
+MOST_DOUBT = 10.0
 TAIL_PLACES = 10
 
 
@@ -55,11 +56,12 @@ class Exposure:
         Its slope comes from their median, since the very worst may be a true defect that nobody has listed.
         """
         count = min(TAIL_PLACES, int(self.raised.max()))
+        least = float(np.interp(self.weeks, list(LEAST_DOUBTS), list(LEAST_DOUBTS.values())))
         if count < 2:
-            return LEAST_DOUBT
+            return least
         start, median = (float(DOUBTS[self.raised >= cases].max()) for cases in (count, count / 2))
         allowed = cases_per_week * self.weeks
-        return max(LEAST_DOUBT, start + (median - start) * max(0.0, log(count / allowed, 2)))
+        return max(least, start + (median - start) * max(0.0, log(count / allowed, 2)))
 
 
 def survey(score: Score, labels: Labels, track: Bools) -> Survey:

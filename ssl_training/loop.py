@@ -25,11 +25,12 @@ from ssl_training.optimisers import USUAL_RATE, new_optimiser
 
 BATCH, PROBES = 64, 16
 WARM_UP_SHARE = 0.08
-RAMP = (0.4, 0.6)
+RAMP = (0.25, 0.45)
 """The shares of the steps between which the unlabelled weight rises from 0 to 1. Earlier guesses mislead."""
 AVERAGED_SHARE = 0.08
 """The weights that are kept are a moving average over about this share of the steps."""
-UNLABELLED_HEALTHY_SHARE = 0.6
+UNLABELLED_HEALTHY_SHARE = 0.3
+"""The prior of an unlabelled batch, most of which is drawn from changed places."""
 CHECK_EVERY = 25
 
 _SEEDING = threading.Lock()

@@ -17,10 +17,12 @@ from ssl_training.lessons import Draw, Lessons, Pool
 
 IMAGES_PER_KIND = 500
 """For the kind with the most places."""
-HEALTHY_PER_KIND = 2.5
+HEALTHY_PER_KIND = 1.5
 """`no_event` is thinned to this many times a kind's images."""
-CHANGED_SHARE = 0.5
+CHANGED_SHARE = 0.8
 """Of an unlabelled batch. Drawn evenly, nine in ten would be plain healthy track."""
+COMPARED_EVERY_M = 4
+"""The optics leave little between such points."""
 RIDER = 1e-4
 """Scales what must be interpolated along with a strip, yet must not sway who its neighbours are."""
 
@@ -74,8 +76,11 @@ def balanced_pool(
     columns = [
         each.reshape(len(each), -1) for each in (pool.strips, RIDER * pool.signatures, RIDER * pool.movable)
     ]
+    compared = slice(0, columns[0].shape[1], COMPARED_EVERY_M)
     size = int(np.bincount(pool.classes)[1:].max(initial=0))
-    samples, classes = balance(balancer, np.hstack(columns, dtype=np.float32), pool.classes, size, rng)
+    samples, classes = balance(
+        balancer, np.hstack(columns, dtype=np.float32), pool.classes, size, rng, compared
+    )
     lines, signatures, movable = np.split(samples, [columns[0].shape[1], -1], axis=1)
     return Pool(
         lines.reshape(-1, *pool.strips.shape[1:]),

@@ -12,6 +12,7 @@ from math import inf
 from typing import Self, TypeVar
 
 import torch
+from threadpoolctl import threadpool_limits
 
 from slabwatch.errors import SlabwatchError
 from slabwatch.recipe import Recipe
@@ -36,6 +37,7 @@ class Workshop:
         self._workers = ThreadPoolExecutor(
             1 if device.type == "cuda" else min(MOST_AT_ONCE, os.cpu_count() or 1), initializer=_one_thread
         )
+        self._limits = threadpool_limits(1)
         self._fits = 0
         self.show: Callable[[float], None] = lambda share: None
         """Is told each share of the submitted fits as it is done."""
@@ -46,6 +48,7 @@ class Workshop:
     def __exit__(self, *_: object) -> None:
         self._deadline = -inf
         self._workers.shutdown(cancel_futures=True)
+        self._limits.restore_original_limits()
         torch.set_num_threads(self._threads)
 
     def tick(self) -> None:
@@ -70,5 +73,6 @@ class Workshop:
 
 
 def _one_thread() -> None:
+    threadpool_limits(1, "openmp")
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)  # a confident network's gradients are full of them, and they are slow

@@ -1,119 +1,209 @@
-import shutil
+import json
+import subprocess
+import sys
+import time
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from benchmarks.lines import Weeks, day, part, replayed
+from benchmarks.lines import day, part, replayed
 from models.bundle import FOLDER, WEIGHTS, live_version, load_bundle
-from models.grid import FRAGMENT_POINTS, origin_m
-from simulator.features import Feature
 from slabwatch.config import load_site
-from slabwatch.site_state import SiteState
-from slabwatch.store.database import Store
-from slabwatch.store.scans import read_scans
-from ssl_training import job, labels
-from ssl_training.history import build_history
-from tests.support.processes import write_site
-
-LISTED = [
-    Feature(kind, at_m, day(1.5), strength=1.3)
-    for kind, places in (("crevice", (100, 450, 900)), ("cracking", (200, 550, 1100)))
-    for at_m in places
-]
-KNOWN = Weeks.healthy(21, 8, bands=1).plus(*LISTED)
-SCANS = KNOWN.plus(
-    Feature("crevice", 700, day(6.3), strength=1.3), Feature("cracking", 1300, day(6.3), strength=1.3)
-).scans()
-TRAINING = {"interval": 5, "steps": 200}
+from slabwatch.store.database import Store, folder_lock
+from ssl_training import shelf
+from tests.support.processes import Daemon, wait_for
+from tests.support.taught import KNOWN, TAUGHT_DAYS, configure, scans
 
 
-def site_with_history(folder, days):
-    config = write_site(folder, ledger="ledger.csv", training=TRAINING)
-    KNOWN.line.write_ledger(folder / "ledger.csv")
-    assert replayed(load_site(config), part(SCANS, end=day(days))) == []
-    return config
+def live(config):
+    return live_version(config.parent / "state")
 
 
-@pytest.fixture(scope="module")
-def trained(tmp_path_factory):
-    config = site_with_history(tmp_path_factory.mktemp("trained"), 6)
-    site = load_site(config)
-    with Store(site.state_dir) as store:
-        assert job.train(site, store, lambda share: None).refusal is None
-    return config.parent
+def later_cases(site):
+    return sorted(replayed(site, part(scans(), start=day(TAUGHT_DAYS))), key=lambda case: case.chainage_m)
 
 
-@pytest.fixture
-def site(trained, tmp_path):
-    return load_site(shutil.copytree(trained, tmp_path / "copy") / "site.yaml")
+def test_new_defects_are_named_a_new_kind_stays_unknown_and_listed_ones_stay_quiet(trained):
+    cases = later_cases(load_site(trained))
+    assert [case.kind for case in cases] == ["crevice", "unknown", "cracking"]
+    assert [case.chainage_m for case in cases] == pytest.approx([700, 970, 1300], abs=6)
+    assert all(case.model_version == live(trained) for case in cases)
+    assert "network" in cases[0].as_json()["detectors"] and cases[0].as_json()["kind_probability"] > 0.5
 
 
-def test_new_defects_at_new_places_are_named_and_listed_ones_stay_quiet(site):
-    cases = sorted(replayed(site, part(SCANS, start=day(6))), key=lambda case: case.chainage_m)
-    assert [(case.kind, round(case.chainage_m, -1)) for case in cases] == [
-        ("crevice", 700),
-        ("cracking", 1300),
-    ]
-    assert all(case.model_version == live_version(site.state_dir) for case in cases)
-    assert all("network" in case.as_json()["detectors"] for case in cases)
-
-
-def test_the_bundle_says_what_it_is(site):
-    manifest = load_bundle(site.state_dir, live_version(site.state_dir)).manifest
-    assert manifest.classes == ["no_event", "cracking", "crevice"]
-    assert (manifest.site, manifest.simulated, manifest.bands, manifest.interval) == ("test", True, 1, 5)
+def test_the_bundle_says_what_it_is_and_is_the_better_of_recipe_and_control(trained):
+    manifest = load_bundle(trained.parent / "state", live(trained)).manifest
+    assert manifest.design.classes == ["no_event", "cracking", "crevice"]
+    assert (manifest.site, manifest.simulated, manifest.design.bands, manifest.design.interval) == (
+        "test",
+        True,
+        1,
+        5,
+    )
+    tried = manifest.evaluation["algorithms"]
+    assert list(tried) == ["fixmatch", "supervised"] and manifest.recipe["algorithm"] == max(
+        tried, key=tried.get
+    )
 
 
 def unnamed(cases):
-    return [(case.kind, case.model_version) for case in cases] == [("unknown", None)] * 2
+    return [(case.kind, case.model_version) for case in cases] == [("unknown", None)] * 3
 
 
-def test_a_model_trained_on_the_simulator_never_scores_a_real_fibre(site, cli):
-    # No stored scan is real, so this file begins a baseline of its own, before the two new defects.
-    scans = replace(part(SCANS, start=day(4)), time=part(SCANS, start=day(4)).time + 10 * 86_400)
-    np.savez(site.state_dir / "real.npz", **vars(scans))
-    config = site.state_dir.with_name("site.yaml")
-    assert "model not used" in cli("replay", "-c", config, site.state_dir / "real.npz").err
-    cases = cli("alerts", "list", "-c", config, "--json").json
-    assert [(case["kind"], case["model_version"]) for case in cases] == [("unknown", None)] * 2
+def test_a_model_trained_on_the_simulator_never_scores_a_real_fibre(trained, cli):
+    # No stored scan is real, so this file begins a baseline of its own, before the new defects.
+    recent = part(scans(), start=day(4))
+    np.savez(trained.with_name("real.npz"), **vars(replace(recent, time=recent.time + 10 * 86_400)))
+    assert "model not used" in cli("replay", "-c", trained, trained.with_name("real.npz")).err
+    cases = cli("alerts", "list", "-c", trained, "--json").json
+    assert [(case["kind"], case["model_version"]) for case in cases] == [("unknown", None)] * 3
 
 
-def test_another_sites_model_is_not_used(site):
-    assert unnamed(replayed(site.model_copy(update={"name": "other"}), part(SCANS, start=day(6))))
+def test_another_sites_model_is_not_used(trained):
+    assert unnamed(later_cases(load_site(trained).model_copy(update={"name": "other"})))
 
 
-def test_with_a_truncated_bundle_the_change_detector_carries_on(site):
-    weights = site.state_dir / FOLDER / live_version(site.state_dir) / WEIGHTS
+def truncate(config, version):
+    weights = config.parent / "state" / FOLDER / version / WEIGHTS
     weights.write_bytes(weights.read_bytes()[:1000])
-    assert unnamed(replayed(site, part(SCANS, start=day(6))))
 
 
-def test_a_candidate_that_learned_nothing_leaves_the_live_model(site, cli):
-    live = live_version(site.state_dir)
-    config = write_site(site.state_dir.parent, ledger="ledger.csv", training=TRAINING | {"steps": 1})
-    [outcome] = cli("train", "-c", config, "--json").json
-    assert not outcome["live"] and outcome["refusal"]
-    assert live_version(site.state_dir) == live
+def test_with_a_truncated_bundle_the_change_detector_carries_on(trained):
+    truncate(trained, live(trained))
+    assert unnamed(later_cases(load_site(trained)))
 
 
-def test_labels_are_recentred_and_guard_bands_are_not_healthy(site):
-    with Store(site.state_dir) as store:
-        state = SiteState(site, store)
-        history = build_history(read_scans(store, state.maps), state.knowledge, 1, 5, site.state_dir)
-    places = labels.places(history, state.knowledge)
-    centres_m = [origin_m(history.section[place.scans[0]]) + place.point for place in places]
-    assert centres_m == pytest.approx(sorted(feature.chainage_m for feature in LISTED), abs=2)
-    healthy_m = (origin_m(0) + FRAGMENT_POINTS)[
-        labels.healthy(history, state.knowledge)[history.section == 0].any(axis=0)
-    ]
-    assert len(healthy_m) > 100 and np.abs(healthy_m[:, None] - centres_m).min() >= 15
+def test_with_nothing_new_it_skips_at_low_priority_and_notes_the_time(trained, cli, niced):
+    assert "skipped, because no scan" in cli("train", "-c", trained).out
+    with Store(trained.parent / "state") as store:
+        assert store.fact("training")["finished_at"] == pytest.approx(time.time(), abs=60)
+    assert niced == [15]
 
 
-def test_what_is_missing_is_named(tmp_path, cli, site_file):
+def shuffle_kinds(ledger):
+    heading, *rows = ledger.read_text().splitlines()
+    rows = [row.split(",", 1)[1] for row in sorted(rows)]
+    ledger.write_text(
+        "\n".join([heading, *(f"{('crevice', 'cracking')[at % 2]},{row}" for at, row in enumerate(rows))])
+    )
+
+
+@pytest.mark.parametrize(
+    ("training", "shuffled", "reason"),
+    [
+        ({"algorithm": "supervised"}, True, "no real skill on unseen places"),
+        (
+            {"optimiser": "rmsprop", "learning_rate": 1, "momentum": 0},
+            False,
+            "no real skill|stopped being a number",
+        ),
+        ({"budget_minutes": 0.01, "steps": 100_000}, False, "did not end within 0.01 minutes"),
+    ],
+)
+def test_a_bad_candidate_leaves_the_live_model_and_says_why(trained, cli, training, shuffled, reason):
+    before = live(trained)
+    if shuffled:
+        shuffle_kinds(trained.with_name("ledger.csv"))
+    done = cli("train", "-c", configure(trained.parent, **{"algorithm": "supervised"} | training))
+    assert done.status == 0 and "The live model is unchanged" in done.out
+    assert any(each in done.out for each in reason.split("|"))
+    assert live(trained) == before
+
+
+def test_a_loss_that_is_not_a_number_leaves_the_live_model(trained, cli, monkeypatch):
+    monkeypatch.setattr("ssl_training.augment.DRIFT_DB", np.inf)
+    monkeypatch.setattr("ssl_training.loop.USUAL_RATE", {"sgdm": 1e30})
+    before = live(trained)
+    [outcome] = cli("train", "-c", trained, "--force", "--json").json
+    assert (outcome["outcome"], outcome["live"], live(trained)) == ("refused", False, before)
+    assert "stopped being a number" in outcome["reason"]
+
+
+def test_what_is_missing_is_named(tmp_path, cli, site_file, untrained):
     assert "no labels" in cli("train", "-c", site_file).refusal
-    config = site_with_history(tmp_path / "young", 0.4)
-    assert "too few trains" in cli("train", "-c", config).refusal
-    config = site_with_history(tmp_path / "astray", 1.4)
-    (config.parent / "ledger.csv").write_text("kind,chainage_m\ncrevice,90000\n")
-    assert "no listed place" in cli("train", "-c", config).refusal
+    KNOWN.line.write_ledger(site_file.with_name("ledger.csv"))
+    replayed(load_site(young := configure(site_file.parent)), part(scans(), end=day(0.4)))
+    assert "too few trains" in cli("train", "-c", young).err
+    untrained.with_name("ledger.csv").write_text("kind,chainage_m\ncrevice,90000\n")
+    assert "no listed place" in cli("train", "-c", untrained).err
+    untrained.with_name("ledger.csv").write_text("kind,chainage_m\ncrevice,100\ncracking,200\n")
+    assert "some kind needs at least two" in cli("train", "-c", untrained).err
+    rows = "".join(f"crevice,{at_m}\n" for at_m in range(0, 1500, 40))
+    untrained.with_name("ledger.csv").write_text(f"kind,chainage_m\n{rows}")
+    assert "too little healthy track" in cli("train", "-c", untrained).err
+    with folder_lock(untrained.parent / "state", "train"):
+        assert "another `slabwatch train`" in cli("train", "-c", untrained).refusal
+
+
+def another_bundle(config, number, refusal=None):
+    bundle = load_bundle(config.parent / "state", live(config))
+    return replace(
+        bundle, manifest=replace(bundle.manifest, trained_at=f"2031-01-{number:02}", refusal=refusal)
+    )
+
+
+def test_models_are_listed_promoted_and_rolled_back(trained, cli):
+    def states():
+        return [model["state"] for model in cli("models", "list", "-c", trained, "--json").json]
+
+    first, second, refused = (
+        live(trained),
+        another_bundle(trained, 1),
+        another_bundle(trained, 2, "it is poor"),
+    )
+    for bundle in (second, refused):
+        shelf.shelve(trained.parent / "state", bundle)
+    assert states() == ["passed", "live", "refused"]
+    assert "it is poor" in cli("models", "show", refused.version, "-c", trained).out
+    assert "it is poor" in cli("models", "promote", refused.version, "-c", trained).refusal
+    assert "no model '../x'" in cli("models", "promote", "../x", "-c", trained).refusal
+    assert cli("models", "promote", refused.version, "--force", "-c", trained).status == 0
+    truncate(trained, second.version)
+    assert "damaged" in cli("models", "promote", second.version, "-c", trained).refusal
+    assert states() == ["passed", "damaged", "live"]
+    assert first in cli("models", "rollback", "-c", trained).out
+    assert cli("models", "show", "-c", trained, "--json").json[0]["version"] == first
+    assert "carries on alone" in cli("models", "rollback", "-c", trained).out
+    assert "nothing to roll back" in cli("models", "rollback", "-c", trained).refusal
+
+
+def test_old_bundles_are_pruned_but_never_the_live_one(trained):
+    state_dir, first = trained.parent / "state", live(trained)
+    for number in range(1, 12):
+        shelf.shelve(state_dir, another_bundle(trained, number, "it is poor"))
+    assert shelf.versions(state_dir)[0] == first and len(shelf.versions(state_dir)) == 1 + shelf.KEPT_OTHERS
+    for number in range(12, 24):
+        shelf.shelve(state_dir, another_bundle(trained, number))
+    assert len(shelf.versions(state_dir)) == shelf.KEPT_LIVE + shelf.KEPT_OTHERS
+
+
+KILLED_AT_A_SYNC = """
+import dataclasses, itertools, os, pathlib, signal, sys
+from models.bundle import live_version, load_bundle
+from ssl_training import shelf
+state_dir, syncs = pathlib.Path(sys.argv[1]), itertools.count(1)
+bundle = load_bundle(state_dir, live_version(state_dir))
+os.fsync = lambda _: next(syncs) == int(sys.argv[2]) and os.kill(os.getpid(), signal.SIGKILL)
+shelf.shelve(state_dir, dataclasses.replace(bundle, weights=bundle.weights + sys.argv[2].encode()))
+"""
+
+
+def test_a_kill_at_any_point_of_writing_leaves_the_live_model_and_no_half_bundle(trained, cli):
+    state_dir, before = trained.parent / "state", live(trained)
+    for sync in range(1, 6):
+        assert subprocess.run([sys.executable, "-c", KILLED_AT_A_SYNC, state_dir, str(sync)]).returncode == -9
+        assert live(trained) == before and all(
+            load_bundle(state_dir, each) for each in shelf.versions(state_dir)
+        )
+    assert "the live one was not touched" in json.loads(cli("train", "-c", trained).err)["event"]
+
+
+def test_a_running_daemon_follows_promotion_and_rollback(trained, cli):
+    first, second = live(trained), another_bundle(trained, 1)
+    with Daemon(trained) as daemon:
+        shelf.shelve(trained.parent / "state", second)
+        wait_for(lambda: len(daemon.logged("model loaded")) == 2)
+        cli("models", "rollback", "-c", trained)
+        wait_for(lambda: len(daemon.logged("model loaded")) == 3)
+        assert [line["version"] for line in daemon.logged("model loaded")] == [first, second.version, first]

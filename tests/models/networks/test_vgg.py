@@ -91,11 +91,12 @@ def test_state_dict_holds_the_whole_network():
     assert torch.equal(loaded.eval()(images), saved.eval()(images))
 
 
-def test_autocast_does_not_lower_its_precision():
-    network, images = Vgg16(6, 4).eval(), torch.randn(4, 6, 5, 6)
+@pytest.mark.parametrize(("shape", "most_error"), [((5, 6), 0), ((3, 3), 0), ((2, 2), 0.02), ((1, 1), 0.02)])
+def test_mixed_precision_spares_the_layers_that_would_magnify_its_rounding(shape, most_error):
+    layer, maps = Convolution(shape, 16, 16), torch.randn(math.prod(shape), 8, 16)
     with torch.autocast("cpu", torch.bfloat16):
-        logits = network(images)
-    assert torch.equal(logits, network(images))
+        mixed = layer(maps)
+    assert (mixed - layer(maps)).norm() <= most_error * mixed.norm()
 
 
 def test_transposed_images_are_refused():

@@ -1,0 +1,114 @@
+import numpy as np
+import pytest
+
+from models.bundle import Calibration
+from ssl_training import false_cases, gate
+from ssl_training.examination import Answer
+from ssl_training.false_cases import DOUBTS, Exposure
+from ssl_training.gate import Witness
+from ssl_training.metrics import Marks, estimate
+
+CLASSES, DEFECTS = ["no_event", "bulge", "crevice"], {"bulge", "crevice"}
+KINDS = ["no_event"] * 12 + ["bulge"] * 6 + ["crevice"] * 6
+
+
+def answers(right=0.95, wrong="no_event", **at):
+    """Each place is called rightly that often. `at` sets one place's share by its number, as in p13=0."""
+    made = []
+    for number, kind in enumerate(KINDS):
+        hits = round(100 * at.get(f"p{number}", right))
+        other = "bulge" if kind == wrong else wrong
+        calls = [CLASSES.index(kind)] * hits + [CLASSES.index(other)] * (100 - hits)
+        made.append(Answer(kind, 100.0 * number, 5 * np.eye(3, dtype=np.float32)[calls]))
+    return made
+
+
+def record(made):
+    marks = Marks(CLASSES, made)
+    return marks.as_json(DEFECTS, None) | marks.over_places()
+
+
+def test_the_figures_are_those_worked_by_hand():
+    figures = record(answers(0.8))
+    assert [figures[key] for key in ("balanced_accuracy", "accuracy", "g_mean")] == pytest.approx([0.8] * 3)
+    assert [each["precision"] for each in figures["classes"].values()] == pytest.approx([0.8 / 1.2, 0.8, 1])
+    assert np.ravel(figures["defect_confusion"]["shares"]) == pytest.approx(
+        np.array([0.8, 0.2, 0.4, 1.6]) / 3
+    )
+    assert Marks(CLASSES, answers(0.8)).temperature == pytest.approx(5 / np.log(8), rel=1e-3)
+
+
+def test_the_interval_narrows_with_places_and_two_perfect_ones_are_no_certainty():
+    few, many = (estimate({"a": [1.0] * count, "b": [1.0] * count}) for count in (2, 40))
+    assert few.value == 1 and few.low < 0.65 < 0.95 < many.low
+
+
+def test_telling_defects_from_healthy_track_is_not_skill_at_naming():
+    assert gate.without_skill(Marks(CLASSES, answers())) is None
+    one_name = answers(1, "crevice", **{f"p{number}": 0 for number in range(12, 18)})
+    assert "naming of kinds is 50%" in gate.without_skill(Marks(CLASSES, one_name))
+
+
+def test_a_defect_is_lost_only_if_it_was_known_and_is_now_called_healthy():
+    known, lost = Witness(CLASSES, answers()), Witness(CLASSES, answers(p13=0.1))
+    assert gate.loses_a_defect(lost, known, DEFECTS) == "it has lost the bulge at 1300 m"
+    assert gate.loses_a_defect(lost, lost, DEFECTS) is None
+    assert gate.loses_a_defect(Witness(CLASSES, answers(wrong="crevice", p13=0)), known, DEFECTS) is None
+
+
+def test_a_candidate_is_set_against_what_the_live_model_did_before_it_saw_each_place():
+    memorised = Witness(CLASSES, answers(1))
+    assert gate.worse_than_live(Marks(CLASSES, answers(0.89)), memorised, record(answers(0.9))) is None
+    assert "10 points below" in gate.worse_than_live(
+        Marks(CLASSES, answers(0.8)), memorised, record(answers(0.9))
+    )
+
+
+def test_a_hard_place_listed_since_counts_against_the_live_model_too():
+    hard = answers(0.9, p21=0, p22=0, p23=0)
+    assert gate.worse_than_live(Marks(CLASSES, hard), Witness(CLASSES, hard), record(hard[:21])) is None
+
+
+def exposure_of(critical, weeks=5):
+    return Exposure((np.array(critical)[:, None] >= DOUBTS).sum(axis=0), weeks)
+
+
+def test_the_doubt_keeps_fresh_weeks_near_the_budget():
+    rng, allowed, met = np.random.default_rng(0), 0.02 * 5, []
+    for _ in range(300):
+        doubt = exposure_of(rng.exponential(1, 200) - 5).doubt_for(0.02)
+        met.append(200 * np.exp(-(doubt + 5)))
+    assert 0.4 * allowed < np.median(met) < 2.5 * allowed
+
+
+def test_a_short_history_is_trusted_less_however_calm():
+    assert (
+        exposure_of([-6, -5], weeks=0.5).doubt_for(0.02) > 4 > exposure_of([-6, -5], weeks=3).doubt_for(0.02)
+    )
+
+
+def test_one_unlisted_defect_does_not_blunt_the_model_but_many_refuse_it():
+    calm = np.linspace(-6, -3, 100)
+    one, many = exposure_of([*calm, 15]), exposure_of([*calm, *[15] * 6])
+    assert one.doubt_for(0.02) == 1 and gate.over_budget(one, 1, 0.02) is None
+    assert "cannot keep within" in gate.over_budget(many, many.doubt_for(0.02), 0.02)
+
+
+def test_a_survey_finds_the_one_healthy_day_that_would_raise_a_case(labels, monkeypatch):
+    history, fragment = labels.history, 140
+    day = (history.section == 0) & (history.time // 86_400 == history.time[-1] // 86_400)
+    assert labels.healthy[day, fragment].sum() > 30
+
+    def score_cells(score, history, cells):
+        alarming = day[cells // 200] & (cells % 200 == fragment)
+        return np.outer(np.where(alarming, 5, -9), [0, 1, 1]).astype(np.float32)
+
+    monkeypatch.setattr(false_cases, "score_cells", score_cells)
+    monkeypatch.setattr(false_cases, "SCREENED", 8000)
+    monkeypatch.setattr(false_cases, "FOLLOWED", 200)
+    found = false_cases.survey(None, labels, np.ones(labels.chainage_m.shape, bool))
+    exposure = false_cases.exposure(
+        found, labels, Calibration(1, [0.9, 0.05, 0.05], 0), {"crevice", "cracking"}
+    )
+    assert [exposure.cases(doubt) for doubt in (0, 4, 5)] == [1, 1, 0]
+    assert exposure.weeks == pytest.approx(6 / 7, abs=0.15)
