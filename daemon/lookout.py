@@ -53,6 +53,8 @@ class Lookout:
             log.error("model not loaded", cause=str(error))
 
     def _load(self, version: str) -> "Classifier":
+        import torch
+
         from models.classifier import Classifier
         from models.device import describe_device, pick_device
 
@@ -61,6 +63,7 @@ class Lookout:
             raise SlabwatchError(
                 f"model {version} belongs to the site {bundle.manifest.site!r}; run `slabwatch train`"
             )
+        torch.set_num_threads(1)  # a second one would mostly spin, and take the receiver's core
         device = pick_device(self._site.device)
         classifier = Classifier(bundle, device, lambda cause: log.error("scoring on the CPU", cause=cause))
         log.info("model loaded", version=version, device=describe_device(device))

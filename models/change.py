@@ -165,19 +165,23 @@ class ChangeDetector:
         allowance_db[:, points_in(section, context.awaited)] = np.nan
         _approach(self.lately_db, measure.decay_db, 1 / LATELY_TRAINS, view.heard)
         weight = 2 * np.maximum(ALLOWANCE_DB, ALLOWANCE_SD * measure.sd_db) / measure.sd_db**2 / THRESHOLD
+        # Beside a case nothing adapts, so there the weather builds up as it does on the frozen baseline.
+        stilled, weather_db = (
+            points_in(section, context.suspect),
+            np.float32(DECAY_ALLOWANCE_DB - ALLOWANCE_DB),
+        )
+        beside = stilled & ~points_in(section, context.cased)
         findings = []
         for name, evidence, rise_db in (
-            (CHANGE, self.change, change_db - allowance_db),
-            (DECAY, self.decay, decay_db - allowance_db - (DECAY_ALLOWANCE_DB - ALLOWANCE_DB)),
+            (CHANGE, self.change, change_db - allowance_db - weather_db * beside),
+            (DECAY, self.decay, decay_db - allowance_db - weather_db),
         ):
             steps = (weight * (rise_db - extra_db) for extra_db in (0, DIRECTION_EXTRA_DB, SPELL_EXTRA_DB))
             sums = evidence.add(view.time, view.direction, *steps)
             hot = sums.max(axis=0) >= 1
             findings += [self._finding(name, section, sums, *run) for run in runs(hot, round(NEIGHBOUR_M))]
 
-        suspect = widened(self.change.strongest() >= ADAPTS_BELOW, DEFECT_M) | points_in(
-            section, context.suspect
-        )
+        suspect = widened(self.change.strongest() >= ADAPTS_BELOW, DEFECT_M) | stilled
         self._learn(view, values, ~suspect)
         return measure, findings
 

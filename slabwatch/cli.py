@@ -12,11 +12,7 @@ from slabwatch.errors import SlabwatchError, describe
 COMMANDS = (
     ("demo", "simulator.demo:demo", "Run the whole system on a simulated line."),
     ("init", "slabwatch.commands.init:init", "Write a site.yaml to start from."),
-    (
-        "check",
-        "daemon.checks.command:check",
-        "Check the configuration, stream, Redis, disk, device and model.",
-    ),
+    ("check", "daemon.checks.command:check", "Check the settings, stream, Redis, disk, device and model."),
     ("install", "slabwatch.commands.install:install", "Set sites up as systemd services."),
     ("run", "daemon.commands:run", "Watch the track: the daemon."),
     ("replay", "daemon.commands:replay", "Run recordings through the same stages."),
@@ -52,6 +48,8 @@ for order, (name, target, summary) in enumerate(COMMANDS):
 
 
 def main() -> None:
+    # NumPy's products here are small, and its idle threads would spin on the core that receives rows.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         app(sys.argv[1:])
     except BrokenPipeError:

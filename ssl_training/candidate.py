@@ -4,6 +4,7 @@ import time
 from collections.abc import Collection
 from concurrent.futures import Future
 from dataclasses import asdict, replace
+from statistics import mean
 
 from models import images
 from models.bundle import Bundle, Calibration, Manifest
@@ -11,12 +12,13 @@ from models.classifier import Classifier, pack_weights
 from models.model import Model
 from models.scorer import Scorer
 from slabwatch.config import Site
+from slabwatch.ledger import NO_EVENT
 from slabwatch.recipe import Recipe
 from slabwatch.times import rfc3339
 from ssl_training import false_cases, gate
 from ssl_training.corpus import Corpus
 from ssl_training.evaluation import describe_kinds, notes
-from ssl_training.examination import Score, answer, answers_of, cross_validate
+from ssl_training.examination import Answer, Score, answer, answers_of, cross_validate
 from ssl_training.false_cases import MOST_DOUBT, Survey
 from ssl_training.familiar import fit_novelty
 from ssl_training.folds import FOLDS, make_folds, whole
@@ -27,9 +29,9 @@ from ssl_training.metrics import Marks
 from ssl_training.syllabus import lessons_for
 from ssl_training.workshop import Workshop
 
-OLD_KIND_RECALL = 0.6
+NAMING_RECALL, OLD_KIND_RECALL = 0.3, 0.6
 
-Final = tuple[Model, Witness, Survey]
+Final = tuple[Model, list[Answer], Survey]
 
 
 def make_candidate(workshop: Workshop, site: Site, corpus: Corpus, live: Classifier | None) -> Bundle:
@@ -39,28 +41,42 @@ def make_candidate(workshop: Workshop, site: Site, corpus: Corpus, live: Classif
     recipes = dict.fromkeys([recipe, replace(recipe, algorithm="supervised")])
     sittings = {each: cross_validate(workshop, labels, each, folds) for each in recipes}
     final = _fit_to_all(workshop, labels, recipe)
-    trials = {each: Marks(labels.classes, answers_of(sittings[each])) for each in recipes}
+    trials = {each: Marks(labels.classes, answers_of(sittings[each]), defect_kinds) for each in recipes}
     best = max(trials, key=lambda each: trials[each].balanced_accuracy.value)
-    model, witness, survey = (final if best == recipe else _fit_to_all(workshop, labels, best)).result()
+    model, answers, survey = (final if best == recipe else _fit_to_all(workshop, labels, best)).result()
 
     marks, budget = trials[best], recipe.false_cases_per_week
     calibration = Calibration(marks.temperature, false_cases.prevalence(labels))
     exposure = false_cases.exposure(survey, labels, calibration, defect_kinds)
     doubt = exposure.doubt_for(budget)
-    unseen = marks.as_json(defect_kinds, calibration.prior) | marks.over_places()
+    calibration = replace(calibration, doubt=min(doubt, MOST_DOUBT))
+    held_out, seen = Witness(marks, calibration), Witness(replace(marks, answers=answers), calibration)
+    nameable, record = _nameable(labels, marks), gate.record_of(marks, answers)
     refusal = (
         gate.without_skill(marks)
-        or gate.loses_a_defect(witness, Witness(labels.classes, marks.answers), defect_kinds)
-        or (live and _against_live(live, corpus, witness, marks, defect_kinds))
         or gate.over_budget(exposure, doubt, budget)
+        or gate.loses_a_defect(seen, held_out)
     )
+    if live and not refusal:
+        before, standard = _live_witness(live, corpus, defect_kinds), live.manifest.evaluation["standard"]
+        # A new map has moved the places, so that the live model's record no longer says which it knows.
+        same_map = standard["maps"] == corpus.maps_version
+        gain, error = gate.gain_over_live(marks, before, standard["record"]) if same_map else (0, 0)
+        refusal = (
+            gate.loses_a_defect(seen, before)
+            or gate.loses_a_kind(nameable, live.manifest.nameable, defect_kinds)
+            or gate.worse_than_live(gain, error)
+        )
+        if gain < 0 and not refusal:
+            record = gate.carried_on(record, standard["record"])
+    unseen = marks.as_json(calibration.prior) | marks.over_places() | {"raised_share": held_out.raised_share}
     manifest = Manifest(
         site=site.name,
         simulated=corpus.simulated,
         trained_at=rfc3339(time.time()),
         design=model.design,
-        calibration=replace(calibration, doubt=min(doubt, MOST_DOUBT)),
-        nameable=_nameable(labels, marks),
+        calibration=calibration,
+        nameable=nameable,
         recipe=asdict(best),
         evaluation={
             "unseen_places": unseen,
@@ -68,6 +84,7 @@ def make_candidate(workshop: Workshop, site: Site, corpus: Corpus, live: Classif
             "false_cases": {"cases": exposure.cases(doubt), "weeks": exposure.weeks},
             "kinds": describe_kinds(labels),
             "notes": notes(labels, defect_kinds),
+            "standard": {"maps": corpus.maps_version, "record": record},
         },
         refusal=refusal,
     )
@@ -79,27 +96,21 @@ def _fit_to_all(workshop: Workshop, labels: Labels, recipe: Recipe) -> Future[Fi
 
     def try_out(fitted: Fitted) -> Final:
         score = Scorer(fitted.model, workshop.device)
-        return (
-            fitted.model,
-            _witness(score, labels.classes, labels),
-            false_cases.survey(score, labels, fold.open),
-        )
+        return fitted.model, _at_places(score, labels), false_cases.survey(score, labels, fold.open)
 
     return workshop.fit(recipe, lambda: lessons_for(labels, fold, recipe), try_out)
 
 
-def _witness(score: Score, classes: list[str], labels: Labels) -> Witness:
-    return Witness(classes, [answer(score, labels.history, place) for place in labels.places])
+def _at_places(score: Score, labels: Labels) -> list[Answer]:
+    return [answer(score, labels.history, place) for place in labels.places]
 
 
-def _against_live(
-    live: Classifier, corpus: Corpus, candidate: Witness, marks: Marks, defect_kinds: Collection[str]
-) -> str | None:
+def _live_witness(live: Classifier, corpus: Corpus, defect_kinds: Collection[str]) -> Witness:
     design = live.manifest.design
     labels = corpus.labels_for(design.bands, images.FORMS[design.image].raw, design.interval)
-    witness = _witness(live.logits, design.classes, labels)
-    lost = gate.loses_a_defect(candidate, witness, defect_kinds)
-    return lost or gate.worse_than_live(marks, witness, live.manifest.evaluation["unseen_places"])
+    return Witness(
+        Marks(design.classes, _at_places(live.logits, labels), defect_kinds), live.manifest.calibration
+    )
 
 
 def _nameable(labels: Labels, marks: Marks) -> list[str]:
@@ -107,8 +118,9 @@ def _nameable(labels: Labels, marks: Marks) -> list[str]:
 
     So a model that has seen any kind appear would take every new defect for one of those.
     """
-    recalls = {
-        kind: sum(each) / len(each) for kind, each in marks.recalls().items() if kind in labels.classes[1:]
-    }
-    appeared = {place.kind for place in labels.places if place.signature is not None}
-    return [kind for kind in recalls if (kind in appeared if appeared else recalls[kind] >= OLD_KIND_RECALL)]
+    if appeared := {place.kind for place in labels.places if place.signature is not None}:
+        named = marks.recalls(first=1)
+        return [kind for kind in named if kind in appeared and mean(named[kind]) >= NAMING_RECALL]
+    return [
+        kind for kind, each in marks.recalls().items() if kind != NO_EVENT and mean(each) >= OLD_KIND_RECALL
+    ]

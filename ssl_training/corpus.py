@@ -7,6 +7,7 @@ from dataclasses import replace
 from math import ceil, inf
 
 from models import images
+from models.baseline import COMMISSIONING_TRAINS
 from models.views import MIN_TRAINS
 from slabwatch.chainage import SECTION_M
 from slabwatch.config import Site
@@ -41,8 +42,12 @@ class Corpus:
             raise SlabwatchError(
                 "no labels to train on: list known defects in the site's `ledger`, or confirm a case"
             )
-        bands, simulated = scans.latest_kind(store) or (1, False)
-        self.bands, self.simulated = 1 if scans.has_one_band(store) else bands, simulated or site.simulated
+        self.newest_bands, simulated = scans.latest_kind(store) or (1, False)
+        self.simulated, self.maps_version = simulated or site.simulated, state.maps.version
+        # Bands add up to one, so a history that began on one band, and has its baseline there, stays whole.
+        query = "SELECT count(DISTINCT passage_id) FROM scans WHERE bands = 1 AND (simulated OR ?) = ?"
+        [one_band] = store.db.execute(query, (site.simulated, self.simulated)).fetchone()
+        self.bands = 1 if one_band >= 2 * COMMISSIONING_TRAINS else self.newest_bands
         query = "SELECT count(*), coalesce(max(time), 0) FROM scans WHERE time <= ?"
         self._scans, self.until = store.db.execute(query, (until,)).fetchone()
         self._labels_in: dict[int, list[Entry]] = defaultdict(list)
@@ -51,12 +56,18 @@ class Corpus:
         self._histories: dict[tuple[int, bool], History | None] = {}
 
     @property
-    def fingerprint(self) -> str:
-        """Differs when there are new scans, labels, verdicts, roles or maps."""
+    def teaching(self) -> str:
+        """Differs when people have changed the labels, roles, map or recipe."""
+        site = self._site
+        return _digest(
+            self._knowledge.labels(), sorted(site.defect_kinds), self.maps_version, site.name, site.training
+        )
+
+    @property
+    def experience(self) -> str:
+        """Differs when there are new scans, verdicts or planned work."""
         verdicts = [(case.id, case.state) for case in self._knowledge.cases if case.origin != "system"]
-        roles = sorted(self._site.defect_kinds)
-        known = self._knowledge.labels(), verdicts, self._knowledge.works, roles, self._maps.version
-        return hashlib.sha256(repr((self._scans, self.until, known)).encode()).hexdigest()
+        return _digest(self._scans, self.until, verdicts, self._knowledge.works)
 
     def labels(self, image: Image, interval: int) -> Labels:
         form = images.FORMS[image]
@@ -64,14 +75,14 @@ class Corpus:
 
     def labels_for(self, bands: int, raw: bool, interval: int) -> Labels:
         if (bands, raw) not in self._histories:
-            usable = filter(self._is_usable, scans.read_scans(self._store, self._maps))
+            usable = (
+                scan for scan in scans.read_scans(self._store, self._maps) if self._is_usable(scan, bands)
+            )
             self._histories[bands, raw] = build_history(
                 usable, self._knowledge, bands, raw, self._site.state_dir, self._is_wanted
             )
-        history, needed = (
-            self._histories[bands, raw],
-            images.trains_needed(interval) + MIN_TRAINS + MIN_IMAGES,
-        )
+        history = self._histories[bands, raw]
+        needed = images.trains_needed(interval) + MIN_TRAINS + MIN_IMAGES
         if history is None or max(map(len, history.sequences)) < needed:
             raise SlabwatchError(
                 f"too few trains to train on: with `training.interval` {interval} it takes"
@@ -85,14 +96,10 @@ class Corpus:
             )
         return labels
 
-    def _is_usable(self, scan: Scan) -> bool:
+    def _is_usable(self, scan: Scan, bands: int) -> bool:
         self._tick()
         placed = scan.track_map.mapped == self._maps.current.mapped
-        return (
-            placed
-            and scan.time <= self.until
-            and scan.suits(self.bands, self.simulated, self._site.simulated)
-        )
+        return placed and scan.time <= self.until and scan.suits(bands, self.simulated, self._site.simulated)
 
     def _is_wanted(self, scan: Scan) -> bool:
         """One week in every few, staggered between sections; and each label's last week."""
@@ -102,3 +109,7 @@ class Corpus:
             0 <= min(entry.repaired or inf, self.until) - scan.time < WEEK_S
             for entry in self._labels_in[scan.section]
         )
+
+
+def _digest(*values: object) -> str:
+    return hashlib.sha256(repr(values).encode()).hexdigest()[:16]

@@ -11,7 +11,8 @@ from slabwatch.recipe import Recipe
 from ssl_training import false_cases
 from ssl_training.examination import Sitting, answers_of, cross_validate, examine
 from ssl_training.false_cases import DOUBTS, Exposure
-from ssl_training.folds import FOLDS, judged_kinds, make_folds
+from ssl_training.folds import APART_M, FOLDS, judged_kinds, make_folds
+from ssl_training.gate import Witness
 from ssl_training.labels import Labels
 from ssl_training.linear import fit_linear
 from ssl_training.metrics import Marks
@@ -45,17 +46,19 @@ def evaluate(
         linear = [
             a for fold in folds for a in examine(fit_linear(lessons_for(labels, fold, recipe)), labels, fold)
         ]
-        marks = Marks(labels.classes, answers_of(sittings))
-        for name, each in (("unseen_places", marks), ("linear_baseline", Marks(labels.classes, linear))):
-            result[name] = each.as_json(defect_kinds, prior) | each.over_places()
+        marks = Marks(labels.classes, answers_of(sittings), defect_kinds)
+        for name, each in (("unseen_places", marks), ("linear_baseline", replace(marks, answers=linear))):
+            result[name] = each.as_json(prior) | each.over_places()
         done = [sitting.result() for sitting in sittings]
         calibration = Calibration(marks.temperature, prior)
-        result["unseen_places"] |= _false_cases(workshop, labels, done, calibration, recipe, defect_kinds) | {
+        budgeted = _false_cases(workshop, labels, done, calibration, recipe, defect_kinds)
+        result["unseen_places"] |= budgeted | {
+            "raised_share": Witness(marks, replace(calibration, doubt=budgeted["doubt"])).raised_share,
             "temperature": marks.temperature,
             "reliability": marks.reliability(),
             "unlabelled_used": done[0].fitted.unlabelled_used,
         }
-    result["paper_protocol"] = Marks(labels.classes, papers.result()).as_json(defect_kinds, None)
+    result["paper_protocol"] = Marks(labels.classes, papers.result(), defect_kinds).as_json(None)
     result["unlabelled_sweep"] = [
         {"unlabelled_share": share} | asdict(Marks(labels.classes, answers_of(each)).balanced_accuracy)
         for share, each in swept.items()
@@ -108,8 +111,8 @@ def notes(labels: Labels, defect_kinds: Collection[str]) -> list[str]:
     """What a reader must know before trusting the figures."""
     kinds, said = describe_kinds(labels), []
     for kind, counts in kinds.items():
-        if counts["places"] == 1:
-            said.append(f"{kind} has too few places to judge: with one, it is left out of the figures.")
+        if kind not in judged_kinds(labels):
+            said.append(f"{kind} has too few places to judge: it takes two, {APART_M:g} m or more apart.")
         elif counts["places"] < ENOUGH_PLACES:
             said.append(
                 f"{kind} has too few places to judge well: {counts['places']} of {ENOUGH_PLACES} wanted."

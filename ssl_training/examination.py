@@ -23,6 +23,8 @@ from ssl_training.workshop import Workshop
 Score = Callable[[NDArray[np.floating]], F32]
 """Strips to (image, class) logits."""
 
+ABSENT = -1e3
+"""The logit of a class that is ruled out."""
 IMAGES_PER_PLACE = 100
 MOST_BLOCKS = 30
 AT_ONCE = 2000

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from math import log
 
 import numpy as np
+from scipy.signal import find_peaks
 from scipy.special import logsumexp
 
 from models import recognition
 from models.bundle import Calibration
 from models.classifier import calibrated
 from models.evidence import Evidence
-from models.grid import FRAGMENTS
+from models.grid import FRAGMENT_POINTS, FRAGMENTS, origin_m
 from slabwatch.arrays import F32, F64, Bools, Ints
 from slabwatch.times import DAY_S
 from ssl_training.examination import Score, score_cells
@@ -24,7 +25,8 @@ DOUBTS = np.arange(-12, 20, 0.25, dtype=np.float32)
 LEAST_DOUBTS = {0: 5.0, 2: 2.0, 5: 1.0}
 """By the weeks searched: a guard against weather that so short a history has not shown."""
 MOST_DOUBT = 10.0
-TAIL_PLACES = 10
+PLACE_FRAGMENTS = 5
+TAIL_PLACES, WORST_PLACES = 10, 5
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,8 @@ class Exposure:
     raised: F64
     """(doubt): the cases that would have been raised at each of `DOUBTS`."""
     weeks: float
+    worst_m: Sequence[float] = ()
+    """The places that would be raised first."""
 
     @classmethod
     def total(cls, parts: Sequence["Exposure"]) -> "Exposure":
@@ -83,17 +87,23 @@ def survey(score: Score, labels: Labels, track: Bools) -> Survey:
     worst = spells[np.argsort(-alarm)]
     sizes = np.bincount(spell)[worst]
     followed = cells[np.isin(spell, worst[sizes.cumsum() - sizes <= share * FOLLOWED])]
-    days = len(np.unique(history.time[labels.healthy.any(axis=1)] // DAY_S))
     return Survey(
-        followed, score_cells(score, history, followed), days / 7 * len(cells) / labels.healthy.sum()
+        followed, score_cells(score, history, followed), len(cells) / (7 * _daily_cells(labels, day))
     )
+
+
+def _daily_cells(labels: Labels, day: Ints) -> float:
+    """The healthy images of one day over the whole line, of whose sections a long history keeps only some."""
+    counts = labels.healthy.sum(axis=1)
+    owns = ((labels.history.section == section) & (counts > 0) for section in labels.sections)
+    return float(sum(counts[own].sum() / len(np.unique(day[own])) for own in owns if own.any()))
 
 
 def exposure(
     found: Survey, labels: Labels, calibration: Calibration, defect_kinds: Collection[str]
 ) -> Exposure:
     """Gathers the evidence as the daemon does, at every doubt at once."""
-    history, cases = labels.history, np.zeros(len(DOUBTS))
+    history, cases, worst = labels.history, np.zeros(len(DOUBTS)), []
     weights = np.full(labels.healthy.shape, np.nan, np.float32)
     weights.flat[found.cells] = recognition.weight_of_evidence(
         calibrated(found.logits, calibration), calibration, labels.classes, defect_kinds
@@ -104,8 +114,12 @@ def exposure(
             excess = weights[scan] - DOUBTS[:, None]
             raised |= recognition.weigh(evidence, history.time[scan], history.direction[scan], excess) >= 1
         cases += [len(recognition.stretches(hot)) for hot in raised]
+        height = raised.sum(axis=0)
+        peaks, _ = find_peaks(np.pad(height, 1), distance=PLACE_FRAGMENTS)
+        worst += [(height[peak], origin_m(section) + float(FRAGMENT_POINTS[peak])) for peak in peaks - 1]
     # At low doubts neighbours merge, which must not read as fewer cases.
-    return Exposure(np.maximum.accumulate(cases[::-1])[::-1], found.weeks)
+    cases = np.maximum.accumulate(cases[::-1])[::-1]
+    return Exposure(cases, found.weeks, [at_m for _, at_m in sorted(worst, reverse=True)[:WORST_PLACES]])
 
 
 def prevalence(labels: Labels) -> list[float]:

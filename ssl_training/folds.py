@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -12,7 +13,9 @@ from ssl_training.labels import Labels, Place
 
 FOLDS = 3
 APART_M = 20.0
-"""Nothing this near a held-out place is trained on, labelled or not: its image would show that place."""
+"""Nothing this near held-out track is trained on, labelled or not: its image would show that track."""
+SHUNNED_M = 32.0
+"""Around a held-out place, so that no unlabelled image shows even its flank."""
 BLOCK_M = 100.0
 """Healthy track is held out in blocks, and each block counts as one place."""
 
@@ -35,16 +38,23 @@ def whole(labels: Labels) -> Fold:
 
 
 def holding_out(labels: Labels, held: Sequence[Place], held_track: Bools) -> Fold:
-    held_m = np.sort([*(place.chainage_m for place in held), *labels.chainage_m[held_track]])
-    held_places_m = np.sort([place.chainage_m for place in held])
-    taught = [place for place in labels.places if _clear(np.array(place.chainage_m), held_places_m)]
-    return Fold(taught, _clear(labels.chainage_m, held_m), list(held), held_track)
+    held_m, track_m = np.sort([place.chainage_m for place in held]), labels.chainage_m[held_track]
+    taught = [place for place in labels.places if _clear(np.array(place.chainage_m), held_m, APART_M)]
+    is_open = _clear(labels.chainage_m, held_m, SHUNNED_M) & _clear(labels.chainage_m, track_m, APART_M)
+    return Fold(taught, is_open, list(held), held_track)
+
+
+def _groups(labels: Labels) -> list[list[Place]]:
+    """Places that overlap."""
+    gaps_m = np.diff([place.chainage_m for place in labels.places])
+    bounds = [0, *(np.flatnonzero(gaps_m >= APART_M) + 1), len(labels.places)]
+    return [labels.places[start:stop] for start, stop in pairwise(bounds)]
 
 
 def judged_kinds(labels: Labels) -> list[str]:
     """Those that have a place to learn from while another is held out."""
-    places = Counter(place.kind for place in labels.places)
-    return [kind for kind in labels.classes[1:] if places[kind] >= 2]
+    groups = Counter(kind for group in _groups(labels) for kind in {place.kind for place in group})
+    return [kind for kind in labels.classes[1:] if groups[kind] >= 2]
 
 
 def make_folds(labels: Labels, count: int, seed: int) -> list[Fold]:
@@ -55,11 +65,10 @@ def make_folds(labels: Labels, count: int, seed: int) -> list[Fold]:
             "too few places: a model is tested on places that it has not seen, so some kind needs at least"
             " two; four to six of each kind make a useful model"
         )
-    gaps_m = np.diff([place.chainage_m for place in labels.places])
-    groups = np.split(np.arange(len(labels.places)), np.flatnonzero(gaps_m >= APART_M) + 1)
+    groups = _groups(labels)
     held: list[list[Place]] = [[] for _ in range(count)]
     for at in sorted(rng.permutation(len(groups)), key=lambda at: -len(groups[at])):
-        group = [labels.places[index] for index in groups[at] if labels.places[index].kind in judged]
+        group = [place for place in groups[at] if place.kind in judged]
         kinds = [place.kind for place in group]
         min(held, key=lambda fold: (sum(kinds.count(place.kind) for place in fold), len(fold))).extend(group)
 
@@ -71,6 +80,6 @@ def make_folds(labels: Labels, count: int, seed: int) -> list[Fold]:
     return [holding_out(labels, held[number], turn == number) for number in range(count)]
 
 
-def _clear(at_m: F64, held_m: F64) -> Bools:
+def _clear(at_m: F64, held_m: F64, metres: float) -> Bools:
     """Whether none of the rising `held_m` is near."""
-    return np.asarray(held_m.searchsorted(at_m - APART_M, "right") == held_m.searchsorted(at_m + APART_M))
+    return np.asarray(held_m.searchsorted(at_m - metres, "right") == held_m.searchsorted(at_m + metres))

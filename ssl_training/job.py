@@ -37,11 +37,9 @@ def train(site: Site, store: Store, show: Callable[[float], None], force: bool =
     with Workshop(device, site.training.budget_minutes) as workshop:
         workshop.show = show
         corpus = Corpus(site, store, tick=workshop.tick)
-        basis = f"{corpus.fingerprint} {site.name} {site.training}"
         live = _live(site, corpus, device)
-        sound = live or live_version(site.state_dir) is None
-        if basis == store.fact("trained_on") and sound and not force:
-            outcome = Outcome("skipped", "no scan, label or setting is new since the last run")
+        if not force and (reason := _needless(site, store, corpus, live)):
+            outcome = Outcome("skipped", reason)
         else:
             log.info("training", device=describe_device(device))
             try:
@@ -50,14 +48,27 @@ def train(site: Site, store: Store, show: Callable[[float], None], force: bool =
                 outcome = Outcome("refused", str(error))
             else:
                 shelf.shelve(site.state_dir, bundle)
-                store.set_fact("trained_on", basis)
-                outcome = Outcome(
-                    "refused" if bundle.manifest.refusal else "promoted", bundle.manifest.refusal, bundle
+                store.set_fact(
+                    "trained_on", [corpus.teaching, corpus.experience, live_version(site.state_dir)]
                 )
+                refusal = bundle.manifest.refusal
+                outcome = Outcome("refused" if refusal else "promoted", refusal, bundle)
     store.set_fact(
         "training", {"finished_at": time.time(), "outcome": outcome.outcome, "reason": outcome.reason}
     )
     return outcome
+
+
+def _needless(site: Site, store: Store, corpus: Corpus, live: Classifier | None) -> str | None:
+    teaching, experience, left_live = store.fact("trained_on") or (None, None, None)
+    version = live_version(site.state_dir)
+    if teaching != corpus.teaching or (version and not live):
+        return None
+    if version != left_live:
+        return (
+            "someone has chosen which model is live, and no label or setting has changed since (see --force)"
+        )
+    return "no scan, label or setting is new since the last run" if experience == corpus.experience else None
 
 
 def _live(site: Site, corpus: Corpus, device: torch.device) -> Classifier | None:
@@ -66,7 +77,7 @@ def _live(site: Site, corpus: Corpus, device: torch.device) -> Classifier | None
         return None
     try:
         bundle = load_bundle(site.state_dir, version)
-        if bundle.manifest.site == site.name and bundle.manifest.fits(corpus.bands, corpus.simulated):
+        if bundle.manifest.site == site.name and bundle.manifest.fits(corpus.newest_bands, corpus.simulated):
             return Classifier(bundle, device, log.warning)
     except SlabwatchError as error:
         log.warning("live model not loaded", cause=str(error))

@@ -1,11 +1,12 @@
 """Which images show a listed place, which show healthy track, and which are unlabelled."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from math import inf
 
 import numpy as np
-from scipy.ndimage import maximum_filter1d, uniform_filter1d
+from scipy.ndimage import maximum_filter, maximum_filter1d, uniform_filter1d
 
 from models import images
 from models.grid import FRAGMENT_POINTS, FRAGMENTS, POINTS, origin_m, points_in
@@ -25,6 +26,8 @@ DATED_CHANGE_DB, UNDATED_CHANGE_DB = 1.3, 2.5
 LATELY_TRAINS, MOST_AVERAGED = 100, 400
 STEADY_TRAINS = 5
 """The weight of the presumption that a defect is the same at every hour."""
+RISEN_DB = 3.5
+"""Track that has risen so far is not presumed healthy, even if its row was deleted from the ledger."""
 CHANGED_DB, CHANGED_M, CHANGED_TRAINS = 1.3, 13, 12
 
 
@@ -86,13 +89,18 @@ class Labels:
     def changed(self) -> Bools:
         """The peaks of lasting rises, among which unlisted defects are to be found."""
         changed = np.zeros_like(self.usable)
-        for scans in self.history.sequences:
-            rise_db = self.history.planes[scans, images.RELATIVE].mean(axis=1, dtype=np.float32)
-            rise_db = np.nan_to_num(local_mean(rise_db, CHANGED_M)[:, FRAGMENT_POINTS])
-            rise_db = uniform_filter1d(rise_db, CHANGED_TRAINS, axis=0)
+        for scans, rise_db in _lasting_rises(self.history, CHANGED_M):
             peaks = rise_db == maximum_filter1d(rise_db, 2 * round(LISTED_M / FRAGMENT_M) + 1, axis=1)
             changed[scans] = peaks & (rise_db >= CHANGED_DB)
         return changed & self.usable
+
+
+def _lasting_rises(history: History, metres: int) -> Iterator[tuple[Ints, F32]]:
+    """Each run of scans, and its (scan, fragment) change over that length of track and a dozen trains."""
+    for scans in history.sequences:
+        rise_db = history.planes[scans, images.RELATIVE].mean(axis=1, dtype=np.float32)
+        rise_db = np.nan_to_num(local_mean(rise_db, metres)[:, FRAGMENT_POINTS])
+        yield scans, uniform_filter1d(rise_db, CHANGED_TRAINS, axis=0)
 
 
 def evenly(values: Ints, most: int) -> Ints:
@@ -209,4 +217,7 @@ def _undoubted(history: History, knowledge: Knowledge) -> Bools:
         for section in range(int(from_m // SECTION_M), int(to_m // SECTION_M) + 1):
             scans = (history.section == section) & (oldest <= (inf if ended is None else ended + DAY_S))
             undoubted[np.ix_(scans, points_in(section, [(from_m, to_m)])[FRAGMENT_POINTS])] = False
+    for scans, rise_db in _lasting_rises(history, FRAGMENT_M):
+        reach = 2 * images.trains_needed(history.interval) + 1, 2 * round(LISTED_M / FRAGMENT_M) + 1
+        undoubted[scans] &= maximum_filter(rise_db, reach) < RISEN_DB
     return undoubted

@@ -7,10 +7,8 @@ from sklearn.linear_model import LogisticRegression
 
 from slabwatch.arrays import F32
 from ssl_training import augment
-from ssl_training.examination import Score
+from ssl_training.examination import ABSENT, Score
 from ssl_training.lessons import Lessons
-
-ABSENT = -1e3
 
 
 def fit_linear(lessons: Lessons) -> Score:

@@ -154,8 +154,9 @@ class Trainer:
 def new_model(recipe: Recipe, lessons: Lessons) -> Model:
     strips, scaling = lessons.labelled.strips, None
     if images.FORMS[recipe.image].raw:
-        heard_db = (level_db := strips[:, :, images.COUPLED])[level_db != 0]
-        scaling = [10 ** (float(heard_db.min()) / 20), 10 ** (float(heard_db.max()) / 20)]
+        level_db = strips[:, :, images.COUPLED]
+        heard_db = level_db[level_db != 0] if level_db.any() else level_db  # masked points read as 0
+        scaling = [10 ** (float(heard_db.min()) / 20), 10 ** ((float(heard_db.max()) + 1e-3) / 20)]
     members = METHODS[recipe.algorithm].members
     design = Design(
         lessons.classes, recipe.network, members, recipe.image, strips.shape[3], recipe.interval, scaling

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,12 +11,13 @@ from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax, softmax
 from sklearn.metrics import roc_auc_score
 
-from slabwatch.arrays import F64
+from slabwatch.arrays import F32, F64
 from slabwatch.ledger import NO_EVENT
-from ssl_training.examination import Answer
+from ssl_training.examination import ABSENT, Answer
 
 DRAWS = 4000
 TEMPERATURES = (0.5, 20.0)
+LEARNED_RECALL = 0.4
 
 
 @dataclass(frozen=True)
@@ -47,10 +48,18 @@ def recall(answer: Answer, classes: Sequence[str], first: int = 0) -> float:
     return float(np.mean(np.array(classes[first:])[answer.logits[:, first:].argmax(axis=1)] == answer.kind))
 
 
+def merge_assets(logits: F32, classes: Sequence[str], defect_kinds: Collection[str]) -> F32:
+    harmless, merged = ~np.isin(classes, list(defect_kinds)), logits.copy()
+    merged[:, harmless] = ABSENT
+    merged[:, 0] = logits[:, harmless].max(axis=1)
+    return merged
+
+
 @dataclass(frozen=True)
 class Marks:
     classes: list[str]
     answers: list[Answer]
+    defect_kinds: Collection[str] = ()
 
     @cached_property
     def places(self) -> Counter[str]:
@@ -87,9 +96,28 @@ class Marks:
         return logits, truth.repeat(counts, axis=0), weights.repeat(counts)
 
     @cached_property
+    def without_assets(self) -> "Marks":
+        """As far as alerts go: an asset's places are left out, and calling one is calling `no_event`."""
+        if not set(self.judged) & set(self.defect_kinds):
+            return self
+        answers = [
+            replace(each, logits=merge_assets(each.logits, self.classes, self.defect_kinds))
+            for each in self.answers
+            if each.kind == NO_EVENT or each.kind in self.defect_kinds
+        ]
+        return replace(self, answers=answers)
+
+    @cached_property
     def temperature(self) -> float:
-        """Dividing the logits by it makes their probabilities truest."""
-        logits, truth, weights = self._images
+        """Dividing the logits by it makes their probabilities truest.
+
+        Kinds that were not learned have no say, or they would flatten the probabilities of all the others.
+        """
+        marks = self.without_assets
+        learned = [kind for kind, each in marks.recalls().items() if np.mean(each) >= LEARNED_RECALL]
+        if len(learned) > 1:
+            marks = replace(marks, answers=[each for each in marks.answers if each.kind in learned])
+        logits, truth, weights = marks._images
 
         def surprise(temperature: float) -> float:
             return float(-weights @ (truth * log_softmax(logits / temperature, axis=1)).sum(axis=1))
@@ -111,7 +139,7 @@ class Marks:
         total, sure, hits = (np.bincount(where, weights * each) for each in (1, confidence, right))
         return [(s / t, h / t, t / total.sum()) for t, s, h in zip(total, sure, hits, strict=True) if t]
 
-    def as_json(self, defect_kinds: Collection[str], prior: Sequence[float] | None) -> dict[str, Any]:
+    def as_json(self, prior: Sequence[float] | None) -> dict[str, Any]:
         """`prior` is the classes' prevalence, at which `accuracy` and the two-class matrix are given."""
         logits, truth, weights = self._images
         rows = [self.classes.index(kind) for kind in self.judged]
@@ -125,7 +153,9 @@ class Marks:
         calls = np.eye(len(self.classes))[(probabilities * prevalence).argmax(axis=1)]
         natural = (truth.T * weights * (truth @ prevalence)) @ calls
         natural /= natural.sum()
-        sides = np.array([[kind not in defect_kinds, kind in defect_kinds] for kind in self.classes], float)
+        sides = np.array(
+            [[kind not in self.defect_kinds, kind in self.defect_kinds] for kind in self.classes], float
+        )
         by_class = zip(self.judged, precisions.tolist(), recalls.tolist(), f1.tolist(), strict=True)
         return {
             "balanced_accuracy": self.balanced_accuracy.value,

@@ -41,8 +41,8 @@ class Stage:
 
 
 class Search:
-    def __init__(self, storage: BaseStorage, name: str, measure: Measure) -> None:
-        self._storage, self._name, self._measure = storage, name, measure
+    def __init__(self, storage: BaseStorage, name: str, measure: Measure, seed: int = 0) -> None:
+        self._storage, self._name, self._measure, self._seed = storage, name, measure, seed
         self._studies: dict[str, tuple[optuna.Study, int]] = {}
 
     def run(self, start: Recipe, space: Space) -> bool:
@@ -73,7 +73,6 @@ class Search:
             storage=self._storage,
             study_name=f"{self._name}: {stage}",
             direction="maximize",
-            sampler=optuna.samplers.TPESampler(constant_liar=True),
             load_if_exists=True,
         )
         self._studies[stage] = study, planned
@@ -93,6 +92,8 @@ class Search:
         study = self._study("optimiser", trials + 1)
         while len(ranked := _ranked(study)) <= trials:
             trial = study.ask()
+            # By the trial's number, so that a search repeats, yet a resumed one draws nothing twice.
+            study.sampler = optuna.samplers.TPESampler(seed=self._seed + trial.number, constant_liar=True)
             self._try(study, trial, replace(recipe, **_table_4(trial)) if ranked else recipe, FOLDS)
 
     def _try(self, study: optuna.Study, trial: optuna.Trial, recipe: Recipe, folds: int) -> None:

@@ -11,7 +11,7 @@ from slabwatch.config import Site
 from slabwatch.errors import SlabwatchError
 from slabwatch.store.database import folder_lock
 
-KEPT_LIVE, KEPT_OTHERS = 5, 3
+KEPT_LIVE, KEPT_OTHERS = 10, 3
 """The live model and those before it; and the newest of the rest, such as refused candidates."""
 PARTIAL = ".partial"
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -29,18 +30,16 @@ STORAGE_FILE = "search.db"
 def search_site(
     site: Site, store: Store, space: Space, minutes: float, url: str | None, name: str
 ) -> dict[str, Any]:
-    """How far the search has come, and its best settings. Another recipe or space is another search."""
+    """How far the search has come, and its best settings. Other labels or settings begin a new one."""
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     start, device, deadline = site.training, pick_device(site.device), time.monotonic() + 60 * minutes
-    name = f"{site.name} {name} {hashlib.sha256(repr((start, space)).encode()).hexdigest()[:8]}"
+    terms_of_search = f"{Corpus(site, store).teaching} {space}"
+    name = f"{site.name} {name} {hashlib.sha256(terms_of_search.encode()).hexdigest()[:8]}"
     storage = _storage(url or f"sqlite:///{site.state_dir / STORAGE_FILE}")
     terms = optuna.create_study(storage=storage, study_name=name, load_if_exists=True)
     corpus = Corpus(site, store, terms.user_attrs.get("until", float("inf")))
-    history = corpus.labels(start.image, start.interval).history
+    space = replace(space, intervals=_fair_intervals(corpus, start, space.intervals))
     terms.set_user_attr("until", corpus.until)
-    # A t that takes up most of the history would be judged on the few images that it leaves.
-    longest = max(start.interval, max(map(len, history.sequences)) // 4 - 1)
-    space = replace(space, intervals=[t for t in space.intervals if t <= longest])
 
     def measure(recipe: Recipe, folds: int) -> float:
         labels = corpus.labels(recipe.image, recipe.interval)
@@ -53,7 +52,7 @@ def search_site(
         log.info("tried", balanced_accuracy=round(accuracy, 3), **_changes(recipe, start))
         return accuracy
 
-    search = Search(storage, name, measure)
+    search = Search(storage, name, measure, start.seed)
     finished, stages = search.run(start, space), search.stages
     best = next((stage.ranked[0][0] for stage in reversed(stages) if stage.ranked), None)
     return {
@@ -68,6 +67,20 @@ def search_site(
             for stage in stages
         ],
     }
+
+
+def _fair_intervals(corpus: Corpus, start: Recipe, intervals: Sequence[int]) -> list[int]:
+    """Those that leave every place in the test, and at least half of the history."""
+    labels = corpus.labels(start.image, start.interval)
+    longest = max(map(len, labels.history.sequences)) // 4 - 1
+
+    def keeps_every_place(interval: int) -> bool:
+        try:
+            return len(corpus.labels(start.image, interval).places) >= len(labels.places)
+        except SlabwatchError:
+            return False
+
+    return [t for t in intervals if t == start.interval or (t <= longest and keeps_every_place(t))]
 
 
 def _changes(recipe: Recipe, start: Recipe) -> dict[str, Any]:

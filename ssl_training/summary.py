@@ -65,3 +65,5 @@ def _print_unseen(unseen: dict[str, Any], kinds: dict[str, dict[str, int]]) -> N
     ]
     print_table(("class", "places", "precision", "recall"), rows, "")
     print()
+    if (share := unseen["raised_share"]) is not None:
+        print(f"Without the change detector, it would raise {share:.0%} of those defects.")

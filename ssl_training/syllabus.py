@@ -27,10 +27,12 @@ RIDER = 1e-4
 """Scales what must be interpolated along with a strip, yet must not sway who its neighbours are."""
 
 
-def lessons_for(labels: Labels, fold: Fold, recipe: Recipe, per_kind: int = IMAGES_PER_KIND) -> Lessons:
+def lessons_for(labels: Labels, fold: Fold, recipe: Recipe) -> Lessons:
     rng, open_cells = np.random.default_rng(recipe.seed), labels.by_scan(fold.open)
     healthy = healthy_cells(labels.healthy & open_cells)
-    pool = balanced_pool(labels, fold.taught, healthy, recipe.balancer, per_kind, HEALTHY_PER_KIND, rng)
+    pool = balanced_pool(
+        labels, fold.taught, healthy, recipe.balancer, IMAGES_PER_KIND, HEALTHY_PER_KIND, rng
+    )
     unlabelled = np.flatnonzero(labels.usable & open_cells)
     changed = unlabelled[labels.changed.ravel()[unlabelled]]
     if (share := recipe.unlabelled_share) is not None:

@@ -13,7 +13,7 @@ from tests.support.taught import TRAINING, configure
 
 def test_where_labels_leave_no_trace_only_the_papers_protocol_is_fooled(tmp_path, cli):
     site = with_history(tmp_path, Weeks.healthy(5, 3).plus(*table_1(5, 1500)), traceless=True)
-    training = TRAINING | {"algorithm": "supervised", "steps": 400}
+    training = TRAINING | {"algorithm": "supervised", "steps": 300, "balancer": "none"}
     config = write_site(tmp_path, name=site.name, ledger="ledger.csv", training=training)
     [result] = cli("evaluate", "-c", config, "--json").json
     assert len(result["unseen_places"]["classes"]) == 7

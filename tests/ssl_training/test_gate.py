@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -24,12 +26,21 @@ def answers(right=0.95, wrong="no_event", **at):
 
 
 def record(made):
-    marks = Marks(CLASSES, made)
-    return marks.as_json(DEFECTS, None) | marks.over_places()
+    return gate.record_of(Marks(CLASSES, made, DEFECTS), [])
+
+
+def witness(made, doubt=1.0):
+    return Witness(Marks(CLASSES, made, DEFECTS), Calibration(1, [0.9, 0.05, 0.05], doubt))
+
+
+def against(candidate, live, standard):
+    return gate.worse_than_live(
+        *gate.gain_over_live(Marks(CLASSES, candidate, DEFECTS), witness(live), standard)
+    )
 
 
 def test_the_figures_are_those_worked_by_hand():
-    figures = record(answers(0.8))
+    figures = Marks(CLASSES, answers(0.8), DEFECTS).as_json(None)
     assert [figures[key] for key in ("balanced_accuracy", "accuracy", "g_mean")] == pytest.approx([0.8] * 3)
     assert [each["precision"] for each in figures["classes"].values()] == pytest.approx([0.8 / 1.2, 0.8, 1])
     assert np.ravel(figures["defect_confusion"]["shares"]) == pytest.approx(
@@ -49,24 +60,42 @@ def test_telling_defects_from_healthy_track_is_not_skill_at_naming():
     assert "naming of kinds is 50%" in gate.without_skill(Marks(CLASSES, one_name))
 
 
-def test_a_defect_is_lost_only_if_it_was_known_and_is_now_called_healthy():
-    known, lost = Witness(CLASSES, answers()), Witness(CLASSES, answers(p13=0.1))
-    assert gate.loses_a_defect(lost, known, DEFECTS) == "it has lost the bulge at 1300 m"
-    assert gate.loses_a_defect(lost, lost, DEFECTS) is None
-    assert gate.loses_a_defect(Witness(CLASSES, answers(wrong="crevice", p13=0)), known, DEFECTS) is None
+def test_a_defect_is_lost_if_it_was_known_and_would_no_longer_count_towards_a_case():
+    known, lost = witness(answers()), witness(answers(p13=0.1))
+    assert gate.loses_a_defect(lost, known) == "it has lost the bulge at 1300 m"
+    assert gate.loses_a_defect(lost, lost) is None
+    assert gate.loses_a_defect(witness(answers(wrong="crevice", p13=0)), known) is None
+    blunt = witness(answers(), doubt=9)
+    assert "it has lost" in gate.loses_a_defect(blunt, known) and (
+        blunt.raised_share,
+        known.raised_share,
+    ) == (0, 1)
 
 
 def test_a_candidate_is_set_against_what_the_live_model_did_before_it_saw_each_place():
-    memorised = Witness(CLASSES, answers(1))
-    assert gate.worse_than_live(Marks(CLASSES, answers(0.89)), memorised, record(answers(0.9))) is None
-    assert "10 points below" in gate.worse_than_live(
-        Marks(CLASSES, answers(0.8)), memorised, record(answers(0.9))
-    )
+    assert against(answers(0.89), answers(1), record(answers(0.9))) is None
+    assert "10 points below" in against(answers(0.8), answers(1), record(answers(0.9)))
 
 
 def test_a_hard_place_listed_since_counts_against_the_live_model_too():
     hard = answers(0.9, p21=0, p22=0, p23=0)
-    assert gate.worse_than_live(Marks(CLASSES, hard), Witness(CLASSES, hard), record(hard[:21])) is None
+    assert against(hard, hard, record(hard[:21])) is None
+
+
+def test_the_standard_does_not_sink_a_point_a_night():
+    standard = gate.carried_on(record(answers(0.97)), record(answers(0.98)))
+    assert "3 points below" in against(answers(0.95), answers(1), standard)
+
+
+def test_an_asset_that_cannot_be_learned_spoils_neither_calibration_nor_the_comparison():
+    def with_switch(answer):
+        healthy = answer.logits[:, :1]
+        return replace(answer, logits=np.hstack([answer.logits, healthy + np.where(healthy > 0, 1e-3, -9)]))
+
+    made = [*map(with_switch, answers()), *(Answer("switch", at_m, 9 * np.eye(4)[[0]]) for at_m in (50, 150))]
+    marks = Marks([*CLASSES, "switch"], made, DEFECTS)
+    assert marks.temperature == pytest.approx(Marks(CLASSES, answers()).temperature, rel=0.01)
+    assert gate.gain_over_live(marks, witness(answers()), record(answers())) == (0, 0)
 
 
 def exposure_of(critical, weeks=5):
@@ -110,5 +139,5 @@ def test_a_survey_finds_the_one_healthy_day_that_would_raise_a_case(labels, monk
     exposure = false_cases.exposure(
         found, labels, Calibration(1, [0.9, 0.05, 0.05], 0), {"crevice", "cracking"}
     )
-    assert [exposure.cases(doubt) for doubt in (0, 4, 5)] == [1, 1, 0]
+    assert [exposure.cases(doubt) for doubt in (0, 4, 5)] == [1, 1, 0] and exposure.worst_m[0] == 702
     assert exposure.weeks == pytest.approx(6 / 7, abs=0.15)

@@ -41,6 +41,8 @@ def test_an_undated_defect_that_came_later_is_labelled_from_its_onset_and_only_o
     labels = labels_of(untrained)
     crevice, switch = labels.places
     assert labels.history.time[crevice.scans[0]] == pytest.approx(day(2.2), abs=0.3 * 86_400)
+    since = labels.healthy & (labels.history.time > day(2.5))[:, None]
+    assert np.mean(np.abs(metres(labels, since)[:, None] - [100, 900]).min(axis=1) < 10) == 0
     assert crevice.signature.max() > 3 and switch.signature is None
 
 

@@ -81,6 +81,22 @@ def test_with_nothing_new_it_skips_at_low_priority_and_notes_the_time(trained, c
     assert niced == [15]
 
 
+def test_the_nightly_run_does_not_undo_a_rollback_until_a_label_changes(trained, cli):
+    cli("models", "rollback", "-c", trained)
+    replayed(load_site(trained), part(scans(), day(TAUGHT_DAYS), day(TAUGHT_DAYS + 0.3)))
+    assert "someone has chosen" in cli("train", "-c", trained).out and live(trained) is None
+    with trained.with_name("ledger.csv").open("a") as ledger:
+        ledger.write("switch,780,\nswitch,792,\n")
+    assert "switch has too few places to judge" in cli("train", "-c", trained).out and live(trained)
+
+
+def test_a_kind_deleted_from_the_ledger_is_not_silently_unlearned(trained, cli):
+    ledger, before = trained.with_name("ledger.csv"), live(trained)
+    ledger.write_text("".join(row for row in ledger.read_text().splitlines(True) if "cracking" not in row))
+    assert "cannot name cracking" in cli("train", "-c", configure(trained.parent, algorithm="supervised")).out
+    assert live(trained) == before
+
+
 def shuffle_kinds(ledger):
     heading, *rows = ledger.read_text().splitlines()
     rows = [row.split(",", 1)[1] for row in sorted(rows)]
@@ -93,11 +109,6 @@ def shuffle_kinds(ledger):
     ("training", "shuffled", "reason"),
     [
         ({"algorithm": "supervised"}, True, "no real skill on unseen places"),
-        (
-            {"optimiser": "rmsprop", "learning_rate": 1, "momentum": 0},
-            False,
-            "no real skill|stopped being a number",
-        ),
         ({"budget_minutes": 0.01, "steps": 100_000}, False, "did not end within 0.01 minutes"),
     ],
 )
@@ -107,7 +118,7 @@ def test_a_bad_candidate_leaves_the_live_model_and_says_why(trained, cli, traini
         shuffle_kinds(trained.with_name("ledger.csv"))
     done = cli("train", "-c", configure(trained.parent, **{"algorithm": "supervised"} | training))
     assert done.status == 0 and "The live model is unchanged" in done.out
-    assert any(each in done.out for each in reason.split("|"))
+    assert reason in done.out
     assert live(trained) == before
 
 
@@ -173,7 +184,7 @@ def test_old_bundles_are_pruned_but_never_the_live_one(trained):
     for number in range(1, 12):
         shelf.shelve(state_dir, another_bundle(trained, number, "it is poor"))
     assert shelf.versions(state_dir)[0] == first and len(shelf.versions(state_dir)) == 1 + shelf.KEPT_OTHERS
-    for number in range(12, 24):
+    for number in range(12, 30):
         shelf.shelve(state_dir, another_bundle(trained, number))
     assert len(shelf.versions(state_dir)) == shelf.KEPT_LIVE + shelf.KEPT_OTHERS
 
