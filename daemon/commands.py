@@ -1,8 +1,8 @@
 """`slabwatch run` and `slabwatch replay`."""
 
 import faulthandler
+import os
 import signal
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -36,16 +36,17 @@ def _sole_writer(site: Site) -> Iterator[None]:
 
 def run(*, config: Config = DEFAULT_CONFIG) -> None:
     """Watch the track: follow trains on the interrogator's stream, score them, and send alerts."""
-    site, stop = load_site(config), threading.Event()
+    site = load_site(config)
+    # Warming up can take minutes, and until it is over there is nothing to save.
     for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: stop.set())
+        signal.signal(number, lambda *_: os._exit(0))
     faulthandler.enable(all_threads=True)  # systemd's watchdog aborts, and the journal then shows what hung
     start_logs()
     with _sole_writer(site):
         from daemon.live import Monitor
 
         with Store(site.state_dir) as store:
-            Monitor(site, store, stop).run()
+            Monitor(site, store).run()
 
 
 def replay(

@@ -2,14 +2,17 @@
 
 import threading
 import time
+from functools import partial
 
 import redis
 import structlog
 
-from daemon.health import Beat
+from daemon.health import Beat, Health
 from daemon.metrics import Metrics
+from daemon.patience import patiently
 from slabwatch.config import Site
 from slabwatch.delivery import TIMEOUT_S, cause, connect, deliver, mirror_open_cases, namesake
+from slabwatch.store import outbox
 from slabwatch.store.database import Store
 
 log = structlog.get_logger()
@@ -20,8 +23,8 @@ MIRROR_S = 5.0
 
 
 class Courier:
-    def __init__(self, site: Site, metrics: Metrics) -> None:
-        self._site, self._metrics = site, metrics
+    def __init__(self, site: Site, metrics: Metrics, health: Health, stop: threading.Event) -> None:
+        self._site, self._metrics, self._health, self._stop = site, metrics, health, stop
         self._client = site.redis and connect(site.redis)
         self._woken = threading.Event()
         self._finishing = False
@@ -44,7 +47,7 @@ class Courier:
                 beat()
                 last = self._finishing
                 try:
-                    while self._deliver(store):
+                    while self._deliver(store, beat):
                         beat()
                     if self._client and (time.monotonic() >= mirror_at or not self.reachable):
                         self._mirror(store, self._client)
@@ -63,9 +66,13 @@ class Courier:
                 self._woken.wait(POLL_S)
                 self._woken.clear()
 
-    def _deliver(self, store: Store) -> int:
-        began = time.perf_counter()
-        sent = deliver(store, self._client, self._site.redis) if self._client and self._site.redis else 0
+    def _deliver(self, store: Store, beat: Beat) -> int:
+        def forget(store: Store, up_to: int) -> None:
+            """Sent over and over while the disk is full, a batch would trim all else from the stream."""
+            patiently(partial(outbox.forget, store, up_to), self._health, self._stop, beat)
+
+        began, settings = time.perf_counter(), self._site.redis
+        sent = deliver(store, self._client, settings, forget) if self._client and settings else 0
         if sent:
             self._metrics.events_sent.inc(sent)
             self._metrics.delivering.observe(time.perf_counter() - began)

@@ -17,6 +17,10 @@ class Health:
         self._beats: dict[str, float] = {}
         self.ready = False
         """Warmed up and subscribed."""
+        self.unwritable: dict[str, str] = {}
+        """Why, for each thread that is waiting until the store can be written."""
+        self.behind_s = 0.0
+        """Of rows that are waiting for the tracker."""
 
     def pulse(self, stage: str) -> Beat:
         """What the stage is to call each time that it gets on."""

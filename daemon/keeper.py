@@ -29,11 +29,17 @@ class Keeper:
     def __init__(self, site: Site, store: Store, *, live: bool, publish: bool) -> None:
         self._site, self._store, self._live = site, store, live
         self._publish = publish and site.redis is not None
-        self.state = SiteState(site, store)
+        self.counts: Counter[str] = Counter()
+        self._uncommitted: Counter[str] = Counter()
+        self.reload()
+
+    def reload(self) -> None:
+        """Know only what the store holds, as after a transaction that failed."""
+        site, store = self._site, self._store
+        self.state = SiteState(site, store, unattended=self._live)
         self.lookout = Lookout(site, store, self.state)
         self.casebook = Casebook(site, store, self.state, self._publish)
         self._faults = Faults(store, self.casebook)
-        self.counts: Counter[str] = Counter()
 
     def catch_up(self) -> None:
         """Follow the ledger, the map and the model, ahead of the next train."""
@@ -45,12 +51,14 @@ class Keeper:
     def keep(self, sightings: Sequence[Sighting | Silent]) -> None:
         scan = next((sighting for sighting in sightings if isinstance(sighting, Scan)), None)
         self._follow((len(scan.level_db), scan.simulated) if scan else None)
+        self._uncommitted.clear()
         with self._store.transaction():
             self.state.follow_store()
             for sighting in sightings:
                 self._take(sighting)
             self.casebook.save()
             self.lookout.save()
+        self.counts.update(self._uncommitted)
 
     def _follow(self, kind: tuple[int, bool] | None) -> None:
         self.state.follow_files()
@@ -84,7 +92,7 @@ class Keeper:
             self.casebook.follow_ledger(scan.time)
         assessment = self.lookout.assess(scan, self._live)
         scans.add_scan(self._store, scan, assessment.scores.pack() if assessment else None)
-        self.counts["scans"] += 1
+        self._uncommitted["scans"] += 1
         if assessment:
             watch, classifier = self.lookout.watch(scan.section), self.lookout.classifier
             self._faults.scan(scan, watch, assessment)
@@ -94,9 +102,9 @@ class Keeper:
     def _passage(self, passage: Passage) -> None:
         self._faults.passage_ended(passage.id, passage.end, self.state.maps.at(passage.end))
         if not add_passage(self._store, passage):
-            self.counts["skipped"] += 1
+            self._uncommitted["skipped"] += 1
             return
-        self.counts["passages"] += 1
+        self._uncommitted["passages"] += 1
         if self._publish:
             outbox.queue(self._store, events.PASSAGES, events.passage(self._site.name, passage))
         if self._live:

@@ -20,8 +20,8 @@ GRACE_S = 2.0
 
 
 @contextmanager
-def stop_on_signal() -> Iterator[threading.Event]:
-    stop = threading.Event()
+def stop_on_signal(given: threading.Event | None = None) -> Iterator[threading.Event]:
+    stop = given or threading.Event()
     before = {
         number: signal.signal(number, lambda *_: stop.set()) for number in (signal.SIGTERM, signal.SIGINT)
     }

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
+from functools import partial
 
 import structlog
 
@@ -14,9 +15,11 @@ from daemon.courier import Courier
 from daemon.faults import Silent
 from daemon.health import BEAT_S, Beat, Health
 from daemon.keeper import Keeper
+from daemon.listening import stop_on_signal
 from daemon.metrics import Metrics
 from daemon.notify import feed_watchdog, notify
-from daemon.retention import prune_hourly
+from daemon.patience import patiently
+from daemon.retention import prune
 from daemon.warm_up import warm_up
 from ingest.envelope import FRAME_S, Envelope, Frame
 from ingest.subscriber import Subscriber
@@ -29,12 +32,15 @@ log = structlog.get_logger()
 
 FRAME_QUEUE_BYTES, FRAME_QUEUE_S = 256 << 20, 3600.0
 SIGHTING_QUEUE = 256
+PRUNE_EVERY_S = 3600.0
 CATCH_UP_BEATS = 2
 STAGES = "receiver", "tracker", "keeper", "courier"
 STEPS_A_BEAT = 1000
 """Of SQLite's virtual machine: some thirty scans read."""
 DRAIN_S = 2.0
 """At a stop, this long at most goes to the messages that have already arrived."""
+BACKLOG_S = 15.0
+"""And this long to the frames that wait for the tracker, so that it ends before systemd's patience does."""
 SWITCH_INTERVAL_S = 0.0005
 """At one row a message the receiver needs the GIL thousands of times a second."""
 
@@ -45,8 +51,8 @@ class Paused:
 
 
 class Monitor:
-    def __init__(self, site: Site, store: Store, stop: threading.Event) -> None:
-        self._site, self._store, self._stop = site, store, stop
+    def __init__(self, site: Site, store: Store) -> None:
+        self._site, self._store, self._stop = site, store, threading.Event()
         self._frames: queue.SimpleQueue[Frame | Paused | Silent | None] = queue.SimpleQueue()
         self._sightings: queue.Queue[list[Sighting | Silent] | None] = queue.Queue(SIGHTING_QUEUE)
         self._envelope, self._subscriber = Envelope(), Subscriber(site.source)
@@ -55,35 +61,37 @@ class Monitor:
         self._keeper = Keeper(site, store, live=True, publish=True)
         self._metrics = Metrics(self._envelope.counts, self._subscriber, self._keeper, self._health)
         self._metrics.watch_queues(frames=self._frames.qsize, sightings=self._sightings.qsize)
-        self._courier = Courier(site, self._metrics)
+        self._courier = Courier(site, self._metrics, self._health, self._stop)
         self._failure: BaseException | None = None
         self._maps: Maps
 
     def run(self) -> None:
-        """Until `stop` is set, and what had arrived by then is stored. A thread that fails ends the run."""
-        site, stop, health = self._site, self._stop, self._health
+        """Until a signal, and what had arrived by then is stored. A thread that fails ends the run."""
         with self._served():
             self._prepare()
-            sys.setswitchinterval(SWITCH_INTERVAL_S)
-            receiving, tracking, keeping, delivering = map(health.pulse, STAGES)
-            receiver = self._start(
-                "receiver", lambda: self._receive(receiving), lambda: self._frames.put(None)
-            )
-            self._start("tracker", lambda: self._track(tracking), lambda: self._sightings.put(None))
-            courier = self._start("courier", lambda: self._courier.run(delivering), stop.set)
-            self._start("pruner", lambda: prune_hourly(site, lambda: self._keeper.state.knowledge, stop))
-            self._start("watchdog", lambda: feed_watchdog(health, stop))
-            try:
-                self._keep(keeping)
-            finally:
-                stop.set()
-                health.ready = False
-                notify("STOPPING=1")
-                receiver.join()
-                self._courier.finish(courier)
+            with stop_on_signal(self._stop):
+                self._watch()
         if self._failure:
             raise self._failure
         log.info("stopped", rows=self._envelope.counts.rows, lost_rows=self._envelope.counts.lost_rows)
+
+    def _watch(self) -> None:
+        stop, health = self._stop, self._health
+        sys.setswitchinterval(SWITCH_INTERVAL_S)
+        receiving, tracking, keeping, delivering = map(health.pulse, STAGES)
+        receiver = self._start("receiver", lambda: self._receive(receiving), lambda: self._frames.put(None))
+        self._start("tracker", lambda: self._track(tracking), lambda: self._sightings.put(None))
+        courier = self._start("courier", lambda: self._courier.run(delivering), stop.set)
+        self._start("pruner", self._prune)
+        self._start("watchdog", lambda: feed_watchdog(health, stop))
+        try:
+            self._keep(keeping)
+        finally:
+            stop.set()
+            health.ready = False
+            notify("STOPPING=1")
+            receiver.join()
+            self._courier.finish(courier)
 
     def _served(self) -> AbstractContextManager[None]:
         if self._site.http is None:
@@ -93,7 +101,7 @@ class Monitor:
         from daemon.web.vitals import Vitals
 
         vitals = Vitals(self._health, self._envelope.counts, self._tracker, self._keeper, self._courier)
-        return served(self._site.http, routes(self._site, vitals, self._metrics))
+        return served(self._site.http, routes(self._site, vitals, self._metrics), self._fail)
 
     def _prepare(self) -> None:
         notify("STATUS=Warming up")
@@ -115,14 +123,17 @@ class Monitor:
             try:
                 work()
             except BaseException as error:
-                self._failure = self._failure or error
-                self._stop.set()
+                self._fail(error)
             finally:
                 then()
 
         thread = threading.Thread(target=guarded, name=name, daemon=True)
         thread.start()
         return thread
+
+    def _fail(self, error: BaseException) -> None:
+        self._failure = self._failure or error
+        self._stop.set()
 
     def _receive(self, beat: Beat) -> None:
         source = self._site.source
@@ -164,14 +175,20 @@ class Monitor:
         return frame
 
     def _track(self, beat: Beat) -> None:
+        running_at = time.monotonic()
         while True:
             beat()
+            if not self._stop.is_set():
+                running_at = time.monotonic()
+            self._health.behind_s = self._frames.qsize() * FRAME_S
             try:
                 item = self._frames.get(timeout=BEAT_S)
             except queue.Empty:
                 continue
             found: list[Sighting | Silent]
             if isinstance(item, Frame):
+                if time.monotonic() > running_at + BACKLOG_S and self._stop.is_set():
+                    continue
                 began = time.perf_counter()
                 found = [*self._tracker.push(item, self._maps.at(item.time))]
                 self._metrics.tracking.observe(time.perf_counter() - began)
@@ -189,6 +206,7 @@ class Monitor:
         # Relearning years of scans takes minutes, and reading on through them is progress too.
         self._store.db.set_progress_handler(beat, STEPS_A_BEAT)
         keeper, turns = self._keeper, 0
+        store = partial(patiently, health=self._health, stop=self._stop, beat=beat, undo=keeper.reload)
         while True:
             beat()
             try:
@@ -196,11 +214,18 @@ class Monitor:
             except queue.Empty:
                 turns += 1
                 if turns % CATCH_UP_BEATS == 0:
-                    keeper.catch_up()
+                    store(keeper.catch_up)
             else:
                 if sightings is None:
                     return
                 with self._metrics.keeping.time():
-                    keeper.keep(sightings)
+                    store(partial(keeper.keep, sightings))
                 self._courier.wake()
             self._maps = keeper.state.maps
+
+    def _prune(self) -> None:
+        site, stop = self._site, self._stop
+        with Store(site.state_dir) as store:
+            while not stop.is_set():
+                patiently(lambda: prune(site, store, self._keeper.state.knowledge, stop), self._health, stop)
+                stop.wait(PRUNE_EVERY_S)

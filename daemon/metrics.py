@@ -79,6 +79,11 @@ class Metrics(Collector):
         yield GaugeMetricFamily(
             "slabwatch_ready", "Whether it is warmed up and subscribed.", self._health.ready
         )
+        for name, meaning, value in (
+            ("store_unwritable", "Whether trains are waiting for the store.", bool(self._health.unwritable)),
+            ("tables_refused", "Edited tables that could not be read.", len(keeper.state.refusals)),
+        ):
+            yield GaugeMetricFamily(f"slabwatch_{name}", meaning, value)
         classifier = keeper.lookout.classifier
         yield _by(
             "version",

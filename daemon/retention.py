@@ -5,22 +5,19 @@ No clock is read, so data is never pruned for its date. Cases, their record and 
 
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from math import inf
 
 import structlog
 
 from models.baseline import COMMISSIONING_TRAINS
-from slabwatch.chainage import SECTION_M
 from slabwatch.config import Site
-from slabwatch.knowledge import Knowledge, Stretch, overlap
-from slabwatch.scan import MARGIN_M
+from slabwatch.knowledge import GUARD_M, Knowledge, Stretch, overlap
 from slabwatch.store import pruning
 from slabwatch.store.database import Store
 
 log = structlog.get_logger()
 
-EVERY_S = 3600.0
 BATCH_SCANS = 100
 BASELINE_TRAINS = 2 * COMMISSIONING_TRAINS
 """Per direction. Twice what a baseline takes, since a place misses the trains that are masked there."""
@@ -60,21 +57,19 @@ def prune(site: Site, store: Store, knowledge: Knowledge, stop: threading.Event 
     return pruned
 
 
-def prune_hourly(site: Site, knowledge: Callable[[], Knowledge], stop: threading.Event) -> None:
-    with Store(site.state_dir) as store:
-        while not stop.is_set():
-            prune(site, store, knowledge(), stop)
-            stop.wait(EVERY_S)
-
-
 def _needed(store: Store, knowledge: Knowledge) -> Iterator[tuple[int, Span]]:
     """Sections, each with a span of time whose scans baselines, labels or open cases rest on."""
     firsts: dict[int, list[float]] = defaultdict(list)
     for section, time in pruning.beginnings(store):
         firsts[section].append(time)
-    for section, times in firsts.items():
-        reach = (section * SECTION_M - MARGIN_M, (section + 1) * SECTION_M + MARGIN_M)
-        for time, trains, until in _anchors(knowledge, reach, times):
+    anchors = {
+        section: {(time, BASELINE_TRAINS, time) for time in times} for section, times in firsts.items()
+    }
+    for section, (from_m, to_m) in pruning.reaches(store):
+        if section in anchors:  # or its first scan has come just now
+            anchors[section].update(_anchors(knowledge, (from_m - GUARD_M, to_m + GUARD_M), firsts[section]))
+    for section, own in anchors.items():
+        for time, trains, until in own:
             far = pruning.trains_away(store, section, time, trains)
             yield section, (min(time, far), max(far, until))
 
@@ -82,7 +77,7 @@ def _needed(store: Store, knowledge: Knowledge) -> Iterator[tuple[int, Span]]:
 def _anchors(knowledge: Knowledge, reach: Stretch, firsts: list[float]) -> Iterator[tuple[float, int, float]]:
     """A time, the trains to keep after it (or if negative, before), and a time up to which all are kept."""
     context = knowledge.context(inf, reach)
-    for time in (*firsts, *(time for _, time in context.repairs)):
+    for _, time in context.repairs:
         yield time, BASELINE_TRAINS, time
     for _, time in context.accepted:
         yield time, -LEAD_TRAINS, time

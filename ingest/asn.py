@@ -78,6 +78,8 @@ class AsnDecoder:
         if braced:
             self._adopt(message)
             return []
+        if len(message) > MAX_HEADER_BYTES and OPENING.match(message) and b"}" in bytes(message[-4:]):
+            raise RejectedError("bad_header", f"{len(message)} bytes; the limit is {MAX_HEADER_BYTES}")
         if self._layout is None:
             raise RejectedError("no_header", "data came before any header")
         raise RejectedError("wrong_size", f"{len(message)} bytes, where the header says {self.message_bytes}")

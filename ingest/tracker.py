@@ -299,4 +299,4 @@ class Tracker:
     def glimpse(self) -> Glimpse | None:
         """The last minutes of the fibre, if frames are coming. Any thread may ask."""
         current = self._current
-        return current and current.glimpse()
+        return current.glimpse() if current else None

@@ -126,6 +126,20 @@ groups:
         annotations:
           summary: Under 2 GB is left on the store's disk.
 
+      - alert: SlabwatchStoreUnwritable
+        expr: slabwatch_store_unwritable == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: The store cannot be written, so no case can be raised.
+
+      - alert: SlabwatchTableRefused
+        expr: slabwatch_tables_refused > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: An edited ledger or tie table cannot be read, and the last good one stands.
+
       - alert: SlabwatchStoreOverLimit
         expr: slabwatch_store_bytes > 1.1 * slabwatch_store_limit_bytes
         for: 3h

@@ -1,5 +1,6 @@
 """A backup is a plain folder: `state/`, the site's own files in `site/`, and their checksums."""
 
+import errno
 import hashlib
 import os
 import shutil
@@ -7,7 +8,7 @@ import sqlite3
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Literal
 
@@ -24,6 +25,14 @@ LEFT_OUT = shutil.ignore_patterns(
     f"{FILE_NAME}*", "*.lock", ".*", "tmp*", "replay-*", RECORDINGS, f"{REPLACED}*"
 )
 REVISION_LEAP = 1000
+WRITERS = {
+    "monitor": "`slabwatch run` or `replay`",
+    "train": "`slabwatch train`",
+    "models": "`slabwatch models`",
+    "inbox": "`slabwatch geometry`",
+    "geometry": "`slabwatch geometry`",
+}
+"""By their locks. One that had the store open through a restore would go on writing to the old one."""
 
 
 class Manifest(BaseModel):
@@ -40,6 +49,14 @@ def _own_files(site: Site, config: Path) -> dict[str, Path]:
     return {f"{Path(name).stem}{path.suffix}": path for name, path in files.items() if path}
 
 
+def _not_state(site: Site, config: Path) -> set[Path]:
+    """What may lie in the state folder, as with `state_dir: .`, and is no part of the state."""
+    paths = [*_own_files(site, config).values(), site.geometry.inbox]
+    for section in filter(None, (site.http, site.redis)):
+        paths += [value for _, value in section if isinstance(value, Path)]
+    return {path.resolve() for path in paths if path}
+
+
 def back_up(site: Site, config: Path, folder: Path) -> Manifest:
     """The folder appears only when it is whole."""
     if folder.exists():
@@ -52,7 +69,7 @@ def back_up(site: Site, config: Path, folder: Path) -> Manifest:
         partial = Path(scratch, "backup")
         partial.mkdir(0o700)
         (partial / STATE).mkdir()
-        _copy_state(site.state_dir, partial / STATE)
+        _copy_state(site.state_dir, partial / STATE, _not_state(site, config))
         (partial / SITE).mkdir()
         for name, path in _own_files(site, config).items():
             shutil.copy(path, partial / SITE / name)
@@ -60,15 +77,20 @@ def back_up(site: Site, config: Path, folder: Path) -> Manifest:
         (partial / MANIFEST).write_text(manifest.model_dump_json(indent=2))
         _flush(partial)
         partial.rename(folder)
+    _sync(folder.parent)
     return manifest
 
 
-def _copy_state(state_dir: Path, copy: Path) -> None:
+def _copy_state(state_dir: Path, copy: Path, others: set[Path]) -> None:
     """Geometry and training wait meanwhile, so that their files agree with the store. The daemon does not."""
+
+    def left_out(folder: str, names: list[str]) -> set[str]:
+        return LEFT_OUT(folder, names) | {name for name in names if Path(folder, name).resolve() in others}
+
     with folder_lock(state_dir, "geometry", wait=True), folder_lock(state_dir, "models", wait=True):
         with Store(state_dir) as store:
             store.db.execute("VACUUM INTO ?", (str(copy / FILE_NAME),))
-        shutil.copytree(state_dir, copy, ignore=LEFT_OUT, dirs_exist_ok=True)
+        shutil.copytree(state_dir, copy, ignore=left_out, dirs_exist_ok=True)
 
 
 def verify(folder: Path) -> Manifest:
@@ -91,15 +113,21 @@ def restore(folder: Path, config: Path, replace: bool) -> tuple[Manifest, Path |
     site = load_site(config)
     if site.name != manifest.site:
         raise SlabwatchError(f"{folder} is of the site {manifest.site!r}, and {config} of {site.name!r}")
-    with folder_lock(site.state_dir, "monitor") as ours:
-        if not ours:
-            raise SlabwatchError(f"{site.state_dir} is in use by `slabwatch run` or `replay`; stop it first")
+    with ExitStack() as locks:
+        for lock, writer in WRITERS.items():
+            if not locks.enter_context(folder_lock(site.state_dir, lock)):
+                raise SlabwatchError(f"{site.state_dir} is in use by {writer}; stop it first")
         if (site.state_dir / FILE_NAME).exists() and not replace:
             raise SlabwatchError(f"{site.state_dir} has a store; --replace sets it aside and restores anyway")
         with tempfile.TemporaryDirectory(dir=site.state_dir) as scratch:
-            staged = Path(shutil.copytree(folder / STATE, Path(scratch, STATE)))
+            staged = Path(scratch, STATE)
+            # Only what was checked, and not its modes: a backup is often made read-only.
+            for name in manifest.sha256:
+                Path(scratch, name).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(folder / name, Path(scratch, name))
             _ready(staged, manifest)
             aside = _swap_in(staged, site.state_dir)
+        _sync(site.state_dir)
     for name, path in _own_files(site, config).items():
         if (folder / SITE / name).exists() and not path.exists():
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -121,7 +149,7 @@ def _ready(staged: Path, manifest: Manifest) -> None:
 
 def _swap_in(staged: Path, state_dir: Path) -> Path | None:
     new = [path for path in staged.iterdir() if path.suffix != ".lock"]
-    names = {path.name for path in new} | {f"{FILE_NAME}-wal", f"{FILE_NAME}-shm", "models"}
+    names = {path.name for path in new} | {f"{FILE_NAME}-wal", f"{FILE_NAME}-shm", "models", "geometry"}
     old = [state_dir / name for name in names if (state_dir / name).exists()]
     aside = None
     if old:
@@ -133,17 +161,23 @@ def _swap_in(staged: Path, state_dir: Path) -> Path | None:
     return aside
 
 
-def _files(folder: Path) -> list[Path]:
-    return [path for path in sorted(folder.rglob("*")) if path.is_file()]
-
-
 def _checksums(folder: Path) -> Iterator[tuple[str, str]]:
-    for path in _files(folder):
+    for path in filter(Path.is_file, sorted(folder.rglob("*"))):
         with path.open("rb") as file:
             yield path.relative_to(folder).as_posix(), hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _flush(folder: Path) -> None:
-    for path in _files(folder):
-        with path.open("rb") as file:
-            os.fsync(file.fileno())
+    for path in (*folder.rglob("*"), folder):
+        _sync(path)
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno != errno.EINVAL:  # as some network shares answer for a folder
+            raise
+    finally:
+        os.close(descriptor)

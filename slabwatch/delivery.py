@@ -2,6 +2,7 @@
 
 import json
 import socket
+from collections.abc import Callable
 from typing import Any
 
 import redis
@@ -60,7 +61,9 @@ def cause(error: Exception) -> str:
     return describe(error).partition(", with args")[0]
 
 
-def deliver(store: Store, client: redis.Redis, settings: Redis) -> int:
+def deliver(
+    store: Store, client: redis.Redis, settings: Redis, forget: Callable[[Store, int], None] = outbox.forget
+) -> int:
     """Send the oldest batch, and say how many events that was. Raises `redis.RedisError` and keeps them."""
     if not outbox.oldest(store, 1):
         return 0
@@ -75,7 +78,7 @@ def deliver(store: Store, client: redis.Redis, settings: Redis) -> int:
                     pipeline.publish(ALERTS, event)
                     _mirror(pipeline, json.loads(event)["data"])
             pipeline.execute()
-        outbox.forget(store, batch[-1][0])
+        forget(store, batch[-1][0])
         return len(batch)
 
 

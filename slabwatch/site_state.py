@@ -1,5 +1,6 @@
 """What people have told a site: its ledger, maps, verdicts and planned work, as they stand now."""
 
+from dataclasses import astuple
 from pathlib import Path
 
 import structlog
@@ -17,21 +18,24 @@ log = structlog.get_logger()
 
 
 class SiteState:
-    def __init__(self, site: Site, store: Store) -> None:
-        self._site, self._store = site, store
-        self._ledger: tuple[Entry, ...] = ()
+    def __init__(self, site: Site, store: Store, *, unattended: bool = False) -> None:
+        """An `unattended` reader stores each good ledger, so that a bad edit cannot stop its next start."""
+        self._site, self._store, self._unattended = site, store, unattended
         self._stamps = self._file_stamps()
-        self._read_files()
+        stored = store.fact("ledger") if unattended else None
+        self._ledger = tuple(Entry(*fields) for fields in stored or ()) if site.ledger else ()
+        self.refusals: list[str] = []
+        """Why a table, as it is now, has not been taken in."""
+        self._read_files(
+            ledger_stands=stored is not None, ties_stand=unattended and bool(store.fact("track_map_file"))
+        )
         self._read_store()
 
     def follow_files(self) -> None:
         """Take in an edited ledger or tie table. A faulty edit is logged, and the last good one stands."""
         if (stamps := self._file_stamps()) != self._stamps:
             self._stamps = stamps
-            try:
-                self._read_files()
-            except (SlabwatchError, OSError) as error:
-                log.error("edit not taken in", cause=describe(error))
+            self._read_files(ledger_stands=True, ties_stand=True)
             self._read_store()
 
     def follow_store(self) -> None:
@@ -39,9 +43,26 @@ class SiteState:
         if self._store.changed_elsewhere() != self._seen:
             self._read_store()
 
-    def _read_files(self) -> None:
+    def _read_files(self, *, ledger_stands: bool, ties_stand: bool) -> None:
+        refusals = []
+        for read, last_stands in ((self._read_ledger, ledger_stands), (self._read_ties, ties_stand)):
+            try:
+                read()
+            except (SlabwatchError, OSError) as error:
+                if not last_stands:
+                    raise
+                refusals.append(describe(error))
+                log.error("edit not taken in", cause=refusals[-1])
+        self.refusals = refusals
+
+    def _read_ledger(self) -> None:
         if self._site.ledger:
             self._ledger = read_ledger(self._site.ledger, self._site.kinds)
+            rows = [list(astuple(entry)) for entry in self._ledger]
+            if self._unattended and rows != self._store.fact("ledger"):
+                self._store.set_fact("ledger", rows)
+
+    def _read_ties(self) -> None:
         follow_file(self._store, self._site.track_map)
 
     def _read_store(self) -> None:

@@ -18,6 +18,7 @@ from slabwatch.store.passages import newest_passages
 from slabwatch.times import rfc3339, to_the_minute
 
 PASSAGES_SHOWN, MOST_LISTED = 8, 200
+BEHIND_S = 10.0
 MOSTLY = 0.8
 """With less of the line monitored, having no cases is not shown as good news."""
 LEDGER_HEADINGS = "kind", "role", "chainage_m", "position", "found", "repaired", "coverage", "why", "note"
@@ -59,6 +60,10 @@ def headline(standing: Standing, vitals: Vitals) -> Headline:
         return Headline("bad", "The monitor is stuck", f"Its {' and '.join(stuck)} stopped. Restart it.")
     if not vitals.health.ready:
         return Headline("warn", "Starting up", "Nothing is monitored until the daemon has subscribed.")
+    if cause := next(iter(vitals.health.unwritable.copy().values()), None):
+        return Headline(
+            "bad", "Nothing can be stored", f"No case can be raised until this is mended: {cause}."
+        )
     faults = [case for case in standing.open_cases if case.origin == "system"]
     if (glimpse := vitals.tracker.glimpse()) is None:
         causes = (case.summary for case in faults if case.kind in (SILENCE, OFF_MAP))
@@ -72,6 +77,8 @@ def headline(standing: Standing, vitals: Vitals) -> Headline:
         return Headline("bad", title[0].upper() + title[1:], detail)
     if news:
         return Headline("bad", "The monitor needs attention", detail)
+    if vitals.health.behind_s > BEHIND_S:
+        return Headline("warn", "The monitor is falling behind", "Stop other work, or send fewer channels.")
     if covered.newest_scan is not None and glimpse.time - covered.newest_scan > NO_TRAINS_S:
         since = f"since {to_the_minute(covered.newest_scan)} UTC"
         return Headline("warn", f"No train has been scanned {since}", "Without trains, no defect can show.")
@@ -80,6 +87,10 @@ def headline(standing: Standing, vitals: Vitals) -> Headline:
         return Headline(
             "warn", "Learning the line" if warming else "Much of the line is not monitored", detail
         )
+    if refusals := vitals.keeper.state.refusals:
+        return Headline("warn", "An edit was not taken in", f"{refusals[0]}. The last good table stands.")
+    if not vitals.courier.reachable:
+        return Headline("warn", "Alerts are not reaching Redis", f"They wait, and show only here. {detail}")
     if count := len(standing.open_cases):
         return Headline("warn", f"{count} {'cases' if count > 1 else 'case'} in hand, nothing new", detail)
     return Headline("good", "No open cases on the monitored track", detail)

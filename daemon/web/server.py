@@ -7,7 +7,7 @@ import socket
 import threading
 import time
 from base64 import b64decode
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -166,7 +166,7 @@ class _Server(uvicorn.Server):
 
 
 @contextmanager
-def served(http: Http, routes: Sequence[BaseRoute]) -> Iterator[None]:
+def served(http: Http, routes: Sequence[BaseRoute], died: Callable[[BaseException], None]) -> Iterator[None]:
     host, port = http.address
     server = _Server(http, Starlette(routes=routes))
     try:
@@ -175,7 +175,14 @@ def served(http: Http, routes: Sequence[BaseRoute]) -> Iterator[None]:
     except OSError as error:
         raise SlabwatchError(f"http.listen {http.listen}: {error.strerror}") from error
     log.info("serving the page and metrics", host=host, port=listener.getsockname()[1])
-    thread = threading.Thread(target=server.work, args=(listener,), name="http", daemon=True)
+
+    def work() -> None:
+        try:
+            server.work(listener)
+        except BaseException as error:
+            died(error)
+
+    thread = threading.Thread(target=work, name="http", daemon=True)
     thread.start()
     try:
         yield

@@ -162,3 +162,31 @@ tests:
           - exp_labels: {job: slabwatch, site: north, severity: critical}
             exp_annotations:
               summary: Under 2 GB is left on the store's disk.
+
+  - name: SlabwatchStoreUnwritable
+    interval: 1m
+    input_series:
+      - series: slabwatch_store_unwritable{job="slabwatch", site="north"}
+        values: 0x20 1x20
+    alert_rule_test:
+      - {alertname: SlabwatchStoreUnwritable, eval_time: 20m, exp_alerts: []}
+      - alertname: SlabwatchStoreUnwritable
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: {job: slabwatch, site: north, severity: critical}
+            exp_annotations:
+              summary: The store cannot be written, so no case can be raised.
+
+  - name: SlabwatchTableRefused
+    interval: 1m
+    input_series:
+      - series: slabwatch_tables_refused{job="slabwatch", site="north"}
+        values: 0x20 1x20
+    alert_rule_test:
+      - {alertname: SlabwatchTableRefused, eval_time: 20m, exp_alerts: []}
+      - alertname: SlabwatchTableRefused
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: {job: slabwatch, site: north, severity: warning}
+            exp_annotations:
+              summary: An edited ledger or tie table cannot be read, and the last good one stands.

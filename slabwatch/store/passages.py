@@ -9,6 +9,7 @@ from slabwatch.store.database import Store
 
 SAME_TRAIN_S, SAME_PLACE_M = 2.0, 300.0
 """The same recording, replayed from another starting point, places a train this much alike."""
+LONGEST_PASSAGE_S = 4 * 3600.0
 
 
 def add_passage(store: Store, passage: Passage) -> bool:
@@ -42,6 +43,12 @@ def data_time(store: Store) -> float:
     """The newest moment that the stored scans have reached."""
     newest = store.db.execute("SELECT max(time) FROM watches").fetchone()[0]
     return -inf if newest is None else float(newest)
+
+
+def horizon(store: Store) -> float:
+    """What is stored with a later time than this came from a clock that has since been set back."""
+    last = store.db.execute('SELECT "end" FROM passages ORDER BY rowid DESC LIMIT 1').fetchone()
+    return max(data_time(store), last[0]) + LONGEST_PASSAGE_S if last else inf
 
 
 def _passage(body: str) -> Passage:

@@ -9,6 +9,7 @@ import numpy as np
 from slabwatch.arrays import F64
 from slabwatch.store.database import Store
 from slabwatch.store.maps import stored_map
+from slabwatch.store.passages import horizon
 from slabwatch.track_map import UNMAPPED, TrackMap
 
 RECENT_SCANS = 1000
@@ -27,7 +28,8 @@ class ScoredScan(NamedTuple):
 
 def newest_scan(store: Store) -> tuple[float, bool] | None:
     """Its time, and whether it was cut from the fibre's rows."""
-    row = store.db.execute("SELECT time, by_fibre FROM scans ORDER BY time DESC LIMIT 1").fetchone()
+    query = "SELECT time, by_fibre FROM scans WHERE time <= ? ORDER BY time DESC LIMIT 1"
+    row = store.db.execute(query, (horizon(store),)).fetchone()
     return row and (row[0], bool(row[1]))
 
 

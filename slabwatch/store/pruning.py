@@ -1,7 +1,14 @@
 """The queries by which scans are picked for pruning, and pruned."""
 
+from collections.abc import Iterator
+
+import numpy as np
+
+from slabwatch.knowledge import Stretch
 from slabwatch.passage import DIRECTIONS
+from slabwatch.scan import filed_chainage, track_chainage
 from slabwatch.store.database import Store
+from slabwatch.store.maps import read_maps
 
 
 def used_bytes(store: Store) -> int:
@@ -14,9 +21,28 @@ def used_bytes(store: Store) -> int:
 
 
 def beginnings(store: Store) -> list[tuple[int, float]]:
-    """The section and time of the first scan of each kind that has a baseline of its own."""
-    query = "SELECT section, min(time) FROM scans GROUP BY section, direction, bands, simulated, by_fibre"
+    """The section and time of the first scan of each kind that has a baseline of its own.
+
+    The first to arrive began the baseline in use, and the first by date would begin a relearned one.
+    """
+    kinds = "FROM scans GROUP BY section, direction, bands, simulated, by_fibre"
+    query = f"""SELECT section, min(time) {kinds}
+        UNION SELECT section, time FROM scans WHERE id IN (SELECT min(id) {kinds})"""
     return store.db.execute(query).fetchall()
+
+
+def reaches(store: Store) -> Iterator[tuple[int, Stretch]]:
+    """The track that each section's scans lie on today. Their number is that of the map that cut them."""
+    maps = read_maps(store).maps
+    query = """SELECT section, by_fibre, metres
+        FROM (SELECT DISTINCT section, by_fibre, axis FROM scans) JOIN axes ON axes.id = axis"""
+    for section, by_fibre, packed in store.db.execute(query).fetchall():
+        for track_map in maps:
+            placed_m = (track_chainage if by_fibre else filed_chainage)(
+                track_map, np.frombuffer(packed, "<f8")
+            )
+            if len(placed_m := placed_m[np.isfinite(placed_m)]):
+                yield section, (float(placed_m.min()), float(placed_m.max()))
 
 
 def trains_away(store: Store, section: int, time: float, trains: int) -> float:

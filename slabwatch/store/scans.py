@@ -13,6 +13,7 @@ from slabwatch.scan import Scan, section_channels
 from slabwatch.scores import Scores
 from slabwatch.store.database import Store
 from slabwatch.store.maps import Maps
+from slabwatch.store.passages import horizon
 from slabwatch.track_map import TrackMap
 
 STEP_DB = 0.02
@@ -95,9 +96,8 @@ def has_one_band(store: Store) -> bool:
 
 def time_of_recent(store: Store, count: int) -> float:
     """A time since which that many trains have passed, if as many are stored."""
-    row = store.db.execute(
-        "SELECT start FROM passages ORDER BY start DESC LIMIT 1 OFFSET ?", (count,)
-    ).fetchone()
+    query = "SELECT start FROM passages WHERE start <= ? ORDER BY start DESC LIMIT 1 OFFSET ?"
+    row = store.db.execute(query, (horizon(store), count)).fetchone()
     return row[0] if row else -inf
 
 
@@ -110,9 +110,10 @@ def scores(store: Store, section: int, since: float, until: float) -> list[tuple
 
 def newest_scores(store: Store, map_version: str, trains: int) -> dict[int, list[Scores]]:
     """By section: what the last trains scored, of those that were scored by this map."""
-    query = "SELECT section, scores FROM scans WHERE time >= ? AND map_version = ? AND scores IS NOT NULL"
-    found = defaultdict(list)
-    for section, packed in store.db.execute(query, (time_of_recent(store, trains - 1), map_version)):
+    query = """SELECT section, scores FROM scans
+        WHERE time BETWEEN ? AND ? AND map_version = ? AND scores IS NOT NULL"""
+    found, span = defaultdict(list), (time_of_recent(store, trains - 1), horizon(store))
+    for section, packed in store.db.execute(query, (*span, map_version)):
         found[section].append(Scores.unpack(packed))
     return found
 

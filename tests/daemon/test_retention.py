@@ -10,10 +10,11 @@ from slabwatch.passage import Passage
 from slabwatch.scan import Scan
 from slabwatch.store import outbox
 from slabwatch.store.database import Store
+from slabwatch.store.maps import correct_map
 from slabwatch.store.passages import add_passage, passages
 from slabwatch.store.pruning import used_bytes
 from slabwatch.store.scans import add_scan
-from slabwatch.track_map import UNMAPPED
+from slabwatch.track_map import UNMAPPED, TrackMap
 
 TRAINS = 3000
 FIRST, NEWEST = set(range(201)), set(range(TRAINS - 400, TRAINS))
@@ -31,7 +32,7 @@ def add_trains(store, times):
                 axis_m = 1000.0 * section + np.arange(0, 1000, 2)
                 level_db = np.zeros((1, len(axis_m)), np.float32)
                 add_scan(
-                    store, Scan(str(time), section, time, direction, level_db, axis_m, False, UNMAPPED), None
+                    store, Scan(str(time), section, time, direction, level_db, axis_m, True, UNMAPPED), None
                 )
 
 
@@ -86,4 +87,10 @@ def test_an_open_case_keeps_its_evidence_in_both_sections_that_see_it(store):
 def test_trains_from_a_clock_set_back_are_not_pruned_for_their_date(store):
     add_trains(store, range(-5000, -4000))
     kept, _ = pruned(store, 0.8 * used_bytes(store) / 1e9)
-    assert kept >= set(range(-5000, -4000)) and len(kept) < 3500
+    assert kept >= FIRST | set(range(-5000, -4000)) and len(kept) < 3500
+
+
+def test_a_defects_scans_stay_though_they_were_stored_before_the_line_had_a_map(store):
+    correct_map(store, TrackMap(((0, 125_000), (2000, 123_000))), "taps")
+    kept = pruned(store, ledger=[Entry("crevice", 124_500, found=1000, repaired=1500)])
+    assert kept == [FIRST | set(range(761, 1700)) | NEWEST, FIRST | NEWEST]

@@ -38,7 +38,7 @@ async def broken(_):
 def serving(**keys):
     routes = [Route("/", hello), Route("/healthz", hello), Route("/dear", dear), Route("/broken", broken)]
     listen = f"127.0.0.1:{free_port()}"
-    with server.served(Http(listen=listen, **keys), routes):
+    with server.served(Http(listen=listen, **keys), routes, print):
         yield f"http://{listen}"
 
 

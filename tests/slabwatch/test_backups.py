@@ -87,3 +87,26 @@ def test_what_cannot_be_trusted_is_refused(cli, config, tmp_path):
     assert "'south'" in cli("restore", backup, "-c", write_site(tmp_path / "south", name="south")).refusal
     (backup / "state/models/old/weights").write_text("x")
     assert "weights is missing or damaged" in cli("restore", backup, "-c", config, "--replace").refusal
+
+
+def test_secrets_and_tables_in_the_state_folder_are_no_part_of_the_state(cli, tmp_path):
+    config = write_site(tmp_path / "site", state_dir=".", ledger="ledger.csv", http={"secret_file": "secret"})
+    for name in ("ledger.csv", "secret"):
+        config.with_name(name).write_text("old")
+    with Store(config.parent):
+        assert cli("backup", tmp_path / "backup", "-c", config).status == 0
+    assert [path.name for path in (tmp_path / "backup/state").iterdir()] == ["slabwatch.db"]
+    config.with_name("ledger.csv").write_text("new")
+    assert cli("restore", tmp_path / "backup", "-c", config, "--replace").status == 0
+    assert config.with_name("ledger.csv").read_text() == "new"
+
+
+def test_restoring_waits_for_no_job_and_takes_only_what_it_checked(cli, config, tmp_path):
+    backup, state = tmp_path / "backup", config.parent / "state"
+    cli("backup", backup, "-c", config)
+    (backup / "state/stray").write_text("")
+    (backup / "state/slabwatch.db").chmod(0o400)
+    with folder_lock(state, "train"):
+        assert "slabwatch train" in cli("restore", backup, "-c", config, "--replace").refusal
+    assert cli("restore", backup, "-c", config, "--replace").status == 0
+    assert not (state / "stray").exists() and (state / "slabwatch.db").stat().st_mode & 0o200
