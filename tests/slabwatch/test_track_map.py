@@ -1,5 +1,7 @@
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from slabwatch.errors import SlabwatchError
 from slabwatch.tables.ties import read_track_map
@@ -60,3 +62,20 @@ def test_impossible_ties_are_refused_by_row(read, rows, message):
 
 def test_a_tap_a_few_metres_out_is_accepted(read):
     assert read("fibre_m,chainage_m\n0,0\n100,108\n").ties == ((0, 0), (100, 108))
+
+
+@settings(derandomize=True, deadline=None, max_examples=80, database=None)
+@given(
+    stretches=st.lists(st.tuples(st.floats(20, 2000), st.just(0.0) | st.floats(0.5, 1)), max_size=6),
+    orientation=st.sampled_from((1, -1)),
+    splices=st.lists(st.tuples(st.floats(1, 3000), st.floats(-30, 100)), max_size=3),
+)
+def test_any_map_keeps_its_order_and_leads_back_to_the_same_fibre(stretches, orientation, splices):
+    steps = [(0, 0), (500, 500), *((fibre_m, fibre_m * share) for fibre_m, share in stretches)]
+    ties = np.cumsum(steps, axis=0) * (1, orientation) + (10, 100_000)
+    track_map = TrackMap(tuple(map(tuple, ties)), tuple(splices))
+    fibre_m = np.arange(0.137, ties[-1, 0] + 400, 3.1)
+    fibre_m = fibre_m[track_map.on_track(fibre_m)]
+    chainage_m = track_map.chainage(fibre_m)
+    assert track_map.orientation == orientation and (orientation * np.diff(chainage_m) > 0).all()
+    assert len(fibre_m) > 100 and track_map.fibre(chainage_m) == pytest.approx(fibre_m, abs=1e-3)

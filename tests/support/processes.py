@@ -100,6 +100,9 @@ class RedisServer:
         with socket.socket() as probe:
             return probe.connect_ex(("127.0.0.1", self._port)) == 0
 
+    def signal(self, number):
+        self._process.send_signal(number)
+
     def stop(self):
         self.client.close()
         if self._process:

@@ -1,7 +1,10 @@
 """An interrogator's messages and socket, written from the protocol and not from the decoder."""
 
 import json
+import select
+import socket
 import struct
+import threading
 
 import numpy as np
 import zmq
@@ -34,12 +37,12 @@ def noise(rows=10, channels=4, dtype="<i2", seed=0):
 
 
 class Interrogator:
-    """Sends any bytes at all, and greets each subscriber with `welcome`."""
+    """Sends any bytes at all, and greets each subscriber with `welcome`. Past `queue` it drops them."""
 
-    def __init__(self, endpoint, welcome=None):
+    def __init__(self, endpoint, welcome=None, queue=0):
         self._context = zmq.Context()
         self.socket = self._context.socket(zmq.XPUB)
-        self.socket.sndhwm, self.socket.xpub_verbose = 0, 1
+        self.socket.sndhwm, self.socket.xpub_verbose = queue, 1
         if welcome:
             self.socket.setsockopt(zmq.XPUB_WELCOME_MSG, welcome)
         self.socket.bind(endpoint)
@@ -57,3 +60,49 @@ class Interrogator:
     def send(self, *messages):
         for message in messages:
             self.socket.send(message, copy=False)
+
+
+class Link:
+    """Relays connections to an endpoint, and can go silent without closing them, as a pulled cable does."""
+
+    def __init__(self, endpoint):
+        self._far = "127.0.0.1", int(endpoint.rpartition(":")[2])
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self.endpoint = f"tcp://127.0.0.1:{self._listener.getsockname()[1]}"
+        self._peers, self._sockets, self._closing = {}, [self._listener], False
+        self._thread = threading.Thread(target=self._relay)
+
+    def __enter__(self):
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_):
+        self._closing = True
+        self._thread.join()
+        for each in self._sockets:
+            each.close()
+
+    def go_silent(self):
+        """New connections still work."""
+        self._peers = {}
+
+    def _relay(self):
+        while not self._closing:
+            peers = self._peers
+            for ready in select.select([self._listener, *peers], [], [], 0.05)[0]:
+                if ready is self._listener:
+                    near, far = ready.accept()[0], socket.create_connection(self._far)
+                    self._sockets += [near, far]
+                    peers |= {near: far, far: near}
+                elif ready in peers and not self._pass_on(ready, peers[ready]):
+                    other = peers.pop(ready)
+                    del peers[other]
+                    other.close()
+
+    @staticmethod
+    def _pass_on(source, target):
+        try:
+            target.sendall(chunk := source.recv(1 << 16))
+        except OSError:
+            return False
+        return bool(chunk)

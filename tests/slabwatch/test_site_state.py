@@ -1,0 +1,29 @@
+import pytest
+
+from slabwatch.config import load_site
+from slabwatch.errors import SlabwatchError
+from slabwatch.ledger import Entry
+from slabwatch.site_state import SiteState
+from slabwatch.store.database import Store
+from tests.support.processes import write_site
+
+
+def test_a_faulty_edit_stops_a_command_but_not_the_daemons_next_start(tmp_path):
+    site = load_site(write_site(tmp_path, ledger="ledger.csv", track_map="ties.csv"))
+    site.track_map.write_text("fibre_m,chainage_m\n0,100\n50,150\n")
+    with Store(site.state_dir) as store:
+        with pytest.raises(SlabwatchError, match=r"ledger\.csv"):
+            SiteState(site, store, unattended=True)
+        site.ledger.write_text("kind,chainage_m\nswitch,120\n")
+        SiteState(site, store, unattended=True)
+        site.ledger.write_text("kind,chainage_m\nswich,120\n")
+        site.track_map.unlink()
+        with pytest.raises(SlabwatchError, match="swich"):
+            SiteState(site, store)
+
+        state = SiteState(site, store, unattended=True)
+        assert state.knowledge.ledger == (Entry("switch", 120),) and state.maps.current.mapped
+        assert len(state.refusals) == 2
+        site.track_map.write_text("fibre_m,chainage_m\n0,200\n50,250\n")
+        state.follow_files()
+        assert state.maps.current.ties[0] == (0, 200) and len(state.refusals) == 1
