@@ -1,6 +1,6 @@
 """How well arches are found and placed.
 
-    python -m benchmarks.geometry lines [--seeds 200 203] [--km 315] [--track rough] [--diversions 30]
+    python -m benchmarks.geometry lines [--seeds 300 305] [--km 315] [--track rough] [--diversions 30]
     python -m benchmarks.geometry sizes
     python -m benchmarks.geometry windows
     python -m benchmarks.geometry real REFERENCE INSPECTION
@@ -41,6 +41,13 @@ def places(findings: Findings) -> F64:
     return np.array([arch.chainage_m for arch in findings.arches])
 
 
+def within(chainage_m: F64, stretches: list[tuple[float, float]]) -> Bools:
+    inside = np.zeros(len(chainage_m), bool)
+    for ends_m in stretches:
+        inside[slice(*np.searchsorted(chainage_m, ends_m))] = True
+    return inside
+
+
 def simulated(options: argparse.Namespace, seed: int, count: int, growth_mm: tuple[float, float]) -> Pair:
     conditions = replace(TRACKS[options.track], diversions=options.diversions)
     return simulate_pair(seed, options.km * 1000, count, conditions, growth_mm)
@@ -55,10 +62,9 @@ def lines(options: argparse.Namespace) -> None:
         for name, reported_m in (("detect", places(findings)), ("rule", by_rule(alignment))):
             found, false = judged(pair.arches, reported_m)
             print(f"seed {seed} {name}: {found.sum()} of {len(found)} found, {false} false", end="; ")
-        away = np.zeros(len(error_m), bool)
-        for from_m, to_m in pair.diversions:
-            away |= (alignment.chainage_m > from_m) & (alignment.chainage_m < to_m)
-        listed = f", of the diversions {np.isnan(error_m[away]).mean():.2%}" if away.any() else ""
+        away = within(alignment.chainage_m, pair.diversions)
+        left_out = within(alignment.chainage_m, [(each.from_m, each.to_m) for each in findings.unassessed])
+        listed = f", of the diversions {left_out[away].mean():.2%}" if away.any() else ""
         print(
             f"mean position error {np.nanmean(np.abs(error_m)):.3f} m;"
             f" unassessed {1 - findings.compared_m / options.km / 1000:.2%}{listed}"
@@ -123,7 +129,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("trial", choices=trials)
     parser.add_argument("files", nargs="*", type=Path)
-    parser.add_argument("--seeds", nargs=2, type=int, default=(200, 203))
+    parser.add_argument("--seeds", nargs=2, type=int, default=(300, 305))
     parser.add_argument("--km", type=float, default=315)
     parser.add_argument("--track", choices=TRACKS, default="ordinary")
     parser.add_argument("--diversions", type=int, default=0)

@@ -90,7 +90,8 @@ def align(reference: Run, inspection: Run, method: str = "continuous") -> Alignm
     if swapped := _is_swapped(ours, theirs, lags):
         inspection, theirs = replace(inspection, level_mm=inspection.level_mm[::-1]), theirs[::-1].copy()
         lags = segment_lags(ours, theirs, labelled)
-    place = METHODS[method](reference.grid_mm, inspection.grid_mm, node_lags(ours, theirs, lags))
+    levels_mm = reference.grid_mm, inspection.grid_mm
+    place = METHODS[method](*levels_mm, node_lags(ours, theirs, lags, levels_mm))
     place[(place < -0.5) | (place > inspection.place[-1] + 0.5)] = np.nan
     alignment = Alignment(reference, inspection, place.clip(0, inspection.place[-1]), swapped)
     _refuse_a_mismatch(alignment)

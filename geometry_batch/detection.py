@@ -27,11 +27,11 @@ SAME_M = 5.0
 
 # The log-odds of an arch at real prevalence, set with a logistic fit to simulated and planted arches.
 # Each kind of evidence is capped, so that none decides alone.
-PRIOR = -26.7
-PER_SIGMA, MOST_SIGMAS = 1.95, 11.0
-PER_MM, MOST_MM = 0.5, 2.5
-PER_FIT = 16.5
-PER_NETWORK, MOST_NETWORK = 0.3, 8.0
+PRIOR = -24.8
+PER_SIGMA, MOST_SIGMAS = 1.6, 11.0
+PER_MM, MOST_MM = 1.0, 2.5
+PER_FIT = 16.0
+PER_NETWORK, MOST_NETWORK = 0.35, 8.0
 PER_NARROWNESS, USUAL_BREADTH = 22.0, 1.1
 PER_EXTRA_M, USUAL_M = 0.3, 14.0
 

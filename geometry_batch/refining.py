@@ -29,7 +29,7 @@ def refined_places(reference_mm: F32, inspection_mm: F32, node_lags: F64) -> F64
     moved_mm = _sampled(inspection_mm, np.arange(count) + _spread(lags, joined, count))
     moved_mm[:, unmatched] = np.nan
     gain = _telling_gain(reference_mm, moved_mm)
-    reference, inspection = (
+    reference, inspection = (  # adding 0 × the level puts its holes back
         filtered(filled(level), gain) + 0 * level for level in (reference_mm, inspection_mm)
     )
     for _ in range(ROUNDS):

@@ -16,7 +16,7 @@ BAND = samples(5)
 """Either side of a segment's lag."""
 OVERHANG = samples(150) // NODE
 """How far a lag is tried beyond the segments that matched with it."""
-LIKENESS = 0.4
+LIKENESS = 0.45
 """The correlation at which a match is as good as none."""
 STRETCH_COST, JUMP_COST, PARTING_COST = 8.0, 70.0, 50.0
 """For a sample of stretch in a node, squared; for any jump; and for leaving the match or joining it again.
@@ -27,12 +27,15 @@ JUMP = 2.5
 """Samples between neighbouring nodes; no wheel slips so fast."""
 LONGEST_BRIDGE = samples(80) // NODE
 """The runs may differ for this long, as at a large arch, if they go on with the same lag."""
+LONGEST_ROW, ROW_DRIFT, ROW_POWER = samples(300) // NODE, samples(1.5), 6.0
+"""A row of large arches drowns the match for longer. It is told from another route by an all but equal
+length, and by this many times the reference's power."""
 PARTING_DOUBT, PARTING_GUARD = samples(150) // NODE, samples(16) // NODE
 """Different track can look alike for a while, so the match is judged again this near to a parting."""
 UNUSED = -(1 << 40)
 
 
-def node_lags(reference: F32, inspection: F32, segment_lags: F64) -> F64:
+def node_lags(reference: F32, inspection: F32, segment_lags: F64, levels_mm: tuple[F32, F32]) -> F64:
     """The lag of each node between two textures, in whole samples; NaN where they are not the same track."""
     lanes = _lanes(segment_lags, -(-reference.shape[1] // NODE))
     came_from = np.empty((len(lanes), 2 * (2 * BAND + 1) + 1), np.uint8)
@@ -40,7 +43,7 @@ def node_lags(reference: F32, inspection: F32, segment_lags: F64) -> F64:
     _warp(reference, inspection, lanes, came_from, totals, states)
     lane, shift = np.divmod(states, 2 * BAND + 1)
     lags = np.where(lane < 2, lanes[np.arange(len(lanes)), lane % 2] + shift - BAND, np.nan)
-    _bridge(lags)
+    _bridge(lags, *levels_mm)
     doubtful = np.zeros(len(lags), bool)
     for start, end in runs_of(np.isnan(lags)):
         for edge, way in ((start - 1, -1), (end, 1)):
@@ -54,7 +57,7 @@ def joined_nodes(lags: F64) -> Bools:
     return np.abs(np.diff(lags)) < JUMP
 
 
-def _bridge(lags: F64) -> None:
+def _bridge(lags: F64, reference_mm: F32, inspection_mm: F32) -> None:
     """Straighten the path wherever it leaves a lag and soon comes back, so that no arch is warped away."""
     breaks = np.flatnonzero(~joined_nodes(lags) & (np.isfinite(lags[:-1]) | np.isfinite(lags[1:])))
     done = 0
@@ -64,6 +67,14 @@ def _bridge(lags: F64) -> None:
         if start >= done and len(ends):
             done = ends[-1]
             lags[start : done + 1] = np.linspace(lags[start], lags[done], done - start + 1)
+    for start, end in runs_of(np.isnan(lags)):
+        inside = start > 0 and end < len(lags) and end - start <= LONGEST_ROW
+        if inside and abs(lags[end] - lags[start - 1]) <= ROW_DRIFT:
+            at = np.arange(start * NODE, end * NODE)
+            ours, theirs = reference_mm[:, at], inspection_mm.take(at + round(lags[end]), axis=1, mode="clip")
+            both = np.isfinite(ours + theirs)
+            if both.any() and theirs[both].var() > ROW_POWER * ours[both].var():
+                lags[start - 1 : end + 1] = np.linspace(lags[start - 1], lags[end], end - start + 2)
 
 
 def _both_go_on(reference: F32, inspection: F32, node: int, lag: float) -> bool:

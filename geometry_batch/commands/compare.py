@@ -21,7 +21,6 @@ from geometry_batch.commands.options import (
 from slabwatch.commands.options import Flag, Json
 from slabwatch.commands.output import print_json, print_table
 from slabwatch.config import load_site
-from slabwatch.errors import SlabwatchError
 from slabwatch.store.arches import arches as known_arches
 from slabwatch.times import parse_time, rfc3339
 
@@ -80,14 +79,14 @@ def detect(
         days = findings.alignment.inspection.days
         time = min(days) if time is None and len(days) == 1 else time
     else:
-        if reading.ties and not inspection:
-            raise SlabwatchError("--ties corrects a reference; give it to `slabwatch geometry reference`")
-        *given, run = reading.runs([reference], inspection) if inspection else reading.runs([reference])
+        given, run = (
+            reading.pair(reference, inspection) if inspection else (None, reading.inspection(reference))
+        )
         with opened(site) as (store, archive):
             time = archive.date_of(run, inspection or [reference], tell) if time is None else time
             if given:
-                findings = detect(align(given[0], run, method), network)
-                kept, via = archive.track_of(given[0], track)
+                findings = detect(align(given, run, method), network)
+                kept, via = archive.track_of(given, track)
             else:
                 (kept, alignment), via = archive.compare(run, track, method), None
                 findings = detect(alignment, network)

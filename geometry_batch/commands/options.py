@@ -60,6 +60,12 @@ class Reading:
         first, *rest = read_runs(sources, layout, others)
         return [first if ties is None else first.tied(ties), *rest]
 
+    def inspection(self, source: Path) -> "Run":
+        """A run to compare with a site's own reference."""
+        if self.ties:
+            raise SlabwatchError("--ties corrects a reference; give it to `slabwatch geometry reference`")
+        return self.runs([source])[0]
+
     def pair(self, reference: Path, parts: Sequence[Path], others: bool = False) -> tuple["Run", "Run"]:
         first, second = self.runs([reference], parts, others=others)
         return first, second

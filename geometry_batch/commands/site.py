@@ -60,8 +60,6 @@ def inbox(
     site, refused = load_site(config), []
     if (folder := folder or site.geometry.inbox) is None:
         raise SlabwatchError(f"{config} names no inbox; add `geometry: {{inbox: FOLDER}}`")
-    if reading.ties:
-        raise SlabwatchError("--ties corrects a reference; give it to `slabwatch geometry reference`")
     with Store(site.state_dir) as store, folder_lock(site.state_dir, "inbox", wait=True):
         # What was refused is tried again when the user says how to read it.
         entries = inbox_entries(store).items()
@@ -88,7 +86,7 @@ def _take(site: Site, path: Path, seen: str, reading: Reading) -> str | None:
     from geometry_batch.detection import detect
     from geometry_batch.report import write_report
 
-    (run,) = reading.runs([path])
+    run = reading.inspection(path)
     if stamp(path) != seen:
         return None
     with opened(site) as (store, archive):

@@ -60,9 +60,9 @@ def test_a_gross_arch_is_one_arch_whatever_the_network_says(model, healthy, grow
     assert places(detect(with_arches(healthy, arches), replace(model, caution=100))) == truth(arches)
 
 
-@pytest.mark.parametrize("apart_m", [12.9, 32.6])
-def test_arches_in_a_row_are_each_found(model, healthy, apart_m):
-    arches = [Planted(101_000 + apart_m * n, 2, 6) for n in range(8)]
+@pytest.mark.parametrize(("apart_m", "count", "growth_mm"), [(12.9, 8, 2), (32.6, 8, 2), (32.6, 3, 15)])
+def test_arches_in_a_row_are_each_found(model, healthy, apart_m, count, growth_mm):
+    arches = [Planted(101_000 + apart_m * n, growth_mm, 6) for n in range(count)]
     assert places(detect(with_arches(healthy, arches), model)) == truth(arches)
 
 
