@@ -8,6 +8,7 @@ standard error. On a CPU a table takes hours.
 
 import argparse
 import itertools
+import sys
 import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -132,6 +133,7 @@ def main() -> None:
     function, cases = TABLES[options.table]
     cells = defaultdict(list)
     for errors in in_parallel(function, itertools.product(range(*options.seeds), cases), options.processes):
+        print({", ".join(cell): round(value, 4) for cell, value in errors.items()}, file=sys.stderr)
         for cell, value in errors.items():
             cells[cell].append(100 * value)
     rows, columns = (list(dict.fromkeys(names)) for names in zip(*cells, strict=True))

@@ -1,6 +1,6 @@
 """Whether defects that appear later, at new places, end up rightly named, and what else is raised.
 
-    python -m benchmarks.naming [--seeds 306 311] [--bands 1 3] [--without KIND] [--processes 1]
+    python -m benchmarks.naming [--seeds 311 315] [--bands 1 3] [--without KIND] [--processes 1]
 
 Each 3 km line's ledger has six dated places of each kind. `train` runs on the first 14 days. Over the
 next 35, 16 more defects appear, at 0.6 to 1.5 times the ledger's strength. `--without` leaves a kind out of
@@ -59,7 +59,7 @@ def one_line(
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, nargs=2, default=(306, 311))
+    parser.add_argument("--seeds", type=int, nargs=2, default=(311, 315))
     parser.add_argument("--bands", type=int, nargs="+", default=(1, 3))
     parser.add_argument("--without", choices=DEFECT_KINDS)
     parser.add_argument("--processes", type=int, default=1)

@@ -36,6 +36,8 @@ UNREST_M, UNREST_SHARE, USUAL_UNREST = 151, 0.16, 1.6
 """Where many places are quieter than usual, as under new rolling stock, others are louder for no fault."""
 ADAPTS_BELOW = 0.3
 """Of the threshold. With more evidence than this, a rise must not be absorbed before it is raised."""
+PLACED_ABOVE = 0.3
+"""Of a rise's height: low enough to take in the weaker of a pair of peaks."""
 LATELY_TRAINS, LEVEL_TRAINS = 6, 50
 SPELL_PRIOR_TRAINS, SPELL_TRAINS = 12, 80
 
@@ -203,14 +205,14 @@ class ChangeDetector:
         self.baseline.learn(view.direction, values, allowed)
 
     def _finding(self, name: str, section: int, sums: F32, start: int, stop: int) -> Finding:
-        """The middle of the rise above half its height, which for a pair of peaks lies between them."""
+        """The middle of the rise, which for a pair of peaks lies between them."""
         hot = np.flatnonzero((sums[:, start:stop] >= 1).any(axis=1))
         rises = self.lately_db[:, start:stop].mean(axis=1)
         # The mean of the bands is the steadiest, unless the rise is in one band only.
         feature = len(sums) - 1 if rises[-1] >= 0.7 * rises[hot].max() else int(hot[rises[hot].argmax()])
         near = np.arange(max(0, start - 2 * DEFECT_M), min(POINTS, stop + 2 * DEFECT_M))
         rise = self.lately_db[feature, near]
-        weights = np.maximum(rise - 0.6 * self.lately_db[feature, start:stop].max(), 0)
+        weights = np.maximum(rise - PLACED_ABOVE * self.lately_db[feature, start:stop].max(), 0)
         weights[(near >= start) & (near < stop)] += 1e-3
         centre = float(near @ weights / weights.sum())
         spread = float(np.sqrt((near - centre) ** 2 @ weights / weights.sum()))
