@@ -1,6 +1,6 @@
 """How well arches are found and placed.
 
-    python -m benchmarks.geometry lines [--seeds 300 305] [--km 315] [--track rough] [--diversions 30]
+    python -m benchmarks.geometry lines [--seeds 400 405] [--km 315] [--track rough] [--diversions 30]
     python -m benchmarks.geometry sizes
     python -m benchmarks.geometry windows
     python -m benchmarks.geometry real REFERENCE INSPECTION
@@ -129,7 +129,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("trial", choices=trials)
     parser.add_argument("files", nargs="*", type=Path)
-    parser.add_argument("--seeds", nargs=2, type=int, default=(300, 305))
+    parser.add_argument("--seeds", nargs=2, type=int, default=(400, 405))
     parser.add_argument("--km", type=float, default=315)
     parser.add_argument("--track", choices=TRACKS, default="ordinary")
     parser.add_argument("--diversions", type=int, default=0)

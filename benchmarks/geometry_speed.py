@@ -22,12 +22,12 @@ SLABWATCH = [sys.executable, "-m", "slabwatch"]
 
 def papers_step_s(km: float) -> float:
     ours, theirs = np.random.default_rng(0).standard_normal((2, (TIMED_SEGMENTS + 2) * SEGMENT))
-    started = time.process_time()
+    started = time.thread_time()
     for start in range(SEGMENT, (TIMED_SEGMENTS + 1) * SEGMENT, SEGMENT):
         segment = ours[start : start + SEGMENT]
         shifts = range(start - SEGMENT, start + SEGMENT + 1)
         max(np.corrcoef(segment, theirs[shift : shift + SEGMENT])[0, 1] for shift in shifts)
-    return (time.process_time() - started) * km * 10 / TIMED_SEGMENTS
+    return (time.thread_time() - started) * km * 10 / TIMED_SEGMENTS
 
 
 def command_cost(folder: Path, **environment: str) -> tuple[float, float, float]:

@@ -83,7 +83,7 @@ def with_caution(model: Model, pairs: Sequence[tuple[Alignment, Bools]], arches_
     for alignment, judged in pairs:
         crests = change_of(alignment).crests()
         away = (np.abs(alignment.chainage_m[crests.sample, None] - arches_m) > GUARD_M).all(axis=1)
-        odds += log_odds(alignment, crests.where(away & judged[crests.sample]), model).tolist()
+        odds += log_odds(alignment, crests, model)[away & judged[crests.sample]].tolist()
         length_km += (judged & np.isfinite(alignment.place)).sum() * STEP_M / 1000
     refused = sorted(odds, reverse=True)[int(length_km * FALSE_PER_KM) :]
     return replace(model, caution=model.caution + max([0.0, *(value + 1e-3 for value in refused[:1])]))
