@@ -12,6 +12,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable
+from itertools import islice
 from pathlib import Path
 
 import psutil
@@ -29,7 +30,7 @@ from slabwatch.store.database import Store
 from slabwatch.store.pruning import used_bytes
 from tests.support.processes import SLABWATCH, Daemon, fetch, write_site
 
-REPEATS = 3
+REPEATS, BATCH_TRAINS = 3, 32
 
 
 def cost_s(clock: Callable[[], float], work: Callable[[], object]) -> float:
@@ -75,8 +76,9 @@ def main() -> None:
             keeper = Keeper(site, store, live=True, publish=False)
             for week in range(options.weeks):
                 simulate_scans(line, timetable(line.seed, day(7 * week), 7), line.seed).write(file)
-                for scans, passage in open_scans_file(file).trains(keeper.state.maps, file.parent):
-                    keeper.keep([*scans, passage])
+                trains = open_scans_file(file).trains(keeper.state.maps, file.parent)
+                while batch := list(islice(trains, BATCH_TRAINS)):
+                    keeper.keep([each for scans, passage in batch for each in (*scans, passage)])
                 if week in (0, options.weeks - 1):
                     measured.append(measure(config, store))
     print(f"{'':28}{'week 1':>10}{f'week {options.weeks}':>10}")

@@ -121,8 +121,9 @@ def newest_scores(store: Store, map_version: str, trains: int) -> dict[int, list
 def read_scans(store: Store, maps: Maps, since: float = -inf) -> Iterator[Scan]:
     """The scans in time order, one train at a time, each placed by the map of its era."""
     axes: dict[int, F64] = {}
+    # Without the plus, SQLite groups by the passages' index, and so visits every scan ever stored.
     trains = store.db.execute(
-        "SELECT passage_id FROM scans WHERE time >= ? GROUP BY passage_id ORDER BY min(time)", (since,)
+        "SELECT passage_id FROM scans WHERE time >= ? GROUP BY +passage_id ORDER BY min(time)", (since,)
     ).fetchall()
     for (passage_id,) in trains:
         query = f"SELECT {','.join(_Row._fields)} FROM scans WHERE passage_id = ? ORDER BY time"
