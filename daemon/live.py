@@ -105,11 +105,8 @@ class Monitor:
 
     def _prepare(self) -> None:
         notify("STATUS=Warming up")
-        import torch
-
         from models.device import describe_device, pick_device
 
-        torch.set_num_threads(1)  # a second one would mostly spin, and take the receiver's core
         device = describe_device(pick_device(self._site.device))
         log.info("starting", site=self._site.name, device=device, redis=self._site.redis is not None)
         warm_up()
