@@ -25,16 +25,16 @@ BOTH_RAILS = 0.4
 SAME_M = 5.0
 """Crests this near each other are one arch."""
 
-# The log-odds of an arch at real prevalence, set with a logistic fit to simulated and planted arches.
+# The log-odds of an arch at real prevalence, from a logistic fit to simulated lines.
 # Each kind of evidence is capped, so that none decides alone.
-PRIOR = -24.8
+PRIOR = -17.1
 PER_SIGMA, MOST_SIGMAS = 1.6, 11.0
-PER_MM, MOST_MM = 1.0, 2.5
-PER_FIT = 16.0
-PER_NETWORK, MOST_NETWORK = 0.35, 8.0
-PER_NARROWNESS, USUAL_BREADTH = 22.0, 1.1
+PER_MM, MOST_MM = 2.1, 2.5
+PER_FIT = 8.2
+PER_NETWORK, MOST_NETWORK = 0.3, 8.0
+PER_NARROWNESS, USUAL_BREADTH = 12.8, 1.1
 SPIKE_BREADTH, SPIKE_SIGMAS, FEW_SPIKES = 0.95, 4.0, 5
-DOUBTFUL_BREADTHS = (1.15, 1.3)
+PER_DOUBT, DOUBTFUL_BREADTHS = 1.9, (1.15, 1.3)
 """Two spikes side by side look like a short arch. The more tall spikes a pair of runs has, the more a crest
 as narrow as the first of these must show; one as broad as the second is above suspicion."""
 PER_EXTRA_M, USUAL_M = 0.3, 14.0
@@ -99,7 +99,7 @@ def detect(alignment: Alignment, model: Model) -> Findings:
 def log_odds(alignment: Alignment, crests: Crests, model: Model) -> F64:
     """That each of an alignment's crests is an arch."""
     reference, growth_mm = alignment.reference.grid_mm, np.fmax(*crests.growth_mm)
-    spikes = ((crests.breadth < SPIKE_BREADTH) & (crests.sigmas >= SPIKE_SIGMAS)).sum()
+    spikes = (crests.breadth < SPIKE_BREADTH) & (crests.sigmas >= SPIKE_SIGMAS)
     odds: F64 = (
         PRIOR
         - model.caution
@@ -107,7 +107,8 @@ def log_odds(alignment: Alignment, crests: Crests, model: Model) -> F64:
         + PER_MM * growth_mm.clip(None, MOST_MM)
         + PER_FIT * crests.fit
         - PER_NARROWNESS * (USUAL_BREADTH - crests.breadth).clip(0)
-        - np.log1p(spikes / FEW_SPIKES) * np.interp(crests.breadth, DOUBTFUL_BREADTHS, (1, 0))
+        - PER_DOUBT * spikes
+        - np.log1p(spikes.sum() / FEW_SPIKES) * np.interp(crests.breadth, DOUBTFUL_BREADTHS, (PER_DOUBT, 0))
         - PER_EXTRA_M * (crests.wavelength_m - USUAL_M).clip(0)
     )
     # The network sees the rail that has risen more. It is not asked where it could not bring a crest to even
