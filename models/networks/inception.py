@@ -12,6 +12,10 @@ from models.networks.layers import IMAGE_SHAPE, Shape, convolution, dense, halve
 
 POINT, SQUARE, ROW, COLUMN = (1, 1), (3, 3), (1, 7), (7, 1)
 
+FIRST_SHIFT = 1.5
+"""Of batch norm, so that ReLU starts out nearly linear. With no shortcuts, and maps too small to average over,
+47 layers otherwise scramble the image past learning."""
+
 Path = Sequence[tuple[int, Shape]]
 """The width and kernel of each convolution in turn."""
 
@@ -65,4 +69,7 @@ def inception_v3(in_channels: int, classes: int) -> nn.Module:
     for channels in (1280, 2048):
         paths = ([(192, POINT)], [(320, POINT)], short, long)
         network.append(_Branches([_path(halved(shape), channels, path) for path in paths]))
+    for norm in network[:-1].modules():
+        if isinstance(norm, nn.BatchNorm2d):
+            nn.init.constant_(norm.bias, FIRST_SHIFT)
     return network.append(dense(2048, classes))
