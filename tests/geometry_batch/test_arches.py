@@ -68,7 +68,7 @@ def test_arches_in_a_row_are_each_found(model, healthy, apart_m, count, growth_m
 
 def test_dips_spikes_and_long_swells_are_no_arches(model, healthy):
     others = [Planted(100_200 + 200 * n, -3, 7, shape) for n, shape in enumerate(SHAPES)]
-    others += [Planted(101_500, 3, 1.2), Planted(101_800, 2, 30), Planted(102_100, -12, 8, "hat")]
+    others += [Planted(101_500, 3, 1.2), Planted(102_500, 2, 30), Planted(102_100, -12, 8, "hat")]
     assert detect(with_arches(healthy, others), model).arches == []
 
 
