@@ -16,8 +16,6 @@ import psutil
 import pytest
 
 from benchmarks.lines import START, day, replayed
-from daemon.live import FRAME_QUEUE_BYTES
-from ingest.subscriber import QUEUE_BYTES
 from simulator.line import make_line
 from simulator.rows import simulate_rows
 from simulator.scans import simulate_scans
@@ -30,11 +28,16 @@ from slabwatch.store.cases import Change, alerts_after, announce, cases
 from slabwatch.store.database import Store
 from slabwatch.times import DAY_S
 from tests.support.processes import ROOT, SLABWATCH, Daemon, fetch, free_endpoint, wait_for, write_site
-from tests.support.wire import Interrogator, Link, data, header, noise
+from tests.support.wire import ROW_NS, Interrogator, Link, data, header, noise
 
 RATE_HZ, ROWS, TRAIN_S = 500, 250, 24
 LINE = make_line(21, length_m=600, channels=120, features=(), slack=False)
 HEADER = header(LINE.channels, ROWS, dt=1 / RATE_HZ, dx=LINE.spacing_m, simulated=True)
+
+
+def with_setting(module, name, value):
+    """The command, with a constant made smaller so that the test is quick."""
+    return sys.executable, "-c", f"import {module}; {module}.{name} = {value}; import slabwatch.__main__"
 
 
 def train(number, clock_s, channels=slice(None)):
@@ -82,28 +85,31 @@ def test_clocks_that_step_and_a_new_layout_lose_no_train_and_raise_no_defect(tmp
 
 
 def test_a_stream_too_fast_to_take_is_counted_as_lost_in_bounded_memory(site_file):
-    channels, rows = 9000, 200
+    """At 50 Hz a frame is only a few rows, so the tracker falls behind as well as the receiver."""
+    channels, rows, stride = 3000, 200, 40
     samples, firsts = noise(rows, channels), count(0, rows)
     with (
-        Daemon(site_file) as daemon,
-        Interrogator(daemon.endpoint, header(channels, rows, dx=0.2), queue=4) as interrogator,
+        Daemon(site_file, with_setting("daemon.live", "FRAME_QUEUE_BYTES", 4 << 20)) as daemon,
+        Interrogator(daemon.endpoint, header(channels, rows, dt=stride * ROW_NS / 1e9), 4) as interrogator,
     ):
         wait_for(interrogator.subscribed)
         process = psutil.Process(daemon.process.pid)
-        before = most = process.memory_info().rss
-        until = time.monotonic() + 1.5
-        while time.monotonic() < until or not daemon.metrics()["rows_lost_total"]:
-            interrogator.send(*[data(next(firsts), samples) for _ in range(20)])
-            most = max(most, process.memory_info().rss)
+        before = process.memory_info().rss
+
+        def overrun():
+            interrogator.send(*[data(stride * next(firsts), samples) for _ in range(50)])
+            assert process.memory_info().rss - before < 150e6
+            metrics = daemon.metrics()
+            return metrics["frames_dropped_total"] and metrics["rows_lost_total"] > 100 * rows
 
         def all_counted():
-            interrogator.send(data(first := next(firsts), samples))
-            time.sleep(0.2)
+            interrogator.send(data(stride * (first := next(firsts)), samples))
+            time.sleep(0.3)
             metrics = daemon.metrics()
             return metrics["rows_received_total"] + metrics["rows_lost_total"] == first + rows
 
+        wait_for(overrun, 60)
         wait_for(all_counted, 60)
-        assert most - before < QUEUE_BYTES + FRAME_QUEUE_BYTES
         assert daemon.stop() == 0
 
 
@@ -136,10 +142,9 @@ def test_alerts_outlast_a_silent_link_and_a_redis_that_is_absent_frozen_full_or_
     with Interrogator(endpoint, header()) as interrogator, Link(endpoint) as link:
         source = {"endpoint": link.endpoint, "silence_s": 3600}
         config = write_site(tmp_path, source=source, redis={"url": redis.url})
-        with Daemon(config) as daemon, Store(tmp_path / "state") as store, consuming(redis.url, shown):
-            wait_for(interrogator.subscribed)
-            interrogator.send(data(0, noise()))
-            daemon.wait_for_rows(10)
+        daemon = Daemon(config, with_setting("ingest.subscriber", "RENEW_S", 3))
+        with daemon, Store(tmp_path / "state") as store, consuming(redis.url, shown):
+            wait_for(lambda: interrogator.send(data(0, noise())) or daemon.metrics()["rows_received_total"])
             link.go_silent()
 
             alert_through_an_outage(redis.start)
@@ -156,8 +161,9 @@ def test_alerts_outlast_a_silent_link_and_a_redis_that_is_absent_frozen_full_or_
             handled = [line.split()[0] for line in shown.read_text().splitlines()]
             assert list(dict.fromkeys(handled)) == [event["subject"] for event in queued]
 
-            firsts = count(10, 10)
-            wait_for(lambda: interrogator.send(data(next(firsts), noise())) or daemon.metrics()["gaps_total"])
+            wait_for(
+                lambda: interrogator.send(data(100, noise())) or daemon.metrics()["rows_lost_total"] == 90
+            )
 
             redis.stop()
             link.go_silent()
