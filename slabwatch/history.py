@@ -18,13 +18,12 @@ from slabwatch.store import places
 from slabwatch.store.cases import Change, cases, changes, works
 from slabwatch.store.database import Store
 from slabwatch.store.maps import Maps, read_maps
-from slabwatch.store.passages import passages
+from slabwatch.store.passages import LONGEST_PASSAGE_S, passages
 from slabwatch.track_map import TrackMap
 
 SEEN, MASKED, NOT_SCORED, NOT_SCANNED = SIGHTS = "seen", "masked", "not scored", "not scanned"
 NO_TRAINS_S = 12 * 3600.0
 """Longer than any night's pause."""
-LONGEST_PASSAGE_S = 4 * 3600.0
 
 
 @dataclass(frozen=True)

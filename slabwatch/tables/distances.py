@@ -52,7 +52,8 @@ def read_metres(table: Table, name: str, *, unit: str = "", sampled: bool = Fals
         if fractional.any() and np.abs(values[unitless]).max() < LONGEST_LINE_KM:
             index = int(fractional.argmax())
             raise table.error(index, f"{cells[index]!r} may be metres or km; add (m) or (km) to its heading")
-    metres: F64 = values * scale
+    with np.errstate(over="ignore"):
+        metres: F64 = values * scale
     if (too_far := ~(np.abs(metres) < LONGEST_LINE_KM * 1000)).any():
         index = int(too_far.argmax())
         raise table.error(

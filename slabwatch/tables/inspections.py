@@ -115,6 +115,7 @@ def _others(table: Table) -> dict[str, F32]:
             with suppress(SlabwatchError):  # text cannot be resampled
                 if np.isfinite(values := read_measurements(table, position)).any():
                     name = heading if heading not in found else f"{heading} {position + 1}"
+                    values[np.abs(values) > np.finfo(np.float32).max] = np.nan
                     found[re.sub(r"\s+", " ", name)] = values.astype(np.float32)
     return found
 

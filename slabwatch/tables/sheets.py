@@ -19,6 +19,7 @@ ENCODINGS = ["utf_8", "utf_16", "gb18030", "big5", "cp1252"]
 SEPARATORS = ",;\t|， "
 
 _ZIP, _OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+_DAMAGE = CalamineError, zipfile.BadZipFile, zlib.error, KeyError, RuntimeError, EOFError, ValueError
 _FILLED_CELL = re.compile(rb"<(?:\w+:)?c\s[^<>]*?\br=[\"']([A-Z]+)(\d+)[^<>]*(?<!/)>")
 
 
@@ -76,7 +77,7 @@ def _worksheets(path: Path, content: bytes, limits: Limits) -> list[Sheet]:
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         names = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
         sheets = [book.get_sheet_by_name(name, load_merged_cells=True) for name in names]
-    except (CalamineError, zipfile.BadZipFile, zlib.error, KeyError, RuntimeError, EOFError) as error:
+    except _DAMAGE as error:
         raise SlabwatchError(f"{path}: damaged, locked or not an Excel workbook; save it again") from error
     return [Sheet(f"{path} sheet {sheet.name!r}", _worksheet_rows(sheet)) for sheet in sheets]
 

@@ -171,6 +171,15 @@ def test_damaged_and_swollen_workbooks_are_refused(tmp_path, read_book):
         read_ledger(path, KINDS)
 
 
+def test_a_workbook_that_has_lost_bytes_near_its_start_is_refused(tmp_path, read_book):
+    read_book()
+    path = tmp_path / "ledger.xlsx"
+    content = path.read_bytes()
+    path.write_bytes(content[:100] + content[105:])
+    with pytest.raises(SlabwatchError, match="damaged"):
+        read_ledger(path, KINDS)
+
+
 @pytest.mark.parametrize("header", ["kind,公里标,米", "kind,km,m", "kind,里程,Meters"])
 def test_whole_kilometres_and_metres_may_have_a_column_each(read, header):
     assert read(f"{header}\nbulge,41,250.5") == (Entry("bulge", 41_250.5),)
