@@ -17,6 +17,10 @@ SOUGHT = (kernel(5.5), kernel(8.5), kernel(5.5, "wave"))
 SLAB_M = 6.45
 ARCHED_M = (3.0, 18.0)
 """The paper's arches are under 10 m; a bell-shaped one fits as a much longer hump."""
+HEAVE_MM = 5.0
+"""A rise this large counts however long it is, as when three slabs lift together."""
+MOST_CURL_MM, CURL_M = 2.0, 40
+"""A larger rise that repeats may be a row of arches, so the track within half this length is not assessed."""
 LEAST_MM, LEAST_SIGMAS = 0.4, 3.0
 """Where the runs differ by less, no window is drawn."""
 NOISE_M = 240
@@ -63,7 +67,10 @@ class Change:
         loud = rise > np.maximum(0.8, 2.5 * _spread(rise, self._known[0] | self._known[1], NOISE_M))
         self._calm = ~maximum_filter1d(loud, round(14 / POINT_M) | 1)
         quiet = filled(np.where(np.repeat(self._calm, THIN)[: whole.shape[1]], whole, np.float32(np.nan)))
-        change = whole - quiet + filtered(quiet, repeats=False)
+        repeats = quiet - filtered(quiet, repeats=False)
+        curl_mm = _matched(repeats[:, ::THIN], SOUGHT[0]).max(axis=0)
+        self.repeating: Bools = maximum_filter1d(curl_mm > MOST_CURL_MM, round(CURL_M / POINT_M) | 1)
+        change = whole - repeats
         self._change: F32 = change[:, ::THIN] * self._known.any(axis=1, keepdims=True)
         self._with_spikes: F32 = self._change + running_mean(difference - whole, 0.75)[:, ::THIN]
 
@@ -106,8 +113,8 @@ class Change:
         found = Crests(
             points * THIN, sigmas[points], crest.growth_mm, crest.wavelength_m, crest.explained, broad
         )
-        arched = (crest.wavelength_m >= ARCHED_M[0]) & (crest.wavelength_m <= ARCHED_M[1])
-        return found.where(arched & ~is_swell(crest, trough))
+        arched = (crest.wavelength_m <= ARCHED_M[1]) | (np.fmax(*crest.growth_mm) >= HEAVE_MM)
+        return found.where(arched & (crest.wavelength_m >= ARCHED_M[0]) & ~is_swell(crest, trough))
 
     def growth_at(self, sample: Ints) -> F32:
         """How far the track has risen or sunk at each of these, as an arch of a slab's length would."""

@@ -82,7 +82,7 @@ class Findings:
 
     @property
     def compared_m(self) -> float:
-        return float((self.change.noise_mm <= NOISIEST_MM).sum() * POINT_M)
+        return float(((self.change.noise_mm <= NOISIEST_MM) & ~self.change.repeating).sum() * POINT_M)
 
 
 def change_of(alignment: Alignment) -> Change:

@@ -6,11 +6,11 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-from scipy.ndimage import median_filter, uniform_filter1d
+from scipy.ndimage import maximum_filter1d, median_filter, minimum_filter1d, uniform_filter1d
 
 from geometry_batch.inbox import files_of, label
 from geometry_batch.signals import STEP_M, runs_of
-from slabwatch.arrays import F32, F64, Ints
+from slabwatch.arrays import F32, F64, Bools, Ints
 from slabwatch.errors import SlabwatchError
 from slabwatch.tables.dates import dates_in
 from slabwatch.tables.inspections import Layout, Recording, read_recording
@@ -28,6 +28,8 @@ BRIDGED_M = 1.0
 """So short a hole is filled from its ends."""
 STUCK_M = 15.0
 """A level that stays the same for so long is not being measured."""
+DEAD_M, DEAD_MM = 40.0, 0.04
+"""Nor is one whose standard deviation over this length is so small: that is a dead sensor's own noise."""
 
 
 @dataclass(frozen=True)
@@ -165,7 +167,18 @@ def _tidied(path: Path, recording: Recording) -> Run:
         same = runs_of(np.diff(level) == 0)
         for start, end in same[(same[:, 1] - same[:, 0]) * run.step_m > STUCK_M]:
             level[start : end + 1] = np.nan
+        level[_is_dead(level, round(DEAD_M / run.step_m) | 1)] = np.nan
     return run
+
+
+def _is_dead(level_mm: F32, rows: int) -> Bools:
+    known = np.isfinite(level_mm)
+    values = np.where(known, level_mm, 0)
+    flat: Bools = uniform_filter1d(values**2, rows) - uniform_filter1d(values, rows) ** 2 < DEAD_MM**2
+    if not flat.any():
+        return flat
+    dead: Bools = maximum_filter1d(flat & minimum_filter1d(known, rows), rows)
+    return dead
 
 
 def _without_repeats(run: Run) -> Run:

@@ -14,7 +14,7 @@ from slabwatch.chainage import format_position
 
 NO_REFERENCE, NO_INSPECTION = "no levels in the reference", "no levels in the inspection"
 NO_MATCH, NOISY = "the runs do not match", "too noisy to show an arch of 1.5 mm"
-BEYOND = "beyond the reference"
+REPEATING, BEYOND = "risen slab after slab, by too much for curl", "beyond the reference"
 SHORTEST_M = 1.5
 """No arch fits in less."""
 
@@ -40,7 +40,7 @@ class Stretch:
 def unassessed(alignment: Alignment, change: Change | None = None) -> list[Stretch]:
     """In the reference's chainage, rising."""
     reference, count = alignment.reference, len(alignment.place)
-    reasons = (NO_REFERENCE, NO_INSPECTION, NO_MATCH, NOISY)
+    reasons = (NO_REFERENCE, NO_INSPECTION, NO_MATCH, NOISY, REPEATING)
     lacks_reference, lacks_inspection = np.isnan(reference.grid_mm), np.isnan(alignment.level_mm)
     unmatched = np.isnan(alignment.place)
     lost = np.flatnonzero(unmatched)
@@ -48,7 +48,8 @@ def unassessed(alignment: Alignment, change: Change | None = None) -> list[Stret
     for index, level in enumerate(alignment.inspection.level_mm if len(lost) else ()):
         lacks_inspection[index, lost] = np.isnan(alignment.inspection.values_at(there, level))
     noisy = np.repeat(change.noise_mm > NOISIEST_MM, THIN)[:count] if change else False
-    faults = np.broadcast_arrays(lacks_reference, lacks_inspection, unmatched, noisy)
+    repeating = np.repeat(change.repeating, THIN)[:count] if change else False
+    faults = np.broadcast_arrays(lacks_reference, lacks_inspection, unmatched, noisy, repeating)
     why = np.select(faults, np.arange(1, len(reasons) + 1, dtype=np.int8))
     both = why.all(axis=0)
     found = _beyond(alignment)

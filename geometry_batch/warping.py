@@ -30,8 +30,12 @@ LONGEST_BRIDGE = samples(80) // NODE
 LONGEST_ROW, ROW_DRIFT, ROW_POWER = samples(300) // NODE, samples(1.5), 6.0
 """A row of large arches drowns the match for longer. It is told from another route by an all but equal
 length, and by this many times the reference's power."""
+ROW_PIECE = samples(33)
+"""That power must be in most pieces of this length, since another route may have a large fault."""
 PARTING_DOUBT, PARTING_GUARD = samples(150) // NODE, samples(16) // NODE
 """Different track can look alike for a while, so the match is judged again this near to a parting."""
+LONGEST_STRAY, STRAY_LAG = samples(500) // NODE, samples(25)
+"""A match this short, and this far outside the lags before and after it, is a chance likeness elsewhere."""
 UNUSED = -(1 << 40)
 
 
@@ -43,6 +47,7 @@ def node_lags(reference: F32, inspection: F32, segment_lags: F64, levels_mm: tup
     _warp(reference, inspection, lanes, came_from, totals, states)
     lane, shift = np.divmod(states, 2 * BAND + 1)
     lags = np.where(lane < 2, lanes[np.arange(len(lanes)), lane % 2] + shift - BAND, np.nan)
+    _drop_strays(lags)
     _bridge(lags, *levels_mm)
     doubtful = np.zeros(len(lags), bool)
     for start, end in runs_of(np.isnan(lags)):
@@ -55,6 +60,15 @@ def node_lags(reference: F32, inspection: F32, segment_lags: F64, levels_mm: tup
 def joined_nodes(lags: F64) -> Bools:
     """Whether the map runs on from each node to the next."""
     return np.abs(np.diff(lags)) < JUMP
+
+
+def _drop_strays(lags: F64) -> None:
+    known = np.flatnonzero(np.isfinite(lags))
+    pieces = np.split(known, np.flatnonzero(np.abs(np.diff(lags[known])) > STRAY_LAG) + 1)
+    for before, after in pairwise(piece for piece in pieces if len(piece) > LONGEST_STRAY):
+        low, high = sorted(lags[[before[-1], after[0]]])
+        between = lags[before[-1] + 1 : after[0]]
+        between[(between < low - STRAY_LAG) | (between > high + STRAY_LAG)] = np.nan
 
 
 def _bridge(lags: F64, reference_mm: F32, inspection_mm: F32) -> None:
@@ -73,8 +87,14 @@ def _bridge(lags: F64, reference_mm: F32, inspection_mm: F32) -> None:
             at = np.arange(start * NODE, end * NODE)
             ours, theirs = reference_mm[:, at], inspection_mm.take(at + round(lags[end]), axis=1, mode="clip")
             both = np.isfinite(ours + theirs)
-            if both.any() and theirs[both].var() > ROW_POWER * ours[both].var():
+            if both.any() and _usual_variance(theirs, both) > ROW_POWER * _usual_variance(ours, both):
                 lags[start - 1 : end + 1] = np.linspace(lags[start - 1], lags[end], end - start + 2)
+
+
+def _usual_variance(level_mm: F32, known: Bools) -> float:
+    count = max(level_mm.shape[1] // ROW_PIECE, 1)
+    pieces = zip(*(np.array_split(each, count, axis=1) for each in (level_mm, known)), strict=True)
+    return float(np.median([piece[usable].var() for piece, usable in pieces if usable.any()]))
 
 
 def _both_go_on(reference: F32, inspection: F32, node: int, lag: float) -> bool:

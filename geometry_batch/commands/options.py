@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Parameter
 
+from geometry_batch.inbox import files_of
 from slabwatch.commands.output import plain, send_queued
 from slabwatch.config import Site
 from slabwatch.errors import SlabwatchError
@@ -80,10 +81,11 @@ def tell(line: str) -> None:
 
 def check_outputs(inputs: Sequence[Path | None], *outputs: Path | None) -> None:
     """Before the work is done, and so that a slip never overwrites a run."""
+    read = [path for each in filter(None, inputs) for path in files_of(each) if path.exists()]
     for path in filter(None, outputs):
         if not path.absolute().parent.is_dir():
             raise SlabwatchError(f"{path}: there is no folder {path.parent}")
-        if path.exists() and any(each.exists() and path.samefile(each) for each in filter(None, inputs)):
+        if path.exists() and any(map(path.samefile, read)):
             raise SlabwatchError(f"{path} is one of the inputs; write to another file")
 
 

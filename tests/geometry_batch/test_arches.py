@@ -6,7 +6,7 @@ import pytest
 from geometry_batch.alignment import align
 from geometry_batch.detection import change_of, detect, log_odds, ranked
 from geometry_batch.planting import SHAPES, Planted, plant
-from geometry_batch.unassessed import NOISY
+from geometry_batch.unassessed import NO_MATCH, NOISY, REPEATING
 from simulator.geometry import ORDINARY, TRACKS, simulate_pair
 
 
@@ -64,6 +64,38 @@ def test_a_gross_arch_is_one_arch_whatever_the_network_says(model, healthy, grow
 def test_arches_in_a_row_are_each_found(model, healthy, apart_m, count, growth_mm):
     arches = [Planted(101_000 + apart_m * n, growth_mm, 6) for n in range(count)]
     assert places(detect(with_arches(healthy, arches), model)) == truth(arches)
+
+
+def test_a_heave_of_several_slabs_is_an_arch(model, healthy):
+    arches = [Planted(101_000, 10, 19.4), Planted(102_000, 20, 26)]
+    assert places(detect(with_arches(healthy, arches), model)) == truth(arches)
+
+
+@pytest.mark.parametrize("apart_m", [6.45, 12.9])
+def test_a_long_row_of_arches_is_not_passed_as_curl(model, healthy, apart_m):
+    arches = [Planted(101_000 + apart_m * n, 4, 6.45) for n in range(40)]
+    findings = detect(with_arches(healthy, arches), model)
+    listed = [each for each in findings.unassessed if each.reason == REPEATING]
+    for arch in arches:
+        found = any(abs(at_m - arch.chainage_m) < 2 for at_m in places(findings))
+        assert found or any(each.from_m <= arch.chainage_m <= each.to_m for each in listed)
+    assert findings.compared_m < 2850
+
+
+def test_another_route_with_a_large_fault_is_not_taken_for_a_row_of_arches(model, healthy):
+    level_mm = healthy.summer.level_mm.copy()
+    level_mm[:, 4000:4900] = simulate_pair(22, 1000, 0).summer.level_mm[:, 1000:1900]
+    level_mm = plant(level_mm, healthy.true_m, [Planted(healthy.true_m[4450], 14, 12, "hat")])
+    findings = detect(align(healthy.winter, replace(healthy.summer, level_mm=level_mm)), model)
+    assert findings.arches == []
+    assert sum(each.to_m - each.from_m for each in findings.unassessed if each.reason == NO_MATCH) > 200
+
+
+def test_another_route_is_not_matched_with_its_like_elsewhere(model, healthy):
+    level_mm = healthy.winter.level_mm.copy()
+    level_mm[:, 5000:6200] = level_mm[:, 8000:9200]
+    findings = detect(align(replace(healthy.winter, level_mm=level_mm), healthy.summer), model)
+    assert sum(each.to_m - each.from_m for each in findings.unassessed if each.reason == NO_MATCH) > 200
 
 
 def test_dips_spikes_and_long_swells_are_no_arches(model, healthy):

@@ -83,6 +83,8 @@ def test_images_are_named_by_date_mileage_and_rail(cli, save, pair, files, tmp_p
 
 def test_slips_are_refused_before_any_harm(cli, save, healthy, files, tmp_path):
     assert "one of the inputs" in cli("geometry", "align", *files, "--out", files[0]).refusal
+    part = save("parts/1.csv", healthy.summer)
+    assert "one of the inputs" in cli("geometry", "align", files[0], part.parent, "--out", part).refusal
     assert "no folder" in cli("geometry", "detect", *files, "--report", tmp_path / "a" / "b.html").refusal
     assert "and then the inspection" in cli("geometry", "detect", files[0]).refusal
     assert "not a model" in cli("geometry", "detect", *files, "--model", files[0]).refusal

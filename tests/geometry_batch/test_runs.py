@@ -1,3 +1,4 @@
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import numpy as np
@@ -110,6 +111,14 @@ def test_what_was_not_measured_is_a_hole(read, nothing):
     rows = [(m, nothing if 100 <= index < 200 else a, b) for index, (m, a, b) in enumerate(ROWS)]
     holes = np.isnan(read(HEADER + lines(rows=rows)).grid_mm)
     assert (np.flatnonzero(holes[0]).tolist(), holes[1].any()) == (list(range(100, 200)), False)
+
+
+def test_a_dead_sensors_noise_is_no_level(save, healthy):
+    level_mm = healthy.summer.level_mm.copy()
+    level_mm[0, 4000:4400] = np.random.default_rng(0).normal(0.3, 0.02, 400)
+    (run,) = read_runs([[save("run.csv", replace(healthy.summer, level_mm=level_mm))]], Layout())
+    assert np.isnan(run.level_mm[0, 4000:4400]).all()
+    assert np.isnan(run.level_mm).sum() < 450
 
 
 def test_mileage_rounded_to_the_metre_is_spread_again(read):
