@@ -8,7 +8,7 @@ demo: install redis
 	$(BIN)/slabwatch demo $(if $(shell test -t 0 && echo terminal),,--once)
 
 test: install redis peers tools
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check .

@@ -89,6 +89,7 @@ class Keeper:
         if scans.has_scan(self._store, scan):
             return
         if self._is_news(scan.time):
+            self.state.follow_spacing(scan)
             self.casebook.follow_ledger(scan.time)
         assessment = self.lookout.assess(scan, self._live)
         scans.add_scan(self._store, scan, assessment.scores.pack() if assessment else None)

@@ -1,5 +1,6 @@
 """The sections' watches and the live model, kept in step with the store."""
 
+from math import inf
 from typing import TYPE_CHECKING
 
 import structlog
@@ -97,7 +98,7 @@ class Lookout:
             self._store, self._state.maps, scans.time_of_recent(self._store, needed)
         ):
             if self._usable(scan) and not self.watch(scan.section).is_news(scan):
-                self.watch(scan.section).recall(scan, self._context(scan), self._interval)
+                self.watch(scan.section).recall(scan, self._context(scan, scan.time), self._interval)
 
     def _usable(self, scan: Scan) -> bool:
         return scan.suits(self._basis.bands, self._basis.simulated, self._site.simulated)
@@ -107,10 +108,8 @@ class Lookout:
             self._watches[section] = Watch(section, self._basis.bands)
         return self._watches[section]
 
-    def _context(self, scan: Scan) -> Context:
-        return self._state.knowledge.context(
-            scan.time, (origin_m(scan.section), origin_m(scan.section) + POINTS)
-        )
+    def _context(self, scan: Scan, time: float) -> Context:
+        return self._state.knowledge.context(time, (origin_m(scan.section), origin_m(scan.section) + POINTS))
 
     def assess(self, scan: Scan, live: bool) -> Assessment | None:
         """Score the scan, unless it is older than its section's last, or was cut by an outdated map."""
@@ -121,9 +120,10 @@ class Lookout:
         return None
 
     def _step(self, scan: Scan, classifier: "Classifier | None", live: bool = False) -> Assessment:
-        context = self._context(scan)
+        context = self._context(scan, scan.time)
         if live:
             context.awaited.clear()  # nothing has been found in the future, so such a date is a slip
+            context.known += self._context(scan, inf).known  # even if the data's clock has been set back
         self._unsaved.add(scan.section)
         return self.watch(scan.section).step(
             scan, context, classifier, self._site.defect_kinds, self._interval

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from math import inf
 
 from slabwatch.cases.case import Case
 from slabwatch.cases.system import BLIND, HOLDING, SPLICE
@@ -66,6 +67,8 @@ class Knowledge:
     cases: list[Case]
     works: tuple[Work, ...]
     defect_kinds: Collection[str]
+    respaced: tuple[float, ...] = ()
+    """When the channels' spacing changed. Each place then reads otherwise, so all baselines start afresh."""
 
     def labels(self) -> list[Entry]:
         """The ledger, and the cases that people confirmed."""
@@ -89,7 +92,7 @@ class Knowledge:
         )
 
     def context(self, time: float, within: Stretch) -> Context:
-        context = Context()
+        context = Context(repairs=[((-inf, inf), since) for since in self.respaced if since <= time])
         for entry in self.ledger:
             if overlap(guard := (entry.chainage_m - GUARD_M, entry.chainage_m + GUARD_M), within):
                 self._add_entry(context, entry, guard, time)

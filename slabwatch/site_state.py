@@ -1,20 +1,27 @@
 """What people have told a site: its ledger, maps, verdicts and planned work, as they stand now."""
 
-from dataclasses import astuple
+from dataclasses import astuple, replace
+from math import isclose
 from pathlib import Path
 
+import numpy as np
 import structlog
 
 from slabwatch.config import Site
 from slabwatch.errors import SlabwatchError, describe
 from slabwatch.knowledge import Knowledge
 from slabwatch.ledger import Entry
+from slabwatch.scan import Scan
 from slabwatch.store.cases import OPEN_STATES, cases, works
 from slabwatch.store.database import Store
 from slabwatch.store.maps import follow_file, read_maps
 from slabwatch.tables.ledger import read_ledger
 
 log = structlog.get_logger()
+
+DENSE_M = 1.0
+"""Closer channels are averaged to the detectors' points, so their spacing makes little difference."""
+SAME_SPACING = 0.01
 
 
 class SiteState:
@@ -43,6 +50,20 @@ class SiteState:
         if self._store.changed_elsewhere() != self._seen:
             self._read_store()
 
+    def follow_spacing(self, scan: Scan) -> None:
+        """Note a new spacing at its first train, so that a setting undone before then costs nothing."""
+        if not scan.by_fibre or len(scan.axis_m) < 2:
+            return
+        spacing_m = max(float(np.median(np.abs(np.diff(scan.axis_m)))), DENSE_M)
+        before_m = self._store.fact("spacing_m")
+        if before_m and isclose(spacing_m, before_m, rel_tol=SAME_SPACING):
+            return
+        self._store.set_fact("spacing_m", spacing_m)
+        if before_m:
+            self.knowledge = replace(self.knowledge, respaced=(*self.knowledge.respaced, scan.time))
+            self._store.set_fact("respaced", self.knowledge.respaced)
+            log.warning("the channels' spacing has changed, so the baselines start afresh")
+
     def _read_files(self, *, ledger_stands: bool, ties_stand: bool) -> None:
         refusals = []
         for read, last_stands in ((self._read_ledger, ledger_stands), (self._read_ties, ties_stand)):
@@ -69,7 +90,13 @@ class SiteState:
         self._seen = self._store.changed_elsewhere()
         self.maps = read_maps(self._store)
         standing = cases(self._store, (*OPEN_STATES, "dismissed", "repaired"))
-        self.knowledge = Knowledge(self._ledger, standing, tuple(works(self._store)), self._site.defect_kinds)
+        self.knowledge = Knowledge(
+            self._ledger,
+            standing,
+            tuple(works(self._store)),
+            self._site.defect_kinds,
+            tuple(self._store.fact("respaced") or ()),
+        )
 
     def _file_stamps(self) -> list[tuple[int, int] | None]:
         return [_stamp(path) for path in (self._site.ledger, self._site.track_map) if path]

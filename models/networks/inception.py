@@ -13,7 +13,7 @@ from models.networks.layers import IMAGE_SHAPE, Shape, convolution, dense, halve
 POINT, SQUARE, ROW, COLUMN = (1, 1), (3, 3), (1, 7), (7, 1)
 
 FIRST_SHIFT = 1.5
-"""Of batch norm, so that ReLU starts out nearly linear. With no shortcuts, and maps too small to average over,
+"""Of batch norm, so that ReLU starts out nearly linear. With no shortcuts and next to nothing to average,
 47 layers otherwise scramble the image past learning."""
 
 Path = Sequence[tuple[int, Shape]]

@@ -90,10 +90,6 @@ def latest_kind(store: Store) -> tuple[int, bool] | None:
     return row and (row[0], bool(row[1]))
 
 
-def has_one_band(store: Store) -> bool:
-    return store.db.execute("SELECT 1 FROM scans WHERE bands = 1 LIMIT 1").fetchone() is not None
-
-
 def time_of_recent(store: Store, count: int) -> float:
     """A time since which that many trains have passed, if as many are stored."""
     query = "SELECT start FROM passages WHERE start <= ? ORDER BY start DESC LIMIT 1 OFFSET ?"

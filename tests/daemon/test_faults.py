@@ -74,11 +74,12 @@ def test_clocks_that_step_and_a_new_layout_lose_no_train_and_raise_no_defect(tmp
         assert metrics["last_scan_timestamp_seconds"] == pytest.approx(clocks[-1], abs=TRAIN_S)
         assert metrics["coverage_meters:monitored"] > 0.8 * LINE.length_m
 
-        shorter = header(100, ROWS, dt=1 / RATE_HZ, dx=LINE.spacing_m, simulated=True)
-        with Interrogator(daemon.endpoint, shorter) as interrogator:
+        sparser = header(LINE.channels // 2, ROWS, dt=1 / RATE_HZ, dx=2 * LINE.spacing_m, simulated=True)
+        with Interrogator(daemon.endpoint, sparser) as interrogator:
             wait_for(interrogator.subscribed)
-            sent = max(send(interrogator, now + 5000 + TRAIN_S * n, slice(100)) for n in range(8))
+            sent = max(send(interrogator, now + 5000 + TRAIN_S * n, slice(0, None, 2)) for n in range(8))
             wait_for(lambda: daemon.metrics()["passages_total"] == sent, 60)
+        assert daemon.metrics()["coverage_meters:warming_up"] > 0.8 * LINE.length_m
         assert daemon.stop() == 0
     with Store(site.state_dir) as store:
         assert [case.kind for case in cases(store)] == ["layout_changed"]
