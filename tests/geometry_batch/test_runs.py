@@ -113,6 +113,18 @@ def test_what_was_not_measured_is_a_hole(read, nothing):
     assert (np.flatnonzero(holes[0]).tolist(), holes[1].any()) == (list(range(100, 200)), False)
 
 
+@pytest.mark.parametrize("void", ["inf,inf,inf", "NaN,-Inf,"])
+@pytest.mark.parametrize("count", [800, 12_000])
+def test_rows_with_neither_mileage_nor_level_are_left_out(save, healthy, void, count):
+    path = save("run.csv", healthy.summer, slice(count))
+    (plain,) = read_runs([[path]], Layout())
+    header, *rows = path.read_text().splitlines()
+    path.write_text("\n".join([header, void, *rows[:300], void, *rows[300:], void]))
+    (run,) = read_runs([[path]], Layout())
+    assert np.array_equal(run.chainage_m, plain.chainage_m)
+    assert np.array_equal(run.level_mm, plain.level_mm)
+
+
 def test_a_dead_sensors_noise_is_no_level(save, healthy):
     level_mm = healthy.summer.level_mm.copy()
     level_mm[0, 4000:4400] = np.random.default_rng(0).normal(0.3, 0.02, 400)
