@@ -41,10 +41,9 @@ class Classifier:
             self._model.load_state_dict({name: torch.tensor(array) for name, array in arrays.items()})
         except (KeyError, TypeError, RuntimeError) as error:
             raise SlabwatchError(f"model {self.version}: its weights do not fit its description") from error
-        self._device, self._scorer = device, None
-        self.logits(np.zeros(0, np.float32))
-
-    _scorer: Scorer | None
+        self._device = device
+        self._scorer: Scorer | None = None
+        self.logits(np.zeros(0, np.float32))  # so that the first train finds it warm
 
     def logits(self, strips: F32) -> F32:
         try:

@@ -25,6 +25,8 @@ SAME_SPACING = 0.01
 
 
 class SiteState:
+    knowledge: Knowledge
+
     def __init__(self, site: Site, store: Store, *, unattended: bool = False) -> None:
         """An `unattended` reader stores each good ledger, so that a bad edit cannot stop its next start."""
         self._site, self._store, self._unattended = site, store, unattended

@@ -55,7 +55,11 @@ class Witness:
 
 
 def without_skill(marks: Marks) -> str | None:
-    """Naming is tested apart, since with shuffled kinds a model still tells defects from healthy track."""
+    """Naming is tested apart, since with shuffled kinds a model still tells defects from healthy track.
+
+    Assets are never alerted, and being always there are seldom learned, so they do not count against it.
+    """
+    marks = marks.without_assets
 
     def lacks(skill: Estimate) -> bool:
         return skill.low <= skill.chance or skill.value < skill.chance + LEAST_SKILL * (1 - skill.chance)

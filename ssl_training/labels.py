@@ -1,6 +1,6 @@
 """Which images show a listed place, which show healthy track, and which are unlabelled."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import inf
@@ -13,13 +13,14 @@ from models.grid import FRAGMENT_POINTS, FRAGMENTS, POINTS, origin_m, points_in
 from models.running import local_mean
 from slabwatch.arrays import F32, F64, Bools, Ints
 from slabwatch.chainage import FRAGMENT_M, SECTION_M
-from slabwatch.knowledge import GUARD_M, LISTED_M, Knowledge
+from slabwatch.knowledge import GUARD_M, LISTED_M, Knowledge, overlap
 from slabwatch.ledger import NO_EVENT, Entry
 from slabwatch.times import DAY_S
 from ssl_training.history import History
 
 WIDE = 48
 """Points in a training strip: an image's, with room to shift and stretch."""
+OFFSETS = np.arange(WIDE) + 1 - WIDE // 2
 MIN_IMAGES = 5
 DATED_CHANGE_DB, UNDATED_CHANGE_DB = 1.3, 2.5
 """The rise that shows a place to be newer than the baseline. With no date, weather must not pass for it."""
@@ -111,8 +112,9 @@ def label(history: History, knowledge: Knowledge) -> Labels:
     usable = _usable(history, knowledge)
     places: list[Place] = []
     unseen = []
-    for entry in knowledge.labels():
-        if (place := _place(history, usable, entry)) is None:
+    entries = knowledge.labels()
+    for entry in entries:
+        if (place := _place(history, usable, entry, _own_track(entry, entries))) is None:
             unseen.append(entry)
         elif not any(_same(place, other) for other in places):
             places.append(place)
@@ -142,27 +144,43 @@ def _usable(history: History, knowledge: Knowledge) -> Bools:
     return usable
 
 
-def _place(history: History, usable: Bools, entry: Entry) -> Place | None:
+def _own_track(entry: Entry, entries: Sequence[Entry]) -> Bools:
+    """(point) around the entry, where a change is its own, not a neighbour's. A dated one has first claim."""
+    own = np.ones(WIDE, bool)
+    for other in entries:
+        gap_m = other.chainage_m - entry.chainage_m
+        twin = gap_m == 0 or (other.kind == entry.kind and abs(gap_m) <= LISTED_M)
+        if abs(gap_m) < WIDE and not twin and overlap(_life(entry), _life(other)):
+            yields = entry.found is None and other.found is not None
+            own &= np.abs(OFFSETS - gap_m) >= np.maximum(np.abs(OFFSETS), LISTED_M * yields)
+    return own
+
+
+def _life(entry: Entry) -> tuple[float, float]:
+    return -inf if entry.found is None else entry.found, inf if entry.repaired is None else entry.repaired
+
+
+def _place(history: History, usable: Bools, entry: Entry, own: Bools) -> Place | None:
     section = int(entry.chainage_m // SECTION_M)
     point = round(entry.chainage_m) - origin_m(section)
-    found = -inf if entry.found is None else entry.found
-    repaired = inf if entry.repaired is None else entry.repaired
+    found, repaired = _life(entry)
     present = (history.section == section) & (found <= history.time) & (history.time < repaired)
     scans = np.flatnonzero(present & usable[:, _fragment(point)])
     if len(scans) < MIN_IMAGES:
         return None
     dated = found > history.time[0]
     change_db = _mean_change(history, scans if dated else scans[-LATELY_TRAINS:], point)
-    if (centre := _measured_centre(change_db, DATED_CHANGE_DB if dated else UNDATED_CHANGE_DB)) is None:
+    if (centre := _measured_centre(change_db, own, DATED_CHANGE_DB if dated else UNDATED_CHANGE_DB)) is None:
         return Place(entry.kind, entry.chainage_m, point, scans, None)
     if not dated:
-        since = np.cumsum(_shown(history, scans, point, change_db)[::-1] - 0.5).argmax()
+        since = np.cumsum(_shown(history, scans, point, change_db * own)[::-1] - 0.5).argmax()
         scans = scans[-1 - since :]
     point += centre
     scans = scans[usable[scans, _fragment(point)]]
     if len(scans) < MIN_IMAGES:
         return None
-    signature = _mean_change(history, scans, point)
+    fading = np.interp(OFFSETS + centre, OFFSETS, uniform_filter1d(own.astype(np.float32), FRAGMENT_M))
+    signature = _mean_change(history, scans, point) * fading.astype(np.float32)
     hour, shown = _hour(history.time[scans]), _shown(history, scans, point, signature)
     cosine, sine = np.linalg.solve(hour.T @ hour + STEADY_TRAINS * np.eye(2), hour.T @ (shown - 1))
     return Place(entry.kind, origin_m(section) + point, point, scans, signature, (cosine, sine))
@@ -191,15 +209,15 @@ def _shown(history: History, scans: Ints, point: int, change_db: F32) -> F32:
     )
 
 
-def _measured_centre(change_db: F32, least_db: float) -> int | None:
+def _measured_centre(change_db: F32, own: Bools, least_db: float) -> int | None:
     """Metres from the listed place, which is good only to 10 m, to the middle of its change."""
-    offsets = np.arange(WIDE) + 1 - WIDE // 2
     [rise_db] = local_mean(change_db.mean(axis=0, keepdims=True), 3)
-    peak = int(np.where(np.abs(offsets) <= LISTED_M, rise_db, -np.inf).argmax())
-    if rise_db[peak] < least_db:
+    peaks = own & (np.abs(OFFSETS) <= LISTED_M) & (rise_db == maximum_filter1d(rise_db, 3))
+    peak = int(np.where(peaks, rise_db, -np.inf).argmax())
+    if not peaks.any() or rise_db[peak] < least_db:
         return None
-    weights = np.maximum(rise_db - rise_db[peak] / 3, 0) * (np.abs(offsets - offsets[peak]) <= LISTED_M)
-    return round(float(np.average(offsets, weights=weights)))
+    weights = np.maximum(rise_db - rise_db[peak] / 3, 0) * own * (np.abs(OFFSETS - OFFSETS[peak]) <= LISTED_M)
+    return round(float(np.average(OFFSETS, weights=weights)))
 
 
 def _undoubted(history: History, knowledge: Knowledge) -> Bools:

@@ -1,10 +1,9 @@
-"""Fits side by side, one to a core, within a time budget.
+"""Fits side by side, each on one thread, within a time budget.
 
 That uses two cores better than sharing each fit between them, keeps its pace beside a busy daemon, and gives
 the same weights however many cores there are.
 """
 
-import os
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -21,8 +20,8 @@ from ssl_training.loop import Fitted, fit
 
 Result = TypeVar("Result")
 
-MOST_AT_ONCE = 4
-"""Each fit holds about 200 MB."""
+AT_ONCE = 2
+"""On a CPU. More would not keep within 2 GB."""
 
 
 class OutOfTimeError(SlabwatchError):
@@ -34,9 +33,7 @@ class Workshop:
         self.device, self._minutes = device, minutes
         self._deadline = time.monotonic() + 60 * minutes
         self._threads = torch.get_num_threads()
-        self._workers = ThreadPoolExecutor(
-            1 if device.type == "cuda" else min(MOST_AT_ONCE, os.cpu_count() or 1), initializer=_one_thread
-        )
+        self._workers = ThreadPoolExecutor(1 if device.type == "cuda" else AT_ONCE, initializer=_one_thread)
         self._limits = threadpool_limits(1)
         self._fits = 0
         self.show: Callable[[float], None] = lambda share: None

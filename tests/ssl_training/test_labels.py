@@ -46,6 +46,14 @@ def test_an_undated_defect_that_came_later_is_labelled_from_its_onset_and_only_o
     assert crevice.signature.max() > 3 and switch.signature is None
 
 
+def test_an_entry_does_not_take_its_neighbours_change_for_its_own(untrained):
+    rows = "crevice,450,2027-01-18\nswitch,440,\ncracking,550,2027-01-18\nbulge,568,2027-01-18\n"
+    untrained.with_name("ledger.csv").write_text(f"kind,chainage_m,found\n{rows}")
+    places = labels_of(untrained).places
+    assert [place.chainage_m for place in places] == pytest.approx([440, 450, 550, 568], abs=2)
+    assert [place.signature is not None for place in places] == [False, True, True, False]
+
+
 def test_the_days_of_a_mended_cut_are_left_out(untrained):
     case = Fault(CUT, day(3), "cut", **Fault.beyond(600, 1)).as_case("test", False, "")
     case.state, case.closed_at = "cleared", day(4)
