@@ -9,6 +9,7 @@ import numpy as np
 from models.bundle import Calibration
 from models.classifier import calibrated
 from models.recognition import weight_of_evidence
+from slabwatch.arrays import F32
 from slabwatch.knowledge import LISTED_M
 from ssl_training.examination import Answer
 from ssl_training.false_cases import MOST_DOUBT, Exposure
@@ -17,7 +18,7 @@ from ssl_training.metrics import Estimate, Marks, recall
 LEAST_SKILL = 1 / 3
 """Of the way from chance to perfect."""
 KNOWN, LOST = 0.7, 0.35
-"""The share of a place's images that count towards a case, if a model knows it, and if it has lost it."""
+"""Shares of a place's images: that pass the doubt, if it is known; that speak for it at all, if lost."""
 TOLERANCE, STANDARD_ERRORS = 0.02, 2.0
 """A candidate is worse only by more than both, since two seeds of one recipe differ too."""
 
@@ -41,17 +42,19 @@ class Witness:
     def defects(self) -> list[Answer]:
         return [each for each in self.marks.answers if each.kind in self.marks.defect_kinds]
 
-    def alarm(self, answer: Answer) -> float:
-        """The share of its images that the daemon would count towards a case."""
+    def knows(self, answer: Answer) -> bool:
+        """Whether the daemon would soon raise a case on these images."""
+        return bool(np.mean(self.weights(answer) > self.calibration.doubt) >= KNOWN)
+
+    def weights(self, answer: Answer) -> F32:
         marks, calibration = self.marks, self.calibration
         log_probabilities = calibrated(answer.logits, calibration)
-        weights = weight_of_evidence(log_probabilities, calibration, marks.classes, marks.defect_kinds)
-        return float(np.mean(weights > calibration.doubt))
+        return weight_of_evidence(log_probabilities, calibration, marks.classes, marks.defect_kinds)
 
     @property
     def raised_share(self) -> float | None:
         """Of the defects, those at which it would soon raise a case by itself."""
-        return float(np.mean([self.alarm(each) >= KNOWN for each in self.defects])) if self.defects else None
+        return float(np.mean([self.knows(each) for each in self.defects])) if self.defects else None
 
 
 def without_skill(marks: Marks) -> str | None:
@@ -75,8 +78,13 @@ def without_skill(marks: Marks) -> str | None:
 
 
 def loses_a_defect(candidate: Witness, earlier: Witness) -> str | None:
+    """More doubt is no loss: a longer history may call for it, and the live model must then give way."""
     for now in candidate.defects:
-        if (before := earlier.at(now)) and earlier.alarm(before) >= KNOWN and candidate.alarm(now) < LOST:
+        if (
+            (before := earlier.at(now))
+            and earlier.knows(before)
+            and np.mean(candidate.weights(now) > 0) < LOST
+        ):
             return f"it has lost the {now.kind} at {now.chainage_m:.0f} m"
     return None
 

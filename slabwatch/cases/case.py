@@ -84,7 +84,9 @@ class Case:
             "mapped": self.mapped,
             "direction": "both" if len(directions) > 1 else next(iter(directions), None),
             "confidence": _rounded(tally.confidence, 2) if tally else None,
-            "kind_probability": _rounded(tally.votes.get(self.kind), 2) if tally else None,
+            "kind_probability": _rounded(tally.share(self.kind), 2)
+            if tally and self.kind != UNKNOWN
+            else None,
             "change_db": _rounded(tally.change_db, 1) if tally else None,
             "trend_db_per_day": _rounded(tally.trend_db_per_day(), 2) if tally else None,
             "trains_for": tally.trains_for if tally else None,

@@ -60,13 +60,13 @@ def test_telling_defects_from_healthy_track_is_not_skill_at_naming():
     assert "naming of kinds is 50%" in gate.without_skill(Marks(CLASSES, one_name))
 
 
-def test_a_defect_is_lost_if_it_was_known_and_would_no_longer_count_towards_a_case():
+def test_a_defect_is_lost_if_it_was_known_and_now_looks_healthy_but_not_for_more_doubt():
     known, lost = witness(answers()), witness(answers(p13=0.1))
     assert gate.loses_a_defect(lost, known) == "it has lost the bulge at 1300 m"
     assert gate.loses_a_defect(lost, lost) is None
     assert gate.loses_a_defect(witness(answers(wrong="crevice", p13=0)), known) is None
     blunt = witness(answers(), doubt=9)
-    assert "it has lost" in gate.loses_a_defect(blunt, known) and (
+    assert gate.loses_a_defect(blunt, known) is None and (
         blunt.raised_share,
         known.raised_share,
     ) == (0, 1)

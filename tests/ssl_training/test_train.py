@@ -28,6 +28,7 @@ def test_new_defects_are_named_a_new_kind_stays_unknown_and_listed_ones_stay_qui
     cases = later_cases(load_site(trained))
     assert [case.kind for case in cases] == ["crevice", "unknown", "cracking"]
     assert [case.chainage_m for case in cases] == pytest.approx([700, 970, 1300], abs=6)
+    assert cases[1].as_json()["kind_probability"] is None
     assert all(case.model_version == live(trained) for case in cases)
     assert "network" in cases[0].as_json()["detectors"] and cases[0].as_json()["kind_probability"] > 0.5
 
