@@ -81,10 +81,10 @@ class Search:
     def _grid(self, stage: str, recipes: Sequence[Recipe], folds: int) -> list[Recipe]:
         """What another machine has begun is left until last, and then done again: that one may have died."""
         study = self._study(stage, len(recipes))
-        while todo := [recipe for recipe in recipes if recipe not in dict(_ranked(study))]:
+        while untried := _untried(study, recipes):
             begun = [_recipe(trial) for trial in study.get_trials(states=[TrialState.RUNNING])]
-            idle = [recipe for recipe in todo if recipe not in begun]
-            self._try(study, study.ask(), random.choice(idle or todo) if begun else todo[0], folds)
+            idle = [recipe for recipe in untried if recipe not in begun]
+            self._try(study, study.ask(), random.choice(idle or untried) if begun else untried[0], folds)
         return [recipe for recipe, _ in _ranked(study)]
 
     def _optimiser(self, recipe: Recipe, trials: int) -> None:
@@ -120,6 +120,11 @@ def _table_4(trial: optuna.Trial) -> dict[str, Any]:
 
 def _recipe(trial: FrozenTrial) -> Recipe:
     return Recipe(**trial.user_attrs.get("recipe", {}))
+
+
+def _untried(study: optuna.Study, recipes: Sequence[Recipe]) -> list[Recipe]:
+    tried = dict(_ranked(study))
+    return [recipe for recipe in recipes if recipe not in tried]
 
 
 def _ranked(study: optuna.Study) -> list[tuple[Recipe, float]]:
