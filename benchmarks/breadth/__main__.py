@@ -1,0 +1,133 @@
+"""Every command on a small and a large simulated input, by its distance from what the work must cost.
+
+    python -m benchmarks.breadth [--folder FOLDER] [--only NAME ...] [--sizes small large] [--seed N]
+
+Each runs as a process on one thread, and so does its floor: Python, the libraries that the job cannot do
+without, and one bare pass over the bytes that it must touch, or the bare training steps. `jobs.py` gives each
+floor. Of a quick command, the cheapest of a few runs counts.
+"""
+
+import argparse
+import json
+import os
+import random
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from benchmarks.breadth.jobs import EXEMPT, JOBS, Job
+
+ROOT = Path(__file__).parents[2]
+ENVIRONMENT = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "PYTHONPATH": str(ROOT)}
+REPEATS, QUICK_S = 2, 1.5
+# A child's peak memory starts from its parent's, so this process imports nothing large.
+LIST_COMMANDS = """
+from slabwatch.cli import app
+for name in (name for name in app if name[0] != "-"):
+    print(*[f"{name} {each}" for each in app[name] if each[0] != "-"] or [name], sep="\\n")
+"""
+
+
+class Cost(NamedTuple):
+    cpu_s: float
+    megabytes: float
+
+
+def untimed_commands() -> list[str]:
+    commands = subprocess.check_output([sys.executable, "-c", LIST_COMMANDS], env=ENVIRONMENT, text=True)
+    known = {*EXEMPT, *(" ".join(command_of(job)) for job in JOBS)}
+    return [command for command in commands.splitlines() if command not in known]
+
+
+def command_of(job: Job) -> list[str]:
+    return job.name.partition(" (")[0].split()
+
+
+def bare(calls: str) -> list[str]:
+    return [sys.executable, "-c", f"from benchmarks.breadth.bare import *; {calls}"]
+
+
+def facts_of(folder: Path, seed: int) -> dict:
+    """Makes the input, unless the folder has it."""
+    if not (folder / "facts.json").exists():
+        shutil.rmtree(folder, ignore_errors=True)
+        command = [sys.executable, "-m", "benchmarks.breadth.inputs", folder, folder.name, str(seed)]
+        subprocess.run(command, env=ENVIRONMENT, check=True)
+    return json.loads((folder / "facts.json").read_text())
+
+
+@contextmanager
+def beside(calls: str | None, folder: Path) -> Iterator[None]:
+    process = calls and subprocess.Popen(bare(calls), cwd=folder, env=ENVIRONMENT)
+    try:
+        yield
+    finally:
+        if process:
+            process.kill()
+            process.wait()
+
+
+def cost(command: list[str], folder: Path, out: str, other_end: str | None) -> Cost:
+    with beside(other_end, folder), (folder / out).open("w") as stdout, (folder / "stderr").open("w") as log:
+        process = subprocess.Popen(command, cwd=folder, env=ENVIRONMENT, stdout=stdout, stderr=log)
+        _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode:
+        raise subprocess.CalledProcessError(
+            process.returncode, command, stderr=(folder / "stderr").read_text()
+        )
+    return Cost(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+
+
+def measure(job: Job, folder: Path, facts: dict) -> tuple[Cost, Cost]:
+    """The command's cost, and its floor's."""
+    command = [sys.executable, "-m", "slabwatch", *command_of(job), *job.arguments.format(**facts).split()]
+    other_end, ours, floors = job.beside and job.beside.format(**facts), [], []
+    while not ours or (len(ours) < REPEATS and ours[0].cpu_s < QUICK_S):
+        with tempfile.TemporaryDirectory(dir=folder) as scratch:
+            if job.site:
+                shutil.copytree(folder / job.site, scratch, dirs_exist_ok=True)
+            ours.append(cost(command, Path(scratch), "stdout", other_end))
+            floors.append(cost(bare(job.floor.format(**facts)), Path(scratch), "bare.out", other_end))
+    return min(ours), min(floors)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--folder", type=Path, help="keeps the inputs for the next run")
+    parser.add_argument("--only", nargs="+", metavar="NAME", help="such as alerts, 'map show' or help")
+    parser.add_argument("--sizes", nargs="+", choices=("small", "large"), default=("small", "large"))
+    parser.add_argument("--seed", type=int, default=random.randrange(1000, 10_000))
+    options = parser.parse_args()
+    if untimed := untimed_commands():
+        sys.exit(f"neither timed nor exempt in jobs.py: {', '.join(untimed)}")
+    names = tuple(f"{name} " for name in options.only or ())
+    jobs = [job for job in JOBS if not names or f"{job.name.lstrip('-')} ".startswith(names)]
+    rows, failed = [], []
+    with tempfile.TemporaryDirectory() as scratch:
+        for size in options.sizes:
+            folder = (options.folder or Path(scratch)).absolute() / size
+            facts = facts_of(folder, options.seed)
+            print(f"{size}: seed {facts['seed']}", file=sys.stderr)
+            for job in (job for job in jobs if job.sized or size == options.sizes[0]):
+                try:
+                    ours, floor = measure(job, folder, facts)
+                except subprocess.CalledProcessError as error:
+                    failed.append(f"{job.name}, {size}: {error}\n{error.stderr}")
+                    continue
+                rows.append((ours.cpu_s / floor.cpu_s, job.name, size if job.sized else "", ours, floor))
+                print(f"  {job.name}: {ours.cpu_s:.2f} s, floor {floor.cpu_s:.2f} s", file=sys.stderr)
+    print("| Command | Input | CPU s | Peak MB | Floor, CPU s | Ratio |\n|---|---|---|---|---|---|")
+    for ratio, name, size, ours, floor in sorted(rows, reverse=True):
+        figures = f"{ours.cpu_s:.2f} | {ours.megabytes:.0f} | {floor.cpu_s:.2f} | {ratio:.1f}"
+        print(f"| `{name}` | {size} | {figures} |")
+    sys.exit("\n".join(failed) or None)
+
+
+if __name__ == "__main__":
+    main()

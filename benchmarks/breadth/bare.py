@@ -1,0 +1,183 @@
+"""The plain work of which floors are made. Each runs in the folder where its command has just run."""
+
+import hashlib
+import json
+import os
+import sqlite3
+from collections.abc import Iterator
+from pathlib import Path
+
+import cyclopts  # noqa: F401
+
+BLOCK_BYTES = 1 << 20
+ENDPOINT = "ipc://rows"
+
+
+def _files(pattern: str) -> Iterator[Path]:
+    return filter(Path.is_file, Path().glob(pattern))
+
+
+def _size(pattern: str) -> int:
+    return sum(path.stat().st_size for path in _files(pattern))
+
+
+def _result() -> dict:
+    return json.loads(Path("stdout").read_bytes())
+
+
+def settings() -> None:
+    import yaml
+    from pydantic import create_model
+
+    create_model("Site", name=(str, ...))(**yaml.safe_load(Path("site.yaml").read_bytes()))
+
+
+def read(pattern: str, checksum: bool = False) -> None:
+    for path in _files(pattern):
+        with path.open("rb") as file:
+            digest = hashlib.sha256()
+            while block := file.read(BLOCK_BYTES):
+                digest.update(block if checksum else b"")
+
+
+def write(pattern: str) -> None:
+    """As many bytes as the command left in these files."""
+    with Path("bare").open("wb") as file:
+        for left in range(_size(pattern), 0, -BLOCK_BYTES):
+            file.write(bytes(min(left, BLOCK_BYTES)))
+        os.fsync(file.fileno())
+
+
+def query(text: str) -> None:
+    with sqlite3.connect("state/slabwatch.db") as store:
+        for _ in store.execute(text):
+            pass
+
+
+def plot() -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure()
+    figure.subplots().plot([0, 1])
+    figure.savefig("bare.png")
+
+
+def images(pattern: str) -> None:
+    from PIL import Image
+
+    for _ in _files(pattern):
+        Image.new("RGB", (250, 100)).save("bare.png")
+
+
+def parse(*paths: str) -> None:
+    import pandas as pd
+
+    for path in paths:
+        pd.read_csv(path)
+
+
+def noise(values: int) -> None:
+    import numpy as np
+
+    rng = np.random.default_rng()
+    for left in range(values, 0, -BLOCK_BYTES):
+        rng.standard_normal(min(left, BLOCK_BYTES), np.float32)
+
+
+def noise_for(pattern: str, value_bytes: int) -> None:
+    """A random number for each value in these files, and their bytes."""
+    noise(_size(pattern) // value_bytes)
+    write(pattern)
+
+
+def jit() -> None:
+    """Numba, as far as calling one cached function."""
+    import numba
+
+    numba.njit(cache=True)(_one)()
+
+
+def _one() -> int:
+    return 1
+
+
+def send(channels: int) -> None:
+    """Rows of noise, as fast as they are taken."""
+    from itertools import count
+
+    import numpy as np
+
+    from simulator.publisher import Publisher
+
+    rows = np.random.default_rng().integers(-1000, 1000, (100, channels), np.int16)
+    with Publisher(ENDPOINT, channels=channels, rate_hz=2000, spacing_m=1500 / channels) as publisher:
+        publisher.publish(((50_000_000 * index, rows) for index in count()), pace=None)
+
+
+def receive(messages: int) -> None:
+    import zmq
+
+    with zmq.Context() as context, context.socket(zmq.SUB) as socket:
+        socket.subscribe(b"")
+        socket.connect(ENDPOINT)
+        for _ in range(messages):
+            socket.recv(copy=False)
+
+
+def _fit(recipe: dict, times: int) -> None:
+    """The training loop alone, on images that are ready."""
+    import torch
+
+    from benchmarks.training import toy_lessons
+    from slabwatch.recipe import Recipe
+    from ssl_training.loop import fit
+
+    torch.set_flush_denormal(True)
+    lessons, _ = toy_lessons()
+    for _ in range(times):
+        fit(Recipe(**recipe), lessons, torch.device("cpu"), lambda _: None)
+
+
+def train() -> None:
+    """The folds of each algorithm, and one fit to all."""
+    from ssl_training.folds import FOLDS
+
+    manifest = _result()["manifest"]
+    for algorithm in manifest["evaluation"]["algorithms"]:
+        _fit(
+            manifest["recipe"] | {"algorithm": algorithm},
+            FOLDS + (algorithm == manifest["recipe"]["algorithm"]),
+        )
+
+
+def evaluate() -> None:
+    """The folds, and the paper's test."""
+    from ssl_training.folds import FOLDS
+
+    _fit(_result()["recipe"], FOLDS + 1)
+
+
+def search() -> None:
+    from ssl_training.folds import FOLDS
+    from ssl_training.search import INTERVAL_FOLDS
+
+    for stage in _result()["stages"]:
+        for recipe in stage["tried"]:
+            del recipe["balanced_accuracy"]
+            _fit(recipe, INTERVAL_FOLDS if stage["name"] == "interval" else FOLDS)
+
+
+def train_arching() -> None:
+    """The steps that made the model in arching.safetensors."""
+    import numpy as np
+    import torch
+
+    from geometry_batch.model import load_model
+    from geometry_batch.networks import Network, fit
+    from geometry_batch.windows import WINDOW
+
+    record = load_model(Path("arching.safetensors")).record
+    levels_mm = np.random.default_rng().standard_normal(
+        (record["training_windows"], 2, WINDOW + 1), np.float32
+    )
+    fit(Network(), levels_mm, levels_mm[:, 0, 0] > 0, record["epochs"], torch.device("cpu"))

@@ -1,0 +1,124 @@
+"""Each command, and its floor as calls of `bare`. Names in braces come from the input's facts."""
+
+from dataclasses import dataclass
+
+EXEMPT = {
+    "run": "benchmarks.daemon and benchmarks.year time it",
+    "demo": "benchmarks.installs times it",
+    "alerts watch": "it never ends",
+}
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str
+    """The command, and whatever tells it from its other rows."""
+    arguments: str
+    floor: str
+    site: str | None = "old"
+    """It runs in a copy of this site, or in an empty folder."""
+    sized: bool = True
+    beside: str | None = None
+    """Calls of `bare` that play the other end of its socket."""
+
+
+def _asks(name: str, arguments: str, query: str, more: str = "") -> Job:
+    return Job(name, arguments, f"settings(); query({query!r}); write('stdout'); {more}")
+
+
+SUMMER = "../inbox/2026-08-01.csv"
+PAIR = f"../winter.csv {SUMMER}"
+COMPARED = f"import scipy.fft; parse('../winter.csv', '{SUMMER}')"
+OPEN = "SELECT body FROM cases WHERE state IN ('open', 'acknowledged', 'shelved', 'confirmed')"
+ONE = "SELECT body FROM cases WHERE id = '{case}'"
+PLACE = "SELECT scores FROM scans WHERE section = {place} / 1000 UNION ALL SELECT body FROM passages"
+LEVELS = "settings(); import numpy; query('SELECT levels FROM scans')"
+MODEL = "settings(); read('state/models/*/*.json')"
+WEIGHTS = "settings(); read('state/models/*/*', checksum=True)"
+ROWS = "settings(); import numpy; jit(); read('../taps/*')"
+SEARCH = "--networks lenet --balancers s_enn --interval-step 60 --trials 1 --json"
+RECORDED_MESSAGES = 100
+
+JOBS = (
+    Job("--help", "", "import rich.console, rich.panel, rich.table", None, sized=False),
+    Job("init", "", "settings()", None, sized=False),
+    Job("install", "north south --root .", "import yaml, pydantic.main", None, sized=False),
+    Job("schema", "", "import pydantic.json_schema, pydantic.main; write('stdout')", None, sized=False),
+    Job("check", "", f"{WEIGHTS}; import torch; receive({RECORDED_MESSAGES})", beside="send({channels})"),
+    Job(
+        "record",
+        "--seconds 5 --out saved",
+        f"settings(); import numpy; receive({RECORDED_MESSAGES}); write('saved/*')",
+        "new",
+        beside="send({channels})",
+    ),
+    Job(
+        "replay (scans)",
+        "../scans.npz",
+        "settings(); jit(); read('../scans.npz'); write('state/*.db')",
+        "new",
+    ),
+    Job("replay (rows)", "{taps}", ROWS, "new"),
+    Job("calibrate", "{taps} --table ../taps.csv", ROWS, "new"),
+    _asks("alerts list", "", OPEN),
+    _asks("alerts list --all", "", "SELECT body FROM cases"),
+    _asks("alerts worklist", "", OPEN),
+    *(
+        _asks(f"alerts {verdict}", "{case}", ONE)
+        for verdict in ("show", "acknowledge", "dismiss", "repaired")
+    ),
+    _asks("alerts shelve", "{case} --until 2100-01-01", ONE),
+    _asks("alerts confirm", "{case} --kind bulge", ONE),
+    _asks("coverage", "", "SELECT coverage FROM watches", "import numpy"),
+    _asks("history", "{place}", PLACE, "import numpy"),
+    _asks("history (plot)", "{place} --plot place.png", PLACE, "plot()"),
+    _asks("passages", "", "SELECT body FROM passages"),
+    _asks("passages --json", "", "SELECT body FROM passages"),
+    _asks("work add", "300 400 --until 2100-01-01", "SELECT metres FROM axes", "import numpy"),
+    _asks("work list", "", "SELECT * FROM works"),
+    _asks("work end", "{work}", "SELECT * FROM works"),
+    _asks("map show", "", "SELECT * FROM maps", "import numpy"),
+    _asks("map accept", "", OPEN, "import numpy"),
+    Job("backup", "copy", "settings(); read('copy/**/*', checksum=True); write('copy/**/*')"),
+    Job(
+        "restore", "../backup", "settings(); read('../backup/**/*', checksum=True); write('state/**/*')", None
+    ),
+    Job("export", "out.npz", f"{LEVELS}; write('out.npz')"),
+    Job("train", "--force --json", f"{LEVELS}; train()"),
+    Job("evaluate", "--json", f"{LEVELS}; evaluate(); plot()"),
+    Job("search", SEARCH, f"{LEVELS}; search()"),
+    Job("models list", "", MODEL),
+    Job("models show", "", MODEL),
+    Job("models promote", "{model} --force", WEIGHTS),
+    Job("models rollback", "", MODEL),
+    Job("geometry detect", PAIR, COMPARED, None),
+    Job("geometry align", f"{PAIR} --out out.csv", f"{COMPARED}; write('out.csv')", None),
+    Job("geometry images", f"{PAIR} --out out --arches-only", f"{COMPARED}; images('out/*')", None),
+    Job("geometry reference", "../winter.csv --track up", "settings(); parse('../winter.csv')", "new"),
+    Job("geometry inbox", "../inbox", f"settings(); import scipy.fft; parse('{SUMMER}'); plot()", "new"),
+    _asks("geometry arches", "", "SELECT * FROM arches JOIN readings ON arch = id"),
+    _asks("geometry inspections", "", "SELECT * FROM inspections"),
+    Job(
+        "geometry train",
+        f"{PAIR} --planted {{arches}}0 --epochs 1 --device cpu --out arching.safetensors",
+        f"{COMPARED}; train_arching()",
+        None,
+    ),
+    Job("rehearse", "", "noise_for('taps/*', 2); noise_for('*.npz', 4)", None, sized=False),
+    Job(
+        "simulate rows",
+        "ipc://rows --channels {channels} --seconds 20 --pace 0",
+        "import zmq; noise(40_000 * {channels})",
+        None,
+        beside="receive(1 << 30)",
+    ),
+    Job("simulate scans", ". --channels {channels} --days {days}", "noise_for('scans.npz', 4)", None),
+    Job("simulate geometry", ". --km {km} --arches {arches}", "noise_for('*.csv', 8)", None),
+    Job(
+        "simulate arching-model",
+        "arching.safetensors --lines 2 --epochs 1 --device cpu",
+        "train_arching()",
+        None,
+        sized=False,
+    ),
+)
