@@ -1,5 +1,6 @@
 """Opens whatever files of rows the user names."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -15,15 +16,17 @@ from slabwatch.times import LATEST_S, rfc3339
 log = structlog.get_logger()
 
 MIN_RATE_HZ = 1e-6
+MOST_REACH_M = 200_000
+"""Of any interrogator. A file that is longer still, with more channels than rows, was saved transposed."""
 
 
 def open_recordings(
     paths: Sequence[Path], rate_hz: float | None, spacing_m: float | None, start: float | None
 ) -> list[Recording]:
-    """In time order. Bare `.npy` files follow each other from `start`, in the order given."""
+    """In time order. Bare `.npy` files follow each other from `start`, as numbered or else as given."""
     recordings: list[Recording] = []
     next_ns = None if start is None else round(start * 1e6) * 1000
-    for path in paths:
+    for path in _as_numbered([path for path in paths if not path.name.endswith(".rows.json")] or paths):
         if path.suffix.lower() != ".npy":
             from ingest.files.vendor import open_vendor_file
 
@@ -42,10 +45,37 @@ def open_recordings(
                 log.warning("no --start, so the file's own date is used", start=rfc3339(next_ns / 1e9))
             recordings.append(open_npy(path, Layout.even(rate_hz, channels, spacing_m), next_ns))
             _check(recordings[-1])
+            _doubt_axes(recordings[-1], first=len(recordings) == 1)
             next_ns = recordings[-1].end_ns
     for recording in recordings:
         _check(recording)
     return sorted(recordings, key=lambda recording: recording.start_ns)
+
+
+def _as_numbered(paths: Sequence[Path]) -> Sequence[Path]:
+    """In the order of the counter in their names, if that is all they differ by: a shell puts 10 before 2."""
+    parts = [re.split(r"(\d+)", str(path)) for path in paths]
+    differing = [column for column in zip(*parts, strict=False) if len(set(column)) > 1]
+    if len({len(each) for each in parts}) != 1 or len(differing) != 1 or not differing[0][0].isdecimal():
+        return paths
+    numbers = list(map(int, differing[0]))
+    # A time of day is no counter, since it wraps round at midnight. It has a fixed width, and skips.
+    if len(set(map(len, differing[0]))) == 1 and max(numbers) - min(numbers) >= len(numbers):
+        return paths
+    return [path for _, path in sorted(zip(numbers, paths, strict=True))]
+
+
+def _doubt_axes(recording: Recording, first: bool) -> None:
+    layout = recording.layout
+    if layout.channels <= recording.rows:
+        return
+    read_as = f"{recording.rows / layout.rate_hz:.2g} s of {layout.fibre_m[-1] / 1000:,.1f} km of fibre"
+    if layout.fibre_m[-1] > MOST_REACH_M:
+        raise SlabwatchError(f"{recording.path}: would be {read_as}; save it as time × channel")
+    if first:
+        log.warning(
+            "more channels than rows; is it time × channel?", file=str(recording.path), read_as=read_as
+        )
 
 
 def _check(recording: Recording) -> None:

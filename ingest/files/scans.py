@@ -27,7 +27,9 @@ from slabwatch.times import LATEST_S
 MAX_AMPLITUDE_BYTES = 64 << 30
 MAX_AXIS_BYTES = 64 << 20
 MAX_EXPANSION, ALWAYS_FINE_BYTES = 200, 1 << 30
-MAX_SECTIONS = 2000
+MAX_SPAN_M, MAX_CHAINAGE_M, LEAST_SPACING_M = 2e6, 1e8, 0.01
+FALLING_SHARE = 0.9
+"""Of the steps from point to point. Points in no such order say nothing of the fibre's direction."""
 ZIP_DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, KeyError, MemoryError, RuntimeError)
 MAX_NEGATIVE_SHARE = 0.1
 """A few negative amplitudes mark missing points. More mean decibels or waveforms."""
@@ -38,7 +40,10 @@ class ScansFile:
     """A file whose small arrays have been read and checked."""
 
     path: Path
+    points: Ints
+    """The file's points, in order outward along the fibre."""
     chainage_m: F64
+    """Of those."""
     time: F64
     direction: Ints
     simulated: bool
@@ -54,8 +59,8 @@ class ScansFile:
             ):
                 shutil.copyfileobj(member, file, 1 << 20)
             name = f"{self.path}: amplitude"
-            points, order = np.argsort(self.chainage_m, kind="stable"), np.argsort(self.time, kind="stable")
-            filed_m = self.chainage_m[points]
+            rising, order = np.argsort(self.chainage_m, kind="stable"), np.argsort(self.time, kind="stable")
+            points, filed_m = self.points[rising], self.chainage_m[rising]
             sections = {each: section_channels(filed_chainage(each, filed_m)) for each in maps.maps}
             step = max(1, PIECE_BYTES // (64 * len(points)))
             for first in range(0, len(order), step):
@@ -117,6 +122,40 @@ def _archive(path: Path) -> Iterator[zipfile.ZipFile]:
 
 
 def open_scans_file(path: Path) -> ScansFile:
+    arrays, shape = _small_arrays(path)
+    if len(shape) not in (2, 3) or 0 in shape or shape[1] > MAX_CHANNELS or max((1, *shape[2:])) > MAX_BANDS:
+        raise SlabwatchError(
+            f"{path}: amplitude's shape is {shape}; expected trains × points (up to {MAX_CHANNELS}),"
+            f" or trains × points × bands (up to {MAX_BANDS})"
+        )
+    if shape[0] != shape[1] and shape[:2] == (arrays["chainage_m"].size, arrays["time"].size):
+        raise SlabwatchError(f"{path}: amplitude is points × trains; save it transposed")
+    if arrays["time"].dtype.kind == "M":
+        arrays["time"] = (arrays["time"] - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+    chainage_m = _axis(f"{path}: chainage_m", arrays["chainage_m"], shape[1], "point")
+    time = _axis(f"{path}: time", arrays["time"], shape[0], "train")
+    direction = _axis(f"{path}: direction", arrays.get("direction", np.ones(shape[0])), shape[0], "train")
+    if (np.abs(direction) != 1).any():
+        raise SlabwatchError(f"{path}: direction must be +1 or -1")
+    if np.abs(time).max() > LATEST_S:
+        raise SlabwatchError(f"{path}: time must be in Unix seconds, not milliseconds or finer")
+    too_long = np.ptp(chainage_m) > MAX_SPAN_M or np.abs(chainage_m).max() > MAX_CHAINAGE_M
+    if too_long or (len(chainage_m) > 50 and np.ptp(chainage_m) < LEAST_SPACING_M * len(chainage_m)):
+        raise SlabwatchError(f"{path}: chainage_m must be in metres")
+    seen: dict[tuple[float, float], int] = {}
+    for index, train in enumerate(zip(time.round(3).tolist(), direction.tolist(), strict=True)):
+        if seen.setdefault(train, index) != index:
+            raise SlabwatchError(f"{path}: trains {seen[train]} and {index} have the same time and direction")
+    points = np.argsort(chainage_m, kind="stable")
+    steps_m = np.diff(chainage_m)
+    if np.count_nonzero(steps_m < 0) > FALLING_SHARE * np.count_nonzero(steps_m):
+        points = points[::-1]
+    simulated = bool(np.any(arrays.get("simulated", False)))
+    return ScansFile(path, points, chainage_m[points], time, direction.astype(np.int64), simulated)
+
+
+def _small_arrays(path: Path) -> tuple[dict[str, NDArray[Any]], tuple[int, ...]]:
+    """All but the amplitudes, and the shape of those."""
     with _archive(path) as archive:
         sizes = {info.filename.removesuffix(".npy"): info.file_size for info in archive.infolist()}
         if missing := [name for name in ("amplitude", "chainage_m", "time") if name not in sizes]:
@@ -137,51 +176,17 @@ def open_scans_file(path: Path) -> ScansFile:
             if np.lib.format.read_magic(member) != (1, 0):
                 read_header = np.lib.format.read_array_header_2_0
             shape, _, _ = read_header(member)
+    return arrays, shape
 
-    if arrays["time"].dtype.kind == "M":
-        arrays["time"] = (arrays["time"] - np.datetime64(0, "s")) / np.timedelta64(1, "s")
-    arrays.setdefault("direction", np.ones(shape[:1]))
-    if (
-        len(shape) not in (2, 3)
-        or 0 in shape
-        or shape[1] > MAX_CHANNELS
-        or max(shape[2:], default=1) > MAX_BANDS
-    ):
-        raise SlabwatchError(
-            f"{path}: amplitude's shape is {shape}; expected trains × points (up to {MAX_CHANNELS}),"
-            f" or trains × points × bands (up to {MAX_BANDS})"
-        )
-    for name, count, each in (
-        ("chainage_m", shape[1], "point"),
-        ("time", shape[0], "train"),
-        ("direction", shape[0], "train"),
-    ):
-        values = arrays[name]
-        if values.shape != (count,) or values.dtype.kind not in "iuf" or not np.isfinite(values).all():
-            raise SlabwatchError(
-                f"{path}: {name} must be {count} finite numbers, one a {each}, not {values.shape}"
-            )
-    chainage_m, time, direction = (
-        arrays[name].astype(np.float64) for name in ("chainage_m", "time", "direction")
-    )
-    for wrong, cause in (
-        ((np.abs(direction) != 1).any(), "direction must be +1 or -1"),
-        (np.abs(time).max() > LATEST_S, "time must be in Unix seconds, not milliseconds or finer"),
-        (
-            len(set(zip(time.round(3), direction, strict=True))) < len(time),
-            "two trains have the same time and direction",
-        ),
-        (
-            np.ptp(chainage_m) > MAX_SECTIONS * 1000 or np.abs(chainage_m).max() > 1e8,
-            "chainage_m must be in metres",
-        ),
-        (
-            len(chainage_m) > 50 and np.ptp(chainage_m) < 0.01 * len(chainage_m),
-            "chainage_m must be in metres",
-        ),
-    ):
-        if wrong:
-            raise SlabwatchError(f"{path}: {cause}")
-    return ScansFile(
-        path, chainage_m, time, direction.astype(np.int64), bool(np.any(arrays.get("simulated", False)))
-    )
+
+def _axis(name: str, values: NDArray[Any], count: int, each: str) -> F64:
+    """A row or a column will do."""
+    if values.dtype.kind not in "iuf":
+        held = "text" if values.dtype.kind in "SU" else values.dtype
+        raise SlabwatchError(f"{name} holds {held}; expected numbers")
+    if not values.size == max(values.shape, default=1) == count:
+        raise SlabwatchError(f"{name} must be {count} numbers, one a {each}, but its shape is {values.shape}")
+    numbers = values.ravel().astype(np.float64)
+    if not (finite := np.isfinite(numbers)).all():
+        raise SlabwatchError(f"{name} of {each} {finite.argmin()} is not finite; leave that {each} out")
+    return numbers

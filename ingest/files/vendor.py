@@ -13,14 +13,13 @@ import numpy as np
 import pandas
 from tables import ptpickle  # type: ignore[import-untyped]
 
+from ingest.files.tdms import open_tdms
 from ingest.rows import PIECE_BYTES, Layout, Recording, Rows
 from slabwatch.arrays import Ints
 from slabwatch.errors import SlabwatchError
 
 PICKLE_SNIFF_BYTES = 100
 PROBE_ROWS, PROBE_NS = 16, 1_000_000_000
-READ_WHOLE = {"TDMS"}
-"""DASCore loads all of such a file whatever part is asked for, so it is asked once."""
 DATED_LATE = {"FEBUS"}
 """DASCore dates any part of such a file one row late, so its end lies a row past the file's own."""
 PLAIN_VALUES = {"dtype", "encode", "ndarray", "scalar", "_reconstruct"}
@@ -61,6 +60,8 @@ def open_vendor_file(path: Path, spacing_m: float | None) -> list[Recording]:
         raise SlabwatchError(f"{path}: a pickle can run code, so it is not opened; save it as DASDAE")
     with _reading(path):
         name, version = dascore.get_format(path)
+        if name == "TDMS":
+            return [open_tdms(path, spacing_m)]
         read = partial(dascore.read, path, name, version)
         blocks = dascore.scan(path, file_format=name, file_version=version, progress=None)
         recordings = [_recording(path, read, block.coords, name, spacing_m) for block in blocks]
@@ -101,7 +102,7 @@ def _recording(path: Path, read: Any, coords: Any, name: str, spacing_m: float |
     count = round((last_ns - first_ns) / row_ns) + 1
 
     def pieces() -> Iterator[Rows]:
-        size = count if name in READ_WHOLE else max(PROBE_ROWS, PIECE_BYTES // (2 * layout.channels))
+        size = max(PROBE_ROWS, PIECE_BYTES // (2 * layout.channels))
         for first in range(0, count, size):
             stop = first + size if first + size < count else count + (name.upper() in DATED_LATE)
             # Bounds fall between rows, so that rounding can neither skip nor repeat one.

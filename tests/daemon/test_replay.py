@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import tables
 
-from ingest.files import npy, vendor
+from ingest.files import blocks, vendor
 from ingest.files.recordings import open_recordings
 from ingest.files.scans import open_scans_file
 from slabwatch.errors import SlabwatchError
@@ -55,7 +55,8 @@ def test_a_vendor_file_gives_all_its_rows_and_no_passage(cli, site_file, real_da
 @pytest.mark.parametrize("name", VENDOR_FILES)
 def test_a_vendor_file_in_pieces_is_the_file_whole(cli, site_file, real_data, monkeypatch, name):
     path, (rows, channels) = real_data / "vendor-files" / name, VENDOR_FILES[name]
-    monkeypatch.setattr(vendor, "PIECE_BYTES", 2 * channels * (rows // 6 + 1))
+    for reader in (vendor, blocks):
+        monkeypatch.setattr(reader, "PIECE_BYTES", 2 * channels * (rows // 6 + 1))
     (recording,) = open_recordings([path], None, None, None)
     pieces = np.concatenate([piece.samples for piece in recording.pieces()])
     np.testing.assert_array_equal(pieces, dascore.read(path)[0].data)
@@ -71,20 +72,42 @@ def test_vendor_files_go_in_time_order_and_the_gap_between_them_is_counted(cli, 
 
 @pytest.mark.parametrize("order", "CF")
 def test_npy_files_in_pieces_follow_each_other_with_no_seam(cli, site_file, tmp_path, monkeypatch, order):
-    monkeypatch.setattr(npy, "PIECE_BYTES", 5000)
+    monkeypatch.setattr(blocks, "PIECE_BYTES", 5000)
     np.save(tmp_path / "a.npy", np.asarray(noise(3001), order=order))
     np.save(tmp_path / "b.npy", np.asarray(noise(2000, dtype=">f8"), order=order))
     (summary,) = cli("replay", "-c", site_file, *sorted(tmp_path.glob("*.npy")), *SAMPLING, "--json").json
     assert (summary["rows"], summary["channels"], seams(summary)) == (5001, 4, [0, 0, 0, 0])
 
 
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        ("p-1 p-10 p-2", "p-1 p-2 p-10"),
+        ("day7-03 day7-01 day7-02", "day7-01 day7-02 day7-03"),
+        ("235900 000000 000100", "235900 000000 000100"),
+        ("evening-2 dawn-1", "evening-2 dawn-1"),
+    ],
+)
+def test_npy_files_go_by_their_counter_and_otherwise_as_given(tmp_path, given, expected):
+    paths = [tmp_path / f"{name}.npy" for name in given.split()]
+    for path in paths:
+        np.save(path, noise(10))
+    assert [each.path.stem for each in open_recordings(paths, 2000, 2, 0)] == expected.split()
+
+
+def test_a_npy_file_with_more_channels_than_rows_is_replayed_but_doubted(cli, site_file, tmp_path):
+    np.save(tmp_path / "a.npy", noise(50, 200))
+    outcome = cli("replay", "-c", site_file, tmp_path / "a.npy", *SAMPLING, "--json")
+    assert outcome.json[0]["rows"] == 50 and "more channels than rows" in outcome.err
+
+
 PEAKS = """
 import sys
 from pathlib import Path
 from ingest.envelope import Envelope
-from ingest.files import npy, vendor
+from ingest.files import blocks, vendor
 from ingest.files.recordings import open_recordings
-npy.PIECE_BYTES = vendor.PIECE_BYTES = 4 << 20
+blocks.PIECE_BYTES = vendor.PIECE_BYTES = 4 << 20
 for path in sys.argv[1:]:
     Path("/proc/self/clear_refs").write_text("5")
     envelope = Envelope()
@@ -142,6 +165,7 @@ BAD_FILES = {
     "complex.npy": lambda path: np.save(path, np.ones((50, 5), complex)),
     "objects.npy": lambda path: np.save(path, np.ones((50, 5), object)),
     "transposed.npy": lambda path: np.save(path, np.ones((2, 300_000), np.int8)),
+    "transposed-minute.npy": lambda path: np.save(path, np.ones((2, 120_000), np.int8)),
     "patch.pkl": lambda path: path.write_bytes(pickle.dumps(dascore.get_example_patch())),
 }
 
@@ -213,6 +237,7 @@ SCANS_VARIANTS = {
     "newest first": {"amplitude": PLAIN["amplitude"][::-1], "time": PLAIN["time"][::-1]},
     "dates": {"time": PLAIN["time"].astype(int).astype("M8[s]").astype("M8[ns]")},
     "whole numbers": {"time": PLAIN["time"].astype(int), "direction": np.ones(6, np.int8)},
+    "a row and a column": {"time": PLAIN["time"][:, None], "chainage_m": PLAIN["chainage_m"][None]},
     "more arrays": {"notes": np.array([{}])},
 }
 
@@ -231,12 +256,14 @@ def test_a_scans_file_reads_alike_however_it_was_saved(tmp_path, variant):
     ("changes", "cause"),
     [
         ({"time": None}, "no time"),
-        ({"amplitude": PLAIN["amplitude"].T}, "chainage_m must be 6"),
+        ({"amplitude": PLAIN["amplitude"].T}, "points × trains"),
+        ({"chainage_m": np.arange(79)}, "chainage_m must be 80 numbers"),
+        ({"time": PLAIN["time"].astype(str)}, "time holds text"),
         ({"amplitude": PLAIN["amplitude"].astype(str)}, "real numbers"),
         ({"amplitude": PLAIN["amplitude"] - 150}, "linear"),
         ({"time": PLAIN["time"] * 1000}, "Unix seconds"),
-        ({"time": np.full(6, 1.8e9)}, "same time"),
-        ({"time": np.full(6, np.nan)}, "finite"),
+        ({"time": np.full(6, 1.8e9)}, "trains 0 and 1 have the same time"),
+        ({"time": np.where(np.arange(6) == 4, np.nan, PLAIN["time"])}, "time of train 4 is not finite"),
         ({"chainage_m": PLAIN["chainage_m"] / 1000}, "in metres"),
         ({"direction": np.zeros(6)}, "+1 or -1"),
     ],
@@ -246,6 +273,18 @@ def test_a_bad_scans_file_gives_its_cause_and_stores_nothing(cli, site_file, tmp
     line = cli("replay", "-c", site_file, tmp_path / "bad.npz").refusal
     assert "bad.npz" in line and cause in line
     assert cli("passages", "-c", site_file, "--json").json == []
+
+
+@pytest.mark.parametrize(
+    ("points", "orientation"),
+    [(np.arange(80)[::-1], -1), (np.roll(np.arange(80), 30), 1), (np.arange(80).reshape(2, 40).T.ravel(), 1)],
+)
+def test_only_points_that_fall_throughout_turn_the_fibre_round(cli, site_file, tmp_path, points, orientation):
+    arrays = scans(amplitude=PLAIN["amplitude"][:, points], chainage_m=PLAIN["chainage_m"][points])
+    np.savez(tmp_path / "a.npz", **arrays)
+    assert cli("replay", "-c", site_file, tmp_path / "a.npz").status == 0
+    with Store(site_file.parent / "state") as store:
+        assert read_maps(store).current.orientation == orientation
 
 
 def test_history_is_stored_once_and_is_news_only_with_publish(cli, redis_server, tmp_path):
@@ -267,6 +306,6 @@ def test_a_sidecar_gives_the_layout(cli, site_file, tmp_path):
     np.save(tmp_path / "rows.npy", noise(1000))
     sidecar = {"start_ns": 10**18, "rate_hz": 500, "fibre_m": [0, 5, 10, 15]}
     (tmp_path / "rows.rows.json").write_text(json.dumps(sidecar))
-    assert cli("replay", "-c", site_file, tmp_path / "rows.npy", "--json").json[0]["rows"] == 1000
+    assert cli("replay", "-c", site_file, *tmp_path.glob("rows.*"), "--json").json[0]["rows"] == 1000
     (tmp_path / "rows.rows.json").write_text(json.dumps(sidecar | {"rate_hz": 0}))
     assert "a rate of 0" in cli("replay", "-c", site_file, tmp_path / "rows.npy").refusal
