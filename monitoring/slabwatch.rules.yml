@@ -23,9 +23,14 @@ groups:
         annotations:
           summary: The daemon has not finished starting, so nothing is monitored.
 
+      - alert: SlabwatchRestarting
+        expr: changes(process_start_time_seconds{job="slabwatch"}[2h]) > 3
+        labels: {severity: critical}
+        annotations:
+          summary: The daemon keeps restarting, so trains are being missed.
+
       - alert: SlabwatchStageStuck
-        expr: slabwatch_stage_stuck == 1
-        for: 1m
+        expr: slabwatch_stage_stuck == 1  # with no `for`, or systemd's watchdog would end it first
         labels: {severity: critical}
         annotations:
           summary: A stage of the daemon has hung.

@@ -45,15 +45,29 @@ tests:
             exp_annotations:
               summary: The daemon has not finished starting, so nothing is monitored.
 
+  - name: SlabwatchRestarting
+    interval: 1m
+    input_series:
+      - series: process_start_time_seconds{job="slabwatch", site="north"}
+        values: 0x9 600 stale 720 780x10 1440
+    alert_rule_test:
+      - {alertname: SlabwatchRestarting, eval_time: 20m, exp_alerts: []}
+      - alertname: SlabwatchRestarting
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {job: slabwatch, site: north, severity: critical}
+            exp_annotations:
+              summary: The daemon keeps restarting, so trains are being missed.
+
   - name: SlabwatchStageStuck
     interval: 1m
     input_series:
       - series: slabwatch_stage_stuck{job="slabwatch", site="north"}
-        values: 0x9 1x5
+        values: 0x9 1 stale
     alert_rule_test:
       - {alertname: SlabwatchStageStuck, eval_time: 9m, exp_alerts: []}
       - alertname: SlabwatchStageStuck
-        eval_time: 12m
+        eval_time: 10m
         exp_alerts:
           - exp_labels: {job: slabwatch, site: north, severity: critical}
             exp_annotations:
