@@ -12,6 +12,7 @@ from slabwatch.config import load_site
 from slabwatch.errors import SlabwatchError, describe
 
 LISTEN_S = 5.0
+MEND = "mend the file that is named"
 
 
 def check(
@@ -33,7 +34,9 @@ def check(
     site, failed = load_site(config), False
     start_logs()
     for name, run, advice in (
-        ("configuration", partial(files.configuration, site, config), "mend the file that is named"),
+        ("configuration", partial(files.configuration, site, config), MEND),
+        ("configuration", partial(files.ledger, site), MEND),
+        ("configuration", partial(files.ties, site), MEND),
         ("disk", partial(computer.disk, site), "run this as the daemon's user, who must own state_dir"),
         (
             "stream",

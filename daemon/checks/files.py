@@ -29,12 +29,18 @@ def configuration(site: Site, config: Path) -> Iterator[Report]:
         if path.stat().st_mode & stat.S_IROTH:
             yield Report("secrets", "warn", f"every user can read {path}", f"chmod o-r {path}")
     yield _page(site.http)
+
+
+def ledger(site: Site) -> Iterator[Report]:
     if site.ledger:
         yield Report("ledger", "ok", f"{len(read_ledger(site.ledger, site.kinds)):,} entries")
     else:
         yield Report("ledger", "warn", "none, so no model can be trained", "list what is known in a `ledger`")
-    if ties := track_map(site).ties:
-        yield Report("track map", "ok", f"{len(ties):,} ties")
+
+
+def ties(site: Site) -> Iterator[Report]:
+    if count := len(track_map(site).ties):
+        yield Report("track map", "ok", f"{count:,} ties")
     else:
         yield Report(
             "track map", "warn", "none, so positions are fibre distances", "run `slabwatch calibrate`"

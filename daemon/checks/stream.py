@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from ingest.rows import Layout
 from ingest.seams import Seams
 from ingest.tracker import off_map
 from slabwatch.config import Site
+from slabwatch.errors import SlabwatchError
 
 LEAST_PATIENCE_S = 3.0
 RATE_TOLERANCE = 0.1
@@ -87,8 +89,9 @@ def _layout(site: Site, layout: Layout) -> Report:
         f"{layout.channels:,} channels, {spacing_m:.4g} m apart, from {layout.fibre_m.min():,.0f} to"
         f" {layout.fibre_m.max():,.0f} m, at {layout.rate_hz:,.6g} Hz"
     )
-    if fault := off_map(layout, track_map(site)):
-        return Report("layout", "fail", found, fault)
+    with suppress(SlabwatchError, OSError):  # a tie table that cannot be read has its own report
+        if fault := off_map(layout, track_map(site)):
+            return Report("layout", "fail", found, fault)
     if not USUAL_SPACING_M[0] <= spacing_m <= USUAL_SPACING_M[1]:
         return Report(
             "layout", "warn", found, "that spacing is unusual; if it is wrong, set source.spacing_m"

@@ -72,6 +72,16 @@ def test_each_fault_is_told_though_others_come_first_and_no_secret_is(
     assert told.status == 1 and "hunter2" not in told.out + told.err
 
 
+def test_two_bad_tables_are_both_told_and_the_stream_is_not_blamed(cli, tmp_path):
+    (tmp_path / "ties.csv").write_text("fibre_m,chainage_m\n0,0\n")
+    config = write_site(tmp_path, ledger="absent.csv", track_map="ties.csv")
+    with streaming(load_site(config).source.endpoint, lambda row: data(row, noise(100, 40)), header(40, 100)):
+        reports = cli("check", "-c", config, "--seconds", 0.3, "--json").json
+    ledger, ties = (report["found"] for report in reports if report["status"] == "fail")
+    assert "absent.csv" in ledger and "ties.csv" in ties
+    assert {"layout", "rate", "clipping"} <= {report["check"] for report in reports}
+
+
 def test_raw_rows_at_another_rate_than_configured_fail(cli, tmp_path):
     config = write_site(tmp_path, source={"protocol": "raw", "channels": 40, "spacing_m": 2, "rate_hz": 8000})
     with streaming(load_site(config).source.endpoint, lambda row: noise(100, 40, seed=row).tobytes()):
