@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from cyclopts import App, Parameter, validators
 
 from slabwatch.errors import SlabwatchError
+from slabwatch.times import DAY_S
 
 if TYPE_CHECKING:
     from simulator.line import Line
@@ -40,7 +41,7 @@ def _line(
     return line.with_features(line.features + new_defects(line, seed, onset, per_kind=new_per_kind))
 
 
-def _new_files(folder: Path, *names: str) -> list[Path]:
+def new_files(folder: Path, *names: str) -> list[Path]:
     paths = [folder / name for name in names]
     if taken := next((path for path in paths if path.exists()), None):
         raise SlabwatchError(f"{taken} exists already; choose a new folder")
@@ -134,11 +135,10 @@ def scans(
     """
     import yaml
 
-    from simulator.features import DAY_S
     from simulator.scans import simulate_scans
     from simulator.traffic import timetable
 
-    paths = _new_files(folder, "scans.npz", "ledger.csv", "ties.csv", "site.yaml")
+    paths = new_files(folder, "scans.npz", "ledger.csv", "ties.csv", "site.yaml")
     end = time.time() // DAY_S * DAY_S
     onset = (end - 0.7 * days * DAY_S, end - 0.3 * days * DAY_S)
     line = _line(seed, length_m, channels, layout, new_per_kind, onset)
@@ -154,14 +154,11 @@ def scans(
         "track_map": ties_path.name,
         "simulated": True,
     }
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        simulate_scans(line, trains, seed, bands).write(scans_path)
-        line.write_ledger(ledger_path, until=end)
-        line.write_ties(ties_path)
-        site_path.write_text(yaml.safe_dump(site, sort_keys=False))
-    except OSError as error:
-        raise SlabwatchError(f"cannot write to {folder}: {error.strerror}") from error
+    folder.mkdir(parents=True, exist_ok=True)
+    simulate_scans(line, trains, seed, bands).write(scans_path)
+    line.write_ledger(ledger_path, until=end)
+    line.write_ties(ties_path)
+    site_path.write_text(yaml.safe_dump(site, sort_keys=False))
     print(f"Wrote {len(trains)} simulated scans, their ledger, ties and site.yaml to {folder}")
 
 
@@ -189,7 +186,7 @@ def geometry(
 
     from simulator.geometry import TRACKS, simulate_pair
 
-    paths = _new_files(folder, "winter.csv", "summer.csv", "arches.csv")
+    paths = new_files(folder, "winter.csv", "summer.csv", "arches.csv")
     if arches > 10 * km or diversions > km / 2:
         raise SlabwatchError(f"{km:g} km has room for {10 * km:.0f} arches and {km // 2:.0f} diversions")
     folder.mkdir(parents=True, exist_ok=True)

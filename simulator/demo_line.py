@@ -6,11 +6,12 @@ import threading
 from collections.abc import Iterator
 from dataclasses import replace
 
-from simulator.features import DAY_S, Feature, random_features
+from simulator.features import Feature, random_features
 from simulator.line import Line, make_line, new_defects
 from simulator.publisher import Publisher
 from simulator.rows import Block, simulate_rows
 from simulator.traffic import ordinary_scene
+from slabwatch.times import DAY_S
 
 SEED, CHANNELS, RATE_HZ = 7, 1500, 2000.0
 HISTORY_DAYS = 12

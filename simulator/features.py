@@ -11,8 +11,8 @@ from scipy.ndimage import uniform_filter1d
 from simulator.chance import RESOLUTION_M, stream
 from slabwatch.arrays import F64
 from slabwatch.errors import SlabwatchError
+from slabwatch.times import DAY_S
 
-DAY_S = 86_400.0
 HOTTEST_HOUR = 14.0  # the simulated site keeps UTC
 MOST_GROWTH_DB = 15.0
 CLEARANCE_M = 25.0  # between a drawn place and anything else

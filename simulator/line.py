@@ -11,9 +11,10 @@ from pathlib import Path
 import numpy as np
 
 from simulator.chance import stream
-from simulator.features import CLEARANCE_M, DAY_S, DEFECT_KINDS, PLAIN, Feature, random_features, table_1
+from simulator.features import CLEARANCE_M, DEFECT_KINDS, PLAIN, Feature, random_features, table_1
 from slabwatch.arrays import F64, Bools
 from slabwatch.errors import SlabwatchError
+from slabwatch.times import DAY_S
 
 __all__ = ["Feature", "Line", "make_line", "new_defects", "random_features"]
 

@@ -4,6 +4,7 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
+from simulator.commands import new_files
 from slabwatch.errors import SlabwatchError
 
 SEED, CHANNELS, RATE_HZ = 7, 750, 500.0
@@ -30,9 +31,7 @@ def rehearse(folder: Path = Path()) -> None:
     from slabwatch.chainage import format_position
     from slabwatch.times import DAY_S
 
-    taps, taps_table, ledger, *parts = paths = [folder / name for name in FILES]
-    if taken := next((path for path in paths if path.exists()), None):
-        raise SlabwatchError(f"{taken} exists already; choose a new folder")
+    taps, taps_table, ledger, *parts = new_files(folder, *FILES)
     onset = (time.time() // DAY_S - 2 * LATER_DAYS) * DAY_S
     start, line = onset - HISTORY_DAYS * DAY_S, known_line(onset, CHANNELS)
 

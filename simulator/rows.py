@@ -85,9 +85,8 @@ def _unbroken(
         times = start + (first + knot_rows * np.arange(knots + 1, dtype=np.float64)) / rate_hz
         amplitude = np.sqrt(stage.power(times))
         noise = np.sqrt(stage.vibration.noise_per_hz(times[0]) * np.float32(rate_hz / 2))
-        offsets[-1] = rng.integers(
-            WAVEFORM_ROWS, size=len(nodes)
-        )  # white noise has no seam, so need not loop
+        # White noise has no seam, so need not loop.
+        offsets[-1] = rng.integers(WAVEFORM_ROWS, size=len(nodes))
         rows = np.empty((knots * knot_rows, line.channels), dtype=dtype)
         _mix(rows, amplitude, noise, bank, offsets + first, node, blend, levels, dtype != "float32")
         for cut in scene.nuisances:

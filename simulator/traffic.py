@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from simulator.chance import stream
-from simulator.features import DAY_S
 from simulator.line import Line
 from simulator.nuisances import (
     FibreCut,
@@ -21,6 +20,7 @@ from simulator.nuisances import (
 )
 from slabwatch.arrays import F64
 from slabwatch.errors import SlabwatchError
+from slabwatch.times import DAY_S
 
 __all__ = [
     "FibreCut",

@@ -6,12 +6,13 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from simulator.chance import RESOLUTION_M, smooth_field, stream
-from simulator.features import DAY_S, heat
+from simulator.features import heat
 from simulator.line import Line
 from simulator.nuisances import Jolt, Knocks, Machine, RoadVehicle
 from simulator.spectrum import COMPONENTS, NOISE_PER_HZ, RINGING
 from simulator.traffic import Train
 from slabwatch.arrays import F32, F64
+from slabwatch.times import DAY_S
 
 SIGNAL_OVER_NOISE_DB = 29.0  # in 16 to 150 Hz, midway between the two tracks
 NEAR_OVER_FAR_DB = 8.5

@@ -5,9 +5,9 @@ from datetime import datetime
 import numpy as np
 import pytest
 
-from simulator.features import DAY_S
 from simulator.line import Feature, make_line, new_defects, random_features
 from slabwatch.errors import SlabwatchError
+from slabwatch.times import DAY_S
 
 START = 1_800_000_000.0
 

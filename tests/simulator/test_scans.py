@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
 
-from simulator.features import DAY_S, LOOKS
+from simulator.features import LOOKS
 from simulator.line import Feature, make_line
 from simulator.scans import simulate_scans
 from simulator.traffic import Train, timetable
+from slabwatch.times import DAY_S
 
 MIDNIGHT = 20_000 * DAY_S
 SHORT = make_line(length_m=400, channels=400, features=(), slack=False, deaf=False, bad_channels=False)
