@@ -1,4 +1,4 @@
-"""Reads the body of a long, regular text table with pandas' parser, several times as fast as row by row."""
+"""Reads the body of a table of numbers by columns, several times as fast as row by row."""
 
 import io
 import re
@@ -9,12 +9,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slabwatch.errors import SlabwatchError
-from slabwatch.tables.sheets import Limits, Sheet
+from slabwatch.tables.sheets import Limits, Sheet, as_text
 
 TEXT = np.dtypes.StringDType()
 Cells = NDArray[Any]
 """A column: stripped text or, when it was read in bulk, floats with NaN for an empty cell."""
 
+ERROR_CELLS = ("#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!")
+UNMEASURED = (
+    *("", "-", "--", "---", "—", "/", "na", "n/a", "null", "none", "∞", "-∞", "无", "無"),
+    *map(str.lower, ERROR_CELLS),
+)
+"""What is written in place of a number, in lower case."""
 SMALLEST_BYTES = 1_000_000  # a shorter file is read before pandas would have been imported
 _CHUNK_CELLS = 1_000_000
 
@@ -23,6 +29,8 @@ def read_in_bulk(
     sheet: Sheet, skip: int, width: int, taken: list[int], wanted: list[int], limits: Limits
 ) -> dict[int, Cells] | None:
     """The columns at `taken`, below `skip` rows; None if the file needs reading row by row."""
+    if sheet.values:
+        return {at: _worksheet_cells([row[at] for row in sheet.values[skip:]]) for at in taken}
     if len(sheet.utf8) < SMALLEST_BYTES or not (sheet.separator or "").isascii():
         return None
     import pandas as pd
@@ -41,6 +49,7 @@ def read_in_bulk(
                 decimal="," if by_comma else ".",
                 skipinitialspace=True,
                 skip_blank_lines=False,
+                na_values=[*UNMEASURED, *ERROR_CELLS],
                 low_memory=False,
                 chunksize=_CHUNK_CELLS // width + 1,
             ):
@@ -57,6 +66,13 @@ def read_in_bulk(
     if {*mixed} & {*wanted}:
         return None
     return {at: np.concatenate(chunks) for at, chunks in parts.items() if at not in mixed}
+
+
+def _worksheet_cells(column: list[object]) -> Cells:
+    numbers = [np.nan if cell == "" else cell for cell in column]
+    if {*map(type, numbers)} <= {float, int}:
+        return np.array(numbers, np.float64)
+    return np.array([as_text(cell).strip() for cell in column], TEXT)
 
 
 def _cells(column: Any) -> Cells:

@@ -8,7 +8,6 @@ from datetime import UTC, datetime, timedelta
 
 from slabwatch.tables.reader import Table, fold
 
-DAY_S = 86_400
 YEARS = range(1950, 2200)
 
 _NO_DATE = {"", "na", "nan", "nat", "null", "none", "无", "無", "未修复", "未修復"}

@@ -6,10 +6,10 @@ from contextlib import suppress
 
 import numpy as np
 
-from slabwatch.arrays import F64
+from slabwatch.arrays import F64, Bools
 from slabwatch.chainage import parse_chainage
 from slabwatch.errors import SlabwatchError
-from slabwatch.tables.bulk import TEXT, Cells
+from slabwatch.tables.bulk import TEXT, UNMEASURED, Cells
 from slabwatch.tables.reader import UNITS_M, Column, Table, fold
 
 CHAINAGE = Column(
@@ -21,7 +21,7 @@ LONGEST_LINE_KM = 10_000
 LONGEST_KM_STEP = 0.005
 """Rows of a run that are nearer than this are in kilometres: no car samples every 5 mm, or every 5 m."""
 
-_UNMEASURED = ["", "-", "--", "---", "—", "/", "na", "n/a", "#n/a", "null", "none", "∞", "-∞", "无", "無"]
+_NOT_FINITE = ("nan", "inf", "infinity")
 _QUANTITY = re.compile(rf"([-+]?[\d.,][\d.,' ]*(?:e[-+]?\d+)?) ?({'|'.join(UNITS_M)})?")
 _EITHER_WAY = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")  # 1,234 and 1.234
 _NUMBER_WITH = {
@@ -67,18 +67,44 @@ def read_measurements(table: Table, position: int) -> F64:
     cells = table.columns[position]
     values = _plain_numbers(table, cells)
     if values is None:
-        cells = np.where(np.isin(np.strings.lower(cells), _UNMEASURED), "nan", cells)
+        cells = np.where(is_void(cells), "nan", cells)
         values = _plain_numbers(table, cells)
     if values is None:
         texts = [_plain(cell) for cell in cells.tolist()]
         marks, values = _decimal_marks(texts[:1000]), np.full(len(cells), np.nan)
         for index, text in enumerate(texts):
             try:
-                if text.lstrip("+-") not in ("nan", "inf", "infinity"):
+                if text.lstrip("+-") not in _NOT_FINITE:
                     values[index] = _number(text[:40], marks, False, _point_is_native(table))
             except ValueError as error:
                 raise table.error(index, f"{table.headings[position]} {error}") from error
     return np.where(np.isfinite(values), values, np.nan)
+
+
+def is_void(cells: Cells) -> Bools:
+    """Whether each cell is empty, or says in some way that it has no number."""
+    if cells.dtype != TEXT:
+        return ~np.isfinite(cells)
+    words = {*UNMEASURED, *(sign + word for sign in ("", "+", "-") for word in _NOT_FINITE)}
+    void: Bools = np.strings.rstrip(cells, "0123456789") == cells
+    void[void] = [cell.lower() in words for cell in cells[void].tolist()]
+    return void
+
+
+def lacks_chainage(table: Table) -> Bools:
+    """The rows with no chainage, or with only one part of it where kilometres and metres are apart."""
+    position = table.positions[CHAINAGE.name]
+    void = is_void(table.columns[position])
+    if position + 1 in table.columns and _metres_columns(table)[:1] == [position + 1]:
+        void |= is_void(table.columns[position + 1])
+    return void
+
+
+def _metres_columns(table: Table) -> list[int]:
+    in_metres = UNITS_M.get(table.units[CHAINAGE.name]) == 1
+    return [
+        at for at, heading in enumerate(table.headings) if UNITS_M.get(fold(heading)) == 1 and not in_metres
+    ]
 
 
 def _heading_scale(table: Table, name: str, otherwise: str) -> float:
@@ -93,7 +119,7 @@ def _heading_scale(table: Table, name: str, otherwise: str) -> float:
 
 def _metres_past_posts(table: Table, km: F64, scale: F64, sampled: bool) -> F64 | None:
     """The column of metres that goes with a column of whole kilometres, if the table has one."""
-    found = [at for at, heading in enumerate(table.headings) if UNITS_M.get(fold(heading)) == 1]
+    found = _metres_columns(table)
     if not found or (scale == 1).all():
         return None
     if found[0] == table.positions[CHAINAGE.name] + 1 and found[0] in table.columns and not (km % 1).any():

@@ -9,9 +9,8 @@ import numpy as np
 
 from slabwatch.arrays import F32, F64
 from slabwatch.errors import SlabwatchError
-from slabwatch.tables.bulk import TEXT
 from slabwatch.tables.dates import dates_in
-from slabwatch.tables.distances import CHAINAGE, read_measurements, read_metres
+from slabwatch.tables.distances import CHAINAGE, is_void, lacks_chainage, read_measurements, read_metres
 from slabwatch.tables.reader import UNITS_M, Column, Table, fold, read_table
 from slabwatch.tables.sheets import Limits
 
@@ -30,8 +29,9 @@ USUAL_LEVEL_MM = (0.06, 8.0)
 """The median size of a level lies within this range on any track that is open to traffic."""
 LARGEST_LEVEL_MM = 90.0
 """Beyond it, a value is a code for no reading, such as 99.99 or −999."""
+MOST_UNPLACED = 0.1
+"""The share of a run's measured rows that may have no mileage."""
 
-_VOID = ("inf", "Inf", "INF", "nan", "NaN", "NAN", "")
 _FORMS = (
     "{side}level {side}longitudinallevel longitudinallevel{side} level{side} {side}raillevel {s}ll ll{s}"
     " ll{side} {z}高低 高低{z} {z}轨高低 {z}軌高低 {z}高低中波 {z}高程 {s}profsc {s}prof {side}profile"
@@ -83,7 +83,7 @@ def read_recording(path: Path, layout: Layout, others: bool) -> Recording:
         replace(column, spellings=f"={fold(heading)} {column.spellings}") if heading else column
         for column, heading in zip((MILEAGE, LEFT, RIGHT), layout.named, strict=True)
     ]
-    table = _without_void_rows(read_table(path, columns, LIMITS, numeric=True, others=others))
+    table = _placed_rows(read_table(path, columns, LIMITS, numeric=True, others=others))
     if not len(table.row_numbers):
         raise SlabwatchError(f"{table.sheet.place}: there are no rows below the header")
     chainage_m = read_metres(table, MILEAGE.name, unit=layout.chainage_unit, sampled=True)
@@ -93,17 +93,16 @@ def read_recording(path: Path, layout: Layout, others: bool) -> Recording:
     return Recording(chainage_m, level_mm, _others(table) if others else {}, table.headings, days)
 
 
-def _without_void_rows(table: Table) -> Table:
-    """A car that is not measuring may write `inf` or `NaN` for its mileage as well as its levels."""
-    void = np.arange(len(table.row_numbers))
-    for position in table.positions.values():
-        cells = table.columns[position][void]
-        if cells.dtype == TEXT:
-            void = void[np.isin(np.strings.lstrip(cells, "+-"), _VOID)]
-        else:
-            void = void[~np.isfinite(cells)]
+def _placed_rows(table: Table) -> Table:
+    """Without the rows that have no mileage. None is guessed for them, so they are a gap like any other."""
+    void = np.flatnonzero(lacks_chainage(table))
     if not len(void):
         return table
+    rails = [table.cells(rail.name)[void] for rail in (LEFT, RIGHT)]
+    lost = void[~(is_void(rails[0]) & is_void(rails[1]))]
+    if len(lost) > MOST_UNPLACED * (len(table.row_numbers) - len(void) + len(lost)):
+        cause = f"{len(lost):,} rows from here on have levels but no mileage"
+        raise table.error(lost[0], f"{cause}, which is over {MOST_UNPLACED:.0%} of the run; fill it in")
     columns = {position: np.delete(cells, void) for position, cells in table.columns.items()}
     return replace(table, columns=columns, row_numbers=np.delete(table.row_numbers, void))
 

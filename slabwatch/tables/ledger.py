@@ -1,15 +1,15 @@
 """Reads the maintainers' ledger."""
 
 import re
-from collections.abc import Collection, Mapping
-from dataclasses import replace
+from collections.abc import Collection
 from pathlib import Path
 
 from slabwatch.ledger import Entry
-from slabwatch.tables.dates import DAY_S, looks_like_date, read_dates
+from slabwatch.tables.dates import looks_like_date, read_dates
 from slabwatch.tables.distances import CHAINAGE, read_metres
-from slabwatch.tables.reader import Column, Table, fold, read_table
+from slabwatch.tables.reader import Column, Table, fold, if_garbled, read_table
 from slabwatch.tables.sheets import Limits
+from slabwatch.times import DAY_S
 
 COLUMNS = (
     Column(
@@ -37,7 +37,7 @@ COLUMNS = (
 OTHER_NAMES = {
     "crevice": "离缝 離縫 层间离缝 層間離縫 缝隙 縫隙",
     "cracking": "crack cracks 裂纹 裂紋 裂缝 裂縫 开裂 開裂",
-    "bulge": "bulging 上拱 鼓包 拱起 隆起",
+    "bulge": "bulging arching arch arches 上拱 鼓包 拱起 隆起",
     "beam_gap": "梁缝 梁縫 樑縫",
     "switch": "turnout turnouts 道岔",
     "highway_below": "highwaysbelow 下穿公路 公路下穿 下方公路",
@@ -47,13 +47,10 @@ _DATE_HINTS = {"found": "f[ou]+nd|discov|detect|report|发现|發現", "repaired
 
 def read_ledger(path: Path, kinds: Collection[str]) -> tuple[Entry, ...]:
     """Every entry in file order, or a refusal that names the row. `kinds` are the site's kinds."""
-    # Later entries win, so a site's own kind is never taken for another's alias.
-    known = {name: kind for kind in kinds for name in OTHER_NAMES.get(kind, "").split()}
-    known |= {fold(kind) + ending: kind for ending in ("es", "s", "") for kind in kinds}
-    table = read_table(path, (replace(COLUMNS[0], words=known), *COLUMNS[1:]), Limits())
+    table = read_table(path, COLUMNS, Limits())
     _refuse_overlooked_dates(table)
     columns = zip(
-        _read_kinds(table, kinds, known),
+        _read_kinds(table, kinds),
         read_metres(table, "chainage_m").tolist(),
         *read_dates(table, ("found", "repaired")),
         table.cells("note").tolist(),
@@ -69,11 +66,15 @@ def read_ledger(path: Path, kinds: Collection[str]) -> tuple[Entry, ...]:
     return tuple(entries)
 
 
-def _read_kinds(table: Table, kinds: Collection[str], known: Mapping[str, str]) -> list[str]:
+def _read_kinds(table: Table, kinds: Collection[str]) -> list[str]:
+    # Later entries win, so a site's own kind is never taken for another's alias.
+    known = {name: kind for kind in kinds for name in OTHER_NAMES.get(kind, "").split()}
+    known |= {fold(kind) + ending: kind for ending in ("es", "s", "") for kind in kinds}
     cells = table.cells("kind").tolist()
     for index, cell in enumerate(cells):
         if fold(cell) not in known or cell.startswith("#"):
-            raise table.error(index, f"unknown kind {cell[:40]!r}; expected {', '.join(kinds)}")
+            cause = f"unknown kind {cell[:40]!r}; expected {', '.join(kinds)}"
+            raise table.error(index, cause + if_garbled(cell))
     return [known[fold(cell)] for cell in cells]
 
 

@@ -13,17 +13,17 @@ import numpy as np
 
 from slabwatch.arrays import Ints
 from slabwatch.errors import SlabwatchError
-from slabwatch.tables.bulk import TEXT, Cells, read_in_bulk
-from slabwatch.tables.sheets import Limits, Sheet, open_sheets
+from slabwatch.tables.bulk import ERROR_CELLS, TEXT, Cells, read_in_bulk
+from slabwatch.tables.sheets import SAVE_PLAINLY, Limits, Sheet, open_sheets
 
 HEADER_WITHIN_ROWS = 100
 UNITS_M = {
     **dict.fromkeys(["m", "metre", "metres", "meter", "meters", "米", "公尺"], 1.0),
     **dict.fromkeys(["km", "kilometre", "kilometres", "kilometer", "kilometers", "公里", "千米"], 1000.0),
 }
-_ERROR_CELLS = ("#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!")
 _BLOCK_ROWS = 500  # few enough live lists that the garbage collector stays idle
 _BRACKETED = re.compile(r"[(\[]([^()\[\]]*)[)\]]")
+_Spellings = dict[str, tuple[str, int, str]]  # by folded heading: (column, spelling's rank, unit)
 
 
 @dataclass(frozen=True)
@@ -36,8 +36,6 @@ class Column:
     units: Collection[str] = tuple(UNITS_M)
     unless: str = ""
     """Another column that will do in its place."""
-    words: Collection[str] = ()
-    """What its cells should hold, folded. They tell the encodings of a short file apart."""
 
 
 @dataclass(frozen=True)
@@ -79,21 +77,16 @@ def read_table(
     With `numeric`, a long file's columns of numbers come as floats. Without `others`, unwanted columns are
     left out, but for the first and those that follow a wanted one.
     """
-    refusal, doubtful = None, None
-    for sheets in open_sheets(path, limits):
-        headers = [_best_header(sheet, columns) for sheet in sheets]
-        if complete := [header for header in headers if not header.missing]:
-            table = _read_below(_only(complete), columns, limits, numeric, others)
-            if all(
-                fold(cell) in c.words for c in columns if c.words for cell in table.cells(c.name).tolist()
-            ):
-                return table
-            doubtful = doubtful or table
-        refusal = refusal or _no_header(path, headers, columns)
-    assert refusal
-    if doubtful is None:
-        raise refusal
-    return doubtful
+    spellings = _spellings(columns)
+    headers = [_best_header(sheet, columns, spellings) for sheet in open_sheets(path, limits)]
+    if not (complete := [header for header in headers if not header.missing]):
+        raise _no_header(path, headers, columns)
+    return _read_below(_only(complete), columns, limits, numeric, others)
+
+
+def if_garbled(text: str) -> str:
+    """To end a refusal that quotes `text`: a few characters may not show which encoding they are in."""
+    return "" if text.isascii() else f"; if that is garbled, {SAVE_PLAINLY}"
 
 
 @dataclass(frozen=True)
@@ -143,16 +136,20 @@ def _read_below(
     return Table(header.sheet, header.preamble, header.headings, columns, rows, positions, units)
 
 
-def _best_header(sheet: Sheet, columns: Sequence[Column]) -> _Header:
-    """The first row that has every required column, which leaves `sheet` at its data; else the nearest."""
-    best = _Header(sheet, [], [], {}, [column.name for column in columns if column.required])
-    spellings: dict[str, tuple[str, int, str]] = {}
+def _spellings(columns: Sequence[Column]) -> _Spellings:
+    spellings: _Spellings = {}
     for column in columns:
         for rank, spelling in enumerate(column.spellings.split()):
             for unit in ["", *column.units]:
                 for suffix in (unit, f"in{unit}"):
                     if rank < spellings.get(spelling + suffix, ("", rank + 1))[1]:
                         spellings[spelling + suffix] = column.name, rank, unit
+    return spellings
+
+
+def _best_header(sheet: Sheet, columns: Sequence[Column], spellings: _Spellings) -> _Header:
+    """The first row that has every required column, which leaves `sheet` at its data; else the nearest."""
+    best = _Header(sheet, [], [], {}, [column.name for column in columns if column.required])
     above: list[str] = []
     with suppress(csv.Error):  # under the wrong separator, quotes make no sense
         for row in islice(sheet.rows, HEADER_WITHIN_ROWS):
@@ -178,12 +175,11 @@ def _no_header(path: Path, headers: Sequence[_Header], columns: Sequence[Column]
     if nearly := [header for header in headers if header.matches and header.missing]:
         header = min(nearly, key=lambda header: len(header.missing))
         seen = repr(", ".join(header.headings)[:120])
-        return SlabwatchError(
-            f"{header.sheet.place} row {header.row}: no {header.missing[0]} column in {seen}"
-        )
+        cause = f"no {header.missing[0]} column in {seen}{if_garbled(seen)}"
+        return SlabwatchError(f"{header.sheet.place} row {header.row}: {cause}")
     names = " and ".join(column.name for column in columns if column.required)
     cause = f"no header with {names} in the first {HEADER_WITHIN_ROWS} rows"
-    return SlabwatchError(f"{path}: {cause}; if it has one, save it as xlsx or UTF-8 CSV")
+    return SlabwatchError(f"{path}: {cause}; if it has one, {SAVE_PLAINLY}")
 
 
 def _blocks(header: _Header, taken: list[int], limits: Limits) -> Iterator[Cells]:
@@ -226,7 +222,7 @@ def _data_rows(columns: Mapping[int, Cells], headings: list[str], wanted: list[i
     kept = np.logical_or.reduce([filled[position] for position in wanted])
     if (first := columns[0]).dtype == TEXT:
         alone = ~np.logical_or.reduce([cells for position, cells in filled.items() if position])
-        kept &= ~(np.strings.startswith(first, "#") & alone & ~np.isin(first, _ERROR_CELLS))
+        kept &= ~(np.strings.startswith(first, "#") & alone & ~np.isin(first, ERROR_CELLS))
     if all(columns[position].dtype == TEXT for position in wanted):
         kept &= ~np.logical_and.reduce([columns[position] == headings[position] for position in wanted])
     return np.flatnonzero(kept)

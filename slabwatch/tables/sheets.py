@@ -5,7 +5,7 @@ import io
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,10 +17,12 @@ from slabwatch.errors import SlabwatchError
 
 ENCODINGS = ["utf_8", "utf_16", "gb18030", "big5", "cp1252"]
 SEPARATORS = ",;\t|， "
+SAVE_PLAINLY = "save it as xlsx or UTF-8 CSV"
 
 _ZIP, _OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _DAMAGE = CalamineError, zipfile.BadZipFile, zlib.error, KeyError, RuntimeError, EOFError, ValueError
-_FILLED_CELL = re.compile(rb"<(?:\w+:)?c\s[^<>]*?\br=[\"']([A-Z]+)(\d+)[^<>]*(?<!/)>")
+_FILLED_CELL = re.compile(rb"c(?<=[<:]c)\s[^<>]*?\br=[\"']([A-Z]++)(\d++)[^<>]*+(?<!/)>")
+_BLOCK_BYTES = 20_000  # few enough live matches that the garbage collector stays idle
 
 
 @dataclass(frozen=True)
@@ -40,10 +42,12 @@ class Sheet:
     rows: Iterator[list[str]]
     separator: str | None = None
     utf8: bytes = b""
+    values: Sequence[Sequence[object]] = ()
+    """A worksheet's rows, with its numbers still numbers."""
 
 
-def open_sheets(path: Path, limits: Limits) -> Iterator[list[Sheet]]:
-    """A workbook's visible sheets, or text under each separator: once for each encoding, likeliest first."""
+def open_sheets(path: Path, limits: Limits) -> list[Sheet]:
+    """A workbook's visible sheets, or text under each separator."""
     try:
         with path.open("rb") as file:
             content = file.read(limits.megabytes * 10**6 + 1)
@@ -54,15 +58,18 @@ def open_sheets(path: Path, limits: Limits) -> Iterator[list[Sheet]]:
     if not content or content.isspace():
         raise SlabwatchError(f"{path}: the file is empty")
     if content.startswith((_ZIP, _OLD_EXCEL)):
-        yield _worksheets(path, content, limits)
-        return
+        return _worksheets(path, content, limits)
     # A table is mostly digits and punctuation, which the default threshold can take for noise.
-    matches = charset_normalizer.from_bytes(content, cp_isolation=ENCODINGS, threshold=1)
-    if not matches:
-        raise SlabwatchError(f"{path}: neither a workbook nor text; save it as xlsx or UTF-8 CSV")
-    for match in matches:
-        utf8 = str(match).encode()
-        yield [Sheet(str(path), _text_rows(utf8, separator), separator, utf8) for separator in SEPARATORS]
+    text = charset_normalizer.from_bytes(content, cp_isolation=ENCODINGS, threshold=1).best()
+    if text is None:
+        raise SlabwatchError(f"{path}: neither a workbook nor text; {SAVE_PLAINLY}")
+    utf8 = str(text).encode()
+    return [Sheet(str(path), _text_rows(utf8, separator), separator, utf8) for separator in SEPARATORS]
+
+
+def as_text(cell: object) -> str:
+    """A worksheet's cell, without the digits that binary fractions add."""
+    return f"{cell:.15g}" if isinstance(cell, float) else str(cell)
 
 
 def _text_rows(utf8: bytes, separator: str) -> Iterator[list[str]]:
@@ -79,7 +86,7 @@ def _worksheets(path: Path, content: bytes, limits: Limits) -> list[Sheet]:
         sheets = [book.get_sheet_by_name(name, load_merged_cells=True) for name in names]
     except _DAMAGE as error:
         raise SlabwatchError(f"{path}: damaged, locked or not an Excel workbook; save it again") from error
-    return [Sheet(f"{path} sheet {sheet.name!r}", _worksheet_rows(sheet)) for sheet in sheets]
+    return [_worksheet(path, sheet) for sheet in sheets]
 
 
 def _check_archive(path: Path, content: bytes, limits: Limits) -> None:
@@ -89,22 +96,28 @@ def _check_archive(path: Path, content: bytes, limits: Limits) -> None:
         megabytes = limits.unpacked_megabytes
         if sum(member.file_size for member in archive.infolist()) > megabytes * 10**6:
             raise SlabwatchError(f"{path}: unpacks to more than the limit of {megabytes} MB")
-        cells = 0
-        for member in archive.infolist():
-            last_column, height = b"", 0
-            for cell in _FILLED_CELL.finditer(archive.read(member)):
-                last_column, height = max(last_column, cell[1].rjust(3, b"@")), max(height, int(cell[2]))
-            cells += height * sum((letter - 64) * 26**i for i, letter in enumerate(last_column[::-1]))
-        if cells > limits.cells:
+        if sum(_cells_spanned(archive.read(member)) for member in archive.infolist()) > limits.cells:
             raise SlabwatchError(
                 f"{path}: spans more than {limits.cells:,} cells; delete any stray far cells"
             )
 
 
-def _worksheet_rows(sheet: CalamineSheet) -> Iterator[list[str]]:
+def _cells_spanned(xml: bytes) -> int:
+    start, height, columns = 0, 0, {b""}
+    while start < len(xml):
+        end = xml.find(b">", start + _BLOCK_BYTES) + 1 or len(xml)
+        if cells := _FILLED_CELL.findall(xml, start, end):
+            letters, numbers = zip(*cells, strict=True)
+            columns.update(letters)
+            height = max(height, *map(int, set(numbers)))
+        start = end
+    last = max(columns, key=lambda name: (len(name), name))
+    return height * sum((letter - 64) * int(26**i) for i, letter in enumerate(last[:-5:-1]))
+
+
+def _worksheet(path: Path, sheet: CalamineSheet) -> Sheet:
     rows: list[list[Any]] = sheet.to_python(skip_empty_area=False, preserve_errors=True)
     for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
         for row in rows[top + 1 : bottom + 1]:  # a cell merged downwards speaks for each of its rows
             row[left : left + 1] = rows[top][left : left + 1]
-    for row in rows:
-        yield [f"{cell:.15g}" if isinstance(cell, float) else str(cell) for cell in row]
+    return Sheet(f"{path} sheet {sheet.name!r}", ([*map(as_text, row)] for row in rows), values=rows)

@@ -81,9 +81,15 @@ def test_the_cars_layouts_read_as_the_plain_one(real_data):
     assert sum(run.days == {JANUARY_9} for run in others) == 2
 
 
-def test_a_workbook_reads_with_its_date(tmp_path):
+@pytest.mark.parametrize("odd_rows", [[], [[], [None, 1, 1], ["#N/A", "-", "-"]]])
+def test_a_workbook_reads_with_its_date(tmp_path, odd_rows):
     book = openpyxl.Workbook()
-    for row in (["Measured", datetime(2026, 1, 9)], ["里程(m)", "左高程(mm)", "右高程(mm)"], *ROWS):
+    for row in (
+        ["Measured", datetime(2026, 1, 9)],
+        ["里程(m)", "左高程(mm)", "右高程(mm)"],
+        *ROWS,
+        *odd_rows,
+    ):
         book.active.append(row)
     book.save(tmp_path / "run.xlsx")
     (run,) = read_runs([[tmp_path / "run.xlsx"]], Layout())
@@ -125,6 +131,23 @@ def test_rows_with_neither_mileage_nor_level_are_left_out(save, healthy, void, c
     assert np.array_equal(run.level_mm, plain.level_mm)
 
 
+@pytest.mark.parametrize(
+    ("header", "form", "unplaced"),
+    [
+        *((HEADER, "{m},{left},{right}", f"{nothing},9,9") for nothing in ("", "-", "NaN", "#REF!")),
+        ("km,m,LLL,RLL\n", "{post},{past},{left},{right}", "41,,9,9"),
+        ("Mileage,LLL,RLL\n", "K{post}+{past},{left},{right}", ",9,9"),
+    ],
+)
+def test_rows_with_levels_but_no_mileage_are_a_gap(read, header, form, unplaced):
+    lost = [50, *range(300, 340)]
+    rows = [unplaced if index in lost else row for index, row in enumerate(lines(form).splitlines())]
+    run = read(header + "\n".join(rows))
+    np.testing.assert_array_equal(run.chainage_m, np.delete(CHAINAGE_M, lost))
+    np.testing.assert_allclose(run.level_mm, np.delete(LEVEL_MM, lost, axis=1), atol=1e-4)
+    assert np.flatnonzero(np.isnan(run.grid_mm[0])).tolist() == lost[1:]
+
+
 def test_a_dead_sensors_noise_is_no_level(save, healthy):
     level_mm = healthy.summer.level_mm.copy()
     level_mm[0, 4000:4400] = np.random.default_rng(0).normal(0.3, 0.02, 400)
@@ -159,7 +182,9 @@ REFUSED = {
     "unknown unit in 'LLL \\(V\\)'": "chainage_m,LLL (V),RLL (V)\n" + lines(),
     "row 802: left_level_mm 'oops' is not a number": HEADER + lines() + "42100,oops,1\n",
     "row 802: more cells than headings": HEADER + lines() + "42100,00,0,5,0,2\n",
-    "row 802: chainage_m is empty": HEADER + lines() + ",1,1\n",
+    "row 602: 200 rows from here on have levels but no mileage": (
+        HEADER + lines(rows=ROWS[:600]) + lines(",{left},{right}", ROWS[600:])
+    ),
     "rows are 0.00025 m apart": HEADER + lines("{km:.5f},{left},{right}"),
     "rows are 5 m apart": HEADER + lines(rows=ROWS[::20]),
     "only 0 m has a level that varies": HEADER + lines("{m},0,0"),
