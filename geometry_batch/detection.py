@@ -99,7 +99,8 @@ def detect(alignment: Alignment, model: Model) -> Findings:
 def log_odds(alignment: Alignment, crests: Crests, model: Model) -> F64:
     """That each of an alignment's crests is an arch."""
     reference, growth_mm = alignment.reference.grid_mm, np.fmax(*crests.growth_mm)
-    spikes = (crests.breadth < SPIKE_BREADTH) & (crests.sigmas >= SPIKE_SIGMAS)
+    spike_fits_better, tall = crests.breadth < 1, crests.sigmas >= SPIKE_SIGMAS
+    spikes = (tall & (crests.breadth < SPIKE_BREADTH)).sum()
     odds: F64 = (
         PRIOR
         - model.caution
@@ -107,8 +108,8 @@ def log_odds(alignment: Alignment, crests: Crests, model: Model) -> F64:
         + PER_MM * growth_mm.clip(None, MOST_MM)
         + PER_FIT * crests.fit
         - PER_NARROWNESS * (USUAL_BREADTH - crests.breadth).clip(0)
-        - PER_DOUBT * spikes
-        - np.log1p(spikes.sum() / FEW_SPIKES) * np.interp(crests.breadth, DOUBTFUL_BREADTHS, (PER_DOUBT, 0))
+        - PER_DOUBT * (tall & spike_fits_better)
+        - np.log1p(spikes / FEW_SPIKES) * np.interp(crests.breadth, DOUBTFUL_BREADTHS, (PER_DOUBT, 0))
         - PER_EXTRA_M * (crests.wavelength_m - USUAL_M).clip(0)
     )
     # The network sees the rail that has risen more. It is not asked where it could not bring a crest to even
@@ -120,7 +121,7 @@ def log_odds(alignment: Alignment, crests: Crests, model: Model) -> F64:
         reference, alignment.comparable_mm, rails[asked], window_of(crests.sample[asked], reference.shape[1])
     )
     odds[asked] += PER_NETWORK * model.log_odds(windows).clip(-MOST_NETWORK, MOST_NETWORK)
-    gross = (growth_mm >= GROSS_MM) & (crests.sigmas >= GROSS_SIGMAS) & (crests.breadth >= 1)
+    gross = (growth_mm >= GROSS_MM) & (crests.sigmas >= GROSS_SIGMAS) & ~spike_fits_better
     return np.where(gross, np.maximum(odds, MOST_NETWORK), odds)
 
 

@@ -39,6 +39,11 @@ def test_an_arch_is_measured_and_not_warped_away(model, healthy, shape):
     assert arch.wavelength_m == pytest.approx(7, abs=1.5)
 
 
+def test_an_arch_almost_as_narrow_as_a_spike_is_found(model, healthy):
+    arches = [Planted(100_300 + 400 * n, 2, 4, shape) for n, shape in enumerate(SHAPES)]
+    assert places(detect(with_arches(healthy, arches), model)) == truth(arches)
+
+
 def test_skipping_quiet_windows_loses_no_arch(model):
     pair = simulate_pair(25, 6000, 60, growth_mm=(0.4, 1.6))
     alignment = align(pair.winter, pair.summer)
@@ -98,9 +103,10 @@ def test_another_route_is_not_matched_with_its_like_elsewhere(model, healthy):
     assert sum(each.to_m - each.from_m for each in findings.unassessed if each.reason == NO_MATCH) > 200
 
 
-def test_dips_spikes_and_long_swells_are_no_arches(model, healthy):
+@pytest.mark.parametrize("swell_m", [101_800, 102_500], ids=["beside a spike on both rails", "alone"])
+def test_dips_spikes_and_long_swells_are_no_arches(model, healthy, swell_m):
     others = [Planted(100_200 + 200 * n, -3, 7, shape) for n, shape in enumerate(SHAPES)]
-    others += [Planted(101_500, 3, 1.2), Planted(102_500, 2, 30), Planted(102_100, -12, 8, "hat")]
+    others += [Planted(101_500, 3, 1.2), Planted(swell_m, 2, 30), Planted(102_100, -12, 8, "hat")]
     assert detect(with_arches(healthy, others), model).arches == []
 
 
