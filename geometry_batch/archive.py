@@ -2,10 +2,11 @@
 
 import hashlib
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from math import inf
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,14 +15,22 @@ from geometry_batch.alignment import Alignment, DifferentTrackError, align
 from geometry_batch.detection import SAME_M, Findings, change_of
 from geometry_batch.quality import agreement
 from geometry_batch.runs import Run
+from geometry_batch.signals import samples
 from slabwatch.arrays import Ints
 from slabwatch.config import Site
 from slabwatch.errors import SlabwatchError
-from slabwatch.store.arches import KnownArch, Reading, add_arch, add_reading, arches
+from slabwatch.knowledge import Knowledge
+from slabwatch.store.arches import KnownArch, Reading, add_arch, add_reading, arches, close_repaired
 from slabwatch.store.database import Store
 from slabwatch.store.inspections import Inspection, Track, add_inspection, inspections, save_track, tracks
 
 FIRST_TRACK = "main"
+
+
+class Dating(NamedTuple):
+    time: float
+    known: bool = True
+    """Otherwise it is the file's time, which may be only that of a copy."""
 
 
 def digest(run: Run) -> str:
@@ -102,35 +111,55 @@ class Archive:
             name = f"{Path(reference.name).stem}-{given[:4]}"
         return self.set_reference(reference, name), None
 
-    def date_of(self, run: Run, sources: Sequence[Path], tell: Callable[[str], None]) -> float:
+    def date_of(self, run: Run, sources: Sequence[Path]) -> Dating:
         """The date under which it is kept already, or its own, or else that of its file."""
         given = digest(run)
-        if kept := [each.time for each in inspections(self._store) if each.digest == given]:
+        kept = [Dating(each.time, each.is_dated) for each in inspections(self._store) if each.digest == given]
+        if kept and (kept[0].known or not run.days):
             return kept[0]
         if len(run.days) > 1:
-            raise SlabwatchError(
-                f"{run.name}: its date may be day or month first; put 2026-03-25 in its name"
-            )
+            cause = "its date may be day or month first; put 2026-03-25 in its name"
+            raise SlabwatchError(f"{run.name}: {cause}")
         if run.days:
-            return min(run.days)
-        tell(
-            f"{run.name} has no date in its preamble or its name, so the file's is taken; --date corrects it."
-        )
-        return max(path.stat().st_mtime for path in sources) // 1
+            return Dating(min(run.days))
+        return Dating(max(path.stat().st_mtime for path in sources) // 1, known=False)
 
-    def keep(self, track: Track, findings: Findings, date: float, via: Alignment | None = None) -> None:
+    def keep(
+        self,
+        track: Track,
+        findings: Findings,
+        date: Dating,
+        knowledge: Knowledge,
+        via: Alignment | None = None,
+    ) -> None:
         """Store the inspection and its arches. `via` lays the reference that was used on the track's own."""
         store, run = self._store, findings.alignment.inspection
-        body = _summary(findings, via)
+        body = _summary(findings, via) | {"dated": date.known}
+        # Against another reference, or on an unknown day, that no arch is seen does not show it to have gone.
+        if via is None and date.known:
+            body["risen_mm"] = _risen_mm(findings)
         with store.transaction():
-            number = add_inspection(store, track.name, digest(run), run.name, date, body)
+            close_repaired(store, knowledge, max(time.time(), date.time), self._site.redis is not None)
+            number = add_inspection(store, track.name, digest(run), run.name, date.time, body)
             kept = {each.id: each for each in inspections(store) if each.track == track.name}
-            later = [each for each in kept.values() if each.time > date]
             for arch, reading in self._readings(kept[number], findings, via):
                 add_reading(store, arch, number, reading)
-                if not any(each.assessed(arch.chainage_m) for each in later):
-                    casework.follow(self._site, store, arch, findings.model_version)
+                absent_at = self._catch_up(arch, kept.values())
+                casework.follow(self._site, store, arch, findings.model_version, knowledge, absent_at)
             store.set_fact("geometry", {"finished_at": time.time()})
+
+    def _catch_up(self, arch: KnownArch, kept: Iterable[Inspection]) -> float:
+        """Read the arch off later inspections that came before it was known. Says when one last had none."""
+        absent_at, times = -inf, {reading.time for reading in arch.readings}
+        for each in kept:
+            unread = each.time > arch.readings[0].time and each.time not in times
+            if unread and each.risen_mm is not None and each.assessed(arch.chainage_m):
+                if growth_mm := each.risen_mm.get(f"{arch.chainage_m:.0f}"):
+                    reading = Reading(each.time, round(arch.carried_mm + growth_mm, 2))
+                    add_reading(self._store, arch, each.id, reading)
+                else:
+                    absent_at = each.time
+        return absent_at
 
     def _readings(
         self, inspection: Inspection, findings: Findings, via: Alignment | None
@@ -143,8 +172,9 @@ class Archive:
             arch = unseen.pop(near[0]) if near else add_arch(self._store, inspection.track, at_m)
             growth_mm = round(arch.carried_mm + found.growth_mm, 2)
             yield arch, Reading(date, growth_mm, round(found.amplitude_mm, 2), found.wavelength_m)
-        # Against another reference, that an arch is not seen says nothing of whether it has gone.
-        unseen = [arch for arch in unseen if via is None and inspection.assessed(arch.chainage_m)]
+        unseen = [arch for arch in unseen if inspection.assessed(arch.chainage_m)]
+        if inspection.risen_mm is None or not unseen:
+            return
         growths_mm = findings.change.growth_at(_nearest_samples(findings.alignment, unseen)).tolist()
         for arch, growth_mm in zip(unseen, growths_mm, strict=True):
             if np.isfinite(growth_mm):
@@ -181,6 +211,15 @@ def _summary(findings: Findings, via: Alignment | None) -> dict[str, Any]:
             for stretch, start_m, end_m in zip(stretches, starts_m, ends_m, strict=True)
         ],
     }
+
+
+def _risen_mm(findings: Findings) -> dict[str, float]:
+    at = np.arange(0, len(findings.alignment.place), samples(1))
+    at = at[findings.change.growth_at(at) >= casework.GONE_MM]
+    risen = zip(
+        findings.alignment.chainage_m[at].tolist(), findings.change.growth_at(at).tolist(), strict=True
+    )
+    return {f"{chainage_m:.0f}": round(growth_mm, 2) for chainage_m, growth_mm in risen}
 
 
 def _nearest_samples(alignment: Alignment, known: Sequence[KnownArch]) -> Ints:

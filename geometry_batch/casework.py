@@ -1,8 +1,12 @@
 """How an arch's readings raise, revise and clear its case. Every call belongs inside a transaction."""
 
+import time
+from math import inf
+
 from slabwatch.cases.case import ARCHING, Case, case_id
 from slabwatch.config import Site
-from slabwatch.store.arches import KnownArch, save_arch
+from slabwatch.knowledge import Knowledge
+from slabwatch.store.arches import KnownArch, Reading, save_arch
 from slabwatch.store.cases import Change, announce, find_case, has_case, save_case
 from slabwatch.store.database import Store
 
@@ -12,17 +16,28 @@ UNCERTAINTY_M = 1.0
 """Against the reference, whose own mileage may be further out."""
 
 
-def follow(site: Site, store: Store, arch: KnownArch, model_version: str) -> None:
-    """Bring the arch's case into line with its newest reading."""
+def follow(
+    site: Site, store: Store, arch: KnownArch, model_version: str, knowledge: Knowledge, absent_at: float
+) -> None:
+    """Bring the arch's case into line with its readings, in whatever order they came.
+
+    An inspection at `absent_at` showed no rise there, but was kept before the arch was known.
+    """
     reading = arch.readings[-1]
+    gone = (each.time for each in arch.readings if each.amplitude_mm is None and each.growth_mm < GONE_MM)
+    gone_at = max(gone, default=-inf)
+    standing = [each for each in arch.sightings if each.time >= gone_at]
     case = find_case(store, arch.case_id) if arch.case_id else None
     before = case.as_json() if case else None
     if case is None or not case.is_open:
-        if reading.amplitude_mm is None or (case and not _has_come_back(case, arch)):
+        news = [each for each in standing if each.time >= absent_at and _is_news(each, case)]
+        if not news:
             return
-        case, change = _new_case(site, store, arch), "raised"
+        case, change = _new_case(site, store, arch, news[0]), "raised"
+        if arch.repaired_at(case, knowledge, max(time.time(), reading.time)) is not None:
+            return
     else:
-        change = _change(case, arch)
+        change = _change(case, reading, is_gone=gone_at > -inf and not standing)
     if change in ("raised", "worsened"):
         case.detail = case.detail | {"announced_mm": reading.growth_mm}
     case.updated_at, case.model_version = max(case.updated_at, reading.time), model_version
@@ -50,15 +65,15 @@ def move(site: Site, store: Store, arch: KnownArch, to_m: float) -> None:
     save_arch(store, arch)
 
 
-def _has_come_back(closed: Case, arch: KnownArch) -> bool:
-    reading = arch.readings[-1]
+def _is_news(reading: Reading, closed: Case | None) -> bool:
+    if closed is None:
+        return True
     worse: bool = reading.growth_mm >= closed.detail["growth_mm"] + WORSE_MM
     return reading.time > closed.updated_at and (worse or closed.state != "dismissed")
 
 
-def _change(case: Case, arch: KnownArch) -> str:
-    reading, awake = arch.readings[-1], "confirmed" if case.confirmed else "open"
-    if reading.amplitude_mm is None and reading.growth_mm < GONE_MM and not case.confirmed:
+def _change(case: Case, reading: Reading, *, is_gone: bool) -> str:
+    if is_gone and not case.confirmed:
         case.state, case.closed_at, case.shelved_until = "cleared", max(case.updated_at, reading.time), None
         return "cleared"
     if case.shelved_until is not None and reading.time < case.shelved_until:
@@ -66,12 +81,11 @@ def _change(case: Case, arch: KnownArch) -> str:
     worse = reading.growth_mm >= case.detail["announced_mm"] + WORSE_MM
     if not (worse or case.state == "shelved"):
         return "revised"
-    case.state, case.shelved_until = awake, None  # type: ignore[assignment]
+    case.state, case.shelved_until = "confirmed" if case.confirmed else "open", None
     return "worsened" if worse else "unshelved"
 
 
-def _new_case(site: Site, store: Store, arch: KnownArch) -> Case:
-    reading = arch.readings[-1]
+def _new_case(site: Site, store: Store, arch: KnownArch, reading: Reading) -> Case:
     name = case_id(site.name, "geometry", arch.track, round(reading.time), round(arch.chainage_m))
     while has_case(store, name):
         name = case_id(site.name, name)

@@ -116,11 +116,14 @@ class Change:
         arched = (crest.wavelength_m <= ARCHED_M[1]) | (np.fmax(*crest.growth_mm) >= HEAVE_MM)
         return found.where(arched & (crest.wavelength_m >= ARCHED_M[0]) & ~is_swell(crest, trough))
 
+    @cached_property
+    def _growth_mm(self) -> F32:
+        rises = _matched(self._change, kernel(SLAB_M)) * self._known
+        return np.where(self._known.any(axis=0), rises.sum(axis=0) / self._known.sum(axis=0).clip(1), np.nan)
+
     def growth_at(self, sample: Ints) -> F32:
         """How far the track has risen or sunk at each of these, as an arch of a slab's length would."""
-        known = self._known[:, sample // THIN]
-        rises = _around(self._change, sample // THIN) @ kernel(SLAB_M) * known
-        return np.where(known.any(axis=0), rises.sum(axis=0) / known.sum(axis=0).clip(1), np.nan)
+        return self._growth_mm[sample // THIN]
 
 
 def _around(values: F32 | Bools, points: Ints) -> F32:

@@ -15,8 +15,10 @@ from geometry_batch.commands.options import (
     Unassessed,
     check_outputs,
     chosen_model,
+    ledger_of,
     opened,
     tell,
+    tell_if_undated,
 )
 from slabwatch.commands.options import Flag, Json
 from slabwatch.commands.output import print_json, print_table
@@ -79,19 +81,23 @@ def detect(
         days = findings.alignment.inspection.days
         time = min(days) if time is None and len(days) == 1 else time
     else:
+        from geometry_batch.archive import Dating
+
         given, run = (
             reading.pair(reference, inspection) if inspection else (None, reading.inspection(reference))
         )
         with opened(site) as (store, archive):
-            time = archive.date_of(run, inspection or [reference], tell) if time is None else time
+            dating = archive.date_of(run, inspection or [reference]) if time is None else Dating(time)
             if given:
                 findings = detect(align(given, run, method), network)
                 kept, via = archive.track_of(given, track)
             else:
                 (kept, alignment), via = archive.compare(run, track, method), None
                 findings = detect(alignment, network)
-            archive.keep(kept, findings, time, via)
+            archive.keep(kept, findings, dating, ledger_of(site), via)
             known = [] if via else known_arches(store, kept.name)
+        time = dating.time
+        tell_if_undated(run.name, dating)
         elsewhere = f" Its cases have the chainage of that track's reference, {kept.source}." if via else ""
         tell(f"Kept as the inspection of track {kept.name} on {rfc3339(time)[:10]}.{elsewhere}")
     arches = [arch.as_json() for arch in findings.arches]

@@ -13,10 +13,11 @@ from geometry_batch.inbox import files_of
 from slabwatch.commands.output import plain, send_queued
 from slabwatch.config import Site
 from slabwatch.errors import SlabwatchError
+from slabwatch.knowledge import Knowledge
 from slabwatch.store.database import Store, folder_lock
 
 if TYPE_CHECKING:
-    from geometry_batch.archive import Archive
+    from geometry_batch.archive import Archive, Dating
     from geometry_batch.model import Model
     from geometry_batch.runs import Run
 
@@ -98,6 +99,23 @@ def chosen_model(path: Path | None, site: Site | None) -> "Model":
     from geometry_batch.model import SHIPPED, load_model
 
     return load_model(path or (site_model(site) if site and site_model(site).exists() else SHIPPED))
+
+
+def ledger_of(site: Site) -> Knowledge:
+    """A faulty edit of the ledger must not keep an inspection's arches from being raised."""
+    from slabwatch.tables.ledger import read_ledger
+
+    try:
+        ledger = read_ledger(site.ledger, site.kinds) if site.ledger else ()
+    except SlabwatchError as error:
+        ledger = ()
+        tell(f"The ledger's repairs are not taken in: {error}")
+    return Knowledge(ledger, [], (), site.defect_kinds)
+
+
+def tell_if_undated(name: str, date: "Dating") -> None:
+    if not date.known:
+        tell(f"{name} has no date in its preamble or its name, so the file's is taken and it clears no case.")
 
 
 @contextmanager

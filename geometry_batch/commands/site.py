@@ -2,19 +2,30 @@
 
 import re
 import time
+from contextlib import suppress
+from math import inf
 from pathlib import Path
 from typing import Annotated, Any
 
 from cyclopts import Parameter, validators
 
-from geometry_batch.commands.options import AS_HEADED, Reading, chosen_model, opened, tell
+from geometry_batch.commands.options import (
+    AS_HEADED,
+    Reading,
+    chosen_model,
+    ledger_of,
+    opened,
+    tell,
+    tell_if_undated,
+)
 from geometry_batch.inbox import arrivals, label, stamp
 from slabwatch.chainage import format_position, parse_chainage
 from slabwatch.commands.options import DEFAULT_CONFIG, Config, Json
 from slabwatch.commands.output import plain, print_json, print_table, send_queued
 from slabwatch.config import Site, load_site
 from slabwatch.errors import SlabwatchError, describe
-from slabwatch.store.arches import KnownArch
+from slabwatch.knowledge import Knowledge
+from slabwatch.store.arches import KnownArch, close_repaired
 from slabwatch.store.arches import arches as known_arches
 from slabwatch.store.cases import cases
 from slabwatch.store.database import Store, folder_lock
@@ -64,9 +75,14 @@ def inbox(
         # What was refused is tried again when the user says how to read it.
         entries = inbox_entries(store).items()
         taken = {name: seen for name, (seen, refusal) in entries if not refusal or reading == AS_HEADED}
-        for path, seen in arrivals(folder, taken, wait_s):
+        arrived, knowledge = list(arrivals(folder, taken, wait_s)), ledger_of(site)
+        with store.transaction():
+            close_repaired(store, knowledge, time.time(), site.redis is not None)
+        if len(arrived) > 1:
+            arrived.sort(key=lambda arrival: _day(arrival[0], reading) if arrival[1] else inf)
+        for path, seen in arrived:
             try:
-                outcome, refusal = seen and _take(site, path, seen, reading), None
+                outcome, refusal = seen and _take(site, path, seen, reading, knowledge), None
             except SlabwatchError as error:
                 outcome = refusal = describe(error).encode(errors="backslashreplace").decode()
                 refused.append(label(path))
@@ -81,7 +97,14 @@ def inbox(
         store.set_fact("geometry", {"finished_at": time.time()})
 
 
-def _take(site: Site, path: Path, seen: str, reading: Reading) -> str | None:
+def _day(path: Path, reading: Reading) -> float:
+    """The run is read again when its turn comes, so that a backlog need not fit in memory."""
+    with suppress(SlabwatchError, FileNotFoundError):
+        return min(reading.inspection(path).days, default=inf)
+    return inf
+
+
+def _take(site: Site, path: Path, seen: str, reading: Reading, knowledge: Knowledge) -> str | None:
     """What was found; None if the copy went on while it was being read."""
     from geometry_batch.detection import detect
     from geometry_batch.report import write_report
@@ -90,15 +113,16 @@ def _take(site: Site, path: Path, seen: str, reading: Reading) -> str | None:
     if stamp(path) != seen:
         return None
     with opened(site) as (store, archive):
-        date = archive.date_of(run, [path], tell)
+        date = archive.date_of(run, [path])
         track, alignment = archive.compare(run, None)
         findings = detect(alignment, chosen_model(None, site))
-        archive.keep(track, findings, date)
+        archive.keep(track, findings, date, knowledge)
         known = known_arches(store, track.name)
+    tell_if_undated(run.name, date)
     name = re.sub(r"[^\w.-]+", "_", run.name)[:70]
-    report = site.state_dir / "geometry" / "reports" / f"{rfc3339(date)[:10]}_{name}.html"
+    report = site.state_dir / "geometry" / "reports" / f"{rfc3339(date.time)[:10]}_{name}.html"
     report.parent.mkdir(exist_ok=True)
-    write_report(report, findings, date, known)
+    write_report(report, findings, date.time, known)
     counts = f"arches: {len(findings.arches)}; unassessed stretches: {len(findings.unassessed)}"
     return f"{run.name}: {findings.compared_m / 1000:.2f} km of track {track.name}; {counts}; see {report}"
 
@@ -150,7 +174,9 @@ def inspections(*, config: Config = DEFAULT_CONFIG, json: Json = False) -> None:
             tell(f"The inbox refused {name}: {refusal}")
     if json:
         return print_json(
-            {"time": rfc3339(i.time), "track": i.track, "source": i.source} | i.body for i in kept
+            {"time": rfc3339(each.time), "track": each.track, "source": each.source}
+            | {key: value for key, value in each.body.items() if key != "risen_mm"}
+            for each in kept
         )
     rows = (
         (

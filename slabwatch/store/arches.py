@@ -1,8 +1,13 @@
 """Each arch that has been found, and how it measured at every inspection since."""
 
-from dataclasses import dataclass, field
+from bisect import bisect_left
+from dataclasses import dataclass, field, replace
 from statistics import linear_regression
 
+from slabwatch.cases.case import Case
+from slabwatch.cases.verdicts import give
+from slabwatch.knowledge import Knowledge
+from slabwatch.store.cases import OPEN_STATES, Change, announce, cases
 from slabwatch.store.database import Store
 from slabwatch.times import DAY_S
 
@@ -28,17 +33,27 @@ class KnownArch:
     """Oldest first."""
 
     @property
+    def sightings(self) -> list[Reading]:
+        """The readings in which it was found."""
+        return [each for each in self.readings if each.amplitude_mm is not None]
+
+    def repaired_at(self, case: Case, knowledge: Knowledge, now: float) -> float | None:
+        """The date of the ledger's repair at its case's place, unless the arch has been found since."""
+        seen = replace(case, raised_at=max((each.time for each in self.sightings), default=case.raised_at))
+        if not knowledge.is_repaired(seen, now):
+            return None
+        dates = sorted(entry.repaired for entry in knowledge.ledger if entry.repaired is not None)
+        return dates[bisect_left(dates, True, key=lambda date: knowledge.is_repaired(seen, date))]
+
+    @property
     def mm_per_month(self) -> float | None:
         """The growth rate over the readings within 120 days of the last, or else over the last two."""
         recent = [each for each in self.readings if each.time >= self.readings[-1].time - 120 * DAY_S]
         recent = recent if len(recent) > 1 else self.readings[-2:]
         if not recent or recent[-1].time - recent[0].time < DAY_S:
             return None
-        months, growths_mm = (
-            [each.time / (30 * DAY_S) for each in recent],
-            [each.growth_mm for each in recent],
-        )
-        return round(linear_regression(months, growths_mm).slope, 2)
+        months = [each.time / (30 * DAY_S) for each in recent]
+        return round(linear_regression(months, [each.growth_mm for each in recent]).slope, 2)
 
 
 def arches(store: Store, track: str | None = None) -> list[KnownArch]:
@@ -53,6 +68,16 @@ def arches(store: Store, track: str | None = None) -> list[KnownArch]:
         if arch in found:
             found[arch].readings.append(Reading(*reading))
     return list(found.values())
+
+
+def close_repaired(store: Store, knowledge: Knowledge, now: float, publish: bool) -> None:
+    """Close the arches' cases whose repair the ledger tells of. Call it inside a transaction."""
+    standing = {case.id: case for case in cases(store, OPEN_STATES)}
+    for arch in arches(store):
+        case = standing.get(arch.case_id or "")
+        if case and (date := arch.repaired_at(case, knowledge, now)) is not None:
+            give(case, "repaired", date)
+            announce(store, case, Change(case.id, case.updated_at, "repaired", None, ""), publish)
 
 
 def add_arch(store: Store, track: str, chainage_m: float) -> KnownArch:

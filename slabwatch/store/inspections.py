@@ -23,7 +23,17 @@ class Inspection:
     source: str
     time: float
     body: dict[str, Any]
-    """`from_m`, `to_m` and `unassessed`, and whatever else there is to show of it."""
+    """`from_m`, `to_m` and `unassessed`, `dated`, `risen_mm`, and whatever else there is to show of it."""
+
+    @property
+    def is_dated(self) -> bool:
+        """Otherwise its time is only that of its file."""
+        return bool(self.body.get("dated", True))
+
+    @property
+    def risen_mm(self) -> dict[str, float] | None:
+        """By the metre, wherever an arch would not count as gone. None if it cannot show one to be gone."""
+        return self.body.get("risen_mm")
 
     def assessed(self, chainage_m: float) -> bool:
         left_out = (each for each in self.body["unassessed"] if each["rail"] == "both")

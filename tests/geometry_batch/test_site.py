@@ -85,10 +85,76 @@ def test_only_a_later_look_at_the_place_clears_its_case(line):
     line.inspect("2026-07-01", 2)
     line.inspect("2026-05-01", 0.01)
     line.inspect("2026-08-01", 0, rows=slice(4000))
-    assert line.record() == ["raised"]
+    assert line.record() == ["raised", "revised"]  # May gives it a rate
     line.inspect("2026-11-01", 0)
     line.inspect("2026-07-15", 3)
-    assert (len(line.cases()), line.record()) == (1, ["raised", "cleared"])
+    assert (len(line.cases()), line.record()) == (1, ["raised", "revised", "cleared"])
+
+
+@pytest.mark.parametrize(("growths_mm", "stands"), [((2, 3), True), ((2, 0.55), True), ((2, 0), False)])
+def test_the_order_of_arrival_does_not_change_what_is_open(line, tmp_path, growths_mm, stands):
+    runs, outcomes = list(zip(("2026-07-01", "2026-08-01"), growths_mm, strict=True)), []
+    for name, order in (("by date", runs), ("reversed", runs[::-1])):
+        line.config = write_site(tmp_path / name)
+        found = {date: line.inspect(date, growth_mm) for date, growth_mm in order}
+        details = [case["detail"] for case in line.cases() if case["state"] == "open"]
+        outcomes.append([each[key] for each in details for key in ("growth_mm", "growth_mm_per_month")])
+    assert bool(found["2026-08-01"]) == (growths_mm[1] > 1)
+    assert outcomes[1] == pytest.approx(outcomes[0], abs=0.1)
+    assert bool(outcomes[0]) == stands
+
+
+def test_an_undated_run_neither_clears_a_case_nor_hides_a_dated_arch(line):
+    def take_undated(name, growth_mm):
+        return line.run("geometry", "detect", line.winter, line.file(name, growth_mm))
+
+    assert "no date" in take_undated("spring.csv", 0).err
+    line.inspect("2020-07-01", 2)
+    take_undated("autumn.csv", 0.05)
+    assert line.record() == ["raised"]
+    take_undated("autumn 2020-11-01.csv", 0.05)
+    assert line.record() == ["raised", "cleared"]
+
+
+def test_the_inbox_goes_by_date_and_not_by_name(line, tmp_path, monkeypatch):
+    monkeypatch.setattr(inbox, "SETTLED_S", 0)
+    line.run("geometry", "reference", line.winter)
+    line.file("inbox/1 Aug 2026.csv", 3)
+    line.file("inbox/1 Jul 2026.csv", 2)
+    assert line.run("geometry", "inbox", tmp_path / "inbox").status == 0
+    assert (line.cases()[0]["raised_at"][:10], line.record()) == ("2026-07-01", ["raised", "worsened"])
+
+
+@pytest.fixture
+def enter_repair(line, tmp_path):
+    line.config = write_site(tmp_path / "site", ledger="ledger.csv")
+    (tmp_path / "empty").mkdir()
+
+    def enter_repair(date, chainage_m=AT_M + 5):
+        (tmp_path / "site/ledger.csv").write_text(f"kind,chainage_m,repaired\narching,{chainage_m},{date}\n")
+        assert line.run("geometry", "inbox", tmp_path / "empty").status == 0
+        return [case["state"] for case in line.cases()]
+
+    return enter_repair
+
+
+def test_a_repair_in_the_ledger_closes_the_case_until_the_arch_is_found_again(line, enter_repair):
+    line.inspect("2020-07-01", 2)
+    assert enter_repair("2020-06-30") == enter_repair("2199-01-01") == ["open"]
+    assert enter_repair("2020-07-10", AT_M + 50) == enter_repair("soon") == ["open"]
+    assert enter_repair("2020-07-10") == ["repaired"]
+    assert line.cases()[0]["closed_at"][:10] == "2020-07-10"
+    line.inspect("2020-07-05", 2.1)
+    line.inspect("2020-08-01", 2.2)
+    assert enter_repair("2020-07-10") == ["repaired", "open"]
+
+
+def test_a_repair_counts_by_its_date_and_not_by_when_it_was_entered(line, enter_repair):
+    enter_repair("2020-07-10")
+    line.inspect("2020-07-01", 2)
+    assert line.cases() == []
+    line.inspect("2020-08-01", 2.2)
+    assert enter_repair("2020-07-20") == ["open"]
 
 
 def test_verdicts_hold_until_an_arch_worsens(line):
