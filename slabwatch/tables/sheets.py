@@ -60,7 +60,9 @@ def open_sheets(path: Path, limits: Limits) -> list[Sheet]:
     if content.startswith((_ZIP, _OLD_EXCEL)):
         return _worksheets(path, content, limits)
     # A table is mostly digits and punctuation, which the default threshold can take for noise.
-    text = charset_normalizer.from_bytes(content, cp_isolation=ENCODINGS, threshold=1).best()
+    matches = charset_normalizer.from_bytes(content, cp_isolation=ENCODINGS, threshold=1)
+    # Its ranking can put Big5 above valid UTF-8 with an accent or two.
+    text = min(matches, key=lambda match: match.encoding != "utf_8", default=None)
     if text is None:
         raise SlabwatchError(f"{path}: neither a workbook nor text; {SAVE_PLAINLY}")
     utf8 = str(text).encode()

@@ -83,6 +83,11 @@ def test_times_of_day_are_kept_and_a_repair_that_day_is_not_before_them(read, fo
     assert entry.found == entry.repaired == MARCH_4 + 14.5 * 3600
 
 
+@pytest.mark.parametrize("note", ["côté nord", "Noë Mölö", "北侧"])
+def test_a_short_note_in_utf_8_is_not_taken_for_another_encoding(read, note):
+    assert read(f"kind,chainage_m,note\nbulge,1,{note}") == (Entry("bulge", 1, note=note),)
+
+
 def test_a_header_alone_is_an_empty_ledger(read):
     assert read(HEADER) == ()
 
