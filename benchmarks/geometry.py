@@ -14,13 +14,14 @@ from pathlib import Path
 
 import numpy as np
 
-from geometry_batch.alignment import METHODS, align
-from geometry_batch.detection import Findings, by_rule, detect
+from geometry_batch.alignment import METHODS, Alignment, align
+from geometry_batch.detection import PAPERS_GROWTH_MM, SAME_M, Findings, detect
 from geometry_batch.examples import balanced, examples_of
 from geometry_batch.model import load_model
 from geometry_batch.planting import SHAPES, Planted, plant
 from geometry_batch.quality import agreement
 from geometry_batch.runs import read_runs
+from geometry_batch.signals import runs_of, samples
 from geometry_batch.training import scores
 from simulator.arching_model import simulated_examples
 from simulator.geometry import TRACKS, Pair, simulate_pair
@@ -28,13 +29,27 @@ from slabwatch.arrays import F64, Bools
 from slabwatch.tables.inspections import Layout
 
 WITHIN_M = 5.0
+PAPERS_WAVELENGTH_M = 10.0
 SIZES_MM = (0.5, 0.6, 0.7, 0.8, 0.9, 1.0, 1.2, 1.5)
+
+
+def by_rule(alignment: Alignment) -> F64:
+    """The baseline's chainages: wherever a rail has risen by over 1 mm in a wave shorter than 10 m."""
+    rise = np.nan_to_num(np.fmax(*(alignment.level_mm - alignment.reference.grid_mm)))
+    crests = np.array([a + rise[a:b].argmax() for a, b in runs_of(rise > PAPERS_GROWTH_MM)], np.int64)
+    # At half its height, a wave is half its length wide.
+    half = samples(PAPERS_WAVELENGTH_M / 2)
+    width = (
+        rise.take(crests[:, None] + np.arange(-half, half + 1), mode="clip") > rise[crests, None] / 2
+    ).sum(axis=1)
+    found_m: F64 = alignment.chainage_m[crests[width <= half + samples(1)]]
+    return found_m[np.diff(found_m, prepend=-np.inf) >= SAME_M]
 
 
 def judged(arches: list[Planted], reported_m: F64) -> tuple[Bools, int]:
     """Which arches were found, and how many reports are false."""
     near = np.abs(reported_m[:, None] - [arch.chainage_m for arch in arches]) <= WITHIN_M
-    return near.any(axis=0), int((~near.any(axis=1)).sum())
+    return np.asarray(near.any(axis=0)), int((~near.any(axis=1)).sum())
 
 
 def places(findings: Findings) -> F64:
@@ -111,7 +126,8 @@ def real(options: argparse.Namespace) -> None:
         f"as they are: {len(detect(alignment, load_model()).arches)} arches; rule {len(by_rule(alignment))}"
     )
     for growth_mm in (1.5, 1.2, 1.0, 0.8):
-        found, false = [], 0
+        found: list[bool] = []
+        false = 0
         for shape in [*SHAPES] * 2:
             at_m = np.arange(
                 reference.chainage_m[0] + rng.uniform(30, 130), reference.chainage_m[-1] - 30, 100

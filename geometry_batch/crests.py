@@ -4,10 +4,10 @@ from dataclasses import dataclass, fields
 from functools import cached_property
 
 import numpy as np
-from scipy.ndimage import correlate1d, maximum_filter1d
+from scipy.ndimage import maximum_filter1d
 
 from geometry_batch.fitting import AROUND, POINT_M, THIN, breadth, deepest, fitted, is_swell, kernel
-from geometry_batch.signals import filled, filtered, running_mean, running_median
+from geometry_batch.signals import correlated, filled, filtered, running_mean, running_median
 from slabwatch.arrays import F32, F64, Bools, Ints
 
 SPIKE = 7
@@ -63,12 +63,12 @@ class Change:
         difference = filled(difference)
         whole = running_median(difference, SPIKE)
         # Arches must not pass for noise, nor a row of them for something that repeats.
-        rise = _matched(whole[:, ::THIN], SOUGHT[0]).max(axis=0)
+        rise = correlated(whole[:, ::THIN], SOUGHT[0]).max(axis=0)
         loud = rise > np.maximum(0.8, 2.5 * _spread(rise, self._known[0] | self._known[1], NOISE_M))
         self._calm = ~maximum_filter1d(loud, round(14 / POINT_M) | 1)
         quiet = filled(np.where(np.repeat(self._calm, THIN)[: whole.shape[1]], whole, np.float32(np.nan)))
         repeats = quiet - filtered(quiet, repeats=False)
-        curl_mm = _matched(repeats[:, ::THIN], SOUGHT[0]).max(axis=0)
+        curl_mm = correlated(repeats[:, ::THIN], SOUGHT[0]).max(axis=0)
         self.repeating: Bools = maximum_filter1d(curl_mm > MOST_CURL_MM, round(CURL_M / POINT_M) | 1)
         change = whole - repeats
         self._change: F32 = change[:, ::THIN] * self._known.any(axis=1, keepdims=True)
@@ -81,8 +81,8 @@ class Change:
         best_mm, best, least_noise = (np.full(len(left), value, np.float32) for value in (0, 0, np.inf))
         both = maximum_filter1d(left, 13) & maximum_filter1d(right, 13)
         for weights in SOUGHT:
-            rises = _matched(self._change, weights)
-            faults = maximum_filter1d(np.abs(_matched(self._reference, weights)).max(axis=0), 13)
+            rises = correlated(self._change, weights)
+            faults = maximum_filter1d(np.abs(correlated(self._reference, weights)).max(axis=0), 13)
             views = (
                 (rises[0], left, both),
                 (rises[1], right, both),
@@ -91,7 +91,7 @@ class Change:
             for rise, known, partial in views:
                 noise = np.maximum(_spread(rise, known & self._calm, NOISE_M), np.float32(LEAST_NOISE_MM))
                 seen = maximum_filter1d(known, 5)
-                sigmas = seen * rise / np.hypot(noise, np.float32(REPEATABILITY) * faults)
+                sigmas = seen * rise / np.sqrt(noise**2 + (np.float32(REPEATABILITY) * faults) ** 2)
                 np.maximum(best, np.where(partial, np.float32(ONE_RAIL) * sigmas, sigmas), out=best)
                 np.maximum(best_mm, seen * rise, out=best_mm)
                 np.minimum(least_noise, noise, out=least_noise, where=seen)
@@ -118,7 +118,7 @@ class Change:
 
     @cached_property
     def _growth_mm(self) -> F32:
-        rises = _matched(self._change, kernel(SLAB_M)) * self._known
+        rises = correlated(self._change, kernel(SLAB_M)) * self._known
         return np.where(self._known.any(axis=0), rises.sum(axis=0) / self._known.sum(axis=0).clip(1), np.nan)
 
     def growth_at(self, sample: Ints) -> F32:
@@ -129,11 +129,6 @@ class Change:
 def _around(values: F32 | Bools, points: Ints) -> F32:
     """[rail, crest, point]"""
     return values.take(points[:, None] + AROUND, axis=1, mode="clip").astype(np.float32)
-
-
-def _matched(values: F32, weights: F32) -> F32:
-    matched: F32 = correlate1d(values, np.trim_zeros(weights))
-    return matched
 
 
 def _spread(values: F32, usable: Bools, length_m: float) -> F32:

@@ -11,7 +11,7 @@ from geometry_batch.crests import NOISIEST_MM, Change, Crests
 from geometry_batch.fitting import POINT_M
 from geometry_batch.model import Model
 from geometry_batch.runs import RAILS
-from geometry_batch.signals import running_mean, runs_of, samples
+from geometry_batch.signals import running_mean
 from geometry_batch.unassessed import Stretch, unassessed
 from geometry_batch.windows import RANGE_MM, cut, window_of
 from slabwatch.arrays import F32, F64, Ints
@@ -19,7 +19,7 @@ from slabwatch.chainage import format_position
 
 GROSS_MM, GROSS_SIGMAS = 3.0, 5.0
 """An arch that has grown this much is reported whatever the network says."""
-PAPERS_GROWTH_MM, PAPERS_WAVELENGTH_M = 1.0, 10.0
+PAPERS_GROWTH_MM = 1.0
 BOTH_RAILS = 0.4
 """The share of the larger growth that the other rail must have."""
 SAME_M = 5.0
@@ -144,19 +144,6 @@ def ranked(alignment: Alignment, crests: Crests, odds: F64) -> list[Arch]:
             arch = max(arch, kept.pop(), key=lambda arch: arch.score)
         kept.append(arch)
     return sorted(kept, key=lambda arch: -arch.score)
-
-
-def by_rule(alignment: Alignment) -> F64:
-    """The baseline's chainages: wherever a rail has risen by over 1 mm in a wave shorter than 10 m."""
-    rise = np.nan_to_num(np.fmax(*(alignment.level_mm - alignment.reference.grid_mm)))
-    crests = np.array([a + rise[a:b].argmax() for a, b in runs_of(rise > PAPERS_GROWTH_MM)], np.int64)
-    # At half its height, a wave is half its length wide.
-    half = samples(PAPERS_WAVELENGTH_M / 2)
-    width = (
-        rise.take(crests[:, None] + np.arange(-half, half + 1), mode="clip") > rise[crests, None] / 2
-    ).sum(axis=1)
-    found_m: F64 = alignment.chainage_m[crests[width <= half + samples(1)]]
-    return found_m[np.diff(found_m, prepend=-np.inf) >= SAME_M]
 
 
 def _around(level_mm: F32, sample: Ints) -> F32:

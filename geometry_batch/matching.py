@@ -110,7 +110,7 @@ def _peaks(
     floor = 0.6 * length
     energy = np.maximum(energy[:, length:] - energy[:, :-length], floor)
     rho = product[:, : reach + 1] / np.sqrt(energy * np.maximum((pieces**2).sum(axis=(0, 2)), floor)[:, None])
-    rho[:, 1:-1][(rho[:, 1:-1] < rho[:, 2:]) | (rho[:, 1:-1] < rho[:, :-2])] = -1
+    rho[:, 1:-1] -= 2 * (rho[:, 1:-1] < np.maximum(rho[:, 2:], rho[:, :-2]))  # only peaks stay above −1
     rows, best = np.arange(len(rho)), np.empty((len(rho), PEAKS), np.int64)
     scores = np.empty(best.shape, np.float32)
     for peak in range(PEAKS):

@@ -14,6 +14,7 @@ from slabwatch.commands.output import plain, send_queued
 from slabwatch.config import Site
 from slabwatch.errors import SlabwatchError
 from slabwatch.knowledge import Knowledge
+from slabwatch.ledger import Entry
 from slabwatch.store.database import Store, folder_lock
 
 if TYPE_CHECKING:
@@ -103,13 +104,14 @@ def chosen_model(path: Path | None, site: Site | None) -> "Model":
 
 def ledger_of(site: Site) -> Knowledge:
     """A faulty edit of the ledger must not keep an inspection's arches from being raised."""
-    from slabwatch.tables.ledger import read_ledger
+    ledger: tuple[Entry, ...] = ()
+    if site.ledger:
+        from slabwatch.tables.ledger import read_ledger
 
-    try:
-        ledger = read_ledger(site.ledger, site.kinds) if site.ledger else ()
-    except SlabwatchError as error:
-        ledger = ()
-        tell(f"The ledger's repairs are not taken in: {error}")
+        try:
+            ledger = read_ledger(site.ledger, site.kinds)
+        except SlabwatchError as error:
+            tell(f"The ledger's repairs are not taken in: {error}")
     return Knowledge(ledger, [], (), site.defect_kinds)
 
 
