@@ -37,6 +37,8 @@ CATCH_UP_BEATS = 2
 STAGES = "receiver", "tracker", "keeper", "courier"
 STEPS_A_BEAT = 1000
 """Of SQLite's virtual machine: some thirty scans read."""
+GATHER_S = 0.25
+"""Frames wait this long for the tracker, which costs less when it takes a few at once."""
 DRAIN_S = 2.0
 """At a stop, this long at most goes to the messages that have already arrived."""
 BACKLOG_S = 15.0
@@ -178,6 +180,8 @@ class Monitor:
             if not self._stop.is_set():
                 running_at = time.monotonic()
             self._health.behind_s = self._frames.qsize() * FRAME_S
+            if self._frames.empty():
+                time.sleep(GATHER_S)
             try:
                 item = self._frames.get(timeout=BEAT_S)
             except queue.Empty:

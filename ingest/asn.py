@@ -51,7 +51,7 @@ class AsnDecoder:
     def __init__(self, spacing_m: float | None) -> None:
         self._spacing_m = spacing_m
         self._layout: Layout | None = None
-        self._dtype = np.dtype(np.int16)
+        self._dtype, self._shape = np.dtype(np.int16), (0, 0)
         self.message_bytes = 0
         self.message_s = 0.0
 
@@ -73,8 +73,7 @@ class AsnDecoder:
             start_ns = int.from_bytes(message[:STAMP_BYTES], "little")
             if start_ns >= LATEST_NS:
                 raise RejectedError("malformed", "its timestamp is past the year 2262")
-            samples = np.frombuffer(message, self._dtype, offset=STAMP_BYTES)
-            return [Rows(self._layout, start_ns, samples.reshape(-1, self._layout.channels))]
+            return [Rows(self._layout, start_ns, np.ndarray(self._shape, self._dtype, message, STAMP_BYTES))]
         if braced:
             self._adopt(message)
             return []
@@ -120,7 +119,8 @@ class AsnDecoder:
         layout = Layout(rate_hz, numbers * spacing_m, header.simulated, scale)
         if self._layout is None or not self._layout.matches(layout):
             self._layout = layout
-        self._dtype, self.message_bytes = dtype, message_bytes
+        self._dtype, self._shape = dtype, (header.n_packages_per_message, header.n_channels)
+        self.message_bytes = message_bytes
         self.message_s = header.n_packages_per_message / rate_hz
 
 

@@ -14,7 +14,7 @@ from slabwatch.arrays import F32
 BANDS_HZ = ((16.0, 50.0), (50.0, 150.0), (150.0, 450.0))
 FILTER_RATE_HZ = 1000.0
 FRAME_S = 0.1
-STAGED_ROWS = 16
+STAGED_ROWS = 20
 """Shorter blocks are gathered first: the kernel's state costs more to fetch than a few rows do."""
 NATIVE_TYPES = (np.dtype(np.int16), np.dtype(np.uint16), np.dtype(np.float32))
 
@@ -65,12 +65,16 @@ class _Filters:
 
     def skip(self, missing: int) -> None:
         """Pass over a gap. A frame may span a few lost rows, but not a hole of its own order."""
-        if whole := self._staged - self._staged % self._group:
-            self._filter(self._stage[:whole])
-        self._staged, self._fresh = 0, True
+        if missing > self._averaged:  # one sample less disturbs the filters no more than a restart
+            self._restart()
         if 2 * missing >= self._frame_rows:
             self._states[:] = 0
             self._filtered = 0
+
+    def _restart(self) -> None:
+        if whole := self._staged - self._staged % self._group:
+            self._filter(self._stage[:whole])
+        self._staged, self._fresh = 0, True
 
     def push(self, samples: NDArray[Any], start_ns: int) -> list[Frame]:
         samples = self._native(samples)
@@ -98,8 +102,10 @@ class _Filters:
         return frames
 
     def _native(self, samples: NDArray[Any]) -> NDArray[Any]:
+        if samples.dtype is self._dtype is self._stage.dtype and not self._fresh:
+            return samples
         if self._dtype is None or samples.dtype != self._dtype:
-            self.skip(0)
+            self._restart()
             self._dtype = samples.dtype
         if samples.dtype not in NATIVE_TYPES:
             # Wide types can hold an offset that would swallow the signal in float32.

@@ -16,8 +16,8 @@ from slabwatch.arrays import F32
 from slabwatch.jit import compiled
 
 BANDS = 3
-GROUP = 4
-"""Averaged rows filtered between one load of a channel's state and its store."""
+GROUP = 5
+"""Averaged rows filtered between one load of a channel's state and its store. Messages come in tens."""
 TILE = 1040
 """Channels whose state is kept together in the cache. A power of two would make its slots collide there."""
 
@@ -48,22 +48,15 @@ def new_state(channels: int) -> F32:
 
 
 @compiled(inline=True, fast=True)
-def _band(
-    state: F32, at: int, a: tuple[Any, Any, Any, Any], u0: float, u1: float, u2: float, u3: float
-) -> None:
-    p1, p2 = state[at], state[at + TILE]
-    q1, q2 = state[at + 2 * TILE], state[at + 3 * TILE]
-    v0 = u0 + a[1] * p2 + a[0] * p1
-    v1 = u1 + a[1] * p1 + a[0] * v0
-    v2 = u2 + a[1] * v0 + a[0] * v1
-    v3 = u3 + a[1] * v1 + a[0] * v2
-    y0 = v0 + a[3] * q2 + a[2] * q1
-    y1 = v1 + a[3] * q1 + a[2] * y0
-    y2 = v2 + a[3] * y0 + a[2] * y1
-    y3 = v3 + a[3] * y1 + a[2] * y2
-    state[at], state[at + TILE] = v3, v2
-    state[at + 2 * TILE], state[at + 3 * TILE] = y3, y2
-    state[at + 4 * TILE] = state[at + 4 * TILE] + y0 * y0 + y1 * y1 + y2 * y2 + y3 * y3
+def _band(state: F32, at: int, a: tuple[Any, ...], run: tuple[Any, ...]) -> None:
+    p1, p2, q1, q2 = state[at], state[at + TILE], state[at + 2 * TILE], state[at + 3 * TILE]
+    energy = state[at + 4 * TILE]
+    for u in run:
+        p = u + a[1] * p2 + a[0] * p1
+        q = p + a[3] * q2 + a[2] * q1
+        p1, p2, q1, q2, energy = p, p1, q, q1, energy + q * q
+    state[at], state[at + TILE], state[at + 2 * TILE], state[at + 3 * TILE] = p1, p2, q1, q2
+    state[at + 4 * TILE] = energy
 
 
 @compiled(fast=True)
@@ -74,13 +67,13 @@ def _filter(x: F32, feedback: F32, state: F32, width: int) -> None:
     middle = f[1, 0], f[1, 1], f[1, 2], f[1, 3]
     high = f[2, 0], f[2, 1], f[2, 2], f[2, 3]
     for c in range(width):
-        x0, x1, x2, x3 = x[c], x[c + TILE], x[c + 2 * TILE], x[c + 3 * TILE]
-        d0, d1, d2, d3 = x0 - state[c], x1 - state[c + TILE], x2 - x0, x3 - x1
-        u0, u1, u2, u3 = d0 - state[c + 2 * TILE], d1 - state[c + 3 * TILE], d2 - d0, d3 - d1
-        state[c], state[c + TILE], state[c + 2 * TILE], state[c + 3 * TILE] = x2, x3, d2, d3
-        _band(state, c + INPUTS * TILE, low, u0, u1, u2, u3)
-        _band(state, c + (INPUTS + PER_BAND) * TILE, middle, u0, u1, u2, u3)
-        _band(state, c + (INPUTS + 2 * PER_BAND) * TILE, high, u0, u1, u2, u3)
+        x0, x1, x2, x3, x4 = x[c], x[c + TILE], x[c + 2 * TILE], x[c + 3 * TILE], x[c + 4 * TILE]
+        d0, d1, d2, d3, d4 = x0 - state[c], x1 - state[c + TILE], x2 - x0, x3 - x1, x4 - x2
+        run = d0 - state[c + 2 * TILE], d1 - state[c + 3 * TILE], d2 - d0, d3 - d1, d4 - d2
+        state[c], state[c + TILE], state[c + 2 * TILE], state[c + 3 * TILE] = x3, x4, d3, d4
+        _band(state, c + INPUTS * TILE, low, run)
+        _band(state, c + (INPUTS + PER_BAND) * TILE, middle, run)
+        _band(state, c + (INPUTS + 2 * PER_BAND) * TILE, high, run)
 
 
 @compiled(fast=True)
@@ -91,18 +84,20 @@ def accumulate(samples: NDArray[Any], averaged: int, feedback: F32, states: F32)
     """
     x, share = np.empty(GROUP * TILE, np.float32), np.float32(1 / max(averaged, 2))
     for tile in range(len(states)):
-        first, last = tile * TILE, min((tile + 1) * TILE, samples.shape[1])
+        state, width = states[tile], min(TILE, samples.shape[1] - tile * TILE)
+        # Unsigned indices spare the test for a negative one, which would keep the loops from vectorising.
+        first, channels = np.uint64(tile * TILE), np.uint64(width)
         for row in range(0, len(samples), GROUP * averaged):
             for member in range(GROUP):
-                at, mean = row + member * averaged, x[member * TILE : (member + 1) * TILE]
-                one, other = samples[at, first:last], samples[at + (averaged > 1), first:last]
-                for c in range(len(one)):
-                    mean[c] = (np.float32(one[c]) + np.float32(other[c])) * share
-                for more in range(2, averaged):
-                    one = samples[at + more, first:last]
-                    for c in range(len(one)):
-                        mean[c] += np.float32(one[c]) * share
-            _filter(x, feedback, states[tile], last - first)
+                one, to = row + member * averaged, np.uint64(member * TILE)
+                other = one + (averaged > 1)
+                for c in range(channels):
+                    pair = np.float32(samples[one, first + c]) + np.float32(samples[other, first + c])
+                    x[to + c] = pair * share
+                for more in range(one + 2, one + averaged):
+                    for c in range(channels):
+                        x[to + c] += np.float32(samples[more, first + c]) * share
+            _filter(x, feedback, state, width)
 
 
 @compiled(inline=True)

@@ -48,7 +48,7 @@ class RawDecoder:
         self._lag_ns = by_clock_ns - self._anchor_ns
         if not self._waiting:
             self._first_lag_ns, self._waiting_since_ns = self._lag_ns, now_ns
-        self._waiting.append(np.frombuffer(message, self._dtype).reshape(count, -1))
+        self._waiting.append(np.ndarray((count, self._layout.channels), self._dtype, message))
         if self._lag_ns <= BEHIND_NS:
             most_ns = round(min(SLEW * count, 0.25) * self._row_ns)
             return self._release(min(max(self._lag_ns, -most_ns), most_ns))

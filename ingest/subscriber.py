@@ -1,5 +1,6 @@
 """The ZeroMQ socket, and its traps."""
 
+import math
 import time
 from collections import Counter
 from typing import Self
@@ -17,6 +18,8 @@ from slabwatch.errors import SlabwatchError
 log = structlog.get_logger()
 
 WAIT_MS = 100
+GATHER_S, MOST_GATHERED = 0.04, 500
+"""Shorter messages are left to queue for this long, since waking for one costs ten times its decoding."""
 NEVER_MS = 3_600_000
 HEADER_WAIT_S = 1.0
 RENEW_S = 10.0
@@ -61,7 +64,7 @@ class Subscriber:
         self._socket: zmq.Socket[bytes]
         self._link_events: zmq.Socket[bytes]
         self._queue: _Queue
-        self._sockets, self._renew_at = 0, 0.0
+        self._sockets, self._renew_at, self._drained = 0, 0.0, True
         self._complain_at: dict[object, float] = {}
         self.rejected = Counter(dict.fromkeys(REJECTIONS, 0))
         self.last_rejection: str | None = None
@@ -84,13 +87,27 @@ class Subscriber:
         return bool(self._socket.poll(0))
 
     def receive(self) -> list[Rows]:
-        """The rows of the next message; none if it has none, or if none comes within a moment."""
-        try:
-            message = self._socket.recv(copy=False)
-        except zmq.Again:
-            if (self._link_events.poll(0) or time.monotonic() > self._renew_at) and not self.has_queued:
-                self._renew()
-            return self._decoder.idle()
+        """The rows of the next message, or of several short ones; none if none come within a moment."""
+        most = math.ceil(2 * GATHER_S / self.message_s) if 0 < self.message_s < GATHER_S else 1
+        if most > 1 and self._drained:
+            time.sleep(GATHER_S)
+        blocks: list[Rows] = []
+        self._drained = False
+        for taken in range(min(most, MOST_GATHERED)):
+            try:
+                message = self._socket.recv(zmq.NOBLOCK if taken else 0, copy=False)
+            except zmq.Again:
+                self._drained = True
+                return blocks if taken else self._idle()
+            blocks += self._decode(message)
+        return blocks
+
+    def _idle(self) -> list[Rows]:
+        if (self._link_events.poll(0) or time.monotonic() > self._renew_at) and not self.has_queued:
+            self._renew()
+        return self._decoder.idle()
+
+    def _decode(self, message: zmq.Frame) -> list[Rows]:
         if not message.more:
             self._queue.count()
         try:
@@ -100,8 +117,9 @@ class Subscriber:
         except RejectedError as error:
             self._reject(error)
             return []
-        self._renew_at = time.monotonic() + RENEW_S + 2 * self.message_s
-        self._queue.fit(self.message_s, self._decoder.message_bytes)
+        message_s = self._decoder.message_s
+        self._renew_at = time.monotonic() + RENEW_S + 2 * message_s
+        self._queue.fit(message_s, self._decoder.message_bytes)
         return rows
 
     def _reject(self, error: RejectedError) -> None:

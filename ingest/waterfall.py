@@ -24,7 +24,9 @@ START_UP_S = 60.0
 BORROWED_DB = 6.0
 """At start-up, a cell louder than the quiet part of the fibre by more than this may be under a train."""
 
-DB_PER_NEPER = np.float32(10 / np.log(10))
+with np.errstate(invalid="ignore"):
+    HALF_DB: F32 = 10 * np.log10((np.arange(1 << 16, dtype=np.uint32) << 16 | 0x8000).view(np.float32))
+    """The level of each upper half of a float32. Looking it up costs a tenth of a logarithm."""
 
 
 class NoiseFloor:
@@ -77,14 +79,17 @@ def _pool(level_db: F32, floor_db: F32, channels: Ints, bounds: Ints, cell_db: F
 
 
 @compiled()
-def _keep(energy: F32, halves: NDArray[np.uint16]) -> F32:
-    """Put (band, channel) energy into the ring, and give each channel's in the tracked bands."""
+def _keep(energy: F32, halves: NDArray[np.uint16], half_db: F32) -> F32:
+    """Put (band, channel) energy into the ring, and give each channel's level in the tracked bands."""
     bits, tracked = energy.view(np.uint32), np.zeros(energy.shape[1], np.float32)
     for band in range(len(energy)):
         for channel in range(energy.shape[1]):
             halves[band, channel] = bits[band, channel] >> 16
         for channel in range(energy.shape[1] if band < TRACKED_BANDS else 0):
             tracked[channel] += energy[band, channel]
+    tracked_bits = tracked.view(np.uint32)
+    for channel in range(len(tracked)):
+        tracked[channel] = half_db[tracked_bits[channel] >> 16]
     return tracked
 
 
@@ -121,8 +126,7 @@ class Waterfall:
     def add(self, energy: F32) -> None:
         at = self.frames % self.depth
         self.is_hole[at] = False
-        level_db = np.log(_keep(energy, self.energy[at]))
-        level_db *= DB_PER_NEPER
+        level_db = _keep(energy, self.energy[at], HALF_DB)
         moved = self.floor.add(level_db)
         _pool(level_db, self.floor.db, self._channels, self._bounds, self.cell_db[at])
         if moved or not self.frames:

@@ -91,6 +91,17 @@ def test_a_stuck_channel_is_masked_until_it_moves_again(value):
     assert masked.sum() == masked[2:6, :, 2].size
 
 
+@pytest.mark.parametrize("dtype", ["<i2", "<f4"])
+def test_a_channel_that_falls_silent_leaves_no_denormals_to_slow_the_filters(dtype):
+    samples = noise(8000, dtype=dtype)
+    samples[150:, 1], samples[150:, 2] = 0, 77
+    envelope, layout = Envelope(), Layout.even(2000.0, 4, 1.0)
+    for first in range(0, len(samples), 200):
+        envelope.push(Rows(layout, START_NS + first * ROW_NS, samples[first : first + 200]))
+        states = np.abs(envelope._filters._states)
+        assert not ((states > 0) & (states < np.finfo(np.float32).tiny)).any()
+
+
 def test_a_gap_is_counted_and_never_filled():
     _, times, counts = run((0, noise(400)), (2400, noise(400)))
     np.testing.assert_allclose(times, [0.05, 0.15, 1.25, 1.35], atol=1e-6)

@@ -6,7 +6,7 @@ from ingest import subscriber as module
 from ingest.subscriber import Subscriber
 from slabwatch.config import Source
 from tests.support.processes import free_endpoint, wait_for
-from tests.support.wire import Interrogator, data, header, noise
+from tests.support.wire import ROW_NS, START_NS, Interrogator, data, header, noise
 
 
 @pytest.fixture
@@ -88,11 +88,23 @@ def test_the_queue_never_stalls_after_a_run_of_garbage(endpoint, subscriber):
     with Interrogator(endpoint) as interrogator:
         meet(subscriber, interrogator)
         interrogator.send(*[b"{}"] * 50, header(rows=1000))
-        for _ in range(51):
-            subscriber.receive()
+        wait_for(lambda: subscriber.receive() or subscriber.message_s)
         time.sleep(0.05)
         interrogator.send(data(0, noise(1000)))
         assert take(subscriber, 1) == [(1000, 4)]
+
+
+def test_short_messages_are_taken_several_at_a_time_and_in_order(endpoint, subscriber):
+    with Interrogator(endpoint, header(rows=1)) as interrogator:
+        meet(subscriber, interrogator)
+        wait_for(lambda: subscriber.receive() or subscriber.message_s)
+        interrogator.send(*(data(row, noise(1)) for row in range(1000)))
+        batches = []
+        wait_for(lambda: batches.append(subscriber.receive()) or sum(map(len, batches)) == 1000)
+    assert [rows.start_ns for batch in batches for rows in batch] == [
+        START_NS + row * ROW_NS for row in range(1000)
+    ]
+    assert len(batches) < 100
 
 
 def test_a_message_too_long_to_take_in_costs_only_the_connection(endpoint, monkeypatch):
