@@ -24,7 +24,7 @@ BASELINE_TRAINS = 2 * COMMISSIONING_TRAINS
 LEAD_TRAINS = 120
 """Per direction, before a place became known: an image reaches back 111 trains at most."""
 LASTING_TRAINS = 500
-"""Per direction, of an asset or an undated defect. It labels every scan there for good, so a sample stays."""
+"""Per direction, of an asset or an undated defect. It labels every scan there, so only a sample stays."""
 NEWEST_TRAINS = 400
 """More than a restart reads back."""
 
@@ -89,6 +89,9 @@ def _anchors(knowledge: Knowledge, reach: Stretch, firsts: list[float]) -> Itera
         else:
             starts = firsts if label.found is None else [label.found]
             yield from ((start, LASTING_TRAINS, start) for start in starts)
+            # It may have come long after the first trains, and the newest no longer show it.
+            if label.repaired is not None:
+                yield label.repaired, -LASTING_TRAINS, label.repaired
     for case in knowledge.cases:
         if case.origin == "das" and case.is_open and overlap(case.stretch, reach):
             yield case.raised_at, -LEAD_TRAINS, inf

@@ -79,6 +79,11 @@ def test_an_asset_keeps_a_sample_of_its_scans(store):
     assert pruned(store, ledger=[Entry("switch", 1500)]) == [FIRST | NEWEST, set(range(1001)) | NEWEST]
 
 
+def test_an_undated_defect_keeps_the_scans_before_its_repair(store):
+    kept, _ = pruned(store, ledger=[Entry("crevice", 500, repaired=2200)])
+    assert kept == set(range(1001)) | set(range(1201, 2400)) | NEWEST
+
+
 def test_an_open_case_keeps_its_evidence_in_both_sections_that_see_it(store):
     case = Case("c", "line", "das", "unknown", 2000, 2000, 990, 985, 995, 3, False, "")
     assert pruned(store, cases=[case]) == [FIRST | set(range(1761, TRAINS))] * 2
