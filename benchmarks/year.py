@@ -2,8 +2,9 @@
 
     python -m benchmarks.year [--weeks 52]
 
-One keeper takes all the scans, as a daemon's would, and this process's memory is its measure. After the first
-week and the last, a real daemon starts on the store. Times are CPU seconds, so other work barely moves them.
+One keeper takes all the scans, as a daemon's would, and this process's memory is its measure. Real daemons
+then start by turns on the store and on its copy from the first week, so that both meet the same machine.
+Times are CPU seconds, and the least of a few turns.
 """
 
 import argparse
@@ -34,19 +35,15 @@ REPEATS, BATCH_TRAINS = 3, 32
 
 
 def cost_s(clock: Callable[[], float], work: Callable[[], object]) -> float:
-    """The least of a few tries, a second apart, since a rendered page serves for the rest of its second."""
-    costs = []
-    for _ in range(REPEATS):
-        time.sleep(1)
-        began = clock()
-        work()
-        costs.append(clock() - began)
-    return min(costs)
+    began = clock()
+    work()
+    return clock() - began
 
 
-def measure(config: Path, store: Store) -> dict[str, float]:
-    figures = {"memory, MB": psutil.Process().memory_info().rss / 1e6, "store, MB": used_bytes(store) / 1e6}
-    figures["cases"] = len(cases(store))
+def measure(config: Path) -> dict[str, float]:
+    with Store(load_site(config).state_dir) as store:
+        figures = {"store, MB": used_bytes(store) / 1e6, "cases": len(cases(store))}
+        case = cases(store, OPEN_STATES)[0]
     figures["alerts list, s"] = cost_s(
         lambda: sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]),
         lambda: subprocess.check_output([*SLABWATCH, "alerts", "list", "-c", config]),
@@ -55,8 +52,9 @@ def measure(config: Path, store: Store) -> dict[str, float]:
         process = psutil.Process(daemon.process.pid)
         figures["start-up, s"] = sum(process.cpu_times()[:2])
         figures["a new daemon's memory, MB"] = process.memory_info().rss / 1e6
-        case = cases(store, OPEN_STATES)[0]
         for name, path in (("page", "/"), ("metrics", "/metrics"), ("a case's page", f"/case?id={case.id}")):
+            fetch(daemon.url + path)  # the first compiles its template
+            time.sleep(1)  # and is served for the rest of its second
             figures[f"{name}, s"] = cost_s(
                 lambda: sum(process.cpu_times()[:2]), lambda path=path: fetch(daemon.url + path)
             )
@@ -70,8 +68,8 @@ def main() -> None:
     quiet_logs()
     line = make_line(5, channels=CHANNELS, features=(Feature("plain", 600.0, day(4)),))
     with tempfile.TemporaryDirectory() as name:
-        config = write_site(Path(name), source={"silence_s": 3600})
-        site, file, measured = load_site(config), Path(name, "scans.npz"), []
+        configs = [write_site(Path(name, age), source={"silence_s": 3600}) for age in ("young", "old")]
+        (young, site), file, memory_mb = map(load_site, configs), Path(name, "scans.npz"), []
         with Store(site.state_dir) as store:
             keeper = Keeper(site, store, live=True, publish=False)
             for week in range(options.weeks):
@@ -79,11 +77,16 @@ def main() -> None:
                 trains = open_scans_file(file).trains(keeper.state.maps, file.parent)
                 while batch := list(islice(trains, BATCH_TRAINS)):
                     keeper.keep([each for scans, passage in batch for each in (*scans, passage)])
-                if week in (0, options.weeks - 1):
-                    measured.append(measure(config, store))
+                memory_mb.append(psutil.Process().memory_info().rss / 1e6)
+                if week == 0:
+                    with Store(young.state_dir) as copy:
+                        store.db.backup(copy.db)
+        turns = [[measure(config) for config in configs] for _ in range(REPEATS)]
     print(f"{'':28}{'week 1':>10}{f'week {options.weeks}':>10}")
-    for figure, first in measured[0].items():
-        print(f"{figure:28}{first:>10.2f}{measured[-1][figure]:>10.2f}")
+    print(f"{'memory, MB':28}{memory_mb[0]:>10.2f}{memory_mb[-1]:>10.2f}")
+    for figure in turns[0][0]:
+        first, last = (min(each[figure] for each in age) for age in zip(*turns, strict=True))
+        print(f"{figure:28}{first:>10.2f}{last:>10.2f}")
 
 
 if __name__ == "__main__":
