@@ -9,6 +9,7 @@ from slabwatch.errors import SlabwatchError
 SECTION_M = 1000
 """Section k is the track from chainage k km up to the next."""
 FRAGMENT_M = 5
+FURTHEST_M = 1e9
 
 # Chinese lines prefix the K by survey stage or side: DK, CK, ZDK, D1K.
 _POST = re.compile(r"(-?)(?:(?:[a-z]{1,3}\d?)?km?)? ?(\d+) ?\+ ?(\d+(?:[.,]\d+)?) ?m?", re.IGNORECASE)
@@ -35,6 +36,6 @@ def parse_chainage(text: str) -> float:
             value = float(plain.removesuffix("m"))
         except ValueError:
             value = math.nan
-    if not math.isfinite(value):
+    if not abs(value) < FURTHEST_M:
         raise SlabwatchError(f"{text[:40]!r} is not a position; write metres (123456) or K123+456")
     return value

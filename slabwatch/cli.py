@@ -56,5 +56,7 @@ def main() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or flushing at exit fails too
     except (SlabwatchError, OSError) as error:
         sys.exit(f"slabwatch: {describe(error)}")
+    except UnicodeEncodeError as error:
+        sys.exit(f"slabwatch: {error.object[:40]!a} is not {error.encoding} text; set the terminal to UTF-8")
     except sqlite3.DatabaseError as error:
         sys.exit(f"slabwatch: the store: {error}")

@@ -190,6 +190,10 @@ class Site(Section):
         """Each kind's role."""
         return dict.fromkeys(DEFECT_KINDS, "defect") | dict.fromkeys(ASSET_KINDS, "asset") | self.roles
 
+    def role(self, kind: str) -> str:
+        """A kind that has left `roles`, but stands in the last good ledger, is never alerted."""
+        return self.kinds.get(kind, "asset")
+
     @property
     def defect_kinds(self) -> frozenset[str]:
         return frozenset(kind for kind, role in self.kinds.items() if role == "defect")

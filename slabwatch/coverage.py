@@ -1,5 +1,6 @@
 """Whether each fragment is monitored, and if not, why."""
 
+from bisect import bisect_right
 from dataclasses import dataclass
 from itertools import groupby
 from math import ceil, floor, inf
@@ -11,15 +12,16 @@ from slabwatch.cases.system import CUT, HOLDING, OFF_MAP, SILENCE
 from slabwatch.chainage import FRAGMENT_M, SECTION_M, format_position
 from slabwatch.cover import MISSED_TRAINS, REASONS, Cover
 from slabwatch.errors import SlabwatchError
-from slabwatch.knowledge import LISTED_M, PLANNED_WORK, Stretch
+from slabwatch.knowledge import LISTED_M, PLANNED_WORK, Stretch, overlap
 from slabwatch.running import monitor_running
 from slabwatch.scan import filed_chainage
 from slabwatch.store import places
-from slabwatch.store.cases import OPEN_STATES, cases, works
+from slabwatch.store.cases import STANDING_STATES, system_cases
 from slabwatch.store.database import Store
 from slabwatch.store.maps import read_maps
 from slabwatch.store.scans import time_of_recent
 from slabwatch.store.watches import coverages, learned_from
+from slabwatch.store.works import works
 from slabwatch.times import rfc3339
 from slabwatch.track_map import TrackMap
 
@@ -27,6 +29,7 @@ MONITORED, WARMING_UP, NOT_MONITORED = STATES = "monitored", "warming up", "not 
 NO_SCAN = "no train has been scanned here yet"
 PASSED_BY = f"the last {MISSED_TRAINS} or more trains were not scanned here"
 MAP_CHANGED = "the track map has changed; `slabwatch run` or `replay` relearns the baselines"
+OFF_LINE = "beyond the end of the line"
 NO_CHANNELS = "outside the channels that the interrogator sends"
 BLINDING = HOLDING | {
     SILENCE: "the interrogator is silent",
@@ -42,7 +45,7 @@ class Extent:
 
     def require(self, from_m: float, to_m: float) -> None:
         """Refuse a stretch that lies wholly off the line."""
-        if to_m < self.from_m - FRAGMENT_M or from_m > self.to_m + FRAGMENT_M:
+        if not overlap((from_m, to_m), (self.from_m, self.to_m), FRAGMENT_M):
             place, first, last = (format_position(m, self.mapped) for m in (from_m, self.from_m, self.to_m))
             raise SlabwatchError(f"{place} is not on this line, which runs from {first} to {last}")
 
@@ -67,6 +70,13 @@ class Coverage:
     newest_scan: float | None
     unmapped_fibre: list[Stretch]
     """Fibre distances that the interrogator sends, beyond the map's outermost ties."""
+
+    def at(self, chainage_m: float) -> tuple[str, str | None]:
+        """The state of one place, and why."""
+        index = bisect_right(self.stretches, chainage_m, key=lambda run: run.to_m)
+        if index < len(self.stretches) and (run := self.stretches[index]).from_m <= chainage_m:
+            return run.state, run.reason
+        return NOT_MONITORED, OFF_LINE if self.stretches else NO_SCAN
 
     def total_m(self, state: str) -> int:
         return sum(run.to_m - run.from_m for run in self.stretches if run.state == state)
@@ -158,9 +168,7 @@ def _held(store: Store, moments: list[float], newest: float | None) -> list[tupl
         for work in works(store)
         if any(work.start <= moment < work.end for moment in moments)
     ]
-    system = [
-        case for case in cases(store, (*OPEN_STATES, "dismissed", "repaired")) if case.origin == "system"
-    ]
+    system = system_cases(store, STANDING_STATES)
     for case in sorted(system, key=lambda case: (case.kind == SILENCE, case.kind == CUT)):
         stretch = (case.stretch[0] - LISTED_M, case.stretch[1] + LISTED_M)
         if case.kind in BLINDING and case.is_open:

@@ -5,6 +5,7 @@ import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby, takewhile
+from math import log
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +23,8 @@ NEAR = 0.75
 
 Kind = tuple[int, bool]
 """A train's number of bands, and whether it is simulated."""
+Layout = tuple[str, bool, bytes]
+"""All that places a scan's channels."""
 
 
 @dataclass(frozen=True)
@@ -45,21 +48,21 @@ def export_scans(store: Store, path: Path, span: tuple[float, float], stretch: S
         return takewhile(lambda scans: scans[0].time < span[1], by_train)
 
     heads = []
-    layouts: dict[tuple[Kind, str, bytes], F64] = {}
+    layouts: dict[tuple[Kind, Layout], F64] = {}
     for scans in trains():
         heads.append((scans[0].time, scans[0].direction, _kind(scans)))
         for scan in scans:
-            key = (_kind(scans), scan.track_map.version, scan.axis_m.tobytes())
+            key = (_kind(scans), _layout(scan))
             layouts[key] = layouts.pop(key) if key in layouts else scan.chainage_m
     kind = bands, simulated = heads[-1][2] if heads else (0, False)
-    grid_m = _grid([chainage_m for key, chainage_m in reversed(layouts.items()) if key[0] == kind])
+    grid_m = _points([chainage_m for key, chainage_m in reversed(layouts.items()) if key[0] == kind])
     grid_m = grid_m[(stretch[0] <= grid_m) & (grid_m <= stretch[1])]
     if not len(grid_m):
         raise SlabwatchError(
             "no scans are stored for that time and place; `slabwatch passages` lists the trains"
         )
     time, direction = np.transpose([head[:2] for head in heads if head[2] == kind])
-    outward = maps.current.orientation
+    grid, outward = _Grid(grid_m), maps.current.orientation
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=f".{path.name}-") as scratch:
         partial = Path(scratch, path.name)
         np.savez(
@@ -80,7 +83,7 @@ def export_scans(store: Store, path: Path, span: tuple[float, float], stretch: S
             )
             for scans in trains():
                 if _kind(scans) == kind:
-                    file.write(_amplitude(scans, grid_m)[::outward].tobytes())
+                    file.write(grid.amplitude(scans)[::outward].tobytes())
         partial.replace(path)
     store.db.execute("COMMIT")
     return Exported(len(time), len(grid_m), bands, len(heads) - len(time))
@@ -88,6 +91,10 @@ def export_scans(store: Store, path: Path, span: tuple[float, float], stretch: S
 
 def _kind(scans: list[Scan]) -> Kind:
     return len(scans[0].level_db), scans[0].simulated
+
+
+def _layout(scan: Scan) -> Layout:
+    return scan.track_map.version, scan.by_fibre, scan.axis_m.tobytes()
 
 
 def _nearest(rising_m: F64, wanted_m: F64) -> tuple[Ints, F64]:
@@ -100,7 +107,7 @@ def _reach_m(rising_m: F64) -> float:
     return NEAR * float(np.median(np.diff(rising_m))) if len(rising_m) > 1 else 0.0
 
 
-def _grid(layouts: list[F64]) -> F64:
+def _points(layouts: list[F64]) -> F64:
     grid_m = np.empty(0)
     for chainage_m in layouts:
         rising_m = np.unique(chainage_m[np.isfinite(chainage_m)])
@@ -109,18 +116,32 @@ def _grid(layouts: list[F64]) -> F64:
     return grid_m
 
 
-def _amplitude(scans: list[Scan], grid_m: F64) -> F32:
-    """(point, band), linear; NaN where the train was masked, or no channel was near."""
-    amplitude = np.full((len(grid_m), len(scans[0].level_db)), np.nan, "<f4")
-    for scan in scans:
-        rising_m, channels = np.unique(scan.chainage_m, return_index=True)
-        if len(rising_m := rising_m[np.isfinite(rising_m)]):
-            reach_m = _reach_m(rising_m)
-            first, last = grid_m.searchsorted(
-                [rising_m[0] - reach_m, np.nextafter(rising_m[-1] + reach_m, np.inf)]
-            )
-            index, off_m = _nearest(rising_m, grid_m[first:last])
-            near = np.flatnonzero(off_m <= reach_m)
-            own = 10 ** (scan.level_db[:, channels[index[near]]].T / 20)
-            amplitude[first + near] = np.where(np.isnan(own), amplitude[first + near], own)
-    return amplitude
+class _Grid:
+    """The file's points, and for each layout the channels that stand for them."""
+
+    def __init__(self, chainage_m: F64) -> None:
+        self._chainage_m = chainage_m
+        self._picks: dict[Layout, tuple[slice, Ints, Ints]] = {}
+
+    def amplitude(self, scans: list[Scan]) -> F32:
+        """(point, band), linear; NaN where the train was masked, or no channel was near."""
+        level_db = np.full((len(scans[0].level_db), len(self._chainage_m)), np.nan, "<f4")
+        for scan in scans:
+            if (layout := _layout(scan)) not in self._picks:
+                self._picks[layout] = self._pick(scan.chainage_m)
+            points, channels, far = self._picks[layout]
+            own_db = scan.level_db.take(channels, axis=1)
+            own_db[:, far] = np.nan
+            np.copyto(level_db[:, points], own_db, where=~np.isnan(own_db))
+        level_db *= log(10) / 20
+        return np.exp(level_db, out=level_db).T
+
+    def _pick(self, chainage_m: F64) -> tuple[slice, Ints, Ints]:
+        """The points within a layout's reach, the channel nearest to each, and which of those are too far."""
+        rising_m, channels = np.unique(chainage_m, return_index=True)
+        if not len(rising_m := rising_m[np.isfinite(rising_m)]):
+            return slice(0), channels[:0], channels[:0]
+        index, off_m = _nearest(rising_m, self._chainage_m)
+        near = off_m <= _reach_m(rising_m)
+        points = slice(near.argmax(), len(near) - near[::-1].argmax())
+        return points, channels[index[points]], np.flatnonzero(~near[points])

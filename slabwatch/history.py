@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from itertools import groupby, pairwise
 from math import isfinite, isnan
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,10 +16,11 @@ from slabwatch.passage import DIRECTIONS
 from slabwatch.scan import filed_chainage, track_chainage
 from slabwatch.scores import Scores
 from slabwatch.store import places
-from slabwatch.store.cases import Change, cases, changes, works
+from slabwatch.store.cases import Change, cases_on, changes
 from slabwatch.store.database import Store
 from slabwatch.store.maps import Maps, read_maps
-from slabwatch.store.passages import LONGEST_PASSAGE_S, passages
+from slabwatch.store.passages import LONGEST_PASSAGE_S, headings
+from slabwatch.store.works import works
 from slabwatch.track_map import TrackMap
 
 SEEN, MASKED, NOT_SCORED, NOT_SCANNED = SIGHTS = "seen", "masked", "not scored", "not scanned"
@@ -26,8 +28,7 @@ NO_TRAINS_S = 12 * 3600.0
 """Longer than any night's pause."""
 
 
-@dataclass(frozen=True)
-class Pass:
+class Pass(NamedTuple):
     """One train at the place."""
 
     passage_id: str
@@ -63,13 +64,8 @@ def history(store: Store, chainage_m: float, since: float, until: float, now: fl
     """The story of the fragment at this chainage of today's map."""
     maps = read_maps(store)
     trains = _trains(store, maps, chainage_m, since, until)
-    near = [
-        (case, changes(store, case.id))
-        for case in cases(store)
-        if case.stretch[0] - LISTED_M <= chainage_m <= case.stretch[1] + LISTED_M
-        and case.raised_at < until
-        and (case.closed_at is None or case.closed_at >= since)
-    ]
+    around = chainage_m - LISTED_M, chainage_m + LISTED_M
+    near = [(case, changes(store, case.id)) for case in cases_on(store, around, since, until)]
     planned = [
         work
         for work in works(store)
@@ -111,10 +107,10 @@ def _trains(store: Store, maps: Maps, chainage_m: float, since: float, until: fl
     # A train's start and its scan here can lie on either side of the dates asked for.
     wider = since - LONGEST_PASSAGE_S, until + LONGEST_PASSAGE_S
     trains = {}
-    for passage in passages(store, *wider):
-        turn = versions[passage.map_version][1].orientation * maps.current.orientation
-        direction = passage.direction * (1 if passage.speed_kmh is None else turn)
-        trains[passage.id] = Pass(passage.id, passage.start, direction, passage.speed_kmh, NOT_SCANNED)
+    turns = {version: then.orientation * maps.current.orientation for version, (_, then) in versions.items()}
+    for name, start, direction, speed_kmh, version in headings(store, *wider):
+        turn = 1 if speed_kmh is None else turns[version]
+        trains[name] = Pass(name, start, direction * turn, speed_kmh, NOT_SCANNED)
     era_starts = dict(zip((each.version for each in maps.maps), maps.starts, strict=True))
     for scan in places.scored_scans(store, sections, *wider):
         today = maps.at(scan.time)
@@ -123,13 +119,13 @@ def _trains(store: Store, maps: Maps, chainage_m: float, since: float, until: fl
             continue
         speed_kmh = trains[scan.passage_id].speed_kmh if scan.passage_id in trains else None
         direction = scan.direction * (today.orientation if scan.by_fibre else 1)
-        sight, values = NOT_SCORED, []
+        sight = NOT_SCORED
+        values: list[float] = []
         # Between a splice and its acceptance, shifted fibre was compared with another place's baseline.
         shifted = versions[scan.map_version][0] != era_starts[today.version] and abs(at_m - chainage_m) > 1
         if scan.scores is not None and not shifted:
-            scores, fragment = Scores.unpack(scan.scores), int(at_m % SECTION_M // FRAGMENT_M)
-            sight = SEEN if scores.seen[fragment] else MASKED
-            values = [float(each[fragment]) for each in (scores.change_db, scores.defect) if sight == SEEN]
+            seen, *values = Scores.unpack_fragment(scan.scores, int(at_m % SECTION_M // FRAGMENT_M))
+            sight, values = (SEEN, values) if seen else (MASKED, [])
         shown = (None if isnan(value) else round(value, 2) for value in values)
         trains[scan.passage_id] = Pass(scan.passage_id, scan.time, direction, speed_kmh, sight, *shown)
     return sorted((train for train in trains.values() if since <= train.time < until), key=lambda t: t.time)

@@ -97,7 +97,7 @@ class Knowledge:
             if overlap(guard := (entry.chainage_m - GUARD_M, entry.chainage_m + GUARD_M), within):
                 self._add_entry(context, entry, guard, time)
         for case in self.cases:
-            if case.origin == "system" or overlap(case.stretch, within):
+            if case.origin == "system" or (case.origin == "das" and overlap(case.stretch, within)):
                 _add_case(context, case, time)
         context.held += [
             ((work.from_m, work.to_m), PLANNED_WORK) for work in self.works if work.start <= time < work.end
@@ -139,15 +139,15 @@ def _add_case(context: Context, case: Case, time: float) -> None:
             context.repairs.append(((at_m - near_m, at_m + near_m), since - 1))
         elif case.kind == BLIND and case.state == "repaired" and closed_at is not None:
             context.repairs.append((guard, closed_at))
-    elif case.origin == "das":
-        if closed_at is None:
-            context.cased += [(from_m - FRAGMENT_M, to_m + FRAGMENT_M)] if case.raised_at <= time else []
-        elif case.state == "repaired":
-            context.repairs.append((guard, closed_at))
-        elif case.state == "dismissed":
-            context.accepted.append((guard, closed_at))
-            context.known.append(guard)
+    elif closed_at is None:
+        context.cased += [(from_m - FRAGMENT_M, to_m + FRAGMENT_M)] if case.raised_at <= time else []
+    elif case.state == "repaired":
+        context.repairs.append((guard, closed_at))
+    elif case.state == "dismissed":
+        context.accepted.append((guard, closed_at))
+        context.known.append(guard)
 
 
-def overlap(one: Stretch, other: Stretch) -> bool:
-    return one[0] <= other[1] and other[0] <= one[1]
+def overlap(one: Stretch, other: Stretch, margin: float = 0.0) -> bool:
+    """Whether they touch, or are no more than `margin` apart."""
+    return one[0] - margin <= other[1] and other[0] <= one[1] + margin

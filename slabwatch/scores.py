@@ -1,11 +1,14 @@
 """What one train scored at each fragment of a section."""
 
+import struct
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
 from slabwatch.arrays import F32, Bools
+
+_THREE_HALVES = struct.Struct("<3e")
 
 
 @dataclass(frozen=True)
@@ -25,3 +28,9 @@ class Scores:
     def unpack(cls, packed: bytes) -> Self:
         seen, change_db, defect = np.frombuffer(packed, "<f2").astype(np.float32).reshape(3, -1)
         return cls(seen > 0, change_db, defect)
+
+    @staticmethod
+    def unpack_fragment(packed: bytes, fragment: int) -> tuple[float, float, float]:
+        """One fragment's `seen`, `change_db` and `defect`."""
+        halves = memoryview(packed).cast("H")
+        return _THREE_HALVES.unpack(halves[fragment :: len(halves) // 3].tobytes())

@@ -12,9 +12,10 @@ from slabwatch.errors import SlabwatchError, describe
 from slabwatch.knowledge import Knowledge
 from slabwatch.ledger import Entry
 from slabwatch.scan import Scan
-from slabwatch.store.cases import OPEN_STATES, cases, works
+from slabwatch.store.cases import STANDING_STATES, cases
 from slabwatch.store.database import Store
 from slabwatch.store.maps import follow_file, read_maps
+from slabwatch.store.works import works
 from slabwatch.tables.ledger import read_ledger
 
 log = structlog.get_logger()
@@ -91,10 +92,9 @@ class SiteState:
     def _read_store(self) -> None:
         self._seen = self._store.changed_elsewhere()
         self.maps = read_maps(self._store)
-        standing = cases(self._store, (*OPEN_STATES, "dismissed", "repaired"))
         self.knowledge = Knowledge(
             self._ledger,
-            standing,
+            cases(self._store, STANDING_STATES),
             tuple(works(self._store)),
             self._site.defect_kinds,
             tuple(self._store.fact("respaced") or ()),

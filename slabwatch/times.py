@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, datetime, timedelta
+from math import inf
 
 from slabwatch.errors import SlabwatchError
 
@@ -9,12 +10,12 @@ DAY_S = 86_400
 LATEST_S = 8.52e9
 """Either side of 1970. Beyond it, a number is not Unix seconds."""
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_NAIVE_EPOCH, _MILLISECOND = EPOCH.replace(tzinfo=None), timedelta(milliseconds=1)
 
 
 def rfc3339(unix_s: float) -> str:
     """The time in UTC, to the millisecond."""
-    moment = EPOCH + timedelta(milliseconds=round(unix_s * 1000))
-    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    return (_NAIVE_EPOCH + _MILLISECOND * round(unix_s * 1000)).isoformat("T", "milliseconds") + "Z"
 
 
 def to_the_minute(unix_s: float) -> str:
@@ -37,9 +38,21 @@ def parse_time(text: str) -> float:
         moment = datetime.fromisoformat(text.strip().upper())
     except ValueError:
         raise SlabwatchError(f"{text[:40]!r} is not a time; write 2027-03-01 or 2027-03-01T22:30Z") from None
-    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+    unix_s = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+    if abs(unix_s) > LATEST_S:
+        first, last = (rfc3339(end_s)[:10] for end_s in (-LATEST_S, LATEST_S))
+        raise SlabwatchError(f"{text[:40]!r} is too far off; write a time between {first} and {last}")
+    return unix_s
 
 
 def parse_end(text: str) -> float:
     """As `parse_time`, but a bare date lasts to its end."""
     return parse_time(text) + (DAY_S if re.fullmatch(r"\d{4}-?\d\d-?\d\d", text.strip()) else 0)
+
+
+def parse_span(since: str | None, until: str | None) -> tuple[float, float]:
+    """From `--since` and `--until`, either of which may be left open."""
+    first, last = parse_time(since) if since else -inf, parse_end(until) if until else inf
+    if first >= last:
+        raise SlabwatchError(f"--until {rfc3339(last)} is not after --since {rfc3339(first)}")
+    return first, last

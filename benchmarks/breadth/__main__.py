@@ -4,7 +4,7 @@
 
 Each runs as a process on one thread, and so does its floor: Python, the libraries that the job cannot do
 without, and one bare pass over the bytes that it must touch, or the bare training steps. `jobs.py` gives each
-floor. Of a quick command, the cheapest of a few runs counts.
+floor. Training takes very few steps, so its ratios show the cost of all that surrounds them.
 """
 
 import argparse
@@ -24,7 +24,6 @@ from benchmarks.breadth.jobs import EXEMPT, JOBS, Job
 
 ROOT = Path(__file__).parents[2]
 ENVIRONMENT = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "PYTHONPATH": str(ROOT)}
-REPEATS, QUICK_S = 2, 1.5
 # A child's peak memory starts from its parent's, so this process imports nothing large.
 LIST_COMMANDS = """
 from slabwatch.cli import app
@@ -87,14 +86,12 @@ def cost(command: list[str], folder: Path, out: str, other_end: str | None) -> C
 def measure(job: Job, folder: Path, facts: dict) -> tuple[Cost, Cost]:
     """The command's cost, and its floor's."""
     command = [sys.executable, "-m", "slabwatch", *command_of(job), *job.arguments.format(**facts).split()]
-    other_end, ours, floors = job.beside and job.beside.format(**facts), [], []
-    while not ours or (len(ours) < REPEATS and ours[0].cpu_s < QUICK_S):
-        with tempfile.TemporaryDirectory(dir=folder) as scratch:
-            if job.site:
-                shutil.copytree(folder / job.site, scratch, dirs_exist_ok=True)
-            ours.append(cost(command, Path(scratch), "stdout", other_end))
-            floors.append(cost(bare(job.floor.format(**facts)), Path(scratch), "bare.out", other_end))
-    return min(ours), min(floors)
+    other_end = job.beside and job.beside.format(**facts)
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        if job.site:
+            shutil.copytree(folder / job.site, scratch, dirs_exist_ok=True)
+        ours = cost(command, Path(scratch), "stdout", other_end)
+        return ours, cost(bare(job.floor.format(**facts)), Path(scratch), "bare.out", other_end)
 
 
 def main() -> None:
@@ -110,8 +107,10 @@ def main() -> None:
     jobs = [job for job in JOBS if not names or f"{job.name.lstrip('-')} ".startswith(names)]
     rows, failed = [], []
     with tempfile.TemporaryDirectory() as scratch:
+        inputs = (options.folder or Path(scratch)).absolute()
+        facts_of(inputs / "small", options.seed)
         for size in options.sizes:
-            folder = (options.folder or Path(scratch)).absolute() / size
+            folder = inputs / size
             facts = facts_of(folder, options.seed)
             print(f"{size}: seed {facts['seed']}", file=sys.stderr)
             for job in (job for job in jobs if job.sized or size == options.sizes[0]):

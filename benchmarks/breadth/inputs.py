@@ -2,6 +2,7 @@
 
 `new/` is a site with a ledger and a geometry reference, and `old/` the same after the scans, an inspection, a
 training and years of passages and closed cases. `facts.json`, which comes last, names things in them.
+The large size takes its model from a folder `small` beside its own.
 """
 
 import json
@@ -27,14 +28,15 @@ from slabwatch.cases.system import SPLICE, Fault
 from slabwatch.cases.tally import Reading
 from slabwatch.cases.verdicts import give
 from slabwatch.passage import Passage, passage_id
-from slabwatch.store.cases import Change, add_work, announce
+from slabwatch.store.cases import Change, announce
 from slabwatch.store.database import Store
 from slabwatch.store.maps import follow_file
 from slabwatch.store.passages import add_passage
+from slabwatch.store.works import add_work
 from slabwatch.track_map import TrackMap
 from ssl_training.shelf import versions
 
-NAME, STEPS, TAP_RATE_HZ, HEADWAY_S = "line", 8, 500.0, 1600
+NAME, STEPS, TAP_RATE_HZ, HEADWAY_S = "line", 4, 500.0, 1600
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ class Size:
     arches: int
 
 
-SIZES = {"small": Size(750, 650, 0, 10, 10, 10), "large": Size(9000, PAPER_TRAINS, 40_000, 3000, 315, 400)}
+SIZES = {"small": Size(750, 540, 0, 10, 10, 10), "large": Size(9000, PAPER_TRAINS, 40_000, 3000, 315, 400)}
 
 
 def slabwatch(folder: Path, *words: object) -> None:
@@ -59,7 +61,7 @@ def slabwatch(folder: Path, *words: object) -> None:
 
 def write_scans(folder: Path, size: Size, seed: int) -> Line:
     weeks = Weeks(make_line(seed, channels=size.channels, features=()), timetable(seed, START, 40), 3)
-    weeks = replace(weeks, trains=weeks.trains[: size.trains]).plus(*appearing(weeks, seed, 3, (3, 5)))
+    weeks = replace(weeks, trains=weeks.trains[: size.trains]).plus(*appearing(weeks, seed, 3, (2.5, 4)))
     weeks.scans().write(folder / "scans.npz")
     return weeks.line
 
@@ -134,7 +136,10 @@ def make(folder: Path, size: Size, seed: int) -> None:
             add_past(store, track_map, size, seed)
         slabwatch(old, "replay", folder / "scans.npz")
         slabwatch(old, "geometry", "detect", summer, "-c", "site.yaml")
-        slabwatch(old, "train")
+        if size == SIZES["small"]:
+            slabwatch(old, "train")
+        else:  # a model is as large whatever its history
+            shutil.copytree(folder.parent / "small/old/state/models", old / "state/models")
         [model] = versions(old / "state")
         slabwatch(old, "models", "promote", model, "--force")
         with store.transaction():

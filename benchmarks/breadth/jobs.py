@@ -36,7 +36,7 @@ LEVELS = "settings(); import numpy; query('SELECT levels FROM scans')"
 MODEL = "settings(); read('state/models/*/*.json')"
 WEIGHTS = "settings(); read('state/models/*/*', checksum=True)"
 ROWS = "settings(); import numpy; jit(); read('../taps/*')"
-SEARCH = "--networks lenet --balancers s_enn --interval-step 60 --trials 1 --json"
+SEARCH = "--networks lenet --balancers s_enn --interval-step 60 --trials 0 --json"
 RECORDED_MESSAGES = 100
 
 JOBS = (

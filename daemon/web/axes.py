@@ -1,6 +1,6 @@
 """Scales for the pages' drawings, in per cent, so that they stretch to any width and their text does not."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from math import ceil, floor, log10
 
@@ -18,17 +18,17 @@ class Axis:
     """At 0% and at 100%."""
 
     def __call__(self, value: float) -> str:
-        return f"{self._per_cent(value):.2f}%"
+        return f"{self.per_cent(value):.2f}%"
 
     def width(self, one: float, other: float) -> str:
-        return f"{abs(self._per_cent(other) - self._per_cent(one)):.2f}%"
+        return f"{abs(self.per_cent(other) - self.per_cent(one)):.2f}%"
 
-    def _per_cent(self, value: float) -> float:
+    def per_cent(self, value: float) -> float:
         return 100 * min(max((value - self.start) / (self.end - self.start), 0), 1)
 
     def edge(self, value: float) -> str:
         """The end at which a label centred here would overhang, if any."""
-        per_cent = self._per_cent(value)
+        per_cent = self.per_cent(value)
         return "start" if per_cent < EDGE_PER_CENT else "end" if per_cent > 100 - EDGE_PER_CENT else ""
 
     def holds(self, value: float) -> bool:
@@ -41,3 +41,8 @@ class Axis:
         decimal = (each * 10.0 ** floor(log10(least)) for each in (1, 2, 5, 10))
         step = next(each for each in (*steps, *decimal) if each >= least)
         return [step * index for index in range(ceil(low / step), floor(high / step) + 1)]
+
+
+def dots(x: Axis, y: Axis, points: Iterable[tuple[float, float]]) -> str:
+    """An SVG path of lines with no length, in a box of 100 by 100. It is far lighter than as many circles."""
+    return "".join(f"M{x.per_cent(across):.2f} {y.per_cent(up):.2f}h0" for across, up in points)

@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 
 from daemon.standing import RECENT_TRAINS, Standing
-from daemon.web.axes import DAY_STEPS_S, TIME_STEPS_S, Axis
+from daemon.web.axes import DAY_STEPS_S, TIME_STEPS_S, Axis, dots
 from daemon.web.overview import headline
 from daemon.web.vitals import Vitals
 from slabwatch.cases.case import Case
 from slabwatch.chainage import FRAGMENT_M, SECTION_M
 from slabwatch.history import history
 from slabwatch.knowledge import GUARD_M, overlap
+from slabwatch.passage import DIRECTIONS
 from slabwatch.store.arches import arches
 from slabwatch.store.cases import changes, find_case
 from slabwatch.times import DAY_S
@@ -25,7 +26,6 @@ LEAST_RANGE_DB = -2.0, 4.0
 
 def case_page(standing: Standing, vitals: Vitals, case_id: str) -> dict[str, Any]:
     case = find_case(standing.store, case_id)
-    near = (case.stretch[0] - GUARD_M, case.stretch[1] + GUARD_M)
     ledger = () if case.origin == "system" else vitals.keeper.state.knowledge.ledger
     return {
         "now": standing.now,
@@ -33,7 +33,9 @@ def case_page(standing: Standing, vitals: Vitals, case_id: str) -> dict[str, Any
         "case": case,
         "facts": case.as_json(),
         "record": changes(standing.store, case.id),
-        "ledger": [entry for entry in ledger if overlap((entry.chainage_m, entry.chainage_m), near)],
+        "ledger": [
+            each for each in ledger if overlap((each.chainage_m, each.chainage_m), case.stretch, GUARD_M)
+        ],
         "trend": _trend(standing, case) if case.origin == "das" else None,
         "growth": _growth(standing, case) if case.origin == "geometry" else None,
         "profile": _profile(standing, case) if case.origin == "das" and case.is_open else None,
@@ -47,14 +49,17 @@ def _trend(standing: Standing, case: Case) -> dict[str, Any] | None:
     trains = [train for train in story.trains if train.change_db is not None][-MOST_POINTS:]
     if not trains:
         return None
-    x = _times([train.time for train in trains])
+    x, y = _times([train.time for train in trains]), _decibels([train.change_db or 0 for train in trains])
     return {
-        "trains": trains,
+        "dots": {
+            name: dots(x, y, ((each.time, each.change_db or 0) for each in trains if each.direction == way))
+            for way, name in DIRECTIONS.items()
+        },
         "spells": [
             spell for spell in story.unmonitored if overlap((spell.start, spell.end), (x.start, x.end))
         ],
         "x": x,
-        "y": _decibels([train.change_db or 0 for train in trains]),
+        "y": y,
         "ticks": x.ticks(6, TIME_STEPS_S),
     }
 

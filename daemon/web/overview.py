@@ -1,6 +1,5 @@
 """The front page: what a duty engineer must know, weightiest first."""
 
-from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -100,15 +99,13 @@ def ledger_rows(standing: Standing, vitals: Vitals) -> Iterator[tuple[object, ..
     """The ledger as it was read, with whether each place is monitored."""
     covered = standing.coverage
     for entry in _ledger(vitals):
-        index = bisect_right(covered.stretches, entry.chainage_m, key=lambda run: run.to_m)
-        here = [run for run in covered.stretches[index : index + 1] if run.from_m <= entry.chainage_m]
         yield (
             entry.kind,
-            standing.site.kinds[entry.kind],
+            standing.site.role(entry.kind),
             entry.chainage_m,
             format_position(entry.chainage_m, covered.mapped),
             *(None if time is None else rfc3339(time) for time in (entry.found, entry.repaired)),
-            *((here[0].state, here[0].reason) if here else (NOT_MONITORED, "not on this line")),
+            *covered.at(entry.chainage_m),
             entry.note,
         )
 

@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass, field
+from math import inf
 from typing import Any, Literal
 
 from slabwatch.cases.tally import Tally
@@ -61,10 +62,7 @@ class Case:
     @property
     def stretch(self) -> tuple[float, float]:
         """The chainages that it covers."""
-        return (
-            float("-inf") if self.from_m is None else self.from_m,
-            float("inf") if self.to_m is None else self.to_m,
-        )
+        return -inf if self.from_m is None else self.from_m, inf if self.to_m is None else self.to_m
 
     def as_json(self) -> dict[str, Any]:
         """The case as `alerts list --json` and the events show it."""

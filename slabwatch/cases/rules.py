@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from slabwatch.cases.case import UNKNOWN, Case, case_id
 from slabwatch.cases.tally import MEMORY_TRAINS, SPELLS, Reading, Tally
+from slabwatch.knowledge import overlap
 
 NETWORK = "network"
 NEIGHBOUR_M = 10.0
@@ -31,8 +32,7 @@ class Finding:
 
 
 def belongs(finding: Finding, case: Case) -> bool:
-    from_m, to_m = case.stretch
-    return finding.from_m - NEIGHBOUR_M <= to_m and from_m <= finding.to_m + NEIGHBOUR_M
+    return overlap((finding.from_m, finding.to_m), case.stretch, NEIGHBOUR_M)
 
 
 def raise_case(

@@ -17,9 +17,9 @@ from slabwatch.commands.output import plain, print_json, print_table
 from slabwatch.config import Redis, Site, load_site
 from slabwatch.events import ALERTS, FIELD
 from slabwatch.spreadsheet import write_csv
-from slabwatch.store.cases import OPEN_STATES, alerts_after, cases, changes, find_case
+from slabwatch.store.cases import OPEN_STATES, alerts_after, cases, changes, find_case, with_record
 from slabwatch.store.database import Store
-from slabwatch.times import rfc3339, to_the_minute
+from slabwatch.times import to_the_minute
 
 app = App(name="alerts", help="List, watch and act on cases.")
 for verdict in (verdicts.acknowledge, verdicts.shelve, verdicts.confirm, verdicts.dismiss, verdicts.repaired):
@@ -59,8 +59,7 @@ def show(case: str, *, config: Config = DEFAULT_CONFIG, json: Json = False) -> N
         found = find_case(store, case)
         record = changes(store, found.id)
     if json:
-        lines = [{"time": rfc3339(c.time), "change": c.change, "by": c.who, "note": c.note} for c in record]
-        return print_json([found.as_json() | {"record": lines}])
+        return print_json([with_record(found, record)])
     for key, value in found.as_json().items():
         if value not in (None, "", [], {}):
             print(f"{key:17} {plain(', '.join(value) if isinstance(value, list) else value)}")

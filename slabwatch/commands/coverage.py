@@ -7,7 +7,7 @@ from slabwatch.chainage import format_position
 from slabwatch.commands.options import DEFAULT_CONFIG, Config, Json
 from slabwatch.commands.output import print_json, print_table
 from slabwatch.config import load_site
-from slabwatch.coverage import NOT_MONITORED, STATES, Coverage
+from slabwatch.coverage import NOT_MONITORED, STATES, WARMING_UP, Coverage
 from slabwatch.coverage import coverage as read_coverage
 from slabwatch.knowledge import Stretch
 from slabwatch.store.database import Store
@@ -47,7 +47,7 @@ def coverage(*, config: Config = DEFAULT_CONFIG, json: Json = False) -> None:
     if found.stretches:
         print(f"\n{', '.join(f'{found.total_m(state):,} m {state}' for state in STATES)}.")
     print_unmapped(found.unmapped_fibre)
-    if found.total_m(NOT_MONITORED) or found.total_m(STATES[1]):
+    if found.total_m(NOT_MONITORED) or found.total_m(WARMING_UP):
         print("Where the track is not monitored or is warming up, a defect may raise no case.")
     return None
 

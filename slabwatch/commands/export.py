@@ -10,7 +10,7 @@ from slabwatch.config import load_site
 from slabwatch.errors import SlabwatchError
 from slabwatch.export import export_scans
 from slabwatch.store.database import Store
-from slabwatch.times import parse_end, parse_time
+from slabwatch.times import parse_span
 
 
 def export(
@@ -34,7 +34,7 @@ def export(
     """
     if file.suffix != ".npz" or file.exists() or not file.parent.is_dir():
         raise SlabwatchError(f"{file}: name a new file that ends in .npz, in a folder that exists")
-    span = parse_time(since) if since else -inf, parse_end(until) if until else inf
+    span = parse_span(since, until)
     from_m, to_m = sorted((parse_chainage(from_) if from_ else -inf, parse_chainage(to) if to else inf))
     with Store(load_site(config).state_dir) as store:
         done = export_scans(store, file, span, (from_m, to_m))

@@ -3,7 +3,6 @@
 import time
 from collections import Counter
 from itertools import groupby
-from math import inf
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -14,14 +13,14 @@ from slabwatch.commands.options import DEFAULT_CONFIG, Config, Json
 from slabwatch.commands.output import print_json, print_table
 from slabwatch.commands.work import show_works, work_as_json
 from slabwatch.config import load_site
-from slabwatch.coverage import NO_SCAN, NOT_MONITORED, coverage, line_extent
-from slabwatch.errors import SlabwatchError
+from slabwatch.coverage import coverage, line_extent
 from slabwatch.history import SEEN, SIGHTS, History, Pass
 from slabwatch.history import history as read_history
 from slabwatch.passage import DIRECTIONS
+from slabwatch.store.cases import with_record
 from slabwatch.store.database import Store
 from slabwatch.store.maps import read_maps
-from slabwatch.times import parse_end, parse_time, rfc3339, to_the_minute
+from slabwatch.times import DAY_S, parse_span, rfc3339, to_the_minute
 
 MOST_TRAINS_LISTED = 200
 
@@ -44,9 +43,7 @@ def history(
         plot: Draw it too, in this .png, .svg or .pdf file.
     """
     chainage_m, now = parse_chainage(place), time.time()
-    first, last = parse_time(since) if since else -inf, parse_end(until) if until else inf
-    if first >= last:
-        raise SlabwatchError(f"--until {rfc3339(last)} is not after --since {rfc3339(first)}")
+    first, last = parse_span(since, until)
     with Store(load_site(config).state_dir) as store:
         if extent := line_extent(store, read_maps(store).current):
             extent.require(chainage_m, chainage_m)
@@ -55,8 +52,7 @@ def history(
         from slabwatch.history_plot import plot_history
 
         plot_history(story, plot, first if since else None, last if until else None)
-    here = [(run.state, run.reason) for run in covered.stretches if run.from_m <= chainage_m < run.to_m]
-    state, reason = here[0] if here else (NOT_MONITORED, "at the end of the line" if extent else NO_SCAN)
+    state, reason = covered.at(chainage_m)
     if json:
         return print_json([_as_json(story) | {"running": covered.running, "state": state, "reason": reason}])
     print(headline(covered, now))
@@ -74,8 +70,8 @@ def _print_story(story: History) -> None:
             f"{len(story.trains):,} trains: {', '.join(f'{counts[s]:,} {s}' for s in SIGHTS if counts[s])}."
         )
     if len(story.trains) > MOST_TRAINS_LISTED:
-        days = groupby(story.trains, lambda train: rfc3339(train.time)[:10])
-        print_table(("day", "trains", "seen", "median dB", "most dB"), (_day(d, [*g]) for d, g in days), "")
+        days = groupby(story.trains, lambda train: train.time // DAY_S)
+        print_table(("day", "trains", "seen", "median dB", "most dB"), (_day([*day]) for _, day in days), "")
         print("For each train, narrow --since and --until, or use --json.")
     else:
         keys = ("time", "direction", "speed_kmh", "sight", "change_db", "defect")
@@ -98,14 +94,14 @@ def _print_story(story: History) -> None:
     show_works(story.works, story.mapped, json=False)
 
 
-def _day(day: str, trains: list[Pass]) -> tuple[object, ...]:
+def _day(trains: list[Pass]) -> tuple[object, ...]:
     changes_db = [train.change_db for train in trains if train.change_db is not None]
     levels = (f"{pick(changes_db):+.1f}" if changes_db else "" for pick in (median, max))
-    return day, len(trains), sum(train.sight == SEEN for train in trains), *levels
+    return rfc3339(trains[0].time)[:10], len(trains), sum(train.sight == SEEN for train in trains), *levels
 
 
 def _train_as_json(train: Pass) -> dict[str, Any]:
-    return vars(train) | {"time": rfc3339(train.time), "direction": DIRECTIONS[train.direction]}
+    return train._asdict() | {"time": rfc3339(train.time), "direction": DIRECTIONS[train.direction]}
 
 
 def _as_json(story: History) -> dict[str, Any]:
@@ -117,14 +113,6 @@ def _as_json(story: History) -> dict[str, Any]:
             {"start": rfc3339(s.start), "end": rfc3339(s.end), "reason": s.reason} for s in story.unmonitored
         ],
         "trains": [_train_as_json(train) for train in story.trains],
-        "cases": [
-            case.as_json()
-            | {
-                "record": [
-                    {"time": rfc3339(c.time), "change": c.change, "by": c.who, "note": c.note} for c in made
-                ]
-            }
-            for case, made in story.cases
-        ],
+        "cases": [with_record(case, record) for case, record in story.cases],
         "works": [work_as_json(work, story.mapped) for work in story.works],
     }

@@ -12,27 +12,31 @@ from slabwatch.store.database import Store
 
 
 def print_json(objects: Iterable[dict[str, Any]]) -> None:
-    for each in objects:
-        print(json.dumps(each, allow_nan=False))
+    for line in map(json.JSONEncoder(allow_nan=False).encode, objects):
+        print(line)
 
 
 def plain(value: object) -> str:
     """A value for a terminal, with nothing in it that the terminal would act on."""
-    return "".join(c if c.isprintable() else " " for c in ("" if value is None else str(value)))
+    text = "" if value is None else str(value)
+    return text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text)
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], empty: str) -> None:
     """Columns that are never wrapped or cut, so that an id can be copied and a line can be searched for."""
+    lines = [headings, *([plain(cell) for cell in row] for row in rows)]
+    if len(lines) == 1:
+        return print(empty)
+    columns = map(_padded, zip(*lines, strict=True))
+    return print("\n".join("  ".join(line).rstrip() for line in zip(*columns, strict=True)))
+
+
+def _padded(column: Sequence[str]) -> list[str]:
     from rich.cells import cell_len
 
-    lines = [headings, *([plain(cell) for cell in row] for row in rows)]
-    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
-    for line in lines if len(lines) > 1 else [[empty]]:
-        print(
-            "  ".join(
-                cell + " " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=False)
-            ).rstrip()
-        )
+    lengths = [len(cell) if cell.isascii() else cell_len(cell) for cell in column]
+    width = max(lengths)
+    return [cell + " " * (width - length) for cell, length in zip(column, lengths, strict=True)]
 
 
 def start_logs() -> None:

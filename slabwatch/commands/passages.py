@@ -1,7 +1,5 @@
 """`slabwatch passages`."""
 
-from math import inf
-
 from slabwatch.chainage import format_position
 from slabwatch.commands.options import DEFAULT_CONFIG, Config, Json
 from slabwatch.commands.output import print_json, print_table
@@ -9,7 +7,7 @@ from slabwatch.config import load_site
 from slabwatch.passage import DIRECTIONS
 from slabwatch.store import passages as stored
 from slabwatch.store.database import Store
-from slabwatch.times import parse_end, parse_time, rfc3339
+from slabwatch.times import parse_span, rfc3339
 
 
 def passages(
@@ -21,7 +19,7 @@ def passages(
         since: From this date or time (UTC).
         until: Up to this time, or to the end of this date.
     """
-    span = parse_time(since) if since else -inf, parse_end(until) if until else inf
+    span = parse_span(since, until)
     with Store(load_site(config).state_dir) as store:
         found = stored.passages(store, *span)
         if json:

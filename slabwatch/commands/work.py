@@ -12,9 +12,9 @@ from slabwatch.commands.output import print_json, print_table
 from slabwatch.config import load_site
 from slabwatch.errors import SlabwatchError
 from slabwatch.knowledge import Work
-from slabwatch.store.cases import add_work, end_work, works
 from slabwatch.store.database import Store
 from slabwatch.store.maps import follow_file
+from slabwatch.store.works import add_work, end_work, works
 from slabwatch.times import parse_end, parse_time, rfc3339
 
 app = App(name="work", help="Hold alerts during planned work.")

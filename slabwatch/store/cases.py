@@ -1,4 +1,4 @@
-"""Stored cases, the record of their changes, and planned work."""
+"""Stored cases, and the record of their changes."""
 
 import json
 from dataclasses import dataclass
@@ -8,11 +8,14 @@ from slabwatch import events
 from slabwatch.cases.case import CLOSED, Case, State
 from slabwatch.cases.tally import Tally
 from slabwatch.errors import SlabwatchError
-from slabwatch.knowledge import Work
+from slabwatch.knowledge import Stretch
 from slabwatch.store.database import Store
 from slabwatch.store.outbox import queue
+from slabwatch.times import rfc3339
 
 OPEN_STATES = tuple(state for state in get_args(State) if state not in CLOSED)
+STANDING_STATES = (*OPEN_STATES, "dismissed", "repaired")
+"""Those in which a case still says something of its place."""
 LINKED_M = 20.0
 """The track map and a car's mileage are each good to about 10 m."""
 
@@ -27,6 +30,12 @@ class Change:
     who: str | None
     """None for the monitor itself."""
     note: str
+
+
+def with_record(case: Case, record: list[Change]) -> dict[str, Any]:
+    """As `alerts show --json` gives it."""
+    lines = [{"time": rfc3339(c.time), "change": c.change, "by": c.who, "note": c.note} for c in record]
+    return case.as_json() | {"record": lines}
 
 
 def save_case(store: Store, case: Case) -> None:
@@ -61,8 +70,8 @@ def announce(store: Store, case: Case, change: Change, publish: bool) -> None:
 def _unlinked_partners(store: Store, case: Case) -> list[Case]:
     if not case.can_link or case.chainage_m is None:
         return []
-    query = "SELECT body FROM cases WHERE json_extract(body, '$.chainage_m') BETWEEN ?1 - ?2 AND ?1 + ?2"
-    near = (_case(json.loads(body)) for (body,) in store.db.execute(query, (case.chainage_m, LINKED_M)))
+    test = "json_extract(body, '$.chainage_m') BETWEEN ?1 - ?2 AND ?1 + ?2"
+    near = _cases_where(store, test, case.chainage_m, LINKED_M)
     return [
         other
         for other in near
@@ -71,8 +80,19 @@ def _unlinked_partners(store: Store, case: Case) -> list[Case]:
 
 
 def cases(store: Store, states: tuple[str, ...] = get_args(State)) -> list[Case]:
-    query = f"SELECT body FROM cases WHERE state IN ({','.join('?' * len(states))}) ORDER BY raised_at, id"
-    return [_case(json.loads(body)) for (body,) in store.db.execute(query, states)]
+    return _cases_where(store, _among(states), *states)
+
+
+def system_cases(store: Store, states: tuple[str, ...]) -> list[Case]:
+    return _cases_where(store, f"{_among(states)} AND json_extract(body, '$.origin') = 'system'", *states)
+
+
+def cases_on(store: Store, stretch: Stretch, since: float, until: float) -> list[Case]:
+    """Those that touch this stretch, and were open at some time between these."""
+    test = """raised_at < ?4 AND coalesce(json_extract(body, '$.closed_at'), ?3) >= ?3
+        AND coalesce(json_extract(body, '$.from_m'), ?2) <= ?2
+        AND coalesce(json_extract(body, '$.to_m'), ?1) >= ?1"""
+    return _cases_where(store, test, *stretch, since, until)
 
 
 def has_case(store: Store, case_id: str) -> bool:
@@ -81,11 +101,10 @@ def has_case(store: Store, case_id: str) -> bool:
 
 def find_case(store: Store, name: str) -> Case:
     """The case with this id, or with this part after the site's name."""
-    query = "SELECT body FROM cases WHERE id = ?1 OR substr(id, -length(?2)) = ?2"
-    row = store.db.execute(query, (name, f"-{name.lower()}")).fetchone()
-    if row is None:
+    found = _cases_where(store, "id = ?", name)
+    if not (found := found or _cases_where(store, "substr(id, -length(?1)) = ?1", f"-{name.lower()}")):
         raise SlabwatchError(f"no case {name!r}; `slabwatch alerts list --all` shows them")
-    return _case(json.loads(row[0]))
+    return found[0]
 
 
 def changes(store: Store, case_id: str) -> list[Change]:
@@ -101,25 +120,14 @@ def alerts_after(store: Store, seq: int | None) -> tuple[int, list[str]]:
     return (rows[-1][0] if rows else seq), [event for _, event in rows]
 
 
-def add_work(store: Store, from_m: float, to_m: float, start: float, end: float, who: str, note: str) -> Work:
-    row = (from_m, to_m, start, end, who, note)
-    return Work(
-        store.db.execute("INSERT INTO works VALUES (NULL, ?, ?, ?, ?, ?, ?)", row).lastrowid or 0, *row
-    )
+def _among(states: tuple[str, ...]) -> str:
+    return f"state IN ({','.join('?' * len(states))})"
 
 
-def end_work(store: Store, work_id: int, time: float) -> None:
-    query = 'UPDATE works SET "end" = max(start, min("end", ?)) WHERE id = ?'
-    if not store.db.execute(query, (time, work_id)).rowcount:
-        raise SlabwatchError(f"no planned work {work_id}; `slabwatch work list` shows it all")
-
-
-def move_work(store: Store, work_id: int, from_m: float, to_m: float) -> None:
-    store.db.execute("UPDATE works SET from_m = ?, to_m = ? WHERE id = ?", (from_m, to_m, work_id))
-
-
-def works(store: Store) -> list[Work]:
-    return [Work(*row) for row in store.db.execute("SELECT * FROM works ORDER BY start")]
+def _cases_where(store: Store, test: str, *values: object) -> list[Case]:
+    """Oldest first."""
+    rows = store.db.execute(f"SELECT body FROM cases WHERE {test} ORDER BY raised_at, id", values)
+    return [_case(json.loads(body)) for (body,) in rows]
 
 
 def _case(fields: dict[str, Any]) -> Case:

@@ -10,8 +10,10 @@ from pathlib import Path
 import numpy as np
 
 from slabwatch.arrays import F64
-from slabwatch.store.cases import cases, move_work, save_case, works
+from slabwatch.cases.case import Case
+from slabwatch.store.cases import cases, save_case
 from slabwatch.store.database import Store
+from slabwatch.store.works import move_work, works
 from slabwatch.track_map import UNMAPPED, TrackMap
 
 
@@ -70,20 +72,27 @@ def correct_map(store: Store, track_map: TrackMap, source: str) -> None:
             move_work(store, work.id, float(ends_m.min()), float(ends_m.max()))
     for case in cases(store):
         if (new := replaced.get(case.map_version)) and case.chainage_m is not None:
-            case.mapped, case.map_version = new.mapped, new.version
-            moved_m = np.nan if case.fibre_m is None else float(new.chainage(np.array(case.fibre_m)))
-            if np.isfinite(moved_m):
-                ends = (case.from_m, case.to_m)
-                turn = new.orientation * maps.current.orientation
-                moved = [None if end is None else moved_m + turn * (end - case.chainage_m) for end in ends]
-                case.chainage_m, (case.from_m, case.to_m) = moved_m, moved[::turn]
-                if case.tally and turn < 0:
-                    case.tally.seen.reverse()
-                    case.tally.supporting.reverse()
-            elif case.fibre_m is not None:
-                case.mapped = False
-                case.chainage_m = case.fibre_m
+            _move(case, maps.current, new)
             save_case(store, case)
+
+
+def _move(case: Case, old: TrackMap, new: TrackMap) -> None:
+    """A case beyond a map's ties is placed by fibre distance."""
+    was_facing = old.orientation if case.mapped == old.mapped else 1
+    case.mapped, case.map_version = new.mapped, new.version
+    if case.fibre_m is None or case.chainage_m is None:
+        return
+    moved_m, facing = float(new.chainage(np.array(case.fibre_m))), new.orientation
+    if not np.isfinite(moved_m):
+        case.mapped, moved_m, facing = False, case.fibre_m, 1
+    turn = facing * was_facing
+    ends = [
+        None if end is None else moved_m + turn * (end - case.chainage_m) for end in (case.from_m, case.to_m)
+    ]
+    case.chainage_m, (case.from_m, case.to_m) = moved_m, ends[::turn]
+    if case.tally and turn < 0:
+        case.tally.seen.reverse()
+        case.tally.supporting.reverse()
 
 
 def add_splice(store: Store, since: float, at_m: float, added_m: float, source: str) -> TrackMap:

@@ -33,6 +33,14 @@ def passages(store: Store, since: float = -inf, until: float = inf) -> Iterator[
     return (_passage(body) for (body,) in store.db.execute(query, (since, until)))
 
 
+def headings(store: Store, since: float, until: float) -> Iterator[tuple[str, float, int, float | None, str]]:
+    """Each passage's id, start, direction, speed and map version, which are quicker to read than all."""
+    query = """SELECT id, start, direction,
+            json_extract(body, '$.speed_kmh'), json_extract(body, '$.map_version')
+        FROM passages WHERE start >= ? AND start < ?"""
+    return store.db.execute(query, (since, until))
+
+
 def newest_passages(store: Store, count: int) -> list[Passage]:
     """The last to be stored, last first."""
     query = "SELECT body FROM passages ORDER BY rowid DESC LIMIT ?"
@@ -53,4 +61,5 @@ def horizon(store: Store) -> float:
 
 def _passage(body: str) -> Passage:
     fields = json.loads(body)
-    return Passage(**fields | {"loops": tuple(map(tuple, fields["loops"]))})
+    fields["loops"] = tuple(map(tuple, fields["loops"]))
+    return Passage(**fields)

@@ -167,4 +167,6 @@ def _placed(rows: list[_Row], axes: list[F64], track_map: TrackMap) -> Iterator[
 
 def _levels(row: _Row) -> F32:
     steps = np.frombuffer(row.levels, "<i2").reshape(row.bands, -1)
-    return np.where(steps == MASKED, np.float32(np.nan), steps * np.float32(STEP_DB))
+    level_db: F32 = steps * np.float32(STEP_DB)
+    level_db[steps == MASKED] = np.nan
+    return level_db

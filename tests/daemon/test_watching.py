@@ -136,7 +136,8 @@ def test_the_page_shows_the_train_on_the_waterfall_and_leads_to_the_case(flowing
 
     page.click(".cases a")
     expect(page.locator("h1")).to_contain_text("Unnamed change at K0+")
-    assert page.locator("#trend circle").count() > 40 and page.locator("#profile .cased").count() >= 1
+    assert page.locator("#trend .dots").first.get_attribute("d").count("M") > 20
+    assert page.locator("#profile .cased").count() >= 1
     assert fits(page)
 
 

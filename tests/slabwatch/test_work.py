@@ -18,6 +18,10 @@ def test_work_is_added_listed_and_ended(cli, site_file):
         (("add", "1", "200", "--until", "2001-01-01"), "not after the start"),
         (("add", "1", "bridge", "--until", "2200-01-01"), "not a position"),
         (("add", "1.2", "1.4", "--until", "2200-01-01"), "0.2 m long"),
+        (("add", "1", "200", "--until", "9999-12-31"), "too far off"),
+        (("end", "7" * 30), "no planned work 777"),
+        (("add", "1", "1e300", "--until", "2200-01-01"), "not a position"),
+        (("add", "1", "200", "--until", "2200-01-01", "--note", "caf\udce9"), "set the terminal to UTF-8"),
         (("end", "7"), "no planned work 7"),
     ],
 )
