@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import App, Parameter, validators
 
+from slabwatch.commands.options import Flag
 from slabwatch.errors import SlabwatchError
 from slabwatch.times import DAY_S
 
@@ -62,7 +63,7 @@ def rows(
     rate_hz: Annotated[float, Parameter(validator=validators.Number(gte=400, lte=5000))] = 2000.0,
     dtype: Literal["int16", "uint16", "float32"] = "int16",
     protocol: Literal["asn", "raw"] = "asn",
-    push: bool = False,
+    push: Flag = False,
     rows_per_message: int = 100,
     pace: Annotated[float, Parameter(validator=validators.Number(gte=0))] = 1.0,
     wait_s: Annotated[float, Parameter(validator=validators.Number(gt=0, lte=86_400))] = 120.0,

@@ -185,6 +185,8 @@ def _show(site: Site, now: float, children: _Children, once: bool) -> None:
                 found = True
                 _say(json.dumps(event, indent=2))
                 _say(f"That is the simulated {defect.kind} at {where}, on {data['trains_for']} trains' word.")
+                if data["kind"] != defect.kind:
+                    _say(f"It is listed as {data['kind']} for now; more trains may revise the kind.")
                 if once:
                     return
                 children.signal("interrogator", signal.SIGUSR1)
