@@ -1,5 +1,6 @@
 """Recordings through the live monitor's stages, into the site's store."""
 
+import heapq
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from itertools import islice
@@ -10,7 +11,7 @@ from daemon.keeper import Keeper
 from daemon.retention import prune
 from ingest.envelope import Envelope
 from ingest.files.recordings import open_recordings
-from ingest.files.scans import ScansFile, open_scans_file
+from ingest.files.scans import ScansFile, concurrent, open_scans_file
 from ingest.rows import Recording
 from ingest.seams import StreamCounts
 from ingest.tracker import Sighting, Started, Tracker
@@ -43,13 +44,16 @@ def replay(
         rate_hz = rate_hz or site.source.rate_hz
     rows_paths = [path for path, scans in zip(paths, is_scans, strict=True) if not scans]
     recordings = open_recordings(rows_paths, rate_hz, spacing_m or site.source.spacing_m, start)
+    groups = concurrent(scans_files)
     orient_by_file(store, None if recordings else scans_files[0].chainage_m)
     keeper = Keeper(site, store, live=False, publish=publish)
     envelope, tracker = Envelope(), Tracker(site.trains)
-    jobs: list[tuple[float, Recording | ScansFile]] = [(each.start_ns / 1e9, each) for each in recordings]
-    jobs += [(each.time.min(), each) for each in scans_files]
+    jobs: list[tuple[float, Recording | list[ScansFile]]] = [
+        (each.start_ns / 1e9, each) for each in recordings
+    ]
+    jobs += [(group[0].time.min(), group) for group in groups]
     for _, job in sorted(jobs, key=lambda job: job[0]):
-        if isinstance(job, ScansFile):
+        if isinstance(job, list):
             _keep(keeper, tracker.finish())
             _replay_scans(keeper, job, site.state_dir, lambda share: advance(share / len(jobs)))
             continue
@@ -70,14 +74,15 @@ def _keep(keeper: Keeper, sightings: list[Sighting]) -> None:
         keeper.keep(sightings)
 
 
-def _replay_scans(keeper: Keeper, file: ScansFile, scratch: Path, advance: Advance) -> None:
-    trains, count = file.trains(keeper.state.maps, scratch), 1
+def _replay_scans(keeper: Keeper, files: list[ScansFile], scratch: Path, advance: Advance) -> None:
+    readers = (file.trains(keeper.state.maps, scratch) for file in files)
+    trains, count = heapq.merge(*readers, key=lambda train: train[1].start), 1
     while batch := list(islice(trains, count)):
         sightings: list[Sighting] = []
         for scans, passage in batch:
             sightings += [*scans, passage]
         keeper.keep(sightings)
-        advance(len(batch) / len(file.time))
+        advance(len(batch) / sum(len(file.time) for file in files))
         most = SCORED_BATCH_SCANS if keeper.lookout.classifier else BATCH_SCANS
         count = max(1, most // max(1, len(batch[0][0])))
 

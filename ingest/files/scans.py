@@ -5,7 +5,7 @@ import shutil
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from ingest.files.npy import DAMAGE, open_array
 from ingest.rows import PIECE_BYTES
 from slabwatch.arrays import F64, Ints
+from slabwatch.chainage import SECTION_M
 from slabwatch.config import MAX_CHANNELS
 from slabwatch.errors import SlabwatchError
 from slabwatch.passage import Passage, passage_id
@@ -152,6 +153,24 @@ def open_scans_file(path: Path) -> ScansFile:
         points = points[::-1]
     simulated = bool(np.any(arrays.get("simulated", False)))
     return ScansFile(path, points, chainage_m[points], time, direction.astype(np.int64), simulated)
+
+
+def concurrent(files: Iterable[ScansFile]) -> list[list[ScansFile]]:
+    """In time order, with files of the same days together, such as one for each direction."""
+    groups: list[list[ScansFile]] = []
+    for file in sorted(files, key=lambda file: file.time.min()):
+        if not groups or any(other.time.max() < file.time.min() for other in groups[-1]):
+            groups.append([])
+        for other in groups[-1]:
+            # A section takes one scan of a train, so the second stretch would go unscored.
+            lower_m, upper_m = sorted((file.chainage_m, other.chainage_m), key=np.mean)
+            apart = lower_m.max() <= upper_m.min() and np.isin(file.time, other.time).any()
+            if apart and lower_m.max() // SECTION_M == upper_m.min() // SECTION_M:
+                raise SlabwatchError(
+                    f"{other.path} and {file.path} hold two stretches of the same trains; join them"
+                )
+        groups[-1].append(file)
+    return groups
 
 
 def _small_arrays(path: Path) -> tuple[dict[str, NDArray[Any]], tuple[int, ...]]:

@@ -16,6 +16,7 @@ from ingest.files.scans import open_scans_file
 from slabwatch.errors import SlabwatchError
 from slabwatch.store.database import Store
 from slabwatch.store.maps import read_maps
+from slabwatch.store.passages import newest_passages
 from tests.support.processes import ROOT, write_site
 from tests.support.wire import noise
 
@@ -285,6 +286,20 @@ def test_only_points_that_fall_throughout_turn_the_fibre_round(cli, site_file, t
     assert cli("replay", "-c", site_file, tmp_path / "a.npz").status == 0
     with Store(site_file.parent / "state") as store:
         assert read_maps(store).current.orientation == orientation
+
+
+def test_a_file_for_each_direction_is_replayed_in_time_order(cli, site_file, tmp_path):
+    np.savez(tmp_path / "up.npz", **scans())
+    np.savez(tmp_path / "down.npz", **scans(time=PLAIN["time"] + 300, direction=-np.ones(6)))
+    assert cli("replay", "-c", site_file, *tmp_path.glob("*.npz"), "--json").json[0]["passages"] == 12
+    with Store(site_file.parent / "state") as store:
+        assert [passage.direction for passage in newest_passages(store, 12)] == [-1, 1] * 6
+
+
+def test_two_stretches_of_one_section_are_refused_and_not_half_scored(cli, site_file, tmp_path):
+    np.savez(tmp_path / "near.npz", **scans())
+    np.savez(tmp_path / "far.npz", **scans(chainage_m=PLAIN["chainage_m"] + 80))
+    assert "join them" in cli("replay", "-c", site_file, *tmp_path.glob("*.npz")).refusal
 
 
 def test_history_is_stored_once_and_is_news_only_with_publish(cli, redis_server, tmp_path):
