@@ -35,9 +35,14 @@ REPEATS, BATCH_TRAINS = 3, 32
 
 
 def cost_s(clock: Callable[[], float], work: Callable[[], object]) -> float:
-    began = clock()
-    work()
-    return clock() - began
+    """The least of a few tries, a second apart, since a rendered page serves for the rest of its second."""
+    costs = []
+    for _ in range(REPEATS):
+        time.sleep(1)
+        began = clock()
+        work()
+        costs.append(clock() - began)
+    return min(costs)
 
 
 def measure(config: Path) -> dict[str, float]:
@@ -53,8 +58,6 @@ def measure(config: Path) -> dict[str, float]:
         figures["start-up, s"] = sum(process.cpu_times()[:2])
         figures["a new daemon's memory, MB"] = process.memory_info().rss / 1e6
         for name, path in (("page", "/"), ("metrics", "/metrics"), ("a case's page", f"/case?id={case.id}")):
-            fetch(daemon.url + path)  # the first compiles its template
-            time.sleep(1)  # and is served for the rest of its second
             figures[f"{name}, s"] = cost_s(
                 lambda: sum(process.cpu_times()[:2]), lambda path=path: fetch(daemon.url + path)
             )
