@@ -110,13 +110,17 @@ class Trace:
         """How much further along its way this trace reaches than the other."""
         return float(self.direction * (self.x[self.front] - other.x[self.front]))
 
+    def gap_m(self, other: "Trace") -> float:
+        """The track between the two traces; 0 if they overlap."""
+        return float(max(self.x[0] - other.x[-1], other.x[0] - self.x[-1], 0))
+
     def mismatch(self, other: "Trace") -> float:
         """How badly the other trace fits this one where they come closest. Up to 1, they are one vehicle."""
         quick, slow = sorted((abs(self.slowness), abs(other.slowness)))
         if (
             self.direction != other.direction
             or slow > MAX_PACE_RATIO * quick
-            or max(self.x[0] - other.x[-1], other.x[0] - self.x[-1]) > MAX_UNSEEN_M
+            or self.gap_m(other) > MAX_UNSEEN_M
         ):
             return np.inf
         short, long = sorted((self, other), key=lambda trace: trace.length_m)
@@ -221,31 +225,39 @@ class Trace:
         usable = ~self.slack & (
             np.abs(duration - usual) < ODD_LENGTH_M * np.maximum(self._pace, abs(self.slowness))
         )
-        usable &= self.seen.any(axis=0) if self.crisp else True
+        sure = usable & (self.seen.any(axis=0) if self.crisp else True)
         for train in trains:
-            alone = usable & ~self.meets(train, self.x)
-            usable = alone if alone.sum() >= PACE_PICKS / 2 else usable
-        x, middle = self.x[usable], self.edges.mean(axis=0)[usable]
-        longest_step_m = max(1.5 * SLACK_TEST_M, 2.5 * _median(np.diff(self.x)))
-        fits = []
-        for run in np.split(np.arange(len(x)), np.flatnonzero(np.diff(x) > longest_step_m) + 1):
-            span_m = np.ptp(x[run]) if len(run) else 0.0
-            for part in (
-                np.array_split(run, max(1, round(span_m / FIT_M))) if span_m > 2 * MAX_BRIDGE_M else ()
-            ):
-                offset = x[part] - x[part].mean()
-                pace = self.direction * (offset @ middle[part]) / (offset @ offset)
-                fits.append((x[part[0]], x[part[-1]], pace))
+            alone = sure & ~self.meets(train, self.x)
+            sure = alone if alone.sum() >= PACE_PICKS / 2 else sure
+        fits = self._fitted(sure)
+        # Over a long stretch at an end the train may have braked, so there the lesser picks must do.
+        if not fits or max(fits[0][0] - self.x[0], self.x[-1] - fits[-1][1]) > 2 * FIT_M:
+            fits = self._fitted(usable)
         if not fits:
             return abs(self.slowness)
-        # A short stretch's pace is rough, and must not stand for the long unseen one beside it.
-        starts, stops, paces = np.transpose([fit for fit in fits if fit[1] - fit[0] >= FIT_M / 2] or fits)
+        starts, stops, paces = np.transpose(fits)
         everywhere = np.linspace(self.x[0], self.x[-1], 200)
         on_track = np.interp(everywhere, self.x, self.slack.astype(float)) < 0.5
         mean = float(
             np.interp(everywhere[on_track], np.column_stack([starts, stops]).ravel(), paces.repeat(2)).mean()
         )
         return mean if mean > 0 else abs(self.slowness)
+
+    def _fitted(self, picks: Bools) -> list[tuple[float, float, float]]:
+        """The start, stop and pace of each stretch that these picks cover."""
+        x, middle = self.x[picks], self.edges.mean(axis=0)[picks]
+        longest_step_m = max(1.5 * SLACK_TEST_M, 2.5 * _median(np.diff(self.x)))
+        fits = []
+        for run in np.split(np.arange(len(x)), np.flatnonzero(np.diff(x) > longest_step_m) + 1):
+            span_m = np.ptp(x[run]) if len(run) else 0.0
+            if span_m <= 2 * MAX_BRIDGE_M:
+                continue
+            for part in np.array_split(run, max(1, round(span_m / FIT_M))):
+                offset = x[part] - x[part].mean()
+                pace = self.direction * (offset @ middle[part]) / (offset @ offset)
+                fits.append((x[part[0]], x[part[-1]], pace))
+        # A short stretch's pace is rough, and must not stand for the long unseen one beside it.
+        return [fit for fit in fits if fit[1] - fit[0] >= FIT_M / 2] or fits
 
 
 def _median(values: F64) -> float:

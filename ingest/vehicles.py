@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 
 from ingest.scanning import Scanner
-from ingest.trace import COLLIDES, MAX_BRIDGE_M, Trace
+from ingest.trace import COLLIDES, MAX_BRIDGE_M, MAX_UNSEEN_M, Trace
 
 MISMATCH_DB = 10.0
-"""Among equal fits, as across slack, a train is nearer in level to itself than to a car."""
 
 
 @dataclass(eq=False)
@@ -30,9 +29,7 @@ def link(vehicles: list[Vehicle], piece: Trace) -> Vehicle:
     if not fits:
         vehicles.append(Vehicle(piece))
         return vehicles[-1]
-    mismatch, best = min(
-        fits, key=lambda fit: fit[0] + abs(fit[1].trace.level_db - piece.level_db) / MISMATCH_DB
-    )
+    mismatch, best = min(fits, key=lambda fit: fit[0] + _unlikeness(fit[1].trace, piece))
     if mismatch < COLLIDES and not _is_scrap(piece, best.trace):
         best.trace = best.trace.joined(piece)
     # A train that has been announced as gone only swallows its late pieces.
@@ -44,6 +41,12 @@ def link(vehicles: list[Vehicle], piece: Trace) -> Vehicle:
             best.trace = best.trace.joined(dropped.trace)
             vehicles.remove(dropped)
     return best
+
+
+def _unlikeness(trace: Trace, piece: Trace) -> float:
+    """Tells equal fits apart. Across slack a train is nearer in level to itself than to a car, and across
+    a long gap almost anything fits."""
+    return abs(trace.level_db - piece.level_db) / MISMATCH_DB + trace.gap_m(piece) / MAX_UNSEEN_M
 
 
 def _is_scrap(small: Trace, large: Trace) -> bool:

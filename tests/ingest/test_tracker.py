@@ -47,6 +47,15 @@ def test_a_busy_line_gives_each_train_once_promptly_with_its_speed_and_length(se
         assert (match.passage.partial, match.passage.mapped) == (False, mapped)
 
 
+@pytest.mark.parametrize("seed", [103, 191], ids=["a car behind a faint train", "braking beside a machine"])
+def test_a_nuisance_takes_neither_a_trains_pieces_nor_its_speed(seed):
+    line = make_line(seed, channels=800, features=())
+    scene = busy_scene(line, seed, START, 100)
+    matches, others = matched(sightings(line, scene, 100), scene.trains, line.length_m)
+    assert not others
+    assert all(abs(match.speed_error) < 0.02 for match in matches)
+
+
 @pytest.mark.parametrize(
     ("length_m", "channels", "runs", "seconds"),
     [
