@@ -37,14 +37,12 @@ CATCH_UP_BEATS = 2
 STAGES = "receiver", "tracker", "keeper", "courier"
 STEPS_A_BEAT = 1000
 """Of SQLite's virtual machine: some thirty scans read."""
-GATHER_S = 0.25
-"""Frames wait this long for the tracker, which costs less when it takes a few at once."""
 DRAIN_S = 2.0
 """At a stop, this long at most goes to the messages that have already arrived."""
 BACKLOG_S = 15.0
 """And this long to the frames that wait for the tracker, so that it ends before systemd's patience does."""
 SWITCH_INTERVAL_S = 0.0005
-"""At one row a message the receiver needs the GIL thousands of times a second."""
+"""The receiver gives up the GIL for each message, which may be thousands of times a second."""
 
 
 @dataclass(frozen=True)
@@ -145,7 +143,7 @@ class Monitor:
             while not self._stop.is_set():
                 beat()
                 # Only frames count as being heard: rows whose clock has stuck monitor nothing.
-                if frame := self._take_message():
+                if frame := self._take_messages():
                     heard_at, data_time = time.monotonic(), frame.time
                     paused = silent = False
                     continue
@@ -158,10 +156,10 @@ class Monitor:
                     self._frames.put(Silent(data_time + source.silence_s, source.silence_s))
             deadline = time.monotonic() + DRAIN_S
             while subscriber.has_queued and time.monotonic() < deadline:
-                self._take_message()
+                self._take_messages()
 
-    def _take_message(self) -> Frame | None:
-        """Pass on the frames that the next message completes, and give the last of them."""
+    def _take_messages(self) -> Frame | None:
+        """Pass on the frames that the next messages complete, and give the last of them."""
         frame = None
         for rows in self._subscriber.receive():
             for frame in self._envelope.push(rows):
@@ -180,8 +178,6 @@ class Monitor:
             if not self._stop.is_set():
                 running_at = time.monotonic()
             self._health.behind_s = self._frames.qsize() * FRAME_S
-            if self._frames.empty():
-                time.sleep(GATHER_S)
             try:
                 item = self._frames.get(timeout=BEAT_S)
             except queue.Empty:

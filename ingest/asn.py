@@ -48,6 +48,9 @@ class _Header(BaseModel, alias_generator=to_camel):
 
 
 class AsnDecoder:
+    may_wait_s = 0.2
+    """How long a message may be left unread."""
+
     def __init__(self, spacing_m: float | None) -> None:
         self._spacing_m = spacing_m
         self._layout: Layout | None = None

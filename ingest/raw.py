@@ -19,6 +19,9 @@ SLEW = 1e-4
 
 
 class RawDecoder:
+    may_wait_s = 0.04
+    """How long a message may be left unread. Any longer could pass for catching up."""
+
     def __init__(self, source: Source, clock_ns: Callable[[], int] = time.time_ns) -> None:
         assert source.channels and source.spacing_m
         self._layout = Layout.even(source.rate_hz, source.channels, source.spacing_m)

@@ -1,6 +1,5 @@
 """The ZeroMQ socket, and its traps."""
 
-import math
 import time
 from collections import Counter
 from typing import Self
@@ -18,8 +17,7 @@ from slabwatch.errors import SlabwatchError
 log = structlog.get_logger()
 
 WAIT_MS = 100
-GATHER_S, MOST_GATHERED = 0.04, 500
-"""Shorter messages are left to queue for this long, since waking for one costs ten times its decoding."""
+BATCH_MESSAGES, BATCH_BYTES = 500, 16 << 20
 NEVER_MS = 3_600_000
 HEADER_WAIT_S = 1.0
 RENEW_S = 10.0
@@ -64,7 +62,7 @@ class Subscriber:
         self._socket: zmq.Socket[bytes]
         self._link_events: zmq.Socket[bytes]
         self._queue: _Queue
-        self._sockets, self._renew_at, self._drained = 0, 0.0, True
+        self._sockets, self._renew_at, self._drained = 0, 0.0, False
         self._complain_at: dict[object, float] = {}
         self.rejected = Counter(dict.fromkeys(REJECTIONS, 0))
         self.last_rejection: str | None = None
@@ -87,19 +85,25 @@ class Subscriber:
         return bool(self._socket.poll(0))
 
     def receive(self) -> list[Rows]:
-        """The rows of the next message, or of several short ones; none if none come within a moment."""
-        most = math.ceil(2 * GATHER_S / self.message_s) if 0 < self.message_s < GATHER_S else 1
-        if most > 1 and self._drained:
-            time.sleep(GATHER_S)
+        """The rows of the next few messages; none if none come within a moment.
+
+        Short messages are first left to queue, since waking for one costs ten times its decoding.
+        """
+        decoder = self._decoder
+        gather_s = min(decoder.may_wait_s, decoder.message_s * BATCH_BYTES / max(1, decoder.message_bytes))
+        if self._drained and gather_s > decoder.message_s:
+            time.sleep(gather_s)
         blocks: list[Rows] = []
-        self._drained = False
-        for taken in range(min(most, MOST_GATHERED)):
+        self._drained, size = False, 0
+        for taken in range(BATCH_MESSAGES):
             try:
                 message = self._socket.recv(zmq.NOBLOCK if taken else 0, copy=False)
             except zmq.Again:
-                self._drained = True
+                self._drained = bool(taken)
                 return blocks if taken else self._idle()
             blocks += self._decode(message)
+            if (size := size + len(message)) >= BATCH_BYTES:
+                break
         return blocks
 
     def _idle(self) -> list[Rows]:

@@ -89,7 +89,8 @@ class Viewer:
         repaired = newly_marked(self.section, self.since, context.repairs) & ~points_in(
             self.section, context.cased
         )
-        self.baseline.forget(repaired)
+        if repaired.any():
+            self.baseline.forget(repaired)
         return repaired
 
     def view(self, scan: Scan, context: Context) -> View:
