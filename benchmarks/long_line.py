@@ -1,6 +1,6 @@
 """A long fibre with several trains on it at once: how soon each place is scored after a train has cleared it.
 
-    python -m benchmarks.long_line [--km 50] [--trains 6] [--seconds 180]
+    python -m benchmarks.long_line [--km 50] [--trains 6] [--seconds 180] [--site FOLDER]
 
 The stages run in this process on simulated rows, 5 m apart. A delay is on the data's clock, plus the time
 that scoring took. Each section is judged by its worst place, the one that the train cleared first.
@@ -9,12 +9,15 @@ that scoring took. Each section is judged by its worst place, the one that the t
 import argparse
 import tempfile
 import time
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import psutil
 
-from benchmarks.lines import START, quiet_logs, site_in
+from benchmarks.borrowing import HELP, images_scored, site_with_model
+from benchmarks.lines import START, quiet_logs
 from benchmarks.promises import judge
 from daemon.keeper import Keeper
 from daemon.warm_up import warm_up
@@ -23,8 +26,10 @@ from ingest.rows import Layout, Rows
 from ingest.tracker import Tracker
 from simulator.line import make_line
 from simulator.rows import simulate_rows
+from simulator.scans import simulate_scans
 from simulator.traffic import Scene, Train
 from slabwatch.chainage import SECTION_M
+from slabwatch.config import load_site
 from slabwatch.scan import Scan
 from slabwatch.store.cases import cases
 from slabwatch.store.database import Store
@@ -54,6 +59,7 @@ def main() -> None:
     parser.add_argument("--trains", type=int, default=6)
     parser.add_argument("--seconds", type=int, default=180)
     parser.add_argument("--speeds-kmh", type=float, nargs=2, default=(350, 200))
+    parser.add_argument("--site", type=Path, help=HELP)
     options = parser.parse_args()
     quiet_logs()
     warm_up()
@@ -62,8 +68,13 @@ def main() -> None:
     trains = under_way(length_m, np.linspace(*options.speeds_kmh, options.trains).tolist())
     layout, end = Layout.even(RATE_HZ, line.channels, line.spacing_m), START + options.seconds
     scored: list[tuple[Scan, float]] = []
-    with tempfile.TemporaryDirectory() as name, Store((site := site_in(Path(name))).state_dir) as store:
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        history = partial(simulate_scans, line, seed=line.seed, rate_hz=RATE_HZ)
+        site = load_site(site_with_model(folder, options.site, START, history))
+        store = stack.enter_context(Store(site.state_dir))
         keeper = Keeper(site, store, live=True, publish=False)
+        keeper.catch_up()
         envelope, tracker, cpu_s = Envelope(), Tracker(site.trains), 0.0
         for first_ns, samples in simulate_rows(
             line, Scene(tuple(trains)), START, options.seconds, rate_hz=RATE_HZ
@@ -75,7 +86,7 @@ def main() -> None:
                     done = frame.time + time.thread_time() - began_s
                     scored += [(scan, done) for scan in found if isinstance(scan, Scan)]
             cpu_s += time.thread_time() - began_s
-        raised = cases(store)
+        raised, scored_images = cases(store), images_scored(store)
     delays_s = []
     for train in trains:
         own = []
@@ -92,7 +103,7 @@ def main() -> None:
         print(f"{train.speed_kmh:.0f} km/h: {len(own)} sections, scored at worst {max(own):.1f} s after")
         delays_s += own
     memory_mb = psutil.Process().memory_info().rss / 1e6
-    print(f"{cpu_s / options.seconds:.3f} CPU s per second of data; {memory_mb:,.0f} MB")
+    print(f"{cpu_s / options.seconds:.3f} CPU s per second; {memory_mb:,.0f} MB; {scored_images:,} images")
     judge(
         {f"each place is scored within {GOAL_S} s": max(delays_s) <= GOAL_S, "no case is raised": not raised}
     )

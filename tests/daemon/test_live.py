@@ -10,10 +10,13 @@ import numpy as np
 import pytest
 
 from ingest.rows import MAX_MESSAGE_BYTES
+from simulator.features import Feature
 from simulator.line import make_line
 from simulator.publisher import Publisher
 from simulator.rows import simulate_rows
-from simulator.traffic import Scene, Train
+from simulator.scans import simulate_scans
+from simulator.traffic import Scene, Train, timetable
+from slabwatch.times import DAY_S
 from tests.support.processes import ROOT, SLABWATCH, Daemon, wait_for, write_site
 from tests.support.wire import START_NS, Interrogator, data, header, noise
 
@@ -92,6 +95,27 @@ def test_live_equals_replay_and_reaches_redis(cli, recording, redis_server, tmp_
     assert sent == [passage | {"site": "test"} for passage in recording.passages]
     (alert,) = redis_server.events("slabwatch:alerts")
     assert alert["data"].items() >= recording.cases[0].items()
+
+
+def test_a_defect_is_the_same_case_live_and_replayed(cli, tmp_path):
+    trains = [Train(START_S + 8 + 25 * number, (-1) ** number, 300) for number in range(10)]
+    damaged = LINE.with_features([Feature("cracking", 420, START_S, strength=1.5)])
+    blocks = simulate_rows(damaged, Scene(tuple(trains)), START_S, 260, rate_hz=RATE_HZ, seed=LINE.seed)
+    recording = Recording(tmp_path / "rows.npy", np.concatenate([rows for _, rows in blocks]))
+    np.save(recording.path, recording.samples)
+    history = simulate_scans(LINE, timetable(3, START_S - 3 * DAY_S, 2), LINE.seed, rate_hz=RATE_HZ)
+    history.write(tmp_path / "history.npz")
+    replayed, live = (write_site(tmp_path / name, simulated=True) for name in ("replayed", "live"))
+    for config in (replayed, live):
+        assert cli("replay", "-c", config, tmp_path / "history.npz").status == 0
+    recording.replay(cli, replayed)
+    with Daemon(live) as daemon:
+        recording.publish(daemon.endpoint, rows_per_message=10)
+        daemon.wait_for_rows(len(recording.samples))
+        assert daemon.stop() == 0
+    passages, [case] = found(cli, replayed)
+    assert (case["origin"], case["chainage_m"]) == ("das", pytest.approx(420, abs=10))
+    assert found(cli, live) == [passages, [case]]
 
 
 @pytest.mark.parametrize("socket", ["sub", "pull"])
