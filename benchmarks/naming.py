@@ -5,6 +5,7 @@
 Each 3 km line's ledger has six dated places of each kind. `train` runs on the first 14 days. Over the
 next 35, 16 more defects appear, at 0.6 to 1.5 times the ledger's strength. `--without` leaves a kind out of
 the ledger, so that it ought to stay `unknown`.
+`--training '{network: lenet}'` changes the recipe, here for a quick run.
 """
 
 import argparse
@@ -12,6 +13,8 @@ import itertools
 import tempfile
 from collections import Counter, defaultdict
 from pathlib import Path
+
+import yaml
 
 from benchmarks.lines import day, part, replayed, site_in
 from benchmarks.parallel import in_parallel
@@ -25,7 +28,7 @@ NEAR_M = 15
 
 
 def one_line(
-    bands: int, seed: int, without: str | None
+    bands: int, seed: int, without: str | None, training: dict
 ) -> tuple[str, list[tuple[str, float, str]], list[str]]:
     """How training ended; each later defect's kind, strength and last name; and the other cases."""
     weeks = empty_line(seed, LAST_DAY, bands, 3000)
@@ -34,7 +37,7 @@ def one_line(
     scans = weeks.plus(*later).scans()
     with tempfile.TemporaryDirectory() as folder:
         weeks.line.write_ledger(Path(folder) / "ledger.csv")
-        site = site_in(Path(folder), ledger="ledger.csv")
+        site = site_in(Path(folder), ledger="ledger.csv", training=training)
         earlier = replayed(site, part(scans, end=day(TRAINED_DAY)))
         with Store(site.state_dir) as store:
             done = train(site, store, lambda share: None)
@@ -62,17 +65,21 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, nargs=2, default=(311, 315))
     parser.add_argument("--bands", type=int, nargs="+", default=(1, 3))
     parser.add_argument("--without", choices=DEFECT_KINDS)
+    parser.add_argument("--training", type=yaml.safe_load, default={})
     parser.add_argument("--processes", type=int, default=1)
     options = parser.parse_args()
-    lines = list(itertools.product(options.bands, range(*options.seeds), [options.without]))
+    lines = list(
+        itertools.product(options.bands, range(*options.seeds), [options.without], [options.training])
+    )
     endings: dict[str, Counter[str]] = defaultdict(Counter)
-    for (bands, seed, _), (ending, named, others) in zip(
+    for (bands, seed, *_), (ending, named, others) in zip(
         lines, in_parallel(one_line, lines, options.processes), strict=True
     ):
-        wrong = [f"{kind} × {strength}: {name}" for kind, strength, name in named if name != kind]
+        due = {kind: kind for kind in DEFECT_KINDS} | {options.without: "unknown"}
+        wrong = [f"{kind} × {strength}: {name}" for kind, strength, name in named if name != due[kind]]
         print(f"{bands} band(s), seed {seed}, {ending}: {wrong}; false cases {others}", flush=True)
         for kind, strength, name in named:
-            verdict = "right" if name == kind else name if name in ("missed", "unknown") else "wrong"
+            verdict = "right" if name == due[kind] else name if name in ("missed", "unknown") else "wrong"
             for row in [f"unlisted {kind}"] if kind == options.without else ["all", f"× {strength}"]:
                 endings[f"{bands} band(s), {row}"][verdict] += 1
     for row, counts in sorted(endings.items()):
