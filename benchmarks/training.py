@@ -26,9 +26,9 @@ from models.networks.vgg import HEAD_WIDTH, STAGE_WIDTHS
 from models.scorer import GPU_IMAGES, Scorer
 from slabwatch.recipe import Recipe
 from ssl_training import augment
-from ssl_training.labels import WIDE
 from ssl_training.lessons import Lessons, Pool
 from ssl_training.loop import Trainer, fit, new_model
+from ssl_training.places import WIDE
 
 CPU = torch.device("cpu")
 

@@ -1,74 +1,117 @@
 """Fits a candidate to all of a site's labels, and puts it to the gate."""
 
 import time
-from collections.abc import Collection
-from concurrent.futures import Future
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from statistics import mean
 
-from models import images
+import structlog
+
 from models.bundle import Bundle, Calibration, Manifest
-from models.classifier import Classifier, pack_weights
+from models.classifier import pack_weights
 from models.model import Model
 from models.scorer import Scorer
 from slabwatch.config import Site
+from slabwatch.errors import SlabwatchError
 from slabwatch.ledger import NO_EVENT
-from slabwatch.recipe import Recipe
+from slabwatch.recipe import Algorithm, Recipe
 from slabwatch.times import rfc3339
 from ssl_training import false_cases, gate
+from ssl_training.caveats import describe_kinds, notes
 from ssl_training.corpus import Corpus
-from ssl_training.evaluation import describe_kinds, notes
-from ssl_training.examination import Answer, Score, answer, answers_of, cross_validate
+from ssl_training.examination import Answer, answers_at, answers_of, cross_validate
 from ssl_training.false_cases import MOST_DOUBT, Survey
 from ssl_training.familiar import fit_novelty
 from ssl_training.folds import FOLDS, make_folds, whole
 from ssl_training.gate import Witness
+from ssl_training.incumbent import Incumbent
 from ssl_training.labels import Labels
 from ssl_training.loop import Fitted
 from ssl_training.metrics import Marks
 from ssl_training.syllabus import lessons_for
-from ssl_training.workshop import Workshop
+from ssl_training.workshop import OutOfTimeError, Workshop
+
+log = structlog.get_logger()
 
 NAMING_RECALL, OLD_KIND_RECALL = 0.3, 0.6
+"""On unseen places, for a kind to be named: one that was seen to appear, and one that was always there."""
 
 Final = tuple[Model, list[Answer], Survey]
 
 
-def make_candidate(workshop: Workshop, site: Site, corpus: Corpus, live: Classifier | None) -> Bundle:
-    recipe, defect_kinds = site.training, site.defect_kinds
-    labels = corpus.labels(recipe.image, recipe.interval)
-    folds = make_folds(labels, FOLDS, recipe.seed)
-    recipes = dict.fromkeys([recipe, replace(recipe, algorithm="supervised")])
-    sittings = {each: cross_validate(workshop, labels, each, folds) for each in recipes}
-    final = _fit_to_all(workshop, labels, recipe)
-    trials = {each: Marks(labels.classes, answers_of(sittings[each]), defect_kinds) for each in recipes}
-    best = max(trials, key=lambda each: trials[each].balanced_accuracy.value)
-    model, answers, survey = (final if best == recipe else _fit_to_all(workshop, labels, best)).result()
+@dataclass(frozen=True)
+class _Trial:
+    """A recipe, cross-validated."""
 
-    marks, budget = trials[best], recipe.false_cases_per_week
+    recipe: Recipe
+    marks: Marks
+    nameable: list[str]
+    refusal: str | None
+
+
+def make_candidate(workshop: Workshop, site: Site, corpus: Corpus, live: Bundle | None) -> Bundle:
+    """The recipe's model if it beats the supervised control and passes the gate, or else the control's."""
+    labels = corpus.labels(site.training.image, site.training.interval)
+    folds = make_folds(labels, FOLDS, site.training.seed)
+    recipes = dict.fromkeys([site.training, replace(site.training, algorithm="supervised")])
+    workshop.planned = len(recipes) * len(folds) + 1
+    sittings = {recipe: cross_validate(workshop, labels, recipe, folds) for recipe in recipes}
+    answers = {recipe: answers_of(sittings.pop(recipe)) for recipe in recipes}
+    incumbent, trials = _incumbent(live, site, corpus, workshop), []
+    for recipe in recipes:
+        marks = Marks(labels.classes, answers[recipe], site.defect_kinds)
+        nameable = _nameable(labels, marks)
+        refusal = gate.without_skill(marks) or (
+            incumbent.refuses_trial(marks, nameable) if incumbent else None
+        )
+        accuracy = round(marks.balanced_accuracy.value, 3)
+        log.info("tried", algorithm=recipe.algorithm, balanced_accuracy=accuracy, refusal=refusal)
+        trials.append(_Trial(recipe, marks, nameable, refusal))
+    tried = {trial.recipe.algorithm: trial.marks.balanced_accuracy.value for trial in trials}
+    contenders = [trial for trial in trials if tried[trial.recipe.algorithm] >= tried["supervised"]]
+    for trial in [trial for trial in contenders if not trial.refusal] or contenders[:1]:
+        bundle = _finish(workshop, site, corpus, labels, trial, tried, incumbent)
+        log.info("fitted", algorithm=trial.recipe.algorithm, refusal=bundle.manifest.refusal)
+        if not bundle.manifest.refusal:
+            break
+    return bundle
+
+
+def _incumbent(live: Bundle | None, site: Site, corpus: Corpus, workshop: Workshop) -> Incumbent | None:
+    try:
+        return Incumbent(live, site, corpus, workshop.device) if live else None
+    except OutOfTimeError:
+        raise
+    except SlabwatchError as error:
+        log.warning("the live model sets no standard", cause=str(error))
+        return None
+
+
+def _finish(
+    workshop: Workshop,
+    site: Site,
+    corpus: Corpus,
+    labels: Labels,
+    trial: _Trial,
+    tried: dict[Algorithm, float],
+    incumbent: Incumbent | None,
+) -> Bundle:
+    """Fit the trial's recipe to all the places, set its doubt, and put it to the rest of the gate."""
+    marks, budget = trial.marks, trial.recipe.false_cases_per_week
+    model, answers, survey = _fit_to_all(workshop, labels, trial.recipe)
     calibration = Calibration(marks.temperature, false_cases.prevalence(labels))
-    exposure = false_cases.exposure(survey, labels, calibration, defect_kinds)
+    exposure = false_cases.exposure(survey, labels, calibration, labels.classes, site.defect_kinds)
     doubt = exposure.doubt_for(budget)
     calibration = replace(calibration, doubt=min(doubt, MOST_DOUBT))
     held_out, seen = Witness(marks, calibration), Witness(replace(marks, answers=answers), calibration)
-    nameable, record = _nameable(labels, marks), gate.record_of(marks, answers)
     refusal = (
-        gate.without_skill(marks)
+        trial.refusal
         or gate.over_budget(exposure, doubt, budget)
         or gate.loses_a_defect(seen, held_out)
+        or (incumbent.refuses_model(seen) if incumbent else None)
     )
-    if live and not refusal:
-        before, standard = _live_witness(live, corpus, defect_kinds), live.manifest.evaluation["standard"]
-        # A new map has moved the places, so that the live model's record no longer says which it knows.
-        same_map = standard["maps"] == corpus.maps_version
-        gain, error = gate.gain_over_live(marks, before, standard["record"]) if same_map else (0, 0)
-        refusal = (
-            gate.loses_a_defect(seen, before)
-            or gate.loses_a_kind(nameable, live.manifest.nameable, defect_kinds)
-            or gate.worse_than_live(gain, error)
-        )
-        if gain < 0 and not refusal:
-            record = gate.carried_on(record, standard["record"])
+    record = gate.record_of(marks, answers)
+    if incumbent and not refusal:
+        record = incumbent.handed_on(marks, record)
     unseen = marks.as_json(calibration.prior) | marks.over_places() | {"raised_share": held_out.raised_share}
     manifest = Manifest(
         site=site.name,
@@ -76,14 +119,14 @@ def make_candidate(workshop: Workshop, site: Site, corpus: Corpus, live: Classif
         trained_at=rfc3339(time.time()),
         design=model.design,
         calibration=calibration,
-        nameable=nameable,
-        recipe=asdict(best),
+        nameable=trial.nameable,
+        recipe=asdict(trial.recipe),
         evaluation={
             "unseen_places": unseen,
-            "algorithms": {each.algorithm: trial.balanced_accuracy.value for each, trial in trials.items()},
+            "algorithms": tried,
             "false_cases": {"cases": exposure.cases(doubt), "weeks": exposure.weeks},
             "kinds": describe_kinds(labels),
-            "notes": notes(labels, defect_kinds),
+            "notes": notes(labels, site.defect_kinds),
             "standard": {"maps": corpus.maps_version, "record": record},
         },
         refusal=refusal,
@@ -91,26 +134,15 @@ def make_candidate(workshop: Workshop, site: Site, corpus: Corpus, live: Classif
     return Bundle(manifest, pack_weights(model, fit_novelty(labels)))
 
 
-def _fit_to_all(workshop: Workshop, labels: Labels, recipe: Recipe) -> Future[Final]:
+def _fit_to_all(workshop: Workshop, labels: Labels, recipe: Recipe) -> Final:
     fold = whole(labels)
 
     def try_out(fitted: Fitted) -> Final:
         score = Scorer(fitted.model, workshop.device)
-        return fitted.model, _at_places(score, labels), false_cases.survey(score, labels, fold.open)
+        answers = answers_at(score, labels.history, labels.places)
+        return fitted.model, answers, false_cases.survey(score, labels, fold.open)
 
-    return workshop.fit(recipe, lambda: lessons_for(labels, fold, recipe), try_out)
-
-
-def _at_places(score: Score, labels: Labels) -> list[Answer]:
-    return [answer(score, labels.history, place) for place in labels.places]
-
-
-def _live_witness(live: Classifier, corpus: Corpus, defect_kinds: Collection[str]) -> Witness:
-    design = live.manifest.design
-    labels = corpus.labels_for(design.bands, images.FORMS[design.image].raw, design.interval)
-    return Witness(
-        Marks(design.classes, _at_places(live.logits, labels), defect_kinds), live.manifest.calibration
-    )
+    return workshop.fit(recipe, lambda: lessons_for(labels, fold, recipe), try_out).result()
 
 
 def _nameable(labels: Labels, marks: Marks) -> list[str]:

@@ -76,14 +76,15 @@ def evaluate(
     with Store(site.state_dir) as store:
         if report.is_dir() or not os.access(report.parent, os.W_OK):
             raise SlabwatchError(f"{report}: cannot write the report there")
-        from models.device import pick_device
-        from ssl_training import evaluation
         from ssl_training.corpus import Corpus
-        from ssl_training.report import html_report
-        from ssl_training.workshop import Workshop
 
         corpus = Corpus(site, store)
         labels = corpus.labels(site.training.image, site.training.interval)
+    from models.device import pick_device
+    from ssl_training import evaluation
+    from ssl_training.report import html_report
+    from ssl_training.workshop import Workshop
+
     with Workshop(pick_device(site.device)) as workshop, progress("Evaluating") as workshop.show:
         result = evaluation.evaluate(workshop, labels, site.training, site.defect_kinds, sweep)
     result = {"site": site.name, "simulated": corpus.simulated} | result

@@ -21,7 +21,8 @@ from slabwatch.store.cases import cases
 from slabwatch.store.database import Store
 from slabwatch.times import DAY_S
 from ssl_training.history import History, build_history
-from ssl_training.labels import MIN_IMAGES, Labels, label
+from ssl_training.labels import Labels, label
+from ssl_training.places import MIN_IMAGES
 
 MOST_SCANS = 8000
 """Of sections. From a longer history, whole weeks are taken at even steps, so that the work stays bounded."""
@@ -29,12 +30,12 @@ WEEK_S = 7 * DAY_S
 
 
 class Corpus:
-    """The scans up to `until` that are of a kind with the newest. `tick` is called for each one read."""
+    """The scans up to `until` that are of a kind with the newest."""
 
-    def __init__(
-        self, site: Site, store: Store, until: float = inf, tick: Callable[[], None] = lambda: None
-    ) -> None:
-        self._site, self._store, self._tick = site, store, tick
+    def __init__(self, site: Site, store: Store, until: float = inf) -> None:
+        self._site, self._store = site, store
+        self.tick: Callable[[], None] = lambda: None
+        """Is called for each scan that is read, and may raise to stop the reading."""
         state = SiteState(site, store)
         # Cleared cases too: a mended cut still spoiled its days.
         self._knowledge, self._maps = replace(state.knowledge, cases=cases(store)), state.maps
@@ -97,7 +98,7 @@ class Corpus:
         return labels
 
     def _is_usable(self, scan: Scan, bands: int) -> bool:
-        self._tick()
+        self.tick()
         placed = scan.track_map.mapped == self._maps.current.mapped
         return placed and scan.time <= self.until and scan.suits(bands, self.simulated, self._site.simulated)
 

@@ -6,12 +6,12 @@ from typing import Any
 
 from models.bundle import Calibration
 from models.scorer import Scorer
-from slabwatch.ledger import NO_EVENT
 from slabwatch.recipe import Recipe
 from ssl_training import false_cases
+from ssl_training.caveats import describe_kinds, notes
 from ssl_training.examination import Sitting, answers_of, cross_validate, examine
 from ssl_training.false_cases import DOUBTS, Exposure
-from ssl_training.folds import APART_M, FOLDS, judged_kinds, make_folds
+from ssl_training.folds import FOLDS, judged_kinds, make_folds
 from ssl_training.gate import Witness
 from ssl_training.labels import Labels
 from ssl_training.linear import fit_linear
@@ -20,7 +20,6 @@ from ssl_training.paper_protocol import sit_papers_test
 from ssl_training.syllabus import lessons_for
 from ssl_training.workshop import Workshop
 
-ENOUGH_PLACES = 4
 SWEPT_SHARES = (0.0, 0.25, 0.5, 0.7, 0.84)
 
 
@@ -80,7 +79,7 @@ def _false_cases(
         found = false_cases.survey(
             Scorer(sitting.fitted.model, workshop.device), labels, sitting.fold.held_track
         )
-        parts.append(false_cases.exposure(found, labels, calibration, defect_kinds))
+        parts.append(false_cases.exposure(found, labels, calibration, labels.classes, defect_kinds))
     doubts = [
         Exposure.total(parts[:at] + parts[at + 1 :] or parts).doubt_for(recipe.false_cases_per_week)
         for at in range(len(parts))
@@ -94,35 +93,3 @@ def _false_cases(
             zip(DOUBTS.tolist(), (total.raised / total.weeks).tolist(), strict=True)
         )[::4],
     }
-
-
-def describe_kinds(labels: Labels) -> dict[str, dict[str, int]]:
-    """Each kind's places, and how many of them appeared after the baseline."""
-    by_kind = {
-        kind: [p for p in labels.places if p.kind == kind] for kind in labels.classes if kind != NO_EVENT
-    }
-    return {
-        kind: {"places": len(places), "appeared": sum(place.signature is not None for place in places)}
-        for kind, places in by_kind.items()
-    }
-
-
-def notes(labels: Labels, defect_kinds: Collection[str]) -> list[str]:
-    """What a reader must know before trusting the figures."""
-    kinds, said = describe_kinds(labels), []
-    for kind, counts in kinds.items():
-        if kind not in judged_kinds(labels):
-            said.append(f"{kind} has too few places to judge: it takes two, {APART_M:g} m or more apart.")
-        elif counts["places"] < ENOUGH_PLACES:
-            said.append(
-                f"{kind} has too few places to judge well: {counts['places']} of {ENOUGH_PLACES} wanted."
-            )
-    if old := [kind for kind, counts in kinds.items() if kind in defect_kinds and not counts["appeared"]]:
-        said.append(
-            f"No place of {', '.join(old)} was seen to appear after the baseline. A defect that was"
-            " always there is hard to tell from the fibre's coupling, so new ones will seldom be named."
-        )
-    return said + [
-        f"The {entry.kind} listed at {entry.chainage_m:g} m is left out: too few trains have shown it."
-        for entry in labels.unseen
-    ]

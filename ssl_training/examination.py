@@ -15,8 +15,9 @@ from slabwatch.ledger import NO_EVENT
 from slabwatch.recipe import Recipe
 from ssl_training.folds import BLOCK_M, Fold
 from ssl_training.history import History
-from ssl_training.labels import Labels, Place, evenly
+from ssl_training.labels import Labels
 from ssl_training.loop import Fitted
+from ssl_training.places import Place, evenly
 from ssl_training.syllabus import lessons_for
 from ssl_training.workshop import Workshop
 
@@ -51,13 +52,16 @@ def score_cells(score: Score, history: History, cells: Ints) -> F32:
     return np.concatenate([score(history.cut_cells(part)) for part in parts])
 
 
-def answer(score: Score, history: History, place: Place) -> Answer:
-    """From the fragment that holds the place, as the daemon would see it."""
-    return Answer(place.kind, place.chainage_m, score_cells(score, history, place.cells(IMAGES_PER_PLACE)))
+def answers_at(score: Score, history: History, places: Sequence[Place]) -> list[Answer]:
+    """Each from the fragment that holds the place, as the daemon would see it."""
+    return [
+        Answer(place.kind, place.chainage_m, score_cells(score, history, place.cells(IMAGES_PER_PLACE)))
+        for place in places
+    ]
 
 
 def examine(score: Score, labels: Labels, fold: Fold) -> list[Answer]:
-    answers = [answer(score, labels.history, place) for place in fold.held]
+    answers = answers_at(score, labels.history, fold.held)
     block = labels.chainage_m // BLOCK_M
     for each in evenly(np.unique(block[fold.held_track]).astype(np.int64), MOST_BLOCKS):
         cells = _some_healthy(labels, fold.held_track & (block == each))

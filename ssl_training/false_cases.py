@@ -100,13 +100,17 @@ def _daily_cells(labels: Labels, day: Ints) -> float:
 
 
 def exposure(
-    found: Survey, labels: Labels, calibration: Calibration, defect_kinds: Collection[str]
+    found: Survey,
+    labels: Labels,
+    calibration: Calibration,
+    classes: Sequence[str],
+    defect_kinds: Collection[str],
 ) -> Exposure:
     """Gathers the evidence as the daemon does, at every doubt at once."""
     history, cases, worst = labels.history, np.zeros(len(DOUBTS)), []
     weights = np.full(labels.healthy.shape, np.nan, np.float32)
     weights.flat[found.cells] = recognition.weight_of_evidence(
-        calibrated(found.logits, calibration), calibration, labels.classes, defect_kinds
+        calibrated(found.logits, calibration), calibration, classes, defect_kinds
     )
     for section in labels.sections:
         evidence, raised = Evidence.empty(len(DOUBTS), FRAGMENTS), np.zeros((len(DOUBTS), FRAGMENTS), bool)

@@ -8,7 +8,8 @@ import torch
 from models.novelty import Novelty, change_db
 from slabwatch.arrays import F32
 from ssl_training import augment
-from ssl_training.labels import Labels, Place, evenly
+from ssl_training.labels import Labels
+from ssl_training.places import Place, evenly
 
 HEALTHY_IMAGES, MOST_PLACES = 4000, 60
 SHIFTS_M, SCALES = np.arange(-8, 8.1), (-1.2, -1, -0.83, 0.83, 1, 1.2)

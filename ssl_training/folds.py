@@ -9,7 +9,8 @@ import numpy as np
 
 from slabwatch.arrays import F64, Bools
 from slabwatch.errors import SlabwatchError
-from ssl_training.labels import Labels, Place
+from ssl_training.labels import Labels
+from ssl_training.places import Place
 
 FOLDS = 3
 APART_M = 20.0
@@ -77,7 +78,8 @@ def make_folds(labels: Labels, count: int, seed: int) -> list[Fold]:
     )
     turn = np.full(healthy.shape, -1)
     turn[healthy] = np.unique(labels.chainage_m[healthy] // BLOCK_M, return_inverse=True)[1] % count
-    return [holding_out(labels, held[number], turn == number) for number in range(count)]
+    folds = (holding_out(labels, held[number], turn == number) for number in range(count))
+    return [fold for fold in folds if fold.held or fold.held_track.any()]
 
 
 def _clear(at_m: F64, held_m: F64, metres: float) -> Bools:

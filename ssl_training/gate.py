@@ -1,7 +1,7 @@
 """Whether a candidate may go live. Each test gives its reason for refusing, or None."""
 
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import numpy as np
@@ -9,16 +9,17 @@ import numpy as np
 from models.bundle import Calibration
 from models.classifier import calibrated
 from models.recognition import weight_of_evidence
-from slabwatch.arrays import F32
 from slabwatch.knowledge import LISTED_M
 from ssl_training.examination import Answer
 from ssl_training.false_cases import MOST_DOUBT, Exposure
-from ssl_training.metrics import Estimate, Marks, recall
+from ssl_training.metrics import Marks, recall
 
 LEAST_SKILL = 1 / 3
 """Of the way from chance to perfect."""
 KNOWN, LOST = 0.7, 0.35
-"""Shares of a place's images: that pass the doubt, if it is known; that speak for it at all, if lost."""
+"""The share of a place's images that count towards a case, if a model knows it, and if it has lost it."""
+MOST_EXCUSED = 0.5
+"""Of the defects that a model knows, those that may be given up to keep within the false-case budget."""
 TOLERANCE, STANDARD_ERRORS = 0.02, 2.0
 """A candidate is worse only by more than both, since two seeds of one recipe differ too."""
 
@@ -44,12 +45,14 @@ class Witness:
 
     def knows(self, answer: Answer) -> bool:
         """Whether the daemon would soon raise a case on these images."""
-        return bool(np.mean(self.weights(answer) > self.calibration.doubt) >= KNOWN)
+        return self.counted(answer) >= KNOWN
 
-    def weights(self, answer: Answer) -> F32:
+    def counted(self, answer: Answer) -> float:
+        """The share of its images that the daemon would count towards a case."""
         marks, calibration = self.marks, self.calibration
         log_probabilities = calibrated(answer.logits, calibration)
-        return weight_of_evidence(log_probabilities, calibration, marks.classes, marks.defect_kinds)
+        weights = weight_of_evidence(log_probabilities, calibration, marks.classes, marks.defect_kinds)
+        return float(np.mean(weights > calibration.doubt))
 
     @property
     def raised_share(self) -> float | None:
@@ -63,30 +66,36 @@ def without_skill(marks: Marks) -> str | None:
     Assets are never alerted, and being always there are seldom learned, so they do not count against it.
     """
     marks = marks.without_assets
-
-    def lacks(skill: Estimate) -> bool:
-        return skill.low <= skill.chance or skill.value < skill.chance + LEAST_SKILL * (1 - skill.chance)
-
     for what, skill in (("balanced accuracy", marks.balanced_accuracy), ("naming of kinds", marks.naming)):
-        if skill and lacks(skill):
+        if not skill:
+            continue
+        poor = skill.value < skill.chance + LEAST_SKILL * (1 - skill.chance)
+        if poor or skill.low <= skill.chance:
+            advice = "Check the ledger's kinds and places, and give `found` dates"
             return (
                 f"it shows no real skill on unseen places: its {what} is {skill.value:.0%}"
                 f" ({skill.low:.0%} to {skill.high:.0%}), and chance is {skill.chance:.0%}."
-                " Check the ledger's kinds and places, and give `found` dates"
+                f" {advice if poor else 'It takes more listed places to be sure'}"
             )
     return None
 
 
-def loses_a_defect(candidate: Witness, earlier: Witness) -> str | None:
-    """More doubt is no loss: a longer history may call for it, and the live model must then give way."""
-    for now in candidate.defects:
-        if (
-            (before := earlier.at(now))
-            and earlier.knows(before)
-            and np.mean(candidate.weights(now) > 0) < LOST
-        ):
-            return f"it has lost the {now.kind} at {now.chainage_m:.0f} m"
-    return None
+def loses_a_defect(
+    candidate: Witness, earlier: Witness, doubt_today: Callable[[], float] | None = None
+) -> str | None:
+    """Each is judged at its own doubt, as the daemon would use it.
+
+    A loss is excused if the earlier model would not know the defect either, at the doubt that today's
+    history asks of it. That takes a survey, so it is worked out only on demand.
+    """
+    pairs = [(now, earlier.at(now)) for now in candidate.defects]
+    known = [(now, before) for now, before in pairs if before and earlier.knows(before)]
+    lost = [(now, before) for now, before in known if candidate.counted(now) < LOST]
+    if doubt_today and 0 < len(lost) <= MOST_EXCUSED * len(known):
+        wary = replace(earlier, calibration=replace(earlier.calibration, doubt=doubt_today()))
+        lost = [(now, before) for now, before in lost if wary.knows(before)]
+    places = ", ".join(f"the {now.kind} at {now.chainage_m:.0f} m" for now, _ in lost)
+    return f"it has lost {places}" if lost else None
 
 
 def loses_a_kind(nameable: list[str], before: list[str], defect_kinds: Collection[str]) -> str | None:

@@ -6,19 +6,13 @@ from dataclasses import dataclass
 from typing import Literal
 
 import structlog
-import torch
 
 from models.bundle import FOLDER, Bundle, live_version, load_bundle
-from models.classifier import Classifier
-from models.device import describe_device, pick_device
 from slabwatch.config import Site
 from slabwatch.errors import SlabwatchError
 from slabwatch.store.database import Store
 from ssl_training import shelf
-from ssl_training.candidate import make_candidate
 from ssl_training.corpus import Corpus
-from ssl_training.loop import DivergedError
-from ssl_training.workshop import OutOfTimeError, Workshop
 
 log = structlog.get_logger()
 
@@ -31,35 +25,41 @@ class Outcome:
 
 
 def train(site: Site, store: Store, show: Callable[[float], None], force: bool = False) -> Outcome:
-    device = pick_device(site.device)
     if (site.state_dir / FOLDER / shelf.PARTIAL).exists():
         log.warning("an earlier run was stopped while it wrote a model; the live one was not touched")
-    with Workshop(device, site.training.budget_minutes) as workshop:
-        workshop.show = show
-        corpus = Corpus(site, store, tick=workshop.tick)
-        live = _live(site, corpus, device)
-        if not force and (reason := _needless(site, store, corpus, live)):
-            outcome = Outcome("skipped", reason)
-        else:
-            log.info("training", device=describe_device(device))
-            try:
-                bundle = make_candidate(workshop, site, corpus, live)
-            except (DivergedError, OutOfTimeError) as error:
-                outcome = Outcome("refused", str(error))
-            else:
-                shelf.shelve(site.state_dir, bundle)
-                store.set_fact(
-                    "trained_on", [corpus.teaching, corpus.experience, live_version(site.state_dir)]
-                )
-                refusal = bundle.manifest.refusal
-                outcome = Outcome("refused" if refusal else "promoted", refusal, bundle)
+    corpus = Corpus(site, store)
+    live = _live(site, corpus)
+    if not force and (reason := _needless(site, store, corpus, live)):
+        outcome = Outcome("skipped", reason)
+    else:
+        outcome = _attempt(site, corpus, live, show)
+    if outcome.bundle:
+        shelf.shelve(site.state_dir, outcome.bundle)
+        store.set_fact("trained_on", [corpus.teaching, corpus.experience, live_version(site.state_dir)])
     store.set_fact(
         "training", {"finished_at": time.time(), "outcome": outcome.outcome, "reason": outcome.reason}
     )
     return outcome
 
 
-def _needless(site: Site, store: Store, corpus: Corpus, live: Classifier | None) -> str | None:
+def _attempt(site: Site, corpus: Corpus, live: Bundle | None, show: Callable[[float], None]) -> Outcome:
+    """These imports take seconds, which a night with nothing new is spared."""
+    from models.device import describe_device, pick_device
+    from ssl_training.candidate import make_candidate
+    from ssl_training.loop import DivergedError
+    from ssl_training.workshop import OutOfTimeError, Workshop
+
+    with Workshop(pick_device(site.device), site.training.budget_minutes) as workshop:
+        workshop.show, corpus.tick = show, workshop.tick
+        log.info("training", device=describe_device(workshop.device))
+        try:
+            bundle = make_candidate(workshop, site, corpus, live)
+        except (DivergedError, OutOfTimeError) as error:
+            return Outcome("refused", str(error))
+    return Outcome("refused" if bundle.manifest.refusal else "promoted", bundle.manifest.refusal, bundle)
+
+
+def _needless(site: Site, store: Store, corpus: Corpus, live: Bundle | None) -> str | None:
     teaching, experience, left_live = store.fact("trained_on") or (None, None, None)
     version = live_version(site.state_dir)
     if teaching != corpus.teaching or (version and not live):
@@ -71,14 +71,14 @@ def _needless(site: Site, store: Store, corpus: Corpus, live: Classifier | None)
     return "no scan, label or setting is new since the last run" if experience == corpus.experience else None
 
 
-def _live(site: Site, corpus: Corpus, device: torch.device) -> Classifier | None:
+def _live(site: Site, corpus: Corpus) -> Bundle | None:
     """The model to beat. One that the daemon cannot use sets no standard."""
     if (version := live_version(site.state_dir)) is None:
         return None
     try:
         bundle = load_bundle(site.state_dir, version)
-        if bundle.manifest.site == site.name and bundle.manifest.fits(corpus.newest_bands, corpus.simulated):
-            return Classifier(bundle, device, log.warning)
     except SlabwatchError as error:
         log.warning("live model not loaded", cause=str(error))
-    return None
+        return None
+    fits = bundle.manifest.site == site.name and bundle.manifest.fits(corpus.newest_bands, corpus.simulated)
+    return bundle if fits else None

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from cyclopts import App, Parameter
 
-from models.bundle import live_version
+from models.bundle import Manifest, live_version
 from slabwatch.commands.options import DEFAULT_CONFIG, Config, Flag, Json
 from slabwatch.commands.output import print_json, print_table
 from slabwatch.config import Site, load_site
@@ -35,10 +35,10 @@ def list_models(*, config: Config = DEFAULT_CONFIG, json: Json = False) -> None:
     print_table(headings, rows, "No model yet; `slabwatch train` makes one.")
 
 
-def _line(site: Site, version: str) -> dict[str, Any]:
+def _line(site: Site, version: str, manifest: Manifest | None = None) -> dict[str, Any]:
     live = version == live_version(site.state_dir)
     try:
-        manifest = shelf.find(site, version).manifest
+        manifest = manifest or shelf.find(site, version).manifest
     except SlabwatchError:
         return {"version": version, "state": "damaged", "live": live}
     return {
@@ -59,10 +59,11 @@ def show(version: str | None = None, /, *, config: Config = DEFAULT_CONFIG, json
     if not (version := version or live_version(site.state_dir)):
         raise SlabwatchError("no model is live; name one from `slabwatch models list`")
     manifest = shelf.find(site, version).manifest
+    line = _line(site, version, manifest)
     if json:
-        print_json([_line(site, version) | asdict(manifest)])
+        print_json([line | asdict(manifest)])
         return
-    print(f"Model {version} ({_line(site, version)['state']})")
+    print(f"Model {version} ({line['state']})")
     print_manifest(manifest)
     if manifest.refusal:
         print(f"The gate refused it, because {manifest.refusal}.")

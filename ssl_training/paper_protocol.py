@@ -12,9 +12,10 @@ from models.scorer import Scorer
 from slabwatch.arrays import F32
 from slabwatch.recipe import Recipe
 from ssl_training.examination import Answer
-from ssl_training.labels import WIDE, Labels
+from ssl_training.labels import Labels
 from ssl_training.lessons import Draw, Lessons
 from ssl_training.loop import Fitted
+from ssl_training.places import WIDE
 from ssl_training.syllabus import balanced_pool, healthy_cells
 from ssl_training.workshop import Workshop
 

@@ -4,6 +4,7 @@ import hashlib
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import optuna
@@ -17,7 +18,7 @@ from slabwatch.recipe import Recipe
 from slabwatch.store.database import Store
 from ssl_training.corpus import Corpus
 from ssl_training.examination import answers_of, cross_validate
-from ssl_training.folds import make_folds
+from ssl_training.folds import FOLDS, make_folds
 from ssl_training.metrics import Marks
 from ssl_training.search import Search, Space
 from ssl_training.workshop import Workshop
@@ -38,9 +39,12 @@ def search_site(
     storage = _storage(url or f"sqlite:///{site.state_dir / STORAGE_FILE}")
     terms = optuna.create_study(storage=storage, study_name=name, load_if_exists=True)
     corpus = Corpus(site, store, terms.user_attrs.get("until", float("inf")))
+    # A history that is too short must be refused before the search is tied to it.
+    make_folds(corpus.labels(start.image, start.interval), FOLDS, start.seed)
     space = replace(space, intervals=_fair_intervals(corpus, start, space.intervals))
     terms.set_user_attr("until", corpus.until)
 
+    @cache  # a stage's best is among the next stage's recipes
     def measure(recipe: Recipe, folds: int) -> float:
         labels = corpus.labels(recipe.image, recipe.interval)
         with (

@@ -12,8 +12,9 @@ from slabwatch.recipe import Balancer, Recipe
 from ssl_training.balancers import balance
 from ssl_training.folds import Fold
 from ssl_training.history import F16, History
-from ssl_training.labels import WIDE, Labels, Place, evenly
+from ssl_training.labels import Labels
 from ssl_training.lessons import Draw, Lessons, Pool
+from ssl_training.places import WIDE, Place, evenly
 
 IMAGES_PER_KIND = 500
 """For the kind with the most places."""

@@ -36,8 +36,10 @@ class Workshop:
         self._workers = ThreadPoolExecutor(1 if device.type == "cuda" else AT_ONCE, initializer=_one_thread)
         self._limits = threadpool_limits(1)
         self._fits = 0
+        self.planned = 0
+        """The fits that are expected in all, where some are submitted only after others have ended."""
         self.show: Callable[[float], None] = lambda share: None
-        """Is told each share of the submitted fits as it is done."""
+        """Is told each share of all the fits as it is done."""
 
     def __enter__(self) -> Self:
         return self
@@ -63,7 +65,7 @@ class Workshop:
 
         def advance(share: float) -> None:
             self.tick()
-            self.show(share / self._fits)
+            self.show(share / max(self._fits, self.planned))
 
         self._fits += 1
         return self._workers.submit(lambda: then(fit(recipe, lessons(), self.device, advance)))

@@ -60,16 +60,26 @@ def test_telling_defects_from_healthy_track_is_not_skill_at_naming():
     assert "naming of kinds is 50%" in gate.without_skill(Marks(CLASSES, one_name))
 
 
-def test_a_defect_is_lost_if_it_was_known_and_now_looks_healthy_but_not_for_more_doubt():
+def test_a_good_figure_from_too_few_places_asks_for_more_places():
+    few = [each for each in answers(0.85) if each.chainage_m in (0, 100, 1200, 1300)]
+    assert "more listed places" in gate.without_skill(Marks(CLASSES, few, DEFECTS))
+
+
+def test_a_defect_is_lost_if_it_was_known_and_would_no_longer_count_towards_a_case():
     known, lost = witness(answers()), witness(answers(p13=0.1))
     assert gate.loses_a_defect(lost, known) == "it has lost the bulge at 1300 m"
     assert gate.loses_a_defect(lost, lost) is None
     assert gate.loses_a_defect(witness(answers(wrong="crevice", p13=0)), known) is None
-    blunt = witness(answers(), doubt=9)
-    assert gate.loses_a_defect(blunt, known) is None and (
-        blunt.raised_share,
-        known.raised_share,
-    ) == (0, 1)
+
+
+def test_more_doubt_excuses_a_faint_defect_only_if_the_live_model_needs_it_too_and_never_blindness():
+    made = answers()
+    made[13] = replace(made[13], logits=made[13].logits / 2)
+    live, wary, blunt = (witness(made, doubt) for doubt in (1, 3, 9))
+    assert gate.loses_a_defect(wary, live, lambda: 1) == "it has lost the bulge at 1300 m"
+    assert gate.loses_a_defect(wary, live, lambda: 3) is None
+    assert (live.raised_share, blunt.raised_share) == (1, 0)
+    assert "it has lost the bulge at 1200 m, the" in gate.loses_a_defect(blunt, live, lambda: 9)
 
 
 def test_a_candidate_is_set_against_what_the_live_model_did_before_it_saw_each_place():
@@ -137,7 +147,7 @@ def test_a_survey_finds_the_one_healthy_day_that_would_raise_a_case(labels, monk
     monkeypatch.setattr(false_cases, "FOLLOWED", 200)
     found = false_cases.survey(None, labels, np.ones(labels.chainage_m.shape, bool))
     exposure = false_cases.exposure(
-        found, labels, Calibration(1, [0.9, 0.05, 0.05], 0), {"crevice", "cracking"}
+        found, labels, Calibration(1, [0.9, 0.05, 0.05], 0), labels.classes, {"crevice", "cracking"}
     )
     assert [exposure.cases(doubt) for doubt in (0, 4, 5)] == [1, 1, 0] and exposure.worst_m[0] == 702
     assert exposure.weeks == pytest.approx(6 / 7, abs=0.15)

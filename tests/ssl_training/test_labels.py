@@ -54,6 +54,17 @@ def test_an_entry_does_not_take_its_neighbours_change_for_its_own(untrained):
     assert [place.signature is not None for place in places] == [False, True, True, False]
 
 
+def test_a_baseline_begun_afresh_does_not_hide_what_a_defect_showed_before(untrained):
+    untrained.with_name("ledger.csv").write_text("kind,chainage_m,found\ncrevice,450,2027-01-18\n")
+    [whole] = labels_of(untrained).places
+    with Store(untrained.parent / "state") as store:
+        store.set_fact("respaced", [day(4)])
+    labels = labels_of(untrained)
+    [place] = labels.places
+    assert labels.history.time[place.scans].max() < day(4)
+    assert place.signature.max() == pytest.approx(whole.signature.max(), rel=0.2)
+
+
 def test_the_days_of_a_mended_cut_are_left_out(untrained):
     case = Fault(CUT, day(3), "cut", **Fault.beyond(600, 1)).as_case("test", False, "")
     case.state, case.closed_at = "cleared", day(4)

@@ -5,12 +5,13 @@ import optuna
 import pytest
 import yaml
 
-from slabwatch.config import Site
+from benchmarks.lines import day, part, replayed
+from slabwatch.config import Site, load_site
 from slabwatch.recipe import Recipe
 from ssl_training.loop import DivergedError
 from ssl_training.search import Search, Space
 from ssl_training.workshop import OutOfTimeError
-from tests.support.taught import configure
+from tests.support.taught import TAUGHT_DAYS, configure, scans
 
 SPACE = Space(["vgg16", "resnet", "lenet"], ["s_enn", "mwmote"], [0, 9, 18], 6)
 PLANNED = [6, 10, 3, 7]
@@ -111,6 +112,15 @@ def test_the_command_prints_configuration_that_loads(untrained, cli):
     assert (site.training.network, site.training.steps) == ("lenet", 4)
     [again] = cli(*narrow, "--json").json
     assert again["finished"] and [len(stage["tried"]) for stage in again["stages"]] == [1, 5, 2, 2]
+
+
+def test_a_search_that_was_refused_is_not_tied_to_the_scans_of_that_day(untrained, cli):
+    rows = "crevice,100,2027-01-18\ncrevice,700,2027-01-22\n"
+    untrained.with_name("ledger.csv").write_text(f"kind,chainage_m,found\n{rows}")
+    search = "search", "-c", untrained, "--minutes", 1e-4, "--interval-step", 99
+    assert "too few places" in cli(*search).err
+    replayed(load_site(untrained), part(scans(), start=day(TAUGHT_DAYS)))
+    assert "The time ran out" in cli(*search).out
 
 
 def test_a_storage_url_that_fails_does_not_show_its_password(untrained, cli):

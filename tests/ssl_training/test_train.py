@@ -11,7 +11,8 @@ from benchmarks.lines import day, part, replayed
 from models.bundle import FOLDER, WEIGHTS, live_version, load_bundle
 from slabwatch.config import load_site
 from slabwatch.store.database import Store, folder_lock
-from ssl_training import shelf
+from ssl_training import candidate, gate, shelf
+from ssl_training.false_cases import Exposure
 from tests.support.processes import Daemon, wait_for
 from tests.support.taught import KNOWN, TAUGHT_DAYS, configure, scans
 
@@ -82,6 +83,12 @@ def test_with_nothing_new_it_skips_at_low_priority_and_notes_the_time(trained, c
     assert niced == [15]
 
 
+def test_a_night_with_nothing_new_does_not_import_torch(trained):
+    command = [sys.executable, "-X", "importtime", "-m", "slabwatch", "train", "-c", trained]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "skipped" in done.stdout and " torch\n" not in done.stderr and " numpy\n" in done.stderr
+
+
 def test_the_nightly_run_does_not_undo_a_rollback_until_a_label_changes(trained, cli):
     cli("models", "rollback", "-c", trained)
     replayed(load_site(trained), part(scans(), day(TAUGHT_DAYS), day(TAUGHT_DAYS + 0.3)))
@@ -96,6 +103,31 @@ def test_a_kind_deleted_from_the_ledger_is_not_silently_unlearned(trained, cli):
     ledger.write_text("".join(row for row in ledger.read_text().splitlines(True) if "cracking" not in row))
     assert "cannot name cracking" in cli("train", "-c", configure(trained.parent, algorithm="supervised")).out
     assert live(trained) == before
+
+
+@pytest.mark.parametrize(("live_needs", "outcome"), [(0, "refused"), (99, "promoted")])
+def test_a_blunter_candidate_goes_live_only_if_the_live_model_needs_its_doubt(
+    trained, cli, monkeypatch, live_needs, outcome
+):
+    doubts = iter([99, live_needs])
+    monkeypatch.setattr(Exposure, "doubt_for", lambda *_: next(doubts))
+    for module, name in ((gate, "MOST_EXCUSED"), (gate, "MOST_DOUBT"), (candidate, "MOST_DOUBT")):
+        monkeypatch.setattr(module, name, 99)
+    [done] = cli("train", "-c", configure(trained.parent, algorithm="supervised"), "--json").json
+    assert done["outcome"] == outcome and (done["live"] or "it has lost the" in done["reason"])
+
+
+def test_the_control_gets_its_turn_when_the_recipes_model_is_refused(untrained, cli, monkeypatch):
+    cross_validate, sittings, refusals = candidate.cross_validate, [], iter(["it is noisy", None])
+
+    def as_good_as_the_first(*arguments):
+        sittings[:] = sittings or cross_validate(*arguments)
+        return sittings
+
+    monkeypatch.setattr(candidate, "cross_validate", as_good_as_the_first)
+    monkeypatch.setattr(gate, "over_budget", lambda *_: next(refusals))
+    [done] = cli("train", "-c", untrained, "--json").json
+    assert (done["outcome"], done["manifest"]["recipe"]["algorithm"]) == ("promoted", "supervised")
 
 
 def shuffle_kinds(ledger):
