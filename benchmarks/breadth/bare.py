@@ -76,17 +76,13 @@ def parse(*paths: str) -> None:
         pd.read_csv(path)
 
 
-def noise(values: int) -> None:
+def noise(pattern: str, value_bytes: int) -> None:
+    """A random number for each value in these files, and their bytes."""
     import numpy as np
 
     rng = np.random.default_rng()
-    for left in range(values, 0, -BLOCK_BYTES):
+    for left in range(_size(pattern) // value_bytes, 0, -BLOCK_BYTES):
         rng.standard_normal(min(left, BLOCK_BYTES), np.float32)
-
-
-def noise_for(pattern: str, value_bytes: int) -> None:
-    """A random number for each value in these files, and their bytes."""
-    noise(_size(pattern) // value_bytes)
     write(pattern)
 
 
@@ -101,20 +97,18 @@ def _one() -> int:
     return 1
 
 
-def send(channels: int) -> None:
+def send(channels: int, messages: int = 1 << 30) -> None:
     """Rows of noise, as fast as they are taken."""
-    from itertools import count
-
     import numpy as np
 
     from simulator.publisher import Publisher
 
     rows = np.random.default_rng().integers(-1000, 1000, (100, channels), np.int16)
     with Publisher(ENDPOINT, channels=channels, rate_hz=2000, spacing_m=1500 / channels) as publisher:
-        publisher.publish(((50_000_000 * index, rows) for index in count()), pace=None)
+        publisher.publish(((50_000_000 * index, rows) for index in range(messages)), pace=None)
 
 
-def receive(messages: int) -> None:
+def receive(messages: int = 1 << 30) -> None:
     import zmq
 
     with zmq.Context() as context, context.socket(zmq.SUB) as socket:
