@@ -134,7 +134,8 @@ class _Grid:
             own_db[:, far] = np.nan
             np.copyto(level_db[:, points], own_db, where=~np.isnan(own_db))
         level_db *= log(10) / 20
-        return np.exp(level_db, out=level_db).T
+        amplitude: F32 = np.exp(level_db.T)
+        return amplitude
 
     def _pick(self, chainage_m: F64) -> tuple[slice, Ints, Ints]:
         """The points within a layout's reach, the channel nearest to each, and which of those are too far."""
