@@ -111,7 +111,7 @@ def calibrate(
     with Store(site.state_dir) as store:
         tapping.check_site(site, store)
         if files:
-            rate_hz = rate_hz or (site.source.rate_hz if site.source.protocol == "raw" else None)
+            rate_hz = rate_hz or site.source.known_rate_hz
             begins = None if start is None else parse_time(start)
             recordings = open_recordings(files, rate_hz, spacing_m or site.source.spacing_m, begins)
             survey = tapping.survey_recordings(site, recordings)

@@ -1,5 +1,6 @@
 """The live monitor: threads joined by bounded queues, of which the first never waits."""
 
+import gc
 import queue
 import sys
 import threading
@@ -112,6 +113,9 @@ class Monitor:
         warm_up()
         self._keeper.catch_up()
         self._maps = self._keeper.state.maps
+        # A full collection would hold the GIL for a tenth of a second, over objects that are here to stay.
+        gc.collect()
+        gc.freeze()
 
     def _start(
         self, name: str, work: Callable[[], None], then: Callable[[], None] = lambda: None

@@ -40,10 +40,9 @@ def replay(
     """Check the files, replay them in time order, and sum up. `advance` gets shares of the job."""
     is_scans = [path.suffix.lower() == ".npz" for path in paths]
     scans_files = [open_scans_file(path) for path, scans in zip(paths, is_scans, strict=True) if scans]
-    if site.source.protocol == "raw":
-        rate_hz = rate_hz or site.source.rate_hz
     rows_paths = [path for path, scans in zip(paths, is_scans, strict=True) if not scans]
-    recordings = open_recordings(rows_paths, rate_hz, spacing_m or site.source.spacing_m, start)
+    rate_hz, spacing_m = rate_hz or site.source.known_rate_hz, spacing_m or site.source.spacing_m
+    recordings = open_recordings(rows_paths, rate_hz, spacing_m, start)
     groups = concurrent(scans_files)
     orient_by_file(store, None if recordings else scans_files[0].chainage_m)
     keeper = Keeper(site, store, live=False, publish=publish)

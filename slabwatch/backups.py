@@ -1,8 +1,6 @@
 """A backup is a plain folder: `state/`, the site's own files in `site/`, and their checksums."""
 
-import errno
 import hashlib
-import os
 import shutil
 import sqlite3
 import tempfile
@@ -15,6 +13,7 @@ from typing import Literal
 from pydantic import BaseModel, ValidationError
 
 from slabwatch.config import Site, load_site
+from slabwatch.durable import sync
 from slabwatch.errors import SlabwatchError
 from slabwatch.store.cases import cases, save_case
 from slabwatch.store.database import FILE_NAME, Store, folder_lock
@@ -77,7 +76,7 @@ def back_up(site: Site, config: Path, folder: Path) -> Manifest:
         (partial / MANIFEST).write_text(manifest.model_dump_json(indent=2))
         _flush(partial)
         partial.rename(folder)
-    _sync(folder.parent)
+    sync(folder.parent)
     return manifest
 
 
@@ -127,7 +126,7 @@ def restore(folder: Path, config: Path, replace: bool) -> tuple[Manifest, Path |
                 shutil.copyfile(folder / name, Path(scratch, name))
             _ready(staged, manifest)
             aside = _swap_in(staged, site.state_dir)
-        _sync(site.state_dir)
+        sync(site.state_dir)
     for name, path in _own_files(site, config).items():
         if (folder / SITE / name).exists() and not path.exists():
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -169,15 +168,4 @@ def _checksums(folder: Path) -> Iterator[tuple[str, str]]:
 
 def _flush(folder: Path) -> None:
     for path in (*folder.rglob("*"), folder):
-        _sync(path)
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    except OSError as error:
-        if error.errno != errno.EINVAL:  # as some network shares answer for a folder
-            raise
-    finally:
-        os.close(descriptor)
+        sync(path)

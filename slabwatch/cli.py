@@ -1,5 +1,7 @@
 """The `slabwatch` command. Each package owns its sub-commands, which are imported only when called."""
 
+import atexit
+import gc
 import os
 import sqlite3
 import sys
@@ -34,7 +36,7 @@ COMMANDS = (
     ("export", "slabwatch.commands.export:export", "Write stored scans as a scans file."),
     ("schema", "slabwatch.commands.schema:schema", "Print the JSON Schema of the events."),
     ("rehearse", "simulator.rehearsal:rehearse", "Write the simulated files for the tutorial."),
-    ("simulate", "simulator.commands:app", "Make simulated rows or scans."),
+    ("simulate", "simulator.commands:app", "Make simulated rows, scans or inspections."),
 )
 
 app = App(
@@ -50,6 +52,9 @@ for order, (name, target, summary) in enumerate(COMMANDS):
 def main() -> None:
     # NumPy's products here are small, and its idle threads would spin on the core that receives rows.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Imports make a great many lasting objects, which the collector would visit over and over, and at exit.
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
     try:
         app(sys.argv[1:])
     except BrokenPipeError:

@@ -56,6 +56,11 @@ class Source(Section):
     silence_s: Positive = 30.0
     """With no rows for this long, a system case is raised."""
 
+    @property
+    def known_rate_hz(self) -> float | None:
+        """None where only the stream's header tells it."""
+        return self.rate_hz if self.protocol == "raw" else None
+
     @field_validator("endpoint")
     @classmethod
     def _is_an_endpoint(cls, endpoint: str) -> str:

@@ -1,6 +1,6 @@
 """One train followed along the fibre."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 from slabwatch.times import rfc3339
@@ -38,4 +38,4 @@ class Passage:
     def as_json(self) -> dict[str, Any]:
         shown = {"start": rfc3339(self.start), "end": rfc3339(self.end)}
         loops = [{"fibre_m": fibre_m, "length_m": length_m} for fibre_m, length_m in self.loops]
-        return asdict(self) | shown | {"direction": DIRECTIONS[self.direction], "loops": loops}
+        return vars(self) | shown | {"direction": DIRECTIONS[self.direction], "loops": loops}

@@ -22,7 +22,8 @@ log = structlog.get_logger()
 
 DENSE_M = 1.0
 """Closer channels are averaged to the detectors' points, so their spacing makes little difference."""
-SAME_SPACING = 0.01
+SAME_SPACING, SAME_ON_OTHER_AXIS = 0.01, 0.1
+"""A scans file gives chainage, which runs a little shorter than the fibre."""
 
 
 class SiteState:
@@ -55,17 +56,21 @@ class SiteState:
 
     def follow_spacing(self, scan: Scan) -> None:
         """Note a new spacing at its first train, so that a setting undone before then costs nothing."""
-        if not scan.by_fibre or len(scan.axis_m) < 2:
+        if len(scan.axis_m) < 2:
             return
         spacing_m = max(float(np.median(np.abs(np.diff(scan.axis_m)))), DENSE_M)
-        before_m = self._store.fact("spacing_m")
-        if before_m and isclose(spacing_m, before_m, rel_tol=SAME_SPACING):
-            return
-        self._store.set_fact("spacing_m", spacing_m)
-        if before_m:
-            self.knowledge = replace(self.knowledge, respaced=(*self.knowledge.respaced, scan.time))
-            self._store.set_fact("respaced", self.knowledge.respaced)
-            log.warning("the channels' spacing has changed, so the baselines start afresh")
+        spacings, section = self._store.fact("spacings") or {}, str(scan.section)
+        if section in spacings:
+            before_m, by_fibre = spacings[section]
+            tolerance = SAME_SPACING if by_fibre == scan.by_fibre else SAME_ON_OTHER_AXIS
+            if not isclose(spacing_m, before_m, rel_tol=tolerance):
+                spacings.clear()
+                self.knowledge = replace(self.knowledge, respaced=(*self.knowledge.respaced, scan.time))
+                self._store.set_fact("respaced", self.knowledge.respaced)
+                log.warning("the channels' spacing has changed, so the baselines start afresh")
+            elif by_fibre == scan.by_fibre:
+                return
+        self._store.set_fact("spacings", spacings | {section: (spacing_m, scan.by_fibre)})
 
     def _read_files(self, *, ledger_stands: bool, ties_stand: bool) -> None:
         refusals = []
@@ -92,9 +97,15 @@ class SiteState:
     def _read_store(self) -> None:
         self._seen = self._store.changed_elsewhere()
         self.maps = read_maps(self._store)
+        # A defect beyond the ties is placed by fibre distance, which must not pass for chainage.
+        placed = [
+            case
+            for case in cases(self._store, STANDING_STATES)
+            if case.mapped or case.origin != "das" or not self.maps.current.mapped
+        ]
         self.knowledge = Knowledge(
             self._ledger,
-            cases(self._store, STANDING_STATES),
+            placed,
             tuple(works(self._store)),
             self._site.defect_kinds,
             tuple(self._store.fact("respaced") or ()),

@@ -1,6 +1,5 @@
 """The state folder's bundles: saving, promoting, rolling back and pruning. Each change is one rename."""
 
-import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,6 +7,7 @@ from pathlib import Path
 
 from models.bundle import FOLDER, LIVE, Bundle, live_history, load_bundle
 from slabwatch.config import Site
+from slabwatch.durable import sync
 from slabwatch.errors import SlabwatchError
 from slabwatch.store.database import folder_lock
 
@@ -34,7 +34,7 @@ def shelve(state_dir: Path, bundle: Bundle) -> None:
         partial.mkdir()
         for name, content in bundle.files().items():
             _write(partial / name, content)
-        _sync(partial)
+        sync(partial)
         _rename(partial, bundle.version)
         if bundle.manifest.refusal is None:
             _set_history(partial, [bundle.version, *live_history(state_dir)])
@@ -93,16 +93,8 @@ def _set_history(partial: Path, history: list[str]) -> None:
 
 def _write(path: Path, content: bytes) -> None:
     path.write_bytes(content)
-    _sync(path)
+    sync(path)
 
 
 def _rename(partial: Path, name: str) -> None:
-    _sync(partial.replace(partial.parents[1] / name).parent)
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+    sync(partial.replace(partial.parents[1] / name).parent)

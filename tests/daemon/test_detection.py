@@ -9,6 +9,10 @@ from benchmarks import disturbances
 from benchmarks.lines import Weeks, day, part, replayed, site_in
 from simulator.features import Feature
 from simulator.scans import Scans
+from slabwatch.cases.rules import Finding, raise_case
+from slabwatch.cases.tally import Reading
+from slabwatch.store.cases import save_case
+from slabwatch.store.database import Store
 from slabwatch.times import rfc3339
 from tests.support.processes import write_site
 
@@ -245,6 +249,25 @@ def test_a_heat_defect_dismissed_at_night_is_not_raised_again_unchanged(site, co
     [case] = replayed(site, part(scans, end=day(4)))
     command("alerts", "dismiss", case.id)
     assert len(replayed(site, part(scans, start=day(4)))) == 1
+
+
+def test_a_scans_file_of_another_spacing_starts_the_baselines_afresh(site):
+    scans = weeks_with(days=6).scans()
+    later = part(scans, start=day(3))
+    assert replayed(site, part(scans, end=day(3))) == []
+    sparser = replace(later, amplitude=later.amplitude[:, ::3], chainage_m=later.chainage_m[::3])
+    assert replayed(site, sparser) == []
+
+
+def test_a_case_that_the_map_leaves_out_is_not_cleared_by_the_track_of_that_number(tmp_path):
+    site = site_in(tmp_path, track_map="ties.csv")
+    site.track_map.write_text("fibre_m,chainage_m\n0,0\n1600,1600\n")
+    readings = [Reading(day(0), 1, {"change": 1.0}, 5.0, {})] * 5
+    finding = Finding("change", PLACE_M, PLACE_M - 3, PLACE_M + 3, 3.5, 0)
+    with Store(site.state_dir) as store:
+        save_case(store, raise_case(site.name, finding, readings, "unknown", False, "an earlier map"))
+    [case] = replayed(site, weeks_with().scans())
+    assert (case.state, case.position) == ("open", "fibre distance 600 m")
 
 
 def test_fibre_that_never_heard_a_train_is_not_called_monitored(site, command):

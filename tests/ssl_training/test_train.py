@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 
 from benchmarks.lines import day, part, replayed
+from daemon.keeper import Keeper
+from ingest.files.scans import open_scans_file
 from models.bundle import FOLDER, WEIGHTS, live_version, load_bundle
 from slabwatch.config import load_site
 from slabwatch.store.database import Store, folder_lock
@@ -32,6 +34,18 @@ def test_new_defects_are_named_a_new_kind_stays_unknown_and_listed_ones_stay_qui
     assert cases[1].as_json()["kind_probability"] is None
     assert all(case.model_version == live(trained) for case in cases)
     assert "network" in cases[0].as_json()["detectors"] and cases[0].as_json()["kind_probability"] > 0.5
+
+
+def test_a_clock_set_to_1970_leaves_listed_places_quiet_and_new_defects_seen(trained):
+    site, later = load_site(trained), part(scans(), start=day(TAUGHT_DAYS))
+    replace(later, time=later.time - day(0)).write(path := trained.with_name("1970.npz"))
+    with Store(site.state_dir) as store:
+        keeper = Keeper(site, store, live=True, publish=False)
+        for sections, passage in open_scans_file(path).trains(keeper.state.maps, site.state_dir):
+            keeper.keep([*sections, passage])
+        assert keeper.lookout.classifier
+        places_m = sorted(case.chainage_m for case in keeper.state.knowledge.cases)
+    assert places_m == pytest.approx([700, 970, 1300], abs=6)
 
 
 def test_the_bundle_says_what_it_is_and_is_the_better_of_recipe_and_control(trained):
@@ -224,6 +238,8 @@ def test_old_bundles_are_pruned_but_never_the_live_one(trained):
 
 KILLED_AT_A_SYNC = """
 import dataclasses, itertools, os, pathlib, signal, sys
+from daemon.keeper import Keeper
+from ingest.files.scans import open_scans_file
 from models.bundle import live_version, load_bundle
 from ssl_training import shelf
 state_dir, syncs = pathlib.Path(sys.argv[1]), itertools.count(1)
