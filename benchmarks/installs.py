@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 
 from benchmarks.promises import judge
-from geometry_batch.exports import write_numbers
+from geometry_batch.number_table import write_numbers
 from simulator.geometry import simulate_pair
 from tests.support.processes import ROOT, json_lines
 
@@ -44,7 +44,7 @@ def use(folder: Path, programs: Path) -> dict[str, bool]:
     pair = simulate_pair(20, 4000, ARCHES, growth_mm=(2.5, 4))
     for name, run in (("winter.csv", pair.winter), ("summer.csv", pair.summer)):
         headings = ["chainage_m", "left_level_mm", "right_level_mm"]
-        write_numbers(folder / name, headings, [run.chainage_m, *run.level_mm], ["%.2f"] * 3)
+        write_numbers(folder / name, headings, [run.chainage_m, *run.level_mm], [2] * 3)
     home = output(folder, programs / "python", "-c", "import slabwatch; print(slabwatch.__file__)")
     arches = output(
         folder, programs / "slabwatch", "geometry", "detect", "winter.csv", "summer.csv", "--json"

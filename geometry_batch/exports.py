@@ -7,28 +7,15 @@ from typing import Any
 import numpy as np
 
 from geometry_batch.alignment import Alignment
+from geometry_batch.number_table import write_numbers
 from geometry_batch.windows import EXPORTED, STRIDE, WINDOW, cut, draw
 from slabwatch.arrays import F32, F64, Ints
 from slabwatch.chainage import format_position
 from slabwatch.spreadsheet import write_csv
 
-BLOCK_ROWS = 20_000
 BLOCK_IMAGES = 32
 ITEMS = ("LLL", "RLL")
 """The paper's names for the left and right longitudinal level."""
-
-
-def write_numbers(
-    path: Path, headings: Sequence[str], columns: Sequence[F32 | F64], forms: Sequence[str]
-) -> None:
-    """A long table of numbers as CSV, in which NaN is an empty cell."""
-    line = ",".join(forms) + "\n"
-    # Excel needs the byte-order mark for Chinese headings, and other readers are happier without it.
-    with path.open("w", newline="", encoding="utf-8" if "".join(headings).isascii() else "utf-8-sig") as file:
-        write_csv(file, headings, [])
-        for first in range(0, len(columns[0]), BLOCK_ROWS):
-            block = np.stack([column[first : first + BLOCK_ROWS] for column in columns], axis=1)
-            file.write((line * len(block) % tuple(block.ravel().tolist())).replace("nan", ""))
 
 
 def write_aligned(path: Path, alignment: Alignment) -> None:
@@ -43,9 +30,7 @@ def write_aligned(path: Path, alignment: Alignment) -> None:
     }
     others = {name: values for name, values in inspection.others.items() if name not in columns}
     carried = [inspection.values_at(place, values) for values in others.values()]
-    write_numbers(
-        path, [*columns, *others], [*columns.values(), *carried], ["%.3f"] * 4 + ["%.7g"] * len(others)
-    )
+    write_numbers(path, [*columns, *others], [*columns.values(), *carried], [3] * 4 + [None] * len(others))
 
 
 def write_records(path: Path, keys: Sequence[str], records: Iterable[dict[str, Any]]) -> None:

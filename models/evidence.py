@@ -51,11 +51,10 @@ class Evidence:
 
 @compiled()
 def _add(sums: F32, steps: F32, strongest: F32) -> None:
+    zero, most, ceiling = np.float32(0), np.float32(MOST_PER_TRAIN), np.float32(CEILING)
     for feature in range(len(sums)):
         for place in range(sums.shape[1]):
-            step = steps[feature, place]
-            if not np.isnan(step):
-                total = sums[feature, place] + min(max(step, -MOST_PER_TRAIN), MOST_PER_TRAIN)
-                sums[feature, place] = min(max(total, 0.0), CEILING)
-                if step > 0:
-                    strongest[feature, place] = max(strongest[feature, place], sums[feature, place])
+            at = feature, place  # no branches here, so that it vectorises
+            step = zero if np.isnan(steps[at]) else min(max(steps[at], -most), most)
+            sums[at] = total = min(max(sums[at] + step, zero), ceiling)
+            strongest[at] = max(strongest[at], total if step > 0 else zero)

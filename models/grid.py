@@ -23,21 +23,24 @@ def origin_m(section: int) -> int:
 
 
 def points_in(section: int, stretches: Iterable[tuple[float, float]]) -> Bools:
-    inside = np.zeros(POINTS, bool)
-    for from_m, to_m in stretches:
-        first, last = (round(min(max(at_m - origin_m(section), -1), POINTS)) for at_m in (from_m, to_m))
-        inside[max(first, 0) : last + 1] = True
-    return inside
+    return newly_marked(section, np.zeros(POINTS), [(stretch, 1.0) for stretch in stretches])
 
 
 def newly_marked(section: int, since: F64, marks: Iterable[tuple[tuple[float, float], float]]) -> Bools:
     """The points with a (stretch, time) mark later than their `since`, which is moved up to it."""
     marked = np.zeros(POINTS, bool)
-    for stretch, time in marks:
-        newer = points_in(section, [stretch]) & (since < time)
-        since[newer] = time
-        marked |= newer
+    if flat := [value for (from_m, to_m), time in marks for value in (from_m, to_m, time)]:
+        _mark(np.array(flat, np.float64).reshape(-1, 3), origin_m(section), since, marked)
     return marked
+
+
+@compiled()
+def _mark(marks: F64, first_m: int, since: F64, marked: Bools) -> None:
+    for from_m, to_m, time in marks:
+        first, last = max(np.rint(from_m - first_m), 0), min(np.rint(to_m - first_m), POINTS - 1)
+        for point in range(int(min(first, POINTS)), int(max(last, -1)) + 1):
+            if since[point] < time:
+                since[point], marked[point] = time, True
 
 
 @compiled()

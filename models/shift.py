@@ -15,6 +15,7 @@ LIKENESS_M = 201
 FAINT_PATTERN_DB2 = 2.0
 """A fibre with less pattern than about this always counts as itself."""
 MAX_SHIFT_M, MIN_SHIFT_M = 300, 3
+FFT_POINTS = POINTS + MAX_SHIFT_M
 MIN_CORRELATION, MIN_GAIN = 0.6, 0.15
 MIN_SIGNIFICANCE, DOUBTED_M = 3.0, 100
 """A long shift is rarer, and one of many more tried, so each so many metres cost a standard error."""
@@ -69,12 +70,13 @@ def _match(seen: F32, usual: F32, among: Bools) -> tuple[F64, F64]:
     """For each shift from −MAX_SHIFT_M on: the correlation, and that in standard errors (Fisher's z)."""
     here, there = (among & ~np.isnan(seen)).astype(np.float32), (~np.isnan(usual)).astype(np.float32)
     a, b = np.nan_to_num(seen) * here, np.nan_to_num(usual)
-
-    def by_shift(first: F32, second: F32) -> F32:
-        return np.correlate(np.pad(first, MAX_SHIFT_M), second)
-
-    correlation = by_shift(a, b) / np.sqrt(by_shift(a * a, there) * by_shift(here, b * b) + 1e-6)
-    readings = np.maximum(by_shift(here, there) / INDEPENDENT_M - 3, 0)
+    ours, theirs = np.fft.rfft(
+        np.array([[a, a * a, here, here], [b, there, b * b, there]], np.float64), FFT_POINTS
+    )
+    by_shift = np.fft.irfft(ours * theirs.conj())[:, np.arange(-MAX_SHIFT_M, MAX_SHIFT_M + 1)]
+    shared, our_power, their_power, points = by_shift
+    correlation = shared / np.sqrt(np.abs(our_power * their_power) + 1e-6)
+    readings = np.maximum(points / INDEPENDENT_M - 3, 0)
     return correlation, np.arctanh(np.clip(correlation, -0.99, 0.99)) * np.sqrt(readings)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import fft
 
 from geometry_batch.crests import SLAB_M
-from geometry_batch.exports import write_numbers
+from geometry_batch.number_table import write_numbers
 from geometry_batch.planting import Planted, plant, random_arch
 from geometry_batch.runs import Run
 from geometry_batch.signals import STEP_M
@@ -70,9 +70,9 @@ class Pair:
     def write(self, winter: Path, summer: Path, arches: Path) -> None:
         headings = ("chainage_m", "left_level_mm", "right_level_mm")
         for path, run in ((winter, self.winter), (summer, self.summer)):
-            write_numbers(path, headings, [run.chainage_m, *run.level_mm], ["%.2f"] * 3)
+            write_numbers(path, headings, [run.chainage_m, *run.level_mm], [2] * 3)
         truth = np.array([(a.chainage_m, a.growth_mm, a.wavelength_m) for a in self.arches]).reshape(-1, 3)
-        write_numbers(arches, ("chainage_m", "growth_mm", "wavelength_m"), list(truth.T), ["%.2f"] * 3)
+        write_numbers(arches, ("chainage_m", "growth_mm", "wavelength_m"), list(truth.T), [2] * 3)
 
 
 def simulate_pair(

@@ -22,6 +22,7 @@ log = structlog.get_logger()
 
 DENSE_M = 1.0
 """Closer channels are averaged to the detectors' points, so their spacing makes little difference."""
+SAMPLED_CHANNELS = 500
 SAME_SPACING, SAME_ON_OTHER_AXIS = 0.01, 0.1
 """A scans file gives chainage, which runs a little shorter than the fibre."""
 
@@ -58,7 +59,8 @@ class SiteState:
         """Note a new spacing at its first train, so that a setting undone before then costs nothing."""
         if len(scan.axis_m) < 2:
             return
-        spacing_m = max(float(np.median(np.abs(np.diff(scan.axis_m)))), DENSE_M)
+        steps_m = np.sort(np.abs(np.diff(scan.axis_m[:SAMPLED_CHANNELS])))
+        spacing_m = max(float(steps_m[len(steps_m) // 2]), DENSE_M)
         spacings, section = self._store.fact("spacings") or {}, str(scan.section)
         if section in spacings:
             before_m, by_fibre = spacings[section]

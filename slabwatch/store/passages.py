@@ -4,6 +4,8 @@ import json
 from collections.abc import Iterator
 from math import inf
 
+from pydantic_core import from_json
+
 from slabwatch.passage import Passage
 from slabwatch.store.database import Store
 
@@ -60,6 +62,6 @@ def horizon(store: Store) -> float:
 
 
 def _passage(body: str) -> Passage:
-    fields = json.loads(body)
+    fields = from_json(body)
     fields["loops"] = tuple(map(tuple, fields["loops"]))
     return Passage(**fields)

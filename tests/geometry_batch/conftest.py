@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from geometry_batch.exports import write_numbers
 from geometry_batch.model import load_model
+from geometry_batch.number_table import write_numbers
 from geometry_batch.runs import read_runs
 from simulator.geometry import simulate_pair
 from slabwatch.tables.inspections import Layout
@@ -38,7 +38,7 @@ def save(tmp_path):
         path.parent.mkdir(exist_ok=True)
         columns = [np.asarray(each)[rows] for each in (run.chainage_m, *run.level_mm, *others.values())]
         headings = ["chainage_m", "left_level_mm", "right_level_mm", *others]
-        write_numbers(path, headings, columns, ["%.2f"] * len(columns))
+        write_numbers(path, headings, columns, [2] * len(columns))
         return path
 
     return save

@@ -57,7 +57,7 @@ def test_align_writes_the_references_grid_and_carries_other_columns(cli, save, p
         "right_level_mm",
         "'=gauge",
     ]
-    assert list(rows[0].values()) == ["100000.000", "", "", "", ""]
+    assert list(rows[0].values()) == ["100000.0", "", "", "", ""]
     assert [float(row["chainage_m"]) for row in rows] == pair.winter.chainage_m[::2].tolist()
     assert float(rows[3000]["'=gauge"]) == pytest.approx(101_500, abs=0.3)
 
