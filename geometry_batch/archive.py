@@ -137,14 +137,17 @@ class Archive:
         body = _summary(findings, via) | {"dated": date.known}
         # Against another reference, or on an unknown day, that no arch is seen does not show it to have gone.
         if via is None and date.known:
-            body["risen_mm"] = _risen_mm(findings)
+            body |= {"risen_mm": _risen_mm(findings), "reference_digest": track.reference}
         with store.transaction():
             close_repaired(store, knowledge, max(time.time(), date.time), self._site.redis is not None)
             number = add_inspection(store, track.name, digest(run), run.name, date.time, body)
             kept = {each.id: each for each in inspections(store) if each.track == track.name}
+            comparable = [
+                each for each in kept.values() if each.body.get("reference_digest") == track.reference
+            ]
             for arch, reading in self._readings(kept[number], findings, via):
                 add_reading(store, arch, number, reading)
-                absent_at = self._catch_up(arch, kept.values())
+                absent_at = self._catch_up(arch, comparable)
                 casework.follow(self._site, store, arch, findings.model_version, knowledge, absent_at)
             store.set_fact("geometry", {"finished_at": time.time()})
 
@@ -154,7 +157,8 @@ class Archive:
         for each in kept:
             unread = each.time > arch.readings[0].time and each.time not in times
             if unread and each.risen_mm is not None and each.assessed(arch.chainage_m):
-                if growth_mm := each.risen_mm.get(f"{arch.chainage_m:.0f}"):
+                near_m = (round(arch.chainage_m) + step_m for step_m in (-1, 0, 1))
+                if growth_mm := max(each.risen_mm.get(str(at_m), 0) for at_m in near_m):
                     reading = Reading(each.time, round(arch.carried_mm + growth_mm, 2))
                     add_reading(self._store, arch, each.id, reading)
                 else:
@@ -219,7 +223,7 @@ def _risen_mm(findings: Findings) -> dict[str, float]:
     risen = zip(
         findings.alignment.chainage_m[at].tolist(), findings.change.growth_at(at).tolist(), strict=True
     )
-    return {f"{chainage_m:.0f}": round(growth_mm, 2) for chainage_m, growth_mm in risen}
+    return {str(round(chainage_m)): round(growth_mm, 2) for chainage_m, growth_mm in risen}
 
 
 def _nearest_samples(alignment: Alignment, known: Sequence[KnownArch]) -> Ints:

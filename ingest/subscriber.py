@@ -18,6 +18,8 @@ log = structlog.get_logger()
 
 WAIT_MS = 100
 BATCH_MESSAGES, BATCH_BYTES = 500, 16 << 20
+FASTEST_LIVE, PACE_S = 2.0, 1.0
+"""A stream is live until it is this many seconds ahead of that many times real time."""
 NEVER_MS = 3_600_000
 HEADER_WAIT_S = 1.0
 RENEW_S = 10.0
@@ -53,6 +55,21 @@ class _Queue:
             self._length = self._socket.rcvhwm = 4 * quarter
 
 
+class _Pace:
+    """Tells a live stream from a recording that is played fast, which would overrun a queue left unread."""
+
+    def __init__(self) -> None:
+        self._ahead_s, self._at = 2 * PACE_S, time.monotonic()
+
+    def count(self, message_s: float, now: float) -> None:
+        ahead_s = self._ahead_s + message_s - FASTEST_LIVE * (now - self._at)
+        self._ahead_s, self._at = min(max(ahead_s, 0), 2 * PACE_S), now
+
+    @property
+    def is_live(self) -> bool:
+        return self._ahead_s < PACE_S
+
+
 class Subscriber:
     def __init__(self, source: Source) -> None:
         self._source = source
@@ -63,6 +80,7 @@ class Subscriber:
         self._link_events: zmq.Socket[bytes]
         self._queue: _Queue
         self._sockets, self._renew_at, self._drained = 0, 0.0, False
+        self._pace = _Pace()
         self._complain_at: dict[object, float] = {}
         self.rejected = Counter(dict.fromkeys(REJECTIONS, 0))
         self.last_rejection: str | None = None
@@ -91,7 +109,7 @@ class Subscriber:
         """
         decoder = self._decoder
         gather_s = min(decoder.may_wait_s, decoder.message_s * BATCH_BYTES / max(1, decoder.message_bytes))
-        if self._drained and gather_s > decoder.message_s:
+        if self._drained and self._pace.is_live and gather_s > decoder.message_s:
             time.sleep(gather_s)
         blocks: list[Rows] = []
         self._drained, size = False, 0
@@ -99,7 +117,7 @@ class Subscriber:
             try:
                 message = self._socket.recv(zmq.NOBLOCK if taken else 0, copy=False)
             except zmq.Again:
-                self._drained = bool(taken)
+                self._drained = True
                 return blocks if taken else self._idle()
             blocks += self._decode(message)
             if (size := size + len(message)) >= BATCH_BYTES:
@@ -107,6 +125,7 @@ class Subscriber:
         return blocks
 
     def _idle(self) -> list[Rows]:
+        self._pace = _Pace()
         if (self._link_events.poll(0) or time.monotonic() > self._renew_at) and not self.has_queued:
             self._renew()
         return self._decoder.idle()
@@ -122,7 +141,9 @@ class Subscriber:
             self._reject(error)
             return []
         message_s = self._decoder.message_s
-        self._renew_at = time.monotonic() + RENEW_S + 2 * message_s
+        now = time.monotonic()
+        self._renew_at = now + RENEW_S + 2 * message_s
+        self._pace.count(message_s, now)
         self._queue.fit(message_s, self._decoder.message_bytes)
         return rows
 

@@ -1,5 +1,6 @@
 """What people have told a site: its ledger, maps, verdicts and planned work, as they stand now."""
 
+from collections.abc import Iterable
 from dataclasses import astuple, replace
 from math import isclose
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import structlog
 
+from slabwatch.cases.case import Case
 from slabwatch.config import Site
 from slabwatch.errors import SlabwatchError, describe
 from slabwatch.knowledge import Knowledge
@@ -61,9 +63,9 @@ class SiteState:
             return
         steps_m = np.sort(np.abs(np.diff(scan.axis_m[:SAMPLED_CHANNELS])))
         spacing_m = max(float(steps_m[len(steps_m) // 2]), DENSE_M)
-        spacings, section = self._store.fact("spacings") or {}, str(scan.section)
-        if section in spacings:
-            before_m, by_fibre = spacings[section]
+        spacings, baseline = self._store.fact("spacings") or {}, f"{scan.section} {scan.direction:+}"
+        if baseline in spacings:
+            before_m, by_fibre = spacings[baseline]
             tolerance = SAME_SPACING if by_fibre == scan.by_fibre else SAME_ON_OTHER_AXIS
             if not isclose(spacing_m, before_m, rel_tol=tolerance):
                 spacings.clear()
@@ -72,7 +74,11 @@ class SiteState:
                 log.warning("the channels' spacing has changed, so the baselines start afresh")
             elif by_fibre == scan.by_fibre:
                 return
-        self._store.set_fact("spacings", spacings | {section: (spacing_m, scan.by_fibre)})
+        self._store.set_fact("spacings", spacings | {baseline: (spacing_m, scan.by_fibre)})
+
+    def on_map(self, found: Iterable[Case]) -> list[Case]:
+        """Without the defects beyond the ties, whose fibre distance must not pass for chainage."""
+        return [case for case in found if case.mapped or case.origin != "das" or not self.maps.current.mapped]
 
     def _read_files(self, *, ledger_stands: bool, ties_stand: bool) -> None:
         refusals = []
@@ -99,15 +105,9 @@ class SiteState:
     def _read_store(self) -> None:
         self._seen = self._store.changed_elsewhere()
         self.maps = read_maps(self._store)
-        # A defect beyond the ties is placed by fibre distance, which must not pass for chainage.
-        placed = [
-            case
-            for case in cases(self._store, STANDING_STATES)
-            if case.mapped or case.origin != "das" or not self.maps.current.mapped
-        ]
         self.knowledge = Knowledge(
             self._ledger,
-            placed,
+            self.on_map(cases(self._store, STANDING_STATES)),
             tuple(works(self._store)),
             self._site.defect_kinds,
             tuple(self._store.fact("respaced") or ()),

@@ -38,7 +38,7 @@ class Corpus:
         """Is called for each scan that is read, and may raise to stop the reading."""
         state = SiteState(site, store)
         # Cleared cases too: a mended cut still spoiled its days.
-        self._knowledge, self._maps = replace(state.knowledge, cases=cases(store)), state.maps
+        self._knowledge, self._maps = replace(state.knowledge, cases=state.on_map(cases(store))), state.maps
         if not self._knowledge.labels():
             raise SlabwatchError(
                 "no labels to train on: list known defects in the site's `ledger`, or confirm a case"

@@ -59,8 +59,8 @@ def _as_numbered(paths: Sequence[Path]) -> Sequence[Path]:
     if len({len(each) for each in parts}) != 1 or len(differing) != 1 or not differing[0][0].isdecimal():
         return paths
     numbers = list(map(int, differing[0]))
-    # A time of day is no counter, since it wraps round at midnight. It has a fixed width, and skips.
-    if len(set(map(len, differing[0]))) == 1 and max(numbers) - min(numbers) >= len(numbers):
+    # Numbers that skip, and that are not in a shell's order, may be times that wrap round.
+    if max(numbers) - min(numbers) >= len(numbers) and list(paths) != sorted(paths, key=str):
         return paths
     return [path for _, path in sorted(zip(numbers, paths, strict=True))]
 

@@ -159,18 +159,27 @@ def concurrent(files: Iterable[ScansFile]) -> list[list[ScansFile]]:
     """In time order, with files of the same days together, such as one for each direction."""
     groups: list[list[ScansFile]] = []
     for file in sorted(files, key=lambda file: file.time.min()):
-        if not groups or any(other.time.max() < file.time.min() for other in groups[-1]):
+        others = [other for other in (groups[-1] if groups else ()) if other.time.max() >= file.time.min()]
+        if not others:
             groups.append([])
-        for other in groups[-1]:
-            # A section takes one scan of a train, so the second stretch would go unscored.
-            lower_m, upper_m = sorted((file.chainage_m, other.chainage_m), key=np.mean)
-            apart = lower_m.max() <= upper_m.min() and np.isin(file.time, other.time).any()
-            if apart and lower_m.max() // SECTION_M == upper_m.min() // SECTION_M:
+        for other in others:
+            if _clash(other, file):
                 raise SlabwatchError(
-                    f"{other.path} and {file.path} hold two stretches of the same trains; join them"
+                    f"{other.path} and {file.path} give other points for the same days, direction and"
+                    " kilometre; join them"
                 )
         groups[-1].append(file)
     return groups
+
+
+def _clash(one: ScansFile, other: ScansFile) -> bool:
+    """A section takes one scan of a train, and a direction's baseline one set of points."""
+    one_m, other_m = np.sort(one.chainage_m), np.sort(other.chainage_m)
+    return bool(
+        np.isin(one.direction, other.direction).any()
+        and np.isin(one_m // SECTION_M, other_m // SECTION_M).any()
+        and not (len(one_m) == len(other_m) and np.allclose(one_m, other_m, rtol=0, atol=LEAST_SPACING_M))
+    )
 
 
 def _small_arrays(path: Path) -> tuple[dict[str, NDArray[Any]], tuple[int, ...]]:

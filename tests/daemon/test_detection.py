@@ -259,6 +259,22 @@ def test_a_scans_file_of_another_spacing_starts_the_baselines_afresh(site):
     assert replayed(site, sparser) == []
 
 
+def test_each_direction_may_have_a_file_and_a_spacing_of_its_own(command, tmp_path):
+    scans = weeks_with(defect()).scans()
+    for direction, step in ((1, 1), (-1, 2)):
+        kept = scans.direction == direction
+        parts = (
+            scans.amplitude[kept, ::step],
+            scans.chainage_m[::step],
+            scans.time[kept],
+            scans.direction[kept],
+        )
+        Scans(*parts).write(tmp_path / f"{step}.npz")
+    assert command("replay", *tmp_path.glob("*.npz")).status == 0
+    [case] = command("alerts", "list", "--json").json
+    assert case["chainage_m"] == pytest.approx(PLACE_M, abs=5)
+
+
 def test_a_case_that_the_map_leaves_out_is_not_cleared_by_the_track_of_that_number(tmp_path):
     site = site_in(tmp_path, track_map="ties.csv")
     site.track_map.write_text("fibre_m,chainage_m\n0,0\n1600,1600\n")

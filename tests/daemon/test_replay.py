@@ -86,6 +86,8 @@ def test_npy_files_in_pieces_follow_each_other_with_no_seam(cli, site_file, tmp_
         ("p-1 p-10 p-2", "p-1 p-2 p-10"),
         ("day7-03 day7-01 day7-02", "day7-01 day7-02 day7-03"),
         ("235900 000000 000100", "235900 000000 000100"),
+        ("h22 h23 h0 h1", "h22 h23 h0 h1"),
+        ("p-1 p-10 p-30 p-4", "p-1 p-4 p-10 p-30"),
         ("evening-2 dawn-1", "evening-2 dawn-1"),
     ],
 )
@@ -296,9 +298,20 @@ def test_a_file_for_each_direction_is_replayed_in_time_order(cli, site_file, tmp
         assert [passage.direction for passage in newest_passages(store, 12)] == [-1, 1] * 6
 
 
-def test_two_stretches_of_one_section_are_refused_and_not_half_scored(cli, site_file, tmp_path):
+def test_short_files_are_all_merged_with_a_long_one(cli, site_file, tmp_path):
+    np.savez(tmp_path / "up.npz", **scans())
+    for name, half in (("early", slice(3)), ("late", slice(3, 6))):
+        parts = {"time": PLAIN["time"][half] + 300, "amplitude": PLAIN["amplitude"][half]}
+        np.savez(tmp_path / f"{name}.npz", **scans(direction=-np.ones(3), **parts))
+    assert cli("replay", "-c", site_file, *tmp_path.glob("*.npz")).status == 0
+    with Store(site_file.parent / "state") as store:
+        assert [passage.direction for passage in newest_passages(store, 12)] == [-1, 1] * 6
+
+
+@pytest.mark.parametrize("on_m", [80, 30])
+def test_two_stretches_of_one_section_are_refused_and_not_half_scored(cli, site_file, tmp_path, on_m):
     np.savez(tmp_path / "near.npz", **scans())
-    np.savez(tmp_path / "far.npz", **scans(chainage_m=PLAIN["chainage_m"] + 80))
+    np.savez(tmp_path / "far.npz", **scans(chainage_m=PLAIN["chainage_m"] + on_m))
     assert "join them" in cli("replay", "-c", site_file, *tmp_path.glob("*.npz")).refusal
 
 

@@ -1,4 +1,5 @@
 import time
+from types import SimpleNamespace
 
 import pytest
 
@@ -105,6 +106,19 @@ def test_short_messages_are_taken_several_at_a_time_and_in_order(endpoint, subsc
         START_NS + row * ROW_NS for row in range(1000)
     ]
     assert len(batches) < 100
+
+
+@pytest.mark.parametrize(("pace", "left_to_queue"), [(1, True), (50, False)])
+def test_only_a_live_stream_is_left_to_queue(endpoint, subscriber, monkeypatch, pace, left_to_queue):
+    naps, clock = [], SimpleNamespace(now=time.monotonic())
+    with Interrogator(endpoint, header()) as interrogator:
+        meet(subscriber, interrogator)
+        monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: clock.now, sleep=naps.append))
+        for message in range(400):
+            clock.now += 10 * ROW_NS / 1e9 / pace
+            interrogator.send(data(10 * message, noise()))
+            assert take(subscriber, 1) == [(10, 4)]
+    assert bool(naps) == left_to_queue
 
 
 def test_a_message_too_long_to_take_in_costs_only_the_connection(endpoint, monkeypatch):

@@ -191,6 +191,14 @@ def test_whole_kilometres_and_metres_may_have_a_column_each(read, header):
 
 
 @pytest.mark.parametrize("encoding", ["gb18030", "big5"])
+@pytest.mark.parametrize("header", ["kind,chainage_m", "病害,里程"])
+def test_ten_rows_in_a_legacy_encoding_are_read(read, encoding, header):
+    words = (["上拱", "道岔", "隆起"] * 4)[:10]
+    entries = read("\n".join([header, *(f"{word},{50 * row}" for row, word in enumerate(words))]), encoding)
+    assert [entry.kind for entry in entries] == (["bulge", "switch", "bulge"] * 4)[:10]
+
+
+@pytest.mark.parametrize("encoding", ["gb18030", "big5"])
 @pytest.mark.parametrize("header", ["kind,chainage_m", "病害,里程", "病害,位置"])
 @pytest.mark.parametrize(("word", "kind"), [("上拱", "bulge"), ("道岔", "switch"), ("隆起", "bulge")])
 def test_one_row_in_a_legacy_encoding_is_read_or_the_cure_is_named(read, encoding, header, word, kind):

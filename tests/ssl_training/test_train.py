@@ -238,8 +238,6 @@ def test_old_bundles_are_pruned_but_never_the_live_one(trained):
 
 KILLED_AT_A_SYNC = """
 import dataclasses, itertools, os, pathlib, signal, sys
-from daemon.keeper import Keeper
-from ingest.files.scans import open_scans_file
 from models.bundle import live_version, load_bundle
 from ssl_training import shelf
 state_dir, syncs = pathlib.Path(sys.argv[1]), itertools.count(1)
