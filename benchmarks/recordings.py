@@ -32,9 +32,9 @@ def _tracked(blocks: Iterable[Rows]) -> list:
     return found + tracker.finish()
 
 
-def trams(data: Path) -> list:
+def trams(data: Path, first_row: int = 0) -> list:
     rows = np.concatenate([np.load(path) for path in sorted((data / "trams").glob("part-*.npy"))])
-    return _tracked([Rows(Layout.even(625, rows.shape[1], TRAM_SPACING_M), 0, rows)])
+    return _tracked([Rows(Layout.even(625, rows.shape[1], TRAM_SPACING_M), 0, rows[first_row:])])
 
 
 def speed_errors(data: Path, found: list) -> tuple[list[float | None], int]:
@@ -107,11 +107,11 @@ if __name__ == "__main__":
         [error and f"{error:+.0%}" for error in errors],
         f"and {others} other passages",
     )
-    for gain in (4, 6, 10):
-        print(
-            f"{gain} dB planted on two channels is the strongest change in %d of %d places"
-            % planted(seen, gain)
-        )
+    # How much of a tram among cars is masked depends on where the frames fall, and so do these.
+    shifted = [trams(folder, first_row) for first_row in range(0, 320, 40)]
+    for gain in (4, 6):
+        hits, tried = np.sum([planted(each, gain) for each in shifted], axis=0)
+        print(f"{gain} dB planted on two channels is the strongest change in {hits} of {tried} plantings")
     for passage in main_line(folder):
         if isinstance(passage, Passage):
             print(

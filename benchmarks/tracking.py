@@ -53,19 +53,17 @@ def matched(
     matches: list[Match | None] = []
     for train in trains:
         leaves = train.leave_time(track_m)
-        for time, passage in passages:
-            if (
-                passage.direction == train.direction
-                and passage.start < leaves
-                and passage.end > train.enter_time
-            ):
-                passages.remove((time, passage))
-                matches.append(
-                    Match(passage, passage.speed_kmh / train.mean_speed_kmh(track_m) - 1, time - leaves)
-                )
-                break
-        else:
+        during = [
+            (time, each)
+            for time, each in passages
+            if each.direction == train.direction and each.start < leaves and each.end > train.enter_time
+        ]
+        if not during:
             matches.append(None)
+            continue
+        time, passage = min(during, key=lambda each: abs(each[1].start - train.enter_time))
+        passages.remove((time, passage))
+        matches.append(Match(passage, passage.speed_kmh / train.mean_speed_kmh(track_m) - 1, time - leaves))
     return matches, [passage for _, passage in passages]
 
 

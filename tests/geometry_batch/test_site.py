@@ -104,6 +104,15 @@ def test_the_order_of_arrival_does_not_change_what_is_open(line, tmp_path, growt
     assert bool(outcomes[0]) == stands
 
 
+def test_a_late_inspection_finds_its_arch_after_a_new_reference(line):
+    line.inspect("2026-08-01", 0.55)
+    moved = replace(line.pair.winter, chainage_m=line.pair.winter.chainage_m + 3)
+    line.winter = line.save("remeasured.csv", moved)
+    assert line.run("geometry", "reference", line.winter).status == 0
+    line.inspect("2026-07-01", 2)
+    assert [case["state"] for case in line.cases()] == ["open"]
+
+
 def test_an_undated_run_neither_clears_a_case_nor_hides_a_dated_arch(line):
     def take_undated(name, growth_mm):
         return line.run("geometry", "detect", line.winter, line.file(name, growth_mm))
