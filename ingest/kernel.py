@@ -18,7 +18,7 @@ from slabwatch.jit import compiled
 BANDS = 3
 GROUP = 5
 """Averaged rows filtered between one load of a channel's state and its store. Messages come in tens."""
-TILE = 1040
+TILE = 2064
 """Channels whose state is kept together in the cache. A power of two would make its slots collide there."""
 
 # A tile's state is SLOTS runs of TILE values: the last two inputs and their differences, the value
