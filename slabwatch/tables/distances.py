@@ -41,6 +41,7 @@ def read_metres(table: Table, name: str, *, unit: str = "", sampled: bool = Fals
         scale[:] = 1
     elif values is None or not np.isfinite(values).all():
         values = _parse_cells(table, name, scale)
+    values = values.clip(-1e15, 1e15)  # still too far, but it cannot overflow on the way to that refusal
     if name == CHAINAGE.name and (past_m := _metres_past_posts(table, values, scale, sampled)) is not None:
         values, scale[:] = values * 1000 + past_m, 1
     unitless = np.isnan(scale)
@@ -52,8 +53,7 @@ def read_metres(table: Table, name: str, *, unit: str = "", sampled: bool = Fals
         if fractional.any() and np.abs(values[unitless]).max() < LONGEST_LINE_KM:
             index = int(fractional.argmax())
             raise table.error(index, f"{cells[index]!r} may be metres or km; add (m) or (km) to its heading")
-    with np.errstate(over="ignore"):
-        metres: F64 = values * scale
+    metres: F64 = values * scale
     if (too_far := ~(np.abs(metres) < LONGEST_LINE_KM * 1000)).any():
         index = int(too_far.argmax())
         raise table.error(

@@ -60,6 +60,12 @@ def test_impossible_ties_are_refused_by_row(read, rows, message):
         read(f"fibre_m,chainage_m\n{rows}\n")
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_number_too_large_for_a_float_is_refused_in_one_line(read):
+    with pytest.raises(SlabwatchError, match=r"row 3: .* is past 10,000 km"):
+        read("fibre_m,chainage\n0,0\n900,1231e999")
+
+
 def test_a_tap_a_few_metres_out_is_accepted(read):
     assert read("fibre_m,chainage_m\n0,0\n100,108\n").ties == ((0, 0), (100, 108))
 
