@@ -12,8 +12,8 @@ from cyclopts import Parameter, validators
 
 from slabwatch.commands.options import DEFAULT_CONFIG, Config, Flag, Json
 from slabwatch.commands.output import print_json, progress, send_queued, start_logs
-from slabwatch.config import Site, load_site
 from slabwatch.errors import SlabwatchError
+from slabwatch.site.config import Site, load_site
 from slabwatch.store.database import Store, folder_lock
 from slabwatch.times import parse_time
 
@@ -43,7 +43,7 @@ def run(*, config: Config = DEFAULT_CONFIG) -> None:
     faulthandler.enable(all_threads=True)  # systemd's watchdog aborts, and the journal then shows what hung
     start_logs()
     with _sole_writer(site):
-        from daemon.live import Monitor
+        from daemon.service.live import Monitor
 
         with Store(site.state_dir) as store:
             Monitor(site, store).run()

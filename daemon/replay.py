@@ -7,16 +7,16 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from daemon.keeper import Keeper
-from daemon.retention import prune
-from ingest.envelope import Envelope
+from daemon.pipeline.processor import Processor
+from daemon.pipeline.retention import prune
+from ingest.envelope.frames import Envelope
 from ingest.files.recordings import open_recordings
 from ingest.files.scans import ScansFile, concurrent, open_scans_file
 from ingest.rows import Recording
-from ingest.seams import StreamCounts
-from ingest.tracker import Sighting, Started, Tracker
-from slabwatch.config import Site
+from ingest.stream.continuity import StreamCounts
+from ingest.tracking.tracker import Observation, StreamStarted, Tracker
 from slabwatch.errors import SlabwatchError
+from slabwatch.site.config import Site
 from slabwatch.store.database import Store
 from slabwatch.store.maps import orient_by_file
 
@@ -45,7 +45,7 @@ def replay(
     recordings = open_recordings(rows_paths, rate_hz, spacing_m, start)
     groups = concurrent(scans_files)
     orient_by_file(store, None if recordings else scans_files[0].chainage_m)
-    keeper = Keeper(site, store, live=False, publish=publish)
+    processor = Processor(site, store, live=False, publish=publish)
     envelope, tracker = Envelope(), Tracker(site.trains)
     jobs: list[tuple[float, Recording | list[ScansFile]]] = [
         (each.start_ns / 1e9, each) for each in recordings
@@ -53,36 +53,36 @@ def replay(
     jobs += [(group[0].time.min(), group) for group in groups]
     for _, job in sorted(jobs, key=lambda job: job[0]):
         if isinstance(job, list):
-            _keep(keeper, tracker.finish())
-            _replay_scans(keeper, job, site.state_dir, lambda share: advance(share / len(jobs)))
+            _keep(processor, tracker.finish())
+            _replay_scans(processor, job, site.state_dir, lambda share: advance(share / len(jobs)))
             continue
         for rows in job.pieces():
             for frame in envelope.push(rows):
-                _keep(keeper, tracker.push(frame, keeper.state.maps.at(frame.time)))
+                _keep(processor, tracker.push(frame, processor.state.maps.at(frame.time)))
             advance(len(rows.samples) / job.rows / len(jobs))
-    _keep(keeper, tracker.finish())
-    prune(site, store, keeper.state.knowledge)
-    return _summary(len(paths), recordings, scans_files, envelope.counts, keeper)
+    _keep(processor, tracker.finish())
+    prune(site, store, processor.state.knowledge)
+    return _summary(len(paths), recordings, scans_files, envelope.counts, processor)
 
 
-def _keep(keeper: Keeper, sightings: list[Sighting]) -> None:
-    for sighting in sightings:
-        if isinstance(sighting, Started) and sighting.off_map:
-            raise SlabwatchError(sighting.off_map)
-    if sightings:
-        keeper.keep(sightings)
+def _keep(processor: Processor, observations: list[Observation]) -> None:
+    for observation in observations:
+        if isinstance(observation, StreamStarted) and observation.off_map:
+            raise SlabwatchError(observation.off_map)
+    if observations:
+        processor.keep(observations)
 
 
-def _replay_scans(keeper: Keeper, files: list[ScansFile], scratch: Path, advance: Advance) -> None:
-    readers = (file.trains(keeper.state.maps, scratch) for file in files)
+def _replay_scans(processor: Processor, files: list[ScansFile], scratch: Path, advance: Advance) -> None:
+    readers = (file.trains(processor.state.maps, scratch) for file in files)
     trains, count = heapq.merge(*readers, key=lambda train: train[1].start), 1
     while batch := list(islice(trains, count)):
-        sightings: list[Sighting] = []
+        observations: list[Observation] = []
         for scans, passage in batch:
-            sightings += [*scans, passage]
-        keeper.keep(sightings)
+            observations += [*scans, passage]
+        processor.keep(observations)
         advance(len(batch) / sum(len(file.time) for file in files))
-        most = SCORED_BATCH_SCANS if keeper.lookout.classifier else BATCH_SCANS
+        most = SCORED_BATCH_SCANS if processor.scorer.classifier else BATCH_SCANS
         count = max(1, most // max(1, len(batch[0][0])))
 
 
@@ -91,7 +91,7 @@ def _summary(
     recordings: list[Recording],
     scans_files: list[ScansFile],
     stream: StreamCounts,
-    keeper: Keeper,
+    processor: Processor,
 ) -> dict[str, Any]:
     channels = [each.layout.channels for each in recordings] + [len(each.chainage_m) for each in scans_files]
     return (
@@ -99,9 +99,9 @@ def _summary(
         | asdict(stream)
         | {
             "rows": stream.rows + sum(len(each.time) for each in scans_files),
-            "passages": keeper.counts["passages"],
-            "passages_skipped": keeper.counts["skipped"],
-            "scans": keeper.counts["scans"],
-            "cases_raised": keeper.casebook.changes["raised"],
+            "passages": processor.counts["passages"],
+            "passages_skipped": processor.counts["skipped"],
+            "scans": processor.counts["scans"],
+            "cases_raised": processor.case_updater.changes["raised"],
         }
     )

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 from scipy.ndimage import maximum_filter1d, median_filter, minimum_filter1d, uniform_filter1d
 
-from geometry_batch.inbox import files_of, label
 from geometry_batch.signals import STEP_M, runs_of
+from geometry_batch.site.inbox import files_of, label
 from slabwatch.arrays import F32, F64, Bools, Ints
 from slabwatch.errors import SlabwatchError
 from slabwatch.tables.dates import dates_in

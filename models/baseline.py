@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from models.grid import POINTS
+from models.preprocessing.grid import POINTS
 from slabwatch.arrays import F32, Bools
 from slabwatch.jit import compiled
 

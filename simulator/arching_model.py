@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from geometry_batch.alignment import align
-from geometry_batch.examples import Examples, examples_of, joined
-from geometry_batch.model import Model
-from geometry_batch.training import train, with_caution
-from simulator.chance import stream
+from geometry_batch.alignment.align import align
+from geometry_batch.detection.cnn import Model
+from geometry_batch.training.examples import Examples, examples_of, joined
+from geometry_batch.training.train import train, with_caution
 from simulator.geometry import TRACKS, random_conditions, simulate_pair
+from simulator.randomness import stream
 
 FIRST_SEED = 10_000
 """Lines with lower seeds are left for trials."""

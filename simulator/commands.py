@@ -211,7 +211,7 @@ def arching_model(
         epochs: Passes over their windows.
         device: Where to train.
     """
-    from models.device import pick_device
+    from models.classifier.device import pick_device
     from simulator.arching_model import make_model
     from slabwatch.commands.output import progress
 

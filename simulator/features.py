@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
-from simulator.chance import RESOLUTION_M, stream
+from simulator.randomness import RESOLUTION_M, stream
 from slabwatch.arrays import F64
 from slabwatch.errors import SlabwatchError
 from slabwatch.times import DAY_S

@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 from scipy import fft
 
-from geometry_batch.crests import SLAB_M
-from geometry_batch.number_table import write_numbers
-from geometry_batch.planting import Planted, plant, random_arch
+from geometry_batch.detection.crests import SLAB_M
+from geometry_batch.output.number_table import write_numbers
 from geometry_batch.runs import Run
 from geometry_batch.signals import STEP_M
-from simulator.chance import stream
+from geometry_batch.training.planted_arches import Planted, plant, random_arch
+from simulator.randomness import stream
 from slabwatch.arrays import F32, F64
 
 FINE_M = STEP_M / 2

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
-from simulator.chance import stream
 from simulator.features import CLEARANCE_M, DEFECT_KINDS, PLAIN, Feature, random_features, table_1
+from simulator.randomness import stream
 from slabwatch.arrays import F64, Bools
 from slabwatch.errors import SlabwatchError
 from slabwatch.times import DAY_S

@@ -6,12 +6,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from simulator.chance import stream
 from simulator.line import Line
 from simulator.nuisances import FibreCut, Gap, Jolt, Knocks, Machine, RoadVehicle
-from simulator.spectrum import COMPONENTS, NOISE_PER_HZ, waveforms
+from simulator.physics.spectrum import COMPONENTS, NOISE_PER_HZ, waveforms
+from simulator.physics.vibration import (
+    REACH_M,
+    Vibration,
+    jolt_power,
+    knock_share,
+    nuisance_share,
+    train_profile,
+)
+from simulator.randomness import stream
 from simulator.traffic import Scene, Train
-from simulator.vibration import REACH_M, Vibration, jolt_power, knock_share, nuisance_share, train_profile
 from slabwatch.arrays import F32, F64, Ints
 from slabwatch.errors import SlabwatchError
 from slabwatch.jit import compiled

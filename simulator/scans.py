@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from ingest.envelope import BANDS_HZ, bands_at
-from simulator.chance import smooth_field, stream
+from ingest.envelope.frames import BANDS_HZ, bands_at
 from simulator.line import Line
 from simulator.nuisances import random_gap, random_road_vehicle
-from simulator.spectrum import band_response
+from simulator.physics.spectrum import band_response
+from simulator.physics.vibration import Vibration, nuisance_share, train_profile
+from simulator.randomness import smooth_field, stream
 from simulator.traffic import Train
-from simulator.vibration import Vibration, nuisance_share, train_profile
 from slabwatch.arrays import F32, F64, Bools, Ints
 from slabwatch.errors import SlabwatchError
 

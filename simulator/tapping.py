@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from simulator.chance import stream
 from simulator.line import Line
 from simulator.nuisances import Jolt, Knocks, Machine, Nuisance, random_gap, random_road_vehicle
+from simulator.randomness import stream
 from simulator.traffic import Scene, Train, random_train
 
 CLEAR_M = 250.0

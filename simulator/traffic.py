@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from simulator.chance import stream
 from simulator.line import Line
 from simulator.nuisances import (
     FibreCut,
@@ -18,6 +17,7 @@ from simulator.nuisances import (
     random_gap,
     random_road_vehicle,
 )
+from simulator.randomness import stream
 from slabwatch.arrays import F64
 from slabwatch.errors import SlabwatchError
 from slabwatch.times import DAY_S

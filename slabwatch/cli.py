@@ -12,7 +12,7 @@ from cyclopts import App
 from slabwatch.errors import SlabwatchError, describe
 
 COMMANDS = (
-    ("demo", "simulator.demo:demo", "Run the whole system on a simulated line."),
+    ("demo", "simulator.demo.command:demo", "Run the whole system on a simulated line."),
     ("init", "slabwatch.commands.init:init", "Write a site.yaml to start from."),
     ("check", "daemon.checks.command:check", "Check the settings, stream, Redis, disk, device and model."),
     ("install", "slabwatch.commands.install:install", "Set sites up as systemd services."),
@@ -22,20 +22,24 @@ COMMANDS = (
     ("coverage", "slabwatch.commands.coverage:coverage", "Say what is monitored, what is not, and why."),
     ("history", "slabwatch.commands.history:history", "Tell one place's story."),
     ("passages", "slabwatch.commands.passages:passages", "List the trains that were followed."),
-    ("work", "slabwatch.commands.work:app", "Hold alerts during planned work."),
-    ("calibrate", "daemon.commissioning:calibrate", "Make a track map from a tap test."),
-    ("map", "slabwatch.commands.maps:app", "Show the track map, or accept a splice."),
-    ("record", "daemon.commissioning:record", "Save raw rows, under a quota."),
-    ("train", "ssl_training.commands:train", "Fit the site's model from its ledger: the nightly job."),
-    ("evaluate", "ssl_training.commands:evaluate", "Measure the recipe on places that it has not seen."),
-    ("search", "ssl_training.commands:search", "Look for a better recipe."),
-    ("models", "ssl_training.model_commands:app", "List, promote and roll back models."),
+    ("work", "slabwatch.commands.planned_work:app", "Hold alerts during planned work."),
+    ("calibrate", "daemon.commissioning.commands:calibrate", "Make a track map from a tap test."),
+    ("map", "slabwatch.commands.track_map:app", "Show the track map, or accept a splice."),
+    ("record", "daemon.commissioning.commands:record", "Save raw rows, under a quota."),
+    ("train", "ssl_training.commands.train:train", "Fit the site's model from its ledger: the nightly job."),
+    (
+        "evaluate",
+        "ssl_training.commands.train:evaluate",
+        "Measure the recipe on places that it has not seen.",
+    ),
+    ("search", "ssl_training.commands.train:search", "Look for a better recipe."),
+    ("models", "ssl_training.commands.models:app", "List, promote and roll back models."),
     ("geometry", "geometry_batch.commands:app", "Find slab arching in the geometry car's inspections."),
     ("backup", "slabwatch.commands.backups:backup", "Copy a site, while it runs."),
     ("restore", "slabwatch.commands.backups:restore", "Bring a site back from a backup."),
     ("export", "slabwatch.commands.export:export", "Write stored scans as a scans file."),
     ("schema", "slabwatch.commands.schema:schema", "Print the JSON Schema of the events."),
-    ("rehearse", "simulator.rehearsal:rehearse", "Write the simulated files for the tutorial."),
+    ("rehearse", "simulator.demo.rehearsal:rehearse", "Write the simulated files for the tutorial."),
     ("simulate", "simulator.commands:app", "Make simulated rows, scans or inspections."),
 )
 

@@ -7,7 +7,7 @@ import pytest
 import structlog
 
 from slabwatch.cli import main
-from tests.support.outside import DATA, XDAS_PYTHON
+from tests.support.external_paths import DATA, XDAS_PYTHON
 from tests.support.processes import RedisServer, json_lines, needs, write_site
 
 

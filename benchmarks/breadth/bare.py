@@ -122,9 +122,9 @@ def _fit(recipe: dict, times: int) -> None:
     """The training loop alone, on images that are ready."""
     import torch
 
-    from benchmarks.training import toy_lessons
-    from slabwatch.recipe import Recipe
-    from ssl_training.loop import fit
+    from benchmarks.training.step_speed import toy_lessons
+    from slabwatch.site.training_recipe import Recipe
+    from ssl_training.training.loop import fit
 
     torch.set_flush_denormal(True)
     lessons, _ = toy_lessons()
@@ -134,7 +134,7 @@ def _fit(recipe: dict, times: int) -> None:
 
 def train() -> None:
     """The folds of each algorithm, and one fit to all."""
-    from ssl_training.folds import FOLDS
+    from ssl_training.data.folds import FOLDS
 
     manifest = _result()["manifest"]
     for algorithm in manifest["evaluation"]["algorithms"]:
@@ -146,14 +146,14 @@ def train() -> None:
 
 def evaluate() -> None:
     """The folds, and the paper's test."""
-    from ssl_training.folds import FOLDS
+    from ssl_training.data.folds import FOLDS
 
     _fit(_result()["recipe"], FOLDS + 1)
 
 
 def search() -> None:
-    from ssl_training.folds import FOLDS
-    from ssl_training.search import INTERVAL_FOLDS
+    from ssl_training.data.folds import FOLDS
+    from ssl_training.search.greedy_search import INTERVAL_FOLDS
 
     for stage in _result()["stages"]:
         for recipe in stage["tried"]:
@@ -166,9 +166,9 @@ def train_arching() -> None:
     import numpy as np
     import torch
 
-    from geometry_batch.model import load_model
-    from geometry_batch.networks import Network, fit
-    from geometry_batch.windows import WINDOW
+    from geometry_batch.detection.cnn import load_model
+    from geometry_batch.detection.windows import WINDOW
+    from geometry_batch.training.networks import Network, fit
 
     record = load_model(Path("arching.safetensors")).record
     levels_mm = np.random.default_rng().standard_normal(

@@ -15,26 +15,26 @@ from pathlib import Path
 import numpy as np
 import yaml
 
-from benchmarks.lines import START, Weeks, day
-from benchmarks.sites import PAPER_TRAINS, appearing
 from ingest.files.recorder import Recorder
 from ingest.rows import Layout, Rows
 from simulator.line import Line, make_line
 from simulator.rows import simulate_rows
 from simulator.tapping import tap_scene
 from simulator.traffic import timetable
-from slabwatch.cases.rules import Finding, raise_case
-from slabwatch.cases.system import SPLICE, Fault
-from slabwatch.cases.tally import Reading
-from slabwatch.cases.verdicts import give
-from slabwatch.passage import Passage, passage_id
+from slabwatch.cases.defect_rules import Finding, raise_case
+from slabwatch.cases.lifecycle import give
+from slabwatch.cases.system_faults import SPLICE, Fault
+from slabwatch.cases.tally import TrainEvidence
+from slabwatch.observations.passage import Passage, passage_id
+from slabwatch.position.track_map import TrackMap
 from slabwatch.store.cases import Change, announce
 from slabwatch.store.database import Store
 from slabwatch.store.maps import follow_file
 from slabwatch.store.passages import add_passage
-from slabwatch.store.works import add_work
-from slabwatch.track_map import TrackMap
-from ssl_training.shelf import versions
+from slabwatch.store.planned_work import add_work
+from ssl_training.promotion.registry import versions
+from tests.support.labelled_sites import PAPER_TRAINS, appearing
+from tests.support.simulated_weeks import START, Weeks, day
 
 NAME, STEPS, TAP_RATE_HZ, HEADWAY_S = "line", 4, 500.0, 1600
 
@@ -78,7 +78,7 @@ def write_taps(folder: Path, size: Size, seed: int) -> None:
 
 def add_case(store: Store, track_map: TrackMap, time: float, chainage_m: float, end: str | None) -> str:
     """With two weeks of evidence, and closed as `end` says."""
-    readings = [Reading(time - 43_200 * back, 1, {"change": 1}, 5, {}) for back in range(28, -1, -1)]
+    readings = [TrainEvidence(time - 43_200 * back, 1, {"change": 1}, 5, {}) for back in range(28, -1, -1)]
     finding = Finding("change", chainage_m, chainage_m - 3, chainage_m + 3, 2, 0)
     case = raise_case(NAME, finding, readings, "unknown", True, track_map.version)
     announce(store, case, Change(case.id, time, "raised", None, ""), publish=False)

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 EXEMPT = {
-    "run": "benchmarks.daemon and benchmarks.year time it",
-    "demo": "benchmarks.installs times it",
+    "run": "benchmarks.daemon.cpu_cost and benchmarks.year time it",
+    "demo": "benchmarks.installation.installs times it",
     "alerts watch": "it never ends",
 }
 

@@ -8,8 +8,8 @@ from daemon.checks.report import Report
 from daemon.commands import AboveZero
 from slabwatch.commands.options import DEFAULT_CONFIG, Config, Flag, Json
 from slabwatch.commands.output import plain, print_json, start_logs
-from slabwatch.config import load_site
 from slabwatch.errors import SlabwatchError, describe
+from slabwatch.site.config import load_site
 
 LISTEN_S = 5.0
 MEND = "mend the file that is named"
@@ -28,15 +28,15 @@ def check(
         seconds: How long to listen to the stream.
         strict: Exit with status 1 if a check fails.
     """
-    from daemon.checks import computer, files, stream
+    from daemon.checks import computer, site_files, stream
     from daemon.checks.redis_server import redis_server
 
     site, failed = load_site(config), False
     start_logs()
     for name, run, advice in (
-        ("configuration", partial(files.configuration, site, config), MEND),
-        ("configuration", partial(files.ledger, site), MEND),
-        ("configuration", partial(files.ties, site), MEND),
+        ("configuration", partial(site_files.configuration, site, config), MEND),
+        ("configuration", partial(site_files.ledger, site), MEND),
+        ("configuration", partial(site_files.ties, site), MEND),
         ("disk", partial(computer.disk, site), "run this as the daemon's user, who must own state_dir"),
         (
             "stream",
@@ -45,7 +45,7 @@ def check(
         ),
         ("redis", partial(redis_server, site), "mend the `redis` section"),
         ("device", partial(computer.device, site), "install a CUDA build of PyTorch, or set `device: auto`"),
-        ("model", partial(files.model, site), "`slabwatch models rollback` returns to the one before"),
+        ("model", partial(site_files.model, site), "`slabwatch models rollback` returns to the one before"),
     ):
         for report in _reports(name, run, advice):
             failed |= report.status == "fail"

@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Iterator
 
 from daemon.checks.report import Report
-from slabwatch.config import Site
+from slabwatch.site.config import Site
 from slabwatch.store.database import Store
 from slabwatch.store.pruning import used_bytes
 
@@ -38,7 +38,7 @@ def disk(site: Site) -> Iterator[Report]:
 def device(site: Site) -> Iterator[Report]:
     import torch
 
-    from models.device import describe_device, pick_device
+    from models.classifier.device import describe_device, pick_device
 
     chosen = pick_device(site.device)
     try:

@@ -6,8 +6,8 @@ from typing import Any
 import redis
 
 from daemon.checks.report import Report
-from slabwatch.config import Site
-from slabwatch.delivery import cause, connect, namesake
+from slabwatch.publishing.redis_delivery import cause, connect, namesake
+from slabwatch.site.config import Site
 from slabwatch.store.database import Store
 from slabwatch.store.outbox import backlog
 

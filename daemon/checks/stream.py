@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from daemon.checks.files import track_map
 from daemon.checks.report import Report
-from daemon.listening import live_rows
+from daemon.checks.site_files import track_map
+from daemon.service.live_rows import live_rows
 from ingest.rows import Layout
-from ingest.seams import Seams
-from ingest.tracker import off_map
-from slabwatch.config import Site
+from ingest.stream.continuity import ContinuityCheck
+from ingest.tracking.tracker import off_map
 from slabwatch.errors import SlabwatchError
+from slabwatch.site.config import Site
 
 LEAST_PATIENCE_S = 3.0
 RATE_TOLERANCE = 0.1
@@ -57,7 +57,7 @@ class Extremes:
 
 def stream(site: Site, seconds: float) -> Iterator[Report]:
     source = site.source.model_copy(update={"silence_s": max(seconds, LEAST_PATIENCE_S)})
-    seams, extremes, arrivals, ahead_s = Seams(), None, [], 0.0
+    seams, extremes, arrivals, ahead_s = ContinuityCheck(), None, [], 0.0
     for rows in live_rows(site.model_copy(update={"source": source}), seconds, threading.Event()):
         arrivals.append((time.monotonic(), seams.counts.rows))
         seams.judge(rows)

@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from daemon.standing import RECENT_TRAINS, Standing
+from daemon.service.site_status import RECENT_TRAINS, SiteStatus
 from daemon.web.axes import DAY_STEPS_S, TIME_STEPS_S, Axis, dots
+from daemon.web.live_state import LiveState
 from daemon.web.overview import headline
-from daemon.web.vitals import Vitals
 from slabwatch.cases.case import Case
-from slabwatch.chainage import FRAGMENT_M, SECTION_M
-from slabwatch.history import history
-from slabwatch.knowledge import GUARD_M, overlap
-from slabwatch.passage import DIRECTIONS
+from slabwatch.observations.passage import DIRECTIONS
+from slabwatch.position.chainage import FRAGMENT_M, SECTION_M
+from slabwatch.reporting.place_history import history
+from slabwatch.site.knowledge import GUARD_M, overlap
 from slabwatch.store.arches import arches
 from slabwatch.store.cases import changes, find_case
 from slabwatch.times import DAY_S
@@ -24,28 +24,28 @@ AROUND_M = 150
 LEAST_RANGE_DB = -2.0, 4.0
 
 
-def case_page(standing: Standing, vitals: Vitals, case_id: str) -> dict[str, Any]:
-    case = find_case(standing.store, case_id)
-    ledger = () if case.origin == "system" else vitals.keeper.state.knowledge.ledger
+def case_page(status: SiteStatus, live: LiveState, case_id: str) -> dict[str, Any]:
+    case = find_case(status.store, case_id)
+    ledger = () if case.origin == "system" else live.processor.state.knowledge.ledger
     return {
-        "now": standing.now,
-        "headline": headline(standing, vitals),
+        "now": status.now,
+        "headline": headline(status, live),
         "case": case,
         "facts": case.as_json(),
-        "record": changes(standing.store, case.id),
+        "record": changes(status.store, case.id),
         "ledger": [
             each for each in ledger if overlap((each.chainage_m, each.chainage_m), case.stretch, GUARD_M)
         ],
-        "trend": _trend(standing, case) if case.origin == "das" else None,
-        "growth": _growth(standing, case) if case.origin == "geometry" else None,
-        "profile": _profile(standing, case) if case.origin == "das" and case.is_open else None,
+        "trend": _trend(status, case) if case.origin == "das" else None,
+        "growth": _growth(status, case) if case.origin == "geometry" else None,
+        "profile": _profile(status, case) if case.origin == "das" and case.is_open else None,
     }
 
 
-def _trend(standing: Standing, case: Case) -> dict[str, Any] | None:
+def _trend(status: SiteStatus, case: Case) -> dict[str, Any] | None:
     """Each train's rise at the case's place, up to the last that bore on it."""
     until = case.updated_at + DAY_S
-    story = history(standing.store, case.chainage_m or 0, until - TREND_DAYS * DAY_S, until, standing.now)
+    story = history(status.store, case.chainage_m or 0, until - TREND_DAYS * DAY_S, until, status.now)
     trains = [train for train in story.trains if train.change_db is not None][-MOST_POINTS:]
     if not trains:
         return None
@@ -64,21 +64,21 @@ def _trend(standing: Standing, case: Case) -> dict[str, Any] | None:
     }
 
 
-def _growth(standing: Standing, case: Case) -> dict[str, Any] | None:
+def _growth(status: SiteStatus, case: Case) -> dict[str, Any] | None:
     """The arch at each inspection."""
-    readings = [each for arch in arches(standing.store) if arch.case_id == case.id for each in arch.readings]
+    readings = [each for arch in arches(status.store) if arch.case_id == case.id for each in arch.readings]
     if not readings:
         return None
     x, y = _times([each.time for each in readings]), _upward([0, *(each.growth_mm for each in readings)])
     return {"readings": readings, "x": x, "y": y, "ticks": x.ticks(3, DAY_STEPS_S)}
 
 
-def _profile(standing: Standing, case: Case) -> dict[str, Any] | None:
+def _profile(status: SiteStatus, case: Case) -> dict[str, Any] | None:
     """The last trains' mean rise on the track around, which shows whether the change is local."""
     centre_m = round((case.chainage_m or 0) / FRAGMENT_M) * FRAGMENT_M
     x, bars = Axis(centre_m - AROUND_M, centre_m + AROUND_M), []
     for from_m in range(centre_m - AROUND_M, centre_m + AROUND_M, FRAGMENT_M):
-        section_db = standing.change_db.get(from_m // SECTION_M)
+        section_db = status.change_db.get(from_m // SECTION_M)
         rise_db = np.nan if section_db is None else float(section_db[from_m % SECTION_M // FRAGMENT_M])
         bars.append((from_m, from_m + FRAGMENT_M, rise_db if isfinite(rise_db) else None))
     seen_db = [rise_db for *_, rise_db in bars if rise_db is not None]

@@ -4,15 +4,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from daemon.standing import Standing
+from daemon.service.site_status import SiteStatus
 from daemon.web.axes import Axis
-from daemon.web.vitals import Vitals
+from daemon.web.live_state import LiveState
 from slabwatch.cases.case import Case
-from slabwatch.cases.system import OFF_MAP, SILENCE
-from slabwatch.chainage import format_position
-from slabwatch.coverage import MONITORED, NOT_MONITORED, STATES, WARMING_UP, Coverage
-from slabwatch.history import NO_TRAINS_S
-from slabwatch.ledger import Entry
+from slabwatch.cases.system_faults import OFF_MAP, SILENCE
+from slabwatch.position.chainage import format_position
+from slabwatch.reporting.coverage import MONITORED, NOT_MONITORED, STATES, WARMING_UP, Coverage
+from slabwatch.reporting.place_history import NO_TRAINS_S
+from slabwatch.site.ledger import Entry
 from slabwatch.store.passages import newest_passages
 from slabwatch.times import rfc3339, to_the_minute
 
@@ -31,54 +31,54 @@ class Headline:
     detail: str
 
 
-def overview(standing: Standing, vitals: Vitals) -> dict[str, Any]:
-    covered, line = standing.coverage, standing.coverage.stretches
-    present = [entry for entry in _ledger(vitals) if entry.repaired is None or entry.repaired > standing.now]
+def overview(status: SiteStatus, live: LiveState) -> dict[str, Any]:
+    covered, line = status.coverage, status.coverage.stretches
+    present = [entry for entry in _ledger(live) if entry.repaired is None or entry.repaired > status.now]
     return {
-        "now": standing.now,
-        "standing": standing,
-        "vitals": vitals,
-        "headline": headline(standing, vitals),
-        "flowing": vitals.tracker.glimpse() is not None,
-        "layout": standing.store.fact("layout"),
-        "model": vitals.keeper.lookout.classifier,
+        "now": status.now,
+        "status": status,
+        "live": live,
+        "headline": headline(status, live),
+        "flowing": live.tracker.snapshot() is not None,
+        "layout": status.store.fact("layout"),
+        "model": live.processor.scorer.classifier,
         "covered": covered,
         "share": _monitored_share(covered),
         "mostly": MOSTLY,
         "x": Axis(line[0].from_m, line[-1].to_m) if line else None,
-        "cases": sorted(standing.open_cases, key=_weight),
-        "passages": newest_passages(standing.store, PASSAGES_SHOWN),
+        "cases": sorted(status.open_cases, key=_weight),
+        "passages": newest_passages(status.store, PASSAGES_SHOWN),
         "unmonitored": [run for run in line if run.state != MONITORED],
         "ledger": present,
         "most": MOST_LISTED,
     }
 
 
-def headline(standing: Standing, vitals: Vitals) -> Headline:
-    if stuck := vitals.health.stuck():
+def headline(status: SiteStatus, live: LiveState) -> Headline:
+    if stuck := live.health.stuck():
         return Headline("bad", "The monitor is stuck", f"Its {' and '.join(stuck)} stopped. Restart it.")
-    if not vitals.health.ready:
+    if not live.health.ready:
         return Headline("warn", "Starting up", "Nothing is monitored until the daemon has subscribed.")
-    if cause := next(iter(vitals.health.unwritable.copy().values()), None):
+    if cause := next(iter(live.health.unwritable.copy().values()), None):
         return Headline(
             "bad", "Nothing can be stored", f"No case can be raised until this is mended: {cause}."
         )
-    faults = [case for case in standing.open_cases if case.origin == "system"]
-    if (glimpse := vitals.tracker.glimpse()) is None:
+    faults = [case for case in status.open_cases if case.origin == "system"]
+    if (snapshot := live.tracker.snapshot()) is None:
         causes = (case.summary for case in faults if case.kind in (SILENCE, OFF_MAP))
         return Headline("bad", "Nothing is monitored", next(causes, "No rows are arriving."))
-    covered = standing.coverage
+    covered = status.coverage
     detail = ", ".join(f"{covered.total_m(state):,} m {state}" for state in STATES if covered.total_m(state))
     detail = " ".join([*(case.summary for case in faults[-1:]), detail])
-    news = [case for case in standing.open_cases if case.state == "open"]
+    news = [case for case in status.open_cases if case.state == "open"]
     if places := [case for case in news if case.origin != "system"]:
         title = f"{len(places)} places need a look" if places[1:] else f"{places[0].position} needs a look"
         return Headline("bad", title[0].upper() + title[1:], detail)
     if news:
         return Headline("bad", "The monitor needs attention", detail)
-    if vitals.health.behind_s > BEHIND_S:
+    if live.health.behind_s > BEHIND_S:
         return Headline("warn", "The monitor is falling behind", "Stop other work, or send fewer channels.")
-    if covered.newest_scan is not None and glimpse.time - covered.newest_scan > NO_TRAINS_S:
+    if covered.newest_scan is not None and snapshot.time - covered.newest_scan > NO_TRAINS_S:
         since = f"since {to_the_minute(covered.newest_scan)} UTC"
         return Headline("warn", f"No train has been scanned {since}", "Without trains, no defect can show.")
     if _monitored_share(covered) < MOSTLY:
@@ -86,22 +86,22 @@ def headline(standing: Standing, vitals: Vitals) -> Headline:
         return Headline(
             "warn", "Learning the line" if warming else "Much of the line is not monitored", detail
         )
-    if refusals := vitals.keeper.state.refusals:
+    if refusals := live.processor.state.refusals:
         return Headline("warn", "An edit was not taken in", f"{refusals[0]}. The last good table stands.")
-    if not vitals.courier.reachable:
+    if not live.publisher.reachable:
         return Headline("warn", "Alerts are not reaching Redis", f"They wait, and show only here. {detail}")
-    if count := len(standing.open_cases):
+    if count := len(status.open_cases):
         return Headline("warn", f"{count} {'cases' if count > 1 else 'case'} in hand, nothing new", detail)
     return Headline("good", "No open cases on the monitored track", detail)
 
 
-def ledger_rows(standing: Standing, vitals: Vitals) -> Iterator[tuple[object, ...]]:
+def ledger_rows(status: SiteStatus, live: LiveState) -> Iterator[tuple[object, ...]]:
     """The ledger as it was read, with whether each place is monitored."""
-    covered = standing.coverage
-    for entry in _ledger(vitals):
+    covered = status.coverage
+    for entry in _ledger(live):
         yield (
             entry.kind,
-            standing.site.role(entry.kind),
+            status.site.role(entry.kind),
             entry.chainage_m,
             format_position(entry.chainage_m, covered.mapped),
             *(None if time is None else rfc3339(time) for time in (entry.found, entry.repaired)),
@@ -110,8 +110,8 @@ def ledger_rows(standing: Standing, vitals: Vitals) -> Iterator[tuple[object, ..
         )
 
 
-def _ledger(vitals: Vitals) -> list[Entry]:
-    return sorted(vitals.keeper.state.knowledge.ledger, key=lambda entry: entry.chainage_m)
+def _ledger(live: LiveState) -> list[Entry]:
+    return sorted(live.processor.state.knowledge.ledger, key=lambda entry: entry.chainage_m)
 
 
 def _monitored_share(covered: Coverage) -> float:

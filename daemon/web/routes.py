@@ -11,16 +11,16 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, JSONResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
-from daemon.metrics import Metrics
-from daemon.standing import Standing
+from daemon.service.metrics import Metrics
+from daemon.service.site_status import SiteStatus
 from daemon.web.case_page import case_page
+from daemon.web.live_state import LiveState
 from daemon.web.overview import LEDGER_HEADINGS, ledger_rows, overview
-from daemon.web.vitals import Vitals
 from daemon.web.waterfall import waterfall
-from slabwatch.chainage import format_position
-from slabwatch.config import Site
-from slabwatch.passage import DIRECTIONS
-from slabwatch.spreadsheet import write_csv
+from slabwatch.observations.passage import DIRECTIONS
+from slabwatch.position.chainage import format_position
+from slabwatch.reporting.csv_output import write_csv
+from slabwatch.site.config import Site
 from slabwatch.store.cases import has_case
 from slabwatch.store.database import Store
 from slabwatch.times import age, rfc3339, to_the_minute
@@ -52,8 +52,8 @@ def _templates(site: Site) -> Environment:
     return templates
 
 
-def routes(site: Site, vitals: Vitals, metrics: Metrics) -> list[Route]:
-    templates, health = _templates(site), vitals.health
+def routes(site: Site, live: LiveState, metrics: Metrics) -> list[Route]:
+    templates, health = _templates(site), live.health
 
     @cache
     def store() -> Store:
@@ -64,10 +64,10 @@ def routes(site: Site, vitals: Vitals, metrics: Metrics) -> list[Route]:
     @lru_cache(CACHED_PAGES)
     def rendered(case_id: str | None, second: int) -> str:
         """Once a second at most, however many are looking."""
-        standing = Standing(site, store())
+        status = SiteStatus(site, store())
         if case_id is None:
-            return templates.get_template("overview.html").render(overview(standing, vitals))
-        return templates.get_template("case.html").render(case_page(standing, vitals, case_id))
+            return templates.get_template("overview.html").render(overview(status, live))
+        return templates.get_template("case.html").render(case_page(status, live, case_id))
 
     def front(_: Request) -> Response:
         return HTMLResponse(rendered(None, int(time.monotonic())))
@@ -79,16 +79,16 @@ def routes(site: Site, vitals: Vitals, metrics: Metrics) -> list[Route]:
         return HTMLResponse(rendered(case_id, int(time.monotonic())))
 
     def rows(request: Request) -> Response:
-        return JSONResponse(waterfall(vitals.tracker.glimpse(), request.query_params.get("after", "")))
+        return JSONResponse(waterfall(live.tracker.snapshot(), request.query_params.get("after", "")))
 
     def ledger(_: Request) -> Response:
         text = io.StringIO()
-        write_csv(text, LEDGER_HEADINGS, ledger_rows(Standing(site, store()), vitals))
+        write_csv(text, LEDGER_HEADINGS, ledger_rows(SiteStatus(site, store()), live))
         saved = {"content-disposition": 'attachment; filename="ledger-coverage.csv"'}
         return Response(text.getvalue().encode("utf-8-sig"), headers=saved, media_type="text/csv")
 
     def exposition(_: Request) -> Response:
-        return Response(metrics.exposition(Standing(site, store())), media_type=EXPOSITION)
+        return Response(metrics.exposition(SiteStatus(site, store())), media_type=EXPOSITION)
 
     def healthy(_: Request) -> Response:
         stuck = health.stuck()

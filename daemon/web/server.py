@@ -19,9 +19,9 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.routing import BaseRoute
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from slabwatch.config import Http, is_loopback
 from slabwatch.errors import SlabwatchError
-from slabwatch.secret import read_secret
+from slabwatch.site.config import Http, is_loopback
+from slabwatch.site.secret_files import read_secret
 
 log = structlog.get_logger()
 

@@ -8,9 +8,9 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import NDArray
 
-from ingest.trace import Trace
-from ingest.tracker import Glimpse
-from ingest.waterfall import CELL_M, Waterfall
+from ingest.tracking.tracker import TrackerSnapshot
+from ingest.tracking.trajectory import Trajectory
+from ingest.tracking.waterfall import CELL_M, Waterfall
 from slabwatch.arrays import F64
 
 SHOWN_S = 120.0
@@ -22,11 +22,11 @@ OUTLINE_POINTS = 40
 _names: WeakKeyDictionary[Waterfall, str] = WeakKeyDictionary()
 
 
-def waterfall(glimpse: Glimpse | None, after: str) -> dict[str, Any] | None:
+def waterfall(snapshot: TrackerSnapshot | None, after: str) -> dict[str, Any] | None:
     """The rows since the `cursor` of an earlier answer, oldest first, and the trains upon them."""
-    if glimpse is None:
+    if snapshot is None:
         return None
-    ring, end = glimpse.waterfall, glimpse.frames // ROW_FRAMES
+    ring, end = snapshot.waterfall, snapshot.frames // ROW_FRAMES
     name, row_s = _names.setdefault(ring, secrets.token_hex(4)), ROW_FRAMES * ring.frame_s
     depth = min(round(SHOWN_S / row_s), ring.depth // ROW_FRAMES - 1)
     asked, _, row = after.partition(":")
@@ -47,7 +47,7 @@ def waterfall(glimpse: Glimpse | None, after: str) -> dict[str, Any] | None:
         "trains": [
             {"speed_kmh": round(speed_kmh), "direction": trace.direction}
             | _outline(trace, end * ROW_FRAMES, ring.frame_s)
-            for trace, speed_kmh in glimpse.trains
+            for trace, speed_kmh in snapshot.trains
         ],
     }
 
@@ -63,7 +63,7 @@ def _levels(ring: Waterfall, first: int, end: int, edges_m: F64) -> NDArray[np.u
     return np.asarray(np.nan_to_num(1 + 254 * np.clip(over_db / TOP_DB, 0, 1)), np.uint8)
 
 
-def _outline(trace: Trace, frames: int, frame_s: float) -> dict[str, Any]:
+def _outline(trace: Trajectory, frames: int, frame_s: float) -> dict[str, Any]:
     """How many seconds ago its head and its tail passed each of some places."""
     chainage_m = np.linspace(trace.x[0], trace.x[-1], OUTLINE_POINTS)
     head_s, tail_s = (((frames - edge) * frame_s).round(2).tolist() for edge in trace.edges_at(chainage_m))

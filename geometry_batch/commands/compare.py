@@ -22,13 +22,13 @@ from geometry_batch.commands.options import (
 )
 from slabwatch.commands.options import Flag, Json
 from slabwatch.commands.output import print_json, print_table
-from slabwatch.config import load_site
+from slabwatch.site.config import load_site
 from slabwatch.store.arches import arches as known_arches
 from slabwatch.times import parse_time, rfc3339
 
 if TYPE_CHECKING:
-    from geometry_batch.alignment import Alignment
-    from geometry_batch.unassessed import Stretch
+    from geometry_batch.alignment.align import Alignment
+    from geometry_batch.detection.unassessed import Stretch
 
 ARCH_KEYS = (
     "position",
@@ -69,9 +69,9 @@ def detect(
         report: Write an HTML page with the line's overview and a plot of each arch.
         model: A file from `geometry train`; by default, the site's own or the one that is shipped.
     """
-    from geometry_batch.alignment import align
-    from geometry_batch.detection import detect
-    from geometry_batch.exports import write_records
+    from geometry_batch.alignment.align import align
+    from geometry_batch.detection.detect import detect
+    from geometry_batch.output.exports import write_records
 
     site = load_site(config) if config else None
     check_outputs([reference, *inspection, reading.ties, config, model], out, report, unassessed)
@@ -81,7 +81,7 @@ def detect(
         days = findings.alignment.inspection.days
         time = min(days) if time is None and len(days) == 1 else time
     else:
-        from geometry_batch.archive import Dating
+        from geometry_batch.site.archive import Dating
 
         given, run = (
             reading.pair(reference, inspection) if inspection else (None, reading.inspection(reference))
@@ -106,7 +106,7 @@ def detect(
     if out:
         write_records(out, ARCH_KEYS, arches)
     if report:
-        from geometry_batch.report import write_report
+        from geometry_batch.output.report import write_report
 
         write_report(report, findings, time, known)
     if json:
@@ -131,10 +131,10 @@ def align(
         inspection: The later run: a file, a folder, or its parts.
         out: Write the inspection on the reference's grid as CSV, with empty cells where it has no match.
     """
-    from geometry_batch.alignment import align
-    from geometry_batch.exports import write_aligned
-    from geometry_batch.quality import agreement
-    from geometry_batch.unassessed import unassessed as left_out
+    from geometry_batch.alignment.align import align
+    from geometry_batch.alignment.quality import agreement
+    from geometry_batch.detection.unassessed import unassessed as left_out
+    from geometry_batch.output.exports import write_aligned
 
     check_outputs([reference, *inspection, reading.ties], out, unassessed)
     alignment = align(*reading.pair(reference, inspection, others=out is not None), method)
@@ -165,11 +165,11 @@ def images(
     """
     import numpy as np
 
-    from geometry_batch.alignment import align
-    from geometry_batch.detection import detect
-    from geometry_batch.exports import write_images
-    from geometry_batch.unassessed import unassessed
-    from geometry_batch.windows import window_count, window_of
+    from geometry_batch.alignment.align import align
+    from geometry_batch.detection.detect import detect
+    from geometry_batch.detection.unassessed import unassessed
+    from geometry_batch.detection.windows import window_count, window_of
+    from geometry_batch.output.exports import write_images
 
     days = {parse_time(date)} if date else None
     alignment = align(*reading.pair(reference, inspection))
@@ -186,7 +186,7 @@ def images(
 def _tell_of(alignment: "Alignment", stretches: Sequence["Stretch"], path: Path | None) -> None:
     import numpy as np
 
-    from geometry_batch.exports import write_records
+    from geometry_batch.output.exports import write_records
 
     if alignment.swapped:
         tell("The car faced the other way, so the inspection's rails were exchanged.")

@@ -9,18 +9,18 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Parameter
 
-from geometry_batch.inbox import files_of
+from geometry_batch.site.inbox import files_of
 from slabwatch.commands.output import plain, send_queued
-from slabwatch.config import Site
 from slabwatch.errors import SlabwatchError
-from slabwatch.knowledge import Knowledge
-from slabwatch.ledger import Entry
+from slabwatch.site.config import Site
+from slabwatch.site.knowledge import Knowledge
+from slabwatch.site.ledger import Entry
 from slabwatch.store.database import Store, folder_lock
 
 if TYPE_CHECKING:
-    from geometry_batch.archive import Archive, Dating
-    from geometry_batch.model import Model
+    from geometry_batch.detection.cnn import Model
     from geometry_batch.runs import Run
+    from geometry_batch.site.archive import Archive, Dating
 
 OptionalConfig = Annotated[Path | None, Parameter(name=["--config", "-c"], help="A site's configuration.")]
 Reference = Annotated[Path, Parameter(help="The winter run: a file, or a folder with its parts.")]
@@ -97,7 +97,7 @@ def site_model(site: Site) -> Path:
 
 def chosen_model(path: Path | None, site: Site | None) -> "Model":
     """The one named, or else the site's own, or else the one that is shipped."""
-    from geometry_batch.model import SHIPPED, load_model
+    from geometry_batch.detection.cnn import SHIPPED, load_model
 
     return load_model(path or (site_model(site) if site and site_model(site).exists() else SHIPPED))
 
@@ -123,7 +123,7 @@ def tell_if_undated(name: str, date: "Dating") -> None:
 @contextmanager
 def opened(site: Site) -> Iterator[tuple[Store, "Archive"]]:
     """One geometry command works on a site at a time. Its alerts are sent when it has finished."""
-    from geometry_batch.archive import Archive
+    from geometry_batch.site.archive import Archive
 
     with Store(site.state_dir) as store, folder_lock(site.state_dir, "geometry", wait=True):
         yield store, Archive(site, store)

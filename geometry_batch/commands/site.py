@@ -18,13 +18,13 @@ from geometry_batch.commands.options import (
     tell,
     tell_if_undated,
 )
-from geometry_batch.inbox import arrivals, label, stamp
-from slabwatch.chainage import format_position, parse_chainage
+from geometry_batch.site.inbox import arrivals, label, stamp
 from slabwatch.commands.options import DEFAULT_CONFIG, Config, Json
 from slabwatch.commands.output import plain, print_json, print_table, send_queued
-from slabwatch.config import Site, load_site
 from slabwatch.errors import SlabwatchError, describe
-from slabwatch.knowledge import Knowledge
+from slabwatch.position.chainage import format_position, parse_chainage
+from slabwatch.site.config import Site, load_site
+from slabwatch.site.knowledge import Knowledge
 from slabwatch.store.arches import KnownArch, close_repaired
 from slabwatch.store.arches import arches as known_arches
 from slabwatch.store.cases import cases
@@ -106,8 +106,8 @@ def _day(path: Path, reading: Reading) -> float:
 
 def _take(site: Site, path: Path, seen: str, reading: Reading, knowledge: Knowledge) -> str | None:
     """What was found; None if the copy went on while it was being read."""
-    from geometry_batch.detection import detect
-    from geometry_batch.report import write_report
+    from geometry_batch.detection.detect import detect
+    from geometry_batch.output.report import write_report
 
     run = reading.inspection(path)
     if stamp(path) != seen:

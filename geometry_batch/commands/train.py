@@ -17,8 +17,8 @@ from geometry_batch.commands.options import (
 )
 from slabwatch.commands.options import Flag, Json
 from slabwatch.commands.output import print_json, print_table, progress
-from slabwatch.config import load_site
 from slabwatch.errors import SlabwatchError
+from slabwatch.site.config import load_site
 
 Count = Annotated[int, Parameter(validator=validators.Number(gte=1, lte=1000))]
 PLANTED = 2000
@@ -57,12 +57,12 @@ def train(
     """
     import numpy as np
 
-    from geometry_batch import training
-    from geometry_batch.alignment import align
-    from geometry_batch.detection import detect
-    from geometry_batch.examples import examples_of, held_out, joined
-    from geometry_batch.studies import STUDIES, Study
-    from models.device import pick_device
+    from geometry_batch.alignment.align import align
+    from geometry_batch.detection.detect import detect
+    from geometry_batch.training import train
+    from geometry_batch.training.examples import examples_of, held_out, joined
+    from geometry_batch.training.paper_studies import STUDIES, Study
+    from models.classifier.device import pick_device
     from slabwatch.tables.inspections import read_arch_chainages
 
     site = load_site(config) if config else None
@@ -79,14 +79,14 @@ def train(
     )
     each_plants = -(-(planted if planted is not None else 0 if arches else PLANTED) // len(alignments))
     examples = joined([examples_of(each, listed_m, suspect_m, each_plants, rng) for each in alignments])
-    training.require_enough(examples)
+    train.require_enough(examples)
     if study:
         rows = list(STUDIES[study](Study(examples, epochs, runs, seed, chosen)))
     else:
         with progress("Training") as advance:
-            model = training.train(examples, epochs, seed, chosen, in_use, afresh, advance)
+            model = train.train(examples, epochs, seed, chosen, in_use, afresh, advance)
         judged = [(each, held_out(each.chainage_m, examples)) for each in alignments]
-        model = training.with_caution(model, judged, np.append(listed_m, suspect_m))
+        model = train.with_caution(model, judged, np.append(listed_m, suspect_m))
         rows = [{"version": model.version, "caution": round(model.caution, 2)} | model.record]
         if out:
             model.save(out)

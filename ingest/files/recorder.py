@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from ingest.files.npy import Sidecar
 from ingest.rows import Rows
-from ingest.seams import Seams
+from ingest.stream.continuity import ContinuityCheck
 from slabwatch.times import rfc3339
 
 PIECE_BYTES = 1 << 30
@@ -49,7 +49,7 @@ class Recorder:
 
     def __init__(self, folder: Path, quota_bytes: int) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        self._folder, self._seams = folder, Seams()
+        self._folder, self._seams = folder, ContinuityCheck()
         earlier = (path for pattern in ("*.npy", "*.rows.json") for path in folder.glob(pattern))
         self._left_bytes = quota_bytes - sum(path.stat().st_size for path in earlier if path.exists())
         self._piece: _Piece | None = None

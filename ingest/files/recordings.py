@@ -9,8 +9,8 @@ import structlog
 
 from ingest.files.npy import open_npy, read_sidecar, shape_of
 from ingest.rows import MAX_FIBRE_M, Layout, Recording
-from slabwatch.config import MAX_CHANNELS, MAX_RATE_HZ
 from slabwatch.errors import SlabwatchError
+from slabwatch.site.config import MAX_CHANNELS, MAX_RATE_HZ
 from slabwatch.times import LATEST_S, rfc3339
 
 log = structlog.get_logger()

@@ -17,11 +17,11 @@ from numpy.typing import NDArray
 from ingest.files.npy import DAMAGE, open_array
 from ingest.rows import PIECE_BYTES
 from slabwatch.arrays import F64, Ints
-from slabwatch.chainage import SECTION_M
-from slabwatch.config import MAX_CHANNELS
 from slabwatch.errors import SlabwatchError
-from slabwatch.passage import Passage, passage_id
-from slabwatch.scan import MAX_BANDS, Scan, filed_chainage, section_channels
+from slabwatch.observations.passage import Passage, passage_id
+from slabwatch.observations.scan import MAX_BANDS, Scan, filed_chainage, section_channels
+from slabwatch.position.chainage import SECTION_M
+from slabwatch.site.config import MAX_CHANNELS
 from slabwatch.store.maps import Maps
 from slabwatch.times import LATEST_S
 

@@ -6,8 +6,8 @@ from math import inf
 from typing import Any, Literal
 
 from slabwatch.cases.tally import Tally
-from slabwatch.chainage import format_position
-from slabwatch.passage import DIRECTIONS
+from slabwatch.observations.passage import DIRECTIONS
+from slabwatch.position.chainage import format_position
 from slabwatch.times import rfc3339
 
 UNKNOWN, ARCHING = "unknown", "arching"

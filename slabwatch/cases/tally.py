@@ -24,7 +24,7 @@ def spell_of(time: float) -> int:
 
 
 @dataclass(frozen=True)
-class Reading:
+class TrainEvidence:
     """One train over one place."""
 
     time: float
@@ -91,7 +91,7 @@ class Tally:
         days, means = [day for day, _, _ in self.days], [total / count for _, total, count in self.days]
         return linear_regression(days, means).slope if len(set(days)) > 1 else None
 
-    def add(self, reading: Reading) -> None:
+    def add(self, reading: TrainEvidence) -> None:
         """Count a train. One that a detector could not see is neither for nor against."""
         supports = [reading.support[name] for name in self.detectors if name in reading.support]
         if not supports or (max(supports) <= 0 and len(supports) < len(self.detectors)):

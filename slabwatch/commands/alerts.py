@@ -11,19 +11,25 @@ from typing import Any
 from cyclopts import App
 
 from slabwatch.cases.case import Case
-from slabwatch.commands import verdicts
+from slabwatch.commands import case_actions
 from slabwatch.commands.options import DEFAULT_CONFIG, Config, Flag, Json
 from slabwatch.commands.output import plain, print_json, print_table
-from slabwatch.config import Redis, Site, load_site
-from slabwatch.events import ALERTS, FIELD
-from slabwatch.spreadsheet import write_csv
+from slabwatch.publishing.events import ALERTS, FIELD
+from slabwatch.reporting.csv_output import write_csv
+from slabwatch.site.config import Redis, Site, load_site
 from slabwatch.store.cases import OPEN_STATES, alerts_after, cases, changes, find_case, with_record
 from slabwatch.store.database import Store
 from slabwatch.times import to_the_minute
 
 app = App(name="alerts", help="List, watch and act on cases.")
-for verdict in (verdicts.acknowledge, verdicts.shelve, verdicts.confirm, verdicts.dismiss, verdicts.repaired):
-    app.command(verdict)
+for action in (
+    case_actions.acknowledge,
+    case_actions.shelve,
+    case_actions.confirm,
+    case_actions.dismiss,
+    case_actions.repaired,
+):
+    app.command(action)
 
 POLL_S = 0.5
 WORK_LIST = (
@@ -113,7 +119,7 @@ def _from_redis(settings: Redis) -> Iterator[str]:
     """Reads on from the last entry seen, so that a lost connection loses no alert."""
     import redis
 
-    from slabwatch.delivery import connect
+    from slabwatch.publishing.redis_delivery import connect
 
     client: Any = connect(settings)
     last, reachable = None, True

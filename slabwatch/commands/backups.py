@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from slabwatch import backups
 from slabwatch.commands.options import DEFAULT_CONFIG, Config, Flag, Json
 from slabwatch.commands.output import print_json
-from slabwatch.config import load_site
+from slabwatch.site.config import load_site
+from slabwatch.store import backups
 from slabwatch.times import rfc3339, to_the_minute
 
 

@@ -3,13 +3,13 @@
 import time
 from collections.abc import Iterable
 
-from slabwatch.chainage import format_position
 from slabwatch.commands.options import DEFAULT_CONFIG, Config, Json
 from slabwatch.commands.output import print_json, print_table
-from slabwatch.config import load_site
-from slabwatch.coverage import NOT_MONITORED, STATES, WARMING_UP, Coverage
-from slabwatch.coverage import coverage as read_coverage
-from slabwatch.knowledge import Stretch
+from slabwatch.position.chainage import format_position
+from slabwatch.reporting.coverage import NOT_MONITORED, STATES, WARMING_UP, Coverage
+from slabwatch.reporting.coverage import coverage as read_coverage
+from slabwatch.site.config import load_site
+from slabwatch.site.knowledge import Stretch
 from slabwatch.store.database import Store
 from slabwatch.store.maps import follow_file, read_maps
 from slabwatch.times import age, to_the_minute

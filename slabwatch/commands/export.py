@@ -3,12 +3,12 @@
 from math import inf
 from pathlib import Path
 
-from slabwatch.chainage import parse_chainage
 from slabwatch.commands.options import DEFAULT_CONFIG, Config, Json
 from slabwatch.commands.output import print_json
-from slabwatch.config import load_site
 from slabwatch.errors import SlabwatchError
-from slabwatch.export import export_scans
+from slabwatch.position.chainage import parse_chainage
+from slabwatch.reporting.scans_export import export_scans
+from slabwatch.site.config import load_site
 from slabwatch.store.database import Store
 from slabwatch.times import parse_span
 

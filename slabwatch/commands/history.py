@@ -7,16 +7,16 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from slabwatch.chainage import format_position, parse_chainage
 from slabwatch.commands.coverage import headline
 from slabwatch.commands.options import DEFAULT_CONFIG, Config, Json
 from slabwatch.commands.output import print_json, print_table
-from slabwatch.commands.work import show_works, work_as_json
-from slabwatch.config import load_site
-from slabwatch.coverage import coverage, line_extent
-from slabwatch.history import SEEN, SIGHTS, History, Pass
-from slabwatch.history import history as read_history
-from slabwatch.passage import DIRECTIONS
+from slabwatch.commands.planned_work import show_works, work_as_json
+from slabwatch.observations.passage import DIRECTIONS
+from slabwatch.position.chainage import format_position, parse_chainage
+from slabwatch.reporting.coverage import coverage, line_extent
+from slabwatch.reporting.place_history import SEEN, SIGHTS, History, Pass
+from slabwatch.reporting.place_history import history as read_history
+from slabwatch.site.config import load_site
 from slabwatch.store.cases import with_record
 from slabwatch.store.database import Store
 from slabwatch.store.maps import read_maps
@@ -49,7 +49,7 @@ def history(
             extent.require(chainage_m, chainage_m)
         story, covered = read_history(store, chainage_m, first, last, now), coverage(store, now)
     if plot:
-        from slabwatch.history_plot import plot_history
+        from slabwatch.reporting.history_plot import plot_history
 
         plot_history(story, plot, first if since else None, last if until else None)
     state, reason = covered.at(chainage_m)

@@ -5,8 +5,8 @@ import json
 from pydantic import ValidationError
 
 from slabwatch.commands.options import DEFAULT_CONFIG, Config
-from slabwatch.config import Site
 from slabwatch.errors import SlabwatchError
+from slabwatch.site.config import Site
 
 TEMPLATE = """\
 # One interrogator and the track that it watches. Only name is required; paths are relative to this file.

@@ -12,8 +12,8 @@ from pathlib import Path
 
 import slabwatch
 from slabwatch.commands.init import template
-from slabwatch.config import HTTP_PORT, load_site
 from slabwatch.errors import SlabwatchError
+from slabwatch.site.config import HTTP_PORT, load_site
 
 USER = "slabwatch"
 SITES, UNITS = Path("var/lib/slabwatch"), Path("etc/systemd/system")

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from slabwatch.config import Site
 from slabwatch.errors import SlabwatchError
+from slabwatch.site.config import Site
 from slabwatch.store.database import Store
 
 
@@ -67,7 +67,7 @@ def send_queued(site: Site, store: Store) -> None:
         return
     import redis
 
-    from slabwatch.delivery import cause, connect, deliver
+    from slabwatch.publishing.redis_delivery import cause, connect, deliver
 
     try:
         with connect(site.redis) as client:

@@ -1,10 +1,10 @@
 """`slabwatch passages`."""
 
-from slabwatch.chainage import format_position
 from slabwatch.commands.options import DEFAULT_CONFIG, Config, Json
 from slabwatch.commands.output import print_json, print_table
-from slabwatch.config import load_site
-from slabwatch.passage import DIRECTIONS
+from slabwatch.observations.passage import DIRECTIONS
+from slabwatch.position.chainage import format_position
+from slabwatch.site.config import load_site
 from slabwatch.store import passages as stored
 from slabwatch.store.database import Store
 from slabwatch.times import parse_span, rfc3339

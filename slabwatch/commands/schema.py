@@ -2,7 +2,7 @@
 
 import json
 
-from slabwatch import events
+from slabwatch.publishing import events
 
 
 def schema() -> None:

@@ -5,15 +5,15 @@ from dataclasses import dataclass, field, replace
 from statistics import linear_regression
 
 from slabwatch.cases.case import Case
-from slabwatch.cases.verdicts import give
-from slabwatch.knowledge import Knowledge
+from slabwatch.cases.lifecycle import give
+from slabwatch.site.knowledge import Knowledge
 from slabwatch.store.cases import OPEN_STATES, Change, announce, cases
 from slabwatch.store.database import Store
 from slabwatch.times import DAY_S
 
 
 @dataclass(frozen=True)
-class Reading:
+class ArchMeasurement:
     time: float
     growth_mm: float
     amplitude_mm: float | None = None
@@ -29,11 +29,11 @@ class KnownArch:
     carried_mm: float = 0.0
     """How much of its growth the track's present reference already shows."""
     case_id: str | None = None
-    readings: list[Reading] = field(default_factory=list)
+    readings: list[ArchMeasurement] = field(default_factory=list)
     """Oldest first."""
 
     @property
-    def sightings(self) -> list[Reading]:
+    def sightings(self) -> list[ArchMeasurement]:
         """The readings in which it was found."""
         return [each for each in self.readings if each.amplitude_mm is not None]
 
@@ -66,7 +66,7 @@ def arches(store: Store, track: str | None = None) -> list[KnownArch]:
     )
     for arch, *reading in store.db.execute(query):
         if arch in found:
-            found[arch].readings.append(Reading(*reading))
+            found[arch].readings.append(ArchMeasurement(*reading))
     return list(found.values())
 
 
@@ -90,7 +90,7 @@ def save_arch(store: Store, arch: KnownArch) -> None:
     store.db.execute("UPDATE arches SET chainage_m = ?, carried_mm = ?, case_id = ? WHERE id = ?", row)
 
 
-def add_reading(store: Store, arch: KnownArch, inspection: int, reading: Reading) -> None:
+def add_reading(store: Store, arch: KnownArch, inspection: int, reading: ArchMeasurement) -> None:
     row = (arch.id, inspection, reading.growth_mm, reading.amplitude_mm, reading.wavelength_m)
     store.db.execute("INSERT INTO readings VALUES (?, ?, ?, ?, ?)", row)
     arch.readings = sorted([*arch.readings, reading], key=lambda each: each.time)

@@ -4,11 +4,11 @@ import json
 from dataclasses import dataclass
 from typing import Any, get_args
 
-from slabwatch import events
 from slabwatch.cases.case import CLOSED, Case, State
 from slabwatch.cases.tally import Tally
 from slabwatch.errors import SlabwatchError
-from slabwatch.knowledge import Stretch
+from slabwatch.publishing import events
+from slabwatch.site.knowledge import Stretch
 from slabwatch.store.database import Store
 from slabwatch.store.outbox import queue
 from slabwatch.times import rfc3339

@@ -11,10 +11,10 @@ import numpy as np
 
 from slabwatch.arrays import F64
 from slabwatch.cases.case import Case
+from slabwatch.position.track_map import UNMAPPED, TrackMap
 from slabwatch.store.cases import cases, save_case
 from slabwatch.store.database import Store
-from slabwatch.store.works import move_work, works
-from slabwatch.track_map import UNMAPPED, TrackMap
+from slabwatch.store.planned_work import move_work, works
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from math import inf
 
 from pydantic_core import from_json
 
-from slabwatch.passage import Passage
+from slabwatch.observations.passage import Passage
 from slabwatch.store.database import Store
 
 SAME_TRAIN_S, SAME_PLACE_M = 2.0, 300.0

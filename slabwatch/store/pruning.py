@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from slabwatch.knowledge import Stretch
-from slabwatch.passage import DIRECTIONS
-from slabwatch.scan import filed_chainage, track_chainage
+from slabwatch.observations.passage import DIRECTIONS
+from slabwatch.observations.scan import filed_chainage, track_chainage
+from slabwatch.site.knowledge import Stretch
 from slabwatch.store.database import Store
 from slabwatch.store.maps import read_maps
 

@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from slabwatch.arrays import F32, F64
-from slabwatch.scan import Scan, section_channels
-from slabwatch.scores import Scores
+from slabwatch.observations.scan import Scan, section_channels
+from slabwatch.observations.scores import Scores
+from slabwatch.position.track_map import TrackMap
 from slabwatch.store.database import Store
 from slabwatch.store.maps import Maps
 from slabwatch.store.passages import horizon
-from slabwatch.track_map import TrackMap
 
 STEP_DB = 0.02
 MASKED = -32768

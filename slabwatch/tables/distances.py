@@ -7,8 +7,8 @@ from contextlib import suppress
 import numpy as np
 
 from slabwatch.arrays import F64, Bools
-from slabwatch.chainage import parse_chainage
 from slabwatch.errors import SlabwatchError
+from slabwatch.position.chainage import parse_chainage
 from slabwatch.tables.bulk import TEXT, UNMEASURED, Cells
 from slabwatch.tables.reader import UNITS_M, Column, Table, fold
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 from pathlib import Path
 
-from slabwatch.ledger import Entry
+from slabwatch.site.ledger import Entry
 from slabwatch.tables.dates import looks_like_date, read_dates
 from slabwatch.tables.distances import CHAINAGE, read_metres
 from slabwatch.tables.reader import Column, Table, fold, if_garbled, read_table

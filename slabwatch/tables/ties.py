@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from slabwatch.errors import SlabwatchError
+from slabwatch.position.track_map import ImpossibleTieError, TrackMap
 from slabwatch.tables.distances import CHAINAGE, read_metres
 from slabwatch.tables.reader import Column, read_table
 from slabwatch.tables.sheets import Limits
-from slabwatch.track_map import ImpossibleTieError, TrackMap
 
 FIBRE = Column(
     "fibre_m",

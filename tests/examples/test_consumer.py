@@ -2,8 +2,8 @@ import subprocess
 import sys
 
 from examples.consumer import ABANDONED_MS, STREAM
-from slabwatch import events
-from slabwatch.cases.system import Fault
+from slabwatch.cases.system_faults import Fault
+from slabwatch.publishing import events
 from tests.support.processes import ROOT, wait_for
 
 

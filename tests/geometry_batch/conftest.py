@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from geometry_batch.model import load_model
-from geometry_batch.number_table import write_numbers
+from geometry_batch.detection.cnn import load_model
+from geometry_batch.output.number_table import write_numbers
 from geometry_batch.runs import read_runs
 from simulator.geometry import simulate_pair
 from slabwatch.tables.inspections import Layout

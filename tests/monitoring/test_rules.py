@@ -1,7 +1,7 @@
 import re
 import subprocess
 
-from slabwatch.cases import system
+from slabwatch.cases import system_faults
 from tests.support.processes import ROOT, needs
 
 MONITORING = ROOT / "monitoring"
@@ -17,5 +17,7 @@ def test_every_rule_has_a_test_and_promtool_passes_them():
 
 
 def test_the_runbook_has_each_rule_and_each_system_case():
-    kinds = {value for name, value in vars(system).items() if name.isupper() and isinstance(value, str)}
+    kinds = {
+        value for name, value in vars(system_faults).items() if name.isupper() and isinstance(value, str)
+    }
     assert set(re.findall(r"(?m)^\| `(\w+)`", (ROOT / "docs/runbook.md").read_text())) == ALERTS | kinds

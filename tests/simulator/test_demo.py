@@ -2,9 +2,9 @@ import json
 import os
 import subprocess
 
-from simulator import demo
-from slabwatch.cases.system import SILENCE, Fault
-from slabwatch.config import load_site
+from simulator.demo import command
+from slabwatch.cases.system_faults import SILENCE, Fault
+from slabwatch.site.config import load_site
 from slabwatch.store.cases import Change, announce
 from slabwatch.store.database import Store
 from tests.support.processes import SLABWATCH, needs
@@ -30,9 +30,9 @@ def test_the_demo_reads_its_defect_back_from_redis_and_leaves_nothing(tmp_path):
 
 def test_with_no_redis_server_the_demo_says_so_and_reads_the_store(site_file, monkeypatch, capsys):
     monkeypatch.setenv("PATH", "")
-    assert demo._start_redis(None) is None and "store alone" in capsys.readouterr().out
+    assert command._start_redis(None) is None and "store alone" in capsys.readouterr().out
     site = load_site(site_file)
-    batches = demo._from_store(site, 0)
+    batches = command._from_store(site, 0)
     assert next(batches) == []
     case = Fault(SILENCE, 10, "").as_case(site.name, False, "unmapped")
     with Store(site.state_dir) as store:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import signal
 
-from ingest.envelope import bands_at
+from ingest.envelope.frames import bands_at
 from simulator.line import Feature, make_line
 from simulator.rows import simulate_rows
 from simulator.scans import simulate_scans

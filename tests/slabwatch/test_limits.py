@@ -48,7 +48,12 @@ def test_input_past_each_limit_is_refused_in_words_within_a_second_and_200_mb(tm
             archive.writestr("amplitude.npy", b"")
             archive.getinfo("amplitude.npy").file_size = 3 << 30
 
-    command = [sys.executable, "-m", "tests.support.capped", *(tmp_path / name for name in CAUSES)]
+    command = [
+        sys.executable,
+        "-m",
+        "tests.support.memory_capped_reader",
+        *(tmp_path / name for name in CAUSES),
+    ]
     lines = subprocess.check_output(command, cwd=ROOT, text=True, timeout=120).splitlines()
     for line, cause in zip(lines, CAUSES.values(), strict=True):
         assert cause in line and float(line.split()[0]) < 1

@@ -2,12 +2,12 @@ import shutil
 
 import pytest
 
-from benchmarks.lines import day, part, replayed
-from slabwatch.config import load_site
+from slabwatch.site.config import load_site
 from slabwatch.store.database import Store
-from ssl_training import job
-from ssl_training.corpus import Corpus
-from tests.support.taught import KNOWN, TAUGHT_DAYS, TRAINING, configure, scans
+from ssl_training.data.corpus import Corpus
+from ssl_training.promotion import nightly_job
+from tests.support.simulated_weeks import day, part, replayed
+from tests.support.training_site import KNOWN, TAUGHT_DAYS, TRAINING, configure, scans
 
 
 @pytest.fixture(autouse=True)
@@ -32,7 +32,7 @@ def trained_folder(untrained_folder, tmp_path_factory):
         shutil.copytree(untrained_folder, tmp_path_factory.mktemp("trained") / "site") / "site.yaml"
     )
     with Store(site.state_dir) as store:
-        assert job.train(site, store, lambda share: None).reason is None
+        assert nightly_job.train(site, store, lambda share: None).reason is None
     return site.state_dir.parent
 
 

@@ -4,7 +4,7 @@ import subprocess
 import pytest
 
 from slabwatch.commands import install
-from slabwatch.config import load_site
+from slabwatch.site.config import load_site
 from tests.support.processes import ROOT, needs
 
 UNITS = sorted((ROOT / "systemd").glob("*@.*"))

@@ -1,0 +1,159 @@
+"""How well arches are found and placed.
+
+    python -m benchmarks.geometry.accuracy lines [--seeds 400 405] [--km 315] [--track rough]
+        [--diversions 30]
+    python -m benchmarks.geometry.accuracy sizes
+    python -m benchmarks.geometry.accuracy windows
+    python -m benchmarks.geometry.accuracy real REFERENCE INSPECTION
+
+An arch is found if one is reported within 5 m of it, and a report with no arch within 5 m is false.
+"""
+
+import argparse
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from geometry_batch.alignment.align import METHODS, Alignment, align
+from geometry_batch.alignment.quality import agreement
+from geometry_batch.detection.cnn import load_model
+from geometry_batch.detection.detect import PAPERS_GROWTH_MM, SAME_M, Findings, detect
+from geometry_batch.runs import read_runs
+from geometry_batch.signals import runs_of, samples
+from geometry_batch.training.examples import balanced, examples_of
+from geometry_batch.training.planted_arches import SHAPES, Planted, plant
+from geometry_batch.training.train import scores
+from simulator.arching_model import simulated_examples
+from simulator.geometry import TRACKS, Pair, simulate_pair
+from slabwatch.arrays import F64, Bools
+from slabwatch.tables.inspections import Layout
+
+WITHIN_M = 5.0
+PAPERS_WAVELENGTH_M = 10.0
+SIZES_MM = (0.5, 0.6, 0.7, 0.8, 0.9, 1.0, 1.2, 1.5)
+
+
+def by_rule(alignment: Alignment) -> F64:
+    """The baseline's chainages: wherever a rail has risen by over 1 mm in a wave shorter than 10 m."""
+    rise = np.nan_to_num(np.fmax(*(alignment.level_mm - alignment.reference.grid_mm)))
+    crests = np.array([a + rise[a:b].argmax() for a, b in runs_of(rise > PAPERS_GROWTH_MM)], np.int64)
+    # At half its height, a wave is half its length wide.
+    half = samples(PAPERS_WAVELENGTH_M / 2)
+    width = (
+        rise.take(crests[:, None] + np.arange(-half, half + 1), mode="clip") > rise[crests, None] / 2
+    ).sum(axis=1)
+    found_m: F64 = alignment.chainage_m[crests[width <= half + samples(1)]]
+    return found_m[np.diff(found_m, prepend=-np.inf) >= SAME_M]
+
+
+def judged(arches: list[Planted], reported_m: F64) -> tuple[Bools, int]:
+    """Which arches were found, and how many reports are false."""
+    near = np.abs(reported_m[:, None] - [arch.chainage_m for arch in arches]) <= WITHIN_M
+    return np.asarray(near.any(axis=0)), int((~near.any(axis=1)).sum())
+
+
+def places(findings: Findings) -> F64:
+    return np.array([arch.chainage_m for arch in findings.arches])
+
+
+def within(chainage_m: F64, stretches: list[tuple[float, float]]) -> Bools:
+    inside = np.zeros(len(chainage_m), bool)
+    for ends_m in stretches:
+        inside[slice(*np.searchsorted(chainage_m, ends_m))] = True
+    return inside
+
+
+def simulated(options: argparse.Namespace, seed: int, count: int, growth_mm: tuple[float, float]) -> Pair:
+    conditions = replace(TRACKS[options.track], diversions=options.diversions)
+    return simulate_pair(seed, options.km * 1000, count, conditions, growth_mm)
+
+
+def lines(options: argparse.Namespace) -> None:
+    for seed in range(*options.seeds):
+        pair = simulated(options, seed, round(400 * options.km / 315), (1.2, 4.0))
+        alignment = align(pair.winter, pair.summer, options.method)
+        findings = detect(alignment, load_model())
+        error_m = alignment.recorded_m - np.interp(alignment.chainage_m, pair.true_m, pair.summer.chainage_m)
+        for name, reported_m in (("detect", places(findings)), ("rule", by_rule(alignment))):
+            found, false = judged(pair.arches, reported_m)
+            print(f"seed {seed} {name}: {found.sum()} of {len(found)} found, {false} false", end="; ")
+        away = within(alignment.chainage_m, pair.diversions)
+        left_out = within(alignment.chainage_m, [(each.from_m, each.to_m) for each in findings.unassessed])
+        listed = f", of the diversions {left_out[away].mean():.2%}" if away.any() else ""
+        print(
+            f"mean position error {np.nanmean(np.abs(error_m)):.3f} m;"
+            f" unassessed {1 - findings.compared_m / options.km / 1000:.2%}{listed}"
+        )
+
+
+def sizes(options: argparse.Namespace) -> None:
+    pair = simulated(options, options.seeds[0], round(4 * options.km), (SIZES_MM[0], SIZES_MM[-1]))
+    alignment = align(pair.winter, pair.summer)
+    size = np.digitize([arch.growth_mm for arch in pair.arches], SIZES_MM) - 1
+    print("from mm", *SIZES_MM[:-1], "\narches", *np.bincount(size))
+    for name, reported_m in (
+        ("detect", places(detect(alignment, load_model()))),
+        ("rule", by_rule(alignment)),
+    ):
+        found, false = judged(pair.arches, reported_m)
+        print(
+            name,
+            *(f"{share:.0%}" for share in np.bincount(size, found) / np.bincount(size)),
+            f"{false} false",
+        )
+
+
+def windows(options: argparse.Namespace) -> None:
+    rng, pair = (
+        np.random.default_rng(0),
+        simulated(options, options.seeds[0], round(4 * options.km), (1.0, 4.0)),
+    )
+    listed_m = np.array([arch.chainage_m for arch in pair.arches])
+    for name, examples in (
+        ("one line, 1 to 4 mm", examples_of(align(pair.winter, pair.summer), listed_m, np.empty(0), 0, rng)),
+        ("20 lines of every kind, 0.7 to 4.5 mm", simulated_examples(20, options.seeds[0])),
+    ):
+        test = balanced(examples.where(~examples.odd), rng, flip=False)
+        print(f"{name}: {len(test)} balanced windows,", scores(load_model(), test))
+
+
+def real(options: argparse.Namespace) -> None:
+    reference, inspection = read_runs([[path] for path in options.files], Layout())
+    for method in METHODS:
+        print(method, *agreement(align(reference, inspection, method)), sep="\n  ")
+    alignment, rng = align(reference, inspection), np.random.default_rng(options.seeds[0])
+    print(
+        f"as they are: {len(detect(alignment, load_model()).arches)} arches; rule {len(by_rule(alignment))}"
+    )
+    for growth_mm in (1.5, 1.2, 1.0, 0.8):
+        found: list[bool] = []
+        false = 0
+        for shape in [*SHAPES] * 2:
+            at_m = np.arange(
+                reference.chainage_m[0] + rng.uniform(30, 130), reference.chainage_m[-1] - 30, 100
+            )
+            arches = [Planted(each_m, growth_mm, rng.uniform(5, 10), shape) for each_m in at_m]
+            level_mm = plant(inspection.level_mm, alignment.carried(inspection.chainage_m), arches)
+            findings = detect(align(reference, replace(inspection, level_mm=level_mm)), load_model())
+            some, wrong = judged(arches, places(findings))
+            found, false = [*found, *some], false + wrong
+        print(f"{growth_mm} mm, planted before alignment: {sum(found)} of {len(found)} found, {false} false")
+
+
+def main() -> None:
+    trials = {trial.__name__: trial for trial in (lines, sizes, windows, real)}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("trial", choices=trials)
+    parser.add_argument("files", nargs="*", type=Path)
+    parser.add_argument("--seeds", nargs=2, type=int, default=(400, 405))
+    parser.add_argument("--km", type=float, default=315)
+    parser.add_argument("--track", choices=TRACKS, default="ordinary")
+    parser.add_argument("--diversions", type=int, default=0)
+    parser.add_argument("--method", choices=METHODS, default="continuous")
+    options = parser.parse_args()
+    trials[options.trial](options)
+
+
+if __name__ == "__main__":
+    main()

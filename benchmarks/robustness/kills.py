@@ -1,0 +1,151 @@
+"""`kill -9` at random moments, while trains pass and a defect appears.
+
+    python -m benchmarks.robustness.kills [--kills 50]
+
+Half of the kills come at any time from the daemon's start. The others come within milliseconds of its logging
+a passage or a case, which it does just before it commits and delivers them. Each daemon is forked from this
+process, to save its imports.
+"""
+
+import argparse
+import json
+import multiprocessing
+import os
+import random
+import sqlite3
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import TextIO
+
+import torch  # noqa: F401 (imported once, for all the daemons)
+
+from benchmarks.robustness.outcome import judge
+from daemon.commands import run
+from daemon.service.warm_up import warm_up
+from simulator.features import Feature
+from simulator.line import Line, make_line
+from simulator.publisher import Publisher
+from simulator.rows import simulate_rows
+from simulator.scans import simulate_scans
+from simulator.traffic import ordinary_scene, timetable
+from slabwatch.publishing.events import ALERTS, OPEN, PASSAGES
+from slabwatch.site.config import Site, load_site
+from slabwatch.store.cases import cases
+from slabwatch.store.database import FILE_NAME, Store
+from tests.support.processes import RedisServer, write_site
+from tests.support.simulated_weeks import START, day, replayed
+
+FORK = multiprocessing.get_context("fork")
+RATE_HZ, PACE, HEADWAY_S, SECONDS = 500, 30, 40, 6 * 3600
+LIVE, DEFECT_M = day(2.3), 700.0
+LONGEST_LIFE_S, NEAR_COMMIT_S = 3.0, 0.01
+
+
+def interrogate(line: Line, endpoint: str) -> None:
+    scene = ordinary_scene(line, line.seed, LIVE, SECONDS, HEADWAY_S)
+    layout = {"channels": line.channels, "rate_hz": RATE_HZ, "spacing_m": line.spacing_m}
+    with Publisher(endpoint, rows_per_message=250, **layout) as publisher:
+        publisher.publish(simulate_rows(line, scene, LIVE, SECONDS, rate_hz=RATE_HZ, seed=line.seed), PACE)
+
+
+@contextmanager
+def running(config: Path) -> Iterator[tuple[multiprocessing.Process, TextIO]]:
+    """A daemon and its log. It is killed at the end."""
+    reading, writing = os.pipe()
+
+    def logged_run() -> None:
+        os.dup2(writing, sys.stderr.fileno())
+        run(config=config)
+
+    daemon = FORK.Process(target=logged_run)
+    daemon.start()
+    os.close(writing)
+    with os.fdopen(reading) as log:
+        try:
+            yield daemon, log
+        finally:
+            daemon.kill()
+            daemon.join()
+
+
+def wait_for_news(log: TextIO) -> None:
+    if not any(json.loads(line)["event"].startswith(("passage", "case")) for line in log):
+        sys.exit("The daemon ended by itself.")
+
+
+def committed(site: Site) -> dict[str, list[str]]:
+    """Ids in the order of their commits. It only reads, so any recovery is left to the next daemon."""
+    queries = {
+        PASSAGES: "SELECT 'test:' || id FROM passages WHERE tracked ORDER BY rowid",
+        ALERTS: "SELECT json_extract(event, '$.id') FROM changes ORDER BY seq",
+        "scans": "SELECT passage_id || section FROM scans ORDER BY id",
+        "outbox": "SELECT seq FROM outbox",
+        "integrity": "PRAGMA integrity_check",
+    }
+    with closing(sqlite3.connect(f"file:{site.state_dir / FILE_NAME}?mode=ro", uri=True)) as db:
+        return {name: [value for (value,) in db.execute(query)] for name, query in queries.items()}
+
+
+def kill_over_and_over(config: Path, kills: int, chance: random.Random) -> list[dict[str, list[str]]]:
+    """What was committed after each kill, and last after a clean stop."""
+    site, found = load_site(config), []
+    for number in range(kills):
+        with running(config) as (daemon, log):
+            if number % 2:
+                wait_for_news(log)
+            time.sleep(chance.uniform(0, NEAR_COMMIT_S if number % 2 else LONGEST_LIFE_S))
+            if not daemon.is_alive():
+                sys.exit(f"The daemon ended by itself: {log.read()}")
+        found.append(committed(site))
+    with running(config) as (daemon, log):
+        wait_for_news(log)
+        daemon.terminate()
+        daemon.join()
+    return [*found, committed(site)]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Kill the daemon at random moments.")
+    parser.add_argument("--kills", type=int, default=50)
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args()
+    line = make_line(options.seed, channels=300, features=(Feature("plain", DEFECT_M, LIVE),))
+    with tempfile.TemporaryDirectory() as name, RedisServer(Path(name)) as redis:
+        line.write_ties(Path(name, "ties.csv"))
+        config = write_site(Path(name), track_map="ties.csv", redis={"url": redis.url})
+        site = load_site(config)
+        replayed(site, simulate_scans(line, timetable(line.seed, START, 2), line.seed, rate_hz=RATE_HZ))
+        warm_up()
+        interrogator = FORK.Process(target=interrogate, args=(line, site.source.endpoint), daemon=True)
+        interrogator.start()
+        *killed, last = kill_over_and_over(config, options.kills, random.Random(options.seed))
+        interrogator.kill()
+        sent = {stream: [event["id"] for event in redis.events(stream)] for stream in (PASSAGES, ALERTS)}
+        held = set(redis.client.hkeys(OPEN))
+        with Store(site.state_dir) as store:
+            raised = cases(store)
+    print(
+        f"{options.kills} kills, {sum(bool(each['outbox']) for each in killed)} with events in the outbox;"
+        f" {len(last[PASSAGES])} passages and {len(last[ALERTS])} alerts committed;"
+        f" {sum(len(ids) - len(set(ids)) for ids in sent.values())} events sent twice."
+    )
+    print("Cases:", ", ".join(f"{case.kind} at {case.position}" for case in raised))
+    promises = {
+        "the store is whole": all(each["integrity"] == ["ok"] for each in (*killed, last)),
+        "nothing committed is lost": all(
+            last[kind][: len(each[kind])] == each[kind] for each in killed for kind in (*sent, "scans")
+        ),
+        "Redis has each event, in order": all(list(dict.fromkeys(sent[kind])) == last[kind] for kind in sent),
+        "Redis has the open cases": held == {case.id for case in raised if case.is_open},
+        "the defect is the only case": [abs((case.chainage_m or 0) - DEFECT_M) < 10 for case in raised]
+        == [True],
+    }
+    judge(promises)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,149 @@
+"""Images, algorithms, networks and balancers, compared on unseen places; and the DAS paper's own task.
+
+    python -m benchmarks.training.comparisons images|algorithms|networks|paper [--seeds 300 303]
+        [--processes 1]
+
+Each seed is another simulated line. Cells are errors, 1 − balanced accuracy: the mean over seeds, and its
+standard error. On a CPU a table takes hours.
+"""
+
+import argparse
+import itertools
+import sys
+import tempfile
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import get_args
+
+import numpy as np
+
+from benchmarks.training.parallel import in_parallel
+from models.classifier.device import pick_device
+from slabwatch.site.training_recipe import Algorithm, Balancer, Image, Network, Recipe
+from slabwatch.store.database import Store
+from ssl_training.data.corpus import Corpus
+from ssl_training.data.folds import FOLDS, Fold, holding_out, make_folds
+from ssl_training.data.labels import Labels
+from ssl_training.evaluation.cross_validation import answers_of, cross_validate
+from ssl_training.evaluation.metrics import Marks
+from ssl_training.evaluation.paper_protocol import sit_papers_test
+from ssl_training.training.fit_pool import Workshop
+from tests.support.labelled_sites import dated, papers_line, with_history
+from tests.support.simulated_weeks import Weeks
+
+Errors = dict[tuple[str, str], float]
+"""By row and column."""
+
+DAYS, HELD_PER_KIND = 14, 6
+LONG_STEPS = 3000
+
+
+@contextmanager
+def corpus_of(weeks: Weeks, traceless: bool = False) -> Iterator[Corpus]:
+    with tempfile.TemporaryDirectory() as folder:
+        site = with_history(Path(folder), weeks, traceless)
+        with Store(site.state_dir) as store:
+            yield Corpus(site, store)
+
+
+def error(labels: Labels, recipe: Recipe, folds: list[Fold]) -> float:
+    with Workshop(pick_device("auto")) as workshop:
+        answers = answers_of(cross_validate(workshop, labels, recipe, folds))
+    return 1 - Marks(labels.classes, answers).balanced_accuracy.value
+
+
+def split(labels: Labels, taught: list[int], seed: int) -> Fold:
+    """Six places of each kind are held out, so many of each keep their label, and the rest are unlabelled."""
+    places = [labels.places[at] for at in np.random.default_rng(seed).permutation(len(labels.places))]
+    held, kept, seen = [], [], Counter()
+    for place in places:
+        seen[place.kind] += 1
+        if seen[place.kind] <= HELD_PER_KIND:
+            held.append(place)
+        elif seen[place.kind] <= HELD_PER_KIND + taught[labels.classes.index(place.kind) - 1]:
+            kept.append(place)
+    return replace(holding_out(labels, held, make_folds(labels, FOLDS, seed)[0].held_track), taught=kept)
+
+
+def images(seed: int, image: Image) -> Errors:
+    """`evaluate`'s cross-validation, with six dated places a kind."""
+    with corpus_of(dated(seed, DAYS, 3)) as corpus:
+        labels = corpus.labels(image, Recipe.interval)
+    return {(image, "error"): error(labels, Recipe(image=image, seed=seed), make_folds(labels, FOLDS, seed))}
+
+
+def algorithms(seed: int, bands: int) -> Errors:
+    """One or two listed places a kind, and six or seven more that nobody has listed."""
+    with corpus_of(dated(seed, DAYS, bands, 14, 5000)) as corpus:
+        labels = corpus.labels(Recipe.image, Recipe.interval)
+    return {
+        (algorithm, f"{bands} band(s), {count} a kind"): error(
+            labels, Recipe(algorithm=algorithm, seed=seed), [split(labels, [count] * 4, seed)]
+        )
+        for count in (1, 2)
+        for algorithm in get_args(Algorithm)
+    }
+
+
+def networks(seed: int, network: Network) -> Errors:
+    """Supervised, on one band, with 8, 4, 3 and 2 listed places of the four kinds."""
+    with corpus_of(dated(seed, DAYS, 1, 14, 5000)) as corpus:
+        labels = corpus.labels(Recipe.image, Recipe.interval)
+    recipe, fold = (
+        Recipe(network=network, algorithm="supervised", seed=seed),
+        split(labels, [8, 4, 3, 2], seed),
+    )
+    return {
+        (network, each): error(labels, replace(recipe, balancer=each), [fold]) for each in get_args(Balancer)
+    }
+
+
+def paper(seed: int, case: tuple[Image, int, bool]) -> Errors:
+    """Table 1's ledger, undated, all there from the first of 1,869 trains."""
+    image, bands, traceless = case
+    with corpus_of(papers_line(seed, bands), traceless) as corpus:
+        labels = corpus.labels(image, Recipe.interval)
+    recipe, row = Recipe(image=image, seed=seed), f"{image}, {bands} band(s){', no trace' * traceless}"
+    errors = {(row, "unseen places"): error(labels, recipe, make_folds(labels, FOLDS, seed))}
+    for steps in (Recipe.steps, LONG_STEPS):
+        with Workshop(pick_device("auto")) as workshop:
+            answers = sit_papers_test(workshop, labels, replace(recipe, steps=steps)).result()
+        errors[row, f"its protocol, {steps} steps"] = (
+            1 - Marks(labels.classes, answers).balanced_accuracy.value
+        )
+    return errors
+
+
+TABLES = {
+    "images": (images, get_args(Image)),
+    "algorithms": (algorithms, (1, 3)),
+    "networks": (networks, get_args(Network)),
+    "paper": (paper, [("paper", 1, False), ("bands", 1, False), ("bands", 3, False), ("bands", 3, True)]),
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("table", choices=TABLES)
+    parser.add_argument("--seeds", type=int, nargs=2, default=(300, 303))
+    parser.add_argument("--processes", type=int, default=1)
+    options = parser.parse_args()
+    function, cases = TABLES[options.table]
+    cells = defaultdict(list)
+    for errors in in_parallel(function, itertools.product(range(*options.seeds), cases), options.processes):
+        print({", ".join(cell): round(value, 4) for cell, value in errors.items()}, file=sys.stderr)
+        for cell, value in errors.items():
+            cells[cell].append(100 * value)
+    rows, columns = (list(dict.fromkeys(names)) for names in zip(*cells, strict=True))
+    print("| |", " | ".join(columns), "|\n|" + "---|" * (1 + len(columns)))
+    for row in rows:
+        values = (np.array(cells[row, column]) for column in columns)
+        shown = (f"{each.mean():.1f}% ± {each.std(ddof=1) / np.sqrt(len(each)):.1f}" for each in values)
+        print(f"| {row} |", " | ".join(shown), "|")
+
+
+if __name__ == "__main__":
+    main()

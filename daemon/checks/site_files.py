@@ -1,0 +1,99 @@
+"""Checks of the site's own files: its tables, its secrets and its model."""
+
+import stat
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from starlette.applications import Starlette
+
+from daemon.checks.report import Report
+from daemon.web.server import http_secret, uvicorn_config
+from models.classifier.bundle import live_version, load_bundle
+from slabwatch.position.track_map import TrackMap
+from slabwatch.site.config import Http, Site, is_loopback
+from slabwatch.store.database import Store
+from slabwatch.store.maps import read_maps
+from slabwatch.store.scans import latest_kind
+from slabwatch.tables.ledger import read_ledger
+from slabwatch.tables.ties import read_track_map
+from slabwatch.times import DAY_S, age
+
+STALE_TRAINING_S = 3 * DAY_S
+
+
+def configuration(site: Site, config: Path) -> Iterator[Report]:
+    yield Report("configuration", "ok", f"{config} describes the site {site.name}")
+    for path in _secret_files(site, config):
+        if path.stat().st_mode & stat.S_IROTH:
+            yield Report("secrets", "warn", f"every user can read {path}", f"chmod o-r {path}")
+    yield _page(site.http)
+
+
+def ledger(site: Site) -> Iterator[Report]:
+    if site.ledger:
+        yield Report("ledger", "ok", f"{len(read_ledger(site.ledger, site.kinds)):,} entries")
+    else:
+        yield Report("ledger", "warn", "none, so no model can be trained", "list what is known in a `ledger`")
+
+
+def ties(site: Site) -> Iterator[Report]:
+    if count := len(track_map(site).ties):
+        yield Report("track map", "ok", f"{count:,} ties")
+    else:
+        yield Report(
+            "track map", "warn", "none, so positions are fibre distances", "run `slabwatch calibrate`"
+        )
+
+
+def track_map(site: Site) -> TrackMap:
+    """The map that a daemon would start with."""
+    filed = read_track_map(site.track_map) if site.track_map else None
+    with Store(site.state_dir) as store:
+        return filed if filed and store.fact("track_map_file") != filed.version else read_maps(store).current
+
+
+def _secret_files(site: Site, config: Path) -> list[Path]:
+    paths = [site.http.secret_file, site.http.key_file] if site.http else []
+    if site.redis:
+        paths += [
+            site.redis.password_file,
+            site.redis.key_file,
+            config if urlsplit(site.redis.url).password else None,
+        ]
+    return [path for path in paths if path]
+
+
+def _page(http: Http | None) -> Report:
+    if http is None:
+        return Report("page", "warn", "no status page or metrics", "add `http: {}` to serve them on loopback")
+    http_secret(http)
+    uvicorn_config(http, Starlette())
+    if not (http.cert_file or is_loopback(http.address[0])):
+        return Report("page", "warn", "the secret crosses the network in clear", "give `http` a cert_file")
+    return Report("page", "ok", f"{'https' if http.cert_file else 'http'}://{http.listen}/")
+
+
+def model(site: Site) -> Iterator[Report]:
+    version = live_version(site.state_dir)
+    with Store(site.state_dir) as store:
+        kind, training = latest_kind(store), store.fact("training")
+    if version is None:
+        reason = f" ({training['reason']})" if training and training["reason"] else ""
+        found = f"none{reason}, so changes are found but not named"
+        yield Report("model", "warn", found, "once the ledger's places have scans, run `slabwatch train`")
+        return
+    manifest = load_bundle(site.state_dir, version).manifest
+    if manifest.site != site.name:
+        yield Report(
+            "model", "fail", f"{version} belongs to the site {manifest.site}", "run `slabwatch train`"
+        )
+    elif kind and not manifest.fits(kind[0], kind[1] or site.simulated):
+        found = f"{version} is not used: it was trained on other bands, or on simulated data"
+        yield Report("model", "fail", found, "run `slabwatch train`")
+    else:
+        yield Report("model", "ok", f"{version} knows {', '.join(manifest.design.classes)}")
+    if training and (idle_s := time.time() - training["finished_at"]) > STALE_TRAINING_S:
+        found = f"it last ended well {age(idle_s)}"
+        yield Report("training", "warn", found, "see `journalctl -u 'slabwatch-train@*'`")

@@ -1,0 +1,1 @@
+"""Setting up a new site: recording its rows, and making its track map from a tap test."""

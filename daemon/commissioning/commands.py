@@ -1,0 +1,126 @@
+"""`slabwatch record` and `slabwatch calibrate`."""
+
+import sys
+from math import inf
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from daemon.commands import AboveZero
+from slabwatch.commands.options import DEFAULT_CONFIG, By, Config, Flag, Json, who
+from slabwatch.commands.output import print_json, start_logs
+from slabwatch.errors import SlabwatchError
+from slabwatch.position.chainage import parse_chainage
+from slabwatch.site.config import load_site
+from slabwatch.times import parse_time
+
+QUOTA_GB = 10.0
+TAP_TEST_S = 4 * 3600.0
+Repeated = Parameter(negative=())
+
+
+def record(
+    *,
+    config: Config = DEFAULT_CONFIG,
+    out: Path | None = None,
+    seconds: AboveZero = None,
+    quota_gb: AboveZero = QUOTA_GB,
+    json: Json = False,
+) -> None:
+    """Save the live rows for `replay` and `calibrate`, until the time is up, the quota is reached or Ctrl-C.
+
+    Args:
+        out: A folder; by default, `recordings` in the site's state folder.
+        seconds: Stop after this long.
+        quota_gb: The most that the folder's recordings may take, earlier ones included. None is ever deleted.
+    """
+    from daemon.service.live_rows import live_rows, stop_on_signal
+    from ingest.files.recorder import Recorder
+
+    site = load_site(config)
+    folder = out or site.state_dir / "recordings"
+    start_logs()
+    with stop_on_signal() as stop, Recorder(folder, round((quota_gb or QUOTA_GB) * 1e9)) as recorder:
+        for rows in () if recorder.full else live_rows(site, seconds or inf, stop):
+            recorder.add(rows)
+            if recorder.full:
+                break
+    if recorder.full and not recorder.rows:
+        raise SlabwatchError(
+            f"{folder}: {recorder.full}; move recordings away, or change --quota-gb or --out"
+        )
+    stopped = recorder.full or ("interrupted" if stop.is_set() else "the time is up")
+    counts = recorder.counts
+    if json:
+        saved = {"files": list(map(str, recorder.paths)), "rows": recorder.rows, "bytes": recorder.bytes}
+        return print_json([saved | {"gaps": counts.gaps, "lost_rows": counts.lost_rows, "stopped": stopped}])
+    return print(
+        f"Saved {recorder.seconds:,.1f} s ({recorder.bytes / 1e6:,.1f} MB) in {len(recorder.paths)} files in"
+        f" {folder}, with {counts.lost_rows:,} rows missing in {counts.gaps} gaps. Stopped: {stopped}."
+    )
+
+
+def calibrate(
+    *files: Path,
+    config: Config = DEFAULT_CONFIG,
+    at: Annotated[list[str] | None, Repeated] = None,
+    table: Path | None = None,
+    ignore: Annotated[list[int] | None, Repeated] = None,
+    seconds: AboveZero = None,
+    rate_hz: AboveZero = None,
+    spacing_m: AboveZero = None,
+    start: str | None = None,
+    dry_run: Flag = False,
+    out: Path | None = None,
+    by: By = None,
+    json: Json = False,
+) -> None:
+    """Make a track map from a tap test: 3 to 30 knocks, a second or so apart, at each known chainage.
+
+    Args:
+        files: Recordings of the test. With none, it listens to the site's source until all are heard.
+        at: A chainage, in metres or as K123+456. Repeat it for each place, in the order knocked.
+        table: A table with those chainages in its chainage_m column, instead of --at.
+        ignore: Leave out the tap with this number among those heard. Repeat it for more.
+        seconds: Listen live for at most this long; by default, four hours.
+        rate_hz: As for `replay`.
+        spacing_m: As for `replay`.
+        start: As for `replay`.
+        dry_run: Show the map, but leave the site's as it is.
+        out: Write the ties to this CSV file too.
+    """
+    from daemon.commissioning import tap_test
+    from daemon.commissioning.tap_report import report
+    from daemon.commissioning.tap_table import read_tap_chainages
+    from ingest.files.recordings import open_recordings
+    from slabwatch.commands.track_map import write_ties
+    from slabwatch.store.database import Store
+
+    site, name, ignored = load_site(config), who(by), set(ignore or ())
+    if bool(at) == bool(table):
+        raise SlabwatchError(
+            "give the chainages knocked at, in order, either with --at for each or in a --table"
+        )
+    chainages_m = tap_test.places(read_tap_chainages(table) if table else list(map(parse_chainage, at or ())))
+    if out and not out.parent.is_dir():
+        raise SlabwatchError(f"{out.parent}: no such folder")
+    if out and out.exists() and any(out.samefile(path) for path in (table, *files) if path and path.exists()):
+        raise SlabwatchError(f"{out}: --out would overwrite an input")
+    start_logs()
+    with Store(site.state_dir) as store:
+        tap_test.check_site(site, store)
+        if files:
+            rate_hz = rate_hz or site.source.known_rate_hz
+            begins = None if start is None else parse_time(start)
+            recordings = open_recordings(files, rate_hz, spacing_m or site.source.spacing_m, begins)
+            survey = tap_test.survey_recordings(site, recordings)
+        else:
+            print(f"Listening for {len(chainages_m)} taps. Ctrl-C ends the test.", file=sys.stderr)
+            survey = tap_test.survey_live(site, len(chainages_m) + len(ignored), seconds or TAP_TEST_S)
+        result = tap_test.fit(store, survey, chainages_m, ignored)
+        if out:
+            write_ties(out, result.track_map.ties)
+        if not dry_run:
+            tap_test.adopt(store, result, f"tap test, by {name}")
+    report(result, survey, written=not dry_run, json=json)

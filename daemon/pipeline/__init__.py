@@ -1,0 +1,1 @@
+"""What happens to each scan and passage, live or replayed: scoring, case updates and storage."""

@@ -1,0 +1,123 @@
+"""The open cases, as scans and faults change them. Every call belongs inside a transaction."""
+
+from collections import Counter
+
+import numpy as np
+import structlog
+
+from models.section_scorer import SectionScorer
+from slabwatch.cases import defect_rules
+from slabwatch.cases.case import Case, case_id
+from slabwatch.cases.defect_rules import Finding
+from slabwatch.cases.lifecycle import give
+from slabwatch.cases.system_faults import Fault
+from slabwatch.observations.scan import Scan
+from slabwatch.position.chainage import SECTION_M
+from slabwatch.site.config import Site
+from slabwatch.site.knowledge import Context
+from slabwatch.site.state import SiteState
+from slabwatch.store.cases import Change, announce, has_case, save_case
+from slabwatch.store.database import Store
+
+log = structlog.get_logger()
+
+
+class CaseUpdater:
+    def __init__(self, site: Site, store: Store, state: SiteState, publish: bool) -> None:
+        self._site, self._store, self._state, self._publish = site, store, state, publish
+        self._unsaved: dict[int, Case] = {}
+        self.changes: Counter[str] = Counter()
+
+    def standing(self, kind: str) -> list[Case]:
+        """The system cases of this kind that are open, or that a person has closed."""
+        return [case for case in self._state.knowledge.cases if case.origin == "system" and case.kind == kind]
+
+    def open(self, kind: str) -> list[Case]:
+        return [case for case in self.standing(kind) if case.is_open]
+
+    def sole_open(self, kind: str) -> Case | None:
+        """Of a kind that is revised rather than raised again, and so is open at most once."""
+        return next(iter(self.open(kind)), None)
+
+    def raise_fault(self, fault: Fault) -> None:
+        track_map = self._state.maps.at(fault.time)
+        case = fault.as_case(self._site.name, track_map.mapped, track_map.version)
+        if fault.chainage_m is not None:
+            case.fibre_m = float(track_map.fibre(np.array(fault.chainage_m)))
+        self._raise(case)
+
+    def revise_fault(self, case: Case, fault: Fault) -> None:
+        case.chainage_m, case.from_m, case.to_m = fault.chainage_m, fault.from_m, fault.to_m
+        case.uncertainty_m = fault.uncertainty_m
+        case.summary, case.detail, case.updated_at = fault.summary, fault.detail, fault.time
+        if fault.chainage_m is not None:
+            case.fibre_m = float(self._state.maps.at(fault.time).fibre(np.array(fault.chainage_m)))
+        self._announce(case, "revised")
+
+    def clear(self, case: Case, time: float) -> None:
+        case.closed_at = case.updated_at = max(time, case.updated_at)
+        case.state, case.shelved_until = "cleared", None
+        self._announce(case, "cleared")
+
+    def follow_ledger(self, time: float) -> None:
+        """Close the cases whose repair the ledger tells of."""
+        for case in self._state.knowledge.cases:
+            if case.origin == "das" and case.is_open and self._state.knowledge.is_repaired(case, time):
+                give(case, "repaired", time)
+                self._announce(case, "repaired")
+
+    def weigh(
+        self, scan: Scan, watch: SectionScorer, findings: list[Finding], context: Context, model: str | None
+    ) -> None:
+        """Count the scan for or against each defect's case in its section, and raise the new ones."""
+        defects = [case for case in self._state.knowledge.cases if case.origin == "das" and case.is_open]
+        here = [case for case in defects if (case.chainage_m or 0) // SECTION_M == scan.section]
+        for finding in findings:
+            if near := [case for case in defects if defect_rules.belongs(finding, case)]:
+                case = min(near, key=lambda case: abs((case.chainage_m or 0) - finding.chainage_m))
+                defect_rules.absorb(case, finding)
+                self._note(case, scan, model)
+                continue
+            kind = defect_rules.listed_kind(finding.chainage_m, context.listed)
+            readings, track_map = watch.readings(finding), scan.track_map
+            case = defect_rules.raise_case(
+                self._site.name, finding, readings, kind, track_map.mapped, track_map.version
+            )
+            defect_rules.rename(case, self._site.defect_kinds)
+            self._note(case, scan, model)
+            self._raise(case)
+            defects.append(case)
+        for case in here:
+            assert case.tally and case.chainage_m is not None
+            change = defect_rules.advance(
+                case, watch.reading(case.chainage_m, case.tally.band), self._site.defect_kinds
+            )
+            self._note(case, scan, model)
+            if change:
+                self._announce(case, change)
+
+    def touch(self, case: Case) -> None:
+        """Have a change stored that is no news."""
+        self._unsaved[id(case)] = case
+
+    def save(self) -> None:
+        for case in self._unsaved.values():
+            save_case(self._store, case)
+        self._unsaved.clear()
+
+    def _note(self, case: Case, scan: Scan, model: str | None) -> None:
+        case.model_version, case.map_version = model, scan.track_map.version
+        if scan.by_fibre:
+            case.fibre_m = float(scan.track_map.fibre(np.array(case.chainage_m)))
+        self.touch(case)
+
+    def _raise(self, case: Case) -> None:
+        while has_case(self._store, case.id):  # a clock that stuck or was set back has come here again
+            case.id = case_id(case.site, case.id)
+        self._state.knowledge.cases.append(case)
+        self._announce(case, "raised")
+
+    def _announce(self, case: Case, change: str) -> None:
+        announce(self._store, case, Change(case.id, case.updated_at, change, None, ""), self._publish)
+        self.changes[change] += 1
+        log.info(f"case {change}", id=case.id, origin=case.origin, kind=case.kind, position=case.position)

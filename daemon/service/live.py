@@ -1,0 +1,236 @@
+"""The live monitor: threads joined by bounded queues, of which the first never waits."""
+
+import gc
+import queue
+import sys
+import threading
+import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext, suppress
+from dataclasses import dataclass
+from functools import partial
+
+import structlog
+
+from daemon.pipeline.processor import Processor
+from daemon.pipeline.retention import prune
+from daemon.pipeline.system_cases import Silent
+from daemon.service.health import BEAT_S, Beat, Health
+from daemon.service.live_rows import stop_on_signal
+from daemon.service.metrics import Metrics
+from daemon.service.outbox_publisher import OutboxPublisher
+from daemon.service.store_retry import retry_while_unwritable
+from daemon.service.systemd import feed_watchdog, notify
+from daemon.service.warm_up import warm_up
+from ingest.envelope.frames import FRAME_S, Envelope, Frame
+from ingest.stream.subscriber import Subscriber
+from ingest.tracking.tracker import MAX_HOLE_S, Observation, Tracker
+from slabwatch.site.config import Site
+from slabwatch.store.database import Store
+from slabwatch.store.maps import Maps, orient_by_file
+
+log = structlog.get_logger()
+
+FRAME_QUEUE_BYTES, FRAME_QUEUE_S = 256 << 20, 3600.0
+OBSERVATION_QUEUE = 256
+PRUNE_EVERY_S = 3600.0
+CATCH_UP_BEATS = 2
+STAGES = "receiver", "tracker", "keeper", "courier"
+STEPS_A_BEAT = 1000
+"""Of SQLite's virtual machine: some thirty scans read."""
+DRAIN_S = 2.0
+"""At a stop, this long at most goes to the messages that have already arrived."""
+BACKLOG_S = 15.0
+"""And this long to the frames that wait for the tracker, so that it ends before systemd's patience does."""
+SWITCH_INTERVAL_S = 0.0005
+"""The receiver gives up the GIL for each message, which may be thousands of times a second."""
+
+
+@dataclass(frozen=True)
+class Paused:
+    """The rows have stopped, so the trains on the fibre will be followed no further."""
+
+
+class Monitor:
+    def __init__(self, site: Site, store: Store) -> None:
+        self._site, self._store, self._stop = site, store, threading.Event()
+        self._frames: queue.SimpleQueue[Frame | Paused | Silent | None] = queue.SimpleQueue()
+        self._observations: queue.Queue[list[Observation | Silent] | None] = queue.Queue(OBSERVATION_QUEUE)
+        self._envelope, self._subscriber = Envelope(), Subscriber(site.source)
+        self._tracker, self._health = Tracker(site.trains), Health()
+        orient_by_file(store, None)
+        self._processor = Processor(site, store, live=True, publish=True)
+        self._metrics = Metrics(self._envelope.counts, self._subscriber, self._processor, self._health)
+        self._metrics.watch_queues(frames=self._frames.qsize, sightings=self._observations.qsize)
+        self._publisher = OutboxPublisher(site, self._metrics, self._health, self._stop)
+        self._failure: BaseException | None = None
+        self._maps: Maps
+
+    def run(self) -> None:
+        """Until a signal, and what had arrived by then is stored. A thread that fails ends the run."""
+        with self._served():
+            self._prepare()
+            with stop_on_signal(self._stop):
+                self._watch()
+        if self._failure:
+            raise self._failure
+        log.info("stopped", rows=self._envelope.counts.rows, lost_rows=self._envelope.counts.lost_rows)
+
+    def _watch(self) -> None:
+        stop, health = self._stop, self._health
+        sys.setswitchinterval(SWITCH_INTERVAL_S)
+        receiving, tracking, keeping, delivering = map(health.pulse, STAGES)
+        receiver = self._start("receiver", lambda: self._receive(receiving), lambda: self._frames.put(None))
+        self._start("tracker", lambda: self._track(tracking), lambda: self._observations.put(None))
+        publisher = self._start("courier", lambda: self._publisher.run(delivering), stop.set)
+        self._start("pruner", self._prune)
+        self._start("watchdog", lambda: feed_watchdog(health, stop))
+        try:
+            self._keep(keeping)
+        finally:
+            stop.set()
+            health.ready = False
+            notify("STOPPING=1")
+            receiver.join()
+            self._publisher.finish(publisher)
+
+    def _served(self) -> AbstractContextManager[None]:
+        if self._site.http is None:
+            return nullcontext()
+        from daemon.web.live_state import LiveState
+        from daemon.web.routes import routes
+        from daemon.web.server import served
+
+        live = LiveState(self._health, self._envelope.counts, self._tracker, self._processor, self._publisher)
+        return served(self._site.http, routes(self._site, live, self._metrics), self._fail)
+
+    def _prepare(self) -> None:
+        notify("STATUS=Warming up")
+        from models.classifier.device import describe_device, pick_device
+
+        device = describe_device(pick_device(self._site.device))
+        log.info("starting", site=self._site.name, device=device, redis=self._site.redis is not None)
+        warm_up()
+        self._processor.catch_up()
+        self._maps = self._processor.state.maps
+        # A full collection would hold the GIL for a tenth of a second, over objects that are here to stay.
+        gc.collect()
+        gc.freeze()
+
+    def _start(
+        self, name: str, work: Callable[[], None], then: Callable[[], None] = lambda: None
+    ) -> threading.Thread:
+        def guarded() -> None:
+            try:
+                work()
+            except BaseException as error:
+                self._fail(error)
+            finally:
+                then()
+
+        thread = threading.Thread(target=guarded, name=name, daemon=True)
+        thread.start()
+        return thread
+
+    def _fail(self, error: BaseException) -> None:
+        self._failure = self._failure or error
+        self._stop.set()
+
+    def _receive(self, beat: Beat) -> None:
+        source = self._site.source
+        heard_at, data_time = time.monotonic(), time.time()
+        paused = silent = False
+        with self._subscriber as subscriber:
+            self._health.ready = True
+            log.info("subscribed", endpoint=source.endpoint, protocol=source.protocol)
+            notify("READY=1", f"STATUS=Subscribed to {source.endpoint}")
+            while not self._stop.is_set():
+                beat()
+                # Only frames count as being heard: rows whose clock has stuck monitor nothing.
+                if frame := self._take_messages():
+                    heard_at, data_time = time.monotonic(), frame.time
+                    paused = silent = False
+                    continue
+                quiet_s = time.monotonic() - heard_at - subscriber.message_s
+                if not paused and quiet_s > min(MAX_HOLE_S, source.silence_s):
+                    paused = True
+                    self._frames.put(Paused())
+                if not silent and quiet_s > source.silence_s:
+                    silent = True
+                    self._frames.put(Silent(data_time + source.silence_s, source.silence_s))
+            deadline = time.monotonic() + DRAIN_S
+            while subscriber.has_queued and time.monotonic() < deadline:
+                self._take_messages()
+
+    def _take_messages(self) -> Frame | None:
+        """Pass on the frames that the next messages complete, and give the last of them."""
+        frame = None
+        for rows in self._subscriber.receive():
+            for frame in self._envelope.push(rows):
+                if self._frames.qsize() < min(
+                    FRAME_QUEUE_BYTES / frame.energy.nbytes, FRAME_QUEUE_S / FRAME_S
+                ):
+                    self._frames.put(frame)
+                else:
+                    self._metrics.dropped_frames.inc()
+        return frame
+
+    def _track(self, beat: Beat) -> None:
+        running_at = time.monotonic()
+        while True:
+            beat()
+            if not self._stop.is_set():
+                running_at = time.monotonic()
+            self._health.behind_s = self._frames.qsize() * FRAME_S
+            try:
+                item = self._frames.get(timeout=BEAT_S)
+            except queue.Empty:
+                continue
+            found: list[Observation | Silent]
+            if isinstance(item, Frame):
+                if time.monotonic() > running_at + BACKLOG_S and self._stop.is_set():
+                    continue
+                began = time.perf_counter()
+                found = [*self._tracker.push(item, self._maps.at(item.time))]
+                self._metrics.tracking.observe(time.perf_counter() - began)
+            else:
+                found = [item] if isinstance(item, Silent) else [*self._tracker.finish()]
+            while found:
+                beat()  # waiting for the processor is no hang of the tracker's
+                with suppress(queue.Full):
+                    self._observations.put(found, timeout=BEAT_S)
+                    break
+            if item is None:
+                return
+
+    def _keep(self, beat: Beat) -> None:
+        # Relearning years of scans takes minutes, and reading on through them is progress too.
+        self._store.db.set_progress_handler(beat, STEPS_A_BEAT)
+        processor, turns = self._processor, 0
+        store = partial(
+            retry_while_unwritable, health=self._health, stop=self._stop, beat=beat, undo=processor.reload
+        )
+        while True:
+            beat()
+            try:
+                observations = self._observations.get(timeout=BEAT_S)
+            except queue.Empty:
+                turns += 1
+                if turns % CATCH_UP_BEATS == 0:
+                    store(processor.catch_up)
+            else:
+                if observations is None:
+                    return
+                with self._metrics.keeping.time():
+                    store(partial(processor.keep, observations))
+                self._publisher.wake()
+            self._maps = processor.state.maps
+
+    def _prune(self) -> None:
+        site, stop = self._site, self._stop
+        with Store(site.state_dir) as store:
+            while not stop.is_set():
+                retry_while_unwritable(
+                    lambda: prune(site, store, self._processor.state.knowledge, stop), self._health, stop
+                )
+                stop.wait(PRUNE_EVERY_S)

@@ -1,0 +1,67 @@
+"""The site's live rows for a command other than `run`, which may be listening too."""
+
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from math import inf
+
+from ingest.rows import Rows
+from ingest.stream.subscriber import Subscriber
+from slabwatch.errors import SlabwatchError
+from slabwatch.site.config import Site
+from slabwatch.store.locks import monitor_running
+
+CHECK_S = 0.2
+"""A starting daemon holds its lock for seconds before it connects."""
+GRACE_S = 2.0
+
+
+@contextmanager
+def stop_on_signal(given: threading.Event | None = None) -> Iterator[threading.Event]:
+    stop = given or threading.Event()
+    before = {
+        number: signal.signal(number, lambda *_: stop.set()) for number in (signal.SIGTERM, signal.SIGINT)
+    }
+    try:
+        yield stop
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def live_rows(site: Site, seconds: float, stop: threading.Event) -> Iterator[Rows]:
+    """Rows until `stop`, or until there have been `seconds` of them or of waiting since the first."""
+    _leave_pull_to_the_daemon(site)
+    began = checked = time.monotonic()
+    left_s, deadline, heard = seconds, inf, False
+    with Subscriber(site.source) as subscriber:
+        while not stop.is_set() and (now := time.monotonic()) < deadline:
+            if now > checked + CHECK_S:
+                checked = now
+                _leave_pull_to_the_daemon(site)
+            for rows in subscriber.receive():
+                if not heard:
+                    heard, deadline = True, now + seconds + GRACE_S
+                wanted = round(min(left_s * rows.layout.rate_hz, len(rows.samples) + 1))
+                if wanted > 0:
+                    yield replace(rows, samples=rows.samples[:wanted])
+                if wanted <= len(rows.samples):
+                    return
+                left_s -= len(rows.samples) / rows.layout.rate_hz
+            if not heard and now > began + site.source.silence_s:
+                dropped = subscriber.last_rejection
+                raise SlabwatchError(
+                    f"no rows from {site.source.endpoint} in {site.source.silence_s:g} s"
+                    f"{f', only messages that were dropped ({dropped})' if dropped else ''}; check `source`"
+                )
+
+
+def _leave_pull_to_the_daemon(site: Site) -> None:
+    if site.source.socket == "pull" and monitor_running(site.state_dir) is not False:
+        raise SlabwatchError(
+            "a PULL source shares its rows out among its readers, so this would take them from"
+            " `slabwatch run`; stop that first, or have the interrogator publish (socket: sub)"
+        )

@@ -1,0 +1,131 @@
+"""`/metrics`. The hot paths keep plain counts, and the store is read, only when Prometheus asks."""
+
+from collections import Counter as Tally
+from collections.abc import Callable, Iterator, Mapping
+from importlib.metadata import version
+from typing import get_args
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from daemon.pipeline.processor import Processor
+from daemon.service.health import Health
+from daemon.service.site_status import SiteStatus
+from ingest.stream.continuity import StreamCounts
+from ingest.stream.subscriber import Subscriber
+from slabwatch.cases.case import Origin
+from slabwatch.reporting.coverage import STATES
+
+FRAME_BUCKETS_S = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0)
+
+
+class Metrics(Collector):
+    def __init__(
+        self, stream: StreamCounts, subscriber: Subscriber, processor: Processor, health: Health
+    ) -> None:
+        self._stream, self._subscriber, self._processor, self._health = stream, subscriber, processor, health
+        registry = self._registry = CollectorRegistry()
+        self.dropped_frames = Counter(
+            "slabwatch_frames_dropped",
+            "Tenths of a second dropped because the tracker fell behind.",
+            registry=registry,
+        )
+        self.events_sent = Counter("slabwatch_events_sent", "Events that Redis has taken.", registry=registry)
+        self.redis_up = Gauge("slabwatch_redis_up", "Whether Redis answered last time.", registry=registry)
+        self.tracking = Histogram(
+            "slabwatch_track_seconds",
+            "Time to follow the trains through a tenth of a second.",
+            registry=registry,
+            buckets=FRAME_BUCKETS_S,
+        )
+        self.keeping = Histogram(
+            "slabwatch_keep_seconds", "Time to score and store a observation.", registry=registry
+        )
+        self.delivering = Histogram(
+            "slabwatch_deliver_seconds", "Time to hand Redis a batch of events.", registry=registry
+        )
+        self._queues = Gauge(
+            "slabwatch_queue_depth", "Items waiting for a stage.", ["queue"], registry=registry
+        )
+        build = Gauge("slabwatch_build_info", "Slabwatch's version.", ["version"], registry=registry)
+        build.labels(version("slabwatch")).set(1)
+        ProcessCollector(registry=registry)
+
+    def watch_queues(self, **depths: Callable[[], int]) -> None:
+        for name, depth in depths.items():
+            self._queues.labels(name).set_function(depth)
+
+    def exposition(self, status: SiteStatus) -> bytes:
+        return generate_latest(self) + generate_latest(_Stored(status))
+
+    def collect(self) -> Iterator[Metric]:
+        yield from self._registry.collect()
+        stream, processor = self._stream, self._processor
+        for name, meaning, count in (
+            ("rows_received", "Rows taken in.", stream.rows),
+            ("rows_lost", "Rows missing, by the timestamps.", stream.lost_rows),
+            ("rows_repeated", "Rows dropped because their time had already come.", stream.repeated_rows),
+            ("gaps", "Holes in the stream.", stream.gaps),
+            ("stream_restarts", "Changes of layout, and clocks set back.", stream.restarts),
+            ("disconnects", "Connections to the interrogator that ended.", self._subscriber.disconnects),
+            ("passages", "Trains followed.", processor.counts["passages"]),
+            ("scans", "Sections scanned.", processor.counts["scans"]),
+        ):
+            yield CounterMetricFamily(f"slabwatch_{name}", meaning, count)
+        rejected = CounterMetricFamily("slabwatch_messages_rejected", "Messages dropped.", labels=["reason"])
+        for reason, count in self._subscriber.rejected.items():
+            rejected.add_metric([reason], count)
+        yield rejected
+        yield _by("stage", "stage_stuck", "Whether it has stopped getting on.", self._health.stalled())
+        yield GaugeMetricFamily(
+            "slabwatch_ready", "Whether it is warmed up and subscribed.", self._health.ready
+        )
+        for name, meaning, value in (
+            ("store_unwritable", "Whether trains are waiting for the store.", bool(self._health.unwritable)),
+            ("tables_refused", "Edited tables that could not be read.", len(processor.state.refusals)),
+        ):
+            yield GaugeMetricFamily(f"slabwatch_{name}", meaning, value)
+        classifier = processor.scorer.classifier
+        yield _by(
+            "version",
+            "model_info",
+            "The model that is scoring.",
+            {classifier.version: 1} if classifier else {},
+        )
+
+
+class _Stored(Collector):
+    def __init__(self, status: SiteStatus) -> None:
+        self._standing = status
+
+    def collect(self) -> Iterator[Metric]:
+        status = self._standing
+        by_origin = Tally(case.origin for case in status.open_cases)
+        cases = {origin: by_origin[origin] for origin in get_args(Origin)}
+        yield _by("origin", "open_cases", "Cases that are not closed.", cases)
+        metres = {state.replace(" ", "_"): status.coverage.total_m(state) for state in STATES}
+        yield _by("state", "coverage_meters", "Track, by whether it is monitored.", metres)
+        for name, meaning, value in (
+            ("outbox_backlog", "Events waiting for Redis.", status.backlog),
+            ("drift_decibels", "The median fragment's distance from its baseline.", status.drift_db),
+            ("flagged_ratio", "The share of the track that the network calls a defect.", status.flagged),
+            ("store_bytes", "What the store holds.", status.store_bytes),
+            ("store_limit_bytes", "retention.max_gb.", status.site.retention.max_bytes),
+            ("disk_free_bytes", "Room left on the store's disk.", status.free_bytes),
+            ("last_scan_timestamp_seconds", "The newest scan's time.", status.coverage.newest_scan),
+        ):
+            if value is not None:
+                yield GaugeMetricFamily(f"slabwatch_{name}", meaning, value)
+        for job, run in status.jobs.items():
+            name = f"slabwatch_{job}_last_success_timestamp_seconds"
+            yield GaugeMetricFamily(
+                name, "When the job last ended well; 0 for never.", run.get("finished_at", 0)
+            )
+
+
+def _by(label: str, name: str, meaning: str, values: Mapping[str, float]) -> Metric:
+    family = GaugeMetricFamily(f"slabwatch_{name}", meaning, labels=[label])
+    for key, value in values.items():
+        family.add_metric([key], value)
+    return family

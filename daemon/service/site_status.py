@@ -1,0 +1,84 @@
+"""How the site stands, read from the store for the page and the metrics. Each part is read when asked for."""
+
+import shutil
+import time
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from slabwatch.arrays import F32
+from slabwatch.cases.case import Case
+from slabwatch.observations.scores import Scores
+from slabwatch.reporting.coverage import Coverage, coverage
+from slabwatch.site.config import Site
+from slabwatch.store import outbox
+from slabwatch.store.cases import OPEN_STATES, cases
+from slabwatch.store.database import Store
+from slabwatch.store.maps import read_maps
+from slabwatch.store.pruning import used_bytes
+from slabwatch.store.scans import newest_scores
+
+RECENT_TRAINS = 20
+
+
+class SiteStatus:
+    def __init__(self, site: Site, store: Store) -> None:
+        self.site, self.store, self.now = site, store, time.time()
+
+    @cached_property
+    def coverage(self) -> Coverage:
+        return coverage(self.store, self.now)
+
+    @cached_property
+    def open_cases(self) -> list[Case]:
+        return cases(self.store, OPEN_STATES)
+
+    @cached_property
+    def backlog(self) -> int:
+        return outbox.backlog(self.store)
+
+    @cached_property
+    def store_bytes(self) -> int:
+        return used_bytes(self.store)
+
+    @cached_property
+    def free_bytes(self) -> int:
+        return shutil.disk_usage(self.store.folder).free
+
+    @cached_property
+    def jobs(self) -> dict[str, dict[str, Any]]:
+        """The last success of each timed job that the site has; empty for one that has had none."""
+        names = ("training", "geometry") if self.site.geometry.inbox else ("training",)
+        return {name: self.store.fact(name) or {} for name in names}
+
+    @cached_property
+    def _scores(self) -> dict[int, list[Scores]]:
+        return newest_scores(self.store, read_maps(self.store).current.version, RECENT_TRAINS)
+
+    @cached_property
+    def change_db(self) -> dict[int, F32]:
+        """By section, (fragment): the last trains' mean rise over the frozen baseline; NaN if unseen."""
+        return {section: _mean([each.change_db for each in all_]) for section, all_ in self._scores.items()}
+
+    @property
+    def drift_db(self) -> float | None:
+        """Defects are too few to move the median, so it tells of the line's ageing as a whole."""
+        known = _known(list(self.change_db.values()))
+        return float(np.median(np.abs(known))) if len(known) else None
+
+    @property
+    def flagged(self) -> float | None:
+        """The share of fragments in which the network has lately seen a defect, if a model is live."""
+        known = _known([_mean([each.defect for each in all_]) for all_ in self._scores.values()])
+        return float(np.mean(known > 0.5)) if len(known) else None
+
+
+def _mean(trains: list[F32]) -> F32:
+    with np.errstate(invalid="ignore"):
+        return np.asarray(np.nansum(trains, axis=0) / np.isfinite(trains).sum(axis=0), np.float32)
+
+
+def _known(sections: list[F32]) -> F32:
+    values = np.array(sections, np.float32)
+    return values[np.isfinite(values)]

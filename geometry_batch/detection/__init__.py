@@ -1,0 +1,1 @@
+"""Finds and ranks the arches in an aligned pair of runs."""

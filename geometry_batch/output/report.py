@@ -1,0 +1,130 @@
+"""One HTML page for an inspection: the line, how well the runs were aligned, and each arch."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from geometry_batch.alignment.align import Alignment
+from geometry_batch.alignment.quality import agreement, e_and_rho
+from geometry_batch.detection.detect import SAME_M, Arch, Findings
+from geometry_batch.detection.unassessed import BEYOND
+from geometry_batch.detection.windows import RANGE_MM
+from geometry_batch.runs import RAILS
+from geometry_batch.signals import STEP_M, runs_of, samples
+from slabwatch.arrays import F32
+from slabwatch.position.chainage import format_position
+from slabwatch.reporting.html_report import figure_uri, render
+from slabwatch.store.arches import KnownArch
+from slabwatch.times import rfc3339
+
+SHOWN = samples(15)
+"""Either side of a crest."""
+PLOT_WIDTH, PLOT_HEIGHT = 420, 150
+POINTS = 400
+"""Along the line, in the plots of its alignment."""
+
+
+def write_report(path: Path, findings: Findings, date: float | None, known: Sequence[KnownArch] = ()) -> None:
+    alignment = findings.alignment
+    page = render(
+        "geometry_batch",
+        "arches.html",
+        findings=findings,
+        date=None if date is None else rfc3339(date)[:10],
+        ends=[format_position(end_m, True) for end_m in alignment.chainage_m[[0, -1]]],
+        overview=figure_uri(_overview(findings)),
+        alignment=figure_uri(_alignment(findings)),
+        agreement=agreement(alignment),
+        unassessed=[stretch.as_json() for stretch in findings.unassessed],
+        arches=[
+            arch.as_json() | _overlay(alignment, arch) | _history(arch, known) for arch in findings.arches
+        ],
+        size=(PLOT_WIDTH, PLOT_HEIGHT),
+    )
+    path.write_text(page, encoding="utf-8")
+
+
+def _overview(findings: Findings) -> Figure:
+    figure = Figure((9.5, 2.6), layout="constrained")
+    panel = figure.subplots()
+    km, growth_mm = [a.chainage_m / 1000 for a in findings.arches], [a.growth_mm for a in findings.arches]
+    panel.vlines(km, 0, growth_mm, "C3", linewidth=0.8)
+    panel.plot(km, growth_mm, "o", color="C3", markersize=3)
+    for rank in range(min(len(km), 5)):
+        panel.annotate(
+            str(rank + 1), (km[rank], growth_mm[rank]), (0, 4), textcoords="offset points", ha="center"
+        )
+    panel.set(ylabel="growth (mm)", ylim=(0, 1.2 * max([2, *growth_mm])), xlabel="chainage (km)")
+    _frame(panel, findings)
+    return figure
+
+
+def _alignment(findings: Findings) -> Figure:
+    alignment, figure = findings.alignment, Figure((9.5, 3.8), layout="constrained")
+    offset, likeness = figure.subplots(2, sharex=True)
+    every = len(alignment.place) // (10 * POINTS) + 1
+    offset.plot(
+        alignment.chainage_m[::every] / 1000,
+        (alignment.recorded_m - alignment.chainage_m)[::every],
+        "k",
+        lw=1,
+    )
+    length = max(samples(100), len(alignment.place) // POINTS)
+    parts = [slice(start, start + length) for start in range(0, len(alignment.place), length)]
+    km = [alignment.chainage_m[part].mean() / 1000 for part in parts]
+    rails = zip(RAILS, ("C2", "C4"), alignment.reference.grid_mm, alignment.level_mm, strict=True)
+    for rail, colour, ours, theirs in rails:
+        rho = np.array([e_and_rho(ours[part], theirs[part])[1] for part in parts], float)
+        likeness.plot(km, rho, ".-", color=colour, lw=0.8, markersize=2, label=f"{rail} rail")
+    offset.set(ylabel="mileage error (m)")
+    likeness.set(ylabel=f"ρ in {length * STEP_M:.0f} m", ylim=(0, 1), xlabel="chainage (km)")
+    likeness.legend(loc="lower right", ncols=2, frameon=False)
+    for panel in (offset, likeness):
+        _frame(panel, findings)
+    return figure
+
+
+def _frame(panel: Axes, findings: Findings) -> None:
+    """The line's extent, grey where it was not assessed."""
+    spans = [
+        (each.from_m / 1000, (each.to_m - each.from_m) / 1000)
+        for each in findings.unassessed
+        if each.rail == "both" and each.reason != BEYOND
+    ]
+    panel.broken_barh(
+        spans, (0, 1), transform=panel.get_xaxis_transform(), color="0.8", linewidth=0.5, zorder=0
+    )
+    panel.set_xlim(findings.alignment.chainage_m.min() / 1000, findings.alignment.chainage_m.max() / 1000)
+    panel.ticklabel_format(useOffset=False)
+    panel.spines[["top", "right"]].set_visible(False)
+
+
+def _overlay(alignment: Alignment, arch: Arch) -> dict[str, Any]:
+    """SVG paths, since hundreds of Matplotlib figures would take a minute."""
+    at = arch.sample + np.arange(-SHOWN, SHOWN + 1)
+    levels = np.stack(
+        [each.take(at, axis=1, mode="clip") for each in (alignment.reference.grid_mm, alignment.level_mm)]
+    )
+    levels[..., (at < 0) | (at >= len(alignment.place))] = np.nan
+    range_mm = max(RANGE_MM, 2 * np.ceil(np.nanmax(np.abs(levels)) / 2))
+    heights = PLOT_HEIGHT / 2 * (1 - levels / range_mm)
+    paths = {rail: [_path(run) for run in heights[:, index]] for index, rail in enumerate(RAILS)}
+    return {"range_mm": round(range_mm), "paths": paths}
+
+
+def _path(heights: F32) -> str:
+    xs = np.linspace(0, PLOT_WIDTH, len(heights))
+    pieces = (
+        zip(xs[a:b].tolist(), heights[a:b].tolist(), strict=True) for a, b in runs_of(np.isfinite(heights))
+    )
+    return "".join("M" + " ".join(f"{x:.1f},{y:.1f}" for x, y in piece) for piece in pieces)
+
+
+def _history(arch: Arch, known: Sequence[KnownArch]) -> dict[str, Any]:
+    same = next((each for each in known if abs(each.chainage_m - arch.chainage_m) <= SAME_M), None)
+    readings = [(rfc3339(each.time)[:10], each.growth_mm) for each in same.readings] if same else []
+    return {"case": same and same.case_id, "rate": same and same.mm_per_month, "readings": readings}

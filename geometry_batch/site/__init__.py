@@ -1,0 +1,1 @@
+"""What a site keeps of its inspections: references, known arches and their cases."""

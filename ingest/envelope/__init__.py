@@ -1,0 +1,1 @@
+"""Rows to frames: the energy of each channel in each frequency band, ten times a second."""

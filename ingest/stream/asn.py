@@ -1,0 +1,136 @@
+"""ASN OptoDAS over ZeroMQ: a JSON header, then messages of a timestamp and a fixed number of rows."""
+
+import re
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import BaseModel, Field, ValidationError
+from pydantic.alias_generators import to_camel
+
+from ingest.rows import MAX_FIBRE_M, MAX_MESSAGE_BYTES, Layout, RejectedError, Rows
+from slabwatch.site.config import MAX_CHANNELS, MAX_RATE_HZ, Positive
+
+MAX_HEADER_BYTES = 1 << 20
+STAMP_BYTES = 8
+LATEST_NS = 2**63
+TYPES = {"short": "<i2", "int": "<i4", "long": "<i8", "float": "<f4", "double": "<f8"}
+SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
+METRES = {"m": 1.0, "km": 1e3, "cm": 1e-2, "mm": 1e-3}
+OPENING = re.compile(rb"\s*\{")
+Index = Annotated[int, Field(ge=0, lt=2**31)]
+
+
+class _Region(BaseModel, alias_generator=to_camel):
+    roi_start: Index
+    roi_end: Index
+    roi_dec: Annotated[Index, Field(gt=0)] = 1
+
+    @property
+    def channels(self) -> range:
+        return range(self.roi_start, self.roi_end + 1, self.roi_dec)
+
+
+class _Header(BaseModel, alias_generator=to_camel):
+    """Its scale and unit matter only when they change: everything downstream works in dB over something."""
+
+    n_channels: Annotated[int, Field(gt=0, le=MAX_CHANNELS)]
+    n_packages_per_message: Annotated[int, Field(gt=0)]
+    bytes_per_package: int
+    data_type: Literal["short", "int", "long", "float", "double"]
+    dt: Positive
+    dt_unit: Literal["s", "ms", "us", "ns"] = "s"
+    dx: Positive
+    dx_unit: Literal["m", "km", "cm", "mm"] = "m"
+    roi_table: list[_Region] = []
+    data_scale: Any = None
+    unit: Any = None
+    simulated: bool = False
+
+
+class AsnDecoder:
+    may_wait_s = 0.2
+    """How long a message may be left unread."""
+
+    def __init__(self, spacing_m: float | None) -> None:
+        self._spacing_m = spacing_m
+        self._layout: Layout | None = None
+        self._dtype, self._shape = np.dtype(np.int16), (0, 0)
+        self.message_bytes = 0
+        self.message_s = 0.0
+
+    def forget(self) -> None:
+        """The connection is new: only its own header can be trusted."""
+        self._layout = None
+
+    def idle(self) -> list[Rows]:
+        return []
+
+    def decode(self, message: memoryview) -> list[Rows]:
+        """The message's rows; none for a header."""
+        braced = len(message) <= MAX_HEADER_BYTES and _is_braced(message)
+        if (
+            self._layout is not None
+            and len(message) == self.message_bytes
+            and not (braced and _is_json(message))
+        ):
+            start_ns = int.from_bytes(message[:STAMP_BYTES], "little")
+            if start_ns >= LATEST_NS:
+                raise RejectedError("malformed", "its timestamp is past the year 2262")
+            return [Rows(self._layout, start_ns, np.ndarray(self._shape, self._dtype, message, STAMP_BYTES))]
+        if braced:
+            self._adopt(message)
+            return []
+        if len(message) > MAX_HEADER_BYTES and OPENING.match(message) and b"}" in bytes(message[-4:]):
+            raise RejectedError("bad_header", f"{len(message)} bytes; the limit is {MAX_HEADER_BYTES}")
+        if self._layout is None:
+            raise RejectedError("no_header", "data came before any header")
+        raise RejectedError("wrong_size", f"{len(message)} bytes, where the header says {self.message_bytes}")
+
+    def _adopt(self, message: memoryview) -> None:
+        try:
+            header = _Header.model_validate_json(bytes(message))
+        except ValidationError as error:
+            fault = error.errors()[0]
+            raise RejectedError("bad_header", f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}") from None
+        dtype, rate_hz = np.dtype(TYPES[header.data_type]), 1 / header.dt / SECONDS[header.dt_unit]
+        regions = header.roi_table or [
+            _Region.model_validate({"roiStart": 0, "roiEnd": header.n_channels - 1})
+        ]
+        message_bytes = STAMP_BYTES + header.bytes_per_package * header.n_packages_per_message
+        spacing_m = self._spacing_m or header.dx * METRES[header.dx_unit]
+        for wrong, cause in (
+            (
+                header.bytes_per_package != header.n_channels * dtype.itemsize,
+                "bytesPerPackage does not fit nChannels",
+            ),
+            (
+                sum(len(region.channels) for region in regions) != header.n_channels,
+                "roiTable does not fit nChannels",
+            ),
+            (message_bytes > MAX_MESSAGE_BYTES, f"messages would pass {MAX_MESSAGE_BYTES >> 20} MiB"),
+            (not 1 <= rate_hz <= MAX_RATE_HZ, f"a rate of {rate_hz:g} Hz"),
+            (not 1e-3 <= spacing_m <= 1e3, f"a spacing of {spacing_m:g} m"),
+        ):
+            if wrong:
+                raise RejectedError("bad_header", cause)
+        numbers = np.concatenate(
+            [np.array(region.channels, np.int64) // region.roi_dec for region in regions]
+        )
+        if numbers.max() * spacing_m > MAX_FIBRE_M:
+            raise RejectedError("bad_header", f"roiTable reaches {numbers.max() * spacing_m:g} m")
+        scale = f"{header.data_type} × {header.data_scale} {header.unit}"
+        layout = Layout(rate_hz, numbers * spacing_m, header.simulated, scale)
+        if self._layout is None or not self._layout.matches(layout):
+            self._layout = layout
+        self._dtype, self._shape = dtype, (header.n_packages_per_message, header.n_channels)
+        self.message_bytes = message_bytes
+        self.message_s = header.n_packages_per_message / rate_hz
+
+
+def _is_braced(message: memoryview) -> bool:
+    return bool(OPENING.match(message)) and bytes(message).rstrip().endswith(b"}")
+
+
+def _is_json(message: memoryview) -> bool:
+    """A header can happen to be as long as the data, and data can happen to begin and end with braces."""
+    return b'"nChannels"' in bytes(message)

@@ -1,0 +1,71 @@
+"""Strips to logits: the image that a form makes of them, and the networks that look at it."""
+
+import math
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+
+from models.classifier import images
+from models.classifier.bundle import Design
+from models.classifier.networks.inception import inception_v3
+from models.classifier.networks.layers import IMAGE_SHAPE
+from models.classifier.networks.lenet_alexnet import alexnet, lenet
+from models.classifier.networks.mobilenet import mobilenet_v3
+from models.classifier.networks.resnet import resnet
+from models.classifier.networks.vgg import Vgg16
+from slabwatch.site.training_recipe import Network
+
+NETWORKS: dict[Network, Callable[[int, int], nn.Module]] = {
+    "vgg16": Vgg16,
+    "resnet": resnet,
+    "inception_v3": inception_v3,
+    "alexnet": alexnet,
+    "mobilenet_v3": mobilenet_v3,
+    "lenet": lenet,
+}
+UNIT_DB = 5.0
+LIMIT = 5.0
+
+
+def interpolation(at: Tensor, points: int) -> Tensor:
+    """(..., point, place): multiplies a line of that many points into its values at (..., place)."""
+    grid = torch.arange(points, device=at.device)[:, None]
+    return (1 - (at.clamp(0, points - 1).unsqueeze(-2) - grid).abs()).relu()
+
+
+class Model(nn.Module):
+    """Its logits are log-likelihoods: no class is favoured for being common."""
+
+    def __init__(self, design: Design) -> None:
+        super().__init__()
+        self.design, self._form = design, images.FORMS[design.image]
+        self.channels = images.TRAINS * len(self._form.views) * design.bands
+        self.members = nn.ModuleList(
+            NETWORKS[design.network](self.channels, len(design.classes)) for _ in range(design.members)
+        )
+        middle, pixels = (images.WIDTH - 1) / 2, math.prod(IMAGE_SHAPE)
+        at = middle + (torch.arange(pixels) - (pixels - 1) / 2) * self._form.span_m / pixels
+        self.zoom = nn.Buffer(interpolation(at, images.WIDTH), persistent=False)
+
+    def image(self, strips: Tensor) -> Tensor:
+        """(image, train × view × band, 5, 6), folded row-major. Masked surroundings read as 0 dB."""
+        views = self._form.views
+        lines = strips[:, :, views[0] : views[-1] + 1].float().nan_to_num()
+        if self._form.span_m != images.WIDTH:
+            with torch.autocast(strips.device.type, enabled=False):
+                lines = lines @ self.zoom
+        if self.design.scaling:
+            low, high = self.design.scaling
+            scaled = (10 ** (lines / 20) - low) / (high - low)
+        else:
+            scaled = lines / UNIT_DB
+        return scaled.clamp(-LIMIT, LIMIT).reshape(len(strips), self.channels, *IMAGE_SHAPE)
+
+    def each(self, strips: Tensor) -> Tensor:
+        """(member, image, class)."""
+        image = self.image(strips)
+        return torch.stack([member(image) for member in self.members]).float()
+
+    def forward(self, strips: Tensor) -> Tensor:
+        return self.each(strips).mean(dim=0)

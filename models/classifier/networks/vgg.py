@@ -1,0 +1,137 @@
+"""VGG-16 for 5 × 6 images.
+
+The maps are so small (5 × 6, 3 × 3, 2 × 2, 1 × 1) that each is one tile of Winograd's minimal filtering, and
+a convolution is three matrix products. Maps are laid out as (positions, batch, channels), with positions
+row-major, so that none of the products needs a copy.
+
+The transforms of the two larger maps magnify rounding, so those layers keep float32 under mixed precision,
+and TF32 matrix products must stay off, as torch has them. The other layers hold most of the arithmetic.
+"""
+
+import math
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from models.classifier.networks.layers import IMAGE_SHAPE, halved
+
+STAGE_WIDTHS = ((64, 64), (128, 128), (256, 256, 256), (512, 512, 512), (512, 512, 512))
+HEAD_WIDTH = 256
+
+# Where polynomials are evaluated, besides infinity. Opposites and reciprocals, taken together, round least.
+_POINTS = (0.5, -0.5, 2.0, -2.0, 0.0, 1.0, -1.0)
+_MOST_STABLE_POSITIONS = 4
+
+
+def _line_transforms(length: int) -> tuple[Tensor, Tensor, Tensor]:
+    """Matrices for which `gather @ ((spread @ line) * (expand @ taps))` filters a zero-padded line."""
+    if length == 1:  # the outer taps see only padding, and are left out
+        one = torch.ones(1, 1, dtype=torch.float64)
+        return one, one, one
+    if length == 2:  # Karatsuba's three products
+        return (
+            torch.tensor([[1, 1], [0, 1], [1, 0]], dtype=torch.float64),
+            torch.tensor([[0, 1, 0], [0, -1, 1], [1, -1, 0]], dtype=torch.float64),
+            torch.tensor([[1, 1, 0], [1, 0, 1]], dtype=torch.float64),
+        )
+    # Toom-Cook: evaluate line and taps as polynomials, multiply, interpolate, and drop the two ends.
+    points = torch.tensor(_POINTS[: length + 1], dtype=torch.float64)
+
+    def evaluate(terms: int) -> Tensor:
+        at_infinity = torch.eye(terms, dtype=torch.float64)[-1:]
+        return torch.cat([torch.vander(points, terms, increasing=True), at_infinity])
+
+    return evaluate(length), evaluate(3).flip(1), evaluate(length + 2).inverse()[1:-1]
+
+
+def _mix(matrix: Tensor, stack: Tensor) -> Tensor:
+    """Apply a matrix along the first of three axes."""
+    return (matrix @ stack.flatten(1)).view(len(matrix), *stack.shape[1:])
+
+
+def convolve(maps: Tensor, spread: Tensor, kernels: Tensor, gather: Tensor) -> Tensor:
+    """Convolve maps with kernels (products, in, out) that are already expanded."""
+    if len(maps) <= _MOST_STABLE_POSITIONS:
+        return _mix(gather, _mix(spread, maps) @ kernels)
+    with torch.autocast(maps.device.type, enabled=False):
+        return _mix(gather, _mix(spread, maps) @ kernels)
+
+
+class Convolution(nn.Module):
+    """A padded 3 × 3 convolution on maps of one shape, then batch norm and ReLU.
+
+    `weight` is (taps, in, out), with taps row-major. A 1 × 1 map has the centre tap alone.
+    """
+
+    spread: Tensor
+    expand: Tensor
+    gather: Tensor
+
+    def __init__(self, shape: tuple[int, int], in_channels: int, out_channels: int) -> None:
+        super().__init__()
+        transforms = zip(("spread", "expand", "gather"), *map(_line_transforms, shape), strict=True)
+        for name, down, across in transforms:
+            matrix = torch.kron(down.contiguous(), across.contiguous())
+            self.register_buffer(name, matrix.float(), persistent=False)
+        taps = self.expand.shape[1]
+        he_scale = math.sqrt(2 / (taps * in_channels))
+        self.weight = nn.Parameter(he_scale * torch.randn(taps, in_channels, out_channels))
+        self.norm = nn.BatchNorm1d(out_channels)
+
+    def kernels(self) -> Tensor:
+        """The weights as `convolve` takes them: (products, in, out)."""
+        with torch.autocast(self.weight.device.type, enabled=False):
+            return _mix(self.expand, self.weight)
+
+    def forward(self, maps: Tensor) -> Tensor:
+        if len(maps) == 1:
+            sums = maps.squeeze(0) @ self.weight.squeeze(0)
+        else:
+            sums = convolve(maps, self.spread, self.kernels(), self.gather).flatten(0, 1)
+        return F.relu(self.norm(sums), inplace=True).view(*maps.shape[:2], sums.shape[1])
+
+
+class Pool(nn.Module):
+    """2 × 2 max pooling of maps of one shape; an odd last row or column is kept."""
+
+    def __init__(self, shape: tuple[int, int]) -> None:
+        super().__init__()
+        self.shape = shape
+        self.pooled_shape = halved(shape)
+
+    def forward(self, maps: Tensor) -> Tensor:
+        # To torch this is one channels-last image with batch × channels channels.
+        image = maps.view(1, *self.shape, -1).permute(0, 3, 1, 2)
+        pooled = F.max_pool2d(image, 2, ceil_mode=True).permute(0, 2, 3, 1)
+        return pooled.reshape(math.prod(self.pooled_shape), *maps.shape[1:])
+
+
+class Vgg16(nn.Module):
+    """Images (batch, in_channels, 5, 6) to logits (batch, classes): 13 convolutions and 3 dense layers."""
+
+    def __init__(self, in_channels: int, classes: int) -> None:
+        super().__init__()
+        self.features = nn.Sequential()
+        shape, channels = IMAGE_SHAPE, in_channels
+        for widths in STAGE_WIDTHS:
+            for width in widths:
+                self.features.append(Convolution(shape, channels, width))
+                channels = width
+            if shape != (1, 1):
+                self.features.append(pool := Pool(shape))
+                shape = pool.pooled_shape
+        self.head = nn.Sequential(
+            nn.Linear(channels, HEAD_WIDTH),
+            nn.ReLU(inplace=True),
+            nn.Linear(HEAD_WIDTH, HEAD_WIDTH),
+            nn.ReLU(inplace=True),
+            nn.Linear(HEAD_WIDTH, classes),
+        )
+
+    def forward(self, images: Tensor) -> Tensor:
+        if images.shape[2:] != IMAGE_SHAPE:
+            raise ValueError(f"expected images of (batch, channels, 5, 6), not {tuple(images.shape)}")
+        maps = images.flatten(2).permute(2, 0, 1).contiguous()
+        logits: Tensor = self.head(self.features(maps).squeeze(0))
+        return logits

@@ -1,0 +1,108 @@
+"""A section's points, one a metre, margins included; and scans resampled to them."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from slabwatch.arrays import F32, F64, Bools, Ints
+from slabwatch.jit import compiled
+from slabwatch.observations.scan import MARGIN_M, Scan
+from slabwatch.position.chainage import FRAGMENT_M, SECTION_M
+
+POINTS = SECTION_M + 2 * MARGIN_M
+FRAGMENTS = SECTION_M // FRAGMENT_M
+FRAGMENT_POINTS = MARGIN_M + FRAGMENT_M // 2 + FRAGMENT_M * np.arange(FRAGMENTS)
+"""The point at, or half a metre before, each fragment's middle."""
+WIDEST_SPACING_M, DENSE_M = 25.0, 2.1
+SPIKE_DB = 1.5
+
+
+def origin_m(section: int) -> int:
+    """The chainage of the section's first point."""
+    return section * SECTION_M - MARGIN_M
+
+
+def points_in(section: int, stretches: Iterable[tuple[float, float]]) -> Bools:
+    return newly_marked(section, np.zeros(POINTS), [(stretch, 1.0) for stretch in stretches])
+
+
+def newly_marked(section: int, since: F64, marks: Iterable[tuple[tuple[float, float], float]]) -> Bools:
+    """The points with a (stretch, time) mark later than their `since`, which is moved up to it."""
+    marked = np.zeros(POINTS, bool)
+    if flat := [value for (from_m, to_m), time in marks for value in (from_m, to_m, time)]:
+        _mark(np.array(flat, np.float64).reshape(-1, 3), origin_m(section), since, marked)
+    return marked
+
+
+@compiled()
+def _mark(marks: F64, first_m: int, since: F64, marked: Bools) -> None:
+    for from_m, to_m, time in marks:
+        first, last = max(np.rint(from_m - first_m), 0), min(np.rint(to_m - first_m), POINTS - 1)
+        for point in range(int(min(first, POINTS)), int(max(last, -1)) + 1):
+            if since[point] < time:
+                since[point], marked[point] = time, True
+
+
+@compiled()
+def _resample(offset_m: F64, level_db: F32) -> F32:
+    """Triangular weights as wide as the spacing: a mean of dense channels, a line between sparse ones."""
+    total = np.zeros((len(level_db), POINTS), np.float32)
+    heard, present, capped_db = np.zeros(POINTS), np.zeros(POINTS), np.zeros(len(level_db))
+    for channel, at_m in enumerate(offset_m):
+        if np.isnan(at_m):
+            continue
+        half_m = np.inf
+        for other in (channel - 1, channel + 1):
+            if 0 <= other < len(offset_m) and abs(offset_m[other] - at_m) < half_m:
+                half_m = abs(offset_m[other] - at_m)
+        # Where channels are much closer than the optics resolve, one far above both neighbours is noisy.
+        # It is capped, not masked: a mask that came and went with the trains' loudness would read as change.
+        dense, usable = half_m < DENSE_M and 0 < channel < len(offset_m) - 1, True
+        for band, row in enumerate(level_db):
+            usable &= np.isfinite(row[channel])
+            cap_db = np.fmax(row[channel - 1], row[channel + 1]) + SPIKE_DB if dense else np.inf
+            capped_db[band] = np.fmin(row[channel], cap_db)
+        half_m = 1.0 if half_m == np.inf else min(max(half_m, 1.0), WIDEST_SPACING_M)
+        for point in range(
+            max(0, int(np.ceil(at_m - half_m))), min(POINTS, int(np.floor(at_m + half_m)) + 1)
+        ):
+            weight = 1 - abs(point - at_m) / half_m
+            present[point] += weight
+            if usable:
+                heard[point] += weight
+                for band in range(len(level_db)):
+                    total[band, point] += weight * capped_db[band]
+    for point in range(POINTS):
+        enough = heard[point] >= 0.5 * max(present[point], 1.0)
+        for band in range(len(level_db)):
+            total[band, point] = total[band, point] / heard[point] if enough else np.nan
+    return total
+
+
+def profile(scan: Scan, bands: int) -> F32:
+    """(band, point) in dB; NaN where masked or with no fibre. For one band, the scan's bands are summed."""
+    level_db = _resample(scan.chainage_m - origin_m(scan.section), np.ascontiguousarray(scan.level_db))
+    if bands == len(level_db):
+        return level_db
+    loudest = level_db.max(axis=0, keepdims=True)
+    return np.asarray(loudest + 10 * np.log10((10 ** ((level_db - loudest) / 10)).sum(axis=0)), np.float32)
+
+
+def widened(marked: Bools, metres: int) -> Bools:
+    wide = marked.copy()
+    for start, stop in runs(marked, 0):
+        wide[max(0, start - metres) : stop + metres] = True
+    return wide
+
+
+@compiled()
+def runs(marked: Bools, bridge: int) -> Ints:
+    """(run, start and stop) of the marked stretches, joined across gaps of up to `bridge`."""
+    found, count = np.empty((len(marked), 2), np.int64), 0
+    for at in range(len(marked)):
+        if marked[at]:
+            if count == 0 or at - found[count - 1, 1] > bridge:
+                found[count, 0] = at
+                count += 1
+            found[count - 1, 1] = at + 1
+    return found[:count]

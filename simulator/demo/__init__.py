@@ -1,0 +1,1 @@
+"""The commands that show Slabwatch on a simulated line: `demo` and `rehearse`."""

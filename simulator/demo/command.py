@@ -1,0 +1,229 @@
+"""`slabwatch demo`: a private Redis, the simulator and the real daemon, as separate processes."""
+
+import json
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+from slabwatch.commands.alerts import describe_alert
+from slabwatch.commands.options import Flag
+from slabwatch.errors import SlabwatchError
+from slabwatch.position.chainage import format_position
+from slabwatch.publishing import events
+from slabwatch.site.config import Site, load_site
+from slabwatch.store.cases import alerts_after
+from slabwatch.store.database import Store
+from slabwatch.store.passages import passages
+
+TRAINING = {"steps": 100, "algorithm": "supervised"}
+"""Far less than a night's, so that the alert comes soon."""
+POLL_S, STOP_S, PATIENCE_S = 0.2, 10.0, 600.0
+SLABWATCH = (sys.executable, "-m", "slabwatch")
+TRAIN = "  train {start}  {direction:10}  {speed_kmh:3.0f} km/h  {length_m:3.0f} m"
+Event = dict[str, Any]
+
+
+def demo(*, once: Flag = False) -> None:
+    """Run the whole system on a simulated line, until a new defect is found and beyond.
+
+    Args:
+        once: Exit when the alert has arrived.
+    """
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
+    _say("Slabwatch demo. All of the data is simulated: the line, the trains and the defects.")
+    with tempfile.TemporaryDirectory(prefix="slabwatch-demo-") as name, ExitStack() as stack:
+        folder, now = Path(name), float(round(time.time()))
+        children = _Children(stack, folder)
+        children.start("compiler", sys.executable, "-c", "from daemon.warm_up import warm_up; warm_up()")
+        site = _make_site(folder, now, _start_redis(children))
+        _say("Replaying them, so that each place has a baseline.")
+        children.run("replay", *SLABWATCH, "replay", "scans.npz")
+        _say("Training VGG-16 on them, with the ledger's labels.")
+        _say(f"  {children.run('train', *SLABWATCH, 'train').splitlines()[-1]}")
+        children.finish("compiler")
+        _say("Starting the interrogator and the daemon.")
+        children.start(
+            "interrogator",
+            sys.executable,
+            "-m",
+            "simulator.demo.interrogator",
+            site.source.endpoint,
+            str(now),
+        )
+        children.start("daemon", *SLABWATCH, "run")
+        assert site.http
+        _say(f"The status page is at http://{site.http.listen}/ in a moment.")
+        _show(site, now, children, once)
+
+
+def _say(text: str) -> None:
+    print(text, flush=True)
+
+
+class _Children:
+    """The demo's processes, which end when it does."""
+
+    def __init__(self, stack: ExitStack, folder: Path) -> None:
+        self._stack, self.folder = stack, folder
+        self._running: dict[str, subprocess.Popen[str]] = {}
+
+    def start(self, name: str, *command: str) -> None:
+        self._running[name] = self._stack.enter_context(self._process(name, command))
+
+    def finish(self, name: str) -> str:
+        process = self._running.pop(name)
+        output, _ = process.communicate()
+        if process.returncode:
+            raise self._failure(name)
+        return output
+
+    def run(self, name: str, *command: str) -> str:
+        self.start(name, *command)
+        return self.finish(name)
+
+    def signal(self, name: str, number: int) -> None:
+        self._running[name].send_signal(number)
+
+    def check(self) -> None:
+        for name, process in self._running.items():
+            if process.poll() is not None:
+                raise self._failure(name)
+
+    def _failure(self, name: str) -> SlabwatchError:
+        lines = (self.folder / f"{name}.log").read_text().splitlines()
+        return SlabwatchError(
+            f"the demo's {name} stopped: {lines[-1] if lines else 'it has nothing more to do'}"
+        )
+
+    @contextmanager
+    def _process(self, name: str, command: tuple[str, ...]) -> Iterator["subprocess.Popen[str]"]:
+        with (
+            (self.folder / f"{name}.log").open("w") as log,
+            subprocess.Popen(
+                command,
+                cwd=self.folder,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                text=True,
+            ) as process,
+        ):
+            try:
+                yield process
+            finally:
+                process.terminate()
+                try:
+                    process.wait(STOP_S)
+                except subprocess.TimeoutExpired:
+                    process.kill()
+
+
+def _start_redis(children: _Children) -> str | None:
+    """The URL of a Redis that only this user can reach, if there is a server to run."""
+    server = shutil.which("redis-server")
+    if server is None:
+        _say("There is no redis-server here, so the demo runs on the store alone.")
+        return None
+    path = children.folder / "redis.sock"
+    children.start(
+        "redis", server, "--port", "0", "--unixsocket", str(path), "--save", "", "--logfile", "redis.log"
+    )
+    return f"unix://{path}"
+
+
+def _make_site(folder: Path, now: float, redis_url: str | None) -> Site:
+    import yaml
+
+    from simulator.demo.interrogator import HISTORY_DAYS, SEED, known_line
+    from simulator.scans import simulate_scans
+    from simulator.traffic import timetable
+    from slabwatch.times import DAY_S
+
+    line, trains = known_line(now), timetable(SEED, now - HISTORY_DAYS * DAY_S, HISTORY_DAYS - 0.01)
+    _say(f"Simulating {HISTORY_DAYS} days on {line.length_m:,.0f} m of track: {len(trains)} trains' scans.")
+    simulate_scans(line, trains, SEED).write(folder / "scans.npz")
+    line.write_ledger(folder / "ledger.csv", until=now)
+    line.write_ties(folder / "ties.csv")
+    with socket.create_server(("127.0.0.1", 0)) as rows, socket.create_server(("127.0.0.1", 0)) as page:
+        source, listen = (f"127.0.0.1:{probe.getsockname()[1]}" for probe in (rows, page))
+    settings = {
+        "name": "demo",
+        "simulated": True,
+        "source": {"endpoint": f"tcp://{source}"},
+        "http": {"listen": listen},
+        "redis": redis_url and {"url": redis_url},
+        "ledger": "ledger.csv",
+        "track_map": "ties.csv",
+        "training": TRAINING,
+    }
+    (folder / "site.yaml").write_text(yaml.safe_dump(settings))
+    return load_site(folder / "site.yaml")
+
+
+def _show(site: Site, now: float, children: _Children, once: bool) -> None:
+    from simulator.demo.interrogator import PACE, new_defect
+
+    defect, deadline = new_defect(now), time.monotonic() + PATIENCE_S
+    where = format_position(defect.chainage_m, mapped=True)
+    _say(f"Rows flow at {PACE:g} times real time. After a train or two, {defect.kind} appears at {where}.")
+    source, found = "Redis" if site.redis else "the store", False
+    for batch in _from_redis(site) if site.redis else _from_store(site, now):
+        for event in batch:
+            data = event["data"]
+            if "speed_kmh" in data:
+                _say(TRAIN.format(**data))
+                continue
+            _say(f"ALERT, read back from {source}: {describe_alert(event)}")
+            if (
+                not found
+                and data["origin"] == "das"
+                and data["from_m"] - 10 <= defect.chainage_m <= data["to_m"] + 10
+            ):
+                found = True
+                _say(json.dumps(event, indent=2))
+                _say(f"That is the simulated {defect.kind} at {where}, on {data['trains_for']} trains' word.")
+                if data["kind"] != defect.kind:
+                    _say(f"It is listed as {data['kind']} for now; more trains may revise the kind.")
+                if once:
+                    return
+                children.signal("interrogator", signal.SIGUSR1)
+                _say(f"Now in real time, until Ctrl-C. Try `slabwatch alerts list` in {children.folder}.")
+        children.check()
+        if not found and time.monotonic() > deadline:
+            raise SlabwatchError(f"the demo's alert did not come within {PATIENCE_S:g} s")
+        time.sleep(POLL_S)
+
+
+def _from_redis(site: Site) -> Iterator[list[Event]]:
+    from slabwatch.publishing.redis_delivery import connect
+
+    assert site.redis
+    client: Any = connect(site.redis)
+    last = {events.PASSAGES: "0", events.ALERTS: "0"}
+    while True:
+        batch = []
+        for stream, entries in client.xread(last):
+            last[stream] = entries[-1][0]
+            batch += [json.loads(fields[events.FIELD]) for _, fields in entries]
+        yield batch
+
+
+def _from_store(site: Site, since: float) -> Iterator[list[Event]]:
+    with Store(site.state_dir) as store:
+        seq, _ = alerts_after(store, None)
+        while True:
+            trains = list(passages(store, since))
+            since = trains[-1].start + 0.001 if trains else since
+            seq, alerts = alerts_after(store, seq)
+            yield [
+                json.loads(event)
+                for event in [*(events.passage(site.name, train) for train in trains), *alerts]
+            ]

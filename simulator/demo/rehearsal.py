@@ -1,0 +1,55 @@
+"""`slabwatch rehearse`: what a new line would give its engineer, simulated, for the tutorial."""
+
+import time
+from dataclasses import replace
+from pathlib import Path
+
+from simulator.commands import new_files
+from slabwatch.errors import SlabwatchError
+
+SEED, CHANNELS, RATE_HZ = 7, 750, 500.0
+TAPS = 7
+HISTORY_DAYS, LATER_DAYS = 12, 3
+FILES = "taps", "taps.csv", "ledger.csv", "history.npz", "new-defect.npz", "afterwards.npz"
+
+
+def rehearse(folder: Path = Path()) -> None:
+    """Write a simulated tap test, a ledger, and 18 days of scans in which a new defect appears.
+
+    Args:
+        folder: Where to write; it must not hold these files yet.
+    """
+    import numpy as np
+
+    from ingest.files.recorder import Recorder
+    from ingest.rows import Layout, Rows
+    from simulator.demo.interrogator import known_line, new_defect
+    from simulator.rows import simulate_rows
+    from simulator.scans import simulate_scans
+    from simulator.tapping import tap_scene
+    from simulator.traffic import timetable
+    from slabwatch.position.chainage import format_position
+    from slabwatch.times import DAY_S
+
+    taps, taps_table, ledger, *parts = new_files(folder, *FILES)
+    onset = (time.time() // DAY_S - 2 * LATER_DAYS) * DAY_S
+    start, line = onset - HISTORY_DAYS * DAY_S, known_line(onset, CHANNELS)
+
+    places_m = np.linspace(10, line.length_m - 10, TAPS).round().tolist()
+    scene, seconds = tap_scene(line, SEED, start, places_m)
+    layout = replace(Layout.even(RATE_HZ, CHANNELS, line.spacing_m), simulated=True)
+    with Recorder(taps, 1 << 30) as recorder:
+        for first_ns, rows in simulate_rows(line, scene, start, seconds, rate_hz=RATE_HZ, seed=SEED):
+            recorder.add(Rows(layout, first_ns, rows))
+    if recorder.full:
+        raise SlabwatchError(f"{taps}: {recorder.full}")
+    taps_table.write_text("".join(f"{cell}\n" for cell in ("chainage_m", *places_m)))
+
+    line.write_ledger(ledger, until=onset)
+    defect = new_defect(onset)
+    line = line.with_features([*line.features, defect])
+    for path, days in zip(parts, (HISTORY_DAYS, LATER_DAYS, LATER_DAYS), strict=True):
+        simulate_scans(line, timetable(SEED, start, days), SEED).write(path)
+        start += days * DAY_S
+    where = format_position(defect.chainage_m, mapped=True)
+    print(f"Wrote {', '.join(FILES)}. All are simulated. The new defect is {defect.kind} at {where}.")

@@ -1,0 +1,206 @@
+"""The one model behind rows and scans: how much power each source puts on each channel, in counts²."""
+
+from functools import lru_cache
+
+import numpy as np
+from scipy.ndimage import gaussian_filter1d
+
+from simulator.features import heat
+from simulator.line import Line
+from simulator.nuisances import Jolt, Knocks, Machine, RoadVehicle
+from simulator.physics.spectrum import COMPONENTS, NOISE_PER_HZ, RINGING
+from simulator.randomness import RESOLUTION_M, smooth_field, stream
+from simulator.traffic import Train
+from slabwatch.arrays import F32, F64
+from slabwatch.times import DAY_S
+
+SIGNAL_OVER_NOISE_DB = 29.0  # in 16 to 150 Hz, midway between the two tracks
+NEAR_OVER_FAR_DB = 8.5
+SPECTRUM_DB = np.array([-3.0, -3.5, -11.0])  # low, middle, high
+SPEED_DB_PER_DECADE = 15.0
+
+# Spreads, as standard deviations in the low, middle and high components.
+COUPLING_DB = np.array([4.1, 4.0, 10.5])
+COUPLING_MOST_DB = 20.0  # so that the best-coupled spot still fits in 16 bits
+COUPLING_SHARED_BY_TRACKS = 0.5  # of the variance
+SHARED_BY_BANDS = 0.7  # of the variance, in every field
+RESIDUAL_DB = np.array([1.55, 1.6, 1.9])
+RESIDUAL_VARIES = 0.1  # from train to train and from place to place, which gives it heavy tails
+TILT_DB = 1.0  # a train's own spectrum
+PATTERN_DB = 0.4  # how a vehicle type, the day's heat and the weather each move the coupling
+WEATHER_DAYS = 17.0
+NOISE_SPREAD_DB = 1.5
+LOUD_WANDER_DB = 2.0
+
+SLACK_DB = -15.0
+DEAF_DB = -45.0
+RINGING_DB = 17.0  # over the middle component
+RINGING_LOW_DB = -3.0
+
+REACH_M = np.array([0, 5, 20, 50, 100, 150, 300, 600])
+REACH_DB = np.array([0, -5.5, -15, -21, -26, -30, -41, -60])
+CAR_M = 25.0
+BOGIE_FROM_END_M = 3.75
+BOGIE_DEPTH = np.array([0.3, 0.5, 0.7, 0.97])  # how much of each component comes in bursts
+WHEEL_FLAT = np.array([0.2, 0.7, 2.0, 0.7])  # the power that it adds, against the whole train's
+ROAD_FADE_M = 30.0
+KNOCK_S, KNOCK_DECAY_DB = 0.2, 30.0
+KNOCK_JITTER, KNOCK_SD_DB = 0.2, 3.0  # of the interval; from blow to blow
+KNOCK_DAMPING_DB_PER_M = 0.2
+
+_USUAL_POWER = NOISE_PER_HZ * (150 - 16) * 10 ** (SIGNAL_OVER_NOISE_DB / 10)
+
+
+def _power(level_db: F32 | F64) -> F32:
+    return np.asarray(np.exp(level_db.astype(np.float32) * np.float32(np.log(10) / 10)))
+
+
+def _reach(outside_m: F64) -> F32:
+    """The share of a source's power that is felt that far beyond its end."""
+    return _power(np.interp(outside_m, REACH_M, REACH_DB, right=-np.inf))
+
+
+@lru_cache(maxsize=64)
+def train_profile(length_m: float, wheel_flat: bool) -> tuple[F64, F32]:
+    """Metres behind the head, and the power there [component, point]: 1 on average under a sound train."""
+    behind_m = np.arange(-REACH_M[-1], length_m + REACH_M[-1] + 1, dtype=np.float64)
+    under = (behind_m >= 0) & (behind_m <= length_m)
+    ends_m = np.linspace(0, length_m, max(1, round(length_m / CAR_M)) + 1)
+    bogies_m = np.concatenate([ends_m[:-1] + BOGIE_FROM_END_M, ends_m[1:] - BOGIE_FROM_END_M])
+    bursts = np.exp(-0.5 * ((behind_m - bogies_m[:, None]) / (RESOLUTION_M / 2.355)) ** 2)
+    bursts /= bursts[:, under].mean(axis=1, keepdims=True)
+    depth = BOGIE_DEPTH[:, None]
+    profile = (1 - depth * under) * _reach(np.maximum(-behind_m, behind_m - length_m))
+    profile += depth * under * bursts.mean(axis=0) + wheel_flat * np.outer(
+        WHEEL_FLAT, bursts[len(ends_m) // 3]
+    )
+    return behind_m, profile.astype(np.float32)
+
+
+class Vibration:
+    """One line's response. Levels are worked out on a 1 m grid of chainage, then read at the channels."""
+
+    def __init__(self, line: Line) -> None:
+        self.line = line
+        self.grid_m = np.arange(int(line.length_m) + 2, dtype=np.float64)
+        self._below = line.chainage_m.astype(np.intp)
+        self._above_share = (line.chainage_m - self._below).astype(np.float32)
+
+        rng = stream(line.seed, "coupling")
+        shared = np.sqrt(COUPLING_SHARED_BY_TRACKS) * self._field(rng, 0.5)
+        self._coupling_db: dict[int, F64] = {}
+        for direction in (-1, 0, 1):  # 0 is the ground beside the track
+            spread = shared + np.sqrt(1 - COUPLING_SHARED_BY_TRACKS) * self._field(rng, 0.5)
+            spread_db = COUPLING_DB[:, None] * spread
+            spread_db -= 3 * np.logaddexp(0, (spread_db - COUPLING_MOST_DB) / 3)
+            track_db = direction * line.near_direction * NEAR_OVER_FAR_DB / 2
+            self._coupling_db[direction] = SPECTRUM_DB[:, None] + spread_db + track_db
+        self._climate_db = PATTERN_DB * np.array([self._field(rng, 0.5) for _ in range(3)])
+        self._restless = self._field(rng, 0.5)[0]
+        self._vehicle_db: dict[int, F32] = {}
+        self._ringing = np.zeros(len(self.grid_m))
+        for at_m in line.ringing_m:
+            self._ringing += np.exp(-0.5 * ((self.grid_m - at_m) / (RESOLUTION_M / 2)) ** 2)
+        self._ringing_db = RINGING_DB + np.where(
+            self._ringing > 1e-6, 10 * np.log10(self._ringing + 1e-12), -np.inf
+        )
+        self._signatures = []
+        for feature in line.features:
+            near = slice(
+                *np.searchsorted(self.grid_m, feature.chainage_m + np.array([-1, 1]) * (30 + feature.width_m))
+            )
+            self._signatures.append((feature, near, feature.signature(line.seed, self.grid_m[near])))
+
+        fibre_grid_m = np.arange(int(line.ties[-1][0]) + 2)
+        noise, coil = (
+            np.interp(line.fibre_m, fibre_grid_m, field)
+            for field in smooth_field(stream(line.seed, "fibre"), 2, len(fibre_grid_m), 0.5)
+        )
+        self._heard = _USUAL_POWER * _power(line.in_slack * (SLACK_DB + 2 * coil) + line.is_deaf * DEAF_DB)
+        self._noise_per_hz = NOISE_PER_HZ * _power(NOISE_SPREAD_DB * noise)
+
+    def _field(self, rng: np.random.Generator, broad: float) -> F32:
+        """A smooth unit-variance field [band, grid] whose bands move largely together."""
+        fields = smooth_field(rng, 4, len(self.grid_m), broad)
+        return np.asarray(SHARED_BY_BANDS**0.5 * fields[0] + (1 - SHARED_BY_BANDS) ** 0.5 * fields[1:])
+
+    def noise_per_hz(self, time: float) -> F32:
+        """Each channel's own noise. That of the loud ones wanders over hours."""
+        noise = self._noise_per_hz.copy()
+        for channel, loud_db in self.line.loud_channels:
+            noise[channel] *= 10 ** ((loud_db + LOUD_WANDER_DB * np.sin(time / 7000 + channel)) / 10)
+        return noise
+
+    def train_db(self, train: Train, seed: int) -> F64:
+        """The level [band, grid] under this train: coupling, features, and this passage's own departures."""
+        line, time = self.line, train.enter_time
+        rng = stream(seed, "passage", time, train.direction)
+        if train.vehicle not in self._vehicle_db:
+            pattern = self._field(stream(line.seed, "vehicle", train.vehicle), 0.5)
+            self._vehicle_db[train.vehicle] = PATTERN_DB * pattern
+        weather = 2 * np.pi * time / (WEATHER_DAYS * DAY_S)
+        climate = np.array([2 * heat(time) - 1, np.sin(weather), np.cos(weather)])
+        speed_kmh = train.speed_after_kmh(train.from_entry_m(self.grid_m, line.length_m) + train.length_m / 2)
+        roughness = np.exp(RESIDUAL_VARIES * (rng.normal() + self._restless))
+        level_db: F64 = (
+            self._coupling_db[train.direction]
+            + self._vehicle_db[train.vehicle]
+            + np.einsum("k,kbg->bg", climate, self._climate_db)
+            + rng.normal(train.level_db, TILT_DB * np.array([0.5, 0.5, 1.5]))[:, None]
+            + SPEED_DB_PER_DECADE * np.log10(speed_kmh / train.speed_kmh)
+            + RESIDUAL_DB[:, None] * roughness * self._field(rng, 0.15)
+        )
+        for feature, near, signature in self._signatures:
+            level_db[:, near] += feature.peak_db(time) * signature
+        return level_db
+
+    def on_channels(self, level_db: F64) -> F32:
+        """Power [component, channel] from a level [band, grid], through ringing, slack and deaf fibre."""
+        components_db = np.empty((COMPONENTS, len(self.grid_m)))
+        components_db[:RINGING] = level_db
+        components_db[0] += RINGING_LOW_DB * self._ringing
+        components_db[RINGING] = level_db[1] + self._ringing_db
+        power = _power(components_db)
+        below, step = power.take(self._below, axis=1), np.diff(power).take(self._below, axis=1)
+        return np.asarray((below + step * self._above_share) * self._heard)
+
+    def ground_power(self) -> F32:
+        """Power [component, channel] from a source of 0 dB that is not on the rails."""
+        power = self.on_channels(self._coupling_db[0])
+        power[RINGING] = 0
+        return power
+
+
+def nuisance_share(nuisance: RoadVehicle | Machine, time: F64, chainage_m: F64) -> F32:
+    """How much of `Vibration.ground_power` it gives at those times and places, which broadcast together."""
+    if isinstance(nuisance, RoadVehicle):
+        centre_m = nuisance.centre_m(time)
+        inside_m = np.minimum(np.abs(centre_m - nuisance.from_m), np.abs(centre_m - nuisance.to_m))
+        active = np.minimum(inside_m / ROAD_FADE_M, 1) ** 2
+    else:
+        centre_m, age_s = np.asarray(nuisance.chainage_m), time - nuisance.start
+        running = np.clip(np.minimum(age_s, nuisance.seconds - age_s), 0, 1)
+        active = running * (1 + 0.7 * np.sin(2 * np.pi * nuisance.beat_hz * age_s))
+    gain = (active * 10 ** (nuisance.level_db / 10)).astype(np.float32)
+    return np.asarray(gain * _reach(np.abs(chainage_m - centre_m) - nuisance.length_m / 2))
+
+
+def knock_share(knocks: Knocks, time: F64, chainage_m: F64) -> F32:
+    """[time, place]: as `nuisance_share`. A point source spreads as 1/r², is damped, and is blurred."""
+    rng = stream(0, "knocks", knocks.start, knocks.chainage_m)
+    beats = np.arange(knocks.count) + KNOCK_JITTER * rng.uniform(0, 2, knocks.count)
+    age = (time[:, None] - knocks.start - knocks.interval_s * beats) / KNOCK_S
+    blow_db = rng.normal(knocks.level_db, KNOCK_SD_DB, knocks.count) - KNOCK_DECAY_DB * age
+    strength = _power(np.where((age >= 0) & (age <= 1), blow_db, -np.inf)).sum(axis=1)
+    along_m = np.arange(-REACH_M[-1], REACH_M[-1] + 1, dtype=np.float64)
+    range_m = np.hypot(along_m, knocks.offset_m)
+    felt = gaussian_filter1d(_power(-KNOCK_DAMPING_DB_PER_M * range_m) / range_m**2, RESOLUTION_M / 2.355)
+    spread = np.interp(chainage_m - knocks.chainage_m, along_m, felt / felt.max())
+    return np.outer(strength, spread).astype(np.float32)
+
+
+def jolt_power(jolt: Jolt, time: F64) -> F32:
+    """Power [time, component] on every channel, slack and deaf ones too."""
+    age = (time - jolt.start) / jolt.seconds
+    decay_db = np.where((age >= 0) & (age <= 1), jolt.level_db - 30 * age, -np.inf)
+    return _USUAL_POWER * _power(decay_db[:, None] + np.append(SPECTRUM_DB, -np.inf))

@@ -1,0 +1,95 @@
+"""`slabwatch map`: the track map and its splices."""
+
+import time
+from collections.abc import Iterable
+from pathlib import Path
+
+from cyclopts import App
+
+from slabwatch.cases.lifecycle import give
+from slabwatch.cases.system_faults import SPLICE
+from slabwatch.commands.options import DEFAULT_CONFIG, By, Config, Json, Note, who
+from slabwatch.commands.output import print_json, print_table, send_queued
+from slabwatch.errors import SlabwatchError
+from slabwatch.position.chainage import format_position
+from slabwatch.position.slack_loops import todays_ties
+from slabwatch.site.config import load_site
+from slabwatch.store.cases import OPEN_STATES, Change, announce, cases
+from slabwatch.store.database import Store
+from slabwatch.store.maps import add_splice, follow_file, map_versions, read_maps
+from slabwatch.store.passages import data_time
+from slabwatch.store.scan_index import train_began
+from slabwatch.times import rfc3339, to_the_minute
+
+app = App(name="map", help="Show the track map, or accept a splice.")
+
+ERA_LEAD_S = 1.0
+
+
+@app.command
+def show(*, config: Config = DEFAULT_CONFIG, out: Path | None = None, json: Json = False) -> None:
+    """Show the track map: its ties at today's fibre distances, its splices and its versions.
+
+    Args:
+        out: Write the ties to this CSV file, in the form that `track_map` reads.
+    """
+    site = load_site(config)
+    with Store(site.state_dir) as store:
+        track_map, versions = follow_file(store, site.track_map).current, map_versions(store)
+    ties = [(round(fibre_m, 3), round(chainage_m, 3)) for fibre_m, chainage_m in todays_ties(track_map)]
+    if out and not ties:
+        raise SlabwatchError("this site has no track map to write; `slabwatch calibrate` makes one")
+    if out:
+        write_ties(out, ties)
+    if json:
+        shown = {
+            "version": track_map.version,
+            "mapped": track_map.mapped,
+            "ties": [{"fibre_m": f, "chainage_m": c} for f, c in ties],
+            "splices": [{"fibre_m": at_m, "added_m": added_m} for at_m, added_m in track_map.splices],
+            "versions": [{"version": v, "source": s, "made_at": rfc3339(t)} for v, s, t in versions],
+        }
+        return print_json([shown])
+    print(f"Track map {track_map.version}\n")
+    rows = ((f"{f:.1f}", f"{c:.1f}", format_position(c, True)) for f, c in ties)
+    print_table(("fibre m", "chainage m", ""), rows, "No ties: positions are distances along the fibre.")
+    print()
+    splices = ((f"{at_m:.1f}", f"{added_m:+g}") for at_m, added_m in track_map.splices)
+    print_table(("splice at fibre m", "added m"), splices, "No splices since the ties were measured.")
+    print()
+    made = ((version, to_the_minute(at), source) for version, source, at in versions)
+    return print_table(("version", "made (UTC)", "from"), made, "No versions.")
+
+
+@app.command
+def accept(*, config: Config = DEFAULT_CONFIG, by: By = None, note: Note = "", json: Json = False) -> None:
+    """Take the open splice case's shift into the map, and close the case. The daemon may be running."""
+    site, name = load_site(config), who(by)
+    with Store(site.state_dir) as store:
+        with store.transaction():
+            case = next(
+                (c for c in cases(store, OPEN_STATES) if (c.origin, c.kind) == ("system", SPLICE)), None
+            )
+            if case is None or case.fibre_m is None:
+                raise SlabwatchError("no splice case is open, so there is nothing to accept")
+            added_m = case.detail["added_m"]
+            began = train_began(store, case.detail["since"])
+            since = max(began - ERA_LEAD_S, read_maps(store).starts[-1] + ERA_LEAD_S)
+            track_map = add_splice(store, since, case.fibre_m, added_m, f"{case.id}, accepted by {name}")
+            give(case, "repaired", data_time(store))
+            said = f"Accepted as map {track_map.version}. {note}".rstrip()
+            announce(
+                store, case, Change(case.id, time.time(), "repaired", name, said), site.redis is not None
+            )
+        if json:
+            print_json([{"version": track_map.version, "since": rfc3339(since), "case": case.as_json()}])
+        else:
+            print(
+                f"Map {track_map.version}: {added_m:+g} m of fibre at {case.position} since"
+                f" {to_the_minute(since)} UTC. Case {case.id} is closed."
+            )
+        send_queued(site, store)
+
+
+def write_ties(path: Path, ties: Iterable[tuple[float, float]]) -> None:
+    path.write_text("fibre_m,chainage_m\n" + "".join(f"{f:.3f},{c:.3f}\n" for f, c in ties), encoding="utf-8")

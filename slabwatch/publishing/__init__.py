@@ -1,0 +1,1 @@
+"""The events that other programs receive, and their delivery to Redis."""

@@ -1,0 +1,135 @@
+"""Cases and passages as CloudEvents 1.0, and where they go in Redis. The types give the events' schema."""
+
+import json
+from typing import Annotated, Any, Literal
+from urllib.parse import quote
+
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
+
+from slabwatch.cases.case import Case, Origin, State
+from slabwatch.observations.passage import Passage
+from slabwatch.times import rfc3339
+
+ALERTS, PASSAGES, OPEN, SITE = "slabwatch:alerts", "slabwatch:passages", "slabwatch:open", "slabwatch:site"
+FIELD = "event"
+
+Time = Annotated[str, Field(json_schema_extra={"format": "date-time"})]
+Direction = Literal["increasing", "decreasing"]
+
+
+class _Object(BaseModel):
+    # A later release may add keys, so a consumer's copy of the schema must admit them.
+    model_config = ConfigDict(extra="allow", defer_build=True)
+
+
+class CaseData(_Object):
+    """A case as it stands after a change."""
+
+    id: str
+    site: str
+    origin: Origin
+    kind: str = Field(description="It may be revised under the same id.")
+    state: State
+    chainage_m: float | None = Field(description="Null for a fault of the whole site.")
+    position: str
+    uncertainty_m: float | None
+    from_m: float | None = Field(description="Null runs to that end of the line, as for to_m.")
+    to_m: float | None
+    mapped: bool = Field(description="If false, positions are distances along the fibre.")
+    direction: Literal[Direction, "both"] | None
+    confidence: float | None = Field(description="The share of trains that support it.")
+    kind_probability: float | None
+    change_db: float | None
+    trend_db_per_day: float | None
+    trains_for: int | None
+    trains_against: int | None
+    detectors: list[str]
+    summary: str
+    detail: dict[str, Any]
+    raised_at: Time
+    updated_at: Time
+    closed_at: Time | None
+    shelved_until: Time | None
+    model_version: str | None
+    map_version: str
+    linked: list[str] = Field(
+        description="Cases at the same place from the other source: the car, or the fibre."
+    )
+    revision: int = Field(description="It rises with each alert, not always by one.")
+    change: str = Field(description="Such as raised, revised, worsened or cleared, or a verdict.")
+    by: str | None = Field(description="Null for the monitor itself.")
+
+
+class SlackLoop(_Object):
+    fibre_m: float
+    length_m: float
+
+
+class PassageData(_Object):
+    """One train followed along the fibre."""
+
+    id: str
+    start: Time
+    end: Time
+    direction: Direction
+    speed_kmh: float | None = Field(description="Null, as is length_m, for a train from a scans file.")
+    length_m: float | None
+    from_m: float
+    to_m: float
+    partial: bool
+    mapped: bool
+    map_version: str
+    loops: list[SlackLoop]
+    site: str
+
+
+class _Event(_Object):
+    specversion: Literal["1.0"]
+    id: str = Field(description="An event that is sent twice has the same id.")
+    source: str
+    subject: str
+    time: Time
+    datacontenttype: Literal["application/json"]
+
+
+class AlertEvent(_Event):
+    """An entry of slabwatch:alerts."""
+
+    type: str = Field(pattern=r"^slabwatch\.case\.")
+    data: CaseData
+
+
+class PassageEvent(_Event):
+    """An entry of slabwatch:passages."""
+
+    type: Literal["slabwatch.passage.ended"]
+    data: PassageData
+
+
+def schema() -> dict[str, Any]:
+    heading = {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": "Slabwatch event"}
+    return heading | TypeAdapter(AlertEvent | PassageEvent).json_schema()
+
+
+def alert(case: Case, change: str, time: float, who: str | None) -> str:
+    data = case.as_json() | {"change": change, "by": who}
+    return _event(AlertEvent, f"{case.id}:{case.revision}", f"slabwatch.case.{change}", time, data)
+
+
+def passage(site: str, passage: Passage) -> str:
+    data = passage.as_json() | {"site": site}
+    return _event(PassageEvent, f"{site}:{passage.id}", "slabwatch.passage.ended", passage.end, data)
+
+
+def _event(kind: type[_Event], event_id: str, event_type: str, time: float, data: dict[str, Any]) -> str:
+    envelope = {
+        "specversion": "1.0",
+        "id": event_id,
+        "source": f"/slabwatch/{quote(data['site'], safe='')}",
+        "type": event_type,
+        "subject": data["id"],
+        "time": rfc3339(time),
+        "datacontenttype": "application/json",
+        "data": data,
+    }
+    return json.dumps(kind.model_validate(envelope).model_dump(), allow_nan=False)

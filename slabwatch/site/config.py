@@ -1,0 +1,255 @@
+"""site.yaml: one interrogator and the track that it watches."""
+
+from ipaddress import ip_address
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import parse_qs, urlsplit
+
+import yaml
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+
+from slabwatch.errors import SlabwatchError
+from slabwatch.site.ledger import ASSET_KINDS, DEFECT_KINDS
+from slabwatch.site.training_recipe import Recipe
+
+MAX_FILE_BYTES = 1 << 20
+MAX_CHANNELS = 250_000
+MAX_RATE_HZ = 1e6
+HTTP_PORT = 9470
+
+
+def _beside_file(path: Path, info: ValidationInfo) -> Path:
+    if "\0" in str(path):
+        raise ValueError("not a path; write a backslash in single quotes")
+    try:
+        return Path((info.context or {}).get("folder", ".")) / path.expanduser()
+    except RuntimeError:
+        raise ValueError(f"there is no home folder {path.parts[0]}") from None
+
+
+SitePath = Annotated[Path, AfterValidator(_beside_file)]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, coerce_numbers_to_str=True)
+
+
+class Source(Section):
+    protocol: Literal["asn", "raw"] = "asn"
+    endpoint: str = "tcp://127.0.0.1:3333"
+    spacing_m: Annotated[Positive, Field(le=1000)] | None = None
+    """Between channels. For `asn` it overrides the header."""
+    socket: Literal["sub", "pull"] = "sub"
+    channels: Annotated[int, Field(gt=0, le=MAX_CHANNELS)] | None = None
+    dtype: Literal["int16", "uint16", "int32", "float32", "float64"] = "int16"
+    rate_hz: Annotated[float, Field(ge=1, le=MAX_RATE_HZ)] = 2000.0
+    silence_s: Positive = 30.0
+    """With no rows for this long, a system case is raised."""
+
+    @property
+    def known_rate_hz(self) -> float | None:
+        """None where only the stream's header tells it."""
+        return self.rate_hz if self.protocol == "raw" else None
+
+    @field_validator("endpoint")
+    @classmethod
+    def _is_an_endpoint(cls, endpoint: str) -> str:
+        parts = urlsplit(endpoint)
+        by_tcp = parts.scheme == "tcp" and parts.hostname not in (None, "*") and parts.port
+        if not (by_tcp or parts.scheme == "ipc"):
+            raise ValueError("expected tcp://HOST:PORT or ipc://PATH, naming the interrogator")
+        return endpoint
+
+    @model_validator(mode="after")
+    def _fits_the_protocol(self) -> Self:
+        if self.protocol == "raw":
+            if missing := [key for key in ("channels", "spacing_m") if getattr(self, key) is None]:
+                raise ValueError(f"raw rows have no header, so give {' and '.join(missing)}")
+        elif unused := sorted(self.model_fields_set & {"socket", "channels", "dtype", "rate_hz"}):
+            raise ValueError(f"{', '.join(unused)}: only for protocol raw; asn's header says this itself")
+        return self
+
+
+class Redis(Section):
+    url: str = Field(default="redis://127.0.0.1:6379/0", repr=False)
+    password_file: SitePath | None = None
+    ca_file: SitePath | None = None
+    """Trusted beside the system's authorities."""
+    cert_file: SitePath | None = None
+    key_file: SitePath | None = None
+    """With `cert_file`, for a server that asks its clients for certificates."""
+    max_entries: Annotated[int, Field(ge=100, le=1 << 40)] = 100_000
+    """Each stream is trimmed to about this many."""
+
+    @field_validator("url")
+    @classmethod
+    def _is_a_redis_url(cls, url: str) -> str:
+        try:
+            parts = urlsplit(url)
+            usable = parts.scheme in ("redis", "rediss", "unix") and parts.port != 0
+            usable &= parts.scheme == "unix" or "@" not in parts.path + parts.fragment
+        except ValueError:  # its text can quote a part of the password
+            usable = False
+        if not usable:
+            raise ValueError("expected redis://HOST:PORT/DB, rediss://... or unix://PATH")
+        return url
+
+    @model_validator(mode="after")
+    def _agrees_with_the_url(self) -> Self:
+        parts = urlsplit(self.url)
+        if self.password_file and (parts.password or "password" in parse_qs(parts.query)):
+            raise ValueError("the url has a password, and so has password_file; keep only the file")
+        if (self.ca_file or self.cert_file) and parts.scheme != "rediss":
+            raise ValueError("certificates are only used over TLS, so begin the url with rediss://")
+        if self.key_file and not self.cert_file:
+            raise ValueError("key_file needs cert_file")
+        return self
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+class Http(Section):
+    listen: str = f"127.0.0.1:{HTTP_PORT}"
+    secret_file: SitePath | None = None
+    cert_file: SitePath | None = None
+    key_file: SitePath | None = None
+    """With `cert_file`, for HTTPS."""
+
+    @field_validator("listen")
+    @classmethod
+    def _is_an_address(cls, listen: str) -> str:
+        host, _, port = listen.rpartition(":")
+        if not (host and port.isdecimal() and int(port) < 1 << 16):
+            raise ValueError("expected HOST:PORT, such as 127.0.0.1:9470")
+        return listen
+
+    @model_validator(mode="after")
+    def _is_private(self) -> Self:
+        if not (self.secret_file or is_loopback(self.address[0])):
+            raise ValueError(f"other computers can reach {self.listen}, so give a secret_file too")
+        if self.key_file and not self.cert_file:
+            raise ValueError("key_file needs cert_file")
+        return self
+
+    @property
+    def address(self) -> tuple[str, int]:
+        host, _, port = self.listen.rpartition(":")
+        return host.strip("[]"), int(port)
+
+
+class Trains(Section):
+    """What the tracker takes for a train."""
+
+    min_length_m: Positive = 40.0
+    min_level_db: Positive = 12.0
+
+
+class Geometry(Section):
+    inbox: SitePath | None = None
+    """The folder into which inspections are dropped."""
+
+
+class Retention(Section):
+    max_gb: Annotated[Positive, Field(le=1e6)] = 20.0
+    """Past this size, the store's oldest scans are pruned."""
+
+    @property
+    def max_bytes(self) -> int:
+        return round(self.max_gb * 1e9)
+
+
+class Site(Section):
+    name: Annotated[str, Field(min_length=1, max_length=100)]
+    state_dir: SitePath = Field(default=Path("state"), validate_default=True)
+    source: Source = Field(default_factory=Source)
+    redis: Redis | None = None
+    http: Http | None = None
+    ledger: SitePath | None = None
+    track_map: SitePath | None = None
+    roles: dict[Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]*$")], Literal["defect", "asset"]] = {}
+    """Changes the role of a kind, or adds a kind."""
+    trains: Trains = Field(default_factory=Trains)
+    training: Recipe = Field(default_factory=Recipe)
+    geometry: Geometry = Field(default_factory=Geometry)
+    retention: Retention = Field(default_factory=Retention)
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    simulated: bool = False
+
+    @property
+    def kinds(self) -> dict[str, str]:
+        """Each kind's role."""
+        return dict.fromkeys(DEFECT_KINDS, "defect") | dict.fromkeys(ASSET_KINDS, "asset") | self.roles
+
+    def role(self, kind: str) -> str:
+        """A kind that has left `roles`, but stands in the last good ledger, is never alerted."""
+        return self.kinds.get(kind, "asset")
+
+    @property
+    def defect_kinds(self) -> frozenset[str]:
+        return frozenset(kind for kind, role in self.kinds.items() if role == "defect")
+
+
+class _Loader(yaml.SafeLoader):
+    """Refuses a key given twice, of which YAML would silently keep the last."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value if isinstance(node, yaml.MappingNode) else ():
+            if str(key.value) in seen:
+                raise yaml.MarkedYAMLError(problem=f"{key.value} is given twice", problem_mark=key.start_mark)
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
+
+
+# Values stay as typed until their field reads them: YAML would make the name 007 a 7, and `no` False.
+for _tag in ("bool", "float", "int", "timestamp"):
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _Loader.yaml_constructors["tag:yaml.org,2002:str"])
+
+
+def load_site(path: Path) -> Site:
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise SlabwatchError(
+            f"{path}: larger than {MAX_FILE_BYTES >> 20} MiB; is this the site's configuration?"
+        )
+    try:
+        document = yaml.load(path.read_bytes(), _Loader)
+    except yaml.MarkedYAMLError as error:
+        line = f" line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise SlabwatchError(f"{path}{line}: {error.problem}") from None
+    except yaml.YAMLError:
+        raise SlabwatchError(f"{path}: not UTF-8 text; save it as UTF-8") from None
+    except RecursionError:
+        raise SlabwatchError(f"{path}: nested too deeply; is this the site's configuration?") from None
+    if not isinstance(document, dict):
+        raise SlabwatchError(f"{path}: expected keys and values, at least `name: my-site`")
+    try:
+        return Site.model_validate(document, context={"folder": path.absolute().parent})
+    except ValidationError as error:
+        raise SlabwatchError(f"{path}: {'; '.join(map(_explain, error.errors()))}") from None
+
+
+def _explain(fault: Any) -> str:
+    where = ".".join(map(str, fault["loc"]))
+    plainly = {
+        "extra_forbidden": "unknown key",
+        "unexpected_keyword_argument": "unknown key",
+        "dataclass_type": "expected keys and values",
+        "missing": "required",
+        "model_type": "expected keys and values",
+    }
+    return f"{where}: {plainly.get(fault['type'], fault['msg'].removeprefix('Value error, '))}"

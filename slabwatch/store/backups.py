@@ -1,0 +1,171 @@
+"""A backup is a plain folder: `state/`, the site's own files in `site/`, and their checksums."""
+
+import hashlib
+import shutil
+import sqlite3
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ValidationError
+
+from slabwatch.errors import SlabwatchError
+from slabwatch.site.config import Site, load_site
+from slabwatch.store.cases import cases, save_case
+from slabwatch.store.database import FILE_NAME, Store, folder_lock
+from slabwatch.store.fsync import sync
+
+MANIFEST, STATE, SITE = "backup.json", "state", "site"
+RECORDINGS, REPLACED = "recordings", "replaced-"
+LEFT_OUT = shutil.ignore_patterns(
+    f"{FILE_NAME}*", "*.lock", ".*", "tmp*", "replay-*", RECORDINGS, f"{REPLACED}*"
+)
+REVISION_LEAP = 1000
+WRITERS = {
+    "monitor": "`slabwatch run` or `replay`",
+    "train": "`slabwatch train`",
+    "models": "`slabwatch models`",
+    "inbox": "`slabwatch geometry`",
+    "geometry": "`slabwatch geometry`",
+}
+"""By their locks. One that had the store open through a restore would go on writing to the old one."""
+
+
+class Manifest(BaseModel):
+    format: Literal[1] = 1
+    site: str
+    made_at: float
+    sha256: dict[str, str]
+    """By path within the backup."""
+
+
+def _own_files(site: Site, config: Path) -> dict[str, Path]:
+    """By their names in a backup. Secrets are left out."""
+    files = {"site.yaml": config, "ledger": site.ledger, "track_map": site.track_map}
+    return {f"{Path(name).stem}{path.suffix}": path for name, path in files.items() if path}
+
+
+def _not_state(site: Site, config: Path) -> set[Path]:
+    """What may lie in the state folder, as with `state_dir: .`, and is no part of the state."""
+    paths = [*_own_files(site, config).values(), site.geometry.inbox]
+    for section in filter(None, (site.http, site.redis)):
+        paths += [value for _, value in section if isinstance(value, Path)]
+    return {path.resolve() for path in paths if path}
+
+
+def back_up(site: Site, config: Path, folder: Path) -> Manifest:
+    """The folder appears only when it is whole."""
+    if folder.exists():
+        raise SlabwatchError(f"{folder} exists already; name a new folder")
+    if not (site.state_dir / FILE_NAME).exists():
+        raise SlabwatchError(f"{site.state_dir} holds no store, so there is nothing to back up")
+    if folder.resolve().is_relative_to(site.state_dir.resolve()):
+        raise SlabwatchError(f"{folder} is inside the state folder; name one outside it")
+    with tempfile.TemporaryDirectory(dir=folder.parent, prefix=f".{folder.name}-") as scratch:
+        partial = Path(scratch, "backup")
+        partial.mkdir(0o700)
+        (partial / STATE).mkdir()
+        _copy_state(site.state_dir, partial / STATE, _not_state(site, config))
+        (partial / SITE).mkdir()
+        for name, path in _own_files(site, config).items():
+            shutil.copy(path, partial / SITE / name)
+        manifest = Manifest(site=site.name, made_at=time.time(), sha256=dict(_checksums(partial)))
+        (partial / MANIFEST).write_text(manifest.model_dump_json(indent=2))
+        _flush(partial)
+        partial.rename(folder)
+    sync(folder.parent)
+    return manifest
+
+
+def _copy_state(state_dir: Path, copy: Path, others: set[Path]) -> None:
+    """Geometry and training wait meanwhile, so that their files agree with the store. The daemon does not."""
+
+    def left_out(folder: str, names: list[str]) -> set[str]:
+        return LEFT_OUT(folder, names) | {name for name in names if Path(folder, name).resolve() in others}
+
+    with folder_lock(state_dir, "geometry", wait=True), folder_lock(state_dir, "models", wait=True):
+        with Store(state_dir) as store:
+            store.db.execute("VACUUM INTO ?", (str(copy / FILE_NAME),))
+        shutil.copytree(state_dir, copy, ignore=left_out, dirs_exist_ok=True)
+
+
+def verify(folder: Path) -> Manifest:
+    try:
+        manifest = Manifest.model_validate_json((folder / MANIFEST).read_bytes())
+    except (FileNotFoundError, NotADirectoryError, ValidationError):
+        raise SlabwatchError(f"{folder} is no backup, or one from a newer Slabwatch") from None
+    found = dict(_checksums(folder))
+    if damaged := [name for name, digest in manifest.sha256.items() if found.get(name) != digest]:
+        raise SlabwatchError(f"{folder / damaged[0]} is missing or damaged; use another backup")
+    return manifest
+
+
+def restore(folder: Path, config: Path, replace: bool) -> tuple[Manifest, Path | None]:
+    """The backup's manifest, and where the state that it replaced has gone. No file is overwritten."""
+    manifest = verify(folder)
+    if not config.exists():
+        config.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(next((folder / SITE).glob("site*")), config)
+    site = load_site(config)
+    if site.name != manifest.site:
+        raise SlabwatchError(f"{folder} is of the site {manifest.site!r}, and {config} of {site.name!r}")
+    with ExitStack() as locks:
+        for lock, writer in WRITERS.items():
+            if not locks.enter_context(folder_lock(site.state_dir, lock)):
+                raise SlabwatchError(f"{site.state_dir} is in use by {writer}; stop it first")
+        if (site.state_dir / FILE_NAME).exists() and not replace:
+            raise SlabwatchError(f"{site.state_dir} has a store; --replace sets it aside and restores anyway")
+        with tempfile.TemporaryDirectory(dir=site.state_dir) as scratch:
+            staged = Path(scratch, STATE)
+            # Only what was checked, and not its modes: a backup is often made read-only.
+            for name in manifest.sha256:
+                Path(scratch, name).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(folder / name, Path(scratch, name))
+            _ready(staged, manifest)
+            aside = _swap_in(staged, site.state_dir)
+        sync(site.state_dir)
+    for name, path in _own_files(site, config).items():
+        if (folder / SITE / name).exists() and not path.exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(folder / SITE / name, path)
+    return manifest, aside
+
+
+def _ready(staged: Path, manifest: Manifest) -> None:
+    with closing(sqlite3.connect(staged / FILE_NAME)) as copy:
+        copy.execute("PRAGMA journal_mode = WAL")
+    # Consumers have seen revisions made since the backup, and would drop alerts that took those ids again.
+    leap = REVISION_LEAP + max(0, round(time.time() - manifest.made_at))
+    with Store(staged) as store, store.transaction():
+        for case in cases(store):
+            case.revision += leap
+            save_case(store, case)
+    _flush(staged)
+
+
+def _swap_in(staged: Path, state_dir: Path) -> Path | None:
+    new = [path for path in staged.iterdir() if path.suffix != ".lock"]
+    names = {path.name for path in new} | {f"{FILE_NAME}-wal", f"{FILE_NAME}-shm", "models", "geometry"}
+    old = [state_dir / name for name in names if (state_dir / name).exists()]
+    aside = None
+    if old:
+        aside = Path(tempfile.mkdtemp(dir=state_dir, prefix=REPLACED))
+        for path in old:
+            path.rename(aside / path.name)
+    for path in new:
+        path.rename(state_dir / path.name)
+    return aside
+
+
+def _checksums(folder: Path) -> Iterator[tuple[str, str]]:
+    for path in filter(Path.is_file, sorted(folder.rglob("*"))):
+        with path.open("rb") as file:
+            yield path.relative_to(folder).as_posix(), hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _flush(folder: Path) -> None:
+    for path in (*folder.rglob("*"), folder):
+        sync(path)

@@ -1,0 +1,26 @@
+"""Stored planned work."""
+
+from slabwatch.errors import SlabwatchError
+from slabwatch.site.knowledge import Work
+from slabwatch.store.database import Store
+
+
+def add_work(store: Store, from_m: float, to_m: float, start: float, end: float, who: str, note: str) -> Work:
+    row = (from_m, to_m, start, end, who, note)
+    return Work(
+        store.db.execute("INSERT INTO works VALUES (NULL, ?, ?, ?, ?, ?, ?)", row).lastrowid or 0, *row
+    )
+
+
+def end_work(store: Store, work_id: int, time: float) -> None:
+    query = 'UPDATE works SET "end" = max(start, min("end", ?)) WHERE id = ?'
+    if not store.db.execute(query, (time, str(work_id))).rowcount:  # as text, no number is too large
+        raise SlabwatchError(f"no planned work {work_id}; `slabwatch work list` shows it all")
+
+
+def move_work(store: Store, work_id: int, from_m: float, to_m: float) -> None:
+    store.db.execute("UPDATE works SET from_m = ?, to_m = ? WHERE id = ?", (from_m, to_m, work_id))
+
+
+def works(store: Store) -> list[Work]:
+    return [Work(*row) for row in store.db.execute("SELECT * FROM works ORDER BY start")]

@@ -1,0 +1,1 @@
+"""The commands `train`, `evaluate`, `search` and `models`, and what they print."""

@@ -1,0 +1,1 @@
+"""Measuring a model on places that it was not trained on."""

@@ -1,0 +1,1 @@
+"""Fitting a network: the training loop, the semi-supervised algorithms and augmentation."""

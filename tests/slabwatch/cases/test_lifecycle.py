@@ -1,0 +1,81 @@
+"""A case under any order of trains and verdicts."""
+
+import copy
+import json
+import random
+
+import pytest
+
+from slabwatch.cases import defect_rules
+from slabwatch.cases.lifecycle import give
+from slabwatch.cases.tally import TrainEvidence
+from slabwatch.errors import SlabwatchError
+from slabwatch.site.ledger import DEFECT_KINDS
+from slabwatch.store.cases import Change, alerts_after, announce, find_case, save_case
+from slabwatch.store.database import Store
+
+VERDICTS = ("acknowledged", "shelved", "confirmed", "dismissed", "repaired")
+
+
+def reading(chance, time, support):
+    seen = chance.random() < 0.8
+    votes = {kind: chance.random() ** 4 for kind in DEFECT_KINDS} if seen else {}
+    change_db = chance.uniform(0, 20) if seen else None
+    return TrainEvidence(time, chance.choice((1, -1)), {"change": support} if seen else {}, change_db, votes)
+
+
+def after_a_train(case, train):
+    before, change = copy.deepcopy(case), defect_rules.advance(case, train, DEFECT_KINDS)
+    if change is None:
+        assert (case.state, case.kind) == (before.state, before.kind)
+    if before.confirmed:
+        assert case.is_open and case.kind == before.kind
+    if before.state == "shelved" and train.time < before.shelved_until:
+        assert change in (None, "cleared")
+    if not train.support or train.support["change"] > 0:
+        assert case.is_open
+    return change
+
+
+def after_a_verdict(case, verdict, time):
+    before = copy.deepcopy(case)
+    try:
+        give(case, verdict, time, "bulge", time + 20_000 if verdict == "shelved" else None)
+    except SlabwatchError:
+        assert case == before and not case.is_open
+        return None
+    assert before.is_open or before.state == "cleared"
+    return verdict
+
+
+@pytest.mark.parametrize("first_seed", [0, 15])
+def test_every_change_is_announced_once_and_no_train_undoes_a_verdict(tmp_path, first_seed):
+    states = set()
+    with Store(tmp_path) as store, store.transaction():
+        for seed in range(first_seed, first_seed + 15):
+            chance, time = random.Random(seed), 1.8e9 + seed
+            finding, first = (
+                defect_rules.Finding("change", 50, 45, 55, 2, 0),
+                TrainEvidence(time, 1, {"change": 1}, 6, {}),
+            )
+            case = defect_rules.raise_case("line", finding, [first], "unknown", True, "map")
+            announce(store, case, Change(case.id, time, "raised", None, ""), publish=False)
+            for step in range(100):
+                time += chance.uniform(60, 400)
+                if chance.random() < 0.04:
+                    change = after_a_verdict(case, chance.choice(VERDICTS), time)
+                elif case.is_open:
+                    change = after_a_train(
+                        case, reading(chance, time, chance.uniform(-1, 1 if step < 20 else -0.5))
+                    )
+                else:
+                    continue
+                if change:
+                    announce(store, case, Change(case.id, time, change, None, ""), publish=False)
+                assert (case.closed_at is None) == case.is_open
+                assert (case.shelved_until is not None) == (case.state == "shelved")
+                states.add(case.state)
+            save_case(store, case)
+            assert find_case(store, case.id) == case
+        ids = [json.loads(event)["id"] for event in alerts_after(store, 0)[1]]
+    assert len(set(ids)) == len(ids) and len(states) >= 6

@@ -1,0 +1,123 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from models.preprocessing.grid import FRAGMENTS
+from slabwatch.cases.system_faults import CUT, Fault
+from slabwatch.site.config import load_site
+from slabwatch.site.training_recipe import Recipe
+from slabwatch.store.cases import save_case
+from slabwatch.store.database import Store
+from ssl_training.data.corpus import Corpus
+from ssl_training.data.folds import APART_M, make_folds
+from ssl_training.data.sampling import lessons_for
+from ssl_training.data.scan_history import History
+from tests.support.simulated_weeks import day
+from tests.support.training_site import LISTED
+
+TRUE_M = sorted(feature.chainage_m for feature in LISTED)
+
+
+def labels_of(config, interval=5):
+    site = load_site(config)
+    with Store(site.state_dir) as store:
+        return Corpus(site, store).labels("bands", interval)
+
+
+def metres(labels, mask):
+    scans, fragments = np.nonzero(mask)
+    return labels.chainage_m[labels.sections.searchsorted(labels.history.section[scans]), fragments]
+
+
+def test_labels_are_recentred_and_guard_bands_are_not_healthy(labels):
+    assert [place.chainage_m for place in labels.places] == pytest.approx(TRUE_M, abs=2)
+    assert np.abs(metres(labels, labels.healthy)[:, None] - TRUE_M).min() >= 15
+    assert np.mean(np.abs(metres(labels, labels.changed)[:, None] - TRUE_M).min(axis=1) < 8) > 0.9
+
+
+def test_an_undated_defect_that_came_later_is_labelled_from_its_onset_and_only_once(untrained):
+    untrained.with_name("ledger.csv").write_text("kind,chainage_m\ncrevice,450\ncrevice,455\nswitch,700\n")
+    labels = labels_of(untrained)
+    crevice, switch = labels.places
+    assert labels.history.time[crevice.scans[0]] == pytest.approx(day(2.2), abs=0.3 * 86_400)
+    since = labels.healthy & (labels.history.time > day(2.5))[:, None]
+    assert np.mean(np.abs(metres(labels, since)[:, None] - [100, 900]).min(axis=1) < 10) == 0
+    assert crevice.signature.max() > 3 and switch.signature is None
+
+
+def test_an_entry_does_not_take_its_neighbours_change_for_its_own(untrained):
+    rows = "crevice,450,2027-01-18\nswitch,440,\ncracking,550,2027-01-18\nbulge,568,2027-01-18\n"
+    untrained.with_name("ledger.csv").write_text(f"kind,chainage_m,found\n{rows}")
+    places = labels_of(untrained).places
+    assert [place.chainage_m for place in places] == pytest.approx([440, 450, 550, 568], abs=2)
+    assert [place.signature is not None for place in places] == [False, True, True, False]
+
+
+def test_a_baseline_begun_afresh_does_not_hide_what_a_defect_showed_before(untrained):
+    untrained.with_name("ledger.csv").write_text("kind,chainage_m,found\ncrevice,450,2027-01-18\n")
+    [whole] = labels_of(untrained).places
+    with Store(untrained.parent / "state") as store:
+        store.set_fact("respaced", [day(4)])
+    labels = labels_of(untrained)
+    [place] = labels.places
+    assert labels.history.time[place.scans].max() < day(4)
+    assert place.signature.max() == pytest.approx(whole.signature.max(), rel=0.2)
+
+
+def test_the_days_of_a_mended_cut_are_left_out(untrained):
+    case = Fault(CUT, day(3), "cut", **Fault.beyond(600, 1)).as_case("test", False, "")
+    case.state, case.closed_at = "cleared", day(4)
+    with Store(untrained.parent / "state") as store:
+        save_case(store, case)
+    labels = labels_of(untrained)
+    times = labels.history.time[labels.history.merged]
+    spoiled = labels.usable & ((times > day(3)) & (times < day(4))).any(axis=1)[:, None]
+    assert 500 < metres(labels, spoiled).max() < 600
+
+
+def test_of_a_long_history_some_weeks_are_taken_with_the_same_baseline(untrained, labels, monkeypatch):
+    monkeypatch.setattr("ssl_training.data.corpus.MOST_SCANS", 300)
+    monkeypatch.setattr("ssl_training.data.corpus.WEEK_S", 86_400)
+    whole, some = labels.history, labels_of(untrained).history
+    assert 0.3 < len(some.time) / len(whole.time) < 0.6
+    same = [
+        np.flatnonzero((whole.time == t) & (whole.section == s))[0]
+        for t, s in zip(some.time, some.section, strict=True)
+    ]
+    np.testing.assert_array_equal(some.planes, whole.planes[same])
+    merged = some.merged[:, 0] >= 0
+    np.testing.assert_array_equal(np.array(same)[some.merged[merged]], whole.merged[same][merged])
+
+
+def test_every_place_and_all_healthy_track_is_held_out_once(labels):
+    folds = make_folds(labels, 3, 0)
+    assert sorted(place.chainage_m for fold in folds for place in fold.held) == [
+        p.chainage_m for p in labels.places
+    ]
+    assert all({place.kind for place in fold.held} == {"crevice", "cracking"} for fold in folds)
+    assert (sum(labels.by_scan(fold.held_track) for fold in folds)[labels.healthy] == 1).all()
+
+
+def test_overlapping_places_are_held_out_together(labels):
+    twins = [
+        replace(place, chainage_m=place.chainage_m + gap_m) for place in labels.places for gap_m in (0, 12)
+    ]
+    for fold in make_folds(replace(labels, places=twins), 3, 0):
+        assert len(fold.held) + len(fold.taught) == len(twins)
+
+
+def test_nothing_near_held_out_track_is_ever_cut_for_training(labels, monkeypatch):
+    cut, cut_m = History.cut, []
+
+    def spying(history, scans, points, width):
+        cut_m.extend(history.section[scans] * 1000 + points - 100)
+        return cut(history, scans, points, width)
+
+    monkeypatch.setattr(History, "cut", spying)
+    fold = make_folds(labels, 3, 0)[0]
+    lessons = lessons_for(labels, fold, Recipe())
+    for draw in (lessons.healthy, lessons.unlabelled):
+        draw(np.random.default_rng(0), 20 * FRAGMENTS)
+    held_m = [*(place.chainage_m for place in fold.held), *labels.chainage_m[fold.held_track]]
+    assert len(cut_m) > 8000 and np.abs(np.unique(cut_m)[:, None] - held_m).min() >= APART_M - 2

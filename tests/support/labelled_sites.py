@@ -1,0 +1,58 @@
+"""Simulated sites with a ledger, for the benchmarks and tests of training."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from simulator.features import DEFECT_KINDS, Feature, table_1
+from simulator.line import make_line, new_defects
+from simulator.traffic import timetable
+from slabwatch.site.config import Site
+from tests.support.simulated_weeks import START, Weeks, day, replayed, site_in
+
+POINTS_PER_M = 2 / 3
+CLEARANCE_M = 40
+PAPER_TRAINS = 1869
+
+
+def empty_line(seed: int, days: float, bands: int, length_m: float) -> Weeks:
+    line = make_line(seed, length_m=length_m, channels=round(POINTS_PER_M * length_m), features=())
+    return Weeks(line, timetable(seed, START, days), bands)
+
+
+def appearing(
+    weeks: Weeks,
+    seed: int,
+    per_kind: int,
+    days: tuple[float, float],
+    strengths: tuple[float, float] = (1, 1),
+    kinds: Sequence[str] = DEFECT_KINDS,
+) -> list[Feature]:
+    """Defects at new places, which begin between those days. Each kind's strengths span the range evenly."""
+    onset = day(days[0]), day(days[1])
+    features = new_defects(weeks.line, seed, onset, kinds=kinds, per_kind=per_kind, clearance_m=CLEARANCE_M)
+    steps = np.linspace(*strengths, per_kind).repeat(len(kinds))
+    return [replace(feature, strength=float(step)) for feature, step in zip(features, steps, strict=True)]
+
+
+def dated(seed: int, days: float, bands: int, per_kind: int = 6, length_m: float = 3000) -> Weeks:
+    """A line whose defects began in its first week, after the baseline was frozen."""
+    weeks = empty_line(seed, days, bands, length_m)
+    return weeks.plus(*appearing(weeks, seed, per_kind, (3, 6)))
+
+
+def papers_line(seed: int, bands: int = 1, channels: int = 1000) -> Weeks:
+    """Table 1's places on 1.5 km, all there from the first of 1,869 trains."""
+    line = make_line(seed, channels=channels, features=table_1(seed, 1500))
+    return Weeks(line, timetable(seed, START, 40)[:PAPER_TRAINS], bands)
+
+
+def with_history(folder: Path, weeks: Weeks, traceless: bool = False, **settings) -> Site:
+    """A site that has seen these weeks, and whose ledger lists their features, which may leave no trace."""
+    folder.mkdir(parents=True, exist_ok=True)
+    weeks.line.write_ledger(folder / "ledger.csv")
+    site = site_in(folder, ledger="ledger.csv", **settings)
+    replayed(site, (replace(weeks, line=weeks.line.with_features(())) if traceless else weeks).scans())
+    return site
