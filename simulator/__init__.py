@@ -1,1 +1,1 @@
-"""A made-up line, and the demo that runs on it."""
+"""A simulated railway line and its fibre, for the demo, the tutorial, the tests and the benchmarks."""

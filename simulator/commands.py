@@ -1,4 +1,4 @@
-"""`slabwatch simulate`: a made-up line, as live rows, as weeks of scans or as inspections."""
+"""`slabwatch simulate`: makes a simulated line's live rows, weeks of its scans, or its inspections."""
 
 import sys
 import time
@@ -19,16 +19,17 @@ app = App(name="simulate", help="Make simulated data: live rows, weeks of scans,
 Seed = Annotated[int, Parameter(validator=validators.Number(gte=0))]
 Layout = Annotated[
     Literal["paper", "random"],
-    Parameter(help="The features that were always there: the DAS paper's, or others."),
+    Parameter(help="Where the existing defects and assets lie: as in the DAS paper, or at random."),
 ]
 NewPerKind = Annotated[
     int,
     Parameter(
-        help="Defects of each kind that start during the history, at new places.",
+        help="How many new defects of each kind appear during the history.",
         validator=validators.Number(gte=0, lte=1000),
     ),
 ]
-MOST_SCAN_BYTES = 4e9
+MAX_SCAN_BYTES = 4e9
+"""The largest set of scans that `simulate scans` makes, since it holds them all in memory."""
 
 
 def _line(
@@ -43,6 +44,7 @@ def _line(
 
 
 def new_files(folder: Path, *names: str) -> list[Path]:
+    """Return these files' paths in a folder, and refuse if any exists, so that nothing is overwritten."""
     paths = [folder / name for name in names]
     if taken := next((path for path in paths if path.exists()), None):
         raise SlabwatchError(f"{taken} exists already; choose a new folder")
@@ -71,9 +73,9 @@ def rows(
     """Publish a simulated line's rows over ZeroMQ, starting when something subscribes.
 
     Args:
-        endpoint: Where to listen.
-        scene: A train a minute, or crossings and braking among all the nuisances.
-        seconds: How much data to make.
+        endpoint: The ZeroMQ address at which to wait for a subscriber.
+        scene: `ordinary` has a train a minute; `busy` has crossings, braking and every nuisance.
+        seconds: How many seconds of data to make.
         seed: Chooses the line and its traffic. `simulate scans` makes the same line from the same options.
         length_m: Length of the track.
         channels: Channels over the whole fibre, slack included.
@@ -144,9 +146,9 @@ def scans(
     onset = (end - 0.7 * days * DAY_S, end - 0.3 * days * DAY_S)
     line = _line(seed, length_m, channels, layout, new_per_kind, onset)
     trains = timetable(seed, end - days * DAY_S, days)
-    if 4 * len(trains) * channels * bands > MOST_SCAN_BYTES:
+    if 4 * len(trains) * channels * bands > MAX_SCAN_BYTES:
         raise SlabwatchError(
-            f"these scans would pass {MOST_SCAN_BYTES / 1e9:g} GB; use fewer days or channels"
+            f"these scans would pass {MAX_SCAN_BYTES / 1e9:g} GB; use fewer days or channels"
         )
     scans_path, ledger_path, ties_path, site_path = paths
     site = {
@@ -178,7 +180,7 @@ def geometry(
     Args:
         folder: Where to write; it must not hold these files yet.
         km: Length of the line.
-        arches: How many, of 1.2 to 4 mm and 5 to 10 m; up to 10 a kilometre.
+        arches: How many arches to add, up to 10 a kilometre. Each is 1.2 to 4 mm high and 5 to 10 m long.
         track: Smooth high-speed track, or rougher track with local faults of 10 mm.
         diversions: Stretches where the summer run takes another track; up to one in 2 km.
         seed: Chooses the line.
@@ -208,8 +210,8 @@ def arching_model(
     Args:
         out: The .safetensors file to write.
         lines: How many different lines of 13 km to learn from.
-        epochs: Passes over their windows.
-        device: Where to train.
+        epochs: How many times training goes through all of the examples.
+        device: Whether to train on the processor or on a GPU.
     """
     from models.classifier.device import pick_device
     from simulator.arching_model import make_model

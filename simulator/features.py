@@ -1,4 +1,4 @@
-"""Defects and assets: how each kind looks to the fibre, and where they lie."""
+"""Simulated defects and assets: how each kind changes the fibre's signal, and where they are placed."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -13,15 +13,24 @@ from slabwatch.arrays import F64
 from slabwatch.errors import SlabwatchError
 from slabwatch.times import DAY_S
 
-HOTTEST_HOUR = 14.0  # the simulated site keeps UTC
-MOST_GROWTH_DB = 15.0
-CLEARANCE_M = 25.0  # between a drawn place and anything else
+HOTTEST_HOUR = 14.0
+"""The hour of the day, in UTC, at which the simulated track is hottest."""
+MAX_GROWTH_DB = 15.0
+"""A growing defect stops growing when it has gained this many dB."""
+CLEARANCE_M = 25.0
+"""The least distance from a randomly placed feature to any other, so that their signals stay apart."""
 _STEP_M = 0.1
+"""The step of the grid on which a feature's shape is drawn and blurred."""
 
 
 @dataclass(frozen=True)
-class Look:
-    """A kind's typical signature. Each lobe is (centre_m, width_m, height), before the optics blur it."""
+class TypicalSignature:
+    """How one kind of feature typically changes the vibration along the track.
+
+    `bands` weighs the gain in the low, middle and high bands. The shape is a sum of boxes, the `lobes`, each
+    given as (centre_m, width_m, height) before the optical blur. `heat_share` is the part of the gain that
+    comes and goes with the day's heat.
+    """
 
     peak_db: float
     bands: tuple[float, float, float]
@@ -29,19 +38,21 @@ class Look:
     heat_share: float = 0.0
 
 
-LOOKS = {
-    "crevice": Look(5.5, (0.7, 1.1, 1.4), ((0, 2, 1),)),
-    "beam_gap": Look(5.0, (1.2, 0.9, 0.6), ((-5.5, 3, 1), (5.5, 3, 0.9))),
-    "cracking": Look(4.5, (0.6, 1.1, 1.6), ((0, 15, 0.8), (2, 4, 0.3))),
-    "bulge": Look(6.0, (1.3, 0.8, 0.3), ((0, 6.45, 1), (-7.5, 5, -0.5), (7.5, 5, -0.5)), heat_share=0.6),
-    "switch": Look(6.5, (0.9, 1.1, 1.1), ((-10, 3, 0.6), (0, 3, 0.5), (10, 3, 1), (0, 22, 0.1))),
-    "highway_below": Look(4.5, (1.4, 0.5, -0.4), ((0, 26, 1),)),
+SIGNATURES = {
+    "crevice": TypicalSignature(5.5, (0.7, 1.1, 1.4), ((0, 2, 1),)),
+    "beam_gap": TypicalSignature(5.0, (1.2, 0.9, 0.6), ((-5.5, 3, 1), (5.5, 3, 0.9))),
+    "cracking": TypicalSignature(4.5, (0.6, 1.1, 1.6), ((0, 15, 0.8), (2, 4, 0.3))),
+    "bulge": TypicalSignature(
+        6.0, (1.3, 0.8, 0.3), ((0, 6.45, 1), (-7.5, 5, -0.5), (7.5, 5, -0.5)), heat_share=0.6
+    ),
+    "switch": TypicalSignature(6.5, (0.9, 1.1, 1.1), ((-10, 3, 0.6), (0, 3, 0.5), (10, 3, 1), (0, 22, 0.1))),
+    "highway_below": TypicalSignature(4.5, (1.4, 0.5, -0.4), ((0, 26, 1),)),
 }
+"""Each kind's typical signature. All are made up, because no public recording has labelled defects."""
 DEFECT_KINDS = ("crevice", "beam_gap", "cracking", "bulge")
 PLAIN = "plain"
+"""The kind of a box-shaped defect, whose width and gain a test chooses exactly."""
 
-# Table 1 of "Semi-Supervised Deep Learning in High-Speed Railway Track Detection Based on Distributed
-# Fiber Acoustic Sensing", which gives each place to the nearest 10 m.
 TABLE_1_M = {
     "crevice": (120, 790, 830, 1010, 1270),
     "beam_gap": tuple(range(400, 1401, 100)),
@@ -50,20 +61,27 @@ TABLE_1_M = {
     "switch": (200, 350, 450, 1350),
     "highway_below": (300, 750, 1250),
 }
+"""The chainages of each kind of feature in the DAS paper, which gives them to the nearest 10 m.
+
+The source is Table 1 of "Semi-Supervised Deep Learning in High-Speed Railway Track Detection Based on
+Distributed Fiber Acoustic Sensing".
+"""
 
 
 def heat(time: float) -> float:
-    """The day's heat: 1 in the early afternoon, falling to 0 from evening to early morning."""
+    """Return the day's heat at a Unix time: 1 in the early afternoon, and 0 from evening to early morning."""
     phase = 2 * np.pi * (time / DAY_S - HOTTEST_HOUR / 24)
     return max(0.0, (math.cos(phase) + 0.3) / 1.3)
 
 
 @dataclass(frozen=True)
 class Feature:
-    """A defect or an asset. Times are Unix seconds, and no onset means that it was always there.
+    """One defect or asset on the track.
 
-    `width_m` and `gain_db` describe the kind "plain", a box that is equal in all bands and places.
-    `heat_share` is the part of the gain that comes and goes with the heat; by default the kind's own.
+    Times are Unix seconds, and a feature with no onset has always been there. `strength` multiplies the
+    typical gain of its kind. `width_m` and `gain_db` apply to the kind "plain", which is a box with the same
+    gain in all bands. `heat_share` is the part of the gain that comes and goes with the day's heat, and
+    defaults to that of the kind.
     """
 
     kind: str
@@ -77,29 +95,33 @@ class Feature:
     heat_share: float | None = None
 
     def __post_init__(self) -> None:
-        if self.kind not in (*LOOKS, PLAIN):
-            raise SlabwatchError(f'unknown kind "{self.kind}"; expected {", ".join(LOOKS)} or {PLAIN}')
+        if self.kind not in (*SIGNATURES, PLAIN):
+            raise SlabwatchError(f'unknown kind "{self.kind}"; expected {", ".join(SIGNATURES)} or {PLAIN}')
         if self.growth_db_per_day and self.onset is None:
             raise SlabwatchError(f"the {self.kind} at {self.chainage_m:g} m grows, so it needs an onset")
 
     @cached_property
-    def look(self) -> Look:
-        return LOOKS.get(self.kind) or Look(self.gain_db, (1, 1, 1), ((0, self.width_m, 1),))
+    def typical(self) -> TypicalSignature:
+        return SIGNATURES.get(self.kind) or TypicalSignature(self.gain_db, (1, 1, 1), ((0, self.width_m, 1),))
 
     def peak_db(self, time: float) -> float:
-        """The nominal gain at that time, which `signature` spreads over bands and metres."""
+        """Return the feature's nominal gain at a time, which `signature` spreads over bands and metres."""
         age_days = 0.0 if self.onset is None else (time - self.onset) / DAY_S
         if age_days < 0 or (self.repaired is not None and time >= self.repaired):
             return 0.0
-        look = self.look
-        gain_db = self.strength * look.peak_db + min(self.growth_db_per_day * age_days, MOST_GROWTH_DB)
-        share = look.heat_share if self.heat_share is None else self.heat_share
+        typical = self.typical
+        gain_db = self.strength * typical.peak_db + min(self.growth_db_per_day * age_days, MAX_GROWTH_DB)
+        share = typical.heat_share if self.heat_share is None else self.heat_share
         return gain_db * (1 - share + share * heat(time)) if share else gain_db
 
     def signature(self, seed: int, chainage_m: F64) -> F64:
-        """The gain [band, point] for each dB of `peak_db`. No two places of a kind look quite the same."""
+        """Return the gain [band, point] that each dB of `peak_db` causes at the given chainages.
+
+        Width, height and bands are varied at random, so that no two features of a kind are quite alike.
+        """
         rng = stream(seed, self.kind, self.chainage_m)
-        lobes, bands = np.array(self.look.lobes, dtype=float), np.array(self.look.bands, dtype=float)
+        lobes = np.array(self.typical.lobes, dtype=float)
+        bands = np.array(self.typical.bands, dtype=float)
         if self.kind != PLAIN:
             lobes[:, :2] *= rng.uniform(0.8, 1.25)
             lobes[:, 0] *= rng.choice((-1, 1))
@@ -113,7 +135,7 @@ class Feature:
 
 
 def table_1(seed: int, length_m: float) -> tuple[Feature, ...]:
-    """Those of the paper's features that fit on the line, each truly within 5 m of its listed place."""
+    """Return those of the DAS paper's features that fit on the line, each within 5 m of its listed place."""
     return tuple(
         Feature(kind, place + stream(seed, "table", place).uniform(-5, 5))
         for kind, places in TABLE_1_M.items()
@@ -128,13 +150,17 @@ def random_features(
     per_kind: int = 4,
     onset: tuple[float, float] | None = None,
     *,
-    kinds: Sequence[str] = tuple(LOOKS),
+    kinds: Sequence[str] = tuple(SIGNATURES),
     avoid_m: Iterable[float] = (),
     clearance_m: float = CLEARANCE_M,
 ) -> tuple[Feature, ...]:
-    """Features clear of each other, the ends and `avoid_m`. Defects start within `onset`; assets never do."""
+    """Place `per_kind` features of each kind at random, clear of each other, the line's ends and `avoid_m`.
+
+    Each defect appears at a random time within the span `onset`, if one is given. Assets have always been
+    there.
+    """
     rng = stream(seed, "layout")
-    free_m = np.arange(clearance_m, length_m - clearance_m, 0.37)  # a step that favours no part of a fragment
+    free_m = np.arange(clearance_m, length_m - clearance_m, 0.37)  # 0.37 m does not divide a 5 m fragment
     for place in avoid_m:
         free_m = free_m[np.abs(free_m - place) >= clearance_m]
     features = []

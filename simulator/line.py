@@ -1,4 +1,4 @@
-"""The made-up line: its fibre, the fibre's faults and what lies on the track."""
+"""The simulated line: its fibre, the fibre's faults, and the defects and assets on its track."""
 
 import csv
 from collections import defaultdict
@@ -19,36 +19,55 @@ from slabwatch.times import DAY_S
 __all__ = ["Feature", "Line", "make_line", "new_defects", "random_features"]
 
 SLACK_SHARE = 0.06
-LOOP_M = (55.0, 235.0)
-DEAF_M = (20.0, 50.0)
-LOUD_DB = (12.0, 38.0)
-FAULT_EVERY_M = 1500.0  # a deaf stretch, a ringing spot, a dead channel and three loud ones
-LENGTH_M = (100.0, 50_000.0)
-CHANNELS = (10, 600_000)
+"""The share of the fibre that is coiled in slack loops, as measured on real recordings."""
+LOOP_RANGE_M = (55.0, 235.0)
+"""The shortest and the longest slack loop."""
+DEAF_RANGE_M = (20.0, 50.0)
+"""The shortest and the longest deaf stretch, where the fibre picks up almost no vibration."""
+LOUD_RANGE_DB = (12.0, 38.0)
+"""The least and the most extra noise on a loud channel."""
+FAULT_EVERY_M = 1500.0
+"""Each such length of track has a deaf stretch, a ringing spot, a dead channel and three loud ones."""
+LENGTH_RANGE_M = (100.0, 50_000.0)
+"""The shortest and the longest track that the simulator makes."""
+CHANNEL_RANGE = (10, 600_000)
+"""The fewest and the most channels that the simulator makes."""
 FOUND_AFTER_DAYS = (1.0, 3.0)
+"""The maintainers enter a new defect in the ledger between these numbers of days after its onset."""
 LEDGER_STEP_M = 10
+"""The ledger gives chainages in multiples of this distance, as a walking inspector would."""
 
 
 @dataclass(frozen=True)
 class Line:
-    """Two tracks and one fibre, whose channel 0 lies at chainage 0. The seed fixes the coupling."""
+    """Two tracks and one fibre, whose channel 0 lies at chainage 0.
+
+    The seed fixes the coupling, which is how strongly each place passes the track's vibration to the fibre.
+    """
 
     seed: int
     length_m: float
     channels: int
     features: tuple[Feature, ...] = ()
-    loops: tuple[tuple[float, float], ...] = ()  # (chainage_m, metres of slack)
-    deaf: tuple[tuple[float, float], ...] = ()  # (from, to) in chainage
+    loops: tuple[tuple[float, float], ...] = ()
+    """Each slack loop as (chainage_m, metres of slack)."""
+    deaf: tuple[tuple[float, float], ...] = ()
+    """Each deaf stretch as its first and last chainage."""
     ringing_m: tuple[float, ...] = ()
-    loud_channels: tuple[tuple[int, float], ...] = ()  # (channel, dB of extra noise)
+    """The chainages of the spots that ring at 70 to 210 Hz under every train."""
+    loud_channels: tuple[tuple[int, float], ...] = ()
+    """Each noisy channel as (channel, dB of extra noise)."""
     dead_channels: tuple[int, ...] = ()
-    near_direction: int = 1  # of the track beside the fibre
-    splices: tuple[tuple[float, float], ...] = ()  # (chainage_m, metres added) since the line was surveyed
+    near_direction: int = 1
+    """The direction of travel, +1 or -1, on the track that is nearer to the fibre."""
+    splices: tuple[tuple[float, float], ...] = ()
+    """Each splice made since the line was surveyed, as (chainage_m, metres of fibre added)."""
 
     @cached_property
     def ties(self) -> tuple[tuple[float, float], ...]:
         """The true (fibre_m, chainage_m) pairs. A slack loop is two ties with one chainage."""
-        ties, slack_m = [(0.0, 0.0)], 0.0
+        ties = [(0.0, 0.0)]
+        slack_m = 0.0
         loops_m: defaultdict[float, float] = defaultdict(float)
         for chainage_m, loop_m in (*self.loops, *self.splices):
             loops_m[chainage_m] += loop_m
@@ -63,7 +82,7 @@ class Line:
 
     @property
     def surveyed(self) -> "Line":
-        """The line before its splices."""
+        """The line as it was surveyed, before any of its splices were made."""
         return replace(self, splices=()) if self.splices else self
 
     @cached_property
@@ -79,24 +98,28 @@ class Line:
 
     @cached_property
     def in_slack(self) -> Bools:
-        """Per channel: whether it lies in a slack loop, or past the track's end."""
+        """Whether each channel lies in a slack loop or past the end of the track."""
         edges_m = np.array([fibre_m for fibre_m, _ in self.ties[1:]])
         return np.asarray(edges_m.searchsorted(self.fibre_m) % 2 == 1)
 
     @cached_property
     def is_deaf(self) -> Bools:
-        """Per channel: whether it lies in a deaf stretch."""
+        """Whether each channel lies in a deaf stretch."""
         deaf = np.zeros(self.channels, dtype=bool)
         for from_m, to_m in self.deaf:
             deaf |= (self.chainage_m >= from_m) & (self.chainage_m <= to_m)
         return deaf
 
     def with_features(self, features: Iterable[Feature]) -> "Line":
-        """The same fibre and coupling, with these features in place of its own."""
+        """Return the same line with these features in place of its own."""
         return replace(self, features=tuple(features))
 
     def spliced(self, chainage_m: float, added_m: float) -> "Line":
-        """The same track and channels, with fibre coiled in at this place, or taken out of its slack loop."""
+        """Return the same line after a splice has coiled in `added_m` of fibre at a chainage.
+
+        A negative length is taken out of the slack loop at that chainage. The number of channels is
+        unchanged.
+        """
         slack_m = sum(metres for at_m, metres in (*self.loops, *self.splices) if at_m == chainage_m)
         if not 0 < chainage_m < self.length_m or slack_m + added_m < 0:
             raise SlabwatchError(
@@ -106,10 +129,14 @@ class Line:
         return replace(self, splices=(*self.splices, (chainage_m, added_m)))
 
     def write_ties(self, path: Path) -> None:
+        """Write the true track map as a CSV table of fibre distance against chainage."""
         _write_csv(path, [("fibre_m", "chainage_m"), *np.round(self.ties, 3).tolist()])
 
     def write_ledger(self, path: Path, until: float = np.inf) -> None:
-        """What the maintainers know by `until`: places good to 10 m, found days after their onset."""
+        """Write the ledger as the maintainers would have it at the time `until`.
+
+        As in a real ledger, places are up to 10 m out, and each defect is entered days after its onset.
+        """
         rows: list[tuple[object, ...]] = [("kind", "chainage_m", "found", "repaired")]
         for feature in sorted(self.features, key=lambda feature: feature.chainage_m):
             rng = stream(self.seed, "ledger", feature.chainage_m)
@@ -133,18 +160,25 @@ def make_line(
     bad_channels: bool = True,
     ringing: bool = True,
 ) -> Line:
-    """A line with `channels` spread evenly over its fibre, slack included. Features default to Table 1."""
-    for name, value, (least, most) in (("length_m", length_m, LENGTH_M), ("channels", channels, CHANNELS)):
-        if not least <= value <= most:
-            raise SlabwatchError(f"{name} is {value:g}; the simulator takes {least:g} to {most:g}")
+    """Make a line whose channels are spread evenly over its fibre, slack loops included.
+
+    The features default to those of the DAS paper. Each of the four flags switches one kind of fibre fault on
+    or off.
+    """
+    for name, value, (lowest, highest) in (
+        ("length_m", length_m, LENGTH_RANGE_M),
+        ("channels", channels, CHANNEL_RANGE),
+    ):
+        if not lowest <= value <= highest:
+            raise SlabwatchError(f"{name} is {value:g}; the simulator takes {lowest:g} to {highest:g}")
     rng = stream(seed, "line")
     faults = max(1, round(length_m / FAULT_EVERY_M))
     loop_m = _loop_lengths_m(rng, length_m)
-    # Each in a slot of its own, so that none hides another.
+    # Each loop, deaf stretch and ringing spot gets its own slot of track, so that none hides another.
     slots = len(loop_m) + 2 * faults
     places_m = (0.1 + 0.8 * (rng.permutation(slots) + rng.uniform(0.2, 0.8, slots)) / slots) * length_m
     deaf_at_m, ringing_m, loop_at_m = (part.tolist() for part in np.split(places_m, [faults, 2 * faults]))
-    half_m = np.minimum(rng.uniform(*DEAF_M, faults), 0.1 * length_m) / 2
+    half_m = np.minimum(rng.uniform(*DEAF_RANGE_M, faults), 0.1 * length_m) / 2
     bad = rng.choice(channels, min(4 * faults, max(2, channels // 50)), replace=False).tolist()
     dead = max(1, len(bad) // 4)
     return Line(
@@ -153,10 +187,12 @@ def make_line(
         channels,
         features=table_1(seed, length_m) if features is None else tuple(features),
         loops=tuple(sorted(zip(loop_at_m, loop_m, strict=True))) if slack else (),
-        deaf=tuple((at - h, at + h) for at, h in zip(deaf_at_m, half_m.tolist(), strict=True) if deaf),
+        deaf=tuple(
+            (at - half, at + half) for at, half in zip(deaf_at_m, half_m.tolist(), strict=True) if deaf
+        ),
         ringing_m=tuple(ringing_m) if ringing else (),
         near_direction=int(rng.choice((-1, 1))),
-        loud_channels=tuple((channel, rng.uniform(*LOUD_DB)) for channel in bad[dead:] if bad_channels),
+        loud_channels=tuple((channel, rng.uniform(*LOUD_RANGE_DB)) for channel in bad[dead:] if bad_channels),
         dead_channels=tuple(bad[:dead]) if bad_channels else (),
     )
 
@@ -170,7 +206,10 @@ def new_defects(
     per_kind: int = 1,
     clearance_m: float = CLEARANCE_M,
 ) -> tuple[Feature, ...]:
-    """Defects that start within `onset`, clear of the line's features, loops, ringing and deaf stretches."""
+    """Return defects that appear within the span `onset`, at places where nothing else would hide them.
+
+    They keep clear of the line's features, slack loops, ringing spots and deaf stretches.
+    """
     taken_m = [feature.chainage_m for feature in line.features] + [at_m for at_m, _ in line.loops]
     taken_m += [*line.ringing_m, *(at_m for stretch in line.deaf for at_m in np.linspace(*stretch, 20))]
     return random_features(
@@ -179,9 +218,10 @@ def new_defects(
 
 
 def _loop_lengths_m(rng: np.random.Generator, length_m: float) -> list[float]:
-    """Loops that add up to the slack's share of the fibre; a short line gets one of the least length."""
-    shortest_m, longest_m = LOOP_M
-    left_m, loops_m = length_m * SLACK_SHARE / (1 - SLACK_SHARE), []
+    """Draw loop lengths that add up to `SLACK_SHARE` of the fibre; a short line gets one shortest loop."""
+    shortest_m, longest_m = LOOP_RANGE_M
+    left_m = length_m * SLACK_SHARE / (1 - SLACK_SHARE)
+    loops_m = []
     while left_m > longest_m:
         loops_m.append(rng.uniform(shortest_m, min(longest_m, left_m - shortest_m)))
         left_m -= loops_m[-1]

@@ -1,4 +1,8 @@
-"""What is not a train. Times are Unix seconds; a level of 0 dB is midway between the two tracks' trains."""
+"""Everything other than a train that disturbs the simulated rows.
+
+Times are Unix seconds. A level of 0 dB is midway between a usual train on the near track and one on the far
+track.
+"""
 
 from dataclasses import dataclass
 from math import inf
@@ -30,7 +34,7 @@ class RoadVehicle:
 
 @dataclass(frozen=True)
 class Machine:
-    """Something that hammers in one place."""
+    """A machine that hammers in one place, such as a pile driver beside the track."""
 
     chainage_m: float
     start: float
@@ -42,7 +46,7 @@ class Machine:
 
 @dataclass(frozen=True)
 class Jolt:
-    """A knock on the interrogator: every channel at once, dying away within `seconds`."""
+    """A bump against the interrogator, which shakes every channel at once and dies away within `seconds`."""
 
     start: float
     seconds: float = 0.5
@@ -51,7 +55,7 @@ class Jolt:
 
 @dataclass(frozen=True)
 class Gap:
-    """Rows that never arrive."""
+    """A span of time whose rows never reach the subscriber."""
 
     start: float
     seconds: float
@@ -59,7 +63,7 @@ class Gap:
 
 @dataclass(frozen=True)
 class Knocks:
-    """One place of a tap test: hammer blows `offset_m` from the cable, uneven in time and strength."""
+    """The hammer blows at one place of a tap test, `offset_m` from the cable and uneven in time and force."""
 
     chainage_m: float
     start: float
@@ -75,22 +79,27 @@ class Knocks:
 
 @dataclass(frozen=True)
 class FibreCut:
-    """Beyond it the channels are `dead`, or carry only the detector's `noise`, or `loud` random phase."""
+    """A break in the fibre, which is mended after `seconds`.
+
+    `look` says what the channels beyond the break carry: nothing (`dead`), only the photodetector's `noise`,
+    or `loud` random phase.
+    """
 
     chainage_m: float
     start: float
     look: Literal["dead", "noise", "loud"] = "noise"
     seconds: float = inf
     noise_db: float = -8.0
-    """The detector's noise, against that of a lit fibre. At 0, only trains show the cut."""
+    """The noise beyond the cut relative to an intact fibre's. At 0, only missing trains reveal the cut."""
 
 
 Nuisance = RoadVehicle | Machine | Jolt | Gap | Knocks | FibreCut
 
 
 def random_road_vehicle(rng: np.random.Generator, time: float, chainage_m: float) -> RoadVehicle:
-    """One that passes `chainage_m` at `time`, midway along 150 to 600 m of road."""
-    half_m, speed_kmh = rng.uniform(75, 300) * float(rng.choice((-1, 1))), rng.uniform(30, 90)
+    """Draw a vehicle that passes `chainage_m` at `time`, midway along 150 to 600 m of road."""
+    half_m = rng.uniform(75, 300) * float(rng.choice((-1, 1)))
+    speed_kmh = rng.uniform(30, 90)
     return RoadVehicle(
         enter_time=time - abs(half_m) / speed_kmh * 3.6,
         from_m=chainage_m - half_m,
@@ -102,4 +111,5 @@ def random_road_vehicle(rng: np.random.Generator, time: float, chainage_m: float
 
 
 def random_gap(rng: np.random.Generator, time: float) -> Gap:
+    """Draw a gap of 0.1 to 2 s that starts at `time`."""
     return Gap(time, rng.uniform(0.1, 2.0))

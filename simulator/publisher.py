@@ -1,4 +1,4 @@
-"""Plays blocks of rows over ZeroMQ as an interrogator would, whether they are simulated or recorded."""
+"""Publishes simulated or recorded rows over ZeroMQ, as an interrogator would."""
 
 import json
 import struct
@@ -14,12 +14,18 @@ from numpy.typing import NDArray
 from slabwatch.errors import SlabwatchError
 
 ASN_TYPES = {"int16": "short", "int32": "int", "int64": "long", "float32": "float", "float64": "double"}
+"""The name that an `asn` header gives to each NumPy sample type."""
 QUEUE_BYTES = 64_000_000
+"""The most memory that unsent messages may take while a subscriber is slow."""
 
 
 @dataclass(frozen=True)
-class Sent:
-    """`leftover_rows` came just before a gap or the end, and were too few to fill an `asn` message."""
+class SentCounts:
+    """How much one call of `Publisher.publish` sent.
+
+    `leftover_rows` were not sent: they came just before a gap or the end, and were too few to fill an `asn`
+    message.
+    """
 
     messages: int
     rows: int
@@ -27,7 +33,10 @@ class Sent:
 
 
 class Publisher:
-    """A bound socket. A slow subscriber holds it back, for up to `timeout_s`; nothing is dropped for it."""
+    """A bound ZeroMQ socket that plays the part of an interrogator.
+
+    The publisher never drops rows. It waits up to `timeout_s` for a slow subscriber, and then fails.
+    """
 
     def __init__(
         self,
@@ -48,16 +57,22 @@ class Publisher:
             raise SlabwatchError(
                 f"asn carries {', '.join(ASN_TYPES)} to subscribers; use raw for anything else"
             )
-        self._dtype, self._channels = np.dtype(dtype).newbyteorder("<"), channels
+        self._dtype = np.dtype(dtype).newbyteorder("<")
+        self._channels = channels
         row_bytes = channels * self._dtype.itemsize
         if not 1 <= rows_per_message <= QUEUE_BYTES // row_bytes:
             raise SlabwatchError(
                 f"rows_per_message is {rows_per_message}; use 1 to {QUEUE_BYTES // row_bytes}"
             )
-        self._row_ns, self._rows_per_message, self._timeout_s = 1e9 / rate_hz, rows_per_message, timeout_s
-        self._push, self._heard = push, False
+        self._row_ns = 1e9 / rate_hz
+        self._rows_per_message = rows_per_message
+        self._timeout_s = timeout_s
+        self._push = push
+        self._subscribed = False
         self._context = zmq.Context()
-        self._socket = self._context.socket(zmq.PUSH if push else zmq.XPUB)  # to a subscriber, XPUB is PUB
+        self._socket = self._context.socket(
+            zmq.PUSH if push else zmq.XPUB
+        )  # XPUB is a PUB that sees subscribers
         self._socket.sndhwm = max(2, min(QUEUE_BYTES // row_bytes, round(2 * rate_hz)) // rows_per_message)
         self._socket.sndtimeo = round(timeout_s * 1000)
         if not push:
@@ -90,13 +105,17 @@ class Publisher:
         self.close(flush=error_type is None)
 
     def wait_for_subscriber(self) -> None:
+        """Block until a subscriber has connected, or fail after `timeout_s`."""
         event = zmq.POLLOUT if self._push else zmq.POLLIN
-        self._heard = self._heard or bool(self._socket.poll(round(self._timeout_s * 1000), event))
-        if not self._heard:
+        self._subscribed = self._subscribed or bool(self._socket.poll(round(self._timeout_s * 1000), event))
+        if not self._subscribed:
             raise SlabwatchError(f"nothing subscribed to {self.endpoint} within {self._timeout_s:g} s")
 
-    def publish(self, blocks: Iterable[tuple[int, NDArray[Any]]], pace: float | None = 1.0) -> Sent:
-        """Send (first row's Unix ns, rows [time, channel]) at `pace` times real time, or else flat out."""
+    def publish(self, blocks: Iterable[tuple[int, NDArray[Any]]], pace: float | None = 1.0) -> SentCounts:
+        """Send blocks at `pace` times real time, or as fast as they are read if `pace` is None or 0.
+
+        Each block is its first row's time in Unix nanoseconds, and its rows [time, channel].
+        """
         self.wait_for_subscriber()
         messages = sent_rows = leftover_rows = 0
         origin: tuple[int, float] | None = None
@@ -114,23 +133,26 @@ class Publisher:
                     b"".join((struct.pack("<Q", first_ns), rows.data)) if self._asn else rows.data
                 )
             except zmq.Again as error:
-                raise self._stalled() from error
-            messages, sent_rows = messages + 1, sent_rows + len(rows)
-        return Sent(messages, sent_rows, leftover_rows)
+                raise self._stalled_error() from error
+            messages = messages + 1
+            sent_rows = sent_rows + len(rows)
+        return SentCounts(messages, sent_rows, leftover_rows)
 
     def close(self, flush: bool = True) -> None:
-        """Close, by default after all that was published has left."""
+        """Close the socket. With `flush`, first wait until every published message has been sent."""
         began = time.monotonic()
         self._context.destroy(linger=round(self._timeout_s * 1000) if flush else 0)
         if flush and time.monotonic() - began >= 0.99 * self._timeout_s:
-            raise self._stalled()
+            raise self._stalled_error()
 
-    def _stalled(self) -> SlabwatchError:
+    def _stalled_error(self) -> SlabwatchError:
         return SlabwatchError(f"the subscriber to {self.endpoint} left rows unread for {self._timeout_s:g} s")
 
     def _messages(self, blocks: Iterable[tuple[int, NDArray[Any]]]) -> Iterator[tuple[int, NDArray[Any]]]:
-        """The blocks cut into messages, of which only the last before a gap or the end can be short."""
-        size, held_ns, held = self._rows_per_message, 0, np.empty((0, self._channels), self._dtype)
+        """Cut the blocks into messages, of which only the last before a gap or the end can be short."""
+        size = self._rows_per_message
+        held_ns = 0
+        held = np.empty((0, self._channels), self._dtype)
         for first_ns, block in blocks:
             if block.shape[1:] != (self._channels,) or block.dtype.name != self._dtype.name:
                 raise SlabwatchError(
@@ -138,12 +160,14 @@ class Publisher:
                 )
             rows = np.ascontiguousarray(block, self._dtype)
             if len(held) and abs(first_ns - held_ns - len(held) * self._row_ns) < self._row_ns / 2:
-                first_ns, rows = held_ns, np.concatenate([held, rows])
+                first_ns = held_ns
+                rows = np.concatenate([held, rows])
             elif len(held):
                 yield held_ns, held
             whole = len(rows) - len(rows) % size
             for row in range(0, whole, size):
                 yield first_ns + round(row * self._row_ns), rows[row : row + size]
-            held_ns, held = first_ns + round(whole * self._row_ns), rows[whole:].copy()
+            held_ns = first_ns + round(whole * self._row_ns)
+            held = rows[whole:].copy()
         if len(held):
             yield held_ns, held

@@ -1,4 +1,4 @@
-"""Raw rows: noise of each component's spectrum, scaled by the power that the scene puts on each channel."""
+"""Simulated raw rows: band-limited noise, scaled by the power that the scene puts on each channel."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -23,20 +23,35 @@ from slabwatch.arrays import F32, F64, Ints
 from slabwatch.errors import SlabwatchError
 from slabwatch.jit import compiled
 
-Block = tuple[int, NDArray[Any]]  # the first row's Unix nanoseconds, and rows [time, channel]
+Block = tuple[int, NDArray[Any]]
+"""The time of a block's first row in Unix nanoseconds, and its rows [time, channel]."""
 
-RATE_HZ = (400.0, 5000.0)
-LEVELS = {  # offset, least and most counts
+RATE_RANGE_HZ = (400.0, 5000.0)
+"""The lowest and the highest number of rows a second that the simulator makes."""
+SAMPLE_RANGES = {
     "int16": (0, -32768, 32767),
     "uint16": (8000, 0, 65535),
     "float32": (0, -1e30, 1e30),
 }
-KNOT_S = 0.02  # amplitudes are exact this often and linear between: 2.2 m at 400 km/h
-NODE_M = 4.0  # between independent waveforms; a channel blends the two nearest, as the optics would
+"""For each sample type: the value of a still fibre, the lowest value and the highest, in counts."""
+KNOT_S = 0.02
+"""The time between knots, at which amplitudes are computed exactly.
+
+Amplitudes are interpolated linearly between knots. In this time, a train at 400 km/h moves 2.2 m.
+"""
+NODE_M = 4.0
+"""The distance between nodes, each of which has its own waveforms.
+
+A channel blends the waveforms of its two nearest nodes, which imitates the optical resolution.
+"""
 WAVEFORM_ROWS = 2**19
+"""The length of the waveforms that all nodes read from. It is a power of two, so that wrapping is cheap."""
 BLOCK_SAMPLES = 2_000_000
-MOST_KNOTS = 25
+"""The number of samples to aim for in a block, which keeps the working memory small."""
+MAX_KNOTS = 25
+"""The most knots in a block, which makes half a second of rows."""
 RANDOM_PHASE_COUNTS = 8000
+"""The largest sample of the random phase that some interrogators give beyond a cut."""
 
 
 def simulate_rows(
@@ -49,71 +64,82 @@ def simulate_rows(
     dtype: str = "int16",
     seed: int = 0,
 ) -> Iterator[Block]:
-    """Blocks of up to half a second, in order. A gap's rows are left out; a dead channel is NaN, or 0."""
-    if dtype not in LEVELS:
-        raise SlabwatchError(f'dtype is "{dtype}"; the simulator makes {", ".join(LEVELS)}')
-    if not RATE_HZ[0] <= rate_hz <= RATE_HZ[1]:
-        raise SlabwatchError(f"rate_hz is {rate_hz:g}; the simulator takes {RATE_HZ[0]:g} to {RATE_HZ[1]:g}")
+    """Return the rows of a scene in time order, in blocks of up to half a second.
+
+    The rows of a gap are left out. A dead channel is NaN in float32 and 0 in the integer types.
+    """
+    if dtype not in SAMPLE_RANGES:
+        raise SlabwatchError(f'dtype is "{dtype}"; the simulator makes {", ".join(SAMPLE_RANGES)}')
+    if not RATE_RANGE_HZ[0] <= rate_hz <= RATE_RANGE_HZ[1]:
+        raise SlabwatchError(
+            f"rate_hz is {rate_hz:g}; the simulator takes {RATE_RANGE_HZ[0]:g} to {RATE_RANGE_HZ[1]:g}"
+        )
     start_ns = round(start * 1e6) * 1000
     gaps = [(gap.start - start, gap.seconds) for gap in scene.nuisances if isinstance(gap, Gap)]
     gap_rows = sorted((round(at_s * rate_hz), round((at_s + for_s) * rate_hz)) for at_s, for_s in gaps)
     return (
         (start_ns + round(first * 1e9 / rate_hz), rows)
-        for block in _unbroken(line, scene, start, round(seconds * rate_hz), rate_hz, dtype, seed)
-        for first, rows in _outside(gap_rows, *block)
+        for block in _rows_without_gaps(line, scene, start, round(seconds * rate_hz), rate_hz, dtype, seed)
+        for first, rows in _outside_gaps(gap_rows, *block)
     )
 
 
-def _outside(gap_rows: list[tuple[int, int]], first: int, rows: NDArray[Any]) -> Iterator[Block]:
-    """The pieces of a block that no gap covers, by the number of their first row."""
-    position, end = first, first + len(rows)
+def _outside_gaps(gap_rows: list[tuple[int, int]], first: int, rows: NDArray[Any]) -> Iterator[Block]:
+    """Yield the pieces of a block that no gap covers, each with the number of its first row."""
+    position = first
+    end = first + len(rows)
     for gap_start, gap_end in (*gap_rows, (end, end)):
         if position < min(gap_start, end):
             yield position, rows[position - first : gap_start - first]
         position = max(position, gap_end)
 
 
-def _unbroken(
+def _rows_without_gaps(
     line: Line, scene: Scene, start: float, total_rows: int, rate_hz: float, dtype: str, seed: int
 ) -> Iterator[Block]:
-    """Every row, in blocks, by the number of their first row."""
-    rng, stage = stream(seed, "rows", start), _Stage(line, scene, seed)
-    dark = stream(seed, "cut", start)
-    bank = waveforms(rng, rate_hz, WAVEFORM_ROWS)
+    """Yield every row of the scene in blocks, each with the number of its first row."""
+    rng = stream(seed, "rows", start)
+    scene_power = _ScenePower(line, scene, seed)
+    cut_rng = stream(seed, "cut", start)
+    wave_bank = waveforms(rng, rate_hz, WAVEFORM_ROWS)
     below, between = np.divmod(line.fibre_m / NODE_M, 1)
     nodes = np.union1d(below, below + 1)
     node = np.searchsorted(nodes, below).astype(np.uint32)
     blend = np.array([np.cos(between * np.pi / 2), np.sin(between * np.pi / 2)], dtype=np.float32)
-    offsets = rng.integers(WAVEFORM_ROWS, size=(len(bank), len(nodes)))
+    offsets = rng.integers(WAVEFORM_ROWS, size=(len(wave_bank), len(nodes)))
     knot_rows = round(KNOT_S * rate_hz)
-    knots = int(np.clip(BLOCK_SAMPLES // (knot_rows * line.channels), 1, MOST_KNOTS))
-    levels = np.array(LEVELS[dtype], dtype=np.float32)
+    knots = int(np.clip(BLOCK_SAMPLES // (knot_rows * line.channels), 1, MAX_KNOTS))
+    sample_range = np.array(SAMPLE_RANGES[dtype], dtype=np.float32)
     for first in range(0, total_rows, knots * knot_rows):
         times = start + (first + knot_rows * np.arange(knots + 1, dtype=np.float64)) / rate_hz
-        amplitude = np.sqrt(stage.power(times))
-        noise = np.sqrt(stage.vibration.noise_per_hz(times[0]) * np.float32(rate_hz / 2))
-        # White noise has no seam, so need not loop.
+        amplitude = np.sqrt(scene_power.power(times))
+        noise = np.sqrt(scene_power.vibration.noise_per_hz(times[0]) * np.float32(rate_hz / 2))
+        # White noise can jump to a new offset at each block without a seam, so it never repeats.
         offsets[-1] = rng.integers(WAVEFORM_ROWS, size=len(nodes))
         rows = np.empty((knots * knot_rows, line.channels), dtype=dtype)
-        _mix(rows, amplitude, noise, bank, offsets + first, node, blend, levels, dtype != "float32")
+        _mix(
+            rows, amplitude, noise, wave_bank, offsets + first, node, blend, sample_range, dtype != "float32"
+        )
         for cut in scene.nuisances:
             if isinstance(cut, FibreCut):
                 span = (np.array([0, cut.seconds]) + (cut.start - start)) * rate_hz - first
                 during = slice(*np.clip(span, 0, len(rows)).round().astype(int))
-                _darken(rows[during, line.chainage_m.searchsorted(cut.chainage_m) :], cut, rate_hz, dark)
-        rows[:, list(line.dead_channels)] = _dead(rows)
+                _apply_cut(
+                    rows[during, line.chainage_m.searchsorted(cut.chainage_m) :], cut, rate_hz, cut_rng
+                )
+        rows[:, list(line.dead_channels)] = _dead_value(rows)
         yield first, rows[: total_rows - first]
 
 
-def _dead(rows: NDArray[Any]) -> float:
+def _dead_value(rows: NDArray[Any]) -> float:
     return np.nan if rows.dtype.kind == "f" else 0
 
 
-def _darken(rows: NDArray[Any], cut: FibreCut, rate_hz: float, rng: np.random.Generator) -> None:
-    """Overwrite rows that no light comes back from. Their noise is each channel's own."""
-    offset = LEVELS[rows.dtype.name][0]
+def _apply_cut(rows: NDArray[Any], cut: FibreCut, rate_hz: float, rng: np.random.Generator) -> None:
+    """Overwrite the samples [time, channel] beyond a cut. Their noise is independent between channels."""
+    offset = SAMPLE_RANGES[rows.dtype.name][0]
     if cut.look == "dead":
-        rows[:] = _dead(rows)
+        rows[:] = _dead_value(rows)
     elif cut.look == "loud":
         rows[:] = offset + rng.integers(-RANDOM_PHASE_COUNTS, RANDOM_PHASE_COUNTS, rows.shape, np.int32)
     else:
@@ -121,17 +147,23 @@ def _darken(rows: NDArray[Any], cut: FibreCut, rate_hz: float, rng: np.random.Ge
         rows[:] = np.rint(offset + counts * rng.standard_normal(rows.shape, np.float32))
 
 
-class _Stage:
-    """Adds up the scene's sources as time goes by, keeping only what is within reach of the fibre."""
+class _ScenePower:
+    """Adds up the power of a scene's sources, computing only those that are within reach of the fibre."""
 
     def __init__(self, line: Line, scene: Scene, seed: int) -> None:
         self.vibration = Vibration(line)
-        self._line, self._seed, self._ground = line, seed, self.vibration.ground_power()
-        self._sources = [*scene.trains, *(n for n in scene.nuisances if not isinstance(n, Gap | FibreCut))]
+        self._line = line
+        self._seed = seed
+        self._ground = self.vibration.ground_power()
+        self._sources = [
+            *scene.trains,
+            *(lower_node for lower_node in scene.nuisances if not isinstance(lower_node, Gap | FibreCut)),
+        ]
         self._spans = np.array([self._span(source) for source in self._sources]).reshape(-1, 2)
-        self._under: dict[Train, F32] = {}
+        self._train_power: dict[Train, F32] = {}
 
     def _span(self, source: Train | RoadVehicle | Machine | Jolt | Knocks) -> tuple[float, float]:
+        """Return the first and last times at which a source can shake the fibre."""
         if isinstance(source, Train):
             return float(source.time_after(-REACH_M[-1])), source.leave_time(
                 self._line.length_m + REACH_M[-1]
@@ -141,18 +173,20 @@ class _Stage:
         return source.start, source.start + source.seconds
 
     def _near(self, place_m: F64 | float, length_m: float) -> slice:
+        """Return the channels within reach of a source of this length at any of these places."""
         reach_m = length_m + REACH_M[-1]
         return slice(
             *self._line.chainage_m.searchsorted([np.min(place_m) - reach_m, np.max(place_m) + reach_m])
         )
 
     def power(self, times: F64) -> F32:
-        """Power [time, component, channel]."""
-        line, column = self._line, times[:, None]
+        """Return the total power [time, component, channel] of all sources at these times."""
+        line = self._line
+        column = times[:, None]
         power = np.zeros((len(times), COMPONENTS, line.channels), dtype=np.float32)
         active = np.flatnonzero((self._spans[:, 0] <= times[-1]) & (self._spans[:, 1] >= times[0]))
         sources = [self._sources[index] for index in active]
-        self._under = {train: under for train, under in self._under.items() if train in sources}
+        self._train_power = {train: under for train, under in self._train_power.items() if train in sources}
         for source in sources:
             if isinstance(source, Train):
                 self._add_train(power, source, column)
@@ -170,13 +204,13 @@ class _Stage:
         return power
 
     def _add_train(self, power: F32, train: Train, times: F64) -> None:
-        if train not in self._under:
-            self._under[train] = self.vibration.on_channels(self.vibration.train_db(train, self._seed))
+        if train not in self._train_power:
+            self._train_power[train] = self.vibration.on_channels(self.vibration.train_db(train, self._seed))
         head_m = train.head_m(times, self._line.length_m)
         near = self._near(head_m, train.length_m)
         behind_m = train.direction * (head_m - self._line.chainage_m[near])
         grid_m, profile = train_profile(train.length_m, train.wheel_flat)
-        for component, under in enumerate(self._under[train]):
+        for component, under in enumerate(self._train_power[train]):
             power[:, component, near] += np.interp(behind_m, grid_m, profile[component], 0, 0) * under[near]
 
 
@@ -185,38 +219,57 @@ def _mix(
     rows: NDArray[Any],
     amplitude: F32,
     noise: F32,
-    bank: F32,
+    wave_bank: F32,
     offsets: Ints,
     node: NDArray[np.uint32],
     blend: F32,
-    levels: F32,
-    whole: bool,
+    sample_range: F32,
+    round_to_integers: bool,
 ) -> None:
-    """Fill `rows` [time, channel] from `amplitude` [knot, component, channel] and `bank` [component, row]."""
-    knot_rows, channels = len(rows) // (len(amplitude) - 1), rows.shape[1]
+    """Fill `rows` [time, channel] with waveforms scaled by `amplitude` [knot, component, channel].
+
+    Each node reads `wave_bank` [waveform, row] from its own `offsets` [waveform, node]. Each channel mixes
+    its `node` and the next by the weights `blend` [2, channel], and adds white noise of RMS `noise`.
+    """
+    knot_rows = len(rows) // (len(amplitude) - 1)
+    channels = rows.shape[1]
     share = (np.arange(knot_rows) / knot_rows).astype(np.float32)
     waves = np.empty((offsets.shape[1], COMPONENTS + 1, knot_rows), dtype=np.float32)
     total = np.empty(knot_rows, dtype=np.float32)
     counts = np.empty(knot_rows, dtype=rows.dtype)
-    offset, least, most = levels[0], levels[1], levels[2]
+    offset = sample_range[0]
+    lowest = sample_range[1]
+    highest = sample_range[2]
     for knot in range(len(amplitude) - 1):
         first = knot * knot_rows
-        for n in range(len(waves)):
-            for k in range(COMPONENTS + 1):
+        for index in range(len(waves)):
+            for component in range(COMPONENTS + 1):
                 for row in range(knot_rows):
-                    waves[n, k, row] = bank[k, (offsets[k, n] + first + row) & (WAVEFORM_ROWS - 1)]
-        for c in range(channels):  # time is the inner loop, which vectorises at any spacing
-            n, lower, upper, floor = node[c], blend[0, c], blend[1, c], noise[c]
+                    position = (offsets[component, index] + first + row) & (WAVEFORM_ROWS - 1)
+                    waves[index, component, row] = wave_bank[component, position]
+        for channel in range(channels):  # time is the inner loop, because it vectorises at any spacing
+            lower_node = node[channel]
+            lower = blend[0, channel]
+            upper = blend[1, channel]
+            floor = noise[channel]
             for row in range(knot_rows):
-                white = lower * waves[n, COMPONENTS, row] + upper * waves[n + 1, COMPONENTS, row]
+                white = (
+                    lower * waves[lower_node, COMPONENTS, row]
+                    + upper * waves[lower_node + 1, COMPONENTS, row]
+                )
                 total[row] = offset + floor * white
-            for k in range(COMPONENTS):
-                begin, end = amplitude[knot, k, c], amplitude[knot + 1, k, c]
+            for component in range(COMPONENTS):
+                begin = amplitude[knot, component, channel]
+                end = amplitude[knot + 1, component, channel]
                 if begin + end > 0:
                     for row in range(knot_rows):
-                        sample = lower * waves[n, k, row] + upper * waves[n + 1, k, row]
+                        sample = (
+                            lower * waves[lower_node, component, row]
+                            + upper * waves[lower_node + 1, component, row]
+                        )
                         total[row] += (begin + share[row] * (end - begin)) * sample
             for row in range(knot_rows):
-                counts[row] = min(max(np.rint(total[row]) if whole else total[row], least), most)
+                value = np.rint(total[row]) if round_to_integers else total[row]
+                counts[row] = min(max(value, lowest), highest)
             for row in range(knot_rows):
-                rows[first + row, c] = counts[row]
+                rows[first + row, channel] = counts[row]

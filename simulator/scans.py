@@ -1,4 +1,4 @@
-"""Weeks of scans at once: what the daemon would cut from the rows, without making the rows."""
+"""Weeks of simulated scans, equal to what the daemon would cut from rows but made without the rows."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,9 +17,13 @@ from slabwatch.arrays import F32, F64, Bools, Ints
 from slabwatch.errors import SlabwatchError
 
 ONE_BAND_HZ = (16.0, 150.0)
-CROSSING_MARGIN_M = 100.0  # another train this near spoils a channel
-GAP_SHARE = 0.02  # of scans
+"""The frequency band of a scan that has only one band."""
+CROSSING_MARGIN_M = 100.0
+"""A channel is masked in a train's scan while another train is within this distance of it."""
+GAP_SHARE = 0.02
+"""The share of scans that have a gap in the data."""
 LORRY_SHARE = 0.05
+"""The share of scans that have a lorry driving alongside the train."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,7 @@ class Scans:
     direction: Ints
 
     def write(self, path: Path) -> None:
+        """Write the scans as an .npz file that is marked as simulated."""
         np.savez(path, simulated=True, **vars(self))
 
 
@@ -44,50 +49,55 @@ def simulate_scans(
     rate_hz: float = 2000.0,
     nuisances: bool = True,
 ) -> Scans:
-    """Each channel's RMS in counts under each train, NaN where masked and with slack channels left out.
+    """Return each channel's RMS in counts under each train, leaving out the channels of slack loops.
 
-    With `nuisances`, some scans have a gap, which is masked, or a lorry alongside, which is not.
-    The points keep the chainage of the survey, so beyond a splice they are out by its length.
+    Masked values are NaN. With `nuisances`, some scans have a gap, which is masked, or a lorry alongside,
+    which is not. The points keep the chainages that were surveyed, so those beyond a splice are wrong by its
+    length, as in a real file.
     """
     if bands not in (1, 3):
         raise SlabwatchError(f"bands is {bands}; the simulator makes 1 or 3")
-    leak, width_hz = band_response([ONE_BAND_HZ] if bands == 1 else bands_at(rate_hz), rate_hz)
-    vibration, kept = Vibration(line), np.flatnonzero(~line.surveyed.in_slack)
-    ground, chainage_m = vibration.ground_power(), line.chainage_m
-    never_heard = line.is_deaf | np.isin(np.arange(line.channels), line.dead_channels)
+    band_gain, width_hz = band_response([ONE_BAND_HZ] if bands == 1 else bands_at(rate_hz), rate_hz)
+    vibration = Vibration(line)
+    kept = np.flatnonzero(~line.surveyed.in_slack)
+    ground = vibration.ground_power()
+    chainage_m = line.chainage_m
+    always_masked = line.is_deaf | np.isin(np.arange(line.channels), line.dead_channels)
     time = np.array([train.enter_time for train in trains], dtype=np.float64)
     leave_time = np.array([train.leave_time(line.length_m) for train in trains])
-    amplitude = np.empty((len(trains), len(kept), len(leak)), dtype=np.float32)
+    amplitude = np.empty((len(trains), len(kept), len(band_gain)), dtype=np.float32)
 
     for index, train in enumerate(trains):
         rng = stream(seed, "scan", train.enter_time, train.direction)
         power = _power_under(vibration, train, seed, rng)
-        masked = never_heard.copy()
+        masked = always_masked.copy()
         for other in np.flatnonzero((time < leave_time[index] + 20) & (leave_time > time[index] - 20)):
             if other != index:
-                masked |= _spoiled(line, train, *_over(line, trains[int(other)], CROSSING_MARGIN_M))
+                masked |= _under_train_during(
+                    line, train, *_times_over_channels(line, trains[int(other)], CROSSING_MARGIN_M)
+                )
         along_m = rng.uniform(0, line.length_m)
-        then = float(train.time_after(along_m + train.length_m / 2))
+        disturbed_at = float(train.time_after(along_m + train.length_m / 2))
         if nuisances and rng.random() < GAP_SHARE:
-            gap = random_gap(rng, then)
-            masked |= _spoiled(line, train, gap.start, gap.start + gap.seconds)
+            gap = random_gap(rng, disturbed_at)
+            masked |= _under_train_during(line, train, gap.start, gap.start + gap.seconds)
         if nuisances and rng.random() < LORRY_SHARE:
-            lorry = random_road_vehicle(rng, then, float(train.head_m(then, line.length_m)))
-            power += ground * nuisance_share(lorry, np.linspace(*_over(line, train), 16), chainage_m).mean(
-                axis=0
-            )
-        energy = leak.astype(np.float32) @ power
+            lorry = random_road_vehicle(rng, disturbed_at, float(train.head_m(disturbed_at, line.length_m)))
+            power += ground * nuisance_share(
+                lorry, np.linspace(*_times_over_channels(line, train), 16), chainage_m
+            ).mean(axis=0)
+        energy = band_gain.astype(np.float32) @ power
         energy += np.outer(width_hz.astype(np.float32), vibration.noise_per_hz(train.enter_time))
         energy[:, masked] = np.nan
         amplitude[index] = np.sqrt(energy).take(kept, axis=1).T
 
     direction = np.array([train.direction for train in trains], dtype=np.int64)
-    filed_m = line.surveyed.chainage_m[kept]
-    return Scans(amplitude[..., 0] if bands == 1 else amplitude, filed_m, time, direction)
+    surveyed_m = line.surveyed.chainage_m[kept]
+    return Scans(amplitude[..., 0] if bands == 1 else amplitude, surveyed_m, time, direction)
 
 
 def _power_under(vibration: Vibration, train: Train, seed: int, rng: np.random.Generator) -> F32:
-    """Power [component, channel] averaged under the train, with the scatter of so short an average."""
+    """Return the mean power [component, channel] under a train, with the scatter that a short average has."""
     seconds = train.length_m / train.speed_kmh * 3.6
     scatter_db = 10 / np.log(10) / np.sqrt(np.ptp(BANDS_HZ, axis=1) * seconds)
     scatter = scatter_db[:, None] * smooth_field(rng, 3, len(vibration.grid_m), 0)
@@ -96,13 +106,13 @@ def _power_under(vibration: Vibration, train: Train, seed: int, rng: np.random.G
     return np.asarray(mean * vibration.on_channels(vibration.train_db(train, seed) + scatter))
 
 
-def _over(line: Line, train: Train, margin_m: float = 0.0) -> tuple[F64, F64]:
-    """Per channel: when the train comes within the margin, and when it has gone."""
+def _times_over_channels(line: Line, train: Train, margin_m: float = 0.0) -> tuple[F64, F64]:
+    """Return, for each channel, when the train comes within `margin_m` of it and when it leaves again."""
     along_m = train.from_entry_m(line.chainage_m, line.length_m)
     return train.time_after(along_m - margin_m), train.time_after(along_m + train.length_m + margin_m)
 
 
-def _spoiled(line: Line, train: Train, start: F64 | float, end: F64 | float) -> Bools:
-    """Per channel: whether the train is over it at some time between `start` and `end`."""
-    arrives, leaves = _over(line, train)
+def _under_train_during(line: Line, train: Train, start: F64 | float, end: F64 | float) -> Bools:
+    """Return whether the train is over each channel at some time between `start` and `end`."""
+    arrives, leaves = _times_over_channels(line, train)
     return (arrives < end) & (leaves > start)

@@ -1,4 +1,4 @@
-"""Trains, weeks of timetable, and scenes of trains among nuisances."""
+"""Simulated trains, timetables of many weeks, and short scenes of trains among nuisances."""
 
 from dataclasses import dataclass, replace
 
@@ -36,23 +36,31 @@ __all__ = [
     "timetable",
 ]
 
-SERVICE_HOURS = (6.0, 23.5)  # UTC; the rest is the night's pause
-SPEED_KMH = (20.0, 400.0)
+SERVICE_HOURS = (6.0, 23.5)
+"""The hours of the day, in UTC, between which trains run."""
+SPEED_RANGE_KMH = (20.0, 400.0)
+"""The speeds at which a train stops braking and stops accelerating, unless it names its own."""
 LIGHT_SHARE = 0.2
+"""The share of trains that are of the lighter, shorter and slower type."""
 LIGHT_DB = -8.0
+"""The level of the light type of train, relative to a usual one."""
 LEVEL_SD_DB = 2.0
+"""The standard deviation of the level between trains of one type."""
 WHEEL_FLAT_SHARE = 0.04
+"""The share of trains that have a wheel flat."""
 SPEED_CHANGE_SHARE = 0.1
+"""The share of trains that brake or accelerate on the line."""
 CROSSING_SHARE = 0.04
+"""The share of trains that enter within seconds of a train going the other way."""
 
 
 @dataclass(frozen=True)
 class Train:
-    """One train. At `enter_time` its head is at the end of the track where it enters, at `speed_kmh`.
+    """One train, whose head enters the track at `enter_time` and `speed_kmh`.
 
-    From then it changes speed at `acceleration_ms2` (negative brakes) until `final_speed_kmh`, by default
-    20 or 400. `level_db` is against a usual train on the same track. Each `vehicle` type excites the
-    line in a slightly different pattern.
+    The train then changes speed at `acceleration_ms2`, which is negative for braking, until it reaches
+    `final_speed_kmh` (by default 20 or 400). `level_db` is relative to a usual train on the same track. Each
+    `vehicle` type shakes the line in a slightly different pattern.
     """
 
     enter_time: float
@@ -66,34 +74,37 @@ class Train:
     wheel_flat: bool = False
 
     def __post_init__(self) -> None:
-        if self.direction not in (-1, 1) or min(self.speed_kmh, self.length_m, self._change[0]) <= 0:
+        if self.direction not in (-1, 1) or min(self.speed_kmh, self.length_m, self._speed_change[0]) <= 0:
             raise SlabwatchError(f"{self}: needs a direction of +1 or -1, and speeds and a length above 0")
 
     @property
-    def _change(self) -> tuple[float, float]:
-        """The speed at which the change of speed ends, in m/s, and the seconds that it takes."""
+    def _speed_change(self) -> tuple[float, float]:
+        """The train's final speed in m/s, and the seconds that it takes to reach that speed."""
         final_kmh = (
-            SPEED_KMH[self.acceleration_ms2 > 0] if self.final_speed_kmh is None else self.final_speed_kmh
+            SPEED_RANGE_KMH[self.acceleration_ms2 > 0]
+            if self.final_speed_kmh is None
+            else self.final_speed_kmh
         )
         seconds = max(0.0, (final_kmh - self.speed_kmh) / 3.6 / (self.acceleration_ms2 or np.inf))
         return self.speed_kmh / 3.6 + self.acceleration_ms2 * seconds, seconds
 
     def travelled_m(self, time: ArrayLike) -> F64:
-        """How far the head is past the entry."""
+        """Return how far the head is past its point of entry at each time."""
         elapsed_s = np.asarray(time, dtype=np.float64) - self.enter_time
-        changing_s = np.clip(elapsed_s, 0, self._change[1])
+        changing_s = np.clip(elapsed_s, 0, self._speed_change[1])
         gained_m = self.acceleration_ms2 * changing_s * (elapsed_s - changing_s / 2)
         return np.asarray(self.speed_kmh / 3.6 * elapsed_s + gained_m)
 
     def speed_after_kmh(self, travelled_m: ArrayLike) -> F64:
-        """The speed when the head is that far past the entry."""
-        first, final = self.speed_kmh / 3.6, self._change[0]
+        """Return the speed when the head is `travelled_m` past its point of entry."""
+        first = self.speed_kmh / 3.6
+        final = self._speed_change[0]
         squared = first**2 + 2 * self.acceleration_ms2 * np.asarray(travelled_m, dtype=np.float64)
         return np.asarray(3.6 * np.sqrt(np.clip(squared, min(first, final) ** 2, max(first, final) ** 2)))
 
     def time_after(self, travelled_m: ArrayLike) -> F64:
-        """When the head is that far past the entry."""
-        first, (final, change_s) = self.speed_kmh / 3.6, self._change
+        """Return the time at which the head is `travelled_m` past its point of entry."""
+        first, (final, change_s) = self.speed_kmh / 3.6, self._speed_change
         distance_m = np.asarray(travelled_m, dtype=np.float64)
         changing_m = np.clip(distance_m, 0, (first + final) / 2 * change_s)
         speed = self.speed_after_kmh(distance_m) / 3.6
@@ -102,33 +113,33 @@ class Train:
         )
 
     def from_entry_m(self, chainage_m: F64, track_m: float) -> F64:
-        """Chainage as distance from this train's entry, on a track `track_m` long; and the reverse."""
+        """Convert chainage to distance from this train's entry, or back, on a track `track_m` long."""
         return chainage_m if self.direction > 0 else track_m - chainage_m
 
     def head_m(self, time: ArrayLike, track_m: float) -> F64:
-        """The head's chainage."""
+        """Return the chainage of the train's head at each time."""
         return self.from_entry_m(self.travelled_m(time), track_m)
 
     def leave_time(self, track_m: float) -> float:
-        """When the tail leaves the track."""
+        """Return the time at which the tail leaves a track that is `track_m` long."""
         return float(self.time_after(track_m + self.length_m))
 
     def mean_speed_kmh(self, track_m: float) -> float:
-        """The track's length over the time that the middle of the train takes to cover it."""
+        """Return the track's length divided by the time that the middle of the train takes to cover it."""
         enters, leaves = self.time_after(np.array([0, track_m]) + self.length_m / 2)
         return float(3.6 * track_m / (leaves - enters))
 
 
 @dataclass(frozen=True)
 class Scene:
-    """All that happens beside the fibre."""
+    """The trains and nuisances that pass the fibre during one simulation."""
 
     trains: tuple[Train, ...] = ()
     nuisances: tuple[Nuisance, ...] = ()
 
 
 def random_train(rng: np.random.Generator, enter_time: float, direction: int) -> Train:
-    """A high-speed set, single or double, or a lighter, shorter and slower one."""
+    """Draw a single or double high-speed train, or sometimes a lighter, shorter and slower one."""
     light = rng.random() < LIGHT_SHARE
     speed_kmh = rng.uniform(140, 220) if light else rng.uniform(220, 350)
     acceleration_ms2 = rng.uniform(-0.6, 0.3) if rng.random() < SPEED_CHANGE_SHARE else 0.0
@@ -146,9 +157,13 @@ def random_train(rng: np.random.Generator, enter_time: float, direction: int) ->
 
 
 def timetable(seed: int, start: float, days: float, per_day: int = 54) -> tuple[Train, ...]:
-    """The trains of `days` from `start`, in order. A day's trains do not depend on the span asked for."""
+    """Return the trains that run in the `days` after `start`, in time order.
+
+    Each day's trains depend only on the seed and the date, so overlapping spans agree.
+    """
     opens_s, closes_s = (hour * 3600 for hour in SERVICE_HOURS)
-    end, trains = start + days * DAY_S, []
+    end = start + days * DAY_S
+    trains = []
     for day in range(int(start // DAY_S), int(end // DAY_S) + 1):
         rng = stream(seed, "timetable", day)
         slots = (np.arange(per_day) + rng.uniform(0.15, 0.85, per_day)) / per_day
@@ -164,7 +179,7 @@ def timetable(seed: int, start: float, days: float, per_day: int = 54) -> tuple[
 
 
 def ordinary_scene(line: Line, seed: int, start: float, seconds: float, headway_s: float = 60.0) -> Scene:
-    """A train every `headway_s` or so, each way in turn, and a little road traffic."""
+    """Return a scene with a train about every `headway_s`, each way in turn, and a little road traffic."""
     rng = stream(seed, "ordinary")
     trains = [
         random_train(rng, start + after_s + rng.uniform(0, 0.2 * headway_s), (-1) ** index)
@@ -178,11 +193,13 @@ def ordinary_scene(line: Line, seed: int, start: float, seconds: float, headway_
 
 
 def busy_scene(line: Line, seed: int, start: float, seconds: float) -> Scene:
-    """Rounds of a crossing and then a braking train, with every nuisance and gaps under trains.
+    """Return a scene that is hard to track: two crossing trains and then a braking one, over and over.
 
-    Only trains that leave in time are kept, unless the scene is too short for any to do so.
+    The scene also has road vehicles, machines, jolts, and gaps under trains. Only trains that leave before
+    the end are kept, unless the scene is too short for any to do so.
     """
-    rng, track_m = stream(seed, "busy"), line.length_m
+    rng = stream(seed, "busy")
+    track_m = line.length_m
     trains: list[Train] = []
     time = start + 10
     while True:
@@ -202,18 +219,19 @@ def busy_scene(line: Line, seed: int, start: float, seconds: float) -> Scene:
     trains = [train for train in trains if train.leave_time(track_m) < start + seconds - 3] or trains[:2]
     nuisances: list[Nuisance] = []
     for _ in range(max(1, round(seconds / 90))):
-        times, places_m = (start + rng.uniform(0, seconds, 5)).tolist(), rng.uniform(0, track_m, 4).tolist()
+        times = (start + rng.uniform(0, seconds, 5)).tolist()
+        places_m = rng.uniform(0, track_m, 4).tolist()
         nuisances += [random_road_vehicle(rng, times[i], places_m[i]) for i in range(3)]
         working_s = rng.uniform(20, 60)
         nuisances.append(Machine(places_m[3], times[3] - working_s / 2, working_s, rng.uniform(-2, 5)))
         nuisances.append(Jolt(times[4], rng.uniform(0.2, 1.0), rng.uniform(-6, 4)))
-        cut = trains[rng.integers(len(trains))]
-        nuisances.append(random_gap(rng, float(cut.time_after(rng.uniform(0, track_m)))))
+        interrupted = trains[rng.integers(len(trains))]
+        nuisances.append(random_gap(rng, float(interrupted.time_after(rng.uniform(0, track_m)))))
     return Scene(tuple(sorted(trains, key=lambda train: train.enter_time)), tuple(nuisances))
 
 
 def _kept_apart(trains: list[Train], track_m: float, clear_s: float = 15.0) -> tuple[Train, ...]:
-    """Without the trains that would run into the one ahead on their track."""
+    """Drop each train that would come within `clear_s` of the one ahead on its track."""
     kept: list[Train] = []
     ahead: dict[int, Train] = {}
     along_m = np.linspace(0, track_m, 20)

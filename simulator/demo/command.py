@@ -1,4 +1,4 @@
-"""`slabwatch demo`: a private Redis, the simulator and the real daemon, as separate processes."""
+"""`slabwatch demo`: runs a private Redis, the simulator and the real daemon as separate processes."""
 
 import json
 import shutil
@@ -24,15 +24,20 @@ from slabwatch.store.database import Store
 from slabwatch.store.passages import passages
 
 TRAINING = {"steps": 100, "algorithm": "supervised"}
-"""Far less than a night's, so that the alert comes soon."""
-POLL_S, STOP_S, PATIENCE_S = 0.2, 10.0, 600.0
+"""The demo trains far less than the nightly job does, so that its alert comes soon."""
+POLL_S = 0.2
+"""How often the demo looks for new events."""
+STOP_TIMEOUT_S = 10.0
+"""How long a child process is given to stop before it is killed."""
+ALERT_TIMEOUT_S = 600.0
+"""How long the demo waits for its alert before it reports a failure."""
 SLABWATCH = (sys.executable, "-m", "slabwatch")
-TRAIN = "  train {start}  {direction:10}  {speed_kmh:3.0f} km/h  {length_m:3.0f} m"
+TRAIN_LINE = "  train {start}  {direction:10}  {speed_kmh:3.0f} km/h  {length_m:3.0f} m"
 Event = dict[str, Any]
 
 
 def demo(*, once: Flag = False) -> None:
-    """Run the whole system on a simulated line, until a new defect is found and beyond.
+    """Run the whole system on a simulated line, show it finding a new defect, and keep running.
 
     Args:
         once: Exit when the alert has arrived.
@@ -40,13 +45,16 @@ def demo(*, once: Flag = False) -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
     _say("Slabwatch demo. All of the data is simulated: the line, the trains and the defects.")
     with tempfile.TemporaryDirectory(prefix="slabwatch-demo-") as name, ExitStack() as stack:
-        folder, now = Path(name), float(round(time.time()))
-        children = _Children(stack, folder)
-        children.start("compiler", sys.executable, "-c", "from daemon.warm_up import warm_up; warm_up()")
+        folder = Path(name)
+        now = float(round(time.time()))
+        children = _ChildProcesses(stack, folder)
+        children.start(
+            "compiler", sys.executable, "-c", "from daemon.service.warm_up import warm_up; warm_up()"
+        )
         site = _make_site(folder, now, _start_redis(children))
-        _say("Replaying them, so that each place has a baseline.")
+        _say("Replaying those scans, so that Slabwatch learns the normal level of each place.")
         children.run("replay", *SLABWATCH, "replay", "scans.npz")
-        _say("Training VGG-16 on them, with the ledger's labels.")
+        _say("Training the model (VGG-16) to recognise the kinds of defect that the ledger lists.")
         _say(f"  {children.run('train', *SLABWATCH, 'train').splitlines()[-1]}")
         children.finish("compiler")
         _say("Starting the interrogator and the daemon.")
@@ -61,18 +69,19 @@ def demo(*, once: Flag = False) -> None:
         children.start("daemon", *SLABWATCH, "run")
         assert site.http
         _say(f"The status page is at http://{site.http.listen}/ in a moment.")
-        _show(site, now, children, once)
+        _print_events(site, now, children, once)
 
 
 def _say(text: str) -> None:
     print(text, flush=True)
 
 
-class _Children:
-    """The demo's processes, which end when it does."""
+class _ChildProcesses:
+    """The processes that the demo starts, all of which are stopped when the demo ends."""
 
     def __init__(self, stack: ExitStack, folder: Path) -> None:
-        self._stack, self.folder = stack, folder
+        self._stack = stack
+        self.folder = folder
         self._running: dict[str, subprocess.Popen[str]] = {}
 
     def start(self, name: str, *command: str) -> None:
@@ -99,9 +108,7 @@ class _Children:
 
     def _failure(self, name: str) -> SlabwatchError:
         lines = (self.folder / f"{name}.log").read_text().splitlines()
-        return SlabwatchError(
-            f"the demo's {name} stopped: {lines[-1] if lines else 'it has nothing more to do'}"
-        )
+        return SlabwatchError(f"the demo's {name} stopped: {lines[-1] if lines else 'it left no message'}")
 
     @contextmanager
     def _process(self, name: str, command: tuple[str, ...]) -> Iterator["subprocess.Popen[str]"]:
@@ -121,13 +128,13 @@ class _Children:
             finally:
                 process.terminate()
                 try:
-                    process.wait(STOP_S)
+                    process.wait(STOP_TIMEOUT_S)
                 except subprocess.TimeoutExpired:
                     process.kill()
 
 
-def _start_redis(children: _Children) -> str | None:
-    """The URL of a Redis that only this user can reach, if there is a server to run."""
+def _start_redis(children: _ChildProcesses) -> str | None:
+    """Start a Redis that only this user can reach and return its URL, or None if none is installed."""
     server = shutil.which("redis-server")
     if server is None:
         _say("There is no redis-server here, so the demo runs on the store alone.")
@@ -147,7 +154,8 @@ def _make_site(folder: Path, now: float, redis_url: str | None) -> Site:
     from simulator.traffic import timetable
     from slabwatch.times import DAY_S
 
-    line, trains = known_line(now), timetable(SEED, now - HISTORY_DAYS * DAY_S, HISTORY_DAYS - 0.01)
+    line = known_line(now)
+    trains = timetable(SEED, now - HISTORY_DAYS * DAY_S, HISTORY_DAYS - 0.01)
     _say(f"Simulating {HISTORY_DAYS} days on {line.length_m:,.0f} m of track: {len(trains)} trains' scans.")
     simulate_scans(line, trains, SEED).write(folder / "scans.npz")
     line.write_ledger(folder / "ledger.csv", until=now)
@@ -168,18 +176,21 @@ def _make_site(folder: Path, now: float, redis_url: str | None) -> Site:
     return load_site(folder / "site.yaml")
 
 
-def _show(site: Site, now: float, children: _Children, once: bool) -> None:
+def _print_events(site: Site, now: float, children: _ChildProcesses, once: bool) -> None:
+    """Print trains and alerts as they arrive, and point out the alert for the simulated defect."""
     from simulator.demo.interrogator import PACE, new_defect
 
-    defect, deadline = new_defect(now), time.monotonic() + PATIENCE_S
+    defect = new_defect(now)
+    deadline = time.monotonic() + ALERT_TIMEOUT_S
     where = format_position(defect.chainage_m, mapped=True)
     _say(f"Rows flow at {PACE:g} times real time. After a train or two, {defect.kind} appears at {where}.")
-    source, found = "Redis" if site.redis else "the store", False
+    source = "Redis" if site.redis else "the store"
+    found = False
     for batch in _from_redis(site) if site.redis else _from_store(site, now):
         for event in batch:
             data = event["data"]
             if "speed_kmh" in data:
-                _say(TRAIN.format(**data))
+                _say(TRAIN_LINE.format(**data))
                 continue
             _say(f"ALERT, read back from {source}: {describe_alert(event)}")
             if (
@@ -189,7 +200,7 @@ def _show(site: Site, now: float, children: _Children, once: bool) -> None:
             ):
                 found = True
                 _say(json.dumps(event, indent=2))
-                _say(f"That is the simulated {defect.kind} at {where}, on {data['trains_for']} trains' word.")
+                _say(f"That is the simulated {defect.kind} at {where}, seen by {data['trains_for']} trains.")
                 if data["kind"] != defect.kind:
                     _say(f"It is listed as {data['kind']} for now; more trains may revise the kind.")
                 if once:
@@ -198,7 +209,7 @@ def _show(site: Site, now: float, children: _Children, once: bool) -> None:
                 _say(f"Now in real time, until Ctrl-C. Try `slabwatch alerts list` in {children.folder}.")
         children.check()
         if not found and time.monotonic() > deadline:
-            raise SlabwatchError(f"the demo's alert did not come within {PATIENCE_S:g} s")
+            raise SlabwatchError(f"the demo's alert did not come within {ALERT_TIMEOUT_S:g} s")
         time.sleep(POLL_S)
 
 

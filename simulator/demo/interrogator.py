@@ -1,4 +1,4 @@
-"""The demo's line. Run as a module, this is the demo's interrogator."""
+"""The demo's simulated line. When run as a program, this module publishes that line's rows."""
 
 import signal
 import sys
@@ -13,16 +13,25 @@ from simulator.rows import Block, simulate_rows
 from simulator.traffic import ordinary_scene
 from slabwatch.times import DAY_S
 
-SEED, CHANNELS, RATE_HZ = 7, 1500, 2000.0
+SEED = 7
+CHANNELS = 1500
+RATE_HZ = 2000.0
 HISTORY_DAYS = 12
-HEADWAY_S, SECONDS, PACE = 35.0, 6 * 3600.0, 15.0
+"""The days of scans that the demo replays before the live rows begin."""
+HEADWAY_S = 35.0
+"""The time between the demo's trains."""
+DURATION_S = 6 * 3600.0
+"""The length of the live data, after which the demo ends."""
+PACE = 15.0
+"""The multiple of real time at which rows are sent until the defect is found."""
 HEALTHY_S = 80.0
-"""Of live rows, before the new defect appears."""
-WAIT_S = 300.0
+"""The seconds of live rows that pass before the new defect appears."""
+SUBSCRIBER_TIMEOUT_S = 300.0
+"""How long to wait for the daemon, which may first have to compile its code."""
 
 
 def known_line(now: float, channels: int = CHANNELS) -> Line:
-    """A line with two assets, on which two defects of each kind appeared during the history."""
+    """Return the demo's line as its ledger knows it: two assets, and two recent defects of each kind."""
     line = make_line(SEED, channels=channels)
     line = line.with_features(random_features(SEED, line.length_m, 1, kinds=("switch", "highway_below")))
     onset = (now - 9 * DAY_S, now - 6 * DAY_S)
@@ -30,21 +39,22 @@ def known_line(now: float, channels: int = CHANNELS) -> Line:
 
 
 def new_defect(now: float) -> Feature:
+    """Return the cracking that appears shortly after `now`, which the demo is to find."""
     [defect] = new_defects(known_line(now), SEED + 1, (now, now), kinds=("cracking",), clearance_m=60)
     return replace(defect, onset=now + HEALTHY_S, strength=1.3)
 
 
 def publish(endpoint: str, now: float) -> None:
-    """At speed until SIGUSR1 says that the defect has been found, and from then on in real time."""
+    """Publish rows at `PACE` until SIGUSR1 says that the defect has been found, and then in real time."""
     found = threading.Event()
     signal.signal(signal.SIGUSR1, lambda *_: found.set())
     line = known_line(now)
     line = line.with_features([*line.features, new_defect(now)])
-    scene = ordinary_scene(line, SEED, now, SECONDS, HEADWAY_S)
+    scene = ordinary_scene(line, SEED, now, DURATION_S, HEADWAY_S)
     with Publisher(
-        endpoint, channels=CHANNELS, rate_hz=RATE_HZ, spacing_m=line.spacing_m, timeout_s=WAIT_S
+        endpoint, channels=CHANNELS, rate_hz=RATE_HZ, spacing_m=line.spacing_m, timeout_s=SUBSCRIBER_TIMEOUT_S
     ) as publisher:
-        blocks = simulate_rows(line, scene, now, SECONDS, rate_hz=RATE_HZ, seed=SEED)
+        blocks = simulate_rows(line, scene, now, DURATION_S, rate_hz=RATE_HZ, seed=SEED)
         publisher.publish(_until(found, blocks), PACE)
         publisher.publish(blocks)
 

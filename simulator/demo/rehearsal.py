@@ -1,4 +1,4 @@
-"""`slabwatch rehearse`: what a new line would give its engineer, simulated, for the tutorial."""
+"""`slabwatch rehearse`: writes the tutorial's simulated files, like those that a new site would have."""
 
 import time
 from dataclasses import replace
@@ -7,9 +7,15 @@ from pathlib import Path
 from simulator.commands import new_files
 from slabwatch.errors import SlabwatchError
 
-SEED, CHANNELS, RATE_HZ = 7, 750, 500.0
+SEED = 7
+CHANNELS = 750
+RATE_HZ = 500.0
 TAPS = 7
-HISTORY_DAYS, LATER_DAYS = 12, 3
+"""The number of places at which the simulated crew knocks."""
+HISTORY_DAYS = 12
+"""The days of scans before the new defect appears."""
+LATER_DAYS = 3
+"""The days of scans in each of the two files that follow the history."""
 FILES = "taps", "taps.csv", "ledger.csv", "history.npz", "new-defect.npz", "afterwards.npz"
 
 
@@ -33,7 +39,8 @@ def rehearse(folder: Path = Path()) -> None:
 
     taps, taps_table, ledger, *parts = new_files(folder, *FILES)
     onset = (time.time() // DAY_S - 2 * LATER_DAYS) * DAY_S
-    start, line = onset - HISTORY_DAYS * DAY_S, known_line(onset, CHANNELS)
+    start = onset - HISTORY_DAYS * DAY_S
+    line = known_line(onset, CHANNELS)
 
     places_m = np.linspace(10, line.length_m - 10, TAPS).round().tolist()
     scene, seconds = tap_scene(line, SEED, start, places_m)

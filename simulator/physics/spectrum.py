@@ -1,4 +1,4 @@
-"""The vibration's spectrum: four components, their waveforms, and what band-passes make of them."""
+"""The spectrum of simulated vibration, which is the sum of four components of band-limited noise."""
 
 from collections.abc import Sequence
 
@@ -8,21 +8,27 @@ from scipy import fft, signal
 from ingest.envelope.frames import averaged_rows
 from slabwatch.arrays import F32, F64
 
-COMPONENTS_HZ = ((12.0, 50.0), (50.0, 150.0), (150.0, 450.0), (70.0, 210.0))  # low, middle, high, ringing
+COMPONENTS_HZ = ((12.0, 50.0), (50.0, 150.0), (150.0, 450.0), (70.0, 210.0))
+"""The edges of the low, middle and high components, and of the one that only a ringing spot has."""
 COMPONENTS = len(COMPONENTS_HZ)
 RINGING = 3
-NOISE_PER_HZ = 0.4  # counts² a hertz, white: 20 counts RMS at 2 kHz
+"""The index of the ringing component."""
+NOISE_PER_HZ = 0.4
+"""The interrogator's white noise in counts² per hertz, which gives 20 counts RMS at 2 kHz."""
 
 
 def _densities(frequency_hz: F64) -> F64:
-    """Power a hertz [component, frequency]: each falls as 1/f between its edges, and adds up to 1."""
+    """Return the power per hertz [component, frequency]. Each component falls as 1/f and has a total of 1."""
     low, high = np.transpose(COMPONENTS_HZ)[:, :, None]
     inside = (frequency_hz >= low) & (frequency_hz < high)
     return np.asarray(inside / (np.maximum(frequency_hz, low) * np.log(high / low)))
 
 
 def waveforms(rng: np.random.Generator, rate_hz: float, rows: int) -> F32:
-    """Gaussian noise [component, row] that loops without a seam, less what lies above Nyquist; then white."""
+    """Return Gaussian noise [waveform, row] with each component's spectrum, followed by one white waveform.
+
+    Each waveform can be repeated end to end without a jump. Power above the Nyquist frequency is left out.
+    """
     white = rng.standard_normal((COMPONENTS + 1, rows), dtype=np.float32)
     gain = np.sqrt(_densities(fft.rfftfreq(rows, 1 / rate_hz)) * rate_hz / 2).astype(np.float32)
     white[:-1] = fft.irfft(fft.rfft(white[:-1]) * gain, rows)
@@ -30,7 +36,11 @@ def waveforms(rng: np.random.Generator, rate_hz: float, rows: int) -> F32:
 
 
 def band_response(bands_hz: Sequence[tuple[float, float]], rate_hz: float) -> tuple[F64, F64]:
-    """For the envelope's band-passes: the power let through [band, component], and each width in Hz."""
+    """Return the power [band, component] that the envelope's band-pass filters let through.
+
+    The second result is each band's noise bandwidth in Hz. Together they give a scan's amplitudes without
+    filtering any rows.
+    """
     step_hz = 0.25
     frequency_hz = np.arange(step_hz / 2, rate_hz / 2, step_hz)
     averaged = averaged_rows(rate_hz)

@@ -1,4 +1,8 @@
-"""The one model behind rows and scans: how much power each source puts on each channel, in counts²."""
+"""The power, in counts², that each source of vibration puts on each channel.
+
+Simulated rows and simulated scans both come from this model, so they agree with each other. docs/simulator.md
+lists the measured values that the constants reproduce.
+"""
 
 from functools import lru_cache
 
@@ -9,44 +13,76 @@ from simulator.features import heat
 from simulator.line import Line
 from simulator.nuisances import Jolt, Knocks, Machine, RoadVehicle
 from simulator.physics.spectrum import COMPONENTS, NOISE_PER_HZ, RINGING
-from simulator.randomness import RESOLUTION_M, smooth_field, stream
+from simulator.randomness import RESOLUTION_M, RESOLUTION_SD_M, smooth_field, stream
 from simulator.traffic import Train
 from slabwatch.arrays import F32, F64
 from slabwatch.times import DAY_S
 
-SIGNAL_OVER_NOISE_DB = 29.0  # in 16 to 150 Hz, midway between the two tracks
+SIGNAL_OVER_NOISE_DB = 29.0
+"""A usual train's level over the noise in 16 to 150 Hz, midway between the two tracks."""
 NEAR_OVER_FAR_DB = 8.5
-SPECTRUM_DB = np.array([-3.0, -3.5, -11.0])  # low, middle, high
+"""How much louder a train is on the track beside the fibre than on the other track."""
+SPECTRUM_DB = np.array([-3.0, -3.5, -11.0])
+"""The levels of the low, middle and high components, relative to a usual train's level."""
 SPEED_DB_PER_DECADE = 15.0
+"""How much a train's level changes when its speed changes tenfold."""
 
-# Spreads, as standard deviations in the low, middle and high components.
 COUPLING_DB = np.array([4.1, 4.0, 10.5])
-COUPLING_MOST_DB = 20.0  # so that the best-coupled spot still fits in 16 bits
-COUPLING_SHARED_BY_TRACKS = 0.5  # of the variance
-SHARED_BY_BANDS = 0.7  # of the variance, in every field
+"""The standard deviation of the fixed differences between places, in the low, middle and high components."""
+MAX_COUPLING_DB = 20.0
+"""A soft limit on the coupling, so that the samples of the best-coupled spot still fit in 16 bits."""
+COUPLING_SHARED_BY_TRACKS = 0.5
+"""The share of the coupling's variance that is the same for both tracks."""
+SHARED_BY_BANDS = 0.7
+"""The share of each random field's variance that is the same in all bands."""
 RESIDUAL_DB = np.array([1.55, 1.6, 1.9])
-RESIDUAL_VARIES = 0.1  # from train to train and from place to place, which gives it heavy tails
-TILT_DB = 1.0  # a train's own spectrum
-PATTERN_DB = 0.4  # how a vehicle type, the day's heat and the weather each move the coupling
+"""The standard deviation of a place's level from train to train, in the low, middle and high components."""
+RESIDUAL_LOG_SD = 0.1
+"""How much the logarithm of `RESIDUAL_DB` varies between trains and places, which gives heavy tails."""
+TILT_DB = 1.0
+"""The scale of the random differences between one train's spectrum and another's."""
+PATTERN_DB = 0.4
+"""The standard deviation of the change that vehicle type, heat and weather each make to the coupling."""
 WEATHER_DAYS = 17.0
+"""The period of the slow cycle that stands for the weather."""
 NOISE_SPREAD_DB = 1.5
+"""The standard deviation of the noise level along the fibre."""
 LOUD_WANDER_DB = 2.0
+"""How far a loud channel's noise drifts up and down over hours."""
 
 SLACK_DB = -15.0
+"""The level of a train in a slack loop, relative to fibre that lies along the track."""
 DEAF_DB = -45.0
-RINGING_DB = 17.0  # over the middle component
+"""The level of a train in a deaf stretch, relative to well-coupled fibre."""
+RINGING_DB = 17.0
+"""The level of a ringing spot's own component over the middle component."""
 RINGING_LOW_DB = -3.0
+"""The change that a ringing spot makes to the low component."""
 
 REACH_M = np.array([0, 5, 20, 50, 100, 150, 300, 600])
+"""The distances beyond the end of a source at which `REACH_DB` gives its level."""
 REACH_DB = np.array([0, -5.5, -15, -21, -26, -30, -41, -60])
+"""A source's level at each distance of `REACH_M`, relative to the level right under it."""
 CAR_M = 25.0
+"""The length of one car of a train."""
 BOGIE_FROM_END_M = 3.75
-BOGIE_DEPTH = np.array([0.3, 0.5, 0.7, 0.97])  # how much of each component comes in bursts
-WHEEL_FLAT = np.array([0.2, 0.7, 2.0, 0.7])  # the power that it adds, against the whole train's
+"""The distance from each end of a car to the middle of its bogie."""
+BOGIE_DEPTH = np.array([0.3, 0.5, 0.7, 0.97])
+"""The share of each component's power that comes in bursts as the bogies pass."""
+WHEEL_FLAT = np.array([0.2, 0.7, 2.0, 0.7])
+"""The power that a wheel flat adds to each component, as a multiple of the whole train's."""
 ROAD_FADE_M = 30.0
-KNOCK_S, KNOCK_DECAY_DB = 0.2, 30.0
-KNOCK_JITTER, KNOCK_SD_DB = 0.2, 3.0  # of the interval; from blow to blow
+"""A road vehicle fades in and out over this distance, as its road joins and leaves the track."""
+KNOCK_DURATION_S = 0.2
+"""How long one hammer blow lasts."""
+KNOCK_DECAY_DB = 30.0
+"""How far a hammer blow's level falls while it lasts."""
+KNOCK_JITTER = 0.2
+"""How unevenly the hammer blows are timed, as a share of their interval."""
+KNOCK_SD_DB = 3.0
+"""The standard deviation of the level from one hammer blow to the next."""
 KNOCK_DAMPING_DB_PER_M = 0.2
+"""How much the ground damps a hammer blow over each metre."""
 
 _USUAL_POWER = NOISE_PER_HZ * (150 - 16) * 10 ** (SIGNAL_OVER_NOISE_DB / 10)
 
@@ -56,18 +92,21 @@ def _power(level_db: F32 | F64) -> F32:
 
 
 def _reach(outside_m: F64) -> F32:
-    """The share of a source's power that is felt that far beyond its end."""
+    """Return the share of a source's power that reaches the fibre `outside_m` beyond the source's end."""
     return _power(np.interp(outside_m, REACH_M, REACH_DB, right=-np.inf))
 
 
 @lru_cache(maxsize=64)
 def train_profile(length_m: float, wheel_flat: bool) -> tuple[F64, F32]:
-    """Metres behind the head, and the power there [component, point]: 1 on average under a sound train."""
+    """Return a grid of metres behind a train's head, and the train's power [component, point] on that grid.
+
+    The power averages 1 under a train that has no wheel flat.
+    """
     behind_m = np.arange(-REACH_M[-1], length_m + REACH_M[-1] + 1, dtype=np.float64)
     under = (behind_m >= 0) & (behind_m <= length_m)
     ends_m = np.linspace(0, length_m, max(1, round(length_m / CAR_M)) + 1)
     bogies_m = np.concatenate([ends_m[:-1] + BOGIE_FROM_END_M, ends_m[1:] - BOGIE_FROM_END_M])
-    bursts = np.exp(-0.5 * ((behind_m - bogies_m[:, None]) / (RESOLUTION_M / 2.355)) ** 2)
+    bursts = np.exp(-0.5 * ((behind_m - bogies_m[:, None]) / (RESOLUTION_SD_M)) ** 2)
     bursts /= bursts[:, under].mean(axis=1, keepdims=True)
     depth = BOGIE_DEPTH[:, None]
     profile = (1 - depth * under) * _reach(np.maximum(-behind_m, behind_m - length_m))
@@ -78,7 +117,10 @@ def train_profile(length_m: float, wheel_flat: bool) -> tuple[F64, F32]:
 
 
 class Vibration:
-    """One line's response. Levels are worked out on a 1 m grid of chainage, then read at the channels."""
+    """How one line's fibre responds to trains and to sources on the ground.
+
+    Levels are worked out on a 1 m grid of chainage, and then interpolated to the channels.
+    """
 
     def __init__(self, line: Line) -> None:
         self.line = line
@@ -89,14 +131,14 @@ class Vibration:
         rng = stream(line.seed, "coupling")
         shared = np.sqrt(COUPLING_SHARED_BY_TRACKS) * self._field(rng, 0.5)
         self._coupling_db: dict[int, F64] = {}
-        for direction in (-1, 0, 1):  # 0 is the ground beside the track
+        for direction in (-1, 0, 1):  # direction 0 stands for sources on the ground beside the track
             spread = shared + np.sqrt(1 - COUPLING_SHARED_BY_TRACKS) * self._field(rng, 0.5)
             spread_db = COUPLING_DB[:, None] * spread
-            spread_db -= 3 * np.logaddexp(0, (spread_db - COUPLING_MOST_DB) / 3)
+            spread_db -= 3 * np.logaddexp(0, (spread_db - MAX_COUPLING_DB) / 3)
             track_db = direction * line.near_direction * NEAR_OVER_FAR_DB / 2
             self._coupling_db[direction] = SPECTRUM_DB[:, None] + spread_db + track_db
         self._climate_db = PATTERN_DB * np.array([self._field(rng, 0.5) for _ in range(3)])
-        self._restless = self._field(rng, 0.5)[0]
+        self._residual_field = self._field(rng, 0.5)[0]
         self._vehicle_db: dict[int, F32] = {}
         self._ringing = np.zeros(len(self.grid_m))
         for at_m in line.ringing_m:
@@ -116,24 +158,27 @@ class Vibration:
             np.interp(line.fibre_m, fibre_grid_m, field)
             for field in smooth_field(stream(line.seed, "fibre"), 2, len(fibre_grid_m), 0.5)
         )
-        self._heard = _USUAL_POWER * _power(line.in_slack * (SLACK_DB + 2 * coil) + line.is_deaf * DEAF_DB)
+        self._channel_gain = _USUAL_POWER * _power(
+            line.in_slack * (SLACK_DB + 2 * coil) + line.is_deaf * DEAF_DB
+        )
         self._noise_per_hz = NOISE_PER_HZ * _power(NOISE_SPREAD_DB * noise)
 
     def _field(self, rng: np.random.Generator, broad: float) -> F32:
-        """A smooth unit-variance field [band, grid] whose bands move largely together."""
+        """Draw smooth noise [band, grid point] with unit variance, most of which the bands share."""
         fields = smooth_field(rng, 4, len(self.grid_m), broad)
         return np.asarray(SHARED_BY_BANDS**0.5 * fields[0] + (1 - SHARED_BY_BANDS) ** 0.5 * fields[1:])
 
     def noise_per_hz(self, time: float) -> F32:
-        """Each channel's own noise. That of the loud ones wanders over hours."""
+        """Return each channel's noise in counts² per hertz. The noise of loud channels drifts over hours."""
         noise = self._noise_per_hz.copy()
         for channel, loud_db in self.line.loud_channels:
             noise[channel] *= 10 ** ((loud_db + LOUD_WANDER_DB * np.sin(time / 7000 + channel)) / 10)
         return noise
 
     def train_db(self, train: Train, seed: int) -> F64:
-        """The level [band, grid] under this train: coupling, features, and this passage's own departures."""
-        line, time = self.line, train.enter_time
+        """Return the level [band, grid point] under a train, with features and random variation."""
+        line = self.line
+        time = train.enter_time
         rng = stream(seed, "passage", time, train.direction)
         if train.vehicle not in self._vehicle_db:
             pattern = self._field(stream(line.seed, "vehicle", train.vehicle), 0.5)
@@ -141,7 +186,7 @@ class Vibration:
         weather = 2 * np.pi * time / (WEATHER_DAYS * DAY_S)
         climate = np.array([2 * heat(time) - 1, np.sin(weather), np.cos(weather)])
         speed_kmh = train.speed_after_kmh(train.from_entry_m(self.grid_m, line.length_m) + train.length_m / 2)
-        roughness = np.exp(RESIDUAL_VARIES * (rng.normal() + self._restless))
+        roughness = np.exp(RESIDUAL_LOG_SD * (rng.normal() + self._residual_field))
         level_db: F64 = (
             self._coupling_db[train.direction]
             + self._vehicle_db[train.vehicle]
@@ -155,30 +200,35 @@ class Vibration:
         return level_db
 
     def on_channels(self, level_db: F64) -> F32:
-        """Power [component, channel] from a level [band, grid], through ringing, slack and deaf fibre."""
+        """Turn a level [band, grid point] into power [component, channel], applying the fibre's faults."""
         components_db = np.empty((COMPONENTS, len(self.grid_m)))
         components_db[:RINGING] = level_db
         components_db[0] += RINGING_LOW_DB * self._ringing
         components_db[RINGING] = level_db[1] + self._ringing_db
         power = _power(components_db)
-        below, step = power.take(self._below, axis=1), np.diff(power).take(self._below, axis=1)
-        return np.asarray((below + step * self._above_share) * self._heard)
+        below = power.take(self._below, axis=1)
+        step = np.diff(power).take(self._below, axis=1)
+        return np.asarray((below + step * self._above_share) * self._channel_gain)
 
     def ground_power(self) -> F32:
-        """Power [component, channel] from a source of 0 dB that is not on the rails."""
+        """Return the power [component, channel] right under a source of 0 dB beside the track."""
         power = self.on_channels(self._coupling_db[0])
         power[RINGING] = 0
         return power
 
 
 def nuisance_share(nuisance: RoadVehicle | Machine, time: F64, chainage_m: F64) -> F32:
-    """How much of `Vibration.ground_power` it gives at those times and places, which broadcast together."""
+    """Return the multiple of `Vibration.ground_power` that a road vehicle or a machine gives.
+
+    `time` and `chainage_m` broadcast together to the shape of the result.
+    """
     if isinstance(nuisance, RoadVehicle):
         centre_m = nuisance.centre_m(time)
         inside_m = np.minimum(np.abs(centre_m - nuisance.from_m), np.abs(centre_m - nuisance.to_m))
         active = np.minimum(inside_m / ROAD_FADE_M, 1) ** 2
     else:
-        centre_m, age_s = np.asarray(nuisance.chainage_m), time - nuisance.start
+        centre_m = np.asarray(nuisance.chainage_m)
+        age_s = time - nuisance.start
         running = np.clip(np.minimum(age_s, nuisance.seconds - age_s), 0, 1)
         active = running * (1 + 0.7 * np.sin(2 * np.pi * nuisance.beat_hz * age_s))
     gain = (active * 10 ** (nuisance.level_db / 10)).astype(np.float32)
@@ -186,21 +236,24 @@ def nuisance_share(nuisance: RoadVehicle | Machine, time: F64, chainage_m: F64) 
 
 
 def knock_share(knocks: Knocks, time: F64, chainage_m: F64) -> F32:
-    """[time, place]: as `nuisance_share`. A point source spreads as 1/r², is damped, and is blurred."""
+    """Return the multiple [time, place] of `Vibration.ground_power` that hammer blows give.
+
+    The power of each blow spreads as 1/r², is damped by the ground, and is blurred by the optics.
+    """
     rng = stream(0, "knocks", knocks.start, knocks.chainage_m)
     beats = np.arange(knocks.count) + KNOCK_JITTER * rng.uniform(0, 2, knocks.count)
-    age = (time[:, None] - knocks.start - knocks.interval_s * beats) / KNOCK_S
+    age = (time[:, None] - knocks.start - knocks.interval_s * beats) / KNOCK_DURATION_S
     blow_db = rng.normal(knocks.level_db, KNOCK_SD_DB, knocks.count) - KNOCK_DECAY_DB * age
     strength = _power(np.where((age >= 0) & (age <= 1), blow_db, -np.inf)).sum(axis=1)
     along_m = np.arange(-REACH_M[-1], REACH_M[-1] + 1, dtype=np.float64)
     range_m = np.hypot(along_m, knocks.offset_m)
-    felt = gaussian_filter1d(_power(-KNOCK_DAMPING_DB_PER_M * range_m) / range_m**2, RESOLUTION_M / 2.355)
-    spread = np.interp(chainage_m - knocks.chainage_m, along_m, felt / felt.max())
+    blurred = gaussian_filter1d(_power(-KNOCK_DAMPING_DB_PER_M * range_m) / range_m**2, RESOLUTION_SD_M)
+    spread = np.interp(chainage_m - knocks.chainage_m, along_m, blurred / blurred.max())
     return np.outer(strength, spread).astype(np.float32)
 
 
 def jolt_power(jolt: Jolt, time: F64) -> F32:
-    """Power [time, component] on every channel, slack and deaf ones too."""
+    """Return the power [time, component] that a jolt puts on every channel, even slack and deaf ones."""
     age = (time - jolt.start) / jolt.seconds
     decay_db = np.where((age >= 0) & (age <= 1), jolt.level_db - 30 * age, -np.inf)
     return _USUAL_POWER * _power(decay_db[:, None] + np.append(SPECTRUM_DB, -np.inf))

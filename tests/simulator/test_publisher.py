@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import zmq
 
-from simulator.publisher import Publisher, Sent
+from simulator.publisher import Publisher, SentCounts
 from slabwatch.errors import SlabwatchError
 
 START_NS = 1_800_000_000 * 10**9
@@ -46,11 +46,11 @@ def test_asn_sends_a_header_then_whole_stamped_messages_that_never_span_a_gap(co
         message = socket.recv()
         assert len(message) == 8 + header["bytesPerPackage"] * header["nPackagesPerMessage"]
         assert message == struct.pack("<Q", START_NS + first * 10**6) + ROWS[first : first + 10].tobytes()
-    assert sent == Sent(messages=5, rows=50, leftover_rows=4)
+    assert sent == SentCounts(messages=5, rows=50, leftover_rows=4)
 
 
 @pytest.mark.parametrize("push", [False, True])
-def test_raw_sends_every_row_bare(connect, push):
+def test_raw_sends_every_row_with_no_header(connect, push):
     with Publisher(**LAYOUT, protocol="raw", push=push, rows_per_message=30) as publisher:
         socket = connect(publisher.endpoint, zmq.PULL if push else zmq.SUB)
         sent = publisher.publish(blocks((0, 45), (45, 200)), pace=None)
@@ -66,7 +66,7 @@ def test_pace_is_a_multiple_of_real_time(connect):
 
 
 def flood(timeout_s):
-    """A publisher, and a job that sends it far more than the queues hold."""
+    """Return a publisher, and a function that sends far more rows than its queues hold."""
     publisher = Publisher(
         channels=50_000, rate_hz=5, spacing_m=1, protocol="raw", rows_per_message=1, timeout_s=timeout_s
     )
@@ -98,9 +98,9 @@ def test_a_stuck_subscriber_is_an_error(connect):
 def test_the_wait_for_a_subscriber_is_bounded():
     with (
         pytest.raises(SlabwatchError, match="nothing subscribed"),
-        Publisher(**LAYOUT, timeout_s=0.05) as lonely,
+        Publisher(**LAYOUT, timeout_s=0.05) as publisher,
     ):
-        lonely.publish(blocks((0, 100)))
+        publisher.publish(blocks((0, 100)))
 
 
 def test_a_taken_endpoint_and_a_type_that_asn_lacks_are_refused():

@@ -49,7 +49,7 @@ def passage():
     return line, train, record(line, 28, [train])
 
 
-def test_trains_stand_25_to_33_db_over_the_noise():
+def test_trains_are_25_to_33_db_over_the_noise():
     over_db = []
     for seed in range(3):
         line = make_line(seed, length_m=1500, channels=60, **CLEAN)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from simulator.features import LOOKS
+from simulator.features import SIGNATURES
 from simulator.line import Feature, make_line
 from simulator.scans import simulate_scans
 from simulator.traffic import Train, timetable
@@ -25,7 +25,10 @@ def gain_db(feature, times, bands=1):
 
 @pytest.fixture(scope="module")
 def week():
-    """Level [train], profile against that level [train, point], on the near track [train], trains."""
+    """Return a week's levels [train], profiles [train, point], near-track flags [train] and trains.
+
+    A profile is a scan in dB less its median level.
+    """
     line = make_line(3, length_m=6000, channels=1250, features=(), bad_channels=False)
     trains = timetable(3, MIDNIGHT, 7)
     scans = in_db(line, trains, bands=1)
@@ -87,9 +90,9 @@ def test_kinds_differ_in_shape_on_one_band_and_vary_from_place_to_place():
         assert 2 < gain.max() < 9
         return (gain + gain[::-1]) / np.linalg.norm(gain + gain[::-1])
 
-    shapes = np.array([[shape(kind, place) for place in range(50, 350, 50)] for kind in LOOKS])
+    shapes = np.array([[shape(kind, place) for place in range(50, 350, 50)] for kind in SIGNATURES])
     distance = np.linalg.norm(shapes[:, :, None] - shapes.mean(axis=1), axis=-1)
-    assert (distance.argmin(axis=-1) == np.arange(len(LOOKS))[:, None]).mean() > 0.85
+    assert (distance.argmin(axis=-1) == np.arange(len(SIGNATURES))[:, None]).mean() > 0.85
     assert shapes.std(axis=1).max(axis=1).min() > 0.01
 
 

@@ -9,7 +9,7 @@ from simulator.traffic import Gap, Jolt, Machine, RoadVehicle, Train, busy_scene
 MIDNIGHT = 20_000 * 86_400.0
 
 
-def test_a_braking_train_follows_school_physics():
+def test_a_braking_train_slows_at_a_constant_rate():
     train = Train(100, -1, speed_kmh=180, length_m=200, acceleration_ms2=-1, final_speed_kmh=72)
     np.testing.assert_allclose(train.head_m([98, 110, 130, 140], 1500), [1600, 1050, 450, 250])
     assert train.leave_time(1500) == pytest.approx(130 + 650 / 20)
