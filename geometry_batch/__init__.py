@@ -1,1 +1,1 @@
-"""Slab arching, from the geometry car's inspections."""
+"""Finds slab arching by comparing a geometry car's summer inspection with a winter reference run."""

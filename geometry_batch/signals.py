@@ -9,29 +9,34 @@ from scipy.ndimage import median_filter, uniform_filter1d
 from slabwatch.arrays import F32, Bools, Ints
 
 STEP_M = 0.25
+"""The distance between samples of the grid, which is the geometry car's usual sampling step."""
 BLOCK = 1024
-"""Samples in a spectrum: 256 m, or eight spans of a viaduct."""
+"""The number of samples in each Fourier transform: 256 m, or eight spans of a viaduct."""
 FREQUENCY = fft.rfftfreq(BLOCK, STEP_M).astype(np.float32)
-"""Cycles a metre."""
-LINES_BELOW = int(np.searchsorted(FREQUENCY, 0.5))
-LINE_RATIO = 2.5
-"""Noise passes this many times its median in one bin of eighty."""
-LINE_NEIGHBOURS = 15
+"""The spatial frequency of each bin of a block's spectrum, in cycles per metre."""
+PERIODIC_BINS = int(np.searchsorted(FREQUENCY, 0.5))
+"""The number of bins that are searched for periodic shapes: those of wavelengths over 2 m."""
+PERIODIC_RATIO = 2.5
+"""A bin this many times the median of its neighbours holds a periodic shape. Noise alone passes this ratio in
+one bin of eighty."""
+PERIODIC_NEIGHBOURS = 15
+"""The number of neighbouring bins whose median a bin is compared with, to find periodic shapes."""
 
 _TAPER = np.hanning(BLOCK + 1)[:-1].astype(np.float32)
 
 
 def samples(length_m: float) -> int:
+    """Convert a length of track to a whole number of samples of the grid."""
     return round(length_m / STEP_M)
 
 
 def runs_of(mask: Bools) -> Ints:
-    """[run, (start, end)] of each stretch that is true."""
+    """Return the bounds [stretch, (start, end)] of each unbroken stretch of True; `end` is exclusive."""
     return np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2)
 
 
 def filled(values: F32) -> F32:
-    """[rail, sample] with straight lines across its holes, so that a filter does not ring at them."""
+    """Copy levels [rail, sample] with each hole bridged by a straight line, so that filters do not ring."""
     whole = np.array(values, order="C")
     for row in whole:
         holes = np.isnan(row)
@@ -45,12 +50,16 @@ def filled(values: F32) -> F32:
 
 
 def running_mean(values: F32, length_m: float) -> F32:
+    """Average the values along their last axis, over a centred window of `length_m`."""
     mean: F32 = uniform_filter1d(values, samples(length_m) | 1)
     return mean
 
 
 def running_median(values: F32, count: int) -> F32:
-    """Along the last axis. SciPy's quick method takes one dimension only, so the rows are laid end to end."""
+    """Take the running median of `count` values along the last axis.
+
+    SciPy's fast method works on one dimension only, so the rows are padded and laid end to end.
+    """
     half = count // 2
     padded = np.pad(values, [(0, 0)] * (values.ndim - 1) + [(half, half)], mode="reflect")
     median: F32 = median_filter(padded.ravel(), 2 * half + 1).reshape(padded.shape)
@@ -58,7 +67,10 @@ def running_median(values: F32, count: int) -> F32:
 
 
 def correlated(values: F32, weights: F32) -> F32:
-    """[rail, sample] under an odd number of weights, as one matrix product: twice as fast as SciPy."""
+    """Cross-correlate values [rail, sample] with an odd number of weights.
+
+    The work is done as one matrix product, which is twice as fast as SciPy's `correlate1d`.
+    """
     hop, half, count = 64, len(weights) // 2, values.shape[1]
     padded = np.pad(values, [(0, 0), (half, half + -count % hop)], mode="symmetric")
     blocks = np.ascontiguousarray(sliding_window_view(padded, hop + 2 * half, axis=1)[:, ::hop])
@@ -67,11 +79,11 @@ def correlated(values: F32, weights: F32) -> F32:
 
 
 def filtered(values: F32, gain: F32 | None = None, *, repeats: bool = True) -> F32:
-    """[rail, sample] through a filter over `FREQUENCY`.
+    """Filter values [rail, sample] with a gain for each bin of `FREQUENCY`.
 
-    Without `repeats`, it also loses what comes back slab after slab or span after span, whatever their
-    length. Such a shape is a narrow line in the spectrum, and is cut down to its neighbours. A lone shape,
-    such as an arch, is broad, and passes whole.
+    With `repeats=False`, any shape that repeats slab after slab or span after span is removed too, whatever
+    its period. Such a shape is a narrow peak in the spectrum, and is cut down to the level of the bins beside
+    it. A lone shape, such as an arch, has a broad spectrum and passes unchanged.
     """
     hop, count = BLOCK // 2, values.shape[1]
     result = np.empty_like(values)
@@ -79,9 +91,9 @@ def filtered(values: F32, gain: F32 | None = None, *, repeats: bool = True) -> F
         padded = np.pad(row, (hop, hop + -count % hop), mode="reflect")
         spectra = fft.rfft(sliding_window_view(padded, BLOCK)[::hop] * _TAPER)
         if not repeats:
-            size = np.abs(spectra[:, :LINES_BELOW]) + np.float32(1e-9)
-            usual = running_median(size, LINE_NEIGHBOURS)
-            spectra[:, :LINES_BELOW] *= np.where(size > LINE_RATIO * usual, usual / size, 1)
+            size = np.abs(spectra[:, :PERIODIC_BINS]) + np.float32(1e-9)
+            usual = running_median(size, PERIODIC_NEIGHBOURS)
+            spectra[:, :PERIODIC_BINS] *= np.where(size > PERIODIC_RATIO * usual, usual / size, 1)
         if gain is not None:
             spectra *= gain
         blocks = fft.irfft(spectra)
@@ -90,7 +102,11 @@ def filtered(values: F32, gain: F32 | None = None, *, repeats: bool = True) -> F
 
 
 def usual_power(values: F32) -> F32:
-    """The spectrum of [rail, sample] over `FREQUENCY`, unmoved by a few odd stretches. NaN is left out."""
+    """Estimate the power of values [rail, sample] in each bin of `FREQUENCY`.
+
+    A quantile over blocks is taken, so that a few odd stretches do not change it. Blocks with much NaN are
+    left out.
+    """
     padded = np.pad(values, [(0, 0), (0, max(BLOCK - values.shape[1], 0))], constant_values=np.nan)
     blocks = sliding_window_view(padded, BLOCK, axis=1)[:, :: max(BLOCK // 2, values.shape[1] // 200)]
     blocks = blocks.reshape(-1, BLOCK)

@@ -1,4 +1,4 @@
-"""Makes the arching model that is shipped, from simulated runs alone."""
+"""Trains the arching model that is shipped with Slabwatch, on simulated runs alone."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -7,21 +7,25 @@ import numpy as np
 import torch
 
 from geometry_batch.alignment.align import align
-from geometry_batch.detection.cnn import Model
+from geometry_batch.detection.cnn import ArchingModel
 from geometry_batch.training.examples import Examples, examples_of, joined
-from geometry_batch.training.train import train, with_caution
+from geometry_batch.training.train import train, with_threshold
 from simulator.geometry import TRACKS, random_conditions, simulate_pair
 from simulator.randomness import stream
 
 FIRST_SEED = 10_000
-"""Lines with lower seeds are left for trials."""
-LINE_M, PLANTED_PER_LINE = 13_000, 160
+"""The seed of the first training line. Lower seeds are kept for tests and benchmarks, so they are never
+trained on."""
+LINE_M = 13_000
+"""The length of each training line."""
+PLANTED_PER_LINE = 160
 THRESHOLD_LINE_M = 315_000
+"""The length of each line without arches on which the model's threshold is set."""
 NO_ARCHES = np.empty(0)
 
 
 def simulated_examples(lines: int, first_seed: int = FIRST_SEED) -> Examples:
-    """From lines of every kind, laid end to end so that no two share a kilometre."""
+    """Make labelled windows from lines of random conditions, laid end to end so that none overlap."""
     parts = []
     for line in range(lines):
         rng = stream(first_seed + line, "examples")
@@ -32,9 +36,12 @@ def simulated_examples(lines: int, first_seed: int = FIRST_SEED) -> Examples:
     return joined(parts)
 
 
-def make_model(lines: int, epochs: int, device: torch.device, advance: Callable[[float], None]) -> Model:
+def make_model(
+    lines: int, epochs: int, device: torch.device, advance: Callable[[float], None]
+) -> ArchingModel:
+    """Train a model on `lines` simulated lines, and set its threshold on other lines with no arches."""
     model = train(simulated_examples(lines), epochs, FIRST_SEED, device, None, True, advance)
     healthy = (simulate_pair(FIRST_SEED + lines, THRESHOLD_LINE_M, 0, track) for track in TRACKS.values())
     alignments = [align(pair.winter, pair.summer) for pair in healthy]
-    model = with_caution(model, [(each, np.isfinite(each.place)) for each in alignments], NO_ARCHES)
+    model = with_threshold(model, [(each, np.isfinite(each.place)) for each in alignments], NO_ARCHES)
     return replace(model, record=model.record | {"simulated": True})

@@ -1,4 +1,4 @@
-"""A made-up line as the geometry car sees it in winter and in summer, with the truth beside it."""
+"""Simulates a winter and a summer run of the geometry car over a made-up line with known arches."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,40 +15,53 @@ from simulator.randomness import stream
 from slabwatch.arrays import F32, F64
 
 FINE_M = STEP_M / 2
+"""The spacing at which the true track is made, which is finer than the car samples it."""
 MARGIN_M = 300.0
-"""The summer run begins before the winter one and ends after it."""
+"""The extra track made at each end, so that the summer run can start before the winter run and end after it.
+"""
 SPAN_M = 32.6
-# The level spectrum of Chinese ballastless track, A / fⁿ mm²·m: from which f, A and n.
+"""The length of one span of a viaduct."""
 SPECTRUM = ((0.005, 1.0544e-5, 3.3891), (0.0187, 3.5588e-3, 1.9271), (0.0474, 1.9784e-2, 1.3643),
             (0.1533, 3.9488e-4, 3.4516))  # fmt: skip
-RAIL_LIKENESS = 0.65
+"""The power spectrum of the level of Chinese ballastless track, A / fⁿ in mm²·m, in four pieces. Each piece
+gives the frequency f at which it starts, in cycles per metre, then A and n."""
+RAIL_CORRELATION = 0.65
+"""The correlation between the roughness of the two rails."""
 
 
 @dataclass(frozen=True)
 class Conditions:
+    """The settings of the simulated track, of its seasonal change, and of the car that measures it."""
+
     level_mm: float = 0.42
-    """Standard deviation of the track's own roughness."""
+    """The standard deviation of the track's own roughness."""
     band_m: tuple[float, float] = (1.5, 42.0)
+    """The shortest and the longest wavelength that the car records."""
     peak_mm: float = 0.0
-    """The largest of the local faults that both runs show, two to a kilometre."""
+    """The greatest height of the local faults that both runs show. There are two per kilometre, or none if
+    this is 0."""
     noise_mm: float = 0.1
-    """In each run. It varies along the line by about a quarter."""
+    """The standard deviation of each run's measurement noise, which varies along the line by about a quarter.
+    """
     spikes_per_km: float = 8.0
-    """On each rail of each run, and now and then on both at once: about 1 m long and 1 mm high."""
+    """The rate of false spikes, about 1 m long and 1 mm high, on each rail of each run. Some are on both
+    rails."""
     curl_mm: float = 0.25
-    """How far summer curls every slab, at the most."""
+    """The most by which summer heat curls every slab."""
     camber_mm: float = 1.0
-    """How far it raises or lowers a bridge's spans, at the most."""
+    """The most by which summer heat raises or lowers a bridge's spans."""
     unevenness: float = 0.1
-    """The spread of that from slab to slab and from span to span."""
+    """The relative standard deviation of curl from slab to slab, and of camber from span to span."""
     gain: float = 1.04
+    """The ratio of the summer car's levels to the winter car's."""
     offset_m: float = 200.0
+    """The greatest error in the mileage at which the summer run starts."""
     slips_per_km: float = 0.3
-    """Each is up to 3 m; one in four is sudden."""
+    """The rate of wheel slips. Each moves the mileage by up to 3 m, and one in four is sudden."""
     dips_per_km: float = 0.1
-    """Places that have settled by up to 3 mm, and are no arches."""
+    """The rate of places that have settled by up to 3 mm, which must not be reported as arches."""
     diversions: int = 0
-    """Stretches of 200 to 600 m where the summer run takes another track."""
+    """The number of stretches, of 200 to 600 m, where the summer run takes another track."""
 
 
 ORDINARY = Conditions()
@@ -56,18 +69,22 @@ TRACKS = {
     "ordinary": ORDINARY,
     "rough": replace(ORDINARY, level_mm=0.9, band_m=(3, 25), peak_mm=10, noise_mm=0.13),
 }
+"""The ready-made conditions, by the name that `--track` takes."""
 
 
 @dataclass(frozen=True)
-class Pair:
+class SimulatedPair:
+    """A simulated winter run and summer run, with the truth that detection is scored against."""
+
     winter: Run
     summer: Run
     true_m: F64
-    """The winter chainage of each of the summer's rows."""
+    """The true chainage of each row of the summer run, as the winter run counts it."""
     arches: list[Planted]
     diversions: list[tuple[float, float]]
 
     def write(self, winter: Path, summer: Path, arches: Path) -> None:
+        """Write the two runs and the list of true arches as CSV files."""
         headings = ("chainage_m", "left_level_mm", "right_level_mm")
         for path, run in ((winter, self.winter), (summer, self.summer)):
             write_numbers(path, headings, [run.chainage_m, *run.level_mm], [2] * 3)
@@ -82,7 +99,8 @@ def simulate_pair(
     conditions: Conditions = ORDINARY,
     growth_mm: tuple[float, float] = (1.2, 4.0),
     start_m: float = 100_000.0,
-) -> Pair:
+) -> SimulatedPair:
+    """Simulate two runs over the same line, with `arches` arches that only the summer run has."""
     rng = stream(seed, "geometry")
     count = fft.next_fast_len(int((length_m + 2 * MARGIN_M) / FINE_M) + 2, real=True)
     track_m = start_m - MARGIN_M + FINE_M * np.arange(count)
@@ -104,7 +122,7 @@ def simulate_pair(
 
     winter_m = start_m + np.arange(0, length_m, STEP_M)
     recorded_m, true_m = _odometer(rng, start_m, length_m, conditions)
-    return Pair(
+    return SimulatedPair(
         Run("winter", winter_m, _measured(rng, track_m, winter, winter_m, conditions)),
         Run("summer", recorded_m, _measured(rng, track_m, summer * conditions.gain, true_m, conditions)),
         true_m,
@@ -114,7 +132,7 @@ def simulate_pair(
 
 
 def random_conditions(rng: np.random.Generator) -> Conditions:
-    """Any of many lines and cars, for training."""
+    """Draw conditions from a wide range of lines and cars, so that a trained model suits many."""
     rough = rng.random() < 0.3
     return Conditions(
         level_mm=rng.uniform(0.6, 1.1) if rough else rng.uniform(0.28, 0.6),
@@ -131,12 +149,15 @@ def random_conditions(rng: np.random.Generator) -> Conditions:
 
 
 def _track(rng: np.random.Generator, track_m: F64, conditions: Conditions) -> F32:
+    """Make the true winter level [rail, point] from roughness, slabs, spans and local faults."""
     frequency = fft.rfftfreq(len(track_m), FINE_M).clip(SPECTRUM[0][0])
     starts, scales, powers = np.array(SPECTRUM).T
     part = np.searchsorted(starts, frequency, side="right") - 1
     shape = np.sqrt(scales[part] / frequency ** powers[part]).astype(np.float32)
-    level = _filtered(_two_rails(rng, len(track_m), RAIL_LIKENESS), conditions, shape)
-    level *= conditions.level_mm / level.std() * np.exp(0.15 * _slow(rng, track_m, 700)).astype(np.float32)
+    level = _filtered(_two_rails(rng, len(track_m), RAIL_CORRELATION), conditions, shape)
+    level *= (
+        conditions.level_mm / level.std() * np.exp(0.15 * _slow_noise(rng, track_m, 700)).astype(np.float32)
+    )
     built = 0.1 * np.cos(2 * np.pi * track_m / SLAB_M) + 0.8 * _spans(track_m)
     faults_m = rng.uniform(track_m[0], track_m[-1], int(np.ptp(track_m) / 500) if conditions.peak_mm else 0)
     faults = [random_arch(rng, at_m, (-conditions.peak_mm, conditions.peak_mm)) for at_m in faults_m]
@@ -144,15 +165,16 @@ def _track(rng: np.random.Generator, track_m: F64, conditions: Conditions) -> F3
 
 
 def _spans(track_m: F64) -> F64:
-    """A hog of 1 in each span of the viaducts, which carry 60% of the line."""
+    """Return an upward bow of height 1 in each span of the viaducts, which carry 60% of the line."""
     span = track_m / SPAN_M
     hog: F64 = 4 * (span % 1) * (1 - span % 1) * (span // 1 % 100 < 60)
     return hog
 
 
 def _seasonal(rng: np.random.Generator, track_m: F64, conditions: Conditions) -> F64:
-    curl = conditions.curl_mm * (0.6 + 0.25 * _slow(rng, track_m, 150)).clip(0, 1)
-    camber = conditions.camber_mm * (0.6 * _slow(rng, track_m, 1500)).clip(-1, 1)
+    """Make the change in level [1, point] that summer brings to sound track: slab curl and bridge camber."""
+    curl = conditions.curl_mm * (0.6 + 0.25 * _slow_noise(rng, track_m, 150)).clip(0, 1)
+    camber = conditions.camber_mm * (0.6 * _slow_noise(rng, track_m, 1500)).clip(-1, 1)
     for size, length_m in ((curl, SLAB_M), (camber, SPAN_M)):
         which = (track_m // length_m - track_m[0] // length_m).astype(np.int64)
         size *= rng.normal(1, conditions.unevenness, which[-1] + 1)[which]
@@ -160,27 +182,30 @@ def _seasonal(rng: np.random.Generator, track_m: F64, conditions: Conditions) ->
     return change[None]
 
 
-def _odometer(rng: np.random.Generator, start_m: float, length_m: float, c: Conditions) -> tuple[F64, F64]:
-    """What the summer run recorded at each row, and where it truly was."""
+def _odometer(
+    rng: np.random.Generator, start_m: float, length_m: float, conditions: Conditions
+) -> tuple[F64, F64]:
+    """Return the mileage that the summer run recorded at each row, and where the car truly was."""
     rolled_m = np.arange(-MARGIN_M / 2, length_m + MARGIN_M / 2, STEP_M)
     knots_m = np.arange(rolled_m[0], rolled_m[-1] + 10, 10)
-    error_m = np.cumsum(rng.normal(0, 0.015, len(knots_m)) + 0.005 * _slow(rng, knots_m, 5000))
+    error_m = np.cumsum(rng.normal(0, 0.015, len(knots_m)) + 0.005 * _slow_noise(rng, knots_m, 5000))
     error_m = np.interp(rolled_m, knots_m, error_m)
     slipping = np.zeros(len(rolled_m))
-    for row in rng.integers(0, len(rolled_m), rng.poisson(c.slips_per_km * length_m / 1000)):
+    for row in rng.integers(0, len(rolled_m), rng.poisson(conditions.slips_per_km * length_m / 1000)):
         size_m = rng.uniform(-3, 3)
         rows = 1 if rng.random() < 0.25 else round(rng.uniform(20, 80) / STEP_M)
         slipping[row : row + rows] += (abs(size_m) if rows == 1 else size_m) / rows
     error_m += np.cumsum(slipping)
     error_m -= np.linspace(error_m[0], error_m[-1], len(error_m)) * min(1, np.ptp(error_m) / 50)
     true_m = start_m + rolled_m + error_m - error_m[0]
-    return start_m + rolled_m + round(rng.uniform(-1, 1) * c.offset_m), true_m
+    return start_m + rolled_m + round(rng.uniform(-1, 1) * conditions.offset_m), true_m
 
 
 def _measured(rng: np.random.Generator, track_m: F64, level: F32, at_m: F64, conditions: Conditions) -> F32:
+    """Sample the true level [rail, point] at `at_m`, and add the car's noise and spikes."""
     frequency = fft.rfftfreq(len(at_m), STEP_M).astype(np.float32)
     noise = fft.irfft(fft.rfft(_two_rails(rng, len(at_m), 0.4)) / np.hypot(1, frequency / 0.3), len(at_m))
-    noise *= conditions.noise_mm / noise.std() * np.exp(0.25 * _slow(rng, at_m, 400))
+    noise *= conditions.noise_mm / noise.std() * np.exp(0.25 * _slow_noise(rng, at_m, 400))
     for row in rng.integers(
         0, len(at_m) - 12, rng.poisson(2 * conditions.spikes_per_km * np.ptp(at_m) / 1000)
     ):
@@ -191,20 +216,20 @@ def _measured(rng: np.random.Generator, track_m: F64, level: F32, at_m: F64, con
     return measured.round(2)
 
 
-def _two_rails(rng: np.random.Generator, count: int, likeness: float) -> F32:
+def _two_rails(rng: np.random.Generator, count: int, correlation: float) -> F32:
     white = rng.standard_normal((3, count), np.float32)
-    rails: F32 = likeness**0.5 * white[0] + (1 - likeness) ** 0.5 * white[1:]
+    rails: F32 = correlation**0.5 * white[0] + (1 - correlation) ** 0.5 * white[1:]
     return rails
 
 
-def _slow(rng: np.random.Generator, at_m: F64, length_m: float) -> F64:
-    """Noise of about unit size that changes over `length_m`."""
+def _slow_noise(rng: np.random.Generator, at_m: F64, length_m: float) -> F64:
+    """Make smooth noise of about unit size that changes over a distance of `length_m`."""
     knots_m = np.arange(at_m[0], at_m[-1] + length_m, length_m)
     return np.interp(at_m, knots_m, rng.standard_normal(len(knots_m)))
 
 
 def _filtered(level: F32 | F64, conditions: Conditions, shape: F32 | float = 1.0) -> F32:
-    """As the car's band lets it through."""
+    """Filter levels [rail, point] to the band of wavelengths that the car records."""
     frequency = fft.rfftfreq(level.shape[1], FINE_M).clip(1e-4)
     shortest_m, longest_m = conditions.band_m
     band = ((1 + (frequency * shortest_m) ** 8) * (1 + (frequency * longest_m) ** -8)) ** -0.5

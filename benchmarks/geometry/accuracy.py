@@ -1,4 +1,4 @@
-"""How well arches are found and placed.
+"""Measures how many arches are found, how many are false, and how exactly the runs are aligned.
 
     python -m benchmarks.geometry.accuracy lines [--seeds 400 405] [--km 315] [--track rough]
         [--diversions 30]
@@ -25,7 +25,7 @@ from geometry_batch.training.examples import balanced, examples_of
 from geometry_batch.training.planted_arches import SHAPES, Planted, plant
 from geometry_batch.training.train import scores
 from simulator.arching_model import simulated_examples
-from simulator.geometry import TRACKS, Pair, simulate_pair
+from simulator.geometry import TRACKS, SimulatedPair, simulate_pair
 from slabwatch.arrays import F64, Bools
 from slabwatch.tables.inspections import Layout
 
@@ -35,7 +35,7 @@ SIZES_MM = (0.5, 0.6, 0.7, 0.8, 0.9, 1.0, 1.2, 1.5)
 
 
 def by_rule(alignment: Alignment) -> F64:
-    """The baseline's chainages: wherever a rail has risen by over 1 mm in a wave shorter than 10 m."""
+    """Return the chainages that a simple rule reports: any rise of over 1 mm in a wave shorter than 10 m."""
     rise = np.nan_to_num(np.fmax(*(alignment.level_mm - alignment.reference.grid_mm)))
     crests = np.array([a + rise[a:b].argmax() for a, b in runs_of(rise > PAPERS_GROWTH_MM)], np.int64)
     # At half its height, a wave is half its length wide.
@@ -48,28 +48,34 @@ def by_rule(alignment: Alignment) -> F64:
 
 
 def judged(arches: list[Planted], reported_m: F64) -> tuple[Bools, int]:
-    """Which arches were found, and how many reports are false."""
+    """Return which true arches were found, and how many of the reported ones are false."""
     near = np.abs(reported_m[:, None] - [arch.chainage_m for arch in arches]) <= WITHIN_M
     return np.asarray(near.any(axis=0)), int((~near.any(axis=1)).sum())
 
 
 def places(findings: Findings) -> F64:
+    """Return the chainage of each reported arch."""
     return np.array([arch.chainage_m for arch in findings.arches])
 
 
 def within(chainage_m: F64, stretches: list[tuple[float, float]]) -> Bools:
+    """Mark the rising chainages that lie in any of the stretches (from, to)."""
     inside = np.zeros(len(chainage_m), bool)
     for ends_m in stretches:
         inside[slice(*np.searchsorted(chainage_m, ends_m))] = True
     return inside
 
 
-def simulated(options: argparse.Namespace, seed: int, count: int, growth_mm: tuple[float, float]) -> Pair:
+def simulated(
+    options: argparse.Namespace, seed: int, count: int, growth_mm: tuple[float, float]
+) -> SimulatedPair:
+    """Simulate the line that the command's options describe, with `count` arches."""
     conditions = replace(TRACKS[options.track], diversions=options.diversions)
     return simulate_pair(seed, options.km * 1000, count, conditions, growth_mm)
 
 
 def lines(options: argparse.Namespace) -> None:
+    """Print the arches found, the false arches and the position error on each of several simulated lines."""
     for seed in range(*options.seeds):
         pair = simulated(options, seed, round(400 * options.km / 315), (1.2, 4.0))
         alignment = align(pair.winter, pair.summer, options.method)
@@ -88,6 +94,7 @@ def lines(options: argparse.Namespace) -> None:
 
 
 def sizes(options: argparse.Namespace) -> None:
+    """Print the share of simulated arches that are found, for each range of growth."""
     pair = simulated(options, options.seeds[0], round(4 * options.km), (SIZES_MM[0], SIZES_MM[-1]))
     alignment = align(pair.winter, pair.summer)
     size = np.digitize([arch.growth_mm for arch in pair.arches], SIZES_MM) - 1
@@ -105,20 +112,20 @@ def sizes(options: argparse.Namespace) -> None:
 
 
 def windows(options: argparse.Namespace) -> None:
-    rng, pair = (
-        np.random.default_rng(0),
-        simulated(options, options.seeds[0], round(4 * options.km), (1.0, 4.0)),
-    )
+    """Print the network's own precision, recall and F1 on balanced sets of simulated windows."""
+    rng = np.random.default_rng(0)
+    pair = simulated(options, options.seeds[0], round(4 * options.km), (1.0, 4.0))
     listed_m = np.array([arch.chainage_m for arch in pair.arches])
     for name, examples in (
         ("one line, 1 to 4 mm", examples_of(align(pair.winter, pair.summer), listed_m, np.empty(0), 0, rng)),
         ("20 lines of every kind, 0.7 to 4.5 mm", simulated_examples(20, options.seeds[0])),
     ):
-        test = balanced(examples.where(~examples.odd), rng, flip=False)
+        test = balanced(examples.where(~examples.hard), rng, flip=False)
         print(f"{name}: {len(test)} balanced windows,", scores(load_model(), test))
 
 
 def real(options: argparse.Namespace) -> None:
+    """Print the agreement of two real runs, and how many arches are found after planting some in them."""
     reference, inspection = read_runs([[path] for path in options.files], Layout())
     for method in METHODS:
         print(method, *agreement(align(reference, inspection, method)), sep="\n  ")

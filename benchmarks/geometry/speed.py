@@ -1,4 +1,4 @@
-"""`slabwatch geometry detect` from CSV to ranked arches, beside the paper's correlation step alone.
+"""Times `slabwatch geometry detect` against the arching paper's correlation step alone.
 
     python -m benchmarks.geometry.speed [--km 315 1318] [--repeats 3]
 
@@ -21,17 +21,18 @@ SLABWATCH = [sys.executable, "-m", "slabwatch"]
 
 
 def papers_step_s(km: float) -> float:
-    ours, theirs = np.random.default_rng(0).standard_normal((2, (TIMED_SEGMENTS + 2) * SEGMENT))
+    """Return the CPU seconds that the paper's correlation step would take on a line of `km` kilometres."""
+    reference, inspection = np.random.default_rng(0).standard_normal((2, (TIMED_SEGMENTS + 2) * SEGMENT))
     started = time.thread_time()
     for start in range(SEGMENT, (TIMED_SEGMENTS + 1) * SEGMENT, SEGMENT):
-        segment = ours[start : start + SEGMENT]
+        segment = reference[start : start + SEGMENT]
         shifts = range(start - SEGMENT, start + SEGMENT + 1)
-        max(np.corrcoef(segment, theirs[shift : shift + SEGMENT])[0, 1] for shift in shifts)
+        max(np.corrcoef(segment, inspection[shift : shift + SEGMENT])[0, 1] for shift in shifts)
     return (time.thread_time() - started) * km * 10 / TIMED_SEGMENTS
 
 
 def command_cost(folder: Path, **environment: str) -> tuple[float, float, float]:
-    """CPU seconds, seconds on the clock, and peak megabytes."""
+    """Run `detect` once, and return its CPU seconds, its seconds on the clock, and its peak megabytes."""
     command = [
         *SLABWATCH,
         "geometry",

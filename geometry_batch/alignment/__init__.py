@@ -1,1 +1,1 @@
-"""Lays an inspection over its reference, so that the same sample is the same piece of track."""
+"""Aligns an inspection with its reference, so that the same sample of each is the same piece of track."""

@@ -1,6 +1,7 @@
-"""First alignment: how far each 100 m of the reference lies from its match, by correlation.
+"""The first step of alignment: cross-correlation finds each 100 m of the reference in the inspection.
 
-A lag is a sample of the inspection less the sample of the reference that shows the same place.
+Each such 100 m is a *segment*. A *lag* is the index of a sample of the inspection, less the index of the
+reference's sample that shows the same piece of track.
 """
 
 from collections.abc import Iterator
@@ -12,30 +13,40 @@ from scipy import fft
 from geometry_batch.signals import FREQUENCY, filled, filtered, running_mean, runs_of, samples
 from slabwatch.arrays import F32, F64, Bools, Ints
 
-SEGMENT, HOP, REACH = samples(100), samples(50), samples(250)
-THIN = 2
-"""Texture holds nothing shorter than 2 m, so every second sample is enough here."""
+SEGMENT = samples(100)
+"""The length of a segment, in samples."""
+HOP = samples(50)
+"""The distance between the starts of neighbouring segments, in samples, so that they overlap by half."""
+SEARCH_REACH = samples(250)
+"""How far a segment is searched for on either side of a guessed lag, in samples."""
+DECIMATION = 2
+"""Only every second sample is correlated, because a texture holds no wavelength under 2 m."""
 BATCH = 40
-"""Segments that are searched around one guess."""
+"""The number of neighbouring segments that are searched for around the same guessed lag."""
 PEAKS = 4
+"""The number of correlation peaks that each search keeps as a segment's possible lags."""
 FAR_REACH = samples(30_000)
+"""The least reach, in samples, of the wide search that finds a mistyped mileage."""
 FAR_BUDGET = samples(2_000_000)
-"""Shared among the batches, so that a short reference is looked for along the whole of a long run."""
-CHANCE = 0.36
+"""The total reach of the wide searches, in samples. The batches share it, so that a short reference is
+searched for along the whole of a long run."""
+CHANCE_CORRELATION = 0.36
 """The best correlation that unrelated track usually reaches in a search."""
 JUMP_COST = 0.45
-"""The correlation above chance, summed over segments, that a new lag must earn."""
+"""A jump to a new lag is accepted only if it gains this much correlation above chance, summed over segments.
+"""
 DRIFT = samples(3)
-"""The most that a lag changes between neighbours without being a new one."""
+"""The greatest change of lag between neighbouring segments, in samples, that is not counted as a jump."""
 
 _TEXTURE_GAIN = FREQUENCY / np.hypot(FREQUENCY, 1 / 12) * np.exp(-((FREQUENCY / 0.42) ** 2))
 
 
 def texture(level_mm: F32) -> F32:
-    """What tells a place from others [rail, sample]: 0 where unmeasured, and elsewhere of power near 1.
+    """Filter levels [rail, sample] down to their *texture*, the roughness that identifies a place.
 
-    Slabs and spans look the same everywhere, so they are taken out. Evening the power keeps one large arch
-    from outweighing the rest of its segment.
+    Slabs and bridge spans look the same everywhere, so their periodic shapes are removed. The power is then
+    evened out to about 1, so that one large arch cannot outweigh the rest of its segment. The texture is 0
+    where nothing was measured.
     """
     shape = filtered(filled(level_mm), _TEXTURE_GAIN, repeats=False)
     shape /= np.sqrt(running_mean(shape * shape, 16).clip(0) + np.float32(1e-4))
@@ -43,70 +54,93 @@ def texture(level_mm: F32) -> F32:
     return shape
 
 
-def segment_lags(reference: F32, inspection: F32, labelled: Ints) -> F64:
-    """Each segment's lag between two textures; NaN where it has no match that its neighbours bear out.
+def segment_lags(reference: F32, inspection: F32, mileage_lags: Ints) -> F64:
+    """Find each segment's lag between two textures [rail, sample].
 
-    `labelled` is the lag at which the mileages agree. Segment k begins at sample k × `HOP`.
+    A segment has NaN if its neighbours confirm no match. `mileage_lags` are the lags at which the two runs'
+    mileages agree. Segment k begins at sample k × `HOP`.
     """
-    reference, inspection = (np.ascontiguousarray(each[:, ::THIN]) for each in (reference, inspection))
-    count, width = len(labelled), 3 * PEAKS
-    lags, scores = np.zeros((count, width), np.int64), np.full((count, width), -1.0)
-    far, previous = max(FAR_REACH, FAR_BUDGET * BATCH // count), None
+    reference, inspection = (np.ascontiguousarray(each[:, ::DECIMATION]) for each in (reference, inspection))
+    count, width = len(mileage_lags), 3 * PEAKS
+    lags = np.zeros((count, width), np.int64)
+    scores = np.full((count, width), -1.0)
+    far = max(FAR_REACH, FAR_BUDGET * BATCH // count)
+    previous = None
     for first in range(0, count, BATCH):
         batch = np.arange(first, min(first + BATCH, count))
-        lost = np.ones(len(batch), bool)
-        guesses = _guesses(reference, inspection, batch, lost, previous, labelled[batch], far)
+        unmatched = np.ones(len(batch), bool)
+        guesses = _guesses(reference, inspection, batch, unmatched, previous, mileage_lags[batch], far)
         for attempt, guess in enumerate(guesses):
             slots = slice(attempt * PEAKS, (attempt + 1) * PEAKS)
             found = _peaks(
-                reference, inspection, batch * HOP, batch * HOP + guess - REACH, SEGMENT, 2 * REACH
+                reference,
+                inspection,
+                batch * HOP,
+                batch * HOP + guess - SEARCH_REACH,
+                SEGMENT,
+                2 * SEARCH_REACH,
             )
             lags[batch, slots], scores[batch, slots] = found
             best = lags[batch, scores[batch].argmax(axis=1)]
-            lost[:] = ~_borne_out(best, scores[batch].max(axis=1))
-            if not lost.any():
+            unmatched[:] = ~_confirmed(best, scores[batch].max(axis=1))
+            if not unmatched.any():
                 break
-        previous = previous if lost.all() else int(best[~lost][-1])
+        previous = previous if unmatched.all() else int(best[~unmatched][-1])
     return _best_path(lags, scores)
 
 
 def _guesses(
-    reference: F32, inspection: F32, batch: Ints, lost: Bools, previous: int | None, labelled: Ints, far: int
+    reference: F32,
+    inspection: F32,
+    batch: Ints,
+    unmatched: Bools,
+    previous: int | None,
+    mileage_lags: Ints,
+    far: int,
 ) -> Iterator[Ints | int]:
-    """Lags to search around: the last one found, the mileage's, then a long probe's of what is `lost`."""
+    """Yield up to three lags to search around, the cheapest first.
+
+    They are the last lag found, the lag at which the mileages agree, and the result of a wide search for the
+    longest unmatched stretch. The caller updates `unmatched` between guesses.
+    """
     if previous is not None:
         yield previous
-    yield labelled
-    start, end = max(runs_of(lost), key=lambda run: run[1] - run[0])
-    if end - start > 2 or lost.all():
-        # The end of the stretch, as it is there that a new lag would carry on.
+    yield mileage_lags
+    start, end = max(runs_of(unmatched), key=lambda run: run[1] - run[0])
+    if end - start > 2 or unmatched.all():
+        # Search for the end of the stretch, because its lag is the one that the next batch needs.
         length = min(end - start + 1, 12) * HOP
         at = batch[end - 1 : end] * HOP + SEGMENT - length
-        reach = min(2 * far, inspection.shape[1] * THIN + length)
-        lowest = np.clip(at + labelled[end - 1] - far, -length, inspection.shape[1] * THIN - reach)
+        reach = min(2 * far, inspection.shape[1] * DECIMATION + length)
+        lowest = np.clip(at + mileage_lags[end - 1] - far, -length, inspection.shape[1] * DECIMATION - reach)
         yield int(_peaks(reference, inspection, at, lowest, length, reach)[0][0, 0])
 
 
-def _borne_out(lags: Ints, scores: F64) -> Bools:
-    """Whether a segment agrees with one that does not overlap it."""
-    good = scores > CHANCE
+def _confirmed(lags: Ints, scores: F64) -> Bools:
+    """Mark each segment whose lag agrees with that of the nearest segment that does not overlap it."""
+    good = scores > CHANCE_CORRELATION
     agree = (np.abs(lags[2:] - lags[:-2]) <= DRIFT) & good[2:] & good[:-2]
-    borne_out = np.zeros(len(lags), bool)
-    borne_out[2:] |= agree
-    borne_out[:-2] |= agree
-    return borne_out
+    confirmed = np.zeros(len(lags), bool)
+    confirmed[2:] |= agree
+    confirmed[:-2] |= agree
+    return confirmed
 
 
 def _peaks(
     reference: F32, inspection: F32, starts: Ints, lowest: Ints, length: int, reach: int
 ) -> tuple[Ints, F32]:
-    """The best lags [piece, peak] and their correlations, matching from `lowest` to `reach` beyond it."""
-    length, reach, starts, lowest = length // THIN, reach // THIN, starts // THIN, lowest // THIN
+    """Return the lags [piece, peak] that correlate best, and their correlations [piece, peak].
+
+    Each piece of the reference is tried against the inspection from sample `lowest` to `reach` samples beyond
+    it.
+    """
+    length, reach = length // DECIMATION, reach // DECIMATION
+    starts, lowest = starts // DECIMATION, lowest // DECIMATION
     size = fft.next_fast_len(length + reach, real=True)
-    pieces, fields = _cut(reference, starts, length), _cut(inspection, lowest, length + reach)
-    product = fft.irfft((fft.rfft(fields, size) * fft.rfft(pieces, size).conj()).sum(axis=0), size)
-    energy = np.cumsum(np.pad((fields * fields).sum(axis=0), [(0, 0), (1, 0)]), axis=1, dtype=np.float64)
-    # A floor under each energy keeps a few metres beside a gap from matching perfectly.
+    pieces, searched = _cut(reference, starts, length), _cut(inspection, lowest, length + reach)
+    product = fft.irfft((fft.rfft(searched, size) * fft.rfft(pieces, size).conj()).sum(axis=0), size)
+    energy = np.cumsum(np.pad((searched * searched).sum(axis=0), [(0, 0), (1, 0)]), axis=1, dtype=np.float64)
+    # Without a floor under each energy, a few metres of data beside a gap could match perfectly.
     floor = 0.6 * length
     energy = np.maximum(energy[:, length:] - energy[:, :-length], floor)
     rho = product[:, : reach + 1] / np.sqrt(energy * np.maximum((pieces**2).sum(axis=(0, 2)), floor)[:, None])
@@ -116,11 +150,11 @@ def _peaks(
     for peak in range(PEAKS):
         best[:, peak] = at = rho.argmax(axis=1)
         scores[:, peak], rho[rows, at] = rho[rows, at], -1
-    return (best + (lowest - starts)[:, None]) * THIN, scores
+    return (best + (lowest - starts)[:, None]) * DECIMATION, scores
 
 
 def _cut(signal: F32, starts: Ints, length: int) -> F32:
-    """[rail, piece, sample], with zeros beyond the ends."""
+    """Cut pieces [rail, piece, sample] out of a signal [rail, sample], with zeros beyond its ends."""
     pieces = np.zeros((len(signal), len(starts), length), np.float32)
     inside = (starts >= 0) & (starts + length <= signal.shape[1])
     if inside.any():
@@ -132,14 +166,15 @@ def _cut(signal: F32, starts: Ints, length: int) -> F32:
 
 
 def _best_path(lags: Ints, scores: F64) -> F64:
-    """One peak or none for each segment, for the most correlation with the fewest jumps (Viterbi)."""
+    """Choose one peak or none for each segment, for the most correlation with the fewest jumps (Viterbi)."""
     count, none = lags.shape
-    gains = np.pad(scores - CHANCE, [(0, 0), (0, 1)])
+    gains = np.pad(scores - CHANCE_CORRELATION, [(0, 0), (0, 1)])
     costs = np.full((count, none + 1, none + 1), JUMP_COST, np.float32)  # [segment, to, from]
     change = np.abs(lags[1:, :, None] - lags[:-1, None, :])
     costs[1:, :none, :none] = np.where(change <= DRIFT, 0.1 * change / DRIFT, JUMP_COST)
     costs[:, none] = 0
-    total, came_from = np.append(np.full(none, -np.inf), 0), np.empty((count, none + 1), np.int64)
+    total = np.append(np.full(none, -np.inf), 0)
+    came_from = np.empty((count, none + 1), np.int64)
     for segment in range(count):
         ways = total - costs[segment]
         came_from[segment], total = ways.argmax(axis=1), ways.max(axis=1) + gains[segment]

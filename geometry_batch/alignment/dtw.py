@@ -1,4 +1,8 @@
-"""Second alignment: dynamic time warping with the paper's penalty on stretching, along the whole run."""
+"""The second step of alignment: dynamic time warping (DTW) follows the lag along the whole run.
+
+The lag is found at *nodes* 2 m apart, with the arching paper's penalty on stretching. The path may also jump,
+where the mileage does, or have no match, where the runs *diverge* because one took another track.
+"""
 
 from itertools import pairwise
 
@@ -11,58 +15,80 @@ from slabwatch.arrays import F32, F64, Bools, Ints
 from slabwatch.jit import compiled
 
 NODE = samples(2)
-"""The lag is followed at this interval."""
+"""The distance between nodes, in samples."""
 BAND = samples(5)
-"""Either side of a segment's lag."""
+"""How far the path may depart from a segment's lag on either side, in samples."""
 OVERHANG = samples(150) // NODE
-"""How far a lag is tried beyond the segments that matched with it."""
-LIKENESS = 0.45
-"""The correlation at which a match is as good as none."""
-STRETCH_COST, JUMP_COST, PARTING_COST = 8.0, 70.0, 50.0
-"""For a sample of stretch in a node, squared; for any jump; and for leaving the match or joining it again.
-A metre of good match earns about 4."""
-WORST_NODE = 12.0
-"""The most that one node's difference costs, or an arch would be worth jumping around."""
+"""How far a lag is tried beyond the segments that matched with it, in nodes."""
+NEUTRAL_CORRELATION = 0.45
+"""The correlation at which matching a node costs the same as leaving it unmatched."""
+STRETCH_COST = 8.0
+"""The cost of changing the lag by one sample between nodes, which grows with the square of the change. For
+scale, a metre of good match lowers a path's cost by about 4."""
+JUMP_COST = 70.0
+"""The cost of a jump in the lag, whatever its size."""
+DIVERGENCE_COST = 50.0
+"""The cost of going from matched to unmatched track, or back."""
+MOST_NODE_COST = 12.0
+"""The cap on one node's cost of mismatch. Without a cap, the path would jump around every arch."""
 JUMP = 2.5
-"""Samples between neighbouring nodes; no wheel slips so fast."""
+"""A change of lag between nodes of this many samples or more is a jump, since no wheel slips so fast."""
 LONGEST_BRIDGE = samples(80) // NODE
-"""The runs may differ for this long, as at a large arch, if they go on with the same lag."""
-LONGEST_ROW, ROW_DRIFT, ROW_POWER = samples(300) // NODE, samples(1.5), 6.0
-"""A row of large arches drowns the match for longer. It is told from another route by an all but equal
-length, and by this many times the reference's power."""
+"""The runs may differ for this many nodes, as at a large arch, and still count as the same track if they go
+on with the same lag."""
+LONGEST_ROW = samples(300) // NODE
+"""The longest unmatched stretch, in nodes, that may be a row of large arches and not another route."""
+ROW_DRIFT = samples(1.5)
+"""The greatest change of lag across a row of arches, in samples. Another route differs more in length."""
+ROW_VARIANCE_RATIO = 6.0
+"""In a row of arches, the inspection's variance is over this many times the reference's."""
 ROW_PIECE = samples(33)
-"""That power must be in most pieces of this length, since another route may have a large fault."""
-PARTING_DOUBT, PARTING_GUARD = samples(150) // NODE, samples(16) // NODE
-"""Different track can look alike for a while, so the match is judged again this near to a parting."""
-LONGEST_STRAY, STRAY_LAG = samples(500) // NODE, samples(25)
-"""A match this short, and this far outside the lags before and after it, is a chance likeness elsewhere."""
+"""A row's variance is the median over pieces of this many samples, so that one large fault on another route
+does not pass for a row of arches."""
+RECHECKED_NODES = samples(150) // NODE
+"""The number of nodes beside a divergence whose match is checked again, because different track can look
+alike for a while."""
+GUARD_NODES = samples(16) // NODE
+"""The number of further nodes beside a divergence that are always left unmatched, as a margin."""
+LONGEST_STRAY = samples(500) // NODE
+"""The longest match, in nodes, that may be a chance resemblance to track elsewhere."""
+STRAY_LAG = samples(25)
+"""A short match is dropped if its lag is this many samples outside the lags before and after it."""
 UNUSED = -(1 << 40)
+"""The value that marks a lane as having no lag at a node."""
 
 
 def node_lags(reference: F32, inspection: F32, segment_lags: F64, levels_mm: tuple[F32, F32]) -> F64:
-    """The lag of each node between two textures, in whole samples; NaN where they are not the same track."""
+    """Find each node's lag, in samples, between two textures [rail, sample].
+
+    A node has NaN where the two runs are not on the same track.
+    """
     lanes = _lanes(segment_lags, -(-reference.shape[1] // NODE))
     came_from = np.empty((len(lanes), 2 * (2 * BAND + 1) + 1), np.uint8)
-    totals, states = np.empty((2, came_from.shape[1]), np.float32), np.empty(len(lanes), np.int64)
+    totals = np.empty((2, came_from.shape[1]), np.float32)
+    states = np.empty(len(lanes), np.int64)
     _warp(reference, inspection, lanes, came_from, totals, states)
     lane, shift = np.divmod(states, 2 * BAND + 1)
     lags = np.where(lane < 2, lanes[np.arange(len(lanes)), lane % 2] + shift - BAND, np.nan)
     _drop_strays(lags)
     _bridge(lags, *levels_mm)
-    doubtful = np.zeros(len(lags), bool)
+    by_chance = np.zeros(len(lags), bool)
     for start, end in runs_of(np.isnan(lags)):
-        for edge, way in ((start - 1, -1), (end, 1)):
-            if 0 <= edge < len(lags) and _both_go_on(reference, inspection, edge - 3 * way, lags[edge]):
-                doubtful[_chance_likeness(reference, inspection, lags, edge, way)] = True
-    return np.where(doubtful, np.nan, lags)
+        for edge, direction in ((start - 1, -1), (end, 1)):
+            if 0 <= edge < len(lags) and _both_have_levels(
+                reference, inspection, edge - 3 * direction, lags[edge]
+            ):
+                by_chance[_chance_matches(reference, inspection, lags, edge, direction)] = True
+    return np.where(by_chance, np.nan, lags)
 
 
 def joined_nodes(lags: F64) -> Bools:
-    """Whether the map runs on from each node to the next."""
+    """Mark each node from which the lag goes on to the next node with no jump or gap."""
     return np.abs(np.diff(lags)) < JUMP
 
 
 def _drop_strays(lags: F64) -> None:
+    """Set to NaN, in place, the short matches whose lag is far from the lags on both sides of them."""
     known = np.flatnonzero(np.isfinite(lags))
     pieces = np.split(known, np.flatnonzero(np.abs(np.diff(lags[known])) > STRAY_LAG) + 1)
     for before, after in pairwise(piece for piece in pieces if len(piece) > LONGEST_STRAY):
@@ -72,7 +98,7 @@ def _drop_strays(lags: F64) -> None:
 
 
 def _bridge(lags: F64, reference_mm: F32, inspection_mm: F32) -> None:
-    """Straighten the path wherever it leaves a lag and soon comes back, so that no arch is warped away."""
+    """Straighten the lags wherever they jump away and soon come back, so that no arch is warped away."""
     breaks = np.flatnonzero(~joined_nodes(lags) & (np.isfinite(lags[:-1]) | np.isfinite(lags[1:])))
     done = 0
     for index, start in enumerate(breaks):
@@ -85,42 +111,48 @@ def _bridge(lags: F64, reference_mm: F32, inspection_mm: F32) -> None:
         inside = start > 0 and end < len(lags) and end - start <= LONGEST_ROW
         if inside and abs(lags[end] - lags[start - 1]) <= ROW_DRIFT:
             at = np.arange(start * NODE, end * NODE)
-            ours, theirs = reference_mm[:, at], inspection_mm.take(at + round(lags[end]), axis=1, mode="clip")
-            both = np.isfinite(ours + theirs)
-            if both.any() and _usual_variance(theirs, both) > ROW_POWER * _usual_variance(ours, both):
+            before_mm = reference_mm[:, at]
+            after_mm = inspection_mm.take(at + round(lags[end]), axis=1, mode="clip")
+            both = np.isfinite(before_mm + after_mm)
+            if both.any() and (
+                _usual_variance(after_mm, both) > ROW_VARIANCE_RATIO * _usual_variance(before_mm, both)
+            ):
                 lags[start - 1 : end + 1] = np.linspace(lags[start - 1], lags[end], end - start + 2)
 
 
 def _usual_variance(level_mm: F32, known: Bools) -> float:
+    """Return the median variance of levels [rail, sample] over pieces of `ROW_PIECE` samples."""
     count = max(level_mm.shape[1] // ROW_PIECE, 1)
     pieces = zip(*(np.array_split(each, count, axis=1) for each in (level_mm, known)), strict=True)
     return float(np.median([piece[usable].var() for piece, usable in pieces if usable.any()]))
 
 
-def _both_go_on(reference: F32, inspection: F32, node: int, lag: float) -> bool:
-    """Whether both runs have levels at this node, so that it was they that parted and no data that ended."""
+def _both_have_levels(reference: F32, inspection: F32, node: int, lag: float) -> bool:
+    """Return whether both runs have levels at a node, which tells a divergence from a gap in the data."""
     places = ((reference, node * NODE), (inspection, node * NODE + round(lag)))
     return all(0 <= sample < run.shape[1] and run[:, sample].any() for run, sample in places)
 
 
-def _chance_likeness(reference: F32, inspection: F32, lags: F64, edge: int, way: int) -> Ints:
-    """The nodes from a parting's edge inwards that match worse than the track beyond them."""
-    nodes = edge + way * np.arange(2 * PARTING_DOUBT)
+def _chance_matches(reference: F32, inspection: F32, lags: F64, edge: int, direction: int) -> Ints:
+    """Return the nodes beside a divergence that match worse than the track further from it."""
+    nodes = edge + direction * np.arange(2 * RECHECKED_NODES)
     nodes = nodes[(nodes >= 0) & (nodes < len(lags))]
     nodes = nodes[np.isfinite(lags[nodes])]
     at = nodes[:, None] * NODE + np.arange(NODE)
     x = reference.take(at, axis=1, mode="clip")
     y = inspection.take(at + lags[nodes, None].astype(np.int64), axis=1, mode="clip")
-    miss = ((x - y) ** 2 * (x * y != 0)).mean(axis=(0, 2)).clip(None, 1.5)  # or an arch would count
-    poor = max(1.8 * miss[len(miss) // 2 :].mean(), 0.55)
-    excess = np.cumsum(np.append(0, miss[:PARTING_DOUBT] - poor))
-    return nodes[: excess.argmax() + PARTING_GUARD]
+    # The mismatch is capped, so that an arch is not taken for different track.
+    mismatch = ((x - y) ** 2 * (x * y != 0)).mean(axis=(0, 2)).clip(None, 1.5)
+    poor = max(1.8 * mismatch[len(mismatch) // 2 :].mean(), 0.55)
+    excess = np.cumsum(np.append(0, mismatch[:RECHECKED_NODES] - poor))
+    return nodes[: excess.argmax() + GUARD_NODES]
 
 
 def _lanes(segment_lags: F64, nodes: int) -> Ints:
-    """[node, 2] lags to warp around. Each run of agreeing segments takes the lane that the last did not.
+    """Return up to two lags [node, lane] for the warping to search around at each node.
 
-    Near a jump both lags are therefore on offer, and the warping finds where one gives way to the other.
+    Successive stretches of agreeing segments take the two lanes in turn. Near a jump both lags are therefore
+    available, and the warping finds where one gives way to the other.
     """
     lanes = np.full((nodes, 2), UNUSED)
     middles = (np.arange(len(segment_lags)) * HOP + SEGMENT // 2) // NODE
@@ -139,18 +171,22 @@ def _lanes(segment_lags: F64, nodes: int) -> Ints:
 def _warp(
     reference: F32, inspection: F32, lanes: Ints, came_from: NDArray[np.uint8], totals: F32, states: Ints
 ) -> None:
-    """Fills `states` with the cheapest path. A state is a lane and a shift; the last is no match."""
+    """Fill `states` with the cheapest path.
+
+    Each state is a lane and a shift from that lane's lag, except the last state, which means that the node
+    has no match.
+    """
     width = 2 * BAND + 1
-    apart, best = 2 * width, 0
-    for state in range(apart + 1):
+    no_match, best = 2 * width, 0
+    for state in range(no_match + 1):
         totals[1, state] = 0
     for node in range(len(lanes)):
         now, before = totals[node % 2], totals[1 - node % 2]
         floor = before[best]
-        leaves = floor + PARTING_COST < before[apart]
-        now[apart] = PARTING_COST if leaves else before[apart] - floor
-        came_from[node, apart] = best if leaves else apart
-        entry = PARTING_COST if best == apart else JUMP_COST
+        leaves = floor + DIVERGENCE_COST < before[no_match]
+        now[no_match] = DIVERGENCE_COST if leaves else before[no_match] - floor
+        came_from[node, no_match] = best if leaves else no_match
+        entry = DIVERGENCE_COST if best == no_match else JUMP_COST
         for lane in range(2):
             lag, first = lanes[node, lane], lane * width
             moved = lag - lanes[node - 1, lane] if node else 0
@@ -162,19 +198,22 @@ def _warp(
                 for stretch in range(-2, 3):
                     old = shift + moved + stretch
                     if 0 <= old < width:
-                        way = before[first + old] - floor + STRETCH_COST * stretch * stretch
-                        if way < cost:
-                            cost, source = way, first + old
-                miss = 0.0
+                        candidate = before[first + old] - floor + STRETCH_COST * stretch * stretch
+                        if candidate < cost:
+                            cost, source = candidate, first + old
+                mismatch = 0.0
                 for sample in range(node * NODE, (node + 1) * NODE, 2):
                     other = sample + lag + shift - BAND
                     if sample < reference.shape[1] and 0 <= other < inspection.shape[1]:
                         for rail in range(len(reference)):
                             x, y = reference[rail, sample], inspection[rail, other]
                             if x * y != 0:  # the squared difference, less what unrelated track would give
-                                miss += (x - y) * (x - y) - (1 - LIKENESS) * (x * x + y * y)
-                now[first + shift], came_from[node, first + shift] = cost + min(miss, WORST_NODE), source
-        for state in range(apart + 1):
+                                mismatch += (x - y) * (x - y) - (1 - NEUTRAL_CORRELATION) * (x * x + y * y)
+                now[first + shift], came_from[node, first + shift] = (
+                    cost + min(mismatch, MOST_NODE_COST),
+                    source,
+                )
+        for state in range(no_match + 1):
             if now[state] < now[best]:
                 best = state
     for node in range(len(lanes) - 1, -1, -1):

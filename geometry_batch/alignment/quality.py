@@ -1,4 +1,4 @@
-"""How well two runs agree, by the paper's measures."""
+"""Measures how well two runs agree before and after alignment, as the arching paper does."""
 
 from dataclasses import dataclass
 
@@ -12,7 +12,11 @@ from slabwatch.arrays import F32
 
 @dataclass(frozen=True)
 class Agreement:
-    """E is the sum of absolute differences in a kilometre. None where no mileage is shared."""
+    """How well one rail's levels agree between two runs, before and after alignment.
+
+    E is the sum of absolute differences per kilometre, and rho is the correlation. Both are None where the
+    runs share too little mileage. The field names are the keys that `geometry align --json` prints.
+    """
 
     rail: str
     e_before_mm: float | None
@@ -22,23 +26,29 @@ class Agreement:
 
 
 def agreement(alignment: Alignment) -> list[Agreement]:
-    """Of each rail that both runs have."""
+    """Measure the agreement of each rail that both runs have."""
     inspection = alignment.inspection
     by_mileage = inspection.place_at(alignment.chainage_m, np.nan)
     rails = zip(RAILS, alignment.reference.grid_mm, inspection.level_mm, alignment.level_mm, strict=True)
     return [
         Agreement(
-            rail, *e_and_rho(ours, inspection.values_at(by_mileage, recorded)), *e_and_rho(ours, aligned)
+            rail,
+            *e_and_rho(reference_mm, inspection.values_at(by_mileage, recorded)),
+            *e_and_rho(reference_mm, aligned),
         )
-        for rail, ours, recorded, aligned in rails
-        if np.isfinite(ours + aligned).any()
+        for rail, reference_mm, recorded, aligned in rails
+        if np.isfinite(reference_mm + aligned).any()
     ]
 
 
-def e_and_rho(ours: F32, theirs: F32) -> tuple[float | None, float | None]:
-    both = np.isfinite(ours + theirs)
-    ours, theirs = ours[both], theirs[both]
-    if len(ours) < samples(20) or not (np.ptp(ours) and np.ptp(theirs)):
+def e_and_rho(reference_mm: F32, inspection_mm: F32) -> tuple[float | None, float | None]:
+    """Return the sum of absolute differences per kilometre (E), and the correlation, of two levels [sample].
+
+    Both are None if less than 20 m is shared, or if a level is constant.
+    """
+    both = np.isfinite(reference_mm + inspection_mm)
+    reference_mm, inspection_mm = reference_mm[both], inspection_mm[both]
+    if len(reference_mm) < samples(20) or not (np.ptp(reference_mm) and np.ptp(inspection_mm)):
         return None, None
-    e_mm = float(np.abs(ours - theirs).mean()) * samples(1000)
-    return round(e_mm, 1), round(float(np.corrcoef(ours, theirs)[0, 1]), 4)
+    e_mm = float(np.abs(reference_mm - inspection_mm).mean()) * samples(1000)
+    return round(e_mm, 1), round(float(np.corrcoef(reference_mm, inspection_mm)[0, 1]), 4)

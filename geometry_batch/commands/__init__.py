@@ -1,4 +1,4 @@
-"""`slabwatch geometry`. Each command imports its libraries when it is called."""
+"""The `slabwatch geometry` commands. Each imports its libraries when called, so that `--help` is quick."""
 
 from collections.abc import Callable
 

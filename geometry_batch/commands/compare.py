@@ -28,7 +28,7 @@ from slabwatch.times import parse_time, rfc3339
 
 if TYPE_CHECKING:
     from geometry_batch.alignment.align import Alignment
-    from geometry_batch.detection.unassessed import Stretch
+    from geometry_batch.detection.unassessed import UnassessedStretch
 
 ARCH_KEYS = (
     "position",
@@ -42,6 +42,7 @@ ARCH_KEYS = (
 )
 STRETCH_KEYS = ("from_m", "to_m", "from", "to", "rail", "reason")
 GROSS_OFFSET_M = 300.0
+"""The user is told when the two runs' mileages differ by more than this, as after a typing mistake."""
 
 
 def detect(
@@ -59,15 +60,15 @@ def detect(
     track: TrackName = None,
     reading: Reading = AS_HEADED,
 ) -> None:
-    """List the arches in an inspection, worst first. With a site, keep it and open cases too.
+    """List the arches in an inspection, worst first. With -c, also store it and raise cases.
 
-    A site that has a reference needs only the inspection.
+    If the site already has a reference for the track, give only the inspection.
 
     Args:
-        inspection: The summer run: a file, a folder, or its parts.
+        inspection: The summer run: one file, several files, or a folder of them.
         out: Write the arches as CSV too.
         report: Write an HTML page with the line's overview and a plot of each arch.
-        model: A file from `geometry train`; by default, the site's own or the one that is shipped.
+        model: A model file from `geometry train`. The default is the site's own, or else the built-in one.
     """
     from geometry_batch.alignment.align import align
     from geometry_batch.detection.detect import detect
@@ -75,7 +76,9 @@ def detect(
 
     site = load_site(config) if config else None
     check_outputs([reference, *inspection, reading.ties, config, model], out, report, unassessed)
-    time, network, known = parse_time(date) if date else None, chosen_model(model, site), []
+    time = parse_time(date) if date else None
+    network = chosen_model(model, site)
+    known = []
     if site is None:
         findings = detect(align(*reading.pair(reference, inspection), method), network)
         days = findings.alignment.inspection.days
@@ -101,7 +104,7 @@ def detect(
         elsewhere = f" Its cases have the chainage of that track's reference, {kept.source}." if via else ""
         tell(f"Kept as the inspection of track {kept.name} on {rfc3339(time)[:10]}.{elsewhere}")
     arches = [arch.as_json() for arch in findings.arches]
-    _tell_of(findings.alignment, findings.unassessed, unassessed)
+    _report_alignment(findings.alignment, findings.unassessed, unassessed)
     tell(f"Arches: {len(arches)}, in the {findings.compared_m / 1000:.2f} km that were compared.")
     if out:
         write_records(out, ARCH_KEYS, arches)
@@ -125,10 +128,10 @@ def align(
     method: Method = "continuous",
     reading: Reading = AS_HEADED,
 ) -> None:
-    """Lay an inspection over its reference, and say how well they agree before and after.
+    """Correct an inspection's mileage to match its reference, and show how well the two agree.
 
     Args:
-        inspection: The later run: a file, a folder, or its parts.
+        inspection: The later run: one file, several files, or a folder of them.
         out: Write the inspection on the reference's grid as CSV, with empty cells where it has no match.
     """
     from geometry_batch.alignment.align import align
@@ -140,7 +143,7 @@ def align(
     alignment = align(*reading.pair(reference, inspection, others=out is not None), method)
     if out:
         write_aligned(out, alignment)
-    _tell_of(alignment, left_out(alignment), unassessed)
+    _report_alignment(alignment, left_out(alignment), unassessed)
     rails = [vars(rail) for rail in agreement(alignment)]
     return (
         print_json(rails) if json else print_table(list(rails[0]), ([*rail.values()] for rail in rails), "")
@@ -156,12 +159,12 @@ def images(
     date: Date = None,
     reading: Reading = AS_HEADED,
 ) -> None:
-    """Save the paper's 250 × 100 images of each 20 m window, named by date, mileage and rail.
+    """Save a 250 × 100 image of both runs' levels for each 20 m, named by date, mileage and rail.
 
     Args:
-        inspection: The summer run: a file, a folder, or its parts.
-        out: A folder. Each kilometre gives 200 images.
-        arches_only: Only the windows in which an arch is found.
+        inspection: The summer run: one file, several files, or a folder of them.
+        out: The folder to save the images in. Each kilometre gives 200 images.
+        arches_only: Save only the images in which an arch is found.
     """
     import numpy as np
 
@@ -173,17 +176,24 @@ def images(
 
     days = {parse_time(date)} if date else None
     alignment = align(*reading.pair(reference, inspection))
-    days, count = days or set(alignment.inspection.days), len(alignment.place)
+    days = days or set(alignment.inspection.days)
+    count = len(alignment.place)
     windows = np.arange(window_count(count))
     if arches_only:
         crests = [arch.sample for arch in detect(alignment, chosen_model(None, None)).arches]
         windows = np.unique(window_of(np.array(crests, np.int64), count))
     written = write_images(out, alignment, windows, rfc3339(min(days))[:10] if len(days) == 1 else "undated")
-    _tell_of(alignment, unassessed(alignment), None)
+    _report_alignment(alignment, unassessed(alignment), None)
     print(f"Wrote {written:,} images to {out}")
 
 
-def _tell_of(alignment: "Alignment", stretches: Sequence["Stretch"], path: Path | None) -> None:
+def _report_alignment(
+    alignment: "Alignment", stretches: Sequence["UnassessedStretch"], path: Path | None
+) -> None:
+    """Print exchanged rails, a large mileage error and the unassessed stretches on standard error.
+
+    With `path`, the stretches are also written there as CSV.
+    """
     import numpy as np
 
     from geometry_batch.output.exports import write_records

@@ -1,4 +1,4 @@
-"""What the geometry commands have in common."""
+"""The options, and the steps before and after the work, that the geometry commands share."""
 
 import sys
 from collections.abc import Iterator, Sequence
@@ -18,19 +18,25 @@ from slabwatch.site.ledger import Entry
 from slabwatch.store.database import Store, folder_lock
 
 if TYPE_CHECKING:
-    from geometry_batch.detection.cnn import Model
+    from geometry_batch.detection.cnn import ArchingModel
     from geometry_batch.runs import Run
     from geometry_batch.site.archive import Archive, Dating
 
 OptionalConfig = Annotated[Path | None, Parameter(name=["--config", "-c"], help="A site's configuration.")]
-Reference = Annotated[Path, Parameter(help="The winter run: a file, or a folder with its parts.")]
+Reference = Annotated[Path, Parameter(help="The winter run: one file, or a folder of its files.")]
 Method = Annotated[
     Literal["continuous", "paper"],
-    Parameter(help="One continuous map, or the paper's warp of each 100 m with its ends pinned."),
+    Parameter(help="Align the whole run continuously, or each 100 m by itself as the arching paper does."),
 ]
-Date = Annotated[str | None, Parameter(help="The inspection's; by default, from its preamble or its name.")]
+Date = Annotated[
+    str | None,
+    Parameter(
+        help="The inspection's date. By default it is read from above the header, or from the file's name."
+    ),
+]
 TrackName = Annotated[
-    str | None, Parameter(help="Which of the site's tracks; by default, the one that matches.")
+    str | None,
+    Parameter(help="The site's name for the track. The default is the track whose reference matches."),
 ]
 Unassessed = Annotated[Path | None, Parameter(help="Write the stretches that were not compared, as CSV.")]
 
@@ -38,21 +44,23 @@ Unassessed = Annotated[Path | None, Parameter(help="Write the stretches that wer
 @Parameter(name="*", group="Reading the files")
 @dataclass(frozen=True, kw_only=True)
 class Reading:
+    """The options that say how to read a run's files, where their headings are not enough."""
+
     chainage_column: str | None = None
-    """The heading of the mileage, where it is none of the usual ones."""
+    """The heading of the mileage column, if it is not one of the usual headings."""
     left_column: str | None = None
     """The heading of the left rail's longitudinal level."""
     right_column: str | None = None
-    """The heading of the right rail's."""
+    """The heading of the right rail's longitudinal level."""
     chainage_unit: Literal["m", "km"] | None = None
-    """Where the heading gives none."""
+    """The unit of the mileage, if its heading gives none."""
     level_unit: Literal["mm", "cm", "m", "um", "in"] | None = None
-    """Where the heading gives none."""
+    """The unit of the levels, if their headings give none."""
     ties: Path | None = None
-    """Corrects the reference's mileage: a table of recorded_chainage_m and the ledger's chainage_m."""
+    """A table that corrects the reference's mileage, with columns recorded_chainage_m and chainage_m."""
 
     def runs(self, *sources: Sequence[Path], others: bool = False) -> list["Run"]:
-        """The first is the reference."""
+        """Read one run from each list of paths. The first run is the reference, to which `--ties` applies."""
         from geometry_batch.runs import read_runs
         from slabwatch.tables.inspections import Layout, read_ties
 
@@ -64,25 +72,28 @@ class Reading:
         return [first if ties is None else first.tied(ties), *rest]
 
     def inspection(self, source: Path) -> "Run":
-        """A run to compare with a site's own reference."""
+        """Read an inspection that will be compared with a site's stored reference."""
         if self.ties:
             raise SlabwatchError("--ties corrects a reference; give it to `slabwatch geometry reference`")
         return self.runs([source])[0]
 
     def pair(self, reference: Path, parts: Sequence[Path], others: bool = False) -> tuple["Run", "Run"]:
+        """Read a reference, and an inspection from its parts."""
         first, second = self.runs([reference], parts, others=others)
         return first, second
 
 
 AS_HEADED = Reading()
+"""The default reading options, under which the files' own headings decide everything."""
 
 
 def tell(line: str) -> None:
+    """Print a line for the user on standard error, which leaves standard output for results."""
     print(plain(line), file=sys.stderr)
 
 
 def check_outputs(inputs: Sequence[Path | None], *outputs: Path | None) -> None:
-    """Before the work is done, and so that a slip never overwrites a run."""
+    """Refuse, before any work is done, an output that has no folder or would overwrite an input."""
     read = [path for each in filter(None, inputs) for path in files_of(each) if path.exists()]
     for path in filter(None, outputs):
         if not path.absolute().parent.is_dir():
@@ -92,18 +103,23 @@ def check_outputs(inputs: Sequence[Path | None], *outputs: Path | None) -> None:
 
 
 def site_model(site: Site) -> Path:
+    """Return the path at which a site keeps the model that was trained on its own runs."""
     return site.state_dir / "geometry" / "model.safetensors"
 
 
-def chosen_model(path: Path | None, site: Site | None) -> "Model":
-    """The one named, or else the site's own, or else the one that is shipped."""
+def chosen_model(path: Path | None, site: Site | None) -> "ArchingModel":
+    """Load the model at `path`, or else the site's own model, or else the shipped one."""
     from geometry_batch.detection.cnn import SHIPPED, load_model
 
     return load_model(path or (site_model(site) if site and site_model(site).exists() else SHIPPED))
 
 
 def ledger_of(site: Site) -> Knowledge:
-    """A faulty edit of the ledger must not keep an inspection's arches from being raised."""
+    """Read the site's ledger.
+
+    A faulty ledger is reported and treated as empty, so that it cannot keep an inspection's arches from being
+    raised.
+    """
     ledger: tuple[Entry, ...] = ()
     if site.ledger:
         from slabwatch.tables.ledger import read_ledger
@@ -111,18 +127,25 @@ def ledger_of(site: Site) -> Knowledge:
         try:
             ledger = read_ledger(site.ledger, site.kinds)
         except SlabwatchError as error:
-            tell(f"The ledger's repairs are not taken in: {error}")
+            tell(f"The ledger cannot be read, so its repairs are not taken in: {error}")
     return Knowledge(ledger, [], (), site.defect_kinds)
 
 
 def tell_if_undated(name: str, date: "Dating") -> None:
+    """Warn the user if a run had no written date, so that its file's time was used."""
     if not date.known:
-        tell(f"{name} has no date in its preamble or its name, so the file's is taken and it clears no case.")
+        tell(
+            f"{name} has no date above its header or in its name, so the time of the file is used."
+            " That time may be wrong, so this run clears no case."
+        )
 
 
 @contextmanager
 def opened(site: Site) -> Iterator[tuple[Store, "Archive"]]:
-    """One geometry command works on a site at a time. Its alerts are sent when it has finished."""
+    """Open a site's store and archive, locked against other geometry commands.
+
+    Queued alerts are sent when the block ends.
+    """
     from geometry_batch.site.archive import Archive
 
     with Store(site.state_dir) as store, folder_lock(site.state_dir, "geometry", wait=True):

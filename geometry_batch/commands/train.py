@@ -1,5 +1,6 @@
-"""`slabwatch geometry train`."""
+"""The command `slabwatch geometry train`, which fits the arching network to a user's own runs."""
 
+from math import ceil
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -21,7 +22,7 @@ from slabwatch.errors import SlabwatchError
 from slabwatch.site.config import load_site
 
 Count = Annotated[int, Parameter(validator=validators.Number(gte=1, lte=1000))]
-PLANTED = 2000
+DEFAULT_PLANTED_ARCHES = 2000
 
 
 def train(
@@ -41,19 +42,19 @@ def train(
     json: Json = False,
     reading: Reading = AS_HEADED,
 ) -> None:
-    """Train the network on your own runs. With a site, the model is used there if it is no worse.
+    """Train the arch detector on your own runs. With -c, the site uses the new model if it is no worse.
 
     Args:
         inspections: Later runs over the same track; each is a file or a folder.
         out: Write the model to this .safetensors file, for `detect --model`.
         arches: A table with the chainage_m of each confirmed arch, by the reference's mileage.
         planted: How many made-up arches to learn from; by default 2000, or none with --arches.
-        epochs: Passes over the windows.
+        epochs: How many times training goes through all the examples.
         afresh: Start from random weights instead of from the model in use.
-        study: Instead of making a model, repeat one of the paper's studies.
+        study: Instead of making a model, repeat one of the arching paper's comparisons.
         runs: How many times a study trains each network.
-        seed: Chooses the planted arches and the order of training.
-        device: Where to train; by default, the site's choice or else auto.
+        seed: The random seed, which decides the made-up arches and the order of training.
+        device: The processor to train on. The default is the site's setting, or else auto.
     """
     import numpy as np
 
@@ -70,15 +71,19 @@ def train(
         raise SlabwatchError("say where the model is to go, with --out FILE or -c site.yaml")
     check_outputs([reference, *inspections, arches, reading.ties, config], out)
     chosen = pick_device(device or (site.device if site else "auto"))
-    listed_m, in_use = read_arch_chainages(arches) if arches else np.empty(0), chosen_model(None, site)
+    listed_m = read_arch_chainages(arches) if arches else np.empty(0)
+    in_use = chosen_model(None, site)
     winter, *summers = reading.runs([reference], *([[path] for path in inspections] or [[]]))
-    alignments, rng = [align(winter, summer) for summer in summers], np.random.default_rng(seed)
-    # With no list, whatever looks like an arch may be one, and is not taught as normal.
+    alignments = [align(winter, summer) for summer in summers]
+    rng = np.random.default_rng(seed)
+    # With no list of arches, whatever the present model finds may be real, so it is not labelled as normal.
     suspect_m = np.array(
         [] if arches else [a.chainage_m for each in alignments for a in detect(each, in_use).arches]
     )
-    each_plants = -(-(planted if planted is not None else 0 if arches else PLANTED) // len(alignments))
-    examples = joined([examples_of(each, listed_m, suspect_m, each_plants, rng) for each in alignments])
+    if planted is None:
+        planted = 0 if arches else DEFAULT_PLANTED_ARCHES
+    planted_per_run = ceil(planted / len(alignments))
+    examples = joined([examples_of(each, listed_m, suspect_m, planted_per_run, rng) for each in alignments])
     train.require_enough(examples)
     if study:
         rows = list(STUDIES[study](Study(examples, epochs, runs, seed, chosen)))
@@ -86,8 +91,8 @@ def train(
         with progress("Training") as advance:
             model = train.train(examples, epochs, seed, chosen, in_use, afresh, advance)
         judged = [(each, held_out(each.chainage_m, examples)) for each in alignments]
-        model = train.with_caution(model, judged, np.append(listed_m, suspect_m))
-        rows = [{"version": model.version, "caution": round(model.caution, 2)} | model.record]
+        model = train.with_threshold(model, judged, np.append(listed_m, suspect_m))
+        rows = [{"version": model.version, "caution": round(model.threshold, 2)} | model.record]
         if out:
             model.save(out)
         if site and model.record["f1"] >= model.record["f1_before"]:
@@ -95,5 +100,5 @@ def train(
             model.save(site_model(site))
             tell(f"The site now uses model {model.version}.")
         elif site:
-            tell(f"It is worse on the held-out kilometres, so the site keeps model {in_use.version}.")
+            tell(f"The new model did worse on the test kilometres, so the site keeps model {in_use.version}.")
     return print_json(rows) if json else print_table(list(rows[0]), ([*row.values()] for row in rows), "")

@@ -1,4 +1,4 @@
-"""From an aligned pair to ranked arches: crests are measured, and the network looks at their windows."""
+"""Decides which crests of an aligned pair of runs are arches, and ranks them."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -7,58 +7,85 @@ import numpy as np
 from scipy.special import expit
 
 from geometry_batch.alignment.align import Alignment
-from geometry_batch.detection.cnn import Model
-from geometry_batch.detection.crests import NOISIEST_MM, Change, Crests
+from geometry_batch.detection.cnn import ArchingModel
+from geometry_batch.detection.crests import NOISIEST_MM, Crests, LevelChange
 from geometry_batch.detection.shape_fit import POINT_M
-from geometry_batch.detection.unassessed import Stretch, unassessed
+from geometry_batch.detection.unassessed import UnassessedStretch, unassessed
 from geometry_batch.detection.windows import RANGE_MM, cut, window_of
 from geometry_batch.runs import RAILS
 from geometry_batch.signals import running_mean
 from slabwatch.arrays import F32, F64, Ints
 from slabwatch.position.chainage import format_position
 
-GROSS_MM, GROSS_SIGMAS = 3.0, 5.0
-"""An arch that has grown this much is reported whatever the network says."""
+GROSS_MM = 3.0
+"""A crest that has grown by this height is reported whatever the network predicts, if it is no spike."""
+GROSS_SIGMAS = 5.0
+"""The standard deviations of noise by which a crest must stand out for `GROSS_MM` to apply."""
 PAPERS_GROWTH_MM = 1.0
-BOTH_RAILS = 0.4
-"""The share of the larger growth that the other rail must have."""
+"""The growth above which the arching paper counts a rise as an arch."""
+BOTH_RAILS_SHARE = 0.4
+"""An arch is on both rails if the lower rail has at least this share of the higher rail's growth."""
 SAME_M = 5.0
-"""Crests this near each other are one arch."""
+"""Crests nearer to each other than this distance are one arch."""
 
-# The log-odds of an arch at real prevalence, from a logistic fit to simulated lines.
-# Each kind of evidence is capped, so that none decides alone.
-PRIOR = -17.1
-PER_SIGMA, MOST_SIGMAS = 1.6, 11.0
-PER_MM, MOST_MM = 2.1, 2.5
+# The terms of the log-odds that a crest is an arch, from a logistic regression on simulated lines with a
+# realistic number of arches. Each kind of evidence is capped (MOST_...), so that none decides alone.
+PRIOR_LOG_ODDS = -17.1
+"""The log-odds that a crest is an arch before any evidence is added."""
+PER_SIGMA = 1.6
+"""The log-odds added for each standard deviation of noise by which a crest stands out."""
+MOST_SIGMAS = 11.0
+PER_MM = 2.1
+"""The log-odds added for each millimetre of growth."""
+MOST_MM = 2.5
 PER_FIT = 8.2
-PER_NETWORK, MOST_NETWORK = 0.3, 8.0
-PER_NARROWNESS, USUAL_BREADTH = 12.8, 1.1
-SPIKE_BREADTH, SPIKE_SIGMAS, FEW_SPIKES = 0.95, 4.0, 5
-PER_DOUBT, DOUBTFUL_BREADTHS = 1.9, (1.15, 1.3)
-"""Two spikes side by side look like a short arch. The more tall spikes a pair of runs has, the more a crest
-as narrow as the first of these must show; one as broad as the second is above suspicion."""
-PER_EXTRA_M, USUAL_M = 0.3, 14.0
+"""The log-odds added when an arch's shape explains the whole of the change around a crest."""
+PER_NETWORK = 0.3
+"""The weight given to the network's own log-odds."""
+MOST_NETWORK = 8.0
+PER_NARROWNESS = 12.8
+"""The log-odds taken away for each unit by which a crest's breadth is below `USUAL_BREADTH`."""
+USUAL_BREADTH = 1.1
+SPIKE_BREADTH = 0.95
+"""A tall crest whose breadth is below this value is counted as a spike."""
+SPIKE_SIGMAS = 4.0
+"""The standard deviations of noise from which a crest counts as tall."""
+FEW_SPIKES = 5
+"""The number of spikes in a pair of runs at which narrow crests begin to be penalised much."""
+SPIKE_PENALTY = 1.9
+"""The log-odds taken from a tall crest that a spike fits better than an arch does."""
+SPIKE_LIKE_BREADTHS = (1.15, 1.3)
+"""The breadths between which the penalty for frequent spikes falls from full to none. Two spikes side by side
+look like a short arch, so a narrow crest needs more evidence where spikes are common."""
+PER_EXTRA_M = 0.3
+"""The log-odds taken away for each metre by which a crest is longer than `USUAL_M`."""
+USUAL_M = 14.0
 
 
 @dataclass(frozen=True)
 class Arch:
+    """One place where an inspection shows the track to have arched, in the reference's chainage."""
+
     chainage_m: float
     amplitude_mm: float
-    """The crest's level in the inspection: the paper's A."""
+    """The crest's level in the inspection: A in the arching paper."""
     growth_mm: float
-    """Its rise since the reference: the paper's δ."""
+    """The crest's rise since the reference: δ in the arching paper."""
     wavelength_m: float
     confidence: float
+    """The estimated probability that the crest is an arch, from 0.5 to 1."""
     rail: str
-    """`both`, or the one that has risen."""
+    """`both`, or the one rail that has risen: `left` or `right`."""
     sample: int
+    """The crest's index on the reference's grid."""
 
     @property
     def score(self) -> float:
-        """From 0 to 1: how sure, times how large. A sure arch of 1 mm scores a half."""
+        """The value from 0 to 1 by which arches are ranked. A certain arch of 1 mm scores 0.5."""
         return self.confidence * self.growth_mm / (self.growth_mm + PAPERS_GROWTH_MM)
 
     def as_json(self) -> dict[str, Any]:
+        """Return the arch as `geometry detect --json` prints it."""
         return {
             "position": format_position(self.chainage_m, True),
             "chainage_m": round(self.chainage_m, 2),
@@ -73,66 +100,74 @@ class Arch:
 
 @dataclass(frozen=True)
 class Findings:
+    """The result of comparing one inspection with its reference."""
+
     alignment: Alignment
-    change: Change
+    change: LevelChange
     arches: list[Arch]
-    """Best first."""
-    unassessed: list[Stretch]
+    """The arches, with the highest score first."""
+    unassessed: list[UnassessedStretch]
     model_version: str
 
     @property
     def compared_m(self) -> float:
+        """The length of track on which an arch would have been seen."""
         return float(((self.change.noise_mm <= NOISIEST_MM) & ~self.change.repeating).sum() * POINT_M)
 
 
-def change_of(alignment: Alignment) -> Change:
-    return Change(alignment.reference.grid_mm, alignment.comparable_mm)
+def change_of(alignment: Alignment) -> LevelChange:
+    """Measure the change in level from an alignment's reference to its inspection."""
+    return LevelChange(alignment.reference.grid_mm, alignment.comparable_mm)
 
 
-def detect(alignment: Alignment, model: Model) -> Findings:
+def detect(alignment: Alignment, model: ArchingModel) -> Findings:
+    """Find the arches in an aligned inspection, and the stretches that could not be assessed."""
     change = change_of(alignment)
     crests = change.crests()
     arches = ranked(alignment, crests, log_odds(alignment, crests, model))
     return Findings(alignment, change, arches, unassessed(alignment, change), model.version)
 
 
-def log_odds(alignment: Alignment, crests: Crests, model: Model) -> F64:
-    """That each of an alignment's crests is an arch."""
+def log_odds(alignment: Alignment, crests: Crests, model: ArchingModel) -> F64:
+    """Return the log-odds [crest] that each crest is an arch, less the model's threshold."""
     reference, growth_mm = alignment.reference.grid_mm, np.fmax(*crests.growth_mm)
     spike_fits_better, tall = crests.breadth < 1, crests.sigmas >= SPIKE_SIGMAS
     spikes = (tall & (crests.breadth < SPIKE_BREADTH)).sum()
     odds: F64 = (
-        PRIOR
-        - model.caution
+        PRIOR_LOG_ODDS
+        - model.threshold
         + PER_SIGMA * crests.sigmas.clip(None, MOST_SIGMAS)
         + PER_MM * growth_mm.clip(None, MOST_MM)
         + PER_FIT * crests.fit
         - PER_NARROWNESS * (USUAL_BREADTH - crests.breadth).clip(0)
-        - PER_DOUBT * (tall & spike_fits_better)
-        - np.log1p(spikes / FEW_SPIKES) * np.interp(crests.breadth, DOUBTFUL_BREADTHS, (PER_DOUBT, 0))
+        - SPIKE_PENALTY * (tall & spike_fits_better)
+        - np.log1p(spikes / FEW_SPIKES) * np.interp(crests.breadth, SPIKE_LIKE_BREADTHS, (SPIKE_PENALTY, 0))
         - PER_EXTRA_M * (crests.wavelength_m - USUAL_M).clip(0)
     )
-    # The network sees the rail that has risen more. It is not asked where it could not bring a crest to even
-    # odds, nor where the reference itself nearly leaves the plot.
+    # The network is shown the rail that has risen more. It is skipped for a crest that it could not lift to
+    # even odds, and where the reference's own level nearly leaves the range of the image.
     rails = np.nan_to_num(crests.growth_mm, nan=-np.inf).argmax(axis=0)
     level_mm = np.choose(rails, np.abs(_around(reference, crests.sample)).max(axis=2))
-    asked = (level_mm < RANGE_MM - PAPERS_GROWTH_MM) & (odds > -PER_NETWORK * MOST_NETWORK)
+    classified = (level_mm < RANGE_MM - PAPERS_GROWTH_MM) & (odds > -PER_NETWORK * MOST_NETWORK)
     windows = cut(
-        reference, alignment.comparable_mm, rails[asked], window_of(crests.sample[asked], reference.shape[1])
+        reference,
+        alignment.comparable_mm,
+        rails[classified],
+        window_of(crests.sample[classified], reference.shape[1]),
     )
-    odds[asked] += PER_NETWORK * model.log_odds(windows).clip(-MOST_NETWORK, MOST_NETWORK)
+    odds[classified] += PER_NETWORK * model.log_odds(windows).clip(-MOST_NETWORK, MOST_NETWORK)
     gross = (growth_mm >= GROSS_MM) & (crests.sigmas >= GROSS_SIGMAS) & ~spike_fits_better
     return np.where(gross, np.maximum(odds, MOST_NETWORK), odds)
 
 
 def ranked(alignment: Alignment, crests: Crests, odds: F64) -> list[Arch]:
-    """The crests that are likelier than not, one for each place."""
+    """Turn the crests with positive log-odds into arches, one for each place, highest score first."""
     crests, odds = crests.where(odds > 0), odds[odds > 0]
     crest_mm = running_mean(_around(alignment.level_mm, crests.sample), 0.75).max(axis=(0, 2))
     arches = []
     for index, sample in enumerate(crests.sample.tolist()):
         rails_mm = np.nan_to_num(crests.growth_mm[:, index])
-        rail = "both" if rails_mm.min() >= BOTH_RAILS * rails_mm.max() else RAILS[rails_mm.argmax()]
+        rail = "both" if rails_mm.min() >= BOTH_RAILS_SHARE * rails_mm.max() else RAILS[rails_mm.argmax()]
         measures = alignment.chainage_m[sample], crest_mm[index], rails_mm.max(), crests.wavelength_m[index]
         chainage_m, amplitude_mm, growth_mm, wavelength_m = map(float, measures)
         arches.append(
@@ -147,5 +182,5 @@ def ranked(alignment: Alignment, crests: Crests, odds: F64) -> list[Arch]:
 
 
 def _around(level_mm: F32, sample: Ints) -> F32:
-    """[rail, crest, sample] within a metre of each crest."""
+    """Cut out the levels [rail, crest, sample] within a metre of each crest."""
     return np.nan_to_num(level_mm.take(sample[:, None] + np.arange(-4, 5), axis=1, mode="clip"))

@@ -1,4 +1,4 @@
-"""Fits the shapes of arches, and of spikes, to the change around some crests."""
+"""Fits the shapes of arches and of spikes to the change in level around each crest."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -11,13 +11,17 @@ from geometry_batch.training.planted_arches import SHAPES
 from slabwatch.arrays import F32, F64, Bools, Ints
 
 THIN = 2
+"""The change in level is kept at *points*, which are this many samples of the grid apart."""
 POINT_M = THIN * STEP_M
-"""The change is kept at every second sample."""
+"""The distance between neighbouring points."""
 AROUND = np.arange(-32, 33)
-"""The points over which a crest is fitted."""
+"""The offsets from a crest, in points, over which its shape is fitted."""
 FITTED_M = np.array([2, 2.5, 3, 3.5, *np.arange(4, 12, 0.5), 12, 13, 14, 16, 18, 21, 25, 30])
-SPIKES_M, SHORTEST_ARCH_M = (2.0, 2.75), 5.0
-"""Lengths at the foot."""
+"""The lengths of arch that the fit tries."""
+SPIKES_M = (2.0, 2.75)
+"""The lengths of spike that the fit tries, measured at the spike's foot."""
+SHORTEST_ARCH_M = 5.0
+"""The shortest arch, measured at its foot, that is compared with a spike."""
 
 _FROM_CREST_M = AROUND * POINT_M
 _TAPER = np.cos(np.pi / 2 * AROUND / (AROUND[-1] + 1))
@@ -26,38 +30,44 @@ _ARCH_SHAPES = ("hump", "hat", "wave")
 
 
 @dataclass(frozen=True)
-class Fit:
-    """Arrays are [crest], or as they say."""
+class ShapeFit:
+    """The arch shape that best fits each crest. Arrays are [crest] unless they say otherwise."""
 
     profile: F32
-    """[crest, point]: the rails' mean, weighted by how far each has risen."""
+    """The change in level [crest, point]: the mean of the rails, weighted by how far each has risen."""
     growth_mm: F32
-    """[rail, crest]; NaN for a rail that was not measured."""
+    """The fitted rise [rail, crest]; NaN for a rail that was not measured."""
     wavelength_m: F64
     match: F32
-    """The profile's projection on the best shape."""
+    """The projection of the profile on the best shape, which is larger for a better or taller fit."""
 
     @property
     def explained(self) -> F32:
+        """The share of each profile's energy that the best shape explains."""
         share: F32 = self.match**2 / (_levelled(self.profile) ** 2).sum(axis=1).clip(1e-9)
         return share
 
 
-def fitted(around: F32, known: Bools) -> Fit:
-    """From the change [rail, crest, point], and which [rail, crest] were measured."""
+def fitted(around: F32, known: Bools) -> ShapeFit:
+    """Fit an arch to the change in level [rail, crest, point] around each crest.
+
+    `known` [rail, crest] marks the rails that were measured there.
+    """
     shares = (around @ kernel(SHORTEST_ARCH_M)).clip(1e-6) * known
     profile: F32 = np.einsum("rc,rcp->cp", shares / shares.sum(axis=0).clip(1e-6), around)
     shapes, heights, means = _arches()
     matches = _levelled(profile) @ shapes.T
     best = matches.argmax(axis=1)
     growth = np.einsum("rcp,cp->rc", _levelled(around), shapes[best]) * heights[best]
-    # The car's filter sinks the track around an arch, and the paper's δ is the crest's own rise.
+    # The car's filter lowers the track around an arch. Growth is the crest's own rise, so that is taken off.
     growth += (around @ _WEIGHTS - growth * means[best]).clip(-0.3 * np.abs(growth), 0)
-    return Fit(profile, np.where(known, growth, np.nan), FITTED_M[best % len(FITTED_M)], matches.max(axis=1))
+    return ShapeFit(
+        profile, np.where(known, growth, np.nan), FITTED_M[best % len(FITTED_M)], matches.max(axis=1)
+    )
 
 
 def breadth(profile: F32) -> F32:
-    """How much better an arch fits each [crest, point] than a spike does: over 1 if it is the better."""
+    """Return how much better an arch fits each profile [crest, point] than a spike: over 1 if it does."""
     offsets_m = np.arange(-1, 1.1, STEP_M)
     spikes = _levelled(
         np.array([SHAPES["hump"]((_FROM_CREST_M - m) / w) for w in SPIKES_M for m in offsets_m])
@@ -69,10 +79,11 @@ def breadth(profile: F32) -> F32:
     return ratio
 
 
-def is_swell(crest: Fit, trough: Fit) -> Bools:
-    """Beside a dip, and beyond a large arch's troughs, the car's filter leaves a swell that is no arch.
+def is_swell(crest: ShapeFit, trough: ShapeFit) -> Bools:
+    """Mark the crests that are only the swell that the car's filter leaves beside a dip.
 
-    `trough` is fitted upside down, at `deepest(crest)`.
+    The same swell appears beyond the troughs of a large arch. `trough` is the fit to the change turned upside
+    down, centred on `deepest(crest)`.
     """
     height = crest.profile - np.median(crest.profile, axis=1, keepdims=True)
     top = height[:, np.abs(_FROM_CREST_M) <= 1].max(axis=1)
@@ -83,8 +94,8 @@ def is_swell(crest: Fit, trough: Fit) -> Bools:
     return swell
 
 
-def deepest(crest: Fit) -> Ints:
-    """The lowest point within 9 m, counted from each crest."""
+def deepest(crest: ShapeFit) -> Ints:
+    """Return the offset, in points, from each crest to the lowest point within 9 m of it."""
     near = np.abs(_FROM_CREST_M) <= 9
     lowest: Ints = AROUND[near].take(uniform_filter1d(crest.profile, 5)[:, near].argmin(axis=1))
     return lowest
@@ -92,7 +103,7 @@ def deepest(crest: Fit) -> Ints:
 
 @cache
 def kernel(wavelength_m: float, shape: str = "hump") -> F32:
-    """Gives the height of an arch of this length and shape, whatever slope it stands on."""
+    """Return the filter weights [point] that measure an arch's height, whatever slope it is on."""
     arch = SHAPES[shape](_FROM_CREST_M / wavelength_m).round(3)
     wider = SHAPES["hump"](_FROM_CREST_M / (12 + wavelength_m))
     weights = arch - wider * arch.sum() / wider.sum()
@@ -100,14 +111,17 @@ def kernel(wavelength_m: float, shape: str = "hump") -> F32:
 
 
 def _levelled(values: F32) -> F32:
-    """Tapered to the ends of `AROUND`, and without a straight line."""
+    """Taper profiles [..., point] towards their ends, and remove the best straight line from each."""
     line = np.linalg.qr(np.stack([_TAPER, _TAPER * AROUND], axis=1))[0]
     return np.asarray(values * _TAPER - (values * _TAPER) @ line @ line.T, np.float32)
 
 
 @cache
 def _arches() -> tuple[F32, F32, F32]:
-    """[shape, point] of unit length, the height of each, and its weighted mean for a height of 1."""
+    """Return the arch templates [shape, point], each scaled to a norm of 1.
+
+    With them come each template's height, and its weighted mean when its height is 1.
+    """
     placed_m = [_FROM_CREST_M + offset_m for offset_m in (0, -0.35, 0.35)]
     raw = np.array([SHAPES[name](m / w) for name in _ARCH_SHAPES for m in placed_m for w in FITTED_M])
     heights = 1 / np.linalg.norm(_levelled(raw), axis=1)

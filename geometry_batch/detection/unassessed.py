@@ -1,4 +1,4 @@
-"""The stretches that were not compared, and so are not known to be free of arching."""
+"""Lists the stretches that could not be compared, and so are not known to be free of arching."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from geometry_batch.alignment.align import Alignment
-from geometry_batch.detection.crests import NOISIEST_MM, Change
+from geometry_batch.detection.crests import NOISIEST_MM, LevelChange
 from geometry_batch.detection.shape_fit import THIN
 from geometry_batch.runs import RAILS
 from geometry_batch.signals import STEP_M, runs_of, samples
@@ -16,17 +16,20 @@ NO_REFERENCE, NO_INSPECTION = "no levels in the reference", "no levels in the in
 NO_MATCH, NOISY = "the runs do not match", "too noisy to show an arch of 1.5 mm"
 REPEATING, BEYOND = "risen slab after slab, by too much for curl", "beyond the reference"
 SHORTEST_M = 1.5
-"""No arch fits in less."""
+"""A shorter stretch than this is not listed, because no arch could hide in it."""
 
 
 @dataclass(frozen=True)
-class Stretch:
+class UnassessedStretch:
+    """A stretch of one rail or both that could not be compared, with the reason that the user is given."""
+
     from_m: float
     to_m: float
     rail: str
     reason: str
 
     def as_json(self) -> dict[str, Any]:
+        """Return the stretch as a row of the `--unassessed` file."""
         return {
             "from_m": round(self.from_m, 2),
             "to_m": round(self.to_m, 2),
@@ -37,33 +40,41 @@ class Stretch:
         }
 
 
-def unassessed(alignment: Alignment, change: Change | None = None) -> list[Stretch]:
-    """In the reference's chainage, rising."""
+def unassessed(alignment: Alignment, change: LevelChange | None = None) -> list[UnassessedStretch]:
+    """List the stretches that were not compared, in order of the reference's chainage.
+
+    With `change`, the list also has the track that is too noisy to judge or has a repeating rise.
+    """
     reference, count = alignment.reference, len(alignment.place)
     reasons = (NO_REFERENCE, NO_INSPECTION, NO_MATCH, NOISY, REPEATING)
     lacks_reference, lacks_inspection = np.isnan(reference.grid_mm), np.isnan(alignment.level_mm)
     unmatched = np.isnan(alignment.place)
-    lost = np.flatnonzero(unmatched)
-    there = alignment.inspection.place_at(alignment.chainage_m[lost] + alignment.offset_at(lost), np.nan)
-    for index, level in enumerate(alignment.inspection.level_mm if len(lost) else ()):
-        lacks_inspection[index, lost] = np.isnan(alignment.inspection.values_at(there, level))
+    unmatched_at = np.flatnonzero(unmatched)
+    there = alignment.inspection.place_at(
+        alignment.chainage_m[unmatched_at] + alignment.offset_at(unmatched_at), np.nan
+    )
+    for index, level in enumerate(alignment.inspection.level_mm if len(unmatched_at) else ()):
+        lacks_inspection[index, unmatched_at] = np.isnan(alignment.inspection.values_at(there, level))
     noisy = np.repeat(change.noise_mm > NOISIEST_MM, THIN)[:count] if change else False
     repeating = np.repeat(change.repeating, THIN)[:count] if change else False
     faults = np.broadcast_arrays(lacks_reference, lacks_inspection, unmatched, noisy, repeating)
-    why = np.select(faults, np.arange(1, len(reasons) + 1, dtype=np.int8))
-    both = why.all(axis=0)
+    reason_codes = np.select(faults, np.arange(1, len(reasons) + 1, dtype=np.int8))
+    both = reason_codes.all(axis=0)
     found = _beyond(alignment)
-    for rail, codes in (("both", why.max(axis=0) * both), *zip(RAILS, why * ~both, strict=True)):
+    for rail, codes in (
+        ("both", reason_codes.max(axis=0) * both),
+        *zip(RAILS, reason_codes * ~both, strict=True),
+    ):
         for code, reason in enumerate(reasons, 1):
             for start, end in runs_of(codes == code):
                 ends_m = alignment.chainage_m[[max(start - 1, 0), min(end, count - 1)]]
                 if end - start >= samples(SHORTEST_M):
-                    found.append(Stretch(float(ends_m.min()), float(ends_m.max()), rail, reason))
+                    found.append(UnassessedStretch(float(ends_m.min()), float(ends_m.max()), rail, reason))
     return sorted(found, key=lambda stretch: stretch.from_m)
 
 
-def _beyond(alignment: Alignment) -> list[Stretch]:
-    """What the inspection covers before the reference begins and after it ends."""
+def _beyond(alignment: Alignment) -> list[UnassessedStretch]:
+    """Return the stretches that the inspection covers before the reference begins and after it ends."""
     known = np.flatnonzero(np.isfinite(alignment.place))
     first, last = known[0], known[-1]
     before_m = (alignment.place[first] - first) * STEP_M
@@ -72,4 +83,8 @@ def _beyond(alignment: Alignment) -> list[Stretch]:
     ) * STEP_M
     start_m, end_m = alignment.chainage_m[[0, -1]].tolist()
     ends = ((start_m - float(before_m), start_m), (end_m, end_m + float(after_m)))
-    return [Stretch(from_m, to_m, "both", BEYOND) for from_m, to_m in ends if to_m - from_m >= SHORTEST_M]
+    return [
+        UnassessedStretch(from_m, to_m, "both", BEYOND)
+        for from_m, to_m in ends
+        if to_m - from_m >= SHORTEST_M
+    ]

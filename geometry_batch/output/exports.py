@@ -1,4 +1,4 @@
-"""The files that the commands write, other than the report."""
+"""Writes the aligned inspection, the lists of arches and stretches, and the images of windows."""
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -7,19 +7,20 @@ from typing import Any
 import numpy as np
 
 from geometry_batch.alignment.align import Alignment
-from geometry_batch.detection.windows import EXPORTED, STRIDE, WINDOW, cut, draw
+from geometry_batch.detection.windows import EXPORT_SIZE, STRIDE, WINDOW, cut, draw
 from geometry_batch.output.number_table import write_numbers
 from slabwatch.arrays import F32, F64, Ints
 from slabwatch.position.chainage import format_position
 from slabwatch.reporting.csv_output import write_csv
 
 BLOCK_IMAGES = 32
-ITEMS = ("LLL", "RLL")
-"""The paper's names for the left and right longitudinal level."""
+"""The number of images that are drawn at once, which bounds the memory used."""
+RAIL_CODES = ("LLL", "RLL")
+"""The arching paper's abbreviations for the left and right longitudinal level, used in file names."""
 
 
 def write_aligned(path: Path, alignment: Alignment) -> None:
-    """The inspection's columns at each row of the reference."""
+    """Write the inspection as CSV, with its columns interpolated at each row of the reference."""
     reference, inspection = alignment.reference, alignment.inspection
     place = np.interp(reference.place, np.arange(len(alignment.place)), alignment.place)
     columns: dict[str, F32 | F64] = {
@@ -34,12 +35,13 @@ def write_aligned(path: Path, alignment: Alignment) -> None:
 
 
 def write_records(path: Path, keys: Sequence[str], records: Iterable[dict[str, Any]]) -> None:
+    """Write records as CSV, with one column for each of `keys`."""
     with path.open("w", newline="", encoding="utf-8") as file:
         write_csv(file, keys, ([record[key] for key in keys] for record in records))
 
 
 def write_images(folder: Path, alignment: Alignment, windows: Ints, date: str) -> int:
-    """The paper's images of these windows, for each rail that was compared there. Returns how many."""
+    """Save a PNG of each given window for each rail that was compared there, and return how many."""
     from matplotlib.image import imsave
 
     reference, last = alignment.reference.grid_mm, len(alignment.place) - 1
@@ -48,10 +50,11 @@ def write_images(folder: Path, alignment: Alignment, windows: Ints, date: str) -
     chosen, rails = np.nonzero(compared[:, middles].all(axis=2).T)
     folder.mkdir(parents=True, exist_ok=True)
     for first in range(0, len(rails), BLOCK_IMAGES):
-        some, their_rails = windows[chosen[first : first + BLOCK_IMAGES]], rails[first : first + BLOCK_IMAGES]
-        inks = draw(cut(reference, alignment.level_mm, their_rails, some), EXPORTED)
-        for window, rail, ink in zip(some, their_rails, inks, strict=True):
+        block = slice(first, first + BLOCK_IMAGES)
+        block_windows, block_rails = windows[chosen[block]], rails[block]
+        inks = draw(cut(reference, alignment.level_mm, block_rails, block_windows), EXPORT_SIZE)
+        for window, rail, ink in zip(block_windows, block_rails, inks, strict=True):
             ends_m = alignment.chainage_m[[window * STRIDE, min(window * STRIDE + WINDOW, last)]]
-            name = "_".join([date, *(format_position(end_m, True) for end_m in ends_m), ITEMS[rail]])
+            name = "_".join([date, *(format_position(end_m, True) for end_m in ends_m), RAIL_CODES[rail]])
             imsave(folder / f"{name}.png", np.round(255 * (1 - ink)).astype(np.uint8))
     return len(rails)

@@ -1,4 +1,10 @@
-"""A long table of numbers as CSV."""
+"""Writes a long table of numbers as CSV, by formatting its rows as JSON and removing the brackets.
+
+Formatting the numbers is most of the cost of such a file, and pydantic's JSON writer does it in compiled
+code. With the `csv` module, `numpy.savetxt` or pandas, `geometry align --out` takes 35% to 65% longer on 315
+km. Polars is about 15% faster there, but slower on a short run, and would add 176 MB to the installation. A
+test holds the output equal to the `csv` module's.
+"""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,14 +16,19 @@ from slabwatch.arrays import F32, F64
 from slabwatch.reporting.csv_output import write_csv
 
 BLOCK_ROWS = 20_000
-FIGURES = 7
+"""The number of rows that are formatted at once, which bounds the memory used."""
+SIGNIFICANT_FIGURES = 7
+"""The precision of a column that has no fixed number of decimals: about all that a float32 holds."""
 
 
 def write_numbers(
     path: Path, headings: Sequence[str], columns: Sequence[F32 | F64], decimals: Sequence[int | None]
 ) -> None:
-    """NaN is an empty cell. A column with None for its decimals keeps seven significant figures."""
-    # Excel needs the byte-order mark for Chinese headings, and other readers are happier without it.
+    """Write columns of numbers as CSV, each rounded to its `decimals`, with NaN as an empty cell.
+
+    A column whose `decimals` is None keeps `SIGNIFICANT_FIGURES` instead.
+    """
+    # Excel needs the byte-order mark for Chinese headings, but it confuses some other readers.
     with path.open("w", newline="", encoding="utf-8" if "".join(headings).isascii() else "utf-8-sig") as file:
         write_csv(file, headings, [])
         for first in range(0, len(columns[0]), BLOCK_ROWS):
@@ -25,7 +36,7 @@ def write_numbers(
                 _rounded(column[first : first + BLOCK_ROWS].astype(np.float64), places).tolist()
                 for column, places in zip(columns, decimals, strict=True)
             ]
-            # Nested arrays of numbers are CSV but for their brackets, and are formatted four times as fast.
+            # [[1.0,null],[2.0,3.0]] becomes the lines "1.0," and "2.0,3.0".
             rows = to_json(list(zip(*block, strict=True)), inf_nan_mode="null")[2:-2]
             file.write(rows.replace(b"],[", b"\n").replace(b"null", b"").decode() + "\n")
 
@@ -33,5 +44,7 @@ def write_numbers(
 def _rounded(values: F64, decimals: int | None) -> F64:
     if decimals is not None:
         return values.round(decimals)
-    scale = 10.0 ** (FIGURES - 1 - np.floor(np.log10(np.abs(values).clip(1e-15, 10**FIGURES - 1))))
+    scale = 10.0 ** (
+        SIGNIFICANT_FIGURES - 1 - np.floor(np.log10(np.abs(values).clip(1e-15, 10**SIGNIFICANT_FIGURES - 1)))
+    )
     return np.asarray(np.rint(values * scale) / scale)

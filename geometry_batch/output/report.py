@@ -1,4 +1,4 @@
-"""One HTML page for an inspection: the line, how well the runs were aligned, and each arch."""
+"""Writes an inspection's HTML report: an overview of the line, the quality of alignment, and each arch."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -21,14 +21,18 @@ from slabwatch.reporting.html_report import figure_uri, render
 from slabwatch.store.arches import KnownArch
 from slabwatch.times import rfc3339
 
-SHOWN = samples(15)
-"""Either side of a crest."""
+PLOT_REACH = samples(15)
+"""How far an arch's plot extends on either side of its crest, in samples."""
 PLOT_WIDTH, PLOT_HEIGHT = 420, 150
-POINTS = 400
-"""Along the line, in the plots of its alignment."""
+ALIGNMENT_POINTS = 400
+"""About how many points along the line the plot of correlation has."""
 
 
 def write_report(path: Path, findings: Findings, date: float | None, known: Sequence[KnownArch] = ()) -> None:
+    """Write the report as one self-contained page.
+
+    `known` are the site's stored arches, from which each arch's case and earlier growth are shown.
+    """
     alignment = findings.alignment
     page = render(
         "geometry_batch",
@@ -65,31 +69,31 @@ def _overview(findings: Findings) -> Figure:
 
 def _alignment(findings: Findings) -> Figure:
     alignment, figure = findings.alignment, Figure((9.5, 3.8), layout="constrained")
-    offset, likeness = figure.subplots(2, sharex=True)
-    every = len(alignment.place) // (10 * POINTS) + 1
+    offset, correlation = figure.subplots(2, sharex=True)
+    every = len(alignment.place) // (10 * ALIGNMENT_POINTS) + 1
     offset.plot(
         alignment.chainage_m[::every] / 1000,
         (alignment.recorded_m - alignment.chainage_m)[::every],
         "k",
         lw=1,
     )
-    length = max(samples(100), len(alignment.place) // POINTS)
+    length = max(samples(100), len(alignment.place) // ALIGNMENT_POINTS)
     parts = [slice(start, start + length) for start in range(0, len(alignment.place), length)]
     km = [alignment.chainage_m[part].mean() / 1000 for part in parts]
     rails = zip(RAILS, ("C2", "C4"), alignment.reference.grid_mm, alignment.level_mm, strict=True)
-    for rail, colour, ours, theirs in rails:
-        rho = np.array([e_and_rho(ours[part], theirs[part])[1] for part in parts], float)
-        likeness.plot(km, rho, ".-", color=colour, lw=0.8, markersize=2, label=f"{rail} rail")
+    for rail, colour, reference_mm, inspection_mm in rails:
+        rho = np.array([e_and_rho(reference_mm[part], inspection_mm[part])[1] for part in parts], float)
+        correlation.plot(km, rho, ".-", color=colour, lw=0.8, markersize=2, label=f"{rail} rail")
     offset.set(ylabel="mileage error (m)")
-    likeness.set(ylabel=f"ρ in {length * STEP_M:.0f} m", ylim=(0, 1), xlabel="chainage (km)")
-    likeness.legend(loc="lower right", ncols=2, frameon=False)
-    for panel in (offset, likeness):
+    correlation.set(ylabel=f"ρ in {length * STEP_M:.0f} m", ylim=(0, 1), xlabel="chainage (km)")
+    correlation.legend(loc="lower right", ncols=2, frameon=False)
+    for panel in (offset, correlation):
         _frame(panel, findings)
     return figure
 
 
 def _frame(panel: Axes, findings: Findings) -> None:
-    """The line's extent, grey where it was not assessed."""
+    """Set a panel's x axis to the whole line, and shade the unassessed stretches grey."""
     spans = [
         (each.from_m / 1000, (each.to_m - each.from_m) / 1000)
         for each in findings.unassessed
@@ -104,8 +108,8 @@ def _frame(panel: Axes, findings: Findings) -> None:
 
 
 def _overlay(alignment: Alignment, arch: Arch) -> dict[str, Any]:
-    """SVG paths, since hundreds of Matplotlib figures would take a minute."""
-    at = arch.sample + np.arange(-SHOWN, SHOWN + 1)
+    """Plot both runs around an arch as SVG paths. Hundreds of Matplotlib figures would take a minute."""
+    at = arch.sample + np.arange(-PLOT_REACH, PLOT_REACH + 1)
     levels = np.stack(
         [each.take(at, axis=1, mode="clip") for each in (alignment.reference.grid_mm, alignment.level_mm)]
     )

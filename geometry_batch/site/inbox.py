@@ -1,4 +1,4 @@
-"""What is new in the folder into which inspections are dropped."""
+"""Finds the new and changed files in the inbox, the folder into which users drop inspections."""
 
 import json
 import time
@@ -7,13 +7,15 @@ from contextlib import suppress
 from pathlib import Path
 
 SETTLED_S = 5.0
-"""A file that has not changed for this long has finished being copied."""
+"""A file that has not changed for this many seconds is taken to have finished being copied."""
 POLL_S = 0.25
+"""The interval at which files that are still being copied are checked again."""
 UNFINISHED = (".part", ".partial", ".tmp", ".crdownload", ".filepart")
+"""The endings that browsers and copying tools give to a file that they are still writing."""
 
 
 def entries(folder: Path) -> list[Path]:
-    """Without hidden files, spreadsheets' locks and downloads under way."""
+    """List a folder, leaving out hidden files, spreadsheets' lock files and unfinished downloads."""
     return sorted(
         path
         for path in folder.iterdir()
@@ -22,24 +24,31 @@ def entries(folder: Path) -> list[Path]:
 
 
 def files_of(source: Path) -> list[Path]:
-    """A folder holds one run in several files."""
+    """Return the files of one run: those inside `source` if it is a folder, or else `source` itself."""
     return [path for path in entries(source) if path.is_file()] if source.is_dir() else [source]
 
 
 def label(path: Path) -> str:
-    """Its name, with any bytes that are not UTF-8 spelt out."""
+    """Return a path's last part as printable text, with any bytes that are not UTF-8 escaped."""
     return path.absolute().name.encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 
 def stamp(source: Path) -> str:
-    """Differs once it has been written to."""
+    """Return the names, sizes and modification times of a run's files, as text that changes when they do.
+
+    The store keeps this text, so its form must stay the same.
+    """
     return json.dumps(
         [(path.name, (status := path.stat()).st_size, status.st_mtime_ns) for path in files_of(source)]
     )
 
 
 def arrivals(folder: Path, taken: Mapping[str, str], wait_s: float) -> Iterator[tuple[Path, str | None]]:
-    """Each new or changed entry with its stamp, once it is whole; with None if it is not within `wait_s`."""
+    """Yield each new or changed entry of the inbox with its `stamp`, once it has finished being copied.
+
+    `taken` gives the `stamp` of each entry that was already processed, by name. An entry that is still
+    changing after `wait_s` is yielded with None.
+    """
     waiting: dict[Path, tuple[str, float]] = {}
     for path in entries(folder):
         with suppress(FileNotFoundError):

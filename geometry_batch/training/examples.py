@@ -1,4 +1,7 @@
-"""Labelled windows from aligned runs, split by kilometre so that no place is on two sides."""
+"""Makes labelled windows from aligned runs, and splits them into training and validation sets.
+
+The split is by whole kilometres, so that no piece of track is in both sets.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
@@ -12,41 +15,48 @@ from geometry_batch.training.planted_arches import plant, random_arch
 from slabwatch.arrays import F32, F64, Bools, Ints
 
 PLANTED_MM = ((0.7, 1.5), (1.0, 4.5))
-"""Half of the planted arches come from each range, since the small ones are the hard ones."""
+"""The two ranges of growth of planted arches. Half come from each, because small arches are harder to learn.
+"""
 PLANTED_EVERY = 5
-"""Windows."""
+"""Arches are planted at least this many windows apart, so that they do not overlap."""
 LISTED_M = 10.0
-"""A listed arch is moved to the largest rise this near."""
+"""An arch that the user lists is moved to the largest rise within this distance of the given chainage."""
 GUARD_M = 25.0
-"""A window whose middle is this near an arch is not normal."""
+"""A window whose middle is within this distance of an arch is never labelled as normal."""
 NORMAL_PER_ARCHING = 6
-"""The most that the paper's subsets need."""
-ODD_SHARE = 0.3
-"""Of the normal windows, those chosen because the runs differ most in them."""
+"""The number of normal windows kept for each arching one: the most that the study of class ratios needs."""
+HARD_SHARE = 0.3
+"""The share of the normal windows that are hard negatives, chosen because the runs differ most in them."""
 BLOCK_M = 1000
+"""The length of the blocks of track that go whole to either training or validation."""
 
 
 @dataclass(frozen=True)
 class Examples:
+    """Labelled windows for the network. Arrays are [window] unless they say otherwise."""
+
     levels_mm: F32
-    """[window, run, sample]"""
+    """The levels [window, run, sample], where run 0 is the reference and run 1 the inspection."""
     arching: Bools
     chainage_m: F64
-    """Of each window's middle."""
-    odd: Bools
-    """Picked for being hard, so no fair sample of normal track."""
+    """The chainage of each window's middle."""
+    hard: Bools
+    """Whether the window is a hard negative. Those are no fair sample of normal track, so they are not
+    validated on."""
 
     def __len__(self) -> int:
         return len(self.arching)
 
     def where(self, chosen: Bools | Ints) -> "Examples":
+        """Select windows by a mask or by their indices."""
         return Examples(*(getattr(self, each.name)[chosen] for each in fields(self)))
 
     def flipped(self) -> "Examples":
+        """Mirror every window along the track."""
         return replace(self, levels_mm=self.levels_mm[..., ::-1])
 
     def some(self, arching: bool, count: int, rng: np.random.Generator) -> "Examples":
-        """Up to `count` of one class, at random."""
+        """Choose up to `count` windows of one class at random."""
         return self.where(rng.permutation(np.flatnonzero(self.arching == arching))[:count])
 
     def count(self, arching: bool) -> int:
@@ -54,26 +64,34 @@ class Examples:
 
 
 def joined(parts: Sequence[Examples]) -> Examples:
+    """Concatenate sets of examples."""
     return Examples(
         *(np.concatenate([getattr(part, each.name) for part in parts]) for each in fields(Examples))
     )
 
 
 def held_out(chainage_m: F64, examples: Examples, one_in: int = 6) -> Bools:
-    """One kilometre in six, as the paper validates on one image in six, from the first that has an arch."""
+    """Mark the chainages that are kept for validation: one kilometre in `one_in`.
+
+    The count starts at the first kilometre that has an arch. The default follows the arching paper, which
+    validates on one image in six.
+    """
     first_m = examples.chainage_m[examples.arching].min()
     aside: Bools = (chainage_m // BLOCK_M - first_m // BLOCK_M) % one_in == 0
     return aside
 
 
 def split(examples: Examples, aside: Bools) -> tuple[Examples, Examples]:
-    """The rest and those set aside, without the windows that overlap another block."""
+    """Split examples into the training set and the validation set, which `aside` marks.
+
+    Windows that cross the border between two kilometres are dropped.
+    """
     inside = np.abs(examples.chainage_m % BLOCK_M - BLOCK_M / 2) <= (BLOCK_M - WINDOW * STEP_M) / 2
-    return examples.where(inside & ~aside), examples.where(inside & aside & ~examples.odd)
+    return examples.where(inside & ~aside), examples.where(inside & aside & ~examples.hard)
 
 
 def balanced(examples: Examples, rng: np.random.Generator, *, flip: bool) -> Examples:
-    """As many normal windows as arching ones; with `flip`, the arching ones are mirrored too."""
+    """Choose equal numbers of normal and arching windows. With `flip`, mirrored copies are added first."""
     arching = examples.where(examples.arching)
     arching = joined([arching, arching.flipped()]) if flip else arching
     normal = examples.some(False, len(arching), rng)
@@ -86,7 +104,11 @@ def balanced(examples: Examples, rng: np.random.Generator, *, flip: bool) -> Exa
 def examples_of(
     alignment: Alignment, listed_m: F64, suspect_m: F64, planted: int, rng: np.random.Generator
 ) -> Examples:
-    """The `listed_m` arches, about `planted` windows of made-up ones, and normal windows for all of them."""
+    """Make labelled windows from one aligned pair of runs.
+
+    The arching windows are those of the arches at `listed_m`, and about `planted` more with made-up arches.
+    The normal windows are taken from track that is away from both `listed_m` and `suspect_m`.
+    """
     reference, inspection, chainage_m = alignment.reference.grid_mm, alignment.level_mm, alignment.chainage_m
     count = window_count(len(chainage_m))
     middles = (np.arange(count) * STRIDE + WINDOW // 2).clip(None, len(chainage_m) - 1)
@@ -96,11 +118,13 @@ def examples_of(
     for at_m in (*listed_m, *suspect_m):
         normal[:, np.abs(chainage_m[middles] - at_m) <= GUARD_M] = False
 
-    def take(levels: F32, chosen: Bools, arching: bool, odd: bool = False) -> Examples:
+    def take(levels: F32, chosen: Bools, arching: bool, hard: bool = False) -> Examples:
         rails, windows = np.nonzero(chosen)
-        labels = (np.full(len(rails), label) for label in (arching, odd))
         return Examples(
-            cut(reference, levels, rails, windows), next(labels), chainage_m[middles[windows]], *labels
+            levels_mm=cut(reference, levels, rails, windows),
+            arching=np.full(len(rails), arching),
+            chainage_m=chainage_m[middles[windows]],
+            hard=np.full(len(rails), hard),
         )
 
     confirmed = np.zeros_like(whole)
@@ -112,9 +136,8 @@ def examples_of(
     along_m = np.arange(len(chainage_m), dtype=np.float64) * STEP_M
     while planted > 0 and normal.any():
         windows = np.flatnonzero(normal.any(axis=0))
-        windows = rng.permutation(windows[windows % PLANTED_EVERY == rng.choice(windows) % PLANTED_EVERY])[
-            :planted
-        ]
+        spaced = windows[windows % PLANTED_EVERY == rng.choice(windows) % PLANTED_EVERY]
+        windows = rng.permutation(spaced)[:planted]
         crests_m = along_m[middles[windows]] + rng.uniform(-0.55, 0.55, len(windows)) * STRIDE * STEP_M
         arches = [random_arch(rng, at_m, PLANTED_MM[rng.integers(2)]) for at_m in crests_m]
         chosen = np.zeros_like(whole)
@@ -122,10 +145,12 @@ def examples_of(
         parts.append(take(plant(inspection, along_m, arches), chosen & normal, True))
         planted -= max(len(parts[-1]), 1)
     wanted = min(NORMAL_PER_ARCHING * sum(map(len, parts)), int(normal.sum()))
-    oddness = np.abs(change).take(middles[:, None] + np.arange(-samples(5), samples(5)), axis=1, mode="clip")
-    odd = _largest(oddness.max(axis=2) * normal, round(min(ODD_SHARE * wanted, 0.05 * normal.sum())))
-    usual = _largest(rng.random(normal.shape) * (normal & ~odd), wanted - int(odd.sum()))
-    return joined([*parts, take(inspection, odd, False, odd=True), take(inspection, usual, False)])
+    difference_mm = np.abs(change).take(
+        middles[:, None] + np.arange(-samples(5), samples(5)), axis=1, mode="clip"
+    )
+    hard = _largest(difference_mm.max(axis=2) * normal, round(min(HARD_SHARE * wanted, 0.05 * normal.sum())))
+    usual = _largest(rng.random(normal.shape) * (normal & ~hard), wanted - int(hard.sum()))
+    return joined([*parts, take(inspection, hard, False, hard=True), take(inspection, usual, False)])
 
 
 def _largest(values: F64, count: int) -> Bools:

@@ -1,4 +1,4 @@
-"""The paper's studies: its eight architectures, its five class ratios, and the plain DNN."""
+"""Repeats the arching paper's comparisons: eight architectures, five class ratios, and a plain DNN."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -10,19 +10,25 @@ import numpy as np
 import torch
 
 from geometry_batch.training.examples import Examples, balanced, held_out, joined, split
-from geometry_batch.training.networks import CASES, CHOSEN, PLAIN_DNN, Architecture
+from geometry_batch.training.networks import ARCHITECTURES, CHOSEN, PLAIN_DNN, Architecture
 from geometry_batch.training.train import fitted, require_enough, scores
 
 SUBSETS = {1: (1, 2), 2: (2, 2), 3: (1, 3), 4: (4 / 7, 24 / 7), 5: (2, 6)}
-"""The paper's Table 2: arching and normal windows, as multiples of the arching ones before flipping."""
-BALANCED = 2
+"""The training sets of the paper's Table 2. Each gives its numbers of arching and of normal windows, as
+multiples of the number of arching windows before mirroring."""
+BALANCED_SUBSET = 2
+"""The key in `SUBSETS` of the training set that has as many normal windows as arching ones."""
 
 Row = dict[str, Any]
 
 
 @dataclass
 class Study:
-    """Every row is scored on the same balanced windows, from one kilometre in three that none has seen."""
+    """Trains networks in several ways, and gives one row of mean scores for each way.
+
+    Every row is scored on the same balanced windows, from the one kilometre in three that is never trained
+    on.
+    """
 
     examples: Examples
     epochs: int
@@ -36,15 +42,23 @@ class Study:
         self._test = balanced(test, np.random.default_rng(self.seed), flip=False)
 
     def architectures(self) -> Iterator[Row]:
-        for case, architecture in CASES.items():
-            yield {"case": case, "architecture": str(architecture)} | self._trial(architecture, BALANCED)
+        """Compare the eight architectures, each trained on the balanced subset."""
+        for case, architecture in ARCHITECTURES.items():
+            yield {"case": case, "architecture": str(architecture)} | self._trial(
+                architecture, BALANCED_SUBSET
+            )
 
     def ratios(self) -> Iterator[Row]:
+        """Compare the five ratios of normal to arching windows, with the chosen architecture."""
         for subset in SUBSETS:
             yield {"subset": subset} | self._trial(CHOSEN, subset)
 
     def dnn(self) -> Iterator[Row]:
-        """With equation 10's index of improvement, which has no sign."""
+        """Compare the chosen network with the plain DNN at each class ratio.
+
+        Each `pdi_` value is the relative difference between the two, without its sign, as in the paper's
+        equation 10.
+        """
         for row in self.ratios():
             plain = self._trial(PLAIN_DNN, row["subset"])
             for key in ("f1", "epoch_s"):

@@ -1,4 +1,4 @@
-"""Made-up arches, to add to a run for training or for a trial."""
+"""Adds made-up arches to a run's levels, for training and for measuring accuracy."""
 
 from dataclasses import dataclass
 
@@ -7,9 +7,8 @@ import numpy as np
 from slabwatch.arrays import F32, F64
 
 REACH_M = 30.0
-"""How far from its crest an arch shows, once the car has filtered it."""
+"""How far from its crest an arch changes the level, once the car's filter has spread it."""
 
-# Over wavelengths from the crest. The paper's arches "present various waveforms", with and without troughs.
 SHAPES = {
     "hump": lambda x: np.cos(np.pi * x) ** 2 * (np.abs(x) < 0.5),
     "bell": lambda x: np.exp(-0.5 * (x / 0.22) ** 2),
@@ -17,27 +16,32 @@ SHAPES = {
     "wave": lambda x: np.cos(2 * np.pi * x) * np.exp(-0.5 * (x / 0.42) ** 2),
     "hat": lambda x: (1 - (x / 0.29) ** 2) * np.exp(-0.5 * (x / 0.29) ** 2),
 }
+"""Each shape's height as a function of the distance from its crest, in wavelengths. There are several because
+the arching paper's arches have various waveforms, with and without troughs."""
 
 
 @dataclass(frozen=True)
 class Planted:
+    """The place, size and shape of one made-up arch."""
+
     chainage_m: float
     growth_mm: float
-    """On the rail that rises more."""
+    """The height of the arch on the rail that rises more."""
     wavelength_m: float
     shape: str = "hump"
     rails: tuple[float, float] = (1.0, 1.0)
-    """Each one's share of the growth."""
+    """The share of the growth that the left and the right rail each get."""
 
 
 def random_arch(rng: np.random.Generator, chainage_m: float, growth_mm: tuple[float, float]) -> Planted:
+    """Make an arch 5 to 10 m long, of random shape, with a growth in the range `growth_mm`."""
     rails = rng.permutation([1.0, rng.uniform(0.7, 1)])
     shape = str(rng.choice(list(SHAPES)))
     return Planted(chainage_m, rng.uniform(*growth_mm), rng.uniform(5, 10), shape, (rails[0], rails[1]))
 
 
 def plant(level_mm: F32, chainage_m: F64, arches: list[Planted]) -> F32:
-    """A copy of [rail, sample], at rising `chainage_m`, with the arches added."""
+    """Return a copy of levels [rail, sample] with the arches added. `chainage_m` [sample] must rise."""
     planted = level_mm.copy()
     for arch in arches:
         near = slice(*np.searchsorted(chainage_m, [arch.chainage_m - REACH_M, arch.chainage_m + REACH_M]))

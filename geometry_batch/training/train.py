@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from geometry_batch.alignment.align import Alignment
-from geometry_batch.detection.cnn import Model
+from geometry_batch.detection.cnn import ArchingModel
 from geometry_batch.detection.detect import change_of, log_odds
 from geometry_batch.signals import STEP_M
 from geometry_batch.training.examples import GUARD_M, Examples, balanced, held_out, split
@@ -16,8 +16,9 @@ from slabwatch.arrays import F64, Bools
 from slabwatch.errors import SlabwatchError
 
 FALSE_PER_KM = 1 / 150
+"""The number of false arches per kilometre that the threshold is set to allow."""
 FEWEST_WINDOWS = 10
-"""Of each class, on each side of the split."""
+"""The least number of windows of each class that training and validation each need."""
 
 
 def fitted(
@@ -26,31 +27,34 @@ def fitted(
     seed: int,
     device: torch.device,
     architecture: Architecture = CHOSEN,
-    start: Model | None = None,
+    start: ArchingModel | None = None,
     advance: Callable[[float], None] = lambda _: None,
-) -> Model:
+) -> ArchingModel:
+    """Train one network on the examples, starting from the weights of `start` or from random ones."""
     torch.manual_seed(seed)
     network = Network(architecture)
     if start:
-        network.load_state_dict({name: torch.tensor(weight) for name, weight in start.weights.items()})
+        network.load_weights(start)
     fit(network, examples.levels_mm, examples.arching, epochs, device, advance)
-    return Model(network.weights())
+    return network.to_model()
 
 
-def scores(model: Model, examples: Examples) -> dict[str, float]:
-    """The paper's equations 7 to 9, for the class "arching"."""
-    called = model.log_odds(examples.levels_mm) > 0
-    hits = int((called & examples.arching).sum())
-    precision, recall = hits / max(int(called.sum()), 1), hits / examples.count(True)
+def scores(model: ArchingModel, examples: Examples) -> dict[str, float]:
+    """Return precision, recall and F1 for the class "arching" (the arching paper's equations 7 to 9)."""
+    predicted = model.log_odds(examples.levels_mm) > 0
+    hits = int((predicted & examples.arching).sum())
+    precision, recall = hits / max(int(predicted.sum()), 1), hits / examples.count(True)
     f1 = 2 * precision * recall / (precision + recall) if hits else 0.0
     return {"precision": round(precision, 4), "recall": round(recall, 4), "f1": round(f1, 4)}
 
 
 def require_enough(*sides: Examples) -> None:
+    """Refuse to go on if any of the sets has too few arching or too few normal windows."""
     if (fewest := min(side.count(arching) for side in sides for arching in (True, False))) < FEWEST_WINDOWS:
         raise SlabwatchError(
-            f"only {fewest} windows of one class are left for training or for its check, and each needs"
-            f" {FEWEST_WINDOWS}; give longer runs or more arches, or plant some with --planted"
+            f"too few examples: training and its check each need {FEWEST_WINDOWS} of arched and of normal"
+            f" track, and one has only {fewest};"
+            " give longer runs or more arches, or plant some with --planted"
         )
 
 
@@ -59,11 +63,14 @@ def train(
     epochs: int,
     seed: int,
     device: torch.device,
-    in_use: Model | None,
+    in_use: ArchingModel | None,
     afresh: bool,
     advance: Callable[[float], None],
-) -> Model:
-    """A model whose record has its scores on the held-out kilometres, beside those of the one in use."""
+) -> ArchingModel:
+    """Train a model, and put its scores on the held-out kilometres in its record.
+
+    If there is a model in use, its F1 on the same windows is recorded as `f1_before`.
+    """
     rng = np.random.default_rng(seed)
     training, validation = split(examples, held_out(examples.chainage_m, examples))
     require_enough(training, validation)
@@ -74,10 +81,13 @@ def train(
     return replace(model, record=record | scores(model, validation) | before)
 
 
-def with_caution(model: Model, pairs: Sequence[tuple[Alignment, Bools]], arches_m: F64) -> Model:
-    """The model with its threshold raised, if need be, until false arches are within their budget.
+def with_threshold(
+    model: ArchingModel, pairs: Sequence[tuple[Alignment, Bools]], arches_m: F64
+) -> ArchingModel:
+    """Return the model with its threshold raised, if need be, to keep false arches within `FALSE_PER_KM`.
 
-    Each alignment comes with the samples to judge by; any crest there away from `arches_m` is false.
+    Each alignment comes with a mask of the samples to count on. Any crest there that is away from all of
+    `arches_m` is a false one.
     """
     odds, length_km = [], 0.0
     for alignment, judged in pairs:
@@ -85,5 +95,6 @@ def with_caution(model: Model, pairs: Sequence[tuple[Alignment, Bools]], arches_
         away = (np.abs(alignment.chainage_m[crests.sample, None] - arches_m) > GUARD_M).all(axis=1)
         odds += log_odds(alignment, crests, model)[away & judged[crests.sample]].tolist()
         length_km += (judged & np.isfinite(alignment.place)).sum() * STEP_M / 1000
-    refused = sorted(odds, reverse=True)[int(length_km * FALSE_PER_KM) :]
-    return replace(model, caution=model.caution + max([0.0, *(value + 1e-3 for value in refused[:1])]))
+    over_budget = sorted(odds, reverse=True)[int(length_km * FALSE_PER_KM) :]
+    increase = max(0.0, over_budget[0] + 1e-3) if over_budget else 0.0
+    return replace(model, threshold=model.threshold + increase)

@@ -1,1 +1,1 @@
-"""Reads users' tables as people save them. `reader.read_table` is the one way in."""
+"""Reads users' tables (CSV, text or Excel) as people really save them. All go through `reader.read_table`."""

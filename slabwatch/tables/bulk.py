@@ -1,4 +1,4 @@
-"""Reads the body of a table of numbers by columns, several times as fast as row by row."""
+"""Reads the body of a long table of numbers by columns, which is several times as fast as row by row."""
 
 import io
 import re
@@ -13,22 +13,29 @@ from slabwatch.tables.sheets import Limits, Sheet, as_text
 
 TEXT = np.dtypes.StringDType()
 Cells = NDArray[Any]
-"""A column: stripped text or, when it was read in bulk, floats with NaN for an empty cell."""
+"""One column [row]: stripped text or, if it was read in bulk, floats with NaN for each empty cell."""
 
 ERROR_CELLS = ("#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!")
+"""The texts that a spreadsheet shows in a cell whose formula failed."""
 UNMEASURED = (
     *("", "-", "--", "---", "—", "/", "na", "n/a", "null", "none", "∞", "-∞", "无", "無"),
     *map(str.lower, ERROR_CELLS),
 )
-"""What is written in place of a number, in lower case."""
-SMALLEST_BYTES = 1_000_000  # a shorter file is read before pandas would have been imported
+"""The texts, in lower case, that people and programs write where there is no number."""
+SMALLEST_BYTES = 1_000_000
+"""The smallest file that is read with pandas. A smaller one is read row by row in less time than pandas takes
+to import."""
 _CHUNK_CELLS = 1_000_000
 
 
 def read_in_bulk(
     sheet: Sheet, skip: int, width: int, taken: list[int], wanted: list[int], limits: Limits
 ) -> dict[int, Cells] | None:
-    """The columns at `taken`, below `skip` rows; None if the file needs reading row by row."""
+    """Read the columns at the positions `taken`, below the first `skip` rows.
+
+    The result is None if the file must be read row by row instead, as when it is small or malformed, or when
+    one of the `wanted` columns mixes numbers and words.
+    """
     if sheet.values:
         return {at: _worksheet_cells([row[at] for row in sheet.values[skip:]]) for at in taken}
     if len(sheet.utf8) < SMALLEST_BYTES or not (sheet.separator or "").isascii():
@@ -36,7 +43,7 @@ def read_in_bulk(
     import pandas as pd
 
     tail = sheet.utf8[-10_000:]
-    by_comma = sheet.separator != "," and re.search(rb"\d,\d", tail) and not re.search(rb"\d\.\d", tail)
+    decimal_comma = sheet.separator != "," and re.search(rb"\d,\d", tail) and not re.search(rb"\d\.\d", tail)
     parts: dict[int, list[Cells]] = {position: [] for position in taken}
     try:
         with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
@@ -46,7 +53,7 @@ def read_in_bulk(
                 skiprows=skip,
                 names=range(width + 1),  # one more, to see a row that has more cells than headings
                 index_col=False,
-                decimal="," if by_comma else ".",
+                decimal="," if decimal_comma else ".",
                 skipinitialspace=True,
                 skip_blank_lines=False,
                 na_values=[*UNMEASURED, *ERROR_CELLS],
@@ -61,7 +68,7 @@ def read_in_bulk(
                     parts[position].append(_cells(chunk[position]))
     except (ValueError, IndexError, pd.errors.ParserWarning):
         return None
-    # Where words come among numbers, the numbers' own spelling is needed again.
+    # A column that mixes words and numbers must be parsed from its text, which pandas has not kept.
     mixed = [at for at, chunks in parts.items() if len({chunk.dtype for chunk in chunks}) > 1]
     if {*mixed} & {*wanted}:
         return None

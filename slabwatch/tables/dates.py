@@ -9,6 +9,7 @@ from datetime import UTC, datetime, timedelta
 from slabwatch.tables.reader import Table, fold
 
 YEARS = range(1950, 2200)
+"""The years that a date may have. Anything outside them is taken not to be a date."""
 
 _NO_DATE = {"", "na", "nan", "nat", "null", "none", "无", "無", "未修复", "未修復"}
 _SPREADSHEET_DAY_ZERO = datetime(1899, 12, 30, tzinfo=UTC)
@@ -24,16 +25,20 @@ _FORMS = ("%Y %m %d", _DAY_FIRST, _MONTH_FIRST, "%d %b %Y", "%b %d %Y", "%d %b %
 
 
 def read_dates(table: Table, names: Sequence[str]) -> list[list[float | None]]:
-    """Each named column, None where empty. A date such as 25/03/2026 settles the order for them all."""
+    """Read each named column as Unix seconds, with None for an empty cell.
+
+    One date that can only be read one way, such as 25/03/2026, decides between day first and month first for
+    all the columns.
+    """
     columns = [table.cells(name).tolist() for name in names]
-    readings = {cell: _readings(cell) for cell in set().union(*columns)}
-    orders = {form for forms in readings.values() if len(forms) == 1 for form in forms}
+    interpretations = {cell: _interpretations(cell) for cell in set().union(*columns)}
+    orders = {form for forms in interpretations.values() if len(forms) == 1 for form in forms}
     orders &= {_DAY_FIRST, _MONTH_FIRST}
 
     def seconds(name: str, index: int, cell: str) -> float | None:
         if fold(cell) in _NO_DATE and not cell.startswith(("#", "?")):
             return None
-        forms = readings[cell]
+        forms = interpretations[cell]
         if not forms:
             raise table.error(index, f"{name} {cell[:40]!r} is not a date; write it as 2026-03-25")
         times = set(forms.values())
@@ -50,20 +55,23 @@ def read_dates(table: Table, names: Sequence[str]) -> list[list[float | None]]:
 
 
 def looks_like_date(cell: str) -> bool:
-    """Whether `cell` is a written date; a bare number could be anything."""
-    return not cell.replace(".", "", 1).isdigit() and bool(_readings(cell))
+    """Return whether a cell is a written date. A bare number does not count, since it could be anything."""
+    return not cell.replace(".", "", 1).isdigit() and bool(_interpretations(cell))
 
 
 def dates_in(text: str) -> set[float]:
-    """The days that the first date in a title or a file's name could mean: none, one, or two."""
+    """Return the days that the first date in a title or file name could mean, in Unix seconds.
+
+    There are none if the text has no date, and two if the day and month could be exchanged.
+    """
     for written in _WITHIN_TEXT.findall(unicodedata.normalize("NFKC", text[:1000])):
-        if days := set(_readings(written.replace("_", "-")).values()):
+        if days := set(_interpretations(written.replace("_", "-")).values()):
             return days
     return set()
 
 
-def _readings(cell: str) -> dict[str, float]:
-    """The Unix time under each form that fits."""
+def _interpretations(cell: str) -> dict[str, float]:
+    """Return the Unix time that a cell means under each date format that fits it."""
     text = unicodedata.normalize("NFKC", cell[:60]).lower()
     if re.fullmatch(r"[2-7]\d{4}(\.\d+)?", text):
         return {"spreadsheet day": (_SPREADSHEET_DAY_ZERO + timedelta(float(text))).timestamp()}

@@ -17,9 +17,12 @@ CHAINAGE = Column(
     "chainage trackchainage mileage milage kilometrage kilometerage 里程 线路里程 桩号 樁號 公里标 公里標"
     " trackposition position location 位置 km kilometre kilometer 公里",
 )
+"""The chainage column, with the headings under which any table may give it."""
 LONGEST_LINE_KM = 10_000
+"""The greatest distance that is accepted. A larger one is most likely in the wrong unit."""
 LONGEST_KM_STEP = 0.005
-"""Rows of a run that are nearer than this are in kilometres: no car samples every 5 mm, or every 5 m."""
+"""A run with no unit is in kilometres if its rows differ by less than this number, because no car samples as
+finely as every 5 mm or as coarsely as every 5 m."""
 
 _NOT_FINITE = ("nan", "inf", "infinity")
 _QUANTITY = re.compile(rf"([-+]?[\d.,][\d.,' ]*(?:e[-+]?\d+)?) ?({'|'.join(UNITS_M)})?")
@@ -31,9 +34,10 @@ _NUMBER_WITH = {
 
 
 def read_metres(table: Table, name: str, *, unit: str = "", sampled: bool = False) -> F64:
-    """Metres in each row of a column of numbers, numbers with units, or posts such as K123+456.
+    """Read a column of distances as metres [row]. Cells may be numbers, numbers with units, or K123+456.
 
-    `unit` serves where the heading gives none. The rows of a `sampled` run show their unit by their step.
+    `unit` applies if the heading gives none. Failing that, `sampled` says that the rows are a geometry car's
+    evenly spaced samples, so that their step shows the unit.
     """
     cells, heading_scale = table.cells(name), _heading_scale(table, name, unit)
     values, scale = _plain_numbers(table, cells), np.full(len(cells), heading_scale)
@@ -41,15 +45,17 @@ def read_metres(table: Table, name: str, *, unit: str = "", sampled: bool = Fals
         scale[:] = 1
     elif values is None or not np.isfinite(values).all():
         values = _parse_cells(table, name, scale)
-    values = values.clip(-1e15, 1e15)  # still too far, but it cannot overflow on the way to that refusal
+    values = values.clip(-1e15, 1e15)  # a huge value is refused below, and must not overflow before that
     if name == CHAINAGE.name and (past_m := _metres_past_posts(table, values, scale, sampled)) is not None:
-        values, scale[:] = values * 1000 + past_m, 1
+        values = values * 1000 + past_m
+        scale[:] = 1
     unitless = np.isnan(scale)
     if sampled and unitless.any():
         steps = np.abs(np.diff(values[:10_000]))
         scale[unitless] = 1000 if steps.any() and np.median(steps[steps > 0]) < LONGEST_KM_STEP else 1
     elif unitless.any():
-        fractional, scale[unitless] = unitless & (values % 1 != 0), 1
+        fractional = unitless & (values % 1 != 0)
+        scale[unitless] = 1
         if fractional.any() and np.abs(values[unitless]).max() < LONGEST_LINE_KM:
             index = int(fractional.argmax())
             raise table.error(index, f"{cells[index]!r} may be metres or km; add (m) or (km) to its heading")
@@ -63,26 +69,26 @@ def read_metres(table: Table, name: str, *, unit: str = "", sampled: bool = Fals
 
 
 def read_measurements(table: Table, position: int) -> F64:
-    """The numbers in the column at `position`; NaN where nothing was measured."""
+    """Read the column at `position` as numbers [row], with NaN where nothing was measured."""
     cells = table.columns[position]
     values = _plain_numbers(table, cells)
     if values is None:
         cells = np.where(is_void(cells), "nan", cells)
         values = _plain_numbers(table, cells)
     if values is None:
-        texts = [_plain(cell) for cell in cells.tolist()]
+        texts = [_normalised(cell) for cell in cells.tolist()]
         marks, values = _decimal_marks(texts[:1000]), np.full(len(cells), np.nan)
         for index, text in enumerate(texts):
             try:
                 if text.lstrip("+-") not in _NOT_FINITE:
-                    values[index] = _number(text[:40], marks, False, _point_is_native(table))
+                    values[index] = _number(text[:40], marks, False, _uses_decimal_point(table))
             except ValueError as error:
                 raise table.error(index, f"{table.headings[position]} {error}") from error
     return np.where(np.isfinite(values), values, np.nan)
 
 
 def is_void(cells: Cells) -> Bools:
-    """Whether each cell is empty, or says in some way that it has no number."""
+    """Mark each cell that is empty, or that holds a text such as `n/a` in place of a number."""
     if cells.dtype != TEXT:
         return ~np.isfinite(cells)
     words = {*UNMEASURED, *(sign + word for sign in ("", "+", "-") for word in _NOT_FINITE)}
@@ -92,7 +98,7 @@ def is_void(cells: Cells) -> Bools:
 
 
 def lacks_chainage(table: Table) -> Bools:
-    """The rows with no chainage, or with only one part of it where kilometres and metres are apart."""
+    """Mark each row that has no chainage, or lacks a part of it where km and metres have a column each."""
     position = table.positions[CHAINAGE.name]
     void = is_void(table.columns[position])
     if position + 1 in table.columns and _metres_columns(table)[:1] == [position + 1]:
@@ -101,6 +107,7 @@ def lacks_chainage(table: Table) -> Bools:
 
 
 def _metres_columns(table: Table) -> list[int]:
+    """Return the positions of the columns headed only "m" or the like, unless the chainage is in metres."""
     in_metres = UNITS_M.get(table.units[CHAINAGE.name]) == 1
     return [
         at for at, heading in enumerate(table.headings) if UNITS_M.get(fold(heading)) == 1 and not in_metres
@@ -108,7 +115,7 @@ def _metres_columns(table: Table) -> list[int]:
 
 
 def _heading_scale(table: Table, name: str, otherwise: str) -> float:
-    """Metres in the heading's unit; NaN if it gives none."""
+    """Return the number of metres in the column's unit, or NaN if no unit is given."""
     heading = table.heading(name)
     in_km = "公里" in heading or fold(heading) in UNITS_M
     unit = table.units[name] or otherwise or ("km" if in_km else "")
@@ -118,13 +125,13 @@ def _heading_scale(table: Table, name: str, otherwise: str) -> float:
 
 
 def _metres_past_posts(table: Table, km: F64, scale: F64, sampled: bool) -> F64 | None:
-    """The column of metres that goes with a column of whole kilometres, if the table has one."""
+    """Read the column of metres that goes with a column of whole kilometres, if the table has one."""
     found = _metres_columns(table)
     if not found or (scale == 1).all():
         return None
     if found[0] == table.positions[CHAINAGE.name] + 1 and found[0] in table.columns and not (km % 1).any():
         past_m = read_measurements(table, found[0])
-        # A car counts on past 1,000 until it meets the next post.
+        # A geometry car counts on past 1,000 m until it meets the next kilometre post.
         if (wrong := ~((past_m >= 0) & (past_m < (2000 if sampled else 1000)))).any():
             raise table.error(int(wrong.argmax()), f"{table.headings[found[0]]!r} should be from 0 to 999")
         return past_m
@@ -132,17 +139,17 @@ def _metres_past_posts(table: Table, km: F64, scale: F64, sampled: bool) -> F64 
     raise SlabwatchError(f"{table.sheet.place}: {headings} are not whole km and then metres; join them")
 
 
-def _point_is_native(table: Table) -> bool:
-    """Workbooks and comma-separated files write decimals with a point."""
+def _uses_decimal_point(table: Table) -> bool:
+    """Return whether the file is a workbook or comma-separated, which both write decimals with a point."""
     return table.sheet.separator in (None, ",")
 
 
 def _plain_numbers(table: Table, cells: Cells) -> F64 | None:
-    """The whole column at once, where it is bare numbers with one evident decimal mark."""
+    """Convert a whole column at once if it is bare numbers with one evident decimal mark, or give None."""
     if cells.dtype != TEXT:
         return cells
     sample = cells[:: len(cells) // 1000 + 1].tolist()
-    marks = _decimal_marks(sample) or ({"."} if _point_is_native(table) else set())
+    marks = _decimal_marks(sample) or ({"."} if _uses_decimal_point(table) else set())
     if marks == {","} and not (np.strings.find(cells, ".") >= 0).any():
         cells = np.strings.replace(cells, ",", ".")
     elif marks != {"."}:
@@ -153,7 +160,7 @@ def _plain_numbers(table: Table, cells: Cells) -> F64 | None:
 
 
 def _plain_posts(cells: Cells) -> F64 | None:
-    """The whole column at once, where it is all like K123+456.25."""
+    """Convert a whole column at once if every cell is like K123+456.25; else return None."""
     km, _, metres = np.strings.partition(np.strings.lstrip(cells, "DKdk"), np.array("+", TEXT))
     with suppress(ValueError):
         past_m = np.strings.replace(metres, ",", ".").astype(np.float64)
@@ -162,27 +169,29 @@ def _plain_posts(cells: Cells) -> F64 | None:
     return None
 
 
-def _plain(cell: str) -> str:
+def _normalised(cell: str) -> str:
     return unicodedata.normalize("NFKC", cell).lower().replace("−", "-").replace("’", "'")
 
 
 def _decimal_marks(numbers: list[str]) -> set[str]:
-    """The marks that some number proves to be decimal, as 12,5 and 1.234,5 do for the comma."""
+    """Return the decimal marks that the numbers prove to be in use, as 12,5 and 1.234,5 prove the comma."""
     fits = ([mark for mark, form in _NUMBER_WITH.items() if form.fullmatch(number)] for number in numbers)
     return {marks[0] for marks in fits if len(marks) == 1}
 
 
 def _parse_cells(table: Table, name: str, scale: F64) -> F64:
-    """Cell by cell. A cell with a unit of its own overwrites its `scale`."""
+    """Parse a column of distances cell by cell. A cell that has its own unit overwrites its `scale`."""
     cells = ["" if cell == "nan" else cell for cell in table.cells(name).astype(TEXT).tolist()]
-    quantities = [_QUANTITY.fullmatch(_plain(cell)) if len(cell) < 40 else None for cell in cells]
+    quantities = [_QUANTITY.fullmatch(_normalised(cell)) if len(cell) < 40 else None for cell in cells]
     marks = _decimal_marks([quantity[1].strip() for quantity in quantities if quantity])
     values = np.empty(len(cells))
     for index, quantity in enumerate(quantities):
         try:
             if quantity:
                 scale[index] = UNITS_M.get(quantity[2], scale[index])
-                values[index] = _number(quantity[1].strip(), marks, scale[index] > 1, _point_is_native(table))
+                values[index] = _number(
+                    quantity[1].strip(), marks, scale[index] > 1, _uses_decimal_point(table)
+                )
             else:
                 values[index], scale[index] = parse_chainage(cells[index]), 1
         except (SlabwatchError, ValueError) as error:
@@ -190,17 +199,18 @@ def _parse_cells(table: Table, name: str, scale: F64) -> F64:
     return values
 
 
-def _number(text: str, marks: set[str], in_km: bool, point_is_native: bool) -> float:
+def _number(text: str, marks: set[str], in_km: bool, uses_decimal_point: bool) -> float:
+    """Parse one number, using the column's decimal `marks` to decide a case such as 1,234."""
     fitting = [mark for mark, form in _NUMBER_WITH.items() if form.fullmatch(text)]
     if not fitting or not any(map(str.isdigit, text)):
         raise ValueError(f"{text!r} is not a number")
-    if doubt := _EITHER_WAY.fullmatch(text):
+    if ambiguous := _EITHER_WAY.fullmatch(text):
         if in_km:
-            marks = {doubt[1]}  # chainage in km is written to the metre, not in thousands
-        elif point_is_native and doubt[1] == ".":
+            marks = {ambiguous[1]}  # chainage in km is written to the metre, not in thousands
+        elif uses_decimal_point and ambiguous[1] == ".":
             marks = marks | {"."}
         if len(marks) != 1:
-            whole, rest = text.split(doubt[1])
+            whole, rest = text.split(ambiguous[1])
             raise ValueError(f"{text!r} is ambiguous; write {whole}{rest} or {text}0")
         fitting = list(marks)
     return float(re.sub(rf"[^-+\de{fitting[0]}]", "", text).replace(",", "."))

@@ -15,6 +15,7 @@ from slabwatch.tables.reader import UNITS_M, Column, Table, fold, read_table
 from slabwatch.tables.sheets import Limits
 
 LIMITS = Limits(megabytes=1000, cells=60_000_000, unpacked_megabytes=1000)
+"""The size limits of one file of a run, which are far higher than those of other tables."""
 UNITS_MM = {
     "mm": 1.0,
     "毫米": 1.0,
@@ -25,33 +26,42 @@ UNITS_MM = {
     "in": 25.4,
     "inch": 25.4,
 }
+"""The number of millimetres in each unit that a level's heading may give."""
 USUAL_LEVEL_MM = (0.06, 8.0)
-"""The median size of a level lies within this range on any track that is open to traffic."""
+"""The range in which the median size of the level lies on any track that is open to traffic. A column with no
+unit is taken as millimetres only if it fits this range."""
 LARGEST_LEVEL_MM = 90.0
-"""Beyond it, a value is a code for no reading, such as 99.99 or −999."""
-MOST_UNPLACED = 0.1
-"""The share of a run's measured rows that may have no mileage."""
+"""A level larger than this is a car's code for no reading, such as 99.99 or −999."""
+MOST_SHARE_WITHOUT_MILEAGE = 0.1
+"""A file is refused if more than this share of its measured rows have no mileage."""
 
-_FORMS = (
+_LEVEL_SPELLINGS = (
     "{side}level {side}longitudinallevel longitudinallevel{side} level{side} {side}raillevel {s}ll ll{s}"
     " ll{side} {z}高低 高低{z} {z}轨高低 {z}軌高低 {z}高低中波 {z}高程 {s}profsc {s}prof {side}profile"
     " profile{side} {side}top top{side} {side}surface surface{side} {s}level level{s} {side}leveld1"
     " {s}lld1 {side}rail {side}"
 )
 LEFT = Column(
-    "left_level_mm", _FORMS.format(side="left", s="l", z="左"), units=UNITS_MM, unless="right_level_mm"
+    "left_level_mm",
+    _LEVEL_SPELLINGS.format(side="left", s="l", z="左"),
+    units=UNITS_MM,
+    unless="right_level_mm",
 )
-RIGHT = Column("right_level_mm", _FORMS.format(side="right", s="r", z="右"), required=False, units=UNITS_MM)
+RIGHT = Column(
+    "right_level_mm", _LEVEL_SPELLINGS.format(side="right", s="r", z="右"), required=False, units=UNITS_MM
+)
 MILEAGE = replace(CHAINAGE, spellings=f"{CHAINAGE.spellings} distance dist")
-RECORDED = Column(
+RECORDED_CHAINAGE = Column(
     "recorded_chainage_m", "recordedchainage recordedmileage recorded measured 检测里程 檢測里程"
 )
-TRUE = replace(CHAINAGE, spellings=f"truechainage ledgerchainage 台账里程 臺帳里程 {CHAINAGE.spellings}")
+TRUE_CHAINAGE = replace(
+    CHAINAGE, spellings=f"truechainage ledgerchainage 台账里程 臺帳里程 {CHAINAGE.spellings}"
+)
 
 
 @dataclass(frozen=True)
 class Layout:
-    """What the user says of the files, where their headings are not enough."""
+    """The column headings and units that the user gives for a run's files. An empty text means not given."""
 
     chainage_column: str = ""
     left_column: str = ""
@@ -61,48 +71,52 @@ class Layout:
 
     @property
     def named(self) -> tuple[str, str, str]:
+        """The headings given for the mileage, the left level and the right level."""
         return self.chainage_column, self.left_column, self.right_column
 
 
 @dataclass(frozen=True)
-class Recording:
-    """One file's rows, in its own order."""
+class RunFile:
+    """The contents of one file of a geometry car's run, with the rows in the file's own order."""
 
     chainage_m: F64
     level_mm: F32
-    """[rail, row], left first; NaN where nothing was measured."""
+    """The longitudinal level [rail, row], left rail first; NaN where nothing was measured."""
     others: dict[str, F32]
+    """The file's other columns of numbers [row], by heading."""
     headings: list[str]
     days: set[float]
-    """What the date in its preamble, or else in its name, could mean."""
+    """The days, in Unix seconds, that the date above the header or in the file's name could mean."""
 
 
-def read_recording(path: Path, layout: Layout, others: bool) -> Recording:
-    """With `others`, every further column of numbers comes too."""
+def read_recording(path: Path, layout: Layout, others: bool) -> RunFile:
+    """Read one file of a geometry car's run. With `others`, its other columns of numbers are read too."""
     columns = [
         replace(column, spellings=f"={fold(heading)} {column.spellings}") if heading else column
         for column, heading in zip((MILEAGE, LEFT, RIGHT), layout.named, strict=True)
     ]
-    table = _placed_rows(read_table(path, columns, LIMITS, numeric=True, others=others))
+    table = _rows_with_mileage(read_table(path, columns, LIMITS, numeric=True, others=others))
     if not len(table.row_numbers):
         raise SlabwatchError(f"{table.sheet.place}: there are no rows below the header")
     chainage_m = read_metres(table, MILEAGE.name, unit=layout.chainage_unit, sampled=True)
     level_mm = np.stack([_level_mm(table, rail.name, layout.level_unit) for rail in (LEFT, RIGHT)])
     written = [days for line in (*table.preamble, path.name) if (days := dates_in(line))]
     days = min(written, key=len, default=set())
-    return Recording(chainage_m, level_mm, _others(table) if others else {}, table.headings, days)
+    return RunFile(chainage_m, level_mm, _others(table) if others else {}, table.headings, days)
 
 
-def _placed_rows(table: Table) -> Table:
-    """Without the rows that have no mileage. None is guessed for them, so they are a gap like any other."""
+def _rows_with_mileage(table: Table) -> Table:
+    """Drop the rows that have no mileage. No mileage is guessed for them, so they become a gap in the run."""
     void = np.flatnonzero(lacks_chainage(table))
     if not len(void):
         return table
     rails = [table.cells(rail.name)[void] for rail in (LEFT, RIGHT)]
     lost = void[~(is_void(rails[0]) & is_void(rails[1]))]
-    if len(lost) > MOST_UNPLACED * (len(table.row_numbers) - len(void) + len(lost)):
+    if len(lost) > MOST_SHARE_WITHOUT_MILEAGE * (len(table.row_numbers) - len(void) + len(lost)):
         cause = f"{len(lost):,} rows from here on have levels but no mileage"
-        raise table.error(lost[0], f"{cause}, which is over {MOST_UNPLACED:.0%} of the run; fill it in")
+        raise table.error(
+            lost[0], f"{cause}, which is over {MOST_SHARE_WITHOUT_MILEAGE:.0%} of the run; fill it in"
+        )
     columns = {position: np.delete(cells, void) for position, cells in table.columns.items()}
     return replace(table, columns=columns, row_numbers=np.delete(table.row_numbers, void))
 
@@ -137,9 +151,11 @@ def _others(table: Table) -> dict[str, F32]:
 
 
 def read_ties(path: Path) -> F64:
-    """[tie, 2]: what a run called a place, and its chainage in the ledger; rising."""
-    table = read_table(path, (RECORDED, TRUE), Limits())
-    ties = np.stack([read_metres(table, column.name) for column in (RECORDED, TRUE)], axis=1)
+    """Read the tie points [tie, (recorded, true)] that correct a run's mileage, in metres and rising."""
+    table = read_table(path, (RECORDED_CHAINAGE, TRUE_CHAINAGE), Limits())
+    ties = np.stack(
+        [read_metres(table, column.name) for column in (RECORDED_CHAINAGE, TRUE_CHAINAGE)], axis=1
+    )
     if not len(ties):
         raise SlabwatchError(f"{table.sheet.place}: there are no ties below the header")
     ties, rows = np.unique(ties, axis=0, return_index=True)
@@ -154,4 +170,5 @@ def read_ties(path: Path) -> F64:
 
 
 def read_arch_chainages(path: Path) -> F64:
+    """Read the chainages of a user's list of confirmed arches, in metres."""
     return read_metres(read_table(path, (CHAINAGE,), Limits()), CHAINAGE.name)

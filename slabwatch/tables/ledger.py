@@ -1,4 +1,4 @@
-"""Reads the maintainers' ledger."""
+"""Reads the ledger: the maintainers' table of known defects and assets, with their places and dates."""
 
 import re
 from collections.abc import Collection
@@ -42,11 +42,15 @@ OTHER_NAMES = {
     "switch": "turnout turnouts 道岔",
     "highway_below": "highwaysbelow 下穿公路 公路下穿 下方公路",
 }
+"""The other words that a ledger may use for each default kind, separated by spaces."""
 _DATE_HINTS = {"found": "f[ou]+nd|discov|detect|report|发现|發現", "repaired": "rep[aei]|fix|clos|修|整治"}
 
 
 def read_ledger(path: Path, kinds: Collection[str]) -> tuple[Entry, ...]:
-    """Every entry in file order, or a refusal that names the row. `kinds` are the site's kinds."""
+    """Read every entry in file order, or raise an error that names the faulty row.
+
+    `kinds` are the kinds of defect and asset that the site knows.
+    """
     table = read_table(path, COLUMNS, Limits())
     _refuse_overlooked_dates(table)
     columns = zip(
@@ -61,7 +65,7 @@ def read_ledger(path: Path, kinds: Collection[str]) -> tuple[Entry, ...]:
         if found is not None and repaired is not None and repaired < found:
             if repaired != found - found % DAY_S:
                 raise table.error(index, "repaired before it was found; check both dates")
-            repaired = found  # a bare date, on the day of a timed finding
+            repaired = found  # repaired on the same day, but written with no time of day
         entries.append(Entry(kind, chainage_m, found, repaired, " ".join(note.split())))
     return tuple(entries)
 
@@ -79,7 +83,10 @@ def _read_kinds(table: Table, kinds: Collection[str]) -> list[str]:
 
 
 def _refuse_overlooked_dates(table: Table) -> None:
-    """Dates are optional, so a misspelt heading would otherwise drop them without a word."""
+    """Refuse a column of dates whose heading is nearly that of `found` or `repaired`.
+
+    Both columns are optional, so a misspelt heading would otherwise lose its dates silently.
+    """
     for position, heading in enumerate(table.headings):
         for name, hint in _DATE_HINTS.items():
             unclaimed = name not in table.positions and position not in table.positions.values()

@@ -1,4 +1,4 @@
-"""The one table reader: finds the header, and gives the wanted columns with their row numbers."""
+"""Finds a table's header, and returns the wanted columns with their row numbers."""
 
 import csv
 import re
@@ -17,41 +17,51 @@ from slabwatch.tables.bulk import ERROR_CELLS, TEXT, Cells, read_in_bulk
 from slabwatch.tables.sheets import SAVE_PLAINLY, Limits, Sheet, open_sheets
 
 HEADER_WITHIN_ROWS = 100
+"""The number of rows at the top of a file that are searched for the header."""
 UNITS_M = {
     **dict.fromkeys(["m", "metre", "metres", "meter", "meters", "米", "公尺"], 1.0),
     **dict.fromkeys(["km", "kilometre", "kilometres", "kilometer", "kilometers", "公里", "千米"], 1000.0),
 }
-_BLOCK_ROWS = 500  # few enough live lists that the garbage collector stays idle
+"""The number of metres in each unit of distance that a heading or a cell may give."""
+_BLOCK_ROWS = 500  # small blocks keep so few lists alive that the garbage collector does not run
 _BRACKETED = re.compile(r"[(\[]([^()\[\]]*)[)\]]")
 _Spellings = dict[str, tuple[str, int, str]]  # by folded heading: (column, spelling's rank, unit)
 
 
 @dataclass(frozen=True)
 class Column:
-    """A wanted column. Where a header has several of its spellings, the earliest listed wins."""
+    """A column that the caller wants, and the headings by which it is recognised."""
 
     name: str
-    spellings: str  # folded, with spaces between them, and without units; after `=`, a whole heading
+    spellings: str
+    """The accepted headings, separated by spaces, in the form that `fold` gives and without units. If a
+    header has several of them, the earliest listed wins. One that starts with `=` must match a whole heading,
+    brackets included."""
     required: bool = True
     units: Collection[str] = tuple(UNITS_M)
     unless: str = ""
-    """Another column that will do in its place."""
+    """The name of another column whose presence makes this required column optional."""
 
 
 @dataclass(frozen=True)
 class Table:
-    """The rows below the header that have anything in a wanted column."""
+    """The rows below a file's header that have something in a wanted column."""
 
     sheet: Sheet
-    preamble: list[str]  # the lines above the header
+    preamble: list[str]
+    """The lines above the header."""
     headings: list[str]
-    columns: Mapping[int, Cells]  # by position
-    row_numbers: Ints  # as a spreadsheet shows them
-    positions: Mapping[str, int]  # of the wanted columns that are there
-    units: Mapping[str, str]  # folded, as their headings give them
+    columns: Mapping[int, Cells]
+    """The cells of each column, by the column's position in the file."""
+    row_numbers: Ints
+    """Each row's number as a spreadsheet shows it, for error messages."""
+    positions: Mapping[str, int]
+    """The position of each wanted column that the file has, by the column's name."""
+    units: Mapping[str, str]
+    """The unit that the file gives for each wanted column, in the form that `fold` gives; empty if none."""
 
     def cells(self, name: str) -> Cells:
-        """A wanted column; all empty if it is optional and absent."""
+        """Return a wanted column's cells, which are all empty if the column is optional and absent."""
         if name not in self.positions:
             return np.full(len(self.row_numbers), "", TEXT)
         return self.columns[self.positions[name]]
@@ -60,12 +70,12 @@ class Table:
         return self.headings[self.positions[name]]
 
     def error(self, index: int, cause: str) -> SlabwatchError:
-        """The refusal of the row at `index`."""
+        """Make an error that names the file and the row at `index`."""
         return SlabwatchError(f"{self.sheet.place} row {self.row_numbers[index]}: {cause}")
 
 
 def fold(text: str) -> str:
-    """Letters and digits alone, in lower case: `Beam Gap` and `beam_gap` fold alike."""
+    """Reduce text to its letters and digits in lower case, so that `Beam Gap` and `beam_gap` are equal."""
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", text).casefold())
 
 
@@ -74,8 +84,9 @@ def read_table(
 ) -> Table:
     """Read the table in `path` whose header has all the required `columns`.
 
-    With `numeric`, a long file's columns of numbers come as floats. Without `others`, unwanted columns are
-    left out, but for the first and those that follow a wanted one.
+    With `numeric`, columns of numbers may come as floats, which is faster for a long file. With
+    `others=False`, unwanted columns are left out, except the first column and any that directly follows a
+    wanted one.
     """
     spellings = _spellings(columns)
     headers = [_best_header(sheet, columns, spellings) for sheet in open_sheets(path, limits)]
@@ -85,12 +96,15 @@ def read_table(
 
 
 def if_garbled(text: str) -> str:
-    """To end a refusal that quotes `text`: a few characters may not show which encoding they are in."""
+    """Return advice on encodings to end an error that quotes `text`, or nothing if the text is ASCII.
+
+    A file with only a few other characters may have been decoded wrongly.
+    """
     return "" if text.isascii() else f"; if that is garbled, {SAVE_PLAINLY}"
 
 
 @dataclass(frozen=True)
-class _Header:
+class _HeaderRow:
     sheet: Sheet
     preamble: list[str]
     headings: list[str]
@@ -102,7 +116,8 @@ class _Header:
         return len(self.preamble) + 1
 
 
-def _only(complete: Sequence[_Header]) -> _Header:
+def _only(complete: Sequence[_HeaderRow]) -> _HeaderRow:
+    """Return the one usable header, or refuse a workbook with two tables or a column that is given twice."""
     header = complete[0]
     if header.sheet.separator is None and len(complete) > 1:
         raise SlabwatchError(f"{complete[1].sheet.place}: a second table; keep one, or hide the other sheets")
@@ -115,7 +130,7 @@ def _only(complete: Sequence[_Header]) -> _Header:
 
 
 def _read_below(
-    header: _Header, wanted: Sequence[Column], limits: Limits, numeric: bool, others: bool
+    header: _HeaderRow, wanted: Sequence[Column], limits: Limits, numeric: bool, others: bool
 ) -> Table:
     positions = {name: matches[0][1] for name, matches in header.matches.items()}
     units = {name: matches[0][2] for name, matches in header.matches.items()}
@@ -147,11 +162,14 @@ def _spellings(columns: Sequence[Column]) -> _Spellings:
     return spellings
 
 
-def _best_header(sheet: Sheet, columns: Sequence[Column], spellings: _Spellings) -> _Header:
-    """The first row that has every required column, which leaves `sheet` at its data; else the nearest."""
-    best = _Header(sheet, [], [], {}, [column.name for column in columns if column.required])
+def _best_header(sheet: Sheet, columns: Sequence[Column], spellings: _Spellings) -> _HeaderRow:
+    """Find the first row that has every required column, or else the row that lacks the fewest.
+
+    After a complete header is found, `sheet.rows` is left at the first row of data.
+    """
+    best = _HeaderRow(sheet, [], [], {}, [column.name for column in columns if column.required])
     above: list[str] = []
-    with suppress(csv.Error):  # under the wrong separator, quotes make no sense
+    with suppress(csv.Error):  # splitting at the wrong separator can make valid quotes look malformed
         for row in islice(sheet.rows, HEADER_WITHIN_ROWS):
             matches: dict[str, list[tuple[int, int, str]]] = {}
             for position, heading in enumerate(row):
@@ -164,14 +182,14 @@ def _best_header(sheet: Sheet, columns: Sequence[Column], spellings: _Spellings)
             missing = [c.name for c in columns if c.required and not {c.name, c.unless} & matches.keys()]
             if len(missing) < len(best.missing):
                 ranked = {name: sorted(found) for name, found in matches.items()}
-                best = _Header(sheet, list(above), [heading.strip() for heading in row], ranked, missing)
+                best = _HeaderRow(sheet, list(above), [heading.strip() for heading in row], ranked, missing)
             if not missing:
                 break
             above.append(" ".join(row))
     return best
 
 
-def _no_header(path: Path, headers: Sequence[_Header], columns: Sequence[Column]) -> SlabwatchError:
+def _no_header(path: Path, headers: Sequence[_HeaderRow], columns: Sequence[Column]) -> SlabwatchError:
     if nearly := [header for header in headers if header.matches and header.missing]:
         header = min(nearly, key=lambda header: len(header.missing))
         seen = repr(", ".join(header.headings)[:120])
@@ -182,8 +200,8 @@ def _no_header(path: Path, headers: Sequence[_Header], columns: Sequence[Column]
     return SlabwatchError(f"{path}: {cause}; if it has one, {SAVE_PLAINLY}")
 
 
-def _blocks(header: _Header, taken: list[int], limits: Limits) -> Iterator[Cells]:
-    """The rows below the header, a block of (row, column) at a time."""
+def _blocks(header: _HeaderRow, taken: list[int], limits: Limits) -> Iterator[Cells]:
+    """Yield the rows below the header as blocks of text [row, column]."""
     place, width, done = header.sheet.place, len(header.headings), header.row
     while True:
         block: list[list[str]] = []
@@ -207,7 +225,7 @@ def _blocks(header: _Header, taken: list[int], limits: Limits) -> Iterator[Cells
 
 
 def _units_row(row: Mapping[str, str], columns: Sequence[Column], units: Mapping[str, str]) -> dict[str, str]:
-    """The units that `row` gives; none if it holds numbers or contradicts a heading."""
+    """Return the units that a row below the header gives; none if it has digits or contradicts a heading."""
     given = {c.name: unit for c in columns if (unit := fold(row.get(c.name, ""))) in c.units}
     agrees = all(
         UNITS_M.get(stated := units[name] or unit, stated) == UNITS_M.get(unit, unit)
@@ -217,7 +235,7 @@ def _units_row(row: Mapping[str, str], columns: Sequence[Column], units: Mapping
 
 
 def _data_rows(columns: Mapping[int, Cells], headings: list[str], wanted: list[int]) -> Ints:
-    """Leaves out blank rows, `#` comments, and the header where a page break repeats it."""
+    """Return the indices of the rows that are not blank, `#` comments, or repeats of the header."""
     filled = {at: cells != "" if cells.dtype == TEXT else ~np.isnan(cells) for at, cells in columns.items()}
     kept = np.logical_or.reduce([filled[position] for position in wanted])
     if (first := columns[0]).dtype == TEXT:

@@ -16,18 +16,20 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Shee
 from slabwatch.errors import SlabwatchError
 
 ENCODINGS = ["utf_8", "utf_16", "gb18030", "big5", "cp1252"]
+"""The text encodings that a table may be in."""
 SEPARATORS = ",;\t|， "
+"""The characters that may separate the cells of a text file, in the order in which they are tried."""
 SAVE_PLAINLY = "save it as xlsx or UTF-8 CSV"
 
 _ZIP, _OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _DAMAGE = CalamineError, zipfile.BadZipFile, zlib.error, KeyError, RuntimeError, EOFError, ValueError
 _FILLED_CELL = re.compile(rb"c(?<=[<:]c)\s[^<>]*?\br=[\"']([A-Z]++)(\d++)[^<>]*+(?<!/)>")
-_BLOCK_BYTES = 20_000  # few enough live matches that the garbage collector stays idle
+_BLOCK_BYTES = 20_000  # small blocks keep so few matches alive that the garbage collector does not run
 
 
 @dataclass(frozen=True)
 class Limits:
-    """The most that one kind of table may hold. Empty cells within the table's outline count."""
+    """The greatest size of one kind of table. Empty cells inside the table's outline count as cells."""
 
     megabytes: int = 10
     cells: int = 2_000_000
@@ -36,18 +38,20 @@ class Limits:
 
 @dataclass(frozen=True)
 class Sheet:
-    """One way to see a file as rows: a worksheet, or its text cut at one separator."""
+    """One way to read a file as rows: a worksheet, or the file's text split at one separator."""
 
     place: str
+    """The file, and the worksheet if there is one, as error messages name them."""
     rows: Iterator[list[str]]
     separator: str | None = None
     utf8: bytes = b""
+    """A text file's whole content, for reading in bulk."""
     values: Sequence[Sequence[object]] = ()
-    """A worksheet's rows, with its numbers still numbers."""
+    """A worksheet's rows, with numbers not yet turned into text, for reading in bulk."""
 
 
 def open_sheets(path: Path, limits: Limits) -> list[Sheet]:
-    """A workbook's visible sheets, or text under each separator."""
+    """Open a workbook as its visible sheets, or a text file as one `Sheet` for each possible separator."""
     try:
         with path.open("rb") as file:
             content = file.read(limits.megabytes * 10**6 + 1)
@@ -59,9 +63,9 @@ def open_sheets(path: Path, limits: Limits) -> list[Sheet]:
         raise SlabwatchError(f"{path}: the file is empty")
     if content.startswith((_ZIP, _OLD_EXCEL)):
         return _worksheets(path, content, limits)
-    # A table is mostly digits and punctuation, which the default threshold can take for noise.
+    # A table is mostly digits and punctuation, which the library's default threshold can reject as not text.
     matches = charset_normalizer.from_bytes(content, cp_isolation=ENCODINGS, threshold=1)
-    # Its ranking can put Big5 above valid UTF-8 with an accent or two.
+    # UTF-8 is preferred, because the library can rank Big5 above valid UTF-8 that has an accent or two.
     text = min(matches, key=lambda match: match.encoding != "utf_8", default=None)
     if text is None:
         raise SlabwatchError(f"{path}: neither a workbook nor text; {SAVE_PLAINLY}")
@@ -70,7 +74,7 @@ def open_sheets(path: Path, limits: Limits) -> list[Sheet]:
 
 
 def as_text(cell: object) -> str:
-    """A worksheet's cell, without the digits that binary fractions add."""
+    """Turn a worksheet's cell into text, without the stray digits that binary fractions add."""
     return f"{cell:.15g}" if isinstance(cell, float) else str(cell)
 
 
@@ -92,7 +96,10 @@ def _worksheets(path: Path, content: bytes, limits: Limits) -> list[Sheet]:
 
 
 def _check_archive(path: Path, content: bytes, limits: Limits) -> None:
-    """Calamine lays a sheet out whole, so one stray cell in the far corner would exhaust memory."""
+    """Refuse an xlsx file that unpacks to too many bytes or spans too many cells.
+
+    Calamine allocates a sheet's whole outline, so one stray cell in the far corner would exhaust memory.
+    """
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         archive.getinfo("xl/workbook.xml")
         megabytes = limits.unpacked_megabytes
@@ -105,6 +112,7 @@ def _check_archive(path: Path, content: bytes, limits: Limits) -> None:
 
 
 def _cells_spanned(xml: bytes) -> int:
+    """Count the cells in the rectangle from A1 to the furthest filled row and column of a sheet's XML."""
     start, height, columns = 0, 0, {b""}
     while start < len(xml):
         end = xml.find(b">", start + _BLOCK_BYTES) + 1 or len(xml)
@@ -120,6 +128,6 @@ def _cells_spanned(xml: bytes) -> int:
 def _worksheet(path: Path, sheet: CalamineSheet) -> Sheet:
     rows: list[list[Any]] = sheet.to_python(skip_empty_area=False, preserve_errors=True)
     for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
-        for row in rows[top + 1 : bottom + 1]:  # a cell merged downwards speaks for each of its rows
+        for row in rows[top + 1 : bottom + 1]:  # a cell merged downwards applies to each of its rows
             row[left : left + 1] = rows[top][left : left + 1]
     return Sheet(f"{path} sheet {sheet.name!r}", ([*map(as_text, row)] for row in rows), values=rows)

@@ -17,7 +17,7 @@ FIBRE = Column(
 
 
 def read_track_map(path: Path) -> TrackMap:
-    """The map through the file's ties, which may come in any order, or a refusal that names the rows."""
+    """Read a track map from ties in any order, or raise an error that names the rows at fault."""
     table = read_table(path, (FIBRE, CHAINAGE), Limits())
     fibre_m, chainage_m = (read_metres(table, name).tolist() for name in ("fibre_m", "chainage_m"))
     index_of = {tie: index for index, tie in enumerate(zip(fibre_m, chainage_m, strict=True))}

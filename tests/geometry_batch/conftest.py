@@ -10,12 +10,13 @@ from slabwatch.tables.inspections import Layout
 
 @pytest.fixture(scope="session")
 def pair():
-    """Four kilometres with eight arches."""
+    """A simulated winter run and summer run of 4 km, with eight arches."""
     return simulate_pair(20, 4000, 8, growth_mm=(1.5, 4))
 
 
 @pytest.fixture(scope="session")
 def healthy():
+    """A simulated winter run and summer run of 3 km, with no arch."""
     return simulate_pair(21, 3000, 0)
 
 
@@ -31,7 +32,7 @@ def real_pair(real_data):
 
 @pytest.fixture
 def save(tmp_path):
-    """Writes a run as plain CSV."""
+    """A function that writes a run as plain CSV and returns its path."""
 
     def save(name, run, rows=slice(None), **others):
         path = tmp_path / name

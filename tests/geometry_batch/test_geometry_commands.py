@@ -18,7 +18,7 @@ def read_csv(path):
         return list(csv.DictReader(file))
 
 
-def test_detect_prints_arches_alone_and_lists_the_rest_elsewhere(cli, save, pair, files, tmp_path):
+def test_detect_prints_only_arches_and_lists_unassessed_track_separately(cli, save, pair, files, tmp_path):
     gapped = save("gapped.csv", pair.summer, np.r_[:700, 900 : len(pair.true_m)])
     outputs = ("--out", tmp_path / "arches.csv", "--unassessed", tmp_path / "left.csv")
     done = cli("geometry", "detect", files[0], gapped, "--json", *outputs)
@@ -34,7 +34,7 @@ def test_detect_prints_arches_alone_and_lists_the_rest_elsewhere(cli, save, pair
     assert not list(tmp_path.glob("*.html"))
 
 
-def test_the_report_stands_alone_and_keeps_names_as_text(cli, save, pair, files, tmp_path):
+def test_the_report_is_self_contained_and_escapes_file_names(cli, save, pair, files, tmp_path):
     named = save("<img src=x>.csv", pair.summer)
     assert cli("geometry", "detect", files[0], named, "--report", tmp_path / "page.html").status == 0
     page = (tmp_path / "page.html").read_text()
@@ -81,7 +81,7 @@ def test_images_are_named_by_date_mileage_and_rail(cli, save, pair, files, tmp_p
     assert "16 images" in cli("geometry", "images", *files, "--out", tmp_path / "some", "--arches-only").out
 
 
-def test_slips_are_refused_before_any_harm(cli, save, healthy, files, tmp_path):
+def test_mistaken_arguments_are_refused_before_a_file_is_overwritten(cli, save, healthy, files, tmp_path):
     assert "one of the inputs" in cli("geometry", "align", *files, "--out", files[0]).refusal
     part = save("parts/1.csv", healthy.summer)
     assert "one of the inputs" in cli("geometry", "align", files[0], part.parent, "--out", part).refusal
@@ -93,7 +93,7 @@ def test_slips_are_refused_before_any_harm(cli, save, healthy, files, tmp_path):
     )
 
 
-def test_a_model_trained_on_own_runs_detects(cli, pair, files, tmp_path):
+def test_a_model_trained_on_the_users_runs_finds_their_arches(cli, pair, files, tmp_path):
     out, brief = tmp_path / "own.safetensors", ("--planted", 100, "--epochs", 1, "--json")
     (record,) = cli("geometry", "train", *files, "--out", out, *brief).json
     assert record["f1"] > 0.85

@@ -67,11 +67,11 @@ SAVED = {
 
 
 @pytest.mark.parametrize(("text", "encoding"), SAVED.values(), ids=SAVED)
-def test_saved_forms_read_as_the_plain_run(read, text, encoding):
+def test_a_run_reads_the_same_however_it_was_saved(read, text, encoding):
     assert_is_the_run(read(text, encoding))
 
 
-def test_the_cars_layouts_read_as_the_plain_one(real_data):
+def test_real_cars_file_layouts_read_the_same_as_plain_csv(real_data):
     folder = real_data / "geometry" / "as-saved"
     plain, *others = read_runs([[folder / "plain.csv"], *([path] for path in folder.iterdir())], Layout())
     for run in others:
@@ -113,7 +113,7 @@ def test_parts_join_in_any_order_and_may_overlap(tmp_path):
 
 
 @pytest.mark.parametrize("nothing", ["inf", "-inf", "NaN", "", "-", "#N/A", "9999", "0"])
-def test_what_was_not_measured_is_a_hole(read, nothing):
+def test_unmeasured_levels_read_as_nan(read, nothing):
     rows = [(m, nothing if 100 <= index < 200 else a, b) for index, (m, a, b) in enumerate(ROWS)]
     holes = np.isnan(read(HEADER + lines(rows=rows)).grid_mm)
     assert (np.flatnonzero(holes[0]).tolist(), holes[1].any()) == (list(range(100, 200)), False)
@@ -148,7 +148,7 @@ def test_rows_with_levels_but_no_mileage_are_a_gap(read, header, form, unplaced)
     assert np.flatnonzero(np.isnan(run.grid_mm[0])).tolist() == lost[1:]
 
 
-def test_a_dead_sensors_noise_is_no_level(save, healthy):
+def test_a_dead_sensors_noise_counts_as_unmeasured(save, healthy):
     level_mm = healthy.summer.level_mm.copy()
     level_mm[0, 4000:4400] = np.random.default_rng(0).normal(0.3, 0.02, 400)
     (run,) = read_runs([[save("run.csv", replace(healthy.summer, level_mm=level_mm))]], Layout())
@@ -156,7 +156,7 @@ def test_a_dead_sensors_noise_is_no_level(save, healthy):
     assert np.isnan(run.level_mm).sum() < 450
 
 
-def test_mileage_rounded_to_the_metre_is_spread_again(read):
+def test_rows_with_mileage_rounded_to_the_metre_are_spread_evenly(read):
     run = read("里程(km),LLL,RLL\n" + lines("{km:.3f},{left},{right}"))
     assert run.step_m == pytest.approx(0.25, abs=0.02)
     assert len(run.chainage_m) > 790
@@ -194,11 +194,11 @@ REFUSED = {
 
 
 @pytest.mark.parametrize(("message", "text"), REFUSED.items(), ids=REFUSED)
-def test_doubtful_runs_are_refused_with_the_cause(read, message, text):
+def test_ambiguous_or_faulty_runs_are_refused_with_the_cause(read, message, text):
     with pytest.raises(SlabwatchError, match=message):
         read(text)
 
 
-def test_a_misspelt_column_option_is_not_passed_over(read):
+def test_a_misspelt_column_option_is_refused(read):
     with pytest.raises(SlabwatchError, match="no file has a column headed 'LL2'"):
         read(HEADER + lines(), left_column="LL2")

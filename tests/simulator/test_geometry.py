@@ -4,7 +4,7 @@ import pytest
 from simulator.geometry import TRACKS, simulate_pair
 
 
-def test_the_tracks_are_as_rough_as_they_say():
+def test_simulated_track_has_the_roughness_of_its_conditions():
     ordinary, rough = (
         simulate_pair(0, 10_000, 0, TRACKS[name]).winter.level_mm for name in ("ordinary", "rough")
     )

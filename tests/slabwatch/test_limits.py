@@ -24,7 +24,7 @@ CAUSES = {
 }
 
 
-def test_input_past_each_limit_is_refused_in_words_within_a_second_and_200_mb(tmp_path, monkeypatch):
+def test_input_past_each_limit_is_refused_with_its_cause_within_a_second_and_200_mb(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name, content in {
         "long.json": header(unit="x" * 2**20),

@@ -14,7 +14,7 @@ from slabwatch.errors import SlabwatchError
 
 
 def error_m(alignment, pair):
-    """At each point that was matched, by the rows that the inspection was cut from."""
+    """Return the error in the aligned position of each matched point, against the simulator's truth."""
     rows_m = np.interp(alignment.recorded_m, pair.summer.chainage_m, pair.true_m)
     return np.abs(rows_m - alignment.chainage_m)[np.isfinite(alignment.place)]
 
@@ -28,7 +28,7 @@ def left_out(alignment):
 
 
 @pytest.mark.parametrize("track", TRACKS)
-def test_the_map_is_good_to_centimetres_through_slips(track):
+def test_alignment_is_good_to_centimetres_despite_wheel_slip(track):
     pair = simulate_pair(22, 6000, 8, replace(TRACKS[track], slips_per_km=1))
     alignment = align(pair.winter, pair.summer)
     assert error_m(alignment, pair).mean() < 0.05
@@ -36,7 +36,7 @@ def test_the_map_is_good_to_centimetres_through_slips(track):
     assert (np.diff(alignment.place[np.isfinite(alignment.place)]) > 0).all()
 
 
-def test_a_run_lies_on_itself(pair):
+def test_a_run_aligns_exactly_with_itself(pair):
     alignment = align(pair.winter, pair.winter)
     np.testing.assert_allclose(alignment.recorded_m, alignment.chainage_m, atol=0.005, rtol=0)
 
@@ -112,12 +112,12 @@ def test_other_track_is_refused_though_its_slabs_and_spans_are_the_same(pair, he
         align(pair.winter, healthy.summer)
 
 
-def test_another_unit_is_refused(pair):
+def test_levels_in_another_unit_are_refused(pair):
     with pytest.raises(SlabwatchError, match="times those in winter"):
         align(pair.winter, replace(pair.summer, level_mm=pair.summer.level_mm * 10))
 
 
-def test_the_pinned_warp_is_the_least_of_the_papers_objective():
+def test_the_pinned_warp_minimises_the_papers_objective():
     ours, theirs = np.random.default_rng(1).normal(0, 2, (2, 1, 7)).astype(np.float32)
 
     def cost(path):

@@ -57,12 +57,12 @@ def test_skipping_quiet_windows_loses_no_arch(model):
 
 
 @pytest.mark.parametrize("growth_mm", [4, 20])
-def test_a_gross_arch_is_one_arch_whatever_the_network_says(model, healthy, growth_mm):
+def test_a_very_large_arch_is_reported_once_whatever_the_network_predicts(model, healthy, growth_mm):
     arches = [
         Planted(at_m, growth_mm, 8, shape)
         for at_m, shape in zip(range(100_300, 103_000, 500), SHAPES, strict=False)
     ]
-    assert places(detect(with_arches(healthy, arches), replace(model, caution=100))) == truth(arches)
+    assert places(detect(with_arches(healthy, arches), replace(model, threshold=100))) == truth(arches)
 
 
 @pytest.mark.parametrize(("apart_m", "count", "growth_mm"), [(12.9, 8, 2), (32.6, 8, 2), (32.6, 3, 15)])
@@ -77,7 +77,7 @@ def test_a_heave_of_several_slabs_is_an_arch(model, healthy):
 
 
 @pytest.mark.parametrize("apart_m", [6.45, 12.9])
-def test_a_long_row_of_arches_is_not_passed_as_curl(model, healthy, apart_m):
+def test_a_long_row_of_arches_is_not_mistaken_for_slab_curl(model, healthy, apart_m):
     arches = [Planted(101_000 + apart_m * n, 4, 6.45) for n in range(40)]
     findings = detect(with_arches(healthy, arches), model)
     listed = [each for each in findings.unassessed if each.reason == REPEATING]
@@ -96,7 +96,7 @@ def test_another_route_with_a_large_fault_is_not_taken_for_a_row_of_arches(model
     assert sum(each.to_m - each.from_m for each in findings.unassessed if each.reason == NO_MATCH) > 200
 
 
-def test_another_route_is_not_matched_with_its_like_elsewhere(model, healthy):
+def test_another_route_is_not_matched_with_similar_track_elsewhere(model, healthy):
     level_mm = healthy.winter.level_mm.copy()
     level_mm[:, 5000:6200] = level_mm[:, 8000:9200]
     findings = detect(align(replace(healthy.winter, level_mm=level_mm), healthy.summer), model)
@@ -110,7 +110,7 @@ def test_dips_spikes_and_long_swells_are_no_arches(model, healthy, swell_m):
     assert detect(with_arches(healthy, others), model).arches == []
 
 
-def test_one_rail_is_enough_and_the_other_is_listed(model, pair):
+def test_one_rail_is_enough_and_the_other_is_listed_as_unassessed(model, pair):
     level_mm = pair.summer.level_mm * np.array([[np.nan], [1]], np.float32)
     findings = detect(align(pair.winter, replace(pair.summer, level_mm=level_mm)), model)
     assert places(findings) == truth(pair.arches)
@@ -118,7 +118,7 @@ def test_one_rail_is_enough_and_the_other_is_listed(model, pair):
     assert sum(each.to_m - each.from_m for each in findings.unassessed if each.rail == "left") > 3950
 
 
-def test_a_stretch_too_noisy_to_judge_is_not_passed_as_sound(model, healthy):
+def test_a_stretch_too_noisy_to_judge_is_listed_as_unassessed(model, healthy):
     level_mm = healthy.summer.level_mm.copy()
     level_mm[:, 4000:6400] += np.repeat(np.random.default_rng(0).normal(0, 0.55, 300), 8)
     findings = detect(align(healthy.winter, replace(healthy.summer, level_mm=level_mm)), model)

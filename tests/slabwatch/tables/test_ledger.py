@@ -64,7 +64,7 @@ def read_book(tmp_path, book):
         (TRADITIONAL, "big5"),
     ],
 )
-def test_saved_forms_read_as_the_clean_ledger(read, text, encoding):
+def test_a_ledger_reads_the_same_however_it_was_saved(read, text, encoding):
     assert read(text, encoding) == LEDGER
 
 
@@ -78,7 +78,7 @@ def test_saved_forms_read_as_the_clean_ledger(read, text, encoding):
         "1772634600",
     ],
 )
-def test_times_of_day_are_kept_and_a_repair_that_day_is_not_before_them(read, found):
+def test_a_repair_with_no_time_of_day_does_not_precede_a_finding_on_that_day(read, found):
     (entry,) = read(f'{HEADER}bulge,1,"{found}",2026-03-04')
     assert entry.found == entry.repaired == MARCH_4 + 14.5 * 3600
 
@@ -128,7 +128,7 @@ def test_a_sites_own_kinds_come_before_other_names(read):
         pytest.param("kind,chainage_m" + "," * 5000 + "\n" * 1000, "limit of 2,000,000 cells", id="wide"),
     ],
 )
-def test_doubtful_ledgers_are_refused_with_place_and_cause(read, text, message):
+def test_ambiguous_or_faulty_ledgers_are_refused_with_row_and_cause(read, text, message):
     with pytest.raises(SlabwatchError, match=message):
         read(text)
 
@@ -148,7 +148,7 @@ def test_a_merged_date_holds_for_each_of_its_rows(book, read_book):
     assert [entry.found for entry in read_book()] == [MARCH_4, MARCH_4]
 
 
-def test_a_second_ledger_sheet_is_not_passed_over(book, read_book):
+def test_a_workbook_with_two_ledger_sheets_is_refused(book, read_book):
     book.copy_worksheet(book.active)
     with pytest.raises(SlabwatchError, match="a second table"):
         read_book()
@@ -164,7 +164,7 @@ def test_faulty_workbook_cells_are_refused(book, read_book, cell, value, message
         read_book()
 
 
-def test_damaged_and_swollen_workbooks_are_refused(tmp_path, read_book):
+def test_damaged_and_oversized_workbooks_are_refused(tmp_path, read_book):
     read_book()
     path = tmp_path / "ledger.xlsx"
     with zipfile.ZipFile(path, "a", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
@@ -201,7 +201,9 @@ def test_ten_rows_in_a_legacy_encoding_are_read(read, encoding, header):
 @pytest.mark.parametrize("encoding", ["gb18030", "big5"])
 @pytest.mark.parametrize("header", ["kind,chainage_m", "病害,里程", "病害,位置"])
 @pytest.mark.parametrize(("word", "kind"), [("上拱", "bulge"), ("道岔", "switch"), ("隆起", "bulge")])
-def test_one_row_in_a_legacy_encoding_is_read_or_the_cure_is_named(read, encoding, header, word, kind):
+def test_one_row_in_a_legacy_encoding_is_read_or_the_error_says_how_to_save_it(
+    read, encoding, header, word, kind
+):
     try:
         outcome = read(f"{header}\n{word},12", encoding)
     except SlabwatchError as error:
