@@ -1,1 +1,1 @@
-"""Training a site's model from its stored scans and its ledger."""
+"""Trains a site's model from its stored scans and its ledger, by semi-supervised learning (SSL)."""

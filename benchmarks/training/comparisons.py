@@ -25,17 +25,17 @@ from models.classifier.device import pick_device
 from slabwatch.site.training_recipe import Algorithm, Balancer, Image, Network, Recipe
 from slabwatch.store.database import Store
 from ssl_training.data.corpus import Corpus
-from ssl_training.data.folds import FOLDS, Fold, holding_out, make_folds
+from ssl_training.data.folds import FOLDS, Fold, hold_out, make_folds
 from ssl_training.data.labels import Labels
-from ssl_training.evaluation.cross_validation import answers_of, cross_validate
-from ssl_training.evaluation.metrics import Marks
-from ssl_training.evaluation.paper_protocol import sit_papers_test
-from ssl_training.training.fit_pool import Workshop
+from ssl_training.evaluation.cross_validation import cross_validate, held_out_predictions
+from ssl_training.evaluation.metrics import ClassificationMetrics
+from ssl_training.evaluation.paper_protocol import run_paper_protocol
+from ssl_training.training.fit_pool import FitPool
 from tests.support.labelled_sites import dated, papers_line, with_history
 from tests.support.simulated_weeks import Weeks
 
 Errors = dict[tuple[str, str], float]
-"""By row and column."""
+"""The errors in a table, by the names of their row and column."""
 
 DAYS, HELD_PER_KIND = 14, 6
 LONG_STEPS = 3000
@@ -50,33 +50,37 @@ def corpus_of(weeks: Weeks, traceless: bool = False) -> Iterator[Corpus]:
 
 
 def error(labels: Labels, recipe: Recipe, folds: list[Fold]) -> float:
-    with Workshop(pick_device("auto")) as workshop:
-        answers = answers_of(cross_validate(workshop, labels, recipe, folds))
-    return 1 - Marks(labels.classes, answers).balanced_accuracy.value
+    with FitPool(pick_device("auto")) as fit_pool:
+        predictions = held_out_predictions(cross_validate(fit_pool, labels, recipe, folds))
+    return 1 - ClassificationMetrics(labels.classes, predictions).balanced_accuracy.value
 
 
-def split(labels: Labels, taught: list[int], seed: int) -> Fold:
-    """Six places of each kind are held out, so many of each keep their label, and the rest are unlabelled."""
+def split(labels: Labels, listed_per_kind: list[int], seed: int) -> Fold:
+    """A fold that holds out six places a kind, trains on `listed_per_kind`, and leaves the rest
+    unlabelled.
+    """
     places = [labels.places[at] for at in np.random.default_rng(seed).permutation(len(labels.places))]
-    held, kept, seen = [], [], Counter()
+    held_out, kept, seen = [], [], Counter()
     for place in places:
         seen[place.kind] += 1
         if seen[place.kind] <= HELD_PER_KIND:
-            held.append(place)
-        elif seen[place.kind] <= HELD_PER_KIND + taught[labels.classes.index(place.kind) - 1]:
+            held_out.append(place)
+        elif seen[place.kind] <= HELD_PER_KIND + listed_per_kind[labels.classes.index(place.kind) - 1]:
             kept.append(place)
-    return replace(holding_out(labels, held, make_folds(labels, FOLDS, seed)[0].held_track), taught=kept)
+    return replace(
+        hold_out(labels, held_out, make_folds(labels, FOLDS, seed)[0].held_out_track), train_places=kept
+    )
 
 
 def images(seed: int, image: Image) -> Errors:
-    """`evaluate`'s cross-validation, with six dated places a kind."""
+    """The error of one kind of image, cross-validated as in `evaluate`, with six dated places a kind."""
     with corpus_of(dated(seed, DAYS, 3)) as corpus:
         labels = corpus.labels(image, Recipe.interval)
     return {(image, "error"): error(labels, Recipe(image=image, seed=seed), make_folds(labels, FOLDS, seed))}
 
 
 def algorithms(seed: int, bands: int) -> Errors:
-    """One or two listed places a kind, and six or seven more that nobody has listed."""
+    """The error of each algorithm with one or two listed places a kind, and six or seven unlisted ones."""
     with corpus_of(dated(seed, DAYS, bands, 14, 5000)) as corpus:
         labels = corpus.labels(Recipe.image, Recipe.interval)
     return {
@@ -89,7 +93,7 @@ def algorithms(seed: int, bands: int) -> Errors:
 
 
 def networks(seed: int, network: Network) -> Errors:
-    """Supervised, on one band, with 8, 4, 3 and 2 listed places of the four kinds."""
+    """The error of a supervised network with each balancer, on one band, with 8, 4, 3 and 2 places a kind."""
     with corpus_of(dated(seed, DAYS, 1, 14, 5000)) as corpus:
         labels = corpus.labels(Recipe.image, Recipe.interval)
     recipe, fold = (
@@ -102,17 +106,19 @@ def networks(seed: int, network: Network) -> Errors:
 
 
 def paper(seed: int, case: tuple[Image, int, bool]) -> Errors:
-    """Table 1's ledger, undated, all there from the first of 1,869 trains."""
+    """The errors on the DAS paper's own task, where every place is undated and present from the
+    first train.
+    """
     image, bands, traceless = case
     with corpus_of(papers_line(seed, bands), traceless) as corpus:
         labels = corpus.labels(image, Recipe.interval)
     recipe, row = Recipe(image=image, seed=seed), f"{image}, {bands} band(s){', no trace' * traceless}"
     errors = {(row, "unseen places"): error(labels, recipe, make_folds(labels, FOLDS, seed))}
     for steps in (Recipe.steps, LONG_STEPS):
-        with Workshop(pick_device("auto")) as workshop:
-            answers = sit_papers_test(workshop, labels, replace(recipe, steps=steps)).result()
+        with FitPool(pick_device("auto")) as fit_pool:
+            predictions = run_paper_protocol(fit_pool, labels, replace(recipe, steps=steps)).result()
         errors[row, f"its protocol, {steps} steps"] = (
-            1 - Marks(labels.classes, answers).balanced_accuracy.value
+            1 - ClassificationMetrics(labels.classes, predictions).balanced_accuracy.value
         )
     return errors
 

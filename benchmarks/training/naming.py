@@ -52,7 +52,7 @@ def one_line(
         cases = [case for case in cases if case not in own]
         named.append((defect.kind, round(defect.strength, 2), own[-1].kind if own else "missed"))
     manifest = done.bundle.manifest
-    ending = f"{done.reason or manifest.recipe['algorithm']}, doubt {manifest.calibration.threshold:.1f}"
+    ending = f"{done.reason or manifest.recipe['algorithm']}, threshold {manifest.calibration.threshold:.1f}"
     return (
         ending,
         named,
@@ -79,9 +79,9 @@ def main() -> None:
         wrong = [f"{kind} × {strength}: {name}" for kind, strength, name in named if name != due[kind]]
         print(f"{bands} band(s), seed {seed}, {ending}: {wrong}; false cases {others}", flush=True)
         for kind, strength, name in named:
-            verdict = "right" if name == due[kind] else name if name in ("missed", "unknown") else "wrong"
+            result = "right" if name == due[kind] else name if name in ("missed", "unknown") else "wrong"
             for row in [f"unlisted {kind}"] if kind == options.without else ["all", f"× {strength}"]:
-                endings[f"{bands} band(s), {row}"][verdict] += 1
+                endings[f"{bands} band(s), {row}"][result] += 1
     for row, counts in sorted(endings.items()):
         print(f"{row}: {counts['right'] / counts.total():.1%} right; {dict(counts)}")
 

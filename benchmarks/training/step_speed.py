@@ -24,7 +24,7 @@ from models.classifier.inference import GPU_IMAGES, InferenceModel
 from models.classifier.model import Model
 from models.classifier.networks.vgg import HEAD_WIDTH, STAGE_WIDTHS
 from slabwatch.site.training_recipe import Recipe
-from ssl_training.data.dataset import Lessons, Pool
+from ssl_training.data.dataset import Dataset, LabelledImages
 from ssl_training.training import augment
 from ssl_training.training.loop import Trainer, fit, new_model
 from tests.support.toy_dataset import toy_lessons
@@ -47,14 +47,14 @@ def plain_vgg16(channels: int, classes: int) -> nn.Module:
     return nn.Sequential(*layers, nn.Flatten(), *head, nn.Linear(HEAD_WIDTH, classes))
 
 
-def plain_model(recipe: Recipe, lessons: Lessons) -> Model:
-    model = new_model(recipe, lessons)
-    model.members[0] = plain_vgg16(model.channels, len(lessons.classes))
+def plain_model(recipe: Recipe, dataset: Dataset) -> Model:
+    model = new_model(recipe, dataset)
+    model.members[0] = plain_vgg16(model.channels, len(dataset.classes))
     return model
 
 
 def median_ms(entrants: dict[str, Callable[[], object]], device: torch.device) -> dict[str, float]:
-    """They take turns, and the first turns are a warm-up."""
+    """The median time of each entrant. The entrants take turns, and the first turn is a warm-up."""
     calls, warm_up, turns = (20, 1, 7) if device.type == "cuda" else (1, 1, 5)
     times: dict[str, list[float]] = {name: [] for name in entrants}
     for _ in range(warm_up + turns):
@@ -73,14 +73,14 @@ def show(work: str, medians: dict[str, float]) -> None:
     print(f"{work}: {ours:.2f} ms; {peers}", flush=True)
 
 
-def time_step(recipe: Recipe, lessons: Lessons, device: torch.device) -> None:
-    trainers = {"ours": Trainer(new_model(recipe, lessons), recipe, lessons, device)}
+def time_step(recipe: Recipe, dataset: Dataset, device: torch.device) -> None:
+    trainers = {"ours": Trainer(new_model(recipe, dataset), recipe, dataset, device)}
     if trainers["ours"].mixed_precision:
-        trainers["ours in float32"] = Trainer(new_model(recipe, lessons), recipe, lessons, device)
+        trainers["ours in float32"] = Trainer(new_model(recipe, dataset), recipe, dataset, device)
         trainers["ours in float32"].mixed_precision = False
     for name, mixed in {"plain": False, "plain in bfloat16": True}.items():
         if trainers["ours"].mixed_precision or not mixed:
-            plain = trainers[name] = Trainer(plain_model(recipe, lessons), recipe, lessons, device)
+            plain = trainers[name] = Trainer(plain_model(recipe, dataset), recipe, dataset, device)
             plain.mixed_precision = mixed
             plain.steps = dict.fromkeys(
                 plain.steps, lambda *drawn, plain=plain: plain.update(*(each.to(device) for each in drawn))
@@ -93,21 +93,21 @@ def time_step(recipe: Recipe, lessons: Lessons, device: torch.device) -> None:
     )
 
 
-def time_scoring(lessons: Lessons, strips: np.ndarray, device: torch.device) -> None:
-    plain = plain_model(Recipe(), lessons).to(device).eval()
+def time_scoring(dataset: Dataset, strips: np.ndarray, device: torch.device) -> None:
+    plain = plain_model(Recipe(), dataset).to(device).eval()
 
     @torch.inference_mode()
     def eager() -> None:
         plain(torch.from_numpy(strips).to(device)).cpu().numpy()
 
-    ours = partial(InferenceModel(new_model(Recipe(), lessons), device), strips)
+    ours = partial(InferenceModel(new_model(Recipe(), dataset), device), strips)
     show(f"scoring {len(strips)} images, host to host", median_ms({"ours": ours, "plain": eager}, device))
 
 
-def agrees_with_the_cpu(lessons: Lessons, test: Pool, device: torch.device) -> bool:
+def agrees_with_the_cpu(dataset: Dataset, test: LabelledImages, device: torch.device) -> bool:
     recipe, strips = Recipe(steps=150), np.ascontiguousarray(augment.crop(torch.from_numpy(test.strips)))
     model, again, on_cpu = (
-        fit(recipe, lessons, each, lambda share: None).model for each in (device, device, CPU)
+        fit(recipe, dataset, each, lambda share: None).model for each in (device, device, CPU)
     )
     ours, cpus, others = (
         InferenceModel(*each)(strips) for each in ((model, device), (model, CPU), (on_cpu, CPU))
@@ -143,18 +143,18 @@ def main() -> None:
     parser.add_argument("--device", choices=("auto", "cpu", "cuda"), default="auto")
     parser.add_argument("--ratios", type=int, nargs="+", default=(1, 7))
     options = parser.parse_args()
-    device, (lessons, test) = pick_device(options.device), toy_lessons()
+    device, (dataset, test) = pick_device(options.device), toy_lessons()
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)
     torch.backends.cudnn.benchmark = True  # for the plain network: ours has no use for cuDNN's convolutions
     print(f"{describe_device(device)}, one thread, torch {torch.__version__}")
-    time_step(Recipe(algorithm="supervised"), lessons, device)
+    time_step(Recipe(algorithm="supervised"), dataset, device)
     for ratio in options.ratios:
-        time_step(Recipe(unlabelled_ratio=ratio), lessons, device)
+        time_step(Recipe(unlabelled_ratio=ratio), dataset, device)
     time_scoring(
-        lessons, np.ascontiguousarray(augment.crop(torch.from_numpy(test.strips[:GPU_IMAGES]))), device
+        dataset, np.ascontiguousarray(augment.crop(torch.from_numpy(test.strips[:GPU_IMAGES]))), device
     )
-    if device.type == "cuda" and not agrees_with_the_cpu(lessons, test, device):
+    if device.type == "cuda" and not agrees_with_the_cpu(dataset, test, device):
         sys.exit("the GPU does not agree with the CPU")
 
 

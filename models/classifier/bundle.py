@@ -1,4 +1,7 @@
-"""A model bundle: safetensors plus JSON, in a folder of its own. Nothing is unpickled."""
+"""A bundle is a trained model as it is stored: a folder that holds its weights and a JSON description.
+
+The weights are in the safetensors format, so loading a bundle never unpickles, and so never runs, anything.
+"""
 
 import hashlib
 import json
@@ -10,27 +13,36 @@ from slabwatch.errors import SlabwatchError
 from slabwatch.site.training_recipe import Image, Network
 
 FORMAT = 1
-FOLDER, LIVE = "models", "live"
-WEIGHTS, MANIFEST = "model.safetensors", "bundle.json"
+"""The version of the bundle format. A bundle of any other version is refused."""
+FOLDER = "models"
+"""The folder, inside a site's state folder, that holds one folder for each bundle."""
+LIVE = "live"
+"""The text file, beside the bundles, that lists the live version first and then the earlier live ones."""
+WEIGHTS = "model.safetensors"
+MANIFEST = "bundle.json"
 
 
 @dataclass(frozen=True)
 class Design:
-    """All that it takes to build a model and to cut its images."""
+    """The settings that are needed to build a model's networks and to cut its images from scans."""
 
     classes: list[str]
     network: Network
     members: int
+    """How many networks the model averages: three for tri-training, and otherwise one."""
     image: Image
     bands: int
     interval: int
     scaling: list[float] | None
-    """The least and greatest amplitude in training, for an image scaled by min-max."""
+    """The lowest and highest amplitude seen in training, if the image is scaled by min-max."""
 
 
 @dataclass(frozen=True)
 class Calibration:
+    """The numbers that turn a network's logits into probabilities, and into evidence for a case."""
+
     temperature: float
+    """The logits are divided by this number, so that the probabilities match how often they are right."""
     prior: list[float]
     """Each class's share of the site's labelled images."""
     threshold: float = 0.0
@@ -39,25 +51,31 @@ class Calibration:
 
 @dataclass(frozen=True)
 class Manifest:
+    """Everything in a bundle but its weights: where the model came from, its design and how well it did."""
+
     site: str
     simulated: bool
     trained_at: str
     design: Design
     calibration: Calibration
     nameable: list[str]
-    """The kinds that it may name at new places."""
+    """The kinds that the model named well enough in cross-validation to be allowed to name a case."""
     recipe: dict[str, Any]
     evaluation: dict[str, Any]
     refusal: str | None = None
-    """Why the gate refused it, if it did."""
+    """The reason why the gate refused to make the model live, or None if it passed."""
 
     def fits(self, bands: int, simulated: bool) -> bool:
-        """Whether it can score such scans. Bands add up to one; real and simulated never mix."""
+        """Whether the model can score scans with this many bands, from a simulated or a real fibre.
+
+        A one-band model fits any scan, because bands can be summed. Real and simulated data are never mixed.
+        """
         return self.simulated == simulated and self.design.bands in (1, bands)
 
     def as_json(self) -> dict[str, Any]:
         """The keys of `bundle.json` in format 1. Their order is fixed too: a bundle's version hashes it."""
-        design, calibration = self.design, self.calibration
+        design = self.design
+        calibration = self.calibration
         return {
             "site": self.site,
             "simulated": self.simulated,
@@ -84,7 +102,9 @@ class Manifest:
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Self:
-        design, calibration = fields["design"], fields["calibration"]
+        """Read the contents of `bundle.json`, as `as_json` wrote them."""
+        design = fields["design"]
+        calibration = fields["calibration"]
         return cls(
             site=fields["site"],
             simulated=fields["simulated"],
@@ -108,21 +128,25 @@ class Manifest:
 
 @dataclass(frozen=True)
 class Bundle:
+    """A trained model: its manifest, and its weights as the bytes of a safetensors file."""
+
     manifest: Manifest
     weights: bytes
 
     @property
     def version(self) -> str:
+        """The bundle's name: its date of training and a hash of its contents, such as `20270102-3fa9c1d2`."""
         digest = _digest(self.weights + json.dumps(self.manifest.as_json()).encode())
         return f"{self.manifest.trained_at[:10].replace('-', '')}-{digest[:8]}"
 
     def files(self) -> dict[str, bytes]:
+        """The contents of each file of the bundle's folder, by file name."""
         manifest = self.manifest.as_json() | {"format": FORMAT, "sha256": _digest(self.weights)}
         return {WEIGHTS: self.weights, MANIFEST: json.dumps(manifest, indent=2).encode()}
 
 
 def live_history(state_dir: Path) -> list[str]:
-    """The live version, and then those that were live before it."""
+    """The version of the live model, followed by the versions that were live before it, newest first."""
     try:
         return (state_dir / FOLDER / LIVE).read_text(errors="replace").split()
     except FileNotFoundError:
@@ -130,13 +154,16 @@ def live_history(state_dir: Path) -> list[str]:
 
 
 def live_version(state_dir: Path) -> str | None:
+    """The version of the model that the daemon should use, or None if no model is live."""
     return next(iter(live_history(state_dir)), None)
 
 
 def load_bundle(state_dir: Path, version: str) -> Bundle:
+    """Read a bundle from the state folder, and refuse it if it is damaged or of a newer format."""
     folder = state_dir / FOLDER / version
     try:
-        fields, weights = json.loads((folder / MANIFEST).read_bytes()), (folder / WEIGHTS).read_bytes()
+        fields = json.loads((folder / MANIFEST).read_bytes())
+        weights = (folder / WEIGHTS).read_bytes()
         if fields.pop("format") != FORMAT:
             raise SlabwatchError(f"{folder} was written by a newer Slabwatch; upgrade this one")
         if fields.pop("sha256") != _digest(weights):

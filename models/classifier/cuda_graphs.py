@@ -1,4 +1,7 @@
-"""CUDA graphs. These networks are so small that a GPU otherwise spends its time waiting for Python."""
+"""Runs a function as a CUDA graph, which is a recording of GPU work that replays without Python.
+
+The networks here are so small that a GPU would otherwise spend most of its time waiting for Python.
+"""
 
 from collections.abc import Callable
 from functools import cache
@@ -7,7 +10,7 @@ import torch
 from torch import Tensor
 
 EAGER_CALLS = 2
-"""Before capture, so that libraries have made their handles and optimisers their state."""
+"""How many ordinary calls come before the recording, so that libraries and optimisers can allocate first."""
 
 
 @cache
@@ -15,15 +18,16 @@ def _capture_stream() -> torch.cuda.Stream:
     return torch.cuda.Stream()  # type: ignore[no-untyped-call]
 
 
-class Graphed:
-    """Calls a function with host tensors, whose shapes never change, moved to the device.
+class CudaGraphFunction:
+    """Wraps a function of fixed-shape tensors, and on a GPU records it once and then replays it.
 
-    On a GPU the call is soon recorded and from then on replayed, so the function must decide nothing in
-    Python, and its result holds only until the next call.
+    The arguments are given on the CPU and are copied to the device. Because a replay runs no Python, the
+    function must not branch on its data, and each result is overwritten by the next call.
     """
 
     def __init__(self, function: Callable[..., Tensor], device: torch.device) -> None:
-        self._function, self._device = function, device
+        self._function = function
+        self._device = device
         self._calls = 0
         self._graph: torch.cuda.CUDAGraph | None = None
 
@@ -42,7 +46,7 @@ class Graphed:
             self._graph = torch.cuda.CUDAGraph()
             with torch.cuda.graph(self._graph, stream=_capture_stream(), capture_error_mode="thread_local"):
                 self._output = self._function(*self._inputs)
-        for held, argument in zip(self._inputs, arguments, strict=True):
-            held.copy_(argument, non_blocking=True)
+        for static_input, argument in zip(self._inputs, arguments, strict=True):
+            static_input.copy_(argument, non_blocking=True)
         self._graph.replay()
         return self._output

@@ -1,4 +1,4 @@
-"""Where the networks run."""
+"""Chooses whether the networks run on the CPU or on a GPU."""
 
 from typing import Literal
 
@@ -8,7 +8,9 @@ from slabwatch.errors import SlabwatchError
 
 
 def pick_device(wanted: Literal["auto", "cpu", "cuda"]) -> torch.device:
-    """The device asked for; `auto` is the GPU when there is one, else the CPU."""
+    """The torch device for a `device` setting, where `auto` means the GPU if there is one and else
+    the CPU.
+    """
     if wanted == "cpu":
         return torch.device("cpu")
     if torch.cuda.is_available():
@@ -20,14 +22,14 @@ def pick_device(wanted: Literal["auto", "cpu", "cuda"]) -> torch.device:
 
 
 def describe_device(device: torch.device) -> str:
-    """A few words for the log, such as `CPU (AVX2)` or `GPU (NVIDIA L4)`."""
+    """A short name of the device for the log, such as `CPU (AVX2)` or `GPU (NVIDIA L4)`."""
     if device.type == "cuda":
         return f"GPU ({torch.cuda.get_device_name(device)})"
     return f"CPU ({torch.backends.cpu.get_cpu_capability()})"
 
 
 def has_bfloat16(device: torch.device) -> bool:
-    """In hardware: emulated, it is slower than float32."""
+    """Whether the device has bfloat16 arithmetic in hardware. Emulated bfloat16 is slower than float32."""
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device) >= (8, 0)
     return bool(torch.cpu.get_capabilities().get("avx512_bf16"))

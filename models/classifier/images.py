@@ -1,6 +1,7 @@
-"""What the network looks at: one fragment, with the track around it, as three trains saw it.
+"""Cuts the network's input from scans: one fragment and the track around it, as three trains saw it.
 
-A *strip* is that in dB, one point a metre, in two views. A `Form` says how a strip becomes an image.
+The cut-out is called a *strip*. It holds levels in dB, at one point a metre, in two views (`COUPLED` and
+`RELATIVE`). An `ImageForm` says which part of a strip becomes the image that the network sees.
 """
 
 from dataclasses import dataclass
@@ -16,54 +17,71 @@ Float = TypeVar("Float", bound=np.floating)
 
 TRAINS = 3
 VIEWS = 2
-COUPLED, RELATIVE = 0, 1
-"""The view that still holds the fibre's coupling, and so old defects too; and that against the baseline."""
+COUPLED = 0
+"""The index of the view that is not compared with the baseline.
+
+It shows old defects, but also the coupling, which is how well the fibre picks up vibration at each spot.
+"""
+RELATIVE = 1
+"""The index of the view with the baseline subtracted, which shows only what has changed since."""
 WIDTH = 30
+"""The length of a strip in points, and so in metres."""
 CENTRE_M = 8
+"""The length in the middle of a strip that must have no masked point for the strip to be scored."""
 MIN_SEEN_SHARE = 0.5
+"""The share of a strip's points that each train must have measured for the strip to be scored."""
 
 
 @dataclass(frozen=True)
-class Form:
+class ImageForm:
+    """Which length of track, which views and which scaling make up one kind of image."""
+
     span_m: int
     views: tuple[int, ...]
     raw: bool = False
-    """Amplitude scaled by min-max, rather than dB with the train's level taken out."""
+    """Whether the image shows amplitude scaled by min-max, instead of dB relative to the train's level."""
     summed: bool = True
-    """The bands are added into one."""
+    """Whether the frequency bands are added into one."""
 
 
-FORMS: dict[Image, Form] = {
-    "paper": Form(5, (COUPLED,), raw=True),
-    "fragment": Form(5, (COUPLED,)),
-    "context": Form(WIDTH, (COUPLED,)),
-    "baseline": Form(WIDTH, (RELATIVE,)),
-    "stacked": Form(WIDTH, (COUPLED, RELATIVE)),
-    "bands": Form(WIDTH, (COUPLED, RELATIVE), summed=False),
+FORMS: dict[Image, ImageForm] = {
+    "paper": ImageForm(5, (COUPLED,), raw=True),
+    "fragment": ImageForm(5, (COUPLED,)),
+    "context": ImageForm(WIDTH, (COUPLED,)),
+    "baseline": ImageForm(WIDTH, (RELATIVE,)),
+    "stacked": ImageForm(WIDTH, (COUPLED, RELATIVE)),
+    "bands": ImageForm(WIDTH, (COUPLED, RELATIVE), summed=False),
 }
 
 
 def merged_trains(newest: Ints, interval: int) -> Ints:
-    """(image, 3): trains of one direction, oldest first, with `interval` skipped between them."""
+    """The (image, 3) indices of each image's trains, oldest first, with `interval` skipped between them."""
     return np.asarray(newest[:, None] + (interval + 1) * np.arange(1 - TRAINS, 1))
 
 
 def trains_needed(interval: int) -> int:
+    """How many trains must have passed in one direction before the first image can be cut."""
     return (TRAINS - 1) * (interval + 1) + 1
 
 
 def cut(planes: NDArray[Float], trains: Ints, points: Ints, width: int = WIDTH) -> NDArray[Float]:
-    """Strips (image, train, view, band, point) from (train, view, band, point). Masked points stay NaN."""
+    """Cut strips (image, train, view, band, point) from planes (train, view, band, point).
+
+    `trains` is (image, train), and `points` gives each strip's middle. Masked points stay NaN.
+    """
     windows = np.lib.stride_tricks.sliding_window_view(planes, width, axis=3)
     return np.asarray(windows[trains, :, :, points[:, None] + 1 - width // 2])
 
 
 def middle(width: int, of: int) -> slice:
+    """The slice that takes the middle `width` points from a line that is `of` points long."""
     return slice((of - width) // 2, (of + width) // 2)
 
 
 def usable(strips: F32) -> Bools:
-    """Whether all three trains saw the fragment itself, and most of what is around it."""
+    """For each strip, whether all three trains measured the fragment itself and enough of its
+    surroundings.
+    """
     seen = ~np.isnan(strips[:, :, RELATIVE, -1])
     centre = seen[..., middle(CENTRE_M, WIDTH)].all(axis=(1, 2))
     return np.asarray(centre & (seen.mean(axis=2) >= MIN_SEEN_SHARE).all(axis=1))

@@ -1,4 +1,4 @@
-"""A trained model's fastest form on a device."""
+"""Runs a trained model as fast as the device allows, for scoring only."""
 
 import copy
 
@@ -8,28 +8,33 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from models.classifier import images
-from models.classifier.cuda_graphs import EAGER_CALLS, Graphed
+from models.classifier.cuda_graphs import EAGER_CALLS, CudaGraphFunction
 from models.classifier.model import Model
 from models.classifier.networks.vgg import Vgg16
 from models.classifier.networks.vgg_folded import fold
 from slabwatch.arrays import F32
 
 GPU_IMAGES = 200
-"""A graph has one size: this is a section's fragments."""
+"""The batch size on a GPU. A CUDA graph has one fixed size, and a section has this many fragments."""
 CPU_IMAGES = 512
-"""Enough to repay reading the weights, and few enough that the maps stay in cache."""
+"""The batch size on a CPU: large enough to repay reading the weights, and small enough to stay in cache."""
 
 
 class InferenceModel:
-    """VGG-16 is folded. On a GPU it runs in half precision, as one CUDA graph."""
+    """A frozen copy of a model that turns any number of strips into logits, in batches.
+
+    VGG-16 has its batch norm folded into its weights. On a GPU the copy runs in half precision, as one CUDA
+    graph.
+    """
 
     def __init__(self, model: Model, device: torch.device) -> None:
-        self.design, self._on_gpu = model.design, device.type == "cuda"
+        self.design = model.design
+        self._on_gpu = device.type == "cuda"
         self._model = copy.deepcopy(model).to(device).eval().requires_grad_(False)
         for index, member in enumerate(self._model.members):
             if isinstance(member, Vgg16):
                 self._model.members[index] = fold(member)
-        self._pass = Graphed(self._forward, device)
+        self._pass = CudaGraphFunction(self._forward, device)
         blank = np.zeros((1, images.TRAINS, images.VIEWS, self.design.bands, images.WIDTH), np.float32)
         for _ in range(EAGER_CALLS + 1):
             self(blank)
@@ -40,7 +45,7 @@ class InferenceModel:
         return logits
 
     def __call__(self, strips: NDArray[np.floating]) -> F32:
-        """(image, class) logits."""
+        """The (image, class) logits of strips (image, train, view, band, point)."""
         logits = np.empty((len(strips), len(self.design.classes)), np.float32)
         size = GPU_IMAGES if self._on_gpu else CPU_IMAGES
         for start in range(0, len(strips), size):

@@ -1,4 +1,4 @@
-"""Strips to logits: the image that a form makes of them, and the networks that look at it."""
+"""The torch module that turns strips into images, and passes the images through one or more networks."""
 
 import math
 from collections.abc import Callable
@@ -25,31 +25,42 @@ NETWORKS: dict[Network, Callable[[int, int], nn.Module]] = {
     "lenet": lenet,
 }
 UNIT_DB = 5.0
+"""Levels are divided by this many dB, so that the network's inputs are of about size 1."""
 LIMIT = 5.0
+"""The network's inputs are clipped to plus or minus this value, so that no outlier dominates."""
 
 
 def interpolation(at: Tensor, points: int) -> Tensor:
-    """(..., point, place): multiplies a line of that many points into its values at (..., place)."""
+    """The matrix (..., point, place) that interpolates a line of `points` values at places (..., place)."""
     grid = torch.arange(points, device=at.device)[:, None]
     return (1 - (at.clamp(0, points - 1).unsqueeze(-2) - grid).abs()).relu()
 
 
 class Model(nn.Module):
-    """Its logits are log-likelihoods: no class is favoured for being common."""
+    """One network, or an ensemble of them, with the step that makes images from strips.
+
+    The logits are log-likelihoods, so no class is favoured for being common. The attribute paths of the
+    networks' parameters are the tensor names in stored bundles, and must not be renamed.
+    """
 
     def __init__(self, design: Design) -> None:
         super().__init__()
-        self.design, self._form = design, images.FORMS[design.image]
+        self.design = design
+        self._form = images.FORMS[design.image]
         self.channels = images.TRAINS * len(self._form.views) * design.bands
         self.members = nn.ModuleList(
             NETWORKS[design.network](self.channels, len(design.classes)) for _ in range(design.members)
         )
-        middle, pixels = (images.WIDTH - 1) / 2, math.prod(IMAGE_SHAPE)
+        middle = (images.WIDTH - 1) / 2
+        pixels = math.prod(IMAGE_SHAPE)
         at = middle + (torch.arange(pixels) - (pixels - 1) / 2) * self._form.span_m / pixels
         self.zoom = nn.Buffer(interpolation(at, images.WIDTH), persistent=False)
 
     def image(self, strips: Tensor) -> Tensor:
-        """(image, train × view × band, 5, 6), folded row-major. Masked surroundings read as 0 dB."""
+        """Make images (image, train × view × band, 5, 6) from strips, by laying 30 points out in five rows.
+
+        Masked points read as 0 dB.
+        """
         views = self._form.views
         lines = strips[:, :, views[0] : views[-1] + 1].float().nan_to_num()
         if self._form.span_m != images.WIDTH:
@@ -63,7 +74,7 @@ class Model(nn.Module):
         return scaled.clamp(-LIMIT, LIMIT).reshape(len(strips), self.channels, *IMAGE_SHAPE)
 
     def each(self, strips: Tensor) -> Tensor:
-        """(member, image, class)."""
+        """The logits of each network of the ensemble, as (member, image, class)."""
         image = self.image(strips)
         return torch.stack([member(image) for member in self.members]).float()
 

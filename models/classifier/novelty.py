@@ -1,8 +1,8 @@
-"""Whether a change is unlike every one seen in training.
+"""Novelty detection: whether a change in the track is unlike every defect that was seen in training.
 
-A network names whatever it is shown, most confidently when that is furthest from all it knows. So this is
-judged outside it: the change is fitted, at any strength, to each known one, and what is left over is weighed
-against the noise of healthy track.
+A network gives a known name to whatever it is shown, and is often most confident on what is least familiar.
+So novelty is judged without the network. The change is fitted, at any strength, to each known defect's
+change, and the remainder is compared with the noise of healthy track.
 """
 
 from dataclasses import dataclass
@@ -15,26 +15,31 @@ from slabwatch.arrays import F32, Bools
 
 
 def change_db(strips: NDArray[np.floating]) -> F32:
-    """(image, band × point): the three trains' mean change."""
+    """Each strip's change from the baseline, averaged over its three trains, as (image, band × point)."""
     mean = np.nan_to_num(strips[:, :, images.RELATIVE].astype(np.float32)).mean(axis=1)
     return np.asarray(mean.reshape(len(strips), mean.shape[1] * mean.shape[2]))
 
 
 @dataclass(frozen=True)
 class Novelty:
+    """The changes that known defects made, and how far a change may differ from them before it is novel."""
+
     whitening: F32
-    """(band × point, component)."""
+    """The matrix (band × point, component) that makes the noise of healthy track equal in all components."""
     templates: F32
-    """(component, template), each of length 1."""
+    """The known defects' changes after whitening, as (component, template), each scaled to length 1."""
     tolerance: F32
-    """The power that noise leaves over; and the share of a change's own by which one kind's places differ."""
+    """Two numbers that bound the power that a template may leave unexplained: a fixed part for noise, and a
+    share of the explained power, for the differences among places of one kind.
+    """
 
     def fit(self, changes_db: F32) -> tuple[F32, F32]:
-        """The power of each change that the best template explains, and the power that it leaves."""
+        """For each change (image, band × point), the power that the best template explains, and the rest."""
         white = changes_db @ self.whitening
         explained = (white @ self.templates).max(axis=1, initial=0) ** 2
         return explained, (white**2).sum(axis=1) - explained
 
     def is_strange(self, changes_db: F32) -> Bools:
+        """For each change (image, band × point), whether no known defect explains it within the tolerance."""
         explained, left = self.fit(changes_db)
         return np.asarray(left > self.tolerance[0] + self.tolerance[1] * explained)

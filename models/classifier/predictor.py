@@ -1,4 +1,4 @@
-"""A bundle, ready to score."""
+"""Loads a bundle's weights into a classifier that scores strips, and packs weights for a new bundle."""
 
 from collections.abc import Callable
 
@@ -14,38 +14,53 @@ from models.classifier.novelty import Novelty
 from slabwatch.arrays import F32
 from slabwatch.errors import SlabwatchError, describe
 
-NOVELTY = "novelty."
+_WHITENING = "novelty.whitening"
+_TEMPLATES = "novelty.templates"
+_TOLERANCE = "novelty.tolerance"
 
 
 def pack_weights(model: Model, novelty: Novelty) -> bytes:
+    """The contents of `model.safetensors`: the networks' tensors and the novelty detector's arrays."""
     arrays = {name: tensor.cpu().numpy() for name, tensor in model.state_dict().items()}
-    arrays |= {NOVELTY + name: np.ascontiguousarray(array) for name, array in vars(novelty).items()}
+    arrays[_WHITENING] = np.ascontiguousarray(novelty.whitening)
+    arrays[_TEMPLATES] = np.ascontiguousarray(novelty.templates)
+    arrays[_TOLERANCE] = np.ascontiguousarray(novelty.tolerance)
     return bytes(safetensors.numpy.save(arrays))
 
 
 def calibrated(logits: F32, calibration: Calibration) -> F32:
-    """(image, class) log-probabilities, at the site's own prevalence."""
+    """Turn logits (image, class) into log-probabilities that allow for how common each class is at
+    the site.
+    """
     posterior = logits / calibration.temperature + np.log(calibration.prior)
     return np.asarray(log_softmax(posterior, axis=1) if len(logits) else logits, np.float32)
 
 
 class Classifier:
-    """If the GPU fails, it says so through `warn`, and goes on with the CPU."""
+    """A bundle's model, loaded on a device and ready to score.
+
+    If the GPU fails, the classifier reports the error through `warn` and carries on with the CPU.
+    """
 
     def __init__(self, bundle: Bundle, device: torch.device, warn: Callable[[str], object]) -> None:
-        self.manifest, self.version, self._warn = bundle.manifest, bundle.version, warn
+        self.manifest = bundle.manifest
+        self.version = bundle.version
+        self._warn = warn
         arrays = safetensors.numpy.load(bundle.weights)
         try:
-            self.novelty = Novelty(*(arrays.pop(NOVELTY + name) for name in Novelty.__annotations__))
+            self.novelty = Novelty(arrays.pop(_WHITENING), arrays.pop(_TEMPLATES), arrays.pop(_TOLERANCE))
             self._model = Model(self.manifest.design)
             self._model.load_state_dict({name: torch.tensor(array) for name, array in arrays.items()})
         except (KeyError, TypeError, RuntimeError) as error:
-            raise SlabwatchError(f"model {self.version}: its weights do not fit its description") from error
+            raise SlabwatchError(
+                f"model {self.version}: its weights do not fit its description; run `slabwatch train` again"
+            ) from error
         self._device = device
         self._scorer: InferenceModel | None = None
-        self.logits(np.zeros(0, np.float32))  # so that the first train finds it warm
+        self.logits(np.zeros(0, np.float32))  # warm up now, so that the first train does not wait
 
     def logits(self, strips: F32) -> F32:
+        """The uncalibrated (image, class) logits of strips (image, train, view, band, point)."""
         try:
             self._scorer = self._scorer or InferenceModel(self._model, self._device)
             return self._scorer(strips)
@@ -53,9 +68,10 @@ class Classifier:
             if self._device.type == "cpu":
                 raise
             self._warn(describe(error))
-            self._device, self._scorer = torch.device("cpu"), None
+            self._device = torch.device("cpu")
+            self._scorer = None
             return self.logits(strips)
 
     def __call__(self, strips: F32) -> F32:
-        """(image, class) log-probabilities of strips as `images.cut` gives them."""
+        """The calibrated (image, class) log-probabilities of strips (image, train, view, band, point)."""
         return calibrated(self.logits(strips), self.manifest.calibration)

@@ -1,10 +1,11 @@
-"""How a site's model is made: the `training` section of site.yaml.
+"""The recipe for a site's model, which is the `training` section of site.yaml.
 
-It is a plain dataclass, which pydantic reads like any other section, so that training needs no pydantic.
+The recipe is a plain dataclass, so that the training loop can be imported without pydantic. Pydantic still
+checks it like any other section.
 """
 
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal, Self
 
 Image = Literal["paper", "fragment", "context", "baseline", "stacked", "bands"]
 Network = Literal["vgg16", "resnet", "inception_v3", "alexnet", "mobilenet_v3", "lenet"]
@@ -12,9 +13,10 @@ Balancer = Literal["s_enn", "smote_tl", "borderline_1", "mwmote", "safe_level", 
 Algorithm = Literal["fixmatch", "uda", "tri_training", "consistency", "supervised"]
 Optimiser = Literal["sgdm", "rmsprop", "adam"]
 
-MOST_INTERVAL = 54
+MAX_INTERVAL = 54
+"""The most trains that may be skipped between those of one image, as in the DAS paper's search."""
 _RANGES = {
-    "interval": (0, MOST_INTERVAL),
+    "interval": (0, MAX_INTERVAL),
     "steps": (1, 1_000_000),
     "unlabelled_ratio": (1, 16),
     "unlabelled_share": (0, 0.99),
@@ -29,31 +31,59 @@ _RANGES = {
 
 @dataclass(frozen=True)
 class Recipe:
+    """The settings by which a site's model is trained. The field names are the keys in site.yaml."""
+
     __pydantic_config__: ClassVar = {"extra": "forbid"}
 
     image: Image = "bands"
     interval: int = 17
-    """`t`: the trains skipped between the three of an image."""
+    """How many trains are skipped between each two of an image's three trains. The DAS paper calls it `t`."""
     network: Network = "vgg16"
     balancer: Balancer = "s_enn"
     algorithm: Algorithm = "fixmatch"
     unlabelled_ratio: int = 1
-    """Unlabelled images in a step for each labelled one: FixMatch's μ."""
+    """How many unlabelled images a training step takes for each labelled one. FixMatch calls it μ."""
     unlabelled_share: float | None = None
-    """Of all the images that training may use: the DAS paper's μ. None takes every unlabelled image."""
+    """The share of all training images that are unlabelled (the DAS paper's μ), or None for no limit."""
     optimiser: Optimiser = "sgdm"
     learning_rate: float | None = None
-    """None is the optimiser's usual one."""
+    """The peak learning rate, or None for the chosen optimiser's default."""
     momentum: float = 0.9
-    """SGDM's momentum, RMSprop's decay, or Adam's β₁."""
+    """The momentum of SGDM, the decay of RMSprop or the β₁ of Adam, whichever optimiser is chosen."""
     weight_decay: float = 5e-4
     steps: int = 800
     seed: int = 0
     false_cases_per_week: float = 0.02
-    """The network's own budget, over the whole site."""
+    """How many false cases a week the network may raise over the whole site. This sets its threshold."""
     budget_minutes: float = 60.0
+    """How long `slabwatch train` may run before it gives up and leaves the live model in place."""
 
     def __post_init__(self) -> None:
         for name, (least, most) in _RANGES.items():
             if (value := getattr(self, name)) is not None and not least <= value <= most:
                 raise ValueError(f"{name} is {value}; expected {least} to {most}")
+
+    def as_json(self) -> dict[str, Any]:
+        """The recipe as bundles and searches store it. The order is fixed too, because digests hash it."""
+        return {
+            "image": self.image,
+            "interval": self.interval,
+            "network": self.network,
+            "balancer": self.balancer,
+            "algorithm": self.algorithm,
+            "unlabelled_ratio": self.unlabelled_ratio,
+            "unlabelled_share": self.unlabelled_share,
+            "optimiser": self.optimiser,
+            "learning_rate": self.learning_rate,
+            "momentum": self.momentum,
+            "weight_decay": self.weight_decay,
+            "steps": self.steps,
+            "seed": self.seed,
+            "false_cases_per_week": self.false_cases_per_week,
+            "budget_minutes": self.budget_minutes,
+        }
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> Self:
+        """Read what `as_json` wrote. Its keys are those of site.yaml, and a missing one takes its default."""
+        return cls(**fields)

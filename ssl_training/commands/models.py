@@ -1,4 +1,4 @@
-"""`slabwatch models`."""
+"""The `slabwatch models` commands, which list, show, promote and roll back a site's trained models."""
 
 from typing import Annotated, Any
 
@@ -30,7 +30,7 @@ def list_models(*, config: Config = DEFAULT_CONFIG, json: Json = False) -> None:
         )
         for model in models
     ]
-    headings = "version", "state", "trained", "network", "algorithm", "on unseen places"
+    headings = "version", "state", "trained", "network", "algorithm", "score on unseen places"
     print_table(headings, rows, "No model yet; `slabwatch train` makes one.")
 
 
@@ -53,7 +53,7 @@ def _line(site: Site, version: str, manifest: Manifest | None = None) -> dict[st
 
 @app.command
 def show(version: str | None = None, /, *, config: Config = DEFAULT_CONFIG, json: Json = False) -> None:
-    """Say how a model was made and how well it did; by default, the live one."""
+    """Show how a model was trained and how well it did. With no version, show the live model."""
     site = load_site(config)
     if not (version := version or live_version(site.state_dir)):
         raise SlabwatchError("no model is live; name one from `slabwatch models list`")
@@ -65,7 +65,7 @@ def show(version: str | None = None, /, *, config: Config = DEFAULT_CONFIG, json
     print(f"Model {version} ({line['state']})")
     print_manifest(manifest)
     if manifest.refusal:
-        print(f"The gate refused it, because {manifest.refusal}.")
+        print(f"The gate (the checks before a model goes live) refused it, because {manifest.refusal}.")
 
 
 @app.command
@@ -74,16 +74,18 @@ def promote(
     /,
     *,
     config: Config = DEFAULT_CONFIG,
-    force: Annotated[Flag, Parameter(help="Even if the gate refused it.")] = False,
+    force: Annotated[
+        Flag, Parameter(help="Make it live even if it failed the checks of `slabwatch train`.")
+    ] = False,
 ) -> None:
-    """Make a kept model live. A running daemon switches to it by itself."""
+    """Make a stored model the live one. A running daemon switches to it by itself."""
     registry.promote(load_site(config), version, force)
     print(f"Model {version} is live.")
 
 
 @app.command
 def rollback(*, config: Config = DEFAULT_CONFIG) -> None:
-    """Go back to the model that was live before this one, or to none."""
+    """Go back to the model that was live before the present one, or to no model if there was none."""
     version = registry.roll_back(load_site(config).state_dir)
     print(
         f"Model {version} is live." if version else "No model is live; the change detector carries on alone."

@@ -1,4 +1,4 @@
-"""Evaluations, bundles and searches, for a terminal."""
+"""Prints evaluations, models and searches as text for a terminal."""
 
 from typing import Any
 
@@ -9,27 +9,41 @@ from slabwatch.commands.output import print_table
 
 
 def print_evaluation(result: dict[str, Any]) -> None:
+    """Print the main figures and notes of `slabwatch evaluate`."""
     unseen = result["unseen_places"]
     if result["simulated"]:
         print("These figures are on simulated scans.")
     if unseen["balanced_accuracy"] is not None:
         _print_unseen(unseen, result["kinds"])
-        print(f"False cases a week: {unseen['false_cases_per_week']:.2f}, over {unseen['weeks']:.1f} weeks.")
         print(
-            f"Logistic regression, on the same places: {result['linear_baseline']['balanced_accuracy']:.1%}."
+            f"On {unseen['weeks']:.1f} weeks of healthy track it would have raised"
+            f" {unseen['false_cases_per_week']:.2f} false cases a week."
+        )
+        print(
+            "For comparison, a much simpler method (logistic regression) scores"
+            f" {result['linear_baseline']['balanced_accuracy']:.1%} on the same places."
         )
     accuracy = result["paper_protocol"]["accuracy"]
-    print(f"The DAS paper's random split, which shows only that places are remembered: {accuracy:.1%}.")
+    print(
+        f"On the places that it was trained on (the DAS paper's random split), it scores {accuracy:.1%}."
+        " That says nothing about new places."
+    )
     print(*result["notes"], sep="\n", end="\n" if result["notes"] else "")
 
 
 def print_manifest(manifest: Manifest) -> None:
-    recipe, evaluation = manifest.recipe, manifest.evaluation
+    """Print how a model was trained, how well it did, and which kinds it may name."""
+    recipe = manifest.recipe
+    evaluation = manifest.evaluation
     source = "simulated scans" if manifest.simulated else "this site's scans"
-    print(f"{recipe['network']} by {recipe['algorithm']}, trained on {source} at {manifest.trained_at}.")
+    print(
+        f"Trained on {source} at {manifest.trained_at}"
+        f" (network {recipe['network']}, algorithm {recipe['algorithm']})."
+    )
     _print_unseen(evaluation["unseen_places"], evaluation["kinds"])
     print(
-        "Tried:", ", ".join(f"{name} {value:.1%}" for name, value in evaluation["algorithms"].items()) + "."
+        "Balanced accuracy of each algorithm that was tried:",
+        ", ".join(f"{name} {value:.1%}" for name, value in evaluation["algorithms"].items()) + ".",
     )
     print(f"At new places it can name: {', '.join(manifest.nameable) or 'no kind'}.")
     for note in evaluation["notes"]:
@@ -37,6 +51,7 @@ def print_manifest(manifest: Manifest) -> None:
 
 
 def print_search(result: dict[str, Any]) -> None:
+    """Print how far each stage of a search has come, and the best settings as YAML."""
     rows = [
         (
             stage["name"],
@@ -49,7 +64,10 @@ def print_search(result: dict[str, Any]) -> None:
     if not result["finished"]:
         print("\nThe time ran out. Run the same command to go on.")
     if result["training"] is not None:
-        print("\nThe best of many flatters itself: check it with `slabwatch evaluate` and another `seed`.\n")
+        print(
+            "\nThe best of many tries owes something to luck, so its score is too high. Paste these settings"
+            " into site.yaml,\nchange `seed`, and check them with `slabwatch evaluate`.\n"
+        )
         print(yaml.safe_dump({"training": result["training"]}, sort_keys=False), end="")
 
 
@@ -57,13 +75,15 @@ def _print_unseen(unseen: dict[str, Any], kinds: dict[str, dict[str, int]]) -> N
     low, high = unseen["interval"]
     print(
         f"Balanced accuracy on unseen places: {unseen['balanced_accuracy']:.1%}"
-        f" (95% interval {low:.0%} to {high:.0%}; chance {unseen['chance']:.0%}).\n"
+        f" (likely {low:.0%} to {high:.0%}; guessing would score {unseen['chance']:.0%}).\n"
+        "That is the share of images named rightly at places left out of training, with every kind counting"
+        " equally.\n"
     )
     rows = [
         (kind, kinds.get(kind, {}).get("places"), f"{each['precision']:.0%}", f"{each['recall']:.0%}")
         for kind, each in unseen["classes"].items()
     ]
-    print_table(("class", "places", "precision", "recall"), rows, "")
+    print_table(("kind", "places", "right when named (precision)", "found (recall)"), rows, "")
     print()
     if (share := unseen["raised_share"]) is not None:
-        print(f"Without the change detector, it would raise {share:.0%} of those defects.")
+        print(f"Without the change detector, the model would raise a case at {share:.0%} of those defects.")

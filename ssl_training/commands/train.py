@@ -1,4 +1,4 @@
-"""`slabwatch train`, `evaluate` and `search`."""
+"""The commands `slabwatch train`, `slabwatch evaluate` and `slabwatch search`."""
 
 import os
 import sys
@@ -11,11 +11,12 @@ from slabwatch.commands.options import DEFAULT_CONFIG, Config, Flag, Json
 from slabwatch.commands.output import print_json, progress, start_logs
 from slabwatch.errors import SlabwatchError
 from slabwatch.site.config import load_site
-from slabwatch.site.training_recipe import MOST_INTERVAL, Balancer, Network
+from slabwatch.site.training_recipe import MAX_INTERVAL, Balancer, Network
 from slabwatch.store.database import Store, folder_lock
 from ssl_training.commands.summary import print_evaluation, print_manifest, print_search
 
 NICENESS = 15
+"""How far these commands lower their CPU priority, so that they never hold up a running daemon."""
 REPORT_FILE = "evaluation.html"
 _SEVERAL = Parameter(consume_multiple=True, negative=())
 _POSITIVE = Parameter(validator=validators.Number(gt=0))
@@ -24,19 +25,24 @@ _POSITIVE = Parameter(validator=validators.Number(gt=0))
 def train(
     *,
     config: Config = DEFAULT_CONFIG,
-    force: Annotated[Flag, Parameter(help="Train even if nothing is new. The gate still decides.")] = False,
+    force: Annotated[
+        Flag, Parameter(help="Train even if nothing is new. The new model must still pass the checks.")
+    ] = False,
     json: Json = False,
 ) -> None:
-    """Fit a model to the stored scans and the ledger, and make it live if it passes the gate.
+    """Train a model to name defects, from the stored scans and the ledger.
 
-    A running daemon switches to it by itself.
+    The new model goes live only if it passes a set of checks, called the gate. A running daemon then switches
+    to it by itself.
     """
     site = load_site(config)
     start_logs()
     os.nice(NICENESS)
     with folder_lock(site.state_dir, "train") as ours, Store(site.state_dir) as store:
         if not ours:
-            raise SlabwatchError(f"another `slabwatch train` is at work on {site.state_dir}")
+            raise SlabwatchError(
+                f"another `slabwatch train` is at work on {site.state_dir}; wait for it to end"
+            )
         from ssl_training.promotion import nightly_job
 
         with progress("Training") as advance:
@@ -50,7 +56,7 @@ def train(
         print_manifest(manifest)
     endings = {
         "promoted": f"Model {version} is live.",
-        "refused": f"The candidate was refused, because {done.reason}. The live model is unchanged.",
+        "refused": f"The new model was refused, because {done.reason}. The live model is unchanged.",
         "skipped": f"Training was skipped, because {done.reason}. The live model is unchanged.",
     }
     print(endings[done.outcome])
@@ -63,18 +69,23 @@ def evaluate(
     sweep: Flag = False,
     json: Json = False,
 ) -> None:
-    """Cross-validate the configured recipe on places that it has not seen. It changes no model.
+    """Measure how well the `training` settings would name defects at new places, and write a report.
+
+    Trial models are trained on some listed places and tested on the others. The live model is not changed.
 
     Args:
-        report: Where to write the HTML report; by default, evaluate.html in the state folder.
-        sweep: Also try five unlabelled shares, which takes about four times as long.
+        report: Where to write the HTML report; by default, evaluation.html in the state folder.
+        sweep: Also measure how much unlabelled track helps, by trying five amounts of it. This takes about
+            four times as long.
     """
     site = load_site(config)
     report = report or site.state_dir / REPORT_FILE
     os.nice(NICENESS)
     with Store(site.state_dir) as store:
         if report.is_dir() or not os.access(report.parent, os.W_OK):
-            raise SlabwatchError(f"{report}: cannot write the report there")
+            raise SlabwatchError(
+                f"{report}: cannot write the report there; give --report a file in a writable folder"
+            )
         from ssl_training.data.corpus import Corpus
 
         corpus = Corpus(site, store)
@@ -82,10 +93,10 @@ def evaluate(
     from models.classifier.device import pick_device
     from ssl_training.evaluation import evaluate
     from ssl_training.evaluation.report import html_report
-    from ssl_training.training.fit_pool import Workshop
+    from ssl_training.training.fit_pool import FitPool
 
-    with Workshop(pick_device(site.device)) as workshop, progress("Evaluating") as workshop.show:
-        result = evaluate.evaluate(workshop, labels, site.training, site.defect_kinds, sweep)
+    with FitPool(pick_device(site.device)) as fit_pool, progress("Evaluating") as fit_pool.show:
+        result = evaluate.evaluate(fit_pool, labels, site.training, site.defect_kinds, sweep)
     result = {"site": site.name, "simulated": corpus.simulated} | result
     if json:
         print_json([result])
@@ -107,25 +118,30 @@ def search(
     study: str = "search",
     json: Json = False,
 ) -> None:
-    """Look for a better recipe, judged on unseen places, and print it to paste into site.yaml.
+    """Try many `training` settings, and print the best ones to paste into site.yaml.
 
-    Run it again to go on from where its time ran out. It changes no model.
+    Settings are judged on places that were left out of training. If the time runs out, run the same command
+    again to go on. The live model is not changed.
 
     Args:
-        minutes: The time budget of this run.
-        interval_step: Between the values of t that are tried, from 0 to 54.
-        trials: Of optimisers and their settings.
-        storage: The URL of a database that machines share; by default, a file in the state folder.
-        study: A search keeps to the scans that it began with. Give another name to begin afresh.
+        minutes: How long this run may take.
+        networks: The kinds of network to try.
+        balancers: The ways to try of evening out rare and common kinds of defect.
+        interval_step: The step between the values of `training.interval` that are tried, from 0 to 54.
+        trials: How many optimiser settings to try in the last stage.
+        storage: The URL of a database in which several machines share one search; by default, a file in the
+            state folder.
+        study: The search's name. A search uses only the scans that were stored when it began, so give a new
+            name to include newer ones.
     """
     site = load_site(config)
     start_logs()
     os.nice(NICENESS)
-    from ssl_training.search.greedy_search import Space
+    from ssl_training.search.greedy_search import SearchSpace
     from ssl_training.search.site_search import search_site
 
-    intervals = sorted({*range(0, MOST_INTERVAL + 1, interval_step), site.training.interval})
-    space = Space(networks, balancers, intervals, trials)
+    intervals = sorted({*range(0, MAX_INTERVAL + 1, interval_step), site.training.interval})
+    space = SearchSpace(networks, balancers, intervals, trials)
     with Store(site.state_dir) as store:
         result = search_site(site, store, space, minutes, storage, study)
     if json:

@@ -1,4 +1,4 @@
-"""The DAS paper's five ways to bring every kind up to the commonest one."""
+"""Class balancing: the DAS paper's five ways to give rare kinds as many training samples as common ones."""
 
 from collections.abc import Callable
 from typing import Any
@@ -12,26 +12,33 @@ from slabwatch.site.training_recipe import Balancer
 from ssl_training.data.oversampling import NEIGHBOURS, mwmote, safe_level
 
 Oversampler = Callable[[F32, Bools, int, np.random.Generator], F32]
+"""Makes new samples of one class, given all samples, a mask of that class and how many are wanted."""
 
-LEAST_KEPT_SHARE = 0.5
-"""A cleaning that would leave less of a class is refused for that class: it is faint, not mislabelled."""
+MIN_KEPT_SHARE = 0.5
+"""The share of a class that must survive cleaning, or else the class is not cleaned at all.
+
+A class that loses more than this is faint rather than mislabelled.
+"""
 
 
 def _from_library(sampler: Any) -> Oversampler:
-    def oversample(samples: F32, own: Bools, count: int, rng: np.random.Generator) -> F32:
-        size = int(own.sum())
+    def oversample(samples: F32, in_class: Bools, count: int, rng: np.random.Generator) -> F32:
+        size = int(in_class.sum())
         made, _ = sampler(
             sampling_strategy={1: size + count},
             k_neighbors=min(NEIGHBOURS, size - 1),
             random_state=rng.integers(2**31),
-        ).fit_resample(samples, own.astype(int))
+        ).fit_resample(samples, in_class.astype(int))
         return np.asarray(made[len(samples) :], np.float32)
 
     return oversample
 
 
 def _edited_neighbours() -> Any:
-    """By majority. The default, unanimity, erases whole classes from noisy data."""
+    """The cleaner that drops a sample if most of its neighbours are of another class.
+
+    The library's default drops it if any neighbour differs, which erases whole classes from noisy data.
+    """
     return EditedNearestNeighbours(sampling_strategy="all", kind_sel="mode")
 
 
@@ -43,6 +50,7 @@ BALANCERS: dict[Balancer, tuple[Oversampler | None, Callable[[], Any] | None]] =
     "safe_level": (safe_level, None),
     "none": (None, None),
 }
+"""Each balancer's oversampler, and the cleaner that afterwards drops samples that lie among another class."""
 
 
 def balance(
@@ -53,9 +61,11 @@ def balance(
     rng: np.random.Generator,
     compared: slice = slice(None),
 ) -> tuple[F32, Ints]:
-    """Bring each class up to `size`, as far as the method finds anything to start from.
+    """Oversample each class of samples (sample, feature) towards `size`, clean them, and return their
+    classes.
 
-    Cleaning sets every sample against every other, so it looks only at the `compared` columns.
+    A class stays smaller if the method finds no sample to start from. Cleaning compares every sample with
+    every other, so to save time it looks only at the `compared` columns.
     """
     oversample, cleaner = BALANCERS[name]
     parts = [(samples, classes)]
@@ -63,15 +73,13 @@ def balance(
         if oversample and 1 < count < size:
             made = oversample(samples, classes == number, size - count, rng)
             parts.append((made, np.full(len(made), number)))
-    samples, classes = (
-        np.concatenate([part[0] for part in parts]),
-        np.concatenate([part[1] for part in parts]),
-    )
+    samples = np.concatenate([part[0] for part in parts])
+    classes = np.concatenate([part[1] for part in parts])
     if cleaner is None or len(np.unique(classes)) < 2:
         return samples, classes
     kept = np.zeros(len(classes), bool)
     (cleaning := cleaner()).fit_resample(samples[:, compared], classes)
     kept[cleaning.sample_indices_] = True
-    collapsed = np.bincount(classes, kept) < LEAST_KEPT_SHARE * np.bincount(classes)
+    collapsed = np.bincount(classes, kept) < MIN_KEPT_SHARE * np.bincount(classes)
     kept |= collapsed[classes]
     return samples[kept], classes[kept]

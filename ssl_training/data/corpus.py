@@ -1,6 +1,5 @@
-"""A site's store and ledger, read for training."""
+"""Reads a site's stored scans, ledger and cases for training."""
 
-import hashlib
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
@@ -20,32 +19,46 @@ from slabwatch.store import scans
 from slabwatch.store.cases import cases
 from slabwatch.store.database import Store
 from slabwatch.times import DAY_S
+from ssl_training.data import digests
 from ssl_training.data.labelled_places import MIN_IMAGES
 from ssl_training.data.labels import Labels, label
-from ssl_training.data.scan_history import History, build_history
+from ssl_training.data.scan_history import ScanHistory, build_history
 
-MOST_SCANS = 8000
-"""Of sections. From a longer history, whole weeks are taken at even steps, so that the work stays bounded."""
+MAX_SCANS = 8000
+"""Roughly how many scans of sections training uses at most, so that its work stays bounded.
+
+From a longer history, whole weeks are taken at even steps.
+"""
 WEEK_S = 7 * DAY_S
 
 
 class Corpus:
-    """The scans up to `until` that are of a kind with the newest."""
+    """All that a site has to train on, up to the time `until`.
+
+    Only scans that match the site as it is now are used: real or simulated, mapped or unmapped, and in
+    suitable bands.
+    """
 
     def __init__(self, site: Site, store: Store, until: float = inf) -> None:
-        self._site, self._store = site, store
-        self.tick: Callable[[], None] = lambda: None
-        """Is called for each scan that is read, and may raise to stop the reading."""
+        self._site = site
+        self._store = store
+        self.check_deadline: Callable[[], None] = lambda: None
+        """A callback that is called for each scan that is read, and may raise an error to stop the
+        reading.
+        """
         state = SiteState(site, store)
-        # Cleared cases too: a mended cut still spoiled its days.
-        self._knowledge, self._maps = replace(state.knowledge, cases=state.on_map(cases(store))), state.maps
+        # Closed cases are read too, because a fibre cut that has been mended still spoiled its days.
+        self._knowledge = replace(state.knowledge, cases=state.on_map(cases(store)))
+        self._maps = state.maps
         if not self._knowledge.labels():
             raise SlabwatchError(
                 "no labels to train on: list known defects in the site's `ledger`, or confirm a case"
             )
         self.newest_bands, simulated = scans.latest_kind(store) or (1, False)
-        self.simulated, self.maps_version = simulated or site.simulated, state.maps.version
-        # Bands add up to one, so a history that began on one band, and has its baseline there, stays whole.
+        self.simulated = simulated or site.simulated
+        self.maps_version = state.maps.version
+        # Several bands can be summed into one. So a history that began on one band, and has its baseline
+        # there, is read on one band throughout, and none of it is lost.
         query = "SELECT count(DISTINCT passage_id) FROM scans WHERE bands = 1 AND (simulated OR ?) = ?"
         [one_band] = store.db.execute(query, (site.simulated, self.simulated)).fetchone()
         self.bands = 1 if one_band >= 2 * COMMISSIONING_TRAINS else self.newest_bands
@@ -54,27 +67,33 @@ class Corpus:
         self._labels_in: dict[int, list[Entry]] = defaultdict(list)
         for entry in self._knowledge.labels():
             self._labels_in[int(entry.chainage_m // SECTION_M)].append(entry)
-        self._histories: dict[tuple[int, bool], History | None] = {}
+        self._histories: dict[tuple[int, bool], ScanHistory | None] = {}
 
     @property
-    def teaching(self) -> str:
-        """Differs when people have changed the labels, roles, map or recipe."""
+    def settings_digest(self) -> str:
+        """A digest that changes when people change the labels, the kinds' roles, the map or the recipe."""
         site = self._site
-        return _digest(
-            self._knowledge.labels(), sorted(site.defect_kinds), self.maps_version, site.name, site.training
+        return digests.settings_digest(
+            self._knowledge, site.defect_kinds, self.maps_version, site.name, site.training
         )
 
     @property
-    def experience(self) -> str:
-        """Differs when there are new scans, verdicts or planned work."""
-        verdicts = [(case.id, case.state) for case in self._knowledge.cases if case.origin != "system"]
-        return _digest(self._scans, self.until, verdicts, self._knowledge.works)
+    def data_digest(self) -> str:
+        """A digest that changes when there are new scans, verdicts or planned work."""
+        return digests.data_digest(self._knowledge, self._scans, self.until)
 
     def labels(self, image: Image, interval: int) -> Labels:
+        """Label the site's history for one kind of image, with `interval` trains skipped inside
+        each image.
+        """
         form = images.FORMS[image]
         return self.labels_for(1 if form.summed else self.bands, form.raw, interval)
 
     def labels_for(self, bands: int, raw: bool, interval: int) -> Labels:
+        """Label the site's history in the given number of bands, or explain why there is too little to label.
+
+        The scans are read once for each choice of `bands` and `raw`, and are then kept.
+        """
         if (bands, raw) not in self._histories:
             usable = (
                 scan for scan in scans.read_scans(self._store, self._maps) if self._is_usable(scan, bands)
@@ -87,7 +106,7 @@ class Corpus:
         if history is None or max(map(len, history.sequences)) < needed:
             raise SlabwatchError(
                 f"too few trains to train on: with `training.interval` {interval} it takes"
-                f" {needed} in one direction; run or replay more first"
+                f" {needed} in one direction; let the daemon run longer, or replay more recordings"
             )
         labels = label(history.at_interval(interval), self._knowledge)
         if not labels.places:
@@ -98,19 +117,18 @@ class Corpus:
         return labels
 
     def _is_usable(self, scan: Scan, bands: int) -> bool:
-        self.tick()
+        self.check_deadline()
         placed = scan.track_map.mapped == self._maps.current.mapped
         return placed and scan.time <= self.until and scan.suits(bands, self.simulated, self._site.simulated)
 
     def _is_wanted(self, scan: Scan) -> bool:
-        """One week in every few, staggered between sections; and each label's last week."""
-        if ((self.until - scan.time) // WEEK_S + scan.section) % ceil(self._scans / MOST_SCANS) == 0:
+        """Whether a scan is kept when a long history is thinned.
+
+        Each section keeps one week in every few, and the last week of each of its listed places.
+        """
+        if ((self.until - scan.time) // WEEK_S + scan.section) % ceil(self._scans / MAX_SCANS) == 0:
             return True
         return any(
             0 <= min(entry.repaired or inf, self.until) - scan.time < WEEK_S
             for entry in self._labels_in[scan.section]
         )
-
-
-def _digest(*values: object) -> str:
-    return hashlib.sha256(repr(values).encode()).hexdigest()[:16]

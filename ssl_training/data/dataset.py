@@ -1,4 +1,4 @@
-"""What the training loop is given."""
+"""The dataset that the training loop takes: labelled images, and samplers of healthy and unlabelled ones."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,29 +8,34 @@ from numpy.typing import NDArray
 
 from slabwatch.arrays import F32, Bools, Ints
 
-Draw = Callable[[np.random.Generator, int], NDArray[np.floating]]
-"""Gives that many wide strips at random."""
+Sampler = Callable[[np.random.Generator, int], NDArray[np.floating]]
+"""A function that draws the given number of training strips at random."""
 
 
 @dataclass(frozen=True)
-class Pool:
-    """Labelled images, whose number does not grow with the history."""
+class LabelledImages:
+    """A fixed set of labelled training strips, whose size does not grow with the site's history."""
 
     strips: F32
-    """(image, train, view, band, point), wide."""
+    """Levels in dB as (image, train, view, band, point), wider than an image to leave room for
+    augmentation.
+    """
     classes: Ints
     signatures: F32
-    """(image, train, band, point): the change that its place made; 0 for healthy track."""
+    """The change in dB that each image's defect made, as (image, train, band, point); 0 on healthy track."""
     movable: Bools
-    """Whether that change is known, so that it can be told from the place's own coupling."""
+    """For each image, whether its signature is known, so that augmentation can move it onto other track."""
 
-    def part(self, which: Ints) -> "Pool":
-        return Pool(*(array[which] for array in vars(self).values()))
+    def part(self, which: Ints) -> "LabelledImages":
+        """The images at the given indices."""
+        return LabelledImages(*(array[which] for array in vars(self).values()))
 
 
 @dataclass(frozen=True)
-class Lessons:
+class Dataset:
+    """All the data for one fit. The first of the `classes` is `no_event`, which is healthy track."""
+
     classes: list[str]
-    labelled: Pool
-    healthy: Draw
-    unlabelled: Draw | None
+    labelled: LabelledImages
+    healthy: Sampler
+    unlabelled: Sampler | None

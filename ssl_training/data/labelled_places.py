@@ -1,4 +1,4 @@
-"""A listed defect or asset as the scans show it: where it truly is, since when, and the change it made."""
+"""Finds a listed defect or asset in the scans: exactly where it is, since when, and what change it made."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -15,79 +15,101 @@ from slabwatch.position.chainage import FRAGMENT_M, SECTION_M
 from slabwatch.site.knowledge import LISTED_M, Knowledge, overlap
 from slabwatch.site.ledger import Entry
 from slabwatch.times import DAY_S
-from ssl_training.data.scan_history import History
+from ssl_training.data.scan_history import ScanHistory
 
-WIDE = 48
-"""Points in a training strip: an image's, with room to shift and stretch."""
-OFFSETS = np.arange(WIDE) + 1 - WIDE // 2
+TRAINING_WIDTH = 48
+"""The length of a training strip in points. It is wider than an image, to leave room to shift and stretch."""
+OFFSETS = np.arange(TRAINING_WIDTH) + 1 - TRAINING_WIDTH // 2
+"""The distance in metres of each point of a training strip from the strip's middle."""
 MIN_IMAGES = 5
-DATED_CHANGE_DB, UNDATED_CHANGE_DB = 1.3, 2.5
-"""The rise that shows a place to be newer than the baseline. With no date, weather must not pass for it."""
-LATELY_TRAINS, MOST_AVERAGED = 100, 400
+"""A listed place is used for training only if at least this many images show it."""
+DATED_CHANGE_DB = 1.3
+"""The rise above the baseline that shows a defect with a `found` date to be newer than the baseline."""
+UNDATED_CHANGE_DB = 2.5
+"""The rise that shows an undated defect to be new. It is higher, so that weather cannot pass for a defect."""
+RECENT_TRAINS = 100
+"""The change at an undated place is measured over this many of the latest trains."""
+MAX_AVERAGED_SCANS = 400
+"""A place's mean change is taken over at most this many scans, to bound the work."""
 STEADY_TRAINS = 5
-"""The weight of the presumption that a defect is the same at every hour."""
+"""The strength, in trains, of the prior belief that a defect is equally strong at every time of day."""
 
 
 @dataclass(frozen=True, eq=False)
-class Place:
+class LabelledPlace:
+    """A defect or asset from the ledger or a confirmed case, with the scans that show it."""
+
     kind: str
     chainage_m: float
-    """The middle of its measured change, or else as listed."""
+    """The middle of the place's measured change, or the listed chainage if no change was measured."""
     point: int
+    """The index of the place on its section's grid of one point a metre."""
     scans: Ints
-    """Those whose image of the point is usable, and shows the defect or asset."""
+    """The indices of the scans whose image of the place is usable and shows the defect or asset."""
     signature: F32 | None
-    """(band, point): the change that it made, if it came after the baseline."""
+    """The change in dB that the place made, as (band, point), or None if it is older than the baseline."""
     daily: tuple[float, float] = (0.0, 0.0)
-    """How that change swells and fades over a day, as the cosine and sine of the hour."""
+    """The daily cycle of the change's strength, as coefficients of the cosine and sine of the time of day."""
 
     def gain(self, time: F64) -> F64:
-        return np.asarray(np.maximum(1 + _hour(time) @ self.daily, 0))
+        """The factor by which the daily cycle multiplies the signature at each of the given times."""
+        return np.asarray(np.maximum(1 + _time_of_day(time) @ self.daily, 0))
 
     @property
     def fragment(self) -> int:
         return _fragment(self.point)
 
     def cells(self, most: int) -> Ints:
-        """Up to that many, spread over its life."""
-        return evenly(self.scans, most) * FRAGMENTS + self.fragment
+        """Up to `most` of the place's images, spread evenly over its lifetime, as cells of the scan
+        history.
+        """
+        return evenly_spaced(self.scans, most) * FRAGMENTS + self.fragment
 
 
-def evenly(values: Ints, most: int) -> Ints:
+def evenly_spaced(values: Ints, most: int) -> Ints:
+    """Up to `most` of the values, taken at even steps from the first to the last."""
     return values[np.linspace(0, len(values) - 1, min(most, len(values))).round().astype(np.int64)]
 
 
-def find_place(history: History, usable: Bools, entry: Entry, knowledge: Knowledge) -> Place | None:
-    """None if too few of the `usable` (scan, fragment) images show it."""
+def find_place(
+    history: ScanHistory, usable: Bools, entry: Entry, knowledge: Knowledge
+) -> LabelledPlace | None:
+    """Locate a ledger entry in the scans, or return None if too few `usable` (scan, fragment)
+    images show it.
+    """
     section = int(entry.chainage_m // SECTION_M)
     point = round(entry.chainage_m) - origin_m(section)
-    found, repaired = _life(entry)
+    found, repaired = _lifetime(entry)
     present = (history.section == section) & (found <= history.time) & (history.time < repaired)
     scans = np.flatnonzero(present & usable[:, _fragment(point)])
     if len(scans) < MIN_IMAGES:
         return None
-    old = Place(entry.kind, entry.chainage_m, point, scans, None)
-    # A baseline begun afresh, on a new channel spacing or after work nearby, hides the defect.
+    old = LabelledPlace(entry.kind, entry.chainage_m, point, scans, None)
+    # The baseline is learned again after a new channel spacing or work nearby, and then hides the defect.
+    # So each baseline's period is measured alone, and the one that shows the defect in most scans is kept.
     repairs = knowledge.context(history.time[-1], spot := (entry.chainage_m, entry.chainage_m)).repairs
     begun = [history.time[0], *sorted(time for stretch, time in repairs if overlap(stretch, spot))]
-    eras = zip(begun, np.split(scans, history.time[scans].searchsorted(begun[1:])), strict=True)
+    periods = zip(begun, np.split(scans, history.time[scans].searchsorted(begun[1:])), strict=True)
     own = _own_track(entry, knowledge.labels())
     appeared = (
-        _appeared(history, usable, replace(old, scans=era), own, dated=found > since)
-        for since, era in eras
-        if len(era) >= MIN_IMAGES
+        _appeared(history, usable, replace(old, scans=period), own, dated=found > since)
+        for since, period in periods
+        if len(period) >= MIN_IMAGES
     )
     return max(filter(None, appeared), key=lambda place: len(place.scans), default=old)
 
 
-def _appeared(history: History, usable: Bools, listed: Place, own: Bools, dated: bool) -> Place | None:
-    """The place as its change against one baseline shows it, if there is such a change."""
-    scans, point = listed.scans, listed.point
-    change_db = _mean_change(history, scans if dated else scans[-LATELY_TRAINS:], point)
+def _appeared(
+    history: ScanHistory, usable: Bools, listed: LabelledPlace, own: Bools, dated: bool
+) -> LabelledPlace | None:
+    """The place, re-centred on its change from one baseline, or None if it shows no such change."""
+    scans = listed.scans
+    point = listed.point
+    change_db = _mean_change(history, scans if dated else scans[-RECENT_TRAINS:], point)
     if (centre := _measured_centre(change_db, own, DATED_CHANGE_DB if dated else UNDATED_CHANGE_DB)) is None:
         return None
     if not dated:
-        since = np.cumsum(_shown(history, scans, point, change_db * own)[::-1] - 0.5).argmax()
+        since = np.cumsum(_change_strength(history, scans, point, change_db * own)[::-1] - 0.5).argmax()
         scans = scans[-1 - since :]
     point += centre
     scans = scans[usable[scans, _fragment(point)]]
@@ -95,36 +117,44 @@ def _appeared(history: History, usable: Bools, listed: Place, own: Bools, dated:
         return None
     fading = np.interp(OFFSETS + centre, OFFSETS, uniform_filter1d(own.astype(np.float32), FRAGMENT_M))
     signature = _mean_change(history, scans, point) * fading.astype(np.float32)
-    hour, shown = _hour(history.time[scans]), _shown(history, scans, point, signature)
-    cosine, sine = np.linalg.solve(hour.T @ hour + STEADY_TRAINS * np.eye(2), hour.T @ (shown - 1))
-    return Place(listed.kind, round(listed.chainage_m) + centre, point, scans, signature, (cosine, sine))
+    time_of_day = _time_of_day(history.time[scans])
+    strength = _change_strength(history, scans, point, signature)
+    cosine, sine = np.linalg.solve(
+        time_of_day.T @ time_of_day + STEADY_TRAINS * np.eye(2), time_of_day.T @ (strength - 1)
+    )
+    return LabelledPlace(
+        listed.kind, round(listed.chainage_m) + centre, point, scans, signature, (cosine, sine)
+    )
 
 
-def _hour(time: F64) -> F64:
+def _time_of_day(time: F64) -> F64:
     return np.stack([np.cos(2 * np.pi * time / DAY_S), np.sin(2 * np.pi * time / DAY_S)], axis=-1)
 
 
-def _changes(history: History, scans: Ints, point: int) -> F32:
-    """(scan, band, point)."""
-    strips = images.cut(history.planes, scans[:, None], np.full(len(scans), point), WIDE)
+def _changes(history: ScanHistory, scans: Ints, point: int) -> F32:
+    """Each scan's change from the baseline around a point, in dB, as (scan, band, point)."""
+    strips = images.cut(history.planes, scans[:, None], np.full(len(scans), point), TRAINING_WIDTH)
     return strips[:, 0, images.RELATIVE].astype(np.float32)
 
 
-def _mean_change(history: History, scans: Ints, point: int) -> F32:
-    changes = _changes(history, evenly(scans, MOST_AVERAGED), point)
+def _mean_change(history: ScanHistory, scans: Ints, point: int) -> F32:
+    changes = _changes(history, evenly_spaced(scans, MAX_AVERAGED_SCANS), point)
     counts = np.maximum((~np.isnan(changes)).sum(axis=0), MIN_IMAGES)
     return np.asarray(np.nansum(changes, axis=0) / counts, np.float32)
 
 
-def _shown(history: History, scans: Ints, point: int, change_db: F32) -> F32:
-    """How much of this change each scan shows."""
+def _change_strength(history: ScanHistory, scans: Ints, point: int, change_db: F32) -> F32:
+    """How strongly each scan shows `change_db`, where 0 is not at all and 1 is in full."""
     return np.asarray(
         np.nansum(_changes(history, scans, point) * change_db, axis=(1, 2)) / (change_db**2).sum()
     )
 
 
 def _measured_centre(change_db: F32, own: Bools, least_db: float) -> int | None:
-    """Metres from the listed place, which is good only to 10 m, to the middle of its change."""
+    """The metres from the listed chainage to the middle of the rise, or None if the rise is under `least_db`.
+
+    The middle is measured because a listed chainage is accurate only to about 10 m.
+    """
     [rise_db] = local_mean(change_db.mean(axis=0, keepdims=True), 3)
     peaks = own & (np.abs(OFFSETS) <= LISTED_M) & (rise_db == maximum_filter1d(rise_db, 3))
     peak = int(np.where(peaks, rise_db, -np.inf).argmax())
@@ -135,18 +165,21 @@ def _measured_centre(change_db: F32, own: Bools, least_db: float) -> int | None:
 
 
 def _own_track(entry: Entry, entries: Sequence[Entry]) -> Bools:
-    """(point) around the entry, where a change is its own, not a neighbour's. A dated one has first claim."""
-    own = np.ones(WIDE, bool)
+    """For each point around an entry, whether a change there belongs to that entry and not to a neighbour.
+
+    Where an undated entry is near a dated one, the dated entry gets the disputed points.
+    """
+    own = np.ones(TRAINING_WIDTH, bool)
     for other in entries:
         gap_m = other.chainage_m - entry.chainage_m
         twin = gap_m == 0 or (other.kind == entry.kind and abs(gap_m) <= LISTED_M)
-        if abs(gap_m) < WIDE and not twin and overlap(_life(entry), _life(other)):
+        if abs(gap_m) < TRAINING_WIDTH and not twin and overlap(_lifetime(entry), _lifetime(other)):
             yields = entry.found is None and other.found is not None
             own &= np.abs(OFFSETS - gap_m) >= np.maximum(np.abs(OFFSETS), LISTED_M * yields)
     return own
 
 
-def _life(entry: Entry) -> tuple[float, float]:
+def _lifetime(entry: Entry) -> tuple[float, float]:
     return -inf if entry.found is None else entry.found, inf if entry.repaired is None else entry.repaired
 
 

@@ -1,4 +1,4 @@
-"""Which images show a listed place, which show healthy track, and which are unlabelled."""
+"""Labels a site's images: each one shows a listed place, or healthy track, or is left unlabelled."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -16,25 +16,35 @@ from slabwatch.position.chainage import FRAGMENT_M, SECTION_M
 from slabwatch.site.knowledge import GUARD_M, LISTED_M, Knowledge
 from slabwatch.site.ledger import NO_EVENT, Entry
 from slabwatch.times import DAY_S
-from ssl_training.data.labelled_places import Place, find_place
-from ssl_training.data.scan_history import History
+from ssl_training.data.labelled_places import LabelledPlace, find_place
+from ssl_training.data.scan_history import ScanHistory
 
 RISEN_DB = 3.5
-"""Track that has risen so far is not presumed healthy, even if its row was deleted from the ledger."""
-CHANGED_DB, CHANGED_M, CHANGED_TRAINS = 1.3, 13, 12
+"""Track whose level has risen by this many dB is not presumed healthy, even if the ledger lists nothing
+there.
+"""
+CHANGED_DB = 1.3
+"""A lasting rise of this many dB marks a place that may hold an unlisted defect."""
+CHANGED_M = 13
+"""The length of track over which a rise is averaged before it is compared with `CHANGED_DB`."""
+CHANGED_TRAINS = 12
+"""A rise is averaged over this many trains, so that only a lasting one counts."""
 
 
 @dataclass(frozen=True, eq=False)
 class Labels:
-    """Masks are (scan, fragment)."""
+    """A site's scan history, with what is known about each of its images. The masks are (scan, fragment)."""
 
-    history: History
-    places: list[Place]
-    unseen: list[Entry]
-    """Those that gave no place."""
+    history: ScanHistory
+    places: list[LabelledPlace]
+    unused_entries: list[Entry]
+    """The ledger entries that too few images show, and which training therefore leaves out."""
     usable: Bools
+    """The images that all three trains measured, with no repair between those trains."""
     healthy: Bools
-    """Presumed so, being clear of every entry and case until well after its repair."""
+    """The images that are presumed healthy, being far from every entry and case until a day after
+    its repair.
+    """
 
     @cached_property
     def classes(self) -> list[str]:
@@ -46,16 +56,16 @@ class Labels:
 
     @cached_property
     def chainage_m(self) -> F64:
-        """(section, fragment)."""
+        """The chainage of every fragment, as (section, fragment)."""
         return np.array([origin_m(section) + FRAGMENT_POINTS for section in self.sections], np.float64)
 
     def by_scan(self, along: Bools) -> Bools:
-        """A mask of (section, fragment) as one of (scan, fragment)."""
+        """Expand a mask of track (section, fragment) into a mask of images (scan, fragment)."""
         return along[self.sections.searchsorted(self.history.section)]
 
     @cached_property
     def changed(self) -> Bools:
-        """The peaks of lasting rises, among which unlisted defects are to be found."""
+        """The images at the peak of a lasting rise, which is where unlisted defects are most likely."""
         changed = np.zeros_like(self.usable)
         for scans, rise_db in _lasting_rises(self.history, CHANGED_M):
             peaks = rise_db == maximum_filter1d(rise_db, 2 * round(LISTED_M / FRAGMENT_M) + 1, axis=1)
@@ -63,35 +73,38 @@ class Labels:
         return changed & self.usable
 
 
-def _lasting_rises(history: History, metres: int) -> Iterator[tuple[Ints, F32]]:
-    """Each run of scans, and its (scan, fragment) change over that length of track and a dozen trains."""
+def _lasting_rises(history: ScanHistory, metres: int) -> Iterator[tuple[Ints, F32]]:
+    """Yield each run of scans with its rise in dB (scan, fragment), averaged over `metres` and several
+    trains.
+    """
     for scans in history.sequences:
         rise_db = history.planes[scans, images.RELATIVE].mean(axis=1, dtype=np.float32)
         rise_db = np.nan_to_num(local_mean(rise_db, metres)[:, FRAGMENT_POINTS])
         yield scans, uniform_filter1d(rise_db, CHANGED_TRAINS, axis=0)
 
 
-def label(history: History, knowledge: Knowledge) -> Labels:
+def label(history: ScanHistory, knowledge: Knowledge) -> Labels:
+    """Find every listed place in the history, and mark which images are usable and which are healthy."""
     usable = _usable(history, knowledge)
-    places: list[Place] = []
-    unseen = []
+    places: list[LabelledPlace] = []
+    unused_entries = []
     for entry in knowledge.labels():
         if (place := find_place(history, usable, entry, knowledge)) is None:
-            unseen.append(entry)
-        elif not any(_same(place, other) for other in places):
+            unused_entries.append(entry)
+        elif not any(_same_place(place, other) for other in places):
             places.append(place)
     places.sort(key=lambda place: place.chainage_m)
-    return Labels(history, places, unseen, usable, usable & _undoubted(history, knowledge))
+    return Labels(history, places, unused_entries, usable, usable & _presumed_healthy(history, knowledge))
 
 
-def _same(one: Place, other: Place) -> bool:
-    """A confirmed case is often written into the ledger as well."""
+def _same_place(one: LabelledPlace, other: LabelledPlace) -> bool:
+    """Whether two places are one defect, as when a confirmed case was also written into the ledger."""
     near = one.kind == other.kind and abs(one.chainage_m - other.chainage_m) < LISTED_M / 2
     return near and bool(np.isin(one.scans, other.scans).any())
 
 
-def _usable(history: History, knowledge: Knowledge) -> Bools:
-    """All three trains saw it, and no repair came between them."""
+def _usable(history: ScanHistory, knowledge: Knowledge) -> Bools:
+    """The (scan, fragment) images that all three trains measured, with no repair between those trains."""
     usable: Bools = history.seen[history.merged].all(axis=1) & (history.merged[:, :1] >= 0)
     oldest = history.time[history.merged[:, 0]]
     for section in np.unique(history.section).tolist():
@@ -102,22 +115,24 @@ def _usable(history: History, knowledge: Knowledge) -> Bools:
     return usable
 
 
-def _undoubted(history: History, knowledge: Knowledge) -> Bools:
-    undoubted = np.ones((len(history.time), FRAGMENTS), bool)
-    doubts = [((entry.chainage_m, entry.chainage_m), entry.repaired) for entry in knowledge.ledger]
-    # A dismissal proves nothing: a defect of the day's heat has faded by the night on which a crew goes out.
-    doubts += [
+def _presumed_healthy(history: ScanHistory, knowledge: Knowledge) -> Bools:
+    healthy = np.ones((len(history.time), FRAGMENTS), bool)
+    suspect_stretches = [((entry.chainage_m, entry.chainage_m), entry.repaired) for entry in knowledge.ledger]
+    # A dismissed case does not prove the track healthy: a defect that shows in the day's heat may have
+    # faded by the night on which the crew went out.
+    suspect_stretches += [
         (case.stretch, None if case.state == "dismissed" else case.closed_at)
         for case in knowledge.cases
         if case.origin != "system"
     ]
     oldest = history.time[history.merged[:, 0]]
-    for (from_m, to_m), ended in doubts:
-        from_m, to_m = from_m - GUARD_M, to_m + GUARD_M
+    for (from_m, to_m), ended in suspect_stretches:
+        from_m = from_m - GUARD_M
+        to_m = to_m + GUARD_M
         for section in range(int(from_m // SECTION_M), int(to_m // SECTION_M) + 1):
             scans = (history.section == section) & (oldest <= (inf if ended is None else ended + DAY_S))
-            undoubted[np.ix_(scans, points_in(section, [(from_m, to_m)])[FRAGMENT_POINTS])] = False
+            healthy[np.ix_(scans, points_in(section, [(from_m, to_m)])[FRAGMENT_POINTS])] = False
     for scans, rise_db in _lasting_rises(history, FRAGMENT_M):
         reach = 2 * images.trains_needed(history.interval) + 1, 2 * round(LISTED_M / FRAGMENT_M) + 1
-        undoubted[scans] &= maximum_filter(rise_db, reach) < RISEN_DB
-    return undoubted
+        healthy[scans] &= maximum_filter(rise_db, reach) < RISEN_DB
+    return healthy

@@ -1,4 +1,7 @@
-"""Two oversamplers that imbalanced-learn lacks. Each makes samples of one class, against all the others."""
+"""Two oversamplers that imbalanced-learn lacks: Safe-Level-SMOTE and MWMOTE.
+
+Each takes samples (sample, feature) and a mask of one class, and makes `count` new samples of that class.
+"""
 
 import numpy as np
 from scipy.cluster.hierarchy import fcluster, linkage
@@ -10,9 +13,11 @@ from slabwatch.arrays import F32, Bools, Ints
 
 NEIGHBOURS = 5
 BORDER_NEIGHBOURS = 3
-CLOSENESS_CUT = 5.0
+"""MWMOTE's k2, as published: how many nearest samples of other classes make up a sample's border."""
+CLOSENESS_CUTOFF = 5.0
+"""MWMOTE's C_f(th), as published: the cap on how close two samples can count as being."""
 CLUSTER_REACH = 3.0
-"""MWMOTE's k2, C_f(th) and C_p, as published."""
+"""MWMOTE's C_p, as published: a cluster's reach, in mean distances between nearest neighbours."""
 
 
 def _neighbours(samples: F32, among: F32, count: int) -> Ints:
@@ -20,34 +25,44 @@ def _neighbours(samples: F32, among: F32, count: int) -> Ints:
     return np.asarray(search.kneighbors(samples, return_distance=False))
 
 
-def _kin(samples: F32, own: Bools) -> Ints:
+def _same_class_neighbours(samples: F32, in_class: Bools) -> Ints:
     """For each sample of the class, how many of its nearest neighbours are of that class."""
-    return np.asarray(own[_neighbours(samples[own], samples, NEIGHBOURS + 1)[:, 1:]].sum(axis=1))
+    return np.asarray(in_class[_neighbours(samples[in_class], samples, NEIGHBOURS + 1)[:, 1:]].sum(axis=1))
 
 
-def safe_level(samples: F32, own: Bools, count: int, rng: np.random.Generator) -> F32:
-    """Safe-Level-SMOTE (Bunkhumpornpat et al., 2009): between two neighbours, nearer to the safer one."""
-    minority, safety = samples[own], _kin(samples, own)
+def safe_level(samples: F32, in_class: Bools, count: int, rng: np.random.Generator) -> F32:
+    """Make samples by Safe-Level-SMOTE (Bunkhumpornpat et al., 2009).
+
+    Each new sample lies between two neighbours, nearer to the one that has more of its own class around it.
+    """
+    minority = samples[in_class]
+    safety = _same_class_neighbours(samples, in_class)
     neighbours = _neighbours(minority, minority, NEIGHBOURS + 1)[:, 1:]
     starts, ranks = np.nonzero(safety[:, None] + safety[neighbours] > 0)
     if not len(starts):
         return minority[:0]
     pairs = rng.integers(len(starts), size=count)
-    start, end = starts[pairs], neighbours[starts[pairs], ranks[pairs]]
+    start = starts[pairs]
+    end = neighbours[starts[pairs], ranks[pairs]]
     safer = np.maximum(safety[start], safety[end])
     gap = rng.uniform(1 - safety[start] / safer, safety[end] / safer)
     return np.asarray(minority[start] + gap[:, None] * (minority[end] - minority[start]), np.float32)
 
 
-def mwmote(samples: F32, own: Bools, count: int, rng: np.random.Generator) -> F32:
-    """MWMOTE (Barua et al., 2014): from the samples nearest the other classes, within their own cluster."""
-    minority, majority = samples[own][_kin(samples, own) > 0], samples[~own]
+def mwmote(samples: F32, in_class: Bools, count: int, rng: np.random.Generator) -> F32:
+    """Make samples by MWMOTE (Barua et al., 2014).
+
+    Each new sample lies between a sample that is near the other classes and another sample of the same
+    cluster.
+    """
+    minority = samples[in_class][_same_class_neighbours(samples, in_class) > 0]
+    majority = samples[~in_class]
     if len(minority) < 2:
         return minority[:0]
     border = majority[np.unique(_neighbours(minority, majority, BORDER_NEIGHBOURS))]
     distance = pairwise_distances(border, minority)
     informative = distance <= np.median(distance, axis=1, keepdims=True)
-    closeness = informative * np.minimum(samples.shape[1] / np.maximum(distance, 1e-9), CLOSENESS_CUT)
+    closeness = informative * np.minimum(samples.shape[1] / np.maximum(distance, 1e-9), CLOSENESS_CUTOFF)
     weight = (closeness**2 / closeness.sum(axis=1, keepdims=True)).sum(axis=0, dtype=np.float64)
 
     apart = pairwise_distances(minority)

@@ -1,4 +1,4 @@
-"""A site's stored scans as the daemon saw them, from which images are cut batch by batch."""
+"""A site's stored scans, normalised as the daemon normalised them, from which training cuts its images."""
 
 import tempfile
 from collections import Counter, defaultdict
@@ -21,34 +21,40 @@ from slabwatch.site.knowledge import Knowledge
 F16 = NDArray[np.float16]
 
 SETTLING_TRAINS = 3 * COMMISSIONING_TRAINS
-"""Per direction. By then a baseline is frozen even where many trains were masked."""
+"""After this many trains in one direction a baseline is complete, even where many trains were masked."""
 
 
 @dataclass(frozen=True, eq=False)
-class History:
-    """Arrays are by scan, in time order. A *cell* is one fragment of one scan, numbered row-major."""
+class ScanHistory:
+    """A site's normalised scans. The first axis of each array is the scan, in time order.
+
+    A *cell* is one fragment of one scan, and its number is scan × `FRAGMENTS` + fragment.
+    """
 
     planes: F16
-    """(scan, view, band, point), mapped from a scratch file."""
+    """Levels in dB as (scan, view, band, point), memory-mapped from a temporary file."""
     section: Ints
     direction: Ints
     time: F64
     seen: Bools
-    """(scan, fragment): whether this train's part of an image can be used."""
+    """Whether each train measured enough around each fragment to be part of an image, as (scan, fragment)."""
     sequences: list[Ints]
-    """Unbroken runs of one direction's trains over one section."""
+    """The indices of the scans in each unbroken run of trains over one section in one direction."""
     interval: int
 
     @property
     def bands(self) -> int:
         return int(self.planes.shape[2])
 
-    def at_interval(self, interval: int) -> "History":
+    def at_interval(self, interval: int) -> "ScanHistory":
         return replace(self, interval=interval)
 
     @cached_property
     def merged(self) -> Ints:
-        """(scan, 3): the scans in the images of which it is the newest; −1 where too few came before it."""
+        """For each scan, the three scans of the images in which it is the newest, as (scan, 3).
+
+        The row holds −1 where too few trains came before the scan.
+        """
         merged = np.full((len(self.time), images.TRAINS), -1)
         for members in self.sequences:
             newest = np.arange(images.trains_needed(self.interval) - 1, len(members))
@@ -56,9 +62,13 @@ class History:
         return merged
 
     def cut(self, scans: Ints, points: Ints, width: int = images.WIDTH) -> F16:
+        """The strips (image, train, view, band, point) that end on the given scans, around the
+        given points.
+        """
         return images.cut(self.planes, self.merged[scans], points, width)
 
     def cut_cells(self, cells: Ints, width: int = images.WIDTH) -> F16:
+        """The strips (image, train, view, band, point) of the given cells."""
         scans, fragments = np.divmod(cells, FRAGMENTS)
         return self.cut(scans, FRAGMENT_POINTS[fragments], width)
 
@@ -70,8 +80,11 @@ def build_history(
     raw: bool,
     scratch: Path,
     wanted: Callable[[Scan], bool] = lambda scan: True,
-) -> History | None:
-    """None if there are no scans. One that is not `wanted` is left out, but still makes the baseline."""
+) -> ScanHistory | None:
+    """Normalise the scans in order and collect those that are `wanted`, or return None if there are none.
+
+    A scan that is not wanted still contributes to the baseline, so that the baseline equals the daemon's.
+    """
     normalisers: dict[int, Normaliser] = {}
     trains: Counter[tuple[int, int]] = Counter()
     sequences: dict[tuple[int, int], list[list[int]]] = defaultdict(lambda: [[]])
@@ -80,7 +93,8 @@ def build_history(
         for scan in scans:
             if scan.section not in normalisers:
                 normalisers[scan.section] = Normaliser(scan.section, Baseline.empty(bands))
-            normaliser, first_m = normalisers[scan.section], origin_m(scan.section)
+            normaliser = normalisers[scan.section]
+            first_m = origin_m(scan.section)
             context = knowledge.context(scan.time, (first_m, first_m + POINTS))
             if normaliser.restart(context).any():
                 trains[scan.section, 0] = trains[scan.section, 1] = 0
@@ -103,4 +117,4 @@ def build_history(
         mapped = np.memmap(file, np.float16, "r", shape=(len(rows), images.VIEWS, bands, POINTS))
     section, direction, time, seen = map(np.array, zip(*rows, strict=True))
     runs = [np.array(run) for each in sequences.values() for run in each if run]
-    return History(np.asarray(mapped), section, direction, time, seen, runs, 0)
+    return ScanHistory(np.asarray(mapped), section, direction, time, seen, runs, 0)

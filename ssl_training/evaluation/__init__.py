@@ -1,1 +1,1 @@
-"""Measuring a model on places that it was not trained on."""
+"""Measures how well a model does on places that it was not trained on."""

@@ -1,16 +1,17 @@
-"""What a site's labels can and cannot show, in words for the reader of an evaluation or a bundle."""
+"""The warnings in an evaluation or a bundle that say what the site's ledger is too thin to show."""
 
 from collections.abc import Collection
 
-from ssl_training.data.folds import APART_M, judged_kinds
+from ssl_training.data.folds import APART_M, testable_kinds
 from ssl_training.data.labels import Labels
 
 ENOUGH_PLACES = 4
+"""A kind with fewer places than this gets a warning that its figures are unreliable."""
 
 
 def describe_kinds(labels: Labels) -> dict[str, dict[str, int]]:
-    """Each kind's places, and how many of them appeared after the baseline."""
-    by_kind = {kind: [p for p in labels.places if p.kind == kind] for kind in labels.classes[1:]}
+    """For each kind, count its places, and those of them that appeared after the baseline was learned."""
+    by_kind = {kind: [place for place in labels.places if place.kind == kind] for kind in labels.classes[1:]}
     return {
         kind: {"places": len(places), "appeared": sum(place.signature is not None for place in places)}
         for kind, places in by_kind.items()
@@ -18,22 +19,27 @@ def describe_kinds(labels: Labels) -> dict[str, dict[str, int]]:
 
 
 def notes(labels: Labels, defect_kinds: Collection[str]) -> list[str]:
-    """What a reader must know before trusting the figures."""
-    kinds, said = describe_kinds(labels), []
+    """The sentences that warn a reader of kinds with too few places, and of entries that were left out."""
+    kinds = describe_kinds(labels)
+    sentences = []
     for kind, counts in kinds.items():
-        if kind not in judged_kinds(labels):
-            said.append(f"{kind} has too few places to judge: it takes two, {APART_M:g} m or more apart.")
+        if kind not in testable_kinds(labels):
+            sentences.append(
+                f"{kind} has too few places to judge: list at least two, {APART_M:g} m or more apart."
+            )
         elif counts["places"] < ENOUGH_PLACES:
-            said.append(
-                f"{kind} has too few places to judge well: {counts['places']} of {ENOUGH_PLACES} wanted."
+            sentences.append(
+                f"{kind} has too few places to judge well: it has {counts['places']},"
+                f" and a reliable figure takes {ENOUGH_PLACES}."
             )
     if old := [kind for kind, counts in kinds.items() if kind in defect_kinds and not counts["appeared"]]:
-        said.append(
+        sentences.append(
             f"No place of {', '.join(old)} was seen to appear after the baseline. A defect that was"
-            " always there is hard to tell from the fibre's coupling, so new ones will seldom be named."
+            " always there is hard to tell from the way the fibre is fixed at that spot (its coupling),"
+            " so the model will seldom name new defects of that kind."
         )
-    return said + [
-        f"The {entry.kind} listed at {entry.chainage_m:g} m is left out: that track is not heard,"
+    return sentences + [
+        f"The {entry.kind} listed at {entry.chainage_m:g} m is left out: the fibre does not hear that track,"
         " or too few trains have passed while it was there."
-        for entry in labels.unseen
+        for entry in labels.unused_entries
     ]

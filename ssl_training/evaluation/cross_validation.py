@@ -1,4 +1,4 @@
-"""Putting a model to places that it has not seen."""
+"""Cross-validation: fits a model for each fold, and has it predict the places that the fold held out."""
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
@@ -14,26 +14,29 @@ from slabwatch.arrays import F32, Bools, Ints
 from slabwatch.site.ledger import NO_EVENT
 from slabwatch.site.training_recipe import Recipe
 from ssl_training.data.folds import BLOCK_M, Fold
-from ssl_training.data.labelled_places import Place, evenly
+from ssl_training.data.labelled_places import LabelledPlace, evenly_spaced
 from ssl_training.data.labels import Labels
-from ssl_training.data.sampling import lessons_for
-from ssl_training.data.scan_history import History
-from ssl_training.training.fit_pool import Workshop
-from ssl_training.training.loop import Fitted
+from ssl_training.data.sampling import make_dataset
+from ssl_training.data.scan_history import ScanHistory
+from ssl_training.training.fit_pool import FitPool
+from ssl_training.training.loop import FittedModel
 
-Score = Callable[[NDArray[np.floating]], F32]
-"""Strips to (image, class) logits."""
+ScoreFunction = Callable[[NDArray[np.floating]], F32]
+"""A function from strips (image, train, view, band, point) to logits (image, class)."""
 
-ABSENT = -1e3
-"""The logit of a class that is ruled out."""
+ABSENT_LOGIT = -1e3
+"""The logit that is given to a class that must never be predicted."""
 IMAGES_PER_PLACE = 100
-MOST_BLOCKS = 30
-AT_ONCE = 2000
+"""A place is tested on at most this many images, and a block of healthy track on twice as many."""
+MAX_BLOCKS = 30
+"""At most this many blocks of healthy track are tested in each fold, to bound the work."""
+IMAGES_PER_BATCH = 2000
+"""At most this many strips are cut at once, to bound the memory."""
 
 
 @dataclass(frozen=True)
-class Answer:
-    """What a model said of one place, or of one block of healthy track."""
+class PlacePredictions:
+    """A model's logits (image, class) at one place or block of healthy track, whose true class is `kind`."""
 
     kind: str
     chainage_m: float
@@ -41,49 +44,65 @@ class Answer:
 
 
 @dataclass(frozen=True)
-class Sitting:
+class FoldResult:
+    """The model that was fitted for one fold, and its predictions on what the fold held out."""
+
     fold: Fold
-    fitted: Fitted
-    answers: list[Answer]
+    fitted: FittedModel
+    predictions: list[PlacePredictions]
 
 
-def score_cells(score: Score, history: History, cells: Ints) -> F32:
-    parts = np.array_split(cells, 1 + len(cells) // AT_ONCE)
+def score_cells(score: ScoreFunction, history: ScanHistory, cells: Ints) -> F32:
+    """The logits (image, class) of the given cells of the history."""
+    parts = np.array_split(cells, 1 + len(cells) // IMAGES_PER_BATCH)
     return np.concatenate([score(history.cut_cells(part)) for part in parts])
 
 
-def answers_at(score: Score, history: History, places: Sequence[Place]) -> list[Answer]:
-    """Each from the fragment that holds the place, as the daemon would see it."""
+def predict_places(
+    score: ScoreFunction, history: ScanHistory, places: Sequence[LabelledPlace]
+) -> list[PlacePredictions]:
+    """Score each place on images of the fragment that holds it, which is how the daemon would see it."""
     return [
-        Answer(place.kind, place.chainage_m, score_cells(score, history, place.cells(IMAGES_PER_PLACE)))
+        PlacePredictions(
+            place.kind, place.chainage_m, score_cells(score, history, place.cells(IMAGES_PER_PLACE))
+        )
         for place in places
     ]
 
 
-def examine(score: Score, labels: Labels, fold: Fold) -> list[Answer]:
-    answers = answers_at(score, labels.history, fold.held)
+def predict_held_out(score: ScoreFunction, labels: Labels, fold: Fold) -> list[PlacePredictions]:
+    """Score the places and the blocks of healthy track that a fold holds out."""
+    predictions = predict_places(score, labels.history, fold.held_out)
     block = labels.chainage_m // BLOCK_M
-    for each in evenly(np.unique(block[fold.held_track]).astype(np.int64), MOST_BLOCKS):
-        cells = _some_healthy(labels, fold.held_track & (block == each))
-        answers.append(Answer(NO_EVENT, (each + 0.5) * BLOCK_M, score_cells(score, labels.history, cells)))
-    return answers
+    for each in evenly_spaced(np.unique(block[fold.held_out_track]).astype(np.int64), MAX_BLOCKS):
+        cells = _some_healthy(labels, fold.held_out_track & (block == each))
+        predictions.append(
+            PlacePredictions(NO_EVENT, (each + 0.5) * BLOCK_M, score_cells(score, labels.history, cells))
+        )
+    return predictions
 
 
 def _some_healthy(labels: Labels, track: Bools) -> Ints:
     cells = np.flatnonzero(labels.healthy & labels.by_scan(track))
-    return evenly(cells[np.argsort(cells % FRAGMENTS, kind="stable")], 2 * IMAGES_PER_PLACE)
+    return evenly_spaced(cells[np.argsort(cells % FRAGMENTS, kind="stable")], 2 * IMAGES_PER_PLACE)
 
 
 def cross_validate(
-    workshop: Workshop, labels: Labels, recipe: Recipe, folds: Sequence[Fold]
-) -> list[Future[Sitting]]:
-    def sit(fold: Fold, fitted: Fitted) -> Sitting:
-        return Sitting(fold, fitted, examine(InferenceModel(fitted.model, workshop.device), labels, fold))
+    fit_pool: FitPool, labels: Labels, recipe: Recipe, folds: Sequence[Fold]
+) -> list[Future[FoldResult]]:
+    """Start one fit for each fold, and return at once with the results to come."""
+
+    def score_held_out(fold: Fold, fitted: FittedModel) -> FoldResult:
+        return FoldResult(
+            fold, fitted, predict_held_out(InferenceModel(fitted.model, fit_pool.device), labels, fold)
+        )
 
     return [
-        workshop.fit(recipe, partial(lessons_for, labels, fold, recipe), partial(sit, fold)) for fold in folds
+        fit_pool.fit(recipe, partial(make_dataset, labels, fold, recipe), partial(score_held_out, fold))
+        for fold in folds
     ]
 
 
-def answers_of(sittings: Sequence[Future[Sitting]]) -> list[Answer]:
-    return [each for sitting in sittings for each in sitting.result().answers]
+def held_out_predictions(fold_results: Sequence[Future[FoldResult]]) -> list[PlacePredictions]:
+    """Wait for every fold, and join their predictions into one list."""
+    return [each for fold_result in fold_results for each in fold_result.result().predictions]

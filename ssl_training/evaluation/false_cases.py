@@ -1,4 +1,8 @@
-"""How many cases a model would raise on healthy track, and the doubt that keeps them within the budget."""
+"""Counts the cases that a model would raise on healthy track, and picks a threshold that keeps them in
+budget.
+
+The threshold is the weight of evidence that an image must exceed to count towards a case.
+"""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -16,117 +20,153 @@ from models.preprocessing.grid import FRAGMENT_POINTS, FRAGMENTS, origin_m
 from slabwatch.arrays import F32, F64, Bools, Ints
 from slabwatch.times import DAY_S
 from ssl_training.data.labels import Labels
-from ssl_training.evaluation.cross_validation import Score, score_cells
+from ssl_training.evaluation.cross_validation import ScoreFunction, score_cells
 
-SCREENED, FOLLOWED = 24_000, 12_000
-"""Images for a whole line: a sample of all its healthy track, then every train of the worst fragment-days."""
-LEAST_SCREENED_SHARE = 1 / 12
-DOUBTS = np.arange(-12, 20, 0.25, dtype=np.float32)
-LEAST_DOUBTS = {0: 5.0, 2: 2.0, 5: 1.0}
-"""By the weeks searched: a guard against weather that so short a history has not shown."""
-MOST_DOUBT = 10.0
+SCREENED_IMAGES = 24_000
+"""How many healthy images of the whole line are scored at random, to find the days that look worst."""
+FOLLOWED_IMAGES = 12_000
+"""How many images are then scored on the worst days of the worst fragments, taking every train of each."""
+MIN_SCREENED_SHARE = 1 / 12
+"""At least this share of the searched images is screened. In a longer history, fewer days are searched."""
+THRESHOLDS = np.arange(-12, 20, 0.25, dtype=np.float32)
+"""The candidate thresholds, as natural logarithms of the likelihood ratio for a defect."""
+MIN_THRESHOLD_BY_WEEKS = {0: 5.0, 2: 2.0, 5: 1.0}
+"""The lowest threshold allowed, by the number of weeks that were searched.
+
+A short history needs a higher threshold, because it has not yet shown all kinds of weather.
+"""
+MAX_THRESHOLD = 10.0
+"""The gate refuses a model that needs a higher threshold than this to keep within the budget."""
 PLACE_FRAGMENTS = 5
-TAIL_PLACES, WORST_PLACES = 10, 5
+"""Peaks that are fewer than this many fragments apart are reported as one place."""
+TAIL_PLACES = 10
+"""The threshold is extrapolated from this many of the worst false cases."""
+WORST_PLACES = 5
+"""How many of the worst places the message names when a model is refused for its false cases."""
 
 
 @dataclass(frozen=True)
-class Survey:
-    """A model's logits over healthy track, wherever and whenever that looked worst."""
+class HealthySample:
+    """A model's logits (image, class) on the cells of healthy track that looked most like a defect to it."""
 
     cells: Ints
     logits: F32
     weeks: float
-    """Of the whole line, that were searched."""
+    """How much history was searched for those cells, in weeks of the whole line."""
 
 
 @dataclass(frozen=True)
-class Exposure:
+class FalseCaseCurve:
+    """How many false cases a model would have raised in `weeks` weeks, at each candidate threshold."""
+
     raised: F64
-    """(doubt): the cases that would have been raised at each of `DOUBTS`."""
+    """The number of false cases at each of `THRESHOLDS`."""
     weeks: float
     worst_m: Sequence[float] = ()
-    """The places that would be raised first."""
+    """The chainages that look most like a defect to the model, worst first."""
 
     @classmethod
-    def total(cls, parts: Sequence["Exposure"]) -> "Exposure":
+    def total(cls, parts: Sequence["FalseCaseCurve"]) -> "FalseCaseCurve":
+        """Add up curves that were measured on separate parts of the track."""
         return cls(np.sum([part.raised for part in parts], axis=0), sum(part.weeks for part in parts))
 
-    def cases(self, doubt: float) -> float:
-        return float(np.interp(doubt, DOUBTS, self.raised))
+    def cases(self, threshold: float) -> float:
+        """The number of false cases at a threshold, interpolated between the candidate thresholds."""
+        return float(np.interp(threshold, THRESHOLDS, self.raised))
 
-    def doubt_for(self, cases_per_week: float) -> float:
-        """A budget allows under one case in most histories, so the worst places' tail is carried on.
+    def threshold_for(self, cases_per_week: float) -> float:
+        """The threshold at which the model is expected to raise `cases_per_week` false cases.
 
-        Its slope comes from their median, since the very worst may be a true defect that nobody has listed.
+        Most histories are so short that the budget allows less than one case, which cannot be counted. So the
+        method measures how far the threshold must rise to halve the ten worst cases, and assumes that each
+        such rise halves them again. The very worst cases do not affect that step, because they may be true
+        defects that nobody has listed.
         """
         count = min(TAIL_PLACES, int(self.raised.max()))
-        least = float(np.interp(self.weeks, list(LEAST_DOUBTS), list(LEAST_DOUBTS.values())))
+        least = float(
+            np.interp(self.weeks, list(MIN_THRESHOLD_BY_WEEKS), list(MIN_THRESHOLD_BY_WEEKS.values()))
+        )
         if count < 2:
             return least
-        start, median = (float(DOUBTS[self.raised >= cases].max()) for cases in (count, count / 2))
+        start, median = (float(THRESHOLDS[self.raised >= cases].max()) for cases in (count, count / 2))
         allowed = cases_per_week * self.weeks
         return max(least, start + (median - start) * max(0.0, log(count / allowed, 2)))
 
 
-def survey(score: Score, labels: Labels, track: Bools) -> Survey:
-    history, rng = labels.history, np.random.default_rng(0)
+def sample_healthy_track(score: ScoreFunction, labels: Labels, track: Bools) -> HealthySample:
+    """Find and score the days and fragments of healthy `track` that look most like a defect to a model.
+
+    Scoring every image would take too long. So a random sample is screened first, and then every train is
+    scored on the days and fragments that came out worst. `track` is a mask of (section, fragment).
+    """
+    history = labels.history
+    rng = np.random.default_rng(0)
     healthy = labels.healthy & labels.by_scan(track)
     share = healthy.sum() / labels.healthy.sum()
     _, day = np.unique(np.column_stack([history.section, history.time // DAY_S]), axis=0, return_inverse=True)
-    # Where there is more than can be screened, some days of some sections stand for the rest.
+    # A history that is too long to screen is represented by a random choice of section-days.
     order = rng.permutation(day.max() + 1)
     per_day = np.bincount(day, healthy.sum(axis=1))[order]
-    searched = order[per_day.cumsum() - per_day <= share * SCREENED / LEAST_SCREENED_SHARE]
+    searched = order[per_day.cumsum() - per_day <= share * SCREENED_IMAGES / MIN_SCREENED_SHARE]
     cells = np.flatnonzero(healthy & np.isin(day, searched)[:, None])
-    spell = day[cells // FRAGMENTS] * FRAGMENTS + cells % FRAGMENTS
+    fragment_day = day[cells // FRAGMENTS] * FRAGMENTS + cells % FRAGMENTS
 
-    screened = rng.permutation(len(cells))[: 1 + round(share * SCREENED)]
+    screened = rng.permutation(len(cells))[: 1 + round(share * SCREENED_IMAGES)]
     logits = score_cells(score, history, cells[screened])
-    spells, which = np.unique(spell[screened], return_inverse=True)
+    fragment_days, which = np.unique(fragment_day[screened], return_inverse=True)
     alarm = np.bincount(which, logsumexp(logits[:, 1:], axis=1) - logits[:, 0]) / np.bincount(which)
-    worst = spells[np.argsort(-alarm)]
-    sizes = np.bincount(spell)[worst]
-    followed = cells[np.isin(spell, worst[sizes.cumsum() - sizes <= share * FOLLOWED])]
-    return Survey(
+    worst = fragment_days[np.argsort(-alarm)]
+    sizes = np.bincount(fragment_day)[worst]
+    followed = cells[np.isin(fragment_day, worst[sizes.cumsum() - sizes <= share * FOLLOWED_IMAGES])]
+    return HealthySample(
         followed, score_cells(score, history, followed), len(cells) / (7 * _daily_cells(labels, day))
     )
 
 
 def _daily_cells(labels: Labels, day: Ints) -> float:
-    """The healthy images of one day over the whole line, of whose sections a long history keeps only some."""
+    """How many healthy images the whole line gives in a day.
+
+    Each section is averaged over its own days, because a thinned history keeps different days of each.
+    """
     counts = labels.healthy.sum(axis=1)
     owns = ((labels.history.section == section) & (counts > 0) for section in labels.sections)
     return float(sum(counts[own].sum() / len(np.unique(day[own])) for own in owns if own.any()))
 
 
-def exposure(
-    found: Survey,
+def false_case_curve(
+    sample: HealthySample,
     labels: Labels,
     calibration: Calibration,
     classes: Sequence[str],
     defect_kinds: Collection[str],
-) -> Exposure:
-    """Gathers the evidence as the daemon does, at every doubt at once."""
-    history, cases, worst = labels.history, np.zeros(len(DOUBTS)), []
+) -> FalseCaseCurve:
+    """Add up the sample's evidence train by train, as the daemon does, and count cases at every threshold."""
+    history = labels.history
+    cases = np.zeros(len(THRESHOLDS))
+    worst = []
     weights = np.full(labels.healthy.shape, np.nan, np.float32)
-    weights.flat[found.cells] = detector.weight_of_evidence(
-        calibrated(found.logits, calibration), calibration, classes, defect_kinds
+    weights.flat[sample.cells] = detector.weight_of_evidence(
+        calibrated(sample.logits, calibration), calibration, classes, defect_kinds
     )
     for section in labels.sections:
-        evidence, raised = Cusum.empty(len(DOUBTS), FRAGMENTS), np.zeros((len(DOUBTS), FRAGMENTS), bool)
+        evidence = Cusum.empty(len(THRESHOLDS), FRAGMENTS)
+        raised = np.zeros((len(THRESHOLDS), FRAGMENTS), bool)
         for scan in np.flatnonzero((history.section == section) & ~np.isnan(weights).all(axis=1)):
-            excess = weights[scan] - DOUBTS[:, None]
+            excess = weights[scan] - THRESHOLDS[:, None]
             raised |= detector.weigh(evidence, history.time[scan], history.direction[scan], excess) >= 1
         cases += [len(detector.stretches(hot)) for hot in raised]
         height = raised.sum(axis=0)
         peaks, _ = find_peaks(np.pad(height, 1), distance=PLACE_FRAGMENTS)
         worst += [(height[peak], origin_m(section) + float(FRAGMENT_POINTS[peak])) for peak in peaks - 1]
-    # At low doubts neighbours merge, which must not read as fewer cases.
+    # At low thresholds neighbouring cases merge into one, which must not count as an improvement.
     cases = np.maximum.accumulate(cases[::-1])[::-1]
-    return Exposure(cases, found.weeks, [at_m for _, at_m in sorted(worst, reverse=True)[:WORST_PLACES]])
+    return FalseCaseCurve(
+        cases, sample.weeks, [at_m for _, at_m in sorted(worst, reverse=True)[:WORST_PLACES]]
+    )
 
 
 def prevalence(labels: Labels) -> list[float]:
+    """Each class's share of the site's labelled images, in the order of `labels.classes`."""
     counts = [int(labels.healthy.sum())]
     counts += [
         sum(len(place.scans) for place in labels.places if place.kind == kind) for kind in labels.classes[1:]

@@ -1,4 +1,4 @@
-"""The plain baseline that a network has to beat: logistic regression on the three trains' mean."""
+"""A simple model that a network ought to beat: logistic regression on the mean of an image's three trains."""
 
 import numpy as np
 import torch
@@ -6,24 +6,25 @@ from numpy.typing import NDArray
 from sklearn.linear_model import LogisticRegression
 
 from slabwatch.arrays import F32
-from ssl_training.data.dataset import Lessons
-from ssl_training.evaluation.cross_validation import ABSENT, Score
+from ssl_training.data.dataset import Dataset
+from ssl_training.evaluation.cross_validation import ABSENT_LOGIT, ScoreFunction
 from ssl_training.training import augment
 
 
-def fit_linear(lessons: Lessons) -> Score:
-    """It is given the network's labelled images, shifted and reversed as the network's are."""
-    pool, dice = lessons.labelled, augment.Dice(torch.Generator().manual_seed(0))
-    strips = augment.crop(augment.weak(torch.from_numpy(pool.strips), dice, augment.SHIFT_M)).numpy()
+def fit_linear(dataset: Dataset) -> ScoreFunction:
+    """Fit the regression to the same labelled images as the network, shifted and reversed in the same way."""
+    pool = dataset.labelled
+    rng = augment.TensorRng(torch.Generator().manual_seed(0))
+    strips = augment.crop(augment.weak(torch.from_numpy(pool.strips), rng, augment.SHIFT_M)).numpy()
     present = np.unique(pool.classes)
     regression = LogisticRegression(C=0.1, class_weight="balanced", max_iter=1000)
     if len(present) > 1:
         regression.fit(_features(strips), pool.classes)
 
     def score(strips: NDArray[np.floating]) -> F32:
-        logits = np.full((len(strips), len(lessons.classes)), ABSENT, np.float32)
+        logits = np.full((len(strips), len(dataset.classes)), ABSENT_LOGIT, np.float32)
         logits[:, present] = (
-            regression.predict_log_proba(_features(strips)).clip(ABSENT) if len(present) > 1 else 0
+            regression.predict_log_proba(_features(strips)).clip(ABSENT_LOGIT) if len(present) > 1 else 0
         )
         return logits
 

@@ -1,4 +1,4 @@
-"""An evaluation as one HTML page."""
+"""Draws the result of `slabwatch evaluate` as one self-contained HTML page."""
 
 from itertools import cycle
 from typing import Any
@@ -10,16 +10,18 @@ from matplotlib.ticker import PercentFormatter
 
 from slabwatch.reporting.html_report import figure_uri, render
 
-INK, PALE = "#1f5fa8", "#8a94a3"
+BLUE, GREY = "#1f5fa8", "#8a94a3"
 
 
 def html_report(result: dict[str, Any]) -> str:
-    unseen, plots = result["unseen_places"], {"paper": _confusions(result["paper_protocol"])}
+    """The page for an evaluation's result, with its plots embedded as images."""
+    unseen = result["unseen_places"]
+    plots = {"paper": _confusions(result["paper_protocol"])}
     if unseen["balanced_accuracy"] is not None:
         plots |= {
             "confusions": _confusions(unseen),
             "places": _places(unseen),
-            "trust": _trust(unseen, result["recipe"]["false_cases_per_week"]),
+            "trust": _reliability_and_false_cases(unseen, result["recipe"]["false_cases_per_week"]),
         }
     if result["unlabelled_sweep"]:
         plots["sweep"] = _sweep(result["unlabelled_sweep"])
@@ -35,11 +37,12 @@ def _figure(height: float, *widths: float) -> tuple[Figure, list[Axes]]:
     return figure, panels
 
 
-def _confusions(marks: dict[str, Any]) -> Figure:
+def _confusions(metrics: dict[str, Any]) -> Figure:
     figure, panels = _figure(4, 2, 1)
-    titles = {"confusion": "Share of each class's images", "defect_confusion": "Share of all images"}
+    titles = {"confusion": "Share of each kind's images", "defect_confusion": "Share of all images"}
     for axes, (name, title) in zip(panels, titles.items(), strict=True):
-        matrix, shares = marks[name], np.array(marks[name]["shares"])
+        matrix = metrics[name]
+        shares = np.array(metrics[name]["shares"])
         shades = shares / np.maximum(shares.sum(axis=1, keepdims=True), 1e-12)
         axes.imshow(shades, cmap="Blues", vmin=0, vmax=1, aspect="auto")
         for (row, column), share in np.ndenumerate(shares):
@@ -47,7 +50,7 @@ def _confusions(marks: dict[str, Any]) -> Figure:
             axes.text(column, row, f"{share:.1%}", ha="center", va="center", color=colour, size=9)
         axes.set_xticks(range(shares.shape[1]), matrix["called"], rotation=30, ha="right")
         axes.set_yticks(range(len(shares)), matrix["true"])
-        axes.set(xlabel="called", ylabel="true", title=title)
+        axes.set(xlabel="what the model said", ylabel="what was there", title=title)
     return figure
 
 
@@ -56,26 +59,28 @@ def _places(unseen: dict[str, Any]) -> Figure:
     for kind, marker in zip(sorted({place["kind"] for place in unseen["places"]}), cycle("osD^vPX")):
         own = [(place["chainage_m"], place["recall"]) for place in unseen["places"] if place["kind"] == kind]
         axes.plot(*zip(*own, strict=True), marker, label=kind, clip_on=False)
-    axes.axhline(unseen["chance"], color=PALE, linestyle=":", label="chance")
-    axes.set(xlabel="metres along the line", ylabel="images called rightly", ylim=(0, 1))
+    axes.axhline(unseen["chance"], color=GREY, linestyle=":", label="guessing")
+    axes.set(xlabel="chainage (m)", ylabel="images named rightly", ylim=(0, 1))
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     figure.legend(loc="outside right upper", frameon=False)
     return figure
 
 
-def _trust(unseen: dict[str, Any], budget: float) -> Figure:
+def _reliability_and_false_cases(unseen: dict[str, Any], budget: float) -> Figure:
     figure, (reliability, cases) = _figure(3.4, 1, 1)
     confidence, right, share = np.transpose(unseen["reliability"])
-    reliability.plot([0, 1], [0, 1], color=PALE, linestyle=":")
-    reliability.scatter(confidence, right, 15 + 300 * share, INK)
+    reliability.plot([0, 1], [0, 1], color=GREY, linestyle=":")
+    reliability.scatter(confidence, right, 15 + 300 * share, BLUE)
     reliability.set(
-        xlabel="calibrated confidence", ylabel="called rightly", title="Area shows the share of images"
+        xlabel="probability that the model gave",
+        ylabel="share named rightly",
+        title="Larger dots stand for more images",
     )
-    cases.plot(*np.transpose(unseen["false_cases_by_doubt"]), color=INK, marker=".")
-    cases.axhline(budget, color=PALE, linestyle=":", label="budget")
-    cases.axvline(unseen["doubt"], color="#c2571a", label="doubt that it sets")
+    cases.plot(*np.transpose(unseen["false_cases_by_doubt"]), color=BLUE, marker=".")
+    cases.axhline(budget, color=GREY, linestyle=":", label="budget")
+    cases.axvline(unseen["doubt"], color="#c2571a", label="chosen threshold")
     cases.set_yscale("symlog", linthresh=budget)
-    cases.set(xlabel="doubt", ylabel="false cases a week", xlim=(-6, 11), ylim=(0, None))
+    cases.set(xlabel="threshold", ylabel="false cases a week", xlim=(-6, 11), ylim=(0, None))
     cases.legend(frameon=False)
     return figure
 
@@ -85,8 +90,8 @@ def _sweep(points: list[dict[str, float]]) -> Figure:
     share, value, low, high = (
         [each[key] for each in points] for key in ("unlabelled_share", "value", "low", "high")
     )
-    axes.fill_between(share, low, high, color=INK, alpha=0.15, linewidth=0)
-    axes.plot(share, value, color=INK, marker="o")
+    axes.fill_between(share, low, high, color=BLUE, alpha=0.15, linewidth=0)
+    axes.plot(share, value, color=BLUE, marker="o")
     axes.set(xlabel="unlabelled share of the training images", ylabel="balanced accuracy")
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     return figure

@@ -1,7 +1,9 @@
-"""Fits a candidate to all of a site's labels, and puts it to the gate."""
+"""Makes a candidate model: cross-validates the recipe, fits it to all labels, and applies the
+gate's checks.
+"""
 
 import time
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from statistics import mean
 
 import structlog
@@ -16,104 +18,126 @@ from slabwatch.site.ledger import NO_EVENT
 from slabwatch.site.training_recipe import Algorithm, Recipe
 from slabwatch.times import rfc3339
 from ssl_training.data.corpus import Corpus
-from ssl_training.data.folds import FOLDS, make_folds, whole
+from ssl_training.data.folds import FOLDS, make_folds, no_hold_out
 from ssl_training.data.labels import Labels
-from ssl_training.data.sampling import lessons_for
+from ssl_training.data.sampling import make_dataset
 from ssl_training.evaluation import false_cases
 from ssl_training.evaluation.caveats import describe_kinds, notes
-from ssl_training.evaluation.cross_validation import Answer, answers_at, answers_of, cross_validate
-from ssl_training.evaluation.false_cases import MOST_DOUBT, Survey
-from ssl_training.evaluation.metrics import Marks
+from ssl_training.evaluation.cross_validation import (
+    PlacePredictions,
+    cross_validate,
+    held_out_predictions,
+    predict_places,
+)
+from ssl_training.evaluation.false_cases import MAX_THRESHOLD, HealthySample
+from ssl_training.evaluation.metrics import ClassificationMetrics
 from ssl_training.promotion import gate
-from ssl_training.promotion.gate import Witness
-from ssl_training.promotion.live_model import Incumbent
-from ssl_training.training.fit_pool import OutOfTimeError, Workshop
-from ssl_training.training.loop import Fitted
+from ssl_training.promotion.gate import CalibratedPredictions
+from ssl_training.promotion.live_model import LiveModel
+from ssl_training.training.fit_pool import FitPool, OutOfTimeError
+from ssl_training.training.loop import FittedModel
 from ssl_training.training.novelty_fit import fit_novelty
 
 log = structlog.get_logger()
 
-NAMING_RECALL, OLD_KIND_RECALL = 0.3, 0.6
-"""On unseen places, for a kind to be named: one that was seen to appear, and one that was always there."""
+NAMING_RECALL = 0.3
+"""The recall among the kinds, on held-out places, that lets a model name a kind that was seen to appear."""
+OLD_KIND_RECALL = 0.6
+"""The recall on held-out places that lets a model name a kind whose places are all older than the
+baseline.
+"""
 
-Final = tuple[Model, list[Answer], Survey]
+FinalFit = tuple[Model, list[PlacePredictions], HealthySample]
+"""The model that was fitted to all places, with its predictions at those places and on healthy track."""
 
 
 @dataclass(frozen=True)
-class _Trial:
-    """A recipe, cross-validated."""
+class _CrossValidated:
+    """A recipe with its cross-validation results, and the gate's reason if those already rule it out."""
 
     recipe: Recipe
-    marks: Marks
+    metrics: ClassificationMetrics
     nameable: list[str]
     refusal: str | None
 
 
-def make_candidate(workshop: Workshop, site: Site, corpus: Corpus, live: Bundle | None) -> Bundle:
-    """The recipe's model if it beats the supervised control and passes the gate, or else the control's."""
+def make_candidate(fit_pool: FitPool, site: Site, corpus: Corpus, live: Bundle | None) -> Bundle:
+    """Train a candidate bundle, whose manifest says whether the gate refused it.
+
+    The site's recipe is compared with a control, which is the same recipe trained without unlabelled images.
+    The recipe's model is used if it is at least as accurate and passes the gate. Otherwise the control's is
+    tried.
+    """
     labels = corpus.labels(site.training.image, site.training.interval)
     folds = make_folds(labels, FOLDS, site.training.seed)
     recipes = dict.fromkeys([site.training, replace(site.training, algorithm="supervised")])
-    workshop.planned = len(recipes) * len(folds) + 1
-    sittings = {recipe: cross_validate(workshop, labels, recipe, folds) for recipe in recipes}
-    answers = {recipe: answers_of(sittings.pop(recipe)) for recipe in recipes}
-    incumbent, trials = _incumbent(live, site, corpus, workshop), []
+    fit_pool.planned = len(recipes) * len(folds) + 1
+    fold_results = {recipe: cross_validate(fit_pool, labels, recipe, folds) for recipe in recipes}
+    predictions = {recipe: held_out_predictions(fold_results.pop(recipe)) for recipe in recipes}
+    live_model = _score_live_model(live, site, corpus, fit_pool)
+    trials = []
     for recipe in recipes:
-        marks = Marks(labels.classes, answers[recipe], site.defect_kinds)
-        nameable = _nameable(labels, marks)
-        refusal = gate.without_skill(marks) or (
-            incumbent.refuses_trial(marks, nameable) if incumbent else None
+        metrics = ClassificationMetrics(labels.classes, predictions[recipe], site.defect_kinds)
+        nameable = _nameable(labels, metrics)
+        refusal = gate.refuse_unskilled(metrics) or (
+            live_model.refuses_trial(metrics, nameable) if live_model else None
         )
-        accuracy = round(marks.balanced_accuracy.value, 3)
+        accuracy = round(metrics.balanced_accuracy.value, 3)
         log.info("tried", algorithm=recipe.algorithm, balanced_accuracy=accuracy, refusal=refusal)
-        trials.append(_Trial(recipe, marks, nameable, refusal))
-    tried = {trial.recipe.algorithm: trial.marks.balanced_accuracy.value for trial in trials}
+        trials.append(_CrossValidated(recipe, metrics, nameable, refusal))
+    tried = {trial.recipe.algorithm: trial.metrics.balanced_accuracy.value for trial in trials}
     contenders = [trial for trial in trials if tried[trial.recipe.algorithm] >= tried["supervised"]]
     for trial in [trial for trial in contenders if not trial.refusal] or contenders[:1]:
-        bundle = _finish(workshop, site, corpus, labels, trial, tried, incumbent)
+        bundle = _final_bundle(fit_pool, site, corpus, labels, trial, tried, live_model)
         log.info("fitted", algorithm=trial.recipe.algorithm, refusal=bundle.manifest.refusal)
         if not bundle.manifest.refusal:
             break
     return bundle
 
 
-def _incumbent(live: Bundle | None, site: Site, corpus: Corpus, workshop: Workshop) -> Incumbent | None:
+def _score_live_model(live: Bundle | None, site: Site, corpus: Corpus, fit_pool: FitPool) -> LiveModel | None:
     try:
-        return Incumbent(live, site, corpus, workshop.device) if live else None
+        return LiveModel(live, site, corpus, fit_pool.device) if live else None
     except OutOfTimeError:
         raise
     except SlabwatchError as error:
-        log.warning("the live model sets no standard", cause=str(error))
+        log.warning(
+            "the live model cannot be scored, so the candidate is not compared with it", cause=str(error)
+        )
         return None
 
 
-def _finish(
-    workshop: Workshop,
+def _final_bundle(
+    fit_pool: FitPool,
     site: Site,
     corpus: Corpus,
     labels: Labels,
-    trial: _Trial,
+    trial: _CrossValidated,
     tried: dict[Algorithm, float],
-    incumbent: Incumbent | None,
+    live_model: LiveModel | None,
 ) -> Bundle:
-    """Fit the trial's recipe to all the places, set its doubt, and put it to the rest of the gate."""
-    marks, budget = trial.marks, trial.recipe.false_cases_per_week
-    model, answers, survey = _fit_to_all(workshop, labels, trial.recipe)
-    calibration = Calibration(marks.temperature, false_cases.prevalence(labels))
-    exposure = false_cases.exposure(survey, labels, calibration, labels.classes, site.defect_kinds)
-    doubt = exposure.doubt_for(budget)
-    calibration = replace(calibration, threshold=min(doubt, MOST_DOUBT))
-    held_out, seen = Witness(marks, calibration), Witness(replace(marks, answers=answers), calibration)
+    """Fit the trial's recipe to all places, choose its threshold, and apply the gate's remaining checks."""
+    metrics = trial.metrics
+    budget = trial.recipe.false_cases_per_week
+    model, predictions, sample = _fit_to_all(fit_pool, labels, trial.recipe)
+    calibration = Calibration(metrics.temperature, false_cases.prevalence(labels))
+    curve = false_cases.false_case_curve(sample, labels, calibration, labels.classes, site.defect_kinds)
+    threshold = curve.threshold_for(budget)
+    calibration = replace(calibration, threshold=min(threshold, MAX_THRESHOLD))
+    held_out = CalibratedPredictions(metrics, calibration)
+    seen = CalibratedPredictions(replace(metrics, predictions=predictions), calibration)
     refusal = (
         trial.refusal
-        or gate.over_budget(exposure, doubt, budget)
-        or gate.loses_a_defect(seen, held_out)
-        or (incumbent.refuses_model(seen) if incumbent else None)
+        or gate.refuse_over_budget(curve, threshold, budget)
+        or gate.refuse_lost_defect(seen, held_out)
+        or (live_model.refuses_model(seen) if live_model else None)
     )
-    record = gate.record_of(marks, answers)
-    if incumbent and not refusal:
-        record = incumbent.handed_on(marks, record)
-    unseen = marks.as_json(calibration.prior) | marks.over_places() | {"raised_share": held_out.raised_share}
+    record = gate.recall_record(metrics, predictions)
+    if live_model and not refusal:
+        record = live_model.next_record(metrics, record)
+    unseen = (
+        metrics.as_json(calibration.prior) | metrics.over_places() | {"raised_share": held_out.raised_share}
+    )
     manifest = Manifest(
         site=site.name,
         simulated=corpus.simulated,
@@ -121,11 +145,11 @@ def _finish(
         design=model.design,
         calibration=calibration,
         nameable=trial.nameable,
-        recipe=asdict(trial.recipe),
+        recipe=trial.recipe.as_json(),
         evaluation={
             "unseen_places": unseen,
             "algorithms": tried,
-            "false_cases": {"cases": exposure.cases(doubt), "weeks": exposure.weeks},
+            "false_cases": {"cases": curve.cases(threshold), "weeks": curve.weeks},
             "kinds": describe_kinds(labels),
             "notes": notes(labels, site.defect_kinds),
             "standard": {"maps": corpus.maps_version, "record": record},
@@ -135,25 +159,26 @@ def _finish(
     return Bundle(manifest, pack_weights(model, fit_novelty(labels)))
 
 
-def _fit_to_all(workshop: Workshop, labels: Labels, recipe: Recipe) -> Final:
-    fold = whole(labels)
+def _fit_to_all(fit_pool: FitPool, labels: Labels, recipe: Recipe) -> FinalFit:
+    fold = no_hold_out(labels)
 
-    def try_out(fitted: Fitted) -> Final:
-        score = InferenceModel(fitted.model, workshop.device)
-        answers = answers_at(score, labels.history, labels.places)
-        return fitted.model, answers, false_cases.survey(score, labels, fold.open)
+    def score_model(fitted: FittedModel) -> FinalFit:
+        score = InferenceModel(fitted.model, fit_pool.device)
+        predictions = predict_places(score, labels.history, labels.places)
+        return fitted.model, predictions, false_cases.sample_healthy_track(score, labels, fold.train_track)
 
-    return workshop.fit(recipe, lambda: lessons_for(labels, fold, recipe), try_out).result()
+    return fit_pool.fit(recipe, lambda: make_dataset(labels, fold, recipe), score_model).result()
 
 
-def _nameable(labels: Labels, marks: Marks) -> list[str]:
-    """A new defect shows against the baseline, which an old one never did.
+def _nameable(labels: Labels, metrics: ClassificationMetrics) -> list[str]:
+    """The kinds that the model has shown it can name at new places.
 
-    So a model that has seen any kind appear would take every new defect for one of those.
+    A new defect differs from the baseline, and a defect older than the baseline does not. A model that has
+    seen any kind appear takes every new defect for such a kind, so it may then name only those kinds.
     """
     if appeared := {place.kind for place in labels.places if place.signature is not None}:
-        named = marks.recalls(first=1)
+        named = metrics.recalls(first=1)
         return [kind for kind in named if kind in appeared and mean(named[kind]) >= NAMING_RECALL]
     return [
-        kind for kind, each in marks.recalls().items() if kind != NO_EVENT and mean(each) >= OLD_KIND_RECALL
+        kind for kind, each in metrics.recalls().items() if kind != NO_EVENT and mean(each) >= OLD_KIND_RECALL
     ]

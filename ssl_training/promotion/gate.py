@@ -1,4 +1,7 @@
-"""Whether a candidate may go live. Each test gives its reason for refusing, or None."""
+"""The gate: the checks that a candidate model must pass before it goes live.
+
+Each `refuse_` function returns its reason for refusing, in words for the user, or None if the check passes.
+"""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -10,95 +13,116 @@ from models.classifier.bundle import Calibration
 from models.classifier.detector import weight_of_evidence
 from models.classifier.predictor import calibrated
 from slabwatch.site.knowledge import LISTED_M
-from ssl_training.evaluation.cross_validation import Answer
-from ssl_training.evaluation.false_cases import MOST_DOUBT, Exposure
-from ssl_training.evaluation.metrics import Marks, recall
+from ssl_training.evaluation.cross_validation import PlacePredictions
+from ssl_training.evaluation.false_cases import MAX_THRESHOLD, FalseCaseCurve
+from ssl_training.evaluation.metrics import ClassificationMetrics, recall
 
-LEAST_SKILL = 1 / 3
-"""Of the way from chance to perfect."""
-KNOWN, LOST = 0.7, 0.35
-"""The share of a place's images that count towards a case, if a model knows it, and if it has lost it."""
-MOST_EXCUSED = 0.5
-"""Of the defects that a model knows, those that may be given up to keep within the false-case budget."""
-TOLERANCE, STANDARD_ERRORS = 0.02, 2.0
-"""A candidate is worse only by more than both, since two seeds of one recipe differ too."""
+MIN_SKILL = 1 / 3
+"""A model's accuracy must be at least this share of the way from guessing to perfect."""
+DETECTED_SHARE = 0.7
+"""A model detects a defect if at least this share of the defect's images exceed the model's threshold."""
+LOST_SHARE = 0.35
+"""A defect that was detected before is lost if less than this share of its images now exceed the
+threshold.
+"""
+MAX_EXCUSED_SHARE = 0.5
+"""The largest share of the detected defects that may be lost in order to keep within the false-case
+budget.
+"""
+TOLERANCE = 0.02
+"""A candidate's balanced accuracy may be this much below the live model's, since two seeds differ too."""
+STANDARD_ERRORS = 2.0
+"""A drop in accuracy counts against a candidate only if it also exceeds this many standard errors."""
 
 Value = TypeVar("Value")
-Record = list[tuple[str, float, float | None]]
-"""The kind and chainage of each place that a model knows, and its recall there while it was held out."""
+RecallRecord = list[tuple[str, float, float | None]]
+"""The kind, chainage and held-out recall of each place that a model was trained on.
+
+Bundles store these triples under `evaluation.standard.record`, so their order is part of the format.
+"""
 
 
 @dataclass(frozen=True)
-class Witness:
-    """A model's answers at places, whether or not it was trained on them."""
+class CalibratedPredictions:
+    """A model's predictions at places, with the calibration that says which of them would raise a case."""
 
-    marks: Marks
+    metrics: ClassificationMetrics
     calibration: Calibration
 
-    def at(self, other: Answer) -> Answer | None:
-        same = ((each.kind, each.chainage_m, each) for each in self.marks.answers)
-        return next(iter(_entries(same, other.kind, other.chainage_m)), None)
+    def at(self, other: PlacePredictions) -> PlacePredictions | None:
+        """This model's predictions at the place that `other` is about, or None if it has none there."""
+        same = ((each.kind, each.chainage_m, each) for each in self.metrics.predictions)
+        return next(iter(_values_at(same, other.kind, other.chainage_m)), None)
 
     @property
-    def defects(self) -> list[Answer]:
-        return [each for each in self.marks.answers if each.kind in self.marks.defect_kinds]
+    def defects(self) -> list[PlacePredictions]:
+        return [each for each in self.metrics.predictions if each.kind in self.metrics.defect_kinds]
 
-    def knows(self, answer: Answer) -> bool:
-        """Whether the daemon would soon raise a case on these images."""
-        return self.counted(answer) >= KNOWN
+    def detects(self, prediction: PlacePredictions) -> bool:
+        """Whether the daemon would soon raise a case on a place's images."""
+        return self.share_above_threshold(prediction) >= DETECTED_SHARE
 
-    def counted(self, answer: Answer) -> float:
-        """The share of its images that the daemon would count towards a case."""
-        marks, calibration = self.marks, self.calibration
-        log_probabilities = calibrated(answer.logits, calibration)
-        weights = weight_of_evidence(log_probabilities, calibration, marks.classes, marks.defect_kinds)
+    def share_above_threshold(self, prediction: PlacePredictions) -> float:
+        """The share of a place's images that the daemon would count towards a case."""
+        metrics = self.metrics
+        calibration = self.calibration
+        log_probabilities = calibrated(prediction.logits, calibration)
+        weights = weight_of_evidence(log_probabilities, calibration, metrics.classes, metrics.defect_kinds)
         return float(np.mean(weights > calibration.threshold))
 
     @property
     def raised_share(self) -> float | None:
-        """Of the defects, those at which it would soon raise a case by itself."""
-        return float(np.mean([self.knows(each) for each in self.defects])) if self.defects else None
+        """The share of the defects at which the model alone would soon raise a case."""
+        return float(np.mean([self.detects(each) for each in self.defects])) if self.defects else None
 
 
-def without_skill(marks: Marks) -> str | None:
-    """Naming is tested apart, since with shuffled kinds a model still tells defects from healthy track.
+def refuse_unskilled(metrics: ClassificationMetrics) -> str | None:
+    """Refuse a model that does little better than guessing on held-out places.
 
-    Assets are never alerted, and being always there are seldom learned, so they do not count against it.
+    Naming the kinds is checked separately, because a model that was trained on shuffled kinds can still tell
+    defects from healthy track. Assets do not count, because they raise no alerts and are seldom learned.
     """
-    marks = marks.without_assets
-    for what, skill in (("balanced accuracy", marks.balanced_accuracy), ("naming of kinds", marks.naming)):
+    metrics = metrics.without_assets
+    for what, skill in (
+        ("balanced accuracy", metrics.balanced_accuracy),
+        ("naming of kinds", metrics.naming),
+    ):
         if not skill:
             continue
-        poor = skill.value < skill.chance + LEAST_SKILL * (1 - skill.chance)
+        poor = skill.value < skill.chance + MIN_SKILL * (1 - skill.chance)
         if poor or skill.low <= skill.chance:
             advice = "Check the ledger's kinds and places, and give `found` dates"
             return (
                 f"it shows no real skill on unseen places: its {what} is {skill.value:.0%}"
-                f" ({skill.low:.0%} to {skill.high:.0%}), and chance is {skill.chance:.0%}."
+                f" ({skill.low:.0%} to {skill.high:.0%}), and guessing would score {skill.chance:.0%}."
                 f" {advice if poor else 'It takes more listed places to be sure'}"
             )
     return None
 
 
-def loses_a_defect(
-    candidate: Witness, earlier: Witness, doubt_today: Callable[[], float] | None = None
+def refuse_lost_defect(
+    candidate: CalibratedPredictions,
+    earlier: CalibratedPredictions,
+    threshold_today: Callable[[], float] | None = None,
 ) -> str | None:
-    """Each is judged at its own doubt, as the daemon would use it.
+    """Refuse a candidate that misses a defect which an earlier model detected, each at its own threshold.
 
-    A loss is excused if the earlier model would not know the defect either, at the doubt that today's
-    history asks of it. That takes a survey, so it is worked out only on demand.
+    A loss is excused if the earlier model would also miss the defect at the threshold that it would need on
+    today's history. `threshold_today` works that threshold out, and is slow, so it is called only when
+    needed.
     """
     pairs = [(now, earlier.at(now)) for now in candidate.defects]
-    known = [(now, before) for now, before in pairs if before and earlier.knows(before)]
-    lost = [(now, before) for now, before in known if candidate.counted(now) < LOST]
-    if doubt_today and 0 < len(lost) <= MOST_EXCUSED * len(known):
-        wary = replace(earlier, calibration=replace(earlier.calibration, threshold=doubt_today()))
-        lost = [(now, before) for now, before in lost if wary.knows(before)]
+    detected = [(now, before) for now, before in pairs if before and earlier.detects(before)]
+    lost = [(now, before) for now, before in detected if candidate.share_above_threshold(now) < LOST_SHARE]
+    if threshold_today and 0 < len(lost) <= MAX_EXCUSED_SHARE * len(detected):
+        stricter = replace(earlier, calibration=replace(earlier.calibration, threshold=threshold_today()))
+        lost = [(now, before) for now, before in lost if stricter.detects(before)]
     places = ", ".join(f"the {now.kind} at {now.chainage_m:.0f} m" for now, _ in lost)
-    return f"it has lost {places}" if lost else None
+    return f"it has lost {places}: it would no longer raise a case there" if lost else None
 
 
-def loses_a_kind(nameable: list[str], before: list[str], defect_kinds: Collection[str]) -> str | None:
+def refuse_lost_kind(nameable: list[str], before: list[str], defect_kinds: Collection[str]) -> str | None:
+    """Refuse a candidate that cannot name a kind of defect which the live model can name."""
     if lost := [kind for kind in before if kind in defect_kinds and kind not in nameable]:
         return (
             f"it cannot name {', '.join(lost)}, as the live model can."
@@ -107,61 +131,81 @@ def loses_a_kind(nameable: list[str], before: list[str], defect_kinds: Collectio
     return None
 
 
-def over_budget(exposure: Exposure, doubt: float, cases_per_week: float) -> str | None:
-    """One place beyond the budget is let pass: it may be an unlisted defect, and is worth a case."""
-    cases = exposure.cases(min(doubt, MOST_DOUBT))
-    if doubt <= MOST_DOUBT and cases <= 1 + cases_per_week * exposure.weeks:
+def refuse_over_budget(curve: FalseCaseCurve, threshold: float, cases_per_week: float) -> str | None:
+    """Refuse a model that cannot keep within the budget of false cases.
+
+    One case beyond the budget is allowed, because it may be a true defect that nobody has listed.
+    """
+    cases = curve.cases(min(threshold, MAX_THRESHOLD))
+    if threshold <= MAX_THRESHOLD and cases <= 1 + cases_per_week * curve.weeks:
         return None
-    worst_m = ", ".join(f"{at_m:.0f}" for at_m in exposure.worst_m)
+    worst_m = ", ".join(f"{at_m:.0f}" for at_m in curve.worst_m)
     return (
         f"it cannot keep within {cases_per_week:g} false cases a week. Track that is presumed healthy looks"
-        f" defective to it, most at {worst_m} m; list any defect there"
+        f" defective to it, most of all at {worst_m} m; if a defect is there, add it to the ledger"
     )
 
 
-def record_of(marks: Marks, taught: Sequence[Answer]) -> Record:
-    """Healthy blocks are in it too. A place that could not be held out has no recall."""
-    held = [
-        (each.kind, each.chainage_m, recall(each, marks.classes)) for each in marks.without_assets.answers
+def recall_record(metrics: ClassificationMetrics, trained_on: Sequence[PlacePredictions]) -> RecallRecord:
+    """Record a model's recall at each held-out place and healthy block, for later candidates to match.
+
+    A place that was trained on but could not be held out is recorded with a recall of None.
+    """
+    held_out = [
+        (each.kind, each.chainage_m, recall(each, metrics.classes))
+        for each in metrics.without_assets.predictions
     ]
     return [
-        *held,
+        *held_out,
         *(
             (each.kind, each.chainage_m, None)
-            for each in taught
-            if not _entries(held, each.kind, each.chainage_m)
+            for each in trained_on
+            if not _values_at(held_out, each.kind, each.chainage_m)
         ),
     ]
 
 
-def gain_over_live(marks: Marks, live: Witness, record: Record) -> tuple[float, float]:
-    """In balanced accuracy on unseen places, with its standard error.
+def gain_over_live(
+    metrics: ClassificationMetrics, live: CalibratedPredictions, record: RecallRecord
+) -> tuple[float, float]:
+    """How much better a candidate's balanced accuracy is than the live model's, and the standard error of
+    that.
 
-    It goes place by place. At one that the live model was trained on, its `record` stands.
+    The two are compared place by place. Where the live model was trained on a place, its score there would
+    flatter it, so the held-out recall in its `record` is used instead.
     """
     gains: dict[str, list[float]] = {}
-    for answer in marks.without_assets.answers:
-        before = _entries(record, answer.kind, answer.chainage_m)
-        if not before and (direct := Witness(live.marks.without_assets, live.calibration).at(answer)):
-            before = [recall(direct, live.marks.classes)]
+    for prediction in metrics.without_assets.predictions:
+        before = _values_at(record, prediction.kind, prediction.chainage_m)
+        if not before and (
+            direct := CalibratedPredictions(live.metrics.without_assets, live.calibration).at(prediction)
+        ):
+            before = [recall(direct, live.metrics.classes)]
         if before and before[0] is not None:
-            gains.setdefault(answer.kind, []).append(recall(answer, marks.classes) - before[0])
+            gains.setdefault(prediction.kind, []).append(recall(prediction, metrics.classes) - before[0])
     error = np.sqrt(sum(np.var(each) / len(each) for each in gains.values())) / max(len(gains), 1)
     return float(np.mean([np.mean(each) for each in gains.values()] or 0)), float(error)
 
 
-def worse_than_live(gain: float, error: float) -> str | None:
+def refuse_worse_than_live(gain: float, error: float) -> str | None:
+    """Refuse a candidate whose accuracy is below the live model's by more than chance explains."""
     if gain >= -max(TOLERANCE, STANDARD_ERRORS * error):
         return None
     return f"its balanced accuracy on unseen places is {-100 * gain:.0f} points below the live model's"
 
 
-def carried_on(own: Record, live: Record) -> Record:
-    """For a candidate that passed while a little worse, so that the standard cannot sink night by night."""
-    return [(kind, at_m, next(iter(_entries(live, kind, at_m)), None) or value) for kind, at_m, value in own]
+def keep_live_recalls(own: RecallRecord, live: RecallRecord) -> RecallRecord:
+    """A candidate's record, with the live model's recall in place of its own wherever the live model has one.
+
+    A candidate that passed while slightly worse stores this record, so that the bar cannot drop night by
+    night.
+    """
+    return [
+        (kind, at_m, next(iter(_values_at(live, kind, at_m)), None) or value) for kind, at_m, value in own
+    ]
 
 
-def _entries(record: Iterable[tuple[str, float, Value]], kind: str, at_m: float) -> list[Value]:
+def _values_at(record: Iterable[tuple[str, float, Value]], kind: str, at_m: float) -> list[Value]:
     return [
         value for listed, listed_m, value in record if listed == kind and abs(listed_m - at_m) <= LISTED_M
     ]

@@ -1,4 +1,4 @@
-"""The live model on today's history: the standard that a candidate must meet."""
+"""Scores the live model on today's history, so that the gate can compare a candidate with it."""
 
 from functools import cached_property
 
@@ -10,48 +10,64 @@ from models.classifier.bundle import Bundle
 from models.classifier.predictor import Classifier
 from slabwatch.site.config import Site
 from ssl_training.data.corpus import Corpus
-from ssl_training.data.folds import whole
+from ssl_training.data.folds import no_hold_out
 from ssl_training.evaluation import false_cases
-from ssl_training.evaluation.cross_validation import answers_at
-from ssl_training.evaluation.metrics import Marks
+from ssl_training.evaluation.cross_validation import predict_places
+from ssl_training.evaluation.metrics import ClassificationMetrics
 from ssl_training.promotion import gate
-from ssl_training.promotion.gate import Record, Witness
+from ssl_training.promotion.gate import CalibratedPredictions, RecallRecord
 
 log = structlog.get_logger()
 
 
-class Incumbent:
+class LiveModel:
+    """The model that is live now, with the gate's checks that compare a candidate with it."""
+
     def __init__(self, bundle: Bundle, site: Site, corpus: Corpus, device: torch.device) -> None:
-        self._site, self._manifest = site, bundle.manifest
-        design, standard = bundle.manifest.design, bundle.manifest.evaluation["standard"]
+        self._site = site
+        self._manifest = bundle.manifest
+        design = bundle.manifest.design
+        standard = bundle.manifest.evaluation["standard"]
         self._score = Classifier(bundle, device, log.warning).logits
         self._labels = corpus.labels_for(design.bands, images.FORMS[design.image].raw, design.interval)
-        answers = answers_at(self._score, self._labels.history, self._labels.places)
-        self._witness = Witness(Marks(design.classes, answers, site.defect_kinds), self._manifest.calibration)
-        # A new map has moved the places, so that the record no longer says which of them it was taught.
-        self._record: Record | None = standard["record"] if standard["maps"] == corpus.maps_version else None
+        predictions = predict_places(self._score, self._labels.history, self._labels.places)
+        self._predictions = CalibratedPredictions(
+            ClassificationMetrics(design.classes, predictions, site.defect_kinds), self._manifest.calibration
+        )
+        # A new map moves the places, so the record then no longer says which ones the model was trained on.
+        self._record: RecallRecord | None = (
+            standard["record"] if standard["maps"] == corpus.maps_version else None
+        )
 
-    def refuses_trial(self, marks: Marks, nameable: list[str]) -> str | None:
-        """Judges a recipe by its answers on unseen places, before it is fitted to all of them."""
-        lost = gate.loses_a_kind(nameable, self._manifest.nameable, self._site.defect_kinds)
-        return lost or gate.worse_than_live(*self._gain(marks))
+    def refuses_trial(self, metrics: ClassificationMetrics, nameable: list[str]) -> str | None:
+        """The reason to refuse a recipe on its cross-validation results alone, or None if there is none."""
+        lost = gate.refuse_lost_kind(nameable, self._manifest.nameable, self._site.defect_kinds)
+        return lost or gate.refuse_worse_than_live(*self._gain(metrics))
 
-    def refuses_model(self, candidate: Witness) -> str | None:
-        return gate.loses_a_defect(candidate, self._witness, lambda: self._doubt_today)
+    def refuses_model(self, candidate: CalibratedPredictions) -> str | None:
+        """The reason to refuse a fitted candidate for missing a defect that the live model detects,
+        or None.
+        """
+        return gate.refuse_lost_defect(candidate, self._predictions, lambda: self._threshold_today)
 
-    def handed_on(self, marks: Marks, record: Record) -> Record:
-        """The record that the next candidate must meet, if this one goes live."""
-        return gate.carried_on(record, self._record) if self._record and self._gain(marks)[0] < 0 else record
+    def next_record(self, metrics: ClassificationMetrics, record: RecallRecord) -> RecallRecord:
+        """The recalls that later candidates must match if the candidate with these metrics goes live."""
+        return (
+            gate.keep_live_recalls(record, self._record)
+            if self._record and self._gain(metrics)[0] < 0
+            else record
+        )
 
-    def _gain(self, marks: Marks) -> tuple[float, float]:
-        return gate.gain_over_live(marks, self._witness, self._record) if self._record else (0, 0)
+    def _gain(self, metrics: ClassificationMetrics) -> tuple[float, float]:
+        return gate.gain_over_live(metrics, self._predictions, self._record) if self._record else (0, 0)
 
     @cached_property
-    def _doubt_today(self) -> float:
-        """What today's history and budget would ask of it."""
-        labels, manifest = self._labels, self._manifest
-        survey = false_cases.survey(self._score, labels, whole(labels).open)
-        exposure = false_cases.exposure(
-            survey, labels, manifest.calibration, manifest.design.classes, self._site.defect_kinds
+    def _threshold_today(self) -> float:
+        """The threshold that the live model would need to keep within today's budget on today's history."""
+        labels = self._labels
+        manifest = self._manifest
+        sample = false_cases.sample_healthy_track(self._score, labels, no_hold_out(labels).train_track)
+        curve = false_cases.false_case_curve(
+            sample, labels, manifest.calibration, manifest.design.classes, self._site.defect_kinds
         )
-        return exposure.doubt_for(self._site.training.false_cases_per_week)
+        return curve.threshold_for(self._site.training.false_cases_per_week)

@@ -1,4 +1,4 @@
-"""The nightly job: a candidate if anything is new, made live if it passes the gate."""
+"""The nightly job: if anything is new, train a candidate model, and make it live if it passes the gate."""
 
 import time
 from collections.abc import Callable
@@ -18,61 +18,79 @@ log = structlog.get_logger()
 
 
 @dataclass(frozen=True)
-class Outcome:
+class TrainingOutcome:
+    """How a run of the nightly job ended, why, and the candidate's bundle if one was made."""
+
     outcome: Literal["promoted", "refused", "skipped"]
     reason: str | None = None
     bundle: Bundle | None = None
 
 
-def train(site: Site, store: Store, show: Callable[[float], None], force: bool = False) -> Outcome:
+def train(site: Site, store: Store, show: Callable[[float], None], force: bool = False) -> TrainingOutcome:
+    """Run the nightly job once, and record in the store what it was based on and how it ended.
+
+    `show` is called with each further share of the work as it is done. `force` trains even if nothing is new.
+    """
     if (site.state_dir / FOLDER / registry.PARTIAL).exists():
         log.warning("an earlier run was stopped while it wrote a model; the live one was not touched")
     corpus = Corpus(site, store)
-    live = _live(site, corpus)
-    if not force and (reason := _needless(site, store, corpus, live)):
-        outcome = Outcome("skipped", reason)
+    live = _usable_live_bundle(site, corpus)
+    if not force and (reason := _reason_to_skip(site, store, corpus, live)):
+        outcome = TrainingOutcome("skipped", reason)
     else:
-        outcome = _attempt(site, corpus, live, show)
+        outcome = _train_candidate(site, corpus, live, show)
     if outcome.bundle:
         registry.shelve(site.state_dir, outcome.bundle)
-        store.set_fact("trained_on", [corpus.teaching, corpus.experience, live_version(site.state_dir)])
+        store.set_fact(
+            "trained_on", [corpus.settings_digest, corpus.data_digest, live_version(site.state_dir)]
+        )
     store.set_fact(
         "training", {"finished_at": time.time(), "outcome": outcome.outcome, "reason": outcome.reason}
     )
     return outcome
 
 
-def _attempt(site: Site, corpus: Corpus, live: Bundle | None, show: Callable[[float], None]) -> Outcome:
-    """These imports take seconds, which a night with nothing new is spared."""
+def _train_candidate(
+    site: Site, corpus: Corpus, live: Bundle | None, show: Callable[[float], None]
+) -> TrainingOutcome:
+    """Train and check a candidate.
+
+    Torch is imported only here, since that takes seconds and is often needless.
+    """
     from models.classifier.device import describe_device, pick_device
     from ssl_training.promotion.candidate import make_candidate
-    from ssl_training.training.fit_pool import OutOfTimeError, Workshop
+    from ssl_training.training.fit_pool import FitPool, OutOfTimeError
     from ssl_training.training.loop import DivergedError
 
-    with Workshop(pick_device(site.device), site.training.budget_minutes) as workshop:
-        workshop.show, corpus.tick = show, workshop.tick
-        log.info("training", device=describe_device(workshop.device))
+    with FitPool(pick_device(site.device), site.training.budget_minutes) as fit_pool:
+        fit_pool.show = show
+        corpus.check_deadline = fit_pool.check_deadline
+        log.info("training", device=describe_device(fit_pool.device))
         try:
-            bundle = make_candidate(workshop, site, corpus, live)
+            bundle = make_candidate(fit_pool, site, corpus, live)
         except (DivergedError, OutOfTimeError) as error:
-            return Outcome("refused", str(error))
-    return Outcome("refused" if bundle.manifest.refusal else "promoted", bundle.manifest.refusal, bundle)
+            return TrainingOutcome("refused", str(error))
+    return TrainingOutcome(
+        "refused" if bundle.manifest.refusal else "promoted", bundle.manifest.refusal, bundle
+    )
 
 
-def _needless(site: Site, store: Store, corpus: Corpus, live: Bundle | None) -> str | None:
-    teaching, experience, left_live = store.fact("trained_on") or (None, None, None)
+def _reason_to_skip(site: Site, store: Store, corpus: Corpus, live: Bundle | None) -> str | None:
+    settings_digest, data_digest, live_after_last_run = store.fact("trained_on") or (None, None, None)
     version = live_version(site.state_dir)
-    if teaching != corpus.teaching or (version and not live):
+    if settings_digest != corpus.settings_digest or (version and not live):
         return None
-    if version != left_live:
+    if version != live_after_last_run:
         return (
             "someone has chosen which model is live, and no label or setting has changed since (see --force)"
         )
-    return "no scan, label or setting is new since the last run" if experience == corpus.experience else None
+    return (
+        "no scan, label or setting is new since the last run" if data_digest == corpus.data_digest else None
+    )
 
 
-def _live(site: Site, corpus: Corpus) -> Bundle | None:
-    """The model to beat. One that the daemon cannot use sets no standard."""
+def _usable_live_bundle(site: Site, corpus: Corpus) -> Bundle | None:
+    """The live model that a candidate must match, or None if there is none that the daemon could use."""
     if (version := live_version(site.state_dir)) is None:
         return None
     try:

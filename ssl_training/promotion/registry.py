@@ -1,4 +1,7 @@
-"""The state folder's bundles: saving, promoting, rolling back and pruning. Each change is one rename."""
+"""The model registry: saves, promotes, rolls back and prunes the bundles in a site's state folder.
+
+Each change takes effect in one rename, so a process that is killed never leaves half a bundle.
+"""
 
 import shutil
 from collections.abc import Iterator
@@ -11,25 +14,29 @@ from slabwatch.site.config import Site
 from slabwatch.store.database import folder_lock
 from slabwatch.store.fsync import sync
 
-KEPT_LIVE, KEPT_OTHERS = 10, 3
-"""The live model and those before it; and the newest of the rest, such as refused candidates."""
+KEPT_LIVE = 10
+"""How many bundles are kept for rolling back, counting the live one."""
+KEPT_OTHERS = 3
+"""How many of the newest other bundles, such as refused candidates, are kept."""
 PARTIAL = ".partial"
+"""The folder in which a change is prepared before it is renamed into place."""
 
 
 def versions(state_dir: Path) -> list[str]:
-    """Oldest first."""
+    """The versions of all stored bundles, oldest first."""
     folders = [path for path in (state_dir / FOLDER).glob("[0-9]*") if path.is_dir()]
     return [path.name for path in sorted(folders, key=lambda path: (path.name[:8], path.stat().st_mtime_ns))]
 
 
 def find(site: Site, version: str) -> Bundle:
+    """Load the bundle with a version that a user typed, or say that there is no such model."""
     if version not in versions(site.state_dir):
         raise SlabwatchError(f"no model {version!r}; `slabwatch models list` shows them")
     return load_bundle(site.state_dir, version)
 
 
 def shelve(state_dir: Path, bundle: Bundle) -> None:
-    """Keep a candidate, make it live unless the gate refused it, and prune."""
+    """Store a candidate's bundle, make it live unless the gate refused it, and delete old bundles."""
     with _changing(state_dir) as partial:
         partial.mkdir()
         for name, content in bundle.files().items():
@@ -44,28 +51,29 @@ def shelve(state_dir: Path, bundle: Bundle) -> None:
 
 
 def promote(site: Site, version: str, force: bool) -> None:
+    """Make a stored bundle live. A bundle that the gate refused needs `force`."""
     with _changing(site.state_dir) as partial:
         manifest = find(site, version).manifest
         if manifest.site != site.name:
             raise SlabwatchError(f"model {version} belongs to the site {manifest.site!r}")
         if manifest.refusal and not force:
             raise SlabwatchError(
-                f"the gate refused {version}, because {manifest.refusal}. --force overrules it"
+                f"the gate refused {version}, because {manifest.refusal}. Add --force to make it live anyway"
             )
         _set_history(partial, [version, *live_history(site.state_dir)])
 
 
 def roll_back(state_dir: Path) -> str | None:
-    """Go back to the last whole model that was live before this one, or to none. Says which."""
+    """Make the previous undamaged live model live again, and return its version, or None if there is none."""
     with _changing(state_dir) as partial:
         if not (history := live_history(state_dir)):
             raise SlabwatchError("no model is live, so there is nothing to roll back")
-        earlier = [version for version in history[1:] if _is_whole(state_dir, version)]
+        earlier = [version for version in history[1:] if _is_intact(state_dir, version)]
         _set_history(partial, earlier)
         return next(iter(earlier), None)
 
 
-def _is_whole(state_dir: Path, version: str) -> bool:
+def _is_intact(state_dir: Path, version: str) -> bool:
     try:
         load_bundle(state_dir, version)
     except SlabwatchError:
@@ -75,7 +83,9 @@ def _is_whole(state_dir: Path, version: str) -> bool:
 
 @contextmanager
 def _changing(state_dir: Path) -> Iterator[Path]:
-    """Gives the name under which a change is prepared, cleared of what a killed process left there."""
+    """Lock the registry, clear what a killed process left, and yield the path at which to prepare a
+    change.
+    """
     with folder_lock(state_dir, "models", wait=True):
         partial = state_dir / FOLDER / PARTIAL / "next"
         shutil.rmtree(partial.parent, ignore_errors=True)

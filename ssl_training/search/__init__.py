@@ -1,1 +1,1 @@
-"""The search for a better training recipe."""
+"""The hyperparameter search, which looks for a better training recipe."""

@@ -1,11 +1,13 @@
-"""The DAS paper's greedy search for a recipe, and then its optimiser ranges. Each stage is an Optuna study.
+"""The DAS paper's greedy search for a recipe, which settles a few settings at a time, in stages.
 
-All that has been tried lives in Optuna's storage, so a search resumes, and several machines can share one.
+Each stage is an Optuna study. Every result is kept in Optuna's storage, so that a search can resume and
+several machines can share it. The stages' names and the trial attribute "recipe" are therefore a stored
+format.
 """
 
 import random
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any, get_args
 
 import optuna
@@ -17,15 +19,19 @@ from ssl_training.data.folds import FOLDS
 from ssl_training.training.fit_pool import OutOfTimeError
 from ssl_training.training.loop import DivergedError
 
-KEPT = 2
+KEPT_PAIRS = 2
+"""How many of the best pairs of network and balancer go on to the second stage."""
 INTERVAL_FOLDS = 5
+"""The number of folds in the stage that chooses the interval, as in the DAS paper."""
 
-Measure = Callable[[Recipe, int], float]
-"""A recipe's balanced accuracy on unseen places, over that many folds."""
+Objective = Callable[[Recipe, int], float]
+"""A function that gives a recipe's balanced accuracy, cross-validated over the given number of folds."""
 
 
 @dataclass(frozen=True)
-class Space:
+class SearchSpace:
+    """The choices that a search tries, and how many trials it spends on the optimiser."""
+
     networks: Sequence[Network]
     balancers: Sequence[Balancer]
     intervals: Sequence[int]
@@ -33,29 +39,38 @@ class Space:
 
 
 @dataclass(frozen=True)
-class Stage:
+class SearchStage:
+    """The progress of one stage of a search, out of `planned` trials."""
+
     name: str
     ranked: list[tuple[Recipe, float]]
-    """What has been tried, best first."""
+    """Each recipe that has been tried, with its balanced accuracy, best first."""
     planned: int
 
 
 class Search:
-    def __init__(self, storage: BaseStorage, name: str, measure: Measure, seed: int = 0) -> None:
-        self._storage, self._name, self._measure, self._seed = storage, name, measure, seed
+    """A search that is stored under a name, and resumes from whatever the storage already holds."""
+
+    def __init__(self, storage: BaseStorage, name: str, measure: Objective, seed: int = 0) -> None:
+        self._storage = storage
+        self._name = name
+        self._measure = measure
+        self._seed = seed
         self._studies: dict[str, tuple[optuna.Study, int]] = {}
 
-    def run(self, start: Recipe, space: Space) -> bool:
-        """Says whether it came to its end, rather than to the end of its time."""
+    def run(self, start: Recipe, space: SearchSpace) -> bool:
+        """Run the stages in order, and return True if all of them ended before the time ran out."""
         try:
             pairs = [
                 replace(start, network=network, balancer=balancer, algorithm="supervised")
                 for network in space.networks
                 for balancer in space.balancers
             ]
-            kept = self._grid("network and balancer", pairs, FOLDS)[:KEPT]
-            taught = [replace(recipe, algorithm=each) for recipe in kept for each in get_args(Algorithm)]
-            best, *_ = self._grid("algorithm", taught, FOLDS)
+            kept = self._grid("network and balancer", pairs, FOLDS)[:KEPT_PAIRS]
+            with_algorithms = [
+                replace(recipe, algorithm=each) for recipe in kept for each in get_args(Algorithm)
+            ]
+            best, *_ = self._grid("algorithm", with_algorithms, FOLDS)
             best, *_ = self._grid(
                 "interval", [replace(best, interval=t) for t in space.intervals], INTERVAL_FOLDS
             )
@@ -65,8 +80,10 @@ class Search:
         return True
 
     @property
-    def stages(self) -> list[Stage]:
-        return [Stage(name, _ranked(study), planned) for name, (study, planned) in self._studies.items()]
+    def stages(self) -> list[SearchStage]:
+        return [
+            SearchStage(name, _ranked(study), planned) for name, (study, planned) in self._studies.items()
+        ]
 
     def _study(self, stage: str, planned: int) -> optuna.Study:
         study = optuna.create_study(
@@ -79,7 +96,11 @@ class Search:
         return study
 
     def _grid(self, stage: str, recipes: Sequence[Recipe], folds: int) -> list[Recipe]:
-        """What another machine has begun is left until last, and then done again: that one may have died."""
+        """Try every recipe that has no result yet, and return all the recipes, best first.
+
+        A recipe that another machine has begun is left until last and then tried again, since that machine
+        may have died.
+        """
         study = self._study(stage, len(recipes))
         while untried := _untried(study, recipes):
             begun = [_recipe(trial) for trial in study.get_trials(states=[TrialState.RUNNING])]
@@ -88,16 +109,19 @@ class Search:
         return [recipe for recipe, _ in _ranked(study)]
 
     def _optimiser(self, recipe: Recipe, trials: int) -> None:
-        """The recipe as it stands goes first, as the one to beat."""
+        """Tune the optimiser's settings.
+
+        The first trial is the unchanged recipe, which the others must beat.
+        """
         study = self._study("optimiser", trials + 1)
         while len(ranked := _ranked(study)) <= trials:
             trial = study.ask()
-            # By the trial's number, so that a search repeats, yet a resumed one draws nothing twice.
+            # Seeding by the trial's number makes a search repeatable, and a resumed one draws nothing twice.
             study.sampler = optuna.samplers.TPESampler(seed=self._seed + trial.number, constant_liar=True)
-            self._try(study, trial, replace(recipe, **_table_4(trial)) if ranked else recipe, FOLDS)
+            self._try(study, trial, replace(recipe, **_suggest_optimiser(trial)) if ranked else recipe, FOLDS)
 
     def _try(self, study: optuna.Study, trial: optuna.Trial, recipe: Recipe, folds: int) -> None:
-        trial.set_user_attr("recipe", asdict(recipe))
+        trial.set_user_attr("recipe", recipe.as_json())
         try:
             study.tell(trial, self._measure(recipe, folds))
         except DivergedError:
@@ -107,7 +131,8 @@ class Search:
             raise
 
 
-def _table_4(trial: optuna.Trial) -> dict[str, Any]:
+def _suggest_optimiser(trial: optuna.Trial) -> dict[str, Any]:
+    """Draw an optimiser and its settings from the ranges in the DAS paper's Table 4."""
     optimiser = trial.suggest_categorical("optimiser", get_args(Optimiser))
     least_rate, momenta = (1e-2, (0.3, 0.95)) if optimiser == "sgdm" else (1e-3, (0, 0.999))
     drawn = {
@@ -119,7 +144,7 @@ def _table_4(trial: optuna.Trial) -> dict[str, Any]:
 
 
 def _recipe(trial: FrozenTrial) -> Recipe:
-    return Recipe(**trial.user_attrs.get("recipe", {}))
+    return Recipe.from_json(trial.user_attrs.get("recipe", {}))
 
 
 def _untried(study: optuna.Study, recipes: Sequence[Recipe]) -> list[Recipe]:

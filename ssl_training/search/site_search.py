@@ -1,6 +1,5 @@
-"""A search on one site's scans."""
+"""The work of `slabwatch search`: runs the greedy search on one site's scans."""
 
-import hashlib
 import time
 from collections.abc import Sequence
 from dataclasses import replace
@@ -17,11 +16,12 @@ from slabwatch.site.config import Site
 from slabwatch.site.training_recipe import Recipe
 from slabwatch.store.database import Store
 from ssl_training.data.corpus import Corpus
+from ssl_training.data.digests import search_digest
 from ssl_training.data.folds import FOLDS, make_folds
-from ssl_training.evaluation.cross_validation import answers_of, cross_validate
-from ssl_training.evaluation.metrics import Marks
-from ssl_training.search.greedy_search import Search, Space
-from ssl_training.training.fit_pool import Workshop
+from ssl_training.evaluation.cross_validation import cross_validate, held_out_predictions
+from ssl_training.evaluation.metrics import ClassificationMetrics
+from ssl_training.search.greedy_search import Search, SearchSpace
+from ssl_training.training.fit_pool import FitPool
 
 log = structlog.get_logger()
 
@@ -29,35 +29,45 @@ STORAGE_FILE = "search.db"
 
 
 def search_site(
-    site: Site, store: Store, space: Space, minutes: float, url: str | None, name: str
+    site: Site, store: Store, space: SearchSpace, minutes: float, url: str | None, name: str
 ) -> dict[str, Any]:
-    """How far the search has come, and its best settings. Other labels or settings begin a new one."""
+    """Search for up to `minutes`, and return each stage's progress and the best settings, as JSON.
+
+    A search resumes only while the labels, settings and options are the same. Otherwise a new one begins.
+    """
     optuna.logging.set_verbosity(optuna.logging.ERROR)
-    start, device, deadline = site.training, pick_device(site.device), time.monotonic() + 60 * minutes
-    terms_of_search = f"{Corpus(site, store).teaching} {space}"
-    name = f"{site.name} {name} {hashlib.sha256(terms_of_search.encode()).hexdigest()[:8]}"
+    start = site.training
+    device = pick_device(site.device)
+    deadline = time.monotonic() + 60 * minutes
+    settings = Corpus(site, store).settings_digest
+    digest = search_digest(settings, space.networks, space.balancers, space.intervals, space.optimiser_trials)
+    name = f"{site.name} {name} {digest}"
     storage = _storage(url or f"sqlite:///{site.state_dir / STORAGE_FILE}")
-    terms = optuna.create_study(storage=storage, study_name=name, load_if_exists=True)
-    corpus = Corpus(site, store, terms.user_attrs.get("until", float("inf")))
+    # This study has no trials. Its attribute "until" holds the time of the newest scan that the search uses.
+    root_study = optuna.create_study(storage=storage, study_name=name, load_if_exists=True)
+    corpus = Corpus(site, store, root_study.user_attrs.get("until", float("inf")))
     # A history that is too short must be refused before the search is tied to it.
     make_folds(corpus.labels(start.image, start.interval), FOLDS, start.seed)
     space = replace(space, intervals=_fair_intervals(corpus, start, space.intervals))
-    terms.set_user_attr("until", corpus.until)
+    root_study.set_user_attr("until", corpus.until)
 
     @cache  # a stage's best is among the next stage's recipes
     def measure(recipe: Recipe, folds: int) -> float:
         labels = corpus.labels(recipe.image, recipe.interval)
         with (
-            Workshop(device, (deadline - time.monotonic()) / 60) as workshop,
-            progress("Searching") as workshop.show,
+            FitPool(device, (deadline - time.monotonic()) / 60) as fit_pool,
+            progress("Searching") as fit_pool.show,
         ):
-            sittings = cross_validate(workshop, labels, recipe, make_folds(labels, folds, recipe.seed))
-            accuracy = Marks(labels.classes, answers_of(sittings)).balanced_accuracy.value
+            fold_results = cross_validate(fit_pool, labels, recipe, make_folds(labels, folds, recipe.seed))
+            accuracy = ClassificationMetrics(
+                labels.classes, held_out_predictions(fold_results)
+            ).balanced_accuracy.value
         log.info("tried", balanced_accuracy=round(accuracy, 3), **_changes(recipe, start))
         return accuracy
 
     search = Search(storage, name, measure, start.seed)
-    finished, stages = search.run(start, space), search.stages
+    finished = search.run(start, space)
+    stages = search.stages
     best = next((stage.ranked[0][0] for stage in reversed(stages) if stage.ranked), None)
     return {
         "finished": finished,
@@ -66,7 +76,7 @@ def search_site(
             {
                 "name": stage.name,
                 "planned": stage.planned,
-                "tried": [{"balanced_accuracy": value} | vars(recipe) for recipe, value in stage.ranked],
+                "tried": [{"balanced_accuracy": value} | recipe.as_json() for recipe, value in stage.ranked],
             }
             for stage in stages
         ],
@@ -74,7 +84,7 @@ def search_site(
 
 
 def _fair_intervals(corpus: Corpus, start: Recipe, intervals: Sequence[int]) -> list[int]:
-    """Those that leave every place in the test, and at least half of the history."""
+    """The intervals that can be compared fairly, because they keep every place and half of the history."""
     labels = corpus.labels(start.image, start.interval)
     longest = max(map(len, labels.history.sequences)) // 4 - 1
 
@@ -88,14 +98,15 @@ def _fair_intervals(corpus: Corpus, start: Recipe, intervals: Sequence[int]) -> 
 
 
 def _changes(recipe: Recipe, start: Recipe) -> dict[str, Any]:
-    return {key: value for key, value in vars(recipe).items() if value != getattr(start, key)}
+    before = start.as_json()
+    return {key: value for key, value in recipe.as_json().items() if value != before[key]}
 
 
 def _storage(url: str) -> optuna.storages.BaseStorage:
     try:
         return optuna.storages.RDBStorage(url)
     except Exception as error:  # each database's driver has errors of its own
-        # Not the error's own text, which can quote the password.
+        # The error's own text is not shown, because it can quote the password.
         cause = "its driver is not installed" if isinstance(error, ImportError) else type(error).__name__
         raise SlabwatchError(
             f"--storage: cannot use that database ({cause}); expected a URL such as postgresql://HOST/NAME"

@@ -1,7 +1,8 @@
-"""What each algorithm makes of unlabelled images.
+"""The semi-supervised algorithms, each of which is a loss on unlabelled images.
 
-A loss takes the `guess` on an image's weak view, which has no gradient, and the `logits` of its strong view.
-Both are (member, image, class). It gives each (member, image)'s loss, and whether that image is used.
+Each image is augmented twice, weakly and strongly. A loss takes the `weak_logits`, which carry no gradient,
+and the `logits` of the strong view, both as (member, image, class). It returns the loss of each (member,
+image), and whether that image is to be used.
 """
 
 from collections.abc import Callable
@@ -13,47 +14,59 @@ from torch import Tensor
 from slabwatch.site.training_recipe import Algorithm
 
 FIXMATCH_CONFIDENCE = 0.95
-UDA_CONFIDENCE, UDA_TEMPERATURE = 0.8, 0.4
+"""FixMatch uses an image only if its likeliest class has this probability, as published."""
+UDA_CONFIDENCE = 0.8
+"""UDA uses an image only if its likeliest class has this probability, as published."""
+UDA_TEMPERATURE = 0.4
+"""UDA sharpens the weak view's prediction by dividing its logits by this number, as published."""
 
 
 def cross_entropy(logits: Tensor, classes: Tensor) -> Tensor:
+    """The cross-entropy of logits (..., image, class) against each image's class, as (..., image)."""
     return -logits.log_softmax(dim=-1).gather(-1, classes.expand(logits.shape[:-1])[..., None])[..., 0]
 
 
-def fixmatch(guess: Tensor, logits: Tensor) -> tuple[Tensor, Tensor]:
-    confidence, pseudo_label = guess.softmax(dim=-1).max(dim=-1)
+def fixmatch(weak_logits: Tensor, logits: Tensor) -> tuple[Tensor, Tensor]:
+    """FixMatch: a confident prediction on the weak view becomes the label of the strong view."""
+    confidence, pseudo_label = weak_logits.softmax(dim=-1).max(dim=-1)
     return cross_entropy(logits, pseudo_label), confidence >= FIXMATCH_CONFIDENCE
 
 
-def uda(guess: Tensor, logits: Tensor) -> tuple[Tensor, Tensor]:
-    sharpened = (guess / UDA_TEMPERATURE).log_softmax(dim=-1)
+def uda(weak_logits: Tensor, logits: Tensor) -> tuple[Tensor, Tensor]:
+    """Unsupervised data augmentation: the strong view learns the weak view's sharpened prediction."""
+    sharpened = (weak_logits / UDA_TEMPERATURE).log_softmax(dim=-1)
     divergence = (sharpened.exp() * (sharpened - logits.log_softmax(dim=-1))).sum(dim=-1)
-    return divergence, guess.softmax(dim=-1).amax(dim=-1) >= UDA_CONFIDENCE
+    return divergence, weak_logits.softmax(dim=-1).amax(dim=-1) >= UDA_CONFIDENCE
 
 
-def tri_training(guess: Tensor, logits: Tensor) -> tuple[Tensor, Tensor]:
-    """Each of three networks learns what the other two agree on."""
-    calls = guess.argmax(dim=-1)
-    one, other = calls.roll(1, 0), calls.roll(2, 0)
+def tri_training(weak_logits: Tensor, logits: Tensor) -> tuple[Tensor, Tensor]:
+    """Tri-training: each of three networks learns the labels on which the other two agree."""
+    calls = weak_logits.argmax(dim=-1)
+    one = calls.roll(1, 0)
+    other = calls.roll(2, 0)
     return cross_entropy(logits, one), one == other
 
 
-def consistency(guess: Tensor, logits: Tensor) -> tuple[Tensor, Tensor]:
-    """The DAS paper's Eq. 2: the squared difference between two views' predictions."""
-    error = (logits.softmax(dim=-1) - guess.softmax(dim=-1)).square().sum(dim=-1)
+def consistency(weak_logits: Tensor, logits: Tensor) -> tuple[Tensor, Tensor]:
+    """The DAS paper's Eq. 2: the squared difference between the predictions on the two views."""
+    error = (logits.softmax(dim=-1) - weak_logits.softmax(dim=-1)).square().sum(dim=-1)
     return error, torch.ones_like(error, dtype=torch.bool)
 
 
 @dataclass(frozen=True)
-class Method:
+class AlgorithmParts:
+    """An algorithm's loss on unlabelled images (None if it is supervised), and how many networks it
+    trains.
+    """
+
     unlabelled_loss: Callable[[Tensor, Tensor], tuple[Tensor, Tensor]] | None
     members: int = 1
 
 
-METHODS: dict[Algorithm, Method] = {
-    "supervised": Method(None),
-    "fixmatch": Method(fixmatch),
-    "uda": Method(uda),
-    "tri_training": Method(tri_training, members=3),
-    "consistency": Method(consistency),
+METHODS: dict[Algorithm, AlgorithmParts] = {
+    "supervised": AlgorithmParts(None),
+    "fixmatch": AlgorithmParts(fixmatch),
+    "uda": AlgorithmParts(uda),
+    "tri_training": AlgorithmParts(tri_training, members=3),
+    "consistency": AlgorithmParts(consistency),
 }

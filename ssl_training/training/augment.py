@@ -1,7 +1,7 @@
-"""What track, weather and fibre could as well have done to a strip. Whole batches, on the device.
+"""Data augmentation: random changes to strips, such as the track, the weather or the fibre could have made.
 
-Strips are (image, train, view, band, point), in dB. No shape or branch depends on the data, so that a step
-can be recorded as a CUDA graph.
+Strips are (image, train, view, band, point), in dB, and whole batches are changed at once on the device. No
+shape or branch depends on the data, so that a training step can be recorded as a CUDA graph.
 """
 
 from collections.abc import Callable
@@ -16,23 +16,43 @@ from models.classifier.images import COUPLED, RELATIVE
 from models.classifier.model import interpolation
 
 SHIFT_M = 3.5
-"""A defect may lie anywhere in its fragment, and a case's centre is a metre or two out."""
+"""The furthest that a labelled strip is shifted.
+
+A defect may lie anywhere in its fragment, and its measured centre may be a metre or two out.
+"""
 PLANTED_SHARE = 0.7
-"""Of the images of a place whose own change is known, those for which it is moved onto other track."""
-STRENGTH, STRETCH = (0.45, 1.55), (0.8, 1.25)
-TRAIN_SD, BAND_SD, SHAPE_SD = 0.1, 0.12, 0.1
-YOUNG_SHARE = 0.15
-"""Of planted defects, those that the older trains came too early to see."""
-DRIFT_DB, SMOOTH_M = 0.4, 3.0
-"""Healthy track wanders from its frozen baseline, further over a year than any history shows."""
+"""Where a defect's signature is known, this share of its images are made by planting it on healthy track."""
+STRENGTH = (0.45, 1.55)
+"""The range of factors by which a planted defect is made weaker or stronger."""
+STRETCH = (0.8, 1.25)
+"""The range of factors by which a planted defect is made shorter or longer."""
+TRAIN_SD = 0.1
+"""The relative standard deviation of a planted defect's strength from train to train."""
+BAND_SD = 0.12
+"""The relative standard deviation of a planted defect's strength from band to band."""
+SHAPE_SD = 0.1
+"""The relative standard deviation of a planted defect's strength along the track."""
+RECENT_SHARE = 0.15
+"""The share of planted defects that are so recent that an image's older trains do not show them."""
+DRIFT_DB = 0.4
+"""The standard deviation of the drift that is added to labelled strips.
+
+Over a year, healthy track drifts further from its baseline than a short training history shows.
+"""
+SMOOTH_M = 3.0
+"""The length over which added noise is smoothed, because the interrogator blurs nearby points together."""
 SHARED_BY_BANDS = 0.7
-OVERLAID = 0.5
-"""The most of another place's coupling that is added to a strip's own."""
+"""The share of the added noise's variance that all frequency bands have in common."""
+MAX_OVERLAID_SHARE = 0.5
+"""The largest share of another place's coupling pattern that is added to a labelled strip's own."""
 
 
-class Dice:
+class TensorRng:
+    """A seeded random generator that makes its tensors on the training device."""
+
     def __init__(self, generator: torch.Generator) -> None:
-        self._generator, self.device = generator, generator.device
+        self._generator = generator
+        self.device = generator.device
 
     def uniform(self, *shape: int, between: tuple[float, float] = (0, 1)) -> Tensor:
         return torch.empty(shape, device=self.device).uniform_(*between, generator=self._generator)
@@ -47,9 +67,10 @@ class Dice:
         return 2.0 * self.integers(2, count) - 1
 
     def field(self, images: int, trains: int, bands: int, points: int) -> Tensor:
-        """(image, train, 1, band, point) of unit variance, as smooth as the optics leave things."""
+        """Noise (image, train, 1, band, point) of variance 1, as smooth along the track as real scans are."""
         smooth = self.normal(images, trains, 1, 1 + bands, points) @ _smoothing(points, self.device)
-        shared, own = smooth[:, :, :, :1], smooth[:, :, :, 1:]
+        shared = smooth[:, :, :, :1]
+        own = smooth[:, :, :, 1:]
         return torch.add(SHARED_BY_BANDS**0.5 * shared, own, alpha=(1 - SHARED_BY_BANDS) ** 0.5)
 
 
@@ -61,10 +82,11 @@ def _smoothing(points: int, device: torch.device) -> Tensor:
 
 
 def crop(strips: Tensor) -> Tensor:
+    """Cut wide training strips down to the width of an image, about their middle."""
     return strips[..., images.middle(images.WIDTH, strips.shape[-1])]
 
 
-def _each(values: Tensor) -> Tensor:
+def _per_image(values: Tensor) -> Tensor:
     return values.view(-1, 1, 1, 1, 1)
 
 
@@ -74,7 +96,10 @@ def _along(strips: Tensor, matrices: Tensor) -> Tensor:
 
 
 def moved(strips: Tensor, shift_m: Tensor, scale: Tensor) -> Tensor:
-    """Shifted, and stretched about the middle. A negative scale reverses."""
+    """Shift each strip by `shift_m` and stretch it about its middle by `scale`.
+
+    A negative scale reverses it.
+    """
     points = strips.shape[-1]
     offsets = torch.arange(points, device=strips.device) - (points - 1) / 2
     return _along(
@@ -83,7 +108,9 @@ def moved(strips: Tensor, shift_m: Tensor, scale: Tensor) -> Tensor:
 
 
 def _coupling(strips: Tensor) -> Tensor:
-    """(image, train, band, point): the place as the baseline has it."""
+    """The baseline's pattern in each strip, as (image, train, band, point), which shows the fibre's
+    coupling.
+    """
     return strips[:, :, COUPLED] - strips[:, :, RELATIVE]
 
 
@@ -97,75 +124,90 @@ def _overlaid(strips: Tensor, others: Tensor, share: Tensor) -> Tensor:
     return _with_coupling(strips, _coupling(strips) + share.view(-1, 1, 1, 1) * pattern)
 
 
-def weak(strips: Tensor, dice: Dice, shift_m: float = 1.0) -> Tensor:
+def weak(strips: Tensor, rng: TensorRng, shift_m: float = 1.0) -> Tensor:
+    """The weak augmentation: shift each strip by up to `shift_m`, and reverse half of them."""
     count = len(strips)
-    return moved(strips, dice.uniform(count, between=(-shift_m, shift_m)).round(), dice.signs(count))
+    return moved(strips, rng.uniform(count, between=(-shift_m, shift_m)).round(), rng.signs(count))
 
 
-def labelled(strips: Tensor, signatures: Tensor, movable: Tensor, hosts: Tensor, dice: Dice) -> Tensor:
-    """So that the network learns the defect and not the place. `hosts` are strips of healthy track."""
+def labelled(strips: Tensor, signatures: Tensor, movable: Tensor, hosts: Tensor, rng: TensorRng) -> Tensor:
+    """Augment labelled strips, so that the network learns the defect and not the place where it was.
+
+    `hosts` are strips of healthy track. A `movable` strip either has its signature planted on a host, or
+    takes the host's coupling. Every strip then gets some more coupling, some drift and a shift.
+    """
     count, trains, _, bands, points = strips.shape
-    change = moved(signatures, torch.zeros(count, device=dice.device), dice.uniform(count, between=STRETCH))
-    age = torch.arange(trains - 1, -1, -1, device=dice.device)
-    young = (dice.uniform(count, 1) < YOUNG_SHARE) & (age > dice.integers(trains - 1, count)[:, None])
-    by_train = dice.uniform(count, 1, between=STRENGTH) * (1 + TRAIN_SD * dice.normal(count, trains)) * ~young
-    by_band = 1 + BAND_SD * dice.normal(count, 1, bands, 1) + SHAPE_SD * dice.field(count, 1, 1, points)[:, 0]
+    change = moved(signatures, torch.zeros(count, device=rng.device), rng.uniform(count, between=STRETCH))
+    age = torch.arange(trains - 1, -1, -1, device=rng.device)
+    too_early = (rng.uniform(count, 1) < RECENT_SHARE) & (age > rng.integers(trains - 1, count)[:, None])
+    by_train = (
+        rng.uniform(count, 1, between=STRENGTH) * (1 + TRAIN_SD * rng.normal(count, trains)) * ~too_early
+    )
+    by_band = 1 + BAND_SD * rng.normal(count, 1, bands, 1) + SHAPE_SD * rng.field(count, 1, 1, points)[:, 0]
     planted = hosts + (by_train[..., None, None] * by_band * change)[:, :, None]
 
     elsewhere = torch.where(
-        _each(dice.uniform(count) < PLANTED_SHARE), planted, _with_coupling(strips, _coupling(hosts))
+        _per_image(rng.uniform(count) < PLANTED_SHARE), planted, _with_coupling(strips, _coupling(hosts))
     )
-    strips = torch.where(_each(movable), elsewhere, strips)
-    strips = _overlaid(strips, hosts.roll(1, 0), dice.uniform(count, between=(-OVERLAID, OVERLAID)))
-    return weak(strips + DRIFT_DB * dice.field(count, 1, bands, points), dice, SHIFT_M)
+    strips = torch.where(_per_image(movable), elsewhere, strips)
+    strips = _overlaid(
+        strips, hosts.roll(1, 0), rng.uniform(count, between=(-MAX_OVERLAID_SHARE, MAX_OVERLAID_SHARE))
+    )
+    return weak(strips + DRIFT_DB * rng.field(count, 1, bands, points), rng, SHIFT_M)
 
 
-# The strong operations. Each takes a strength from 0, which changes nothing, to 1 for every image.
+# The strong augmentations follow. Each takes one strength for every image, from 0 (no change) to 1.
 
 
-def shift(strips: Tensor, strength: Tensor, dice: Dice) -> Tensor:
-    return moved(strips, 5 * strength * dice.signs(len(strips)), torch.ones_like(strength))
+def shift(strips: Tensor, strength: Tensor, rng: TensorRng) -> Tensor:
+    """Move each strip along the track, by up to 5 m either way."""
+    return moved(strips, 5 * strength * rng.signs(len(strips)), torch.ones_like(strength))
 
 
-def stretch(strips: Tensor, strength: Tensor, dice: Dice) -> Tensor:
-    return moved(strips, torch.zeros_like(strength), 1.4 ** (strength * dice.signs(len(strips))))
+def stretch(strips: Tensor, strength: Tensor, rng: TensorRng) -> Tensor:
+    """Make each strip longer or shorter, by a factor of up to 1.4."""
+    return moved(strips, torch.zeros_like(strength), 1.4 ** (strength * rng.signs(len(strips))))
 
 
-def blur(strips: Tensor, strength: Tensor, dice: Dice) -> Tensor:
-    along = torch.arange(strips.shape[-1], device=dice.device)
+def blur(strips: Tensor, strength: Tensor, rng: TensorRng) -> Tensor:
+    """Smooth each strip along the track, over up to 7 m to either side."""
+    along = torch.arange(strips.shape[-1], device=rng.device)
     kernels = (1 - (along[:, None] - along).abs() / (1 + 6 * strength[:, None, None])).relu()
     return _along(strips, kernels / kernels.sum(dim=1, keepdim=True))
 
 
-def noise(strips: Tensor, strength: Tensor, dice: Dice) -> Tensor:
+def noise(strips: Tensor, strength: Tensor, rng: TensorRng) -> Tensor:
+    """Add smooth noise with a standard deviation of up to 2 dB."""
     count, trains, _, bands, points = strips.shape
-    return strips + 2 * _each(strength) * dice.field(count, trains, bands, points)
+    return strips + 2 * _per_image(strength) * rng.field(count, trains, bands, points)
 
 
-def dropout(strips: Tensor, strength: Tensor, dice: Dice) -> Tensor:
-    """Up to 15 m of one train are masked."""
+def dropout(strips: Tensor, strength: Tensor, rng: TensorRng) -> Tensor:
+    """Mask up to 15 m of one of each strip's trains."""
     count, trains, _, _, points = strips.shape
-    middle = dice.uniform(count, 1, 1, between=(0, points))
-    gone = (torch.arange(points, device=dice.device) - middle).abs() < 7.5 * strength[:, None, None]
-    train = torch.arange(trains, device=dice.device)[:, None] == dice.integers(trains, count)[:, None, None]
+    middle = rng.uniform(count, 1, 1, between=(0, points))
+    gone = (torch.arange(points, device=rng.device) - middle).abs() < 7.5 * strength[:, None, None]
+    train = torch.arange(trains, device=rng.device)[:, None] == rng.integers(trains, count)[:, None, None]
     return strips * ~(gone & train)[:, :, None, None]
 
 
-def swap_trains(strips: Tensor, strength: Tensor, dice: Dice) -> Tensor:
-    return torch.where(_each(dice.uniform(len(strips)) < strength), strips.roll(1, 1), strips)
+def swap_trains(strips: Tensor, strength: Tensor, rng: TensorRng) -> Tensor:
+    """Rotate the order of a strip's three trains, with a probability equal to the strength."""
+    return torch.where(_per_image(rng.uniform(len(strips)) < strength), strips.roll(1, 1), strips)
 
 
-def rescale(strips: Tensor, strength: Tensor, dice: Dice) -> Tensor:
-    """A weaker or stronger defect: what the three trains have in common is scaled."""
+def rescale(strips: Tensor, strength: Tensor, rng: TensorRng) -> Tensor:
+    """Make a defect weaker or stronger, by scaling the change that the three trains have in common."""
     common = strips[:, :, RELATIVE:].mean(dim=1, keepdim=True)
-    return strips + _each(1.7 ** (strength * dice.signs(len(strips))) - 1) * common
+    return strips + _per_image(1.7 ** (strength * rng.signs(len(strips))) - 1) * common
 
 
-def overlay(strips: Tensor, strength: Tensor, dice: Dice) -> Tensor:
+def overlay(strips: Tensor, strength: Tensor, rng: TensorRng) -> Tensor:
+    """Add the coupling pattern of another strip of the batch."""
     return _overlaid(strips, strips.roll(1, 0), strength)
 
 
-STRONG: tuple[Callable[[Tensor, Tensor, Dice], Tensor], ...] = (
+STRONG: tuple[Callable[[Tensor, Tensor, TensorRng], Tensor], ...] = (
     shift,
     stretch,
     blur,

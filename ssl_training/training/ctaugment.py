@@ -1,42 +1,55 @@
-"""CTAugment (Berthelot et al., 2020): it learns how strong each operation may be before the class is lost."""
+"""CTAugment (Berthelot et al., 2020), which learns how strong an augmentation can be and keep the class."""
 
 import torch
 from torch import Tensor
 
-from ssl_training.training.augment import STRONG, Dice
+from ssl_training.training.augment import STRONG, TensorRng
 
-BINS, DEPTH = 6, 2
+BINS = 6
+"""Each augmentation's range of strength is divided into this many bins, and each bin has a learned weight."""
+DEPTH = 2
+"""How many augmentations are applied to each strip."""
 DECAY = 0.99
-KEPT = 0.8
-"""Of an operation's best weight. Bins below this are tried on labelled probes only."""
+"""The share of a bin's weight that is kept each time that a probe tests the bin."""
+MIN_WEIGHT_SHARE = 0.8
+"""A bin is used on unlabelled images only if its weight is at least this share of the best bin's."""
 
 
 class CTAugment:
-    def __init__(self, dice: Dice) -> None:
-        self._dice = dice
-        self.weights = torch.ones(len(STRONG), BINS, device=dice.device)
+    """Applies strong augmentations, and learns their safe strengths from *probes*, which are
+    labelled strips.
+    """
+
+    def __init__(self, rng: TensorRng) -> None:
+        self._tensor_rng = rng
+        self.weights = torch.ones(len(STRONG), BINS, device=rng.device)
 
     def __call__(self, strips: Tensor, probes: int) -> tuple[Tensor, Tensor]:
-        """The strips after two operations each, and their (image, operation, bin) choices, as 0 or 1.
+        """Augment the strips, and return them with the choices made, as 0 or 1 by (image, operation, bin).
 
-        The last `probes` of them draw their bins evenly.
+        The last `probes` strips draw from all bins evenly, so that every bin goes on being tested.
         """
-        dice, count = self._dice, len(strips)
-        draws = dice.uniform(count, len(STRONG))
+        rng = self._tensor_rng
+        count = len(strips)
+        draws = rng.uniform(count, len(STRONG))
         chosen = draws >= draws.topk(DEPTH, dim=1).values[:, -1:]
-        kept = self.weights * (self.weights >= KEPT * self.weights.amax(dim=1, keepdim=True))
-        probing = torch.arange(count, device=dice.device) >= count - probes
+        kept = self.weights * (self.weights >= MIN_WEIGHT_SHARE * self.weights.amax(dim=1, keepdim=True))
+        probing = torch.arange(count, device=rng.device) >= count - probes
         odds = torch.where(probing[:, None, None], 1.0, kept)
-        bins = (odds / -dice.uniform(*odds.shape, between=(1e-9, 1 - 1e-6)).log()).argmax(dim=2)
-        strengths = chosen * (bins + dice.uniform(*bins.shape)) / BINS
+        bins = (odds / -rng.uniform(*odds.shape, between=(1e-9, 1 - 1e-6)).log()).argmax(dim=2)
+        strengths = chosen * (bins + rng.uniform(*bins.shape)) / BINS
         for operation, strength in zip(STRONG, strengths.T, strict=True):
-            strips = operation(strips, strength, dice)
+            strips = operation(strips, strength, rng)
         return strips, (
-            (bins[..., None] == torch.arange(BINS, device=dice.device)) & chosen[..., None]
+            (bins[..., None] == torch.arange(BINS, device=rng.device)) & chosen[..., None]
         ).float()
 
     def learn(self, choices: Tensor, right: Tensor) -> None:
-        """`right` is each probe's probability of its own class, which equals 1 − ½‖p − y‖₁."""
+        """Move the weights of the bins that the probes used towards how well those probes were classified.
+
+        `right` is the probability that the network gave to each probe's true class, which equals the paper's
+        1 − ½‖p − y‖₁.
+        """
         tries = choices.sum(dim=0)
         mean = (choices * right[:, None, None]).sum(dim=0) / tries.clamp(min=1)
         self.weights.lerp_(mean, 1 - DECAY**tries)

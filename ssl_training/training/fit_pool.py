@@ -1,7 +1,7 @@
-"""Fits side by side, each on one thread, within a time budget.
+"""Runs several fits side by side, each on one thread, within a time budget.
 
-That uses two cores better than sharing each fit between them, keeps its pace beside a busy daemon, and gives
-the same weights however many cores there are.
+One thread for each fit uses two cores better than splitting a fit between them, and keeps its speed beside a
+busy daemon. It also gives the same weights however many cores the machine has.
 """
 
 import time
@@ -15,31 +15,36 @@ from threadpoolctl import threadpool_limits
 
 from slabwatch.errors import SlabwatchError
 from slabwatch.site.training_recipe import Recipe
-from ssl_training.data.dataset import Lessons
-from ssl_training.training.loop import Fitted, fit
+from ssl_training.data.dataset import Dataset
+from ssl_training.training.loop import FittedModel, fit
 
 Result = TypeVar("Result")
 
-AT_ONCE = 2
-"""On a CPU. More would not keep within 2 GB."""
+CPU_WORKERS = 2
+"""How many fits run at once on a CPU. More would need over 2 GB of memory."""
 
 
 class OutOfTimeError(SlabwatchError):
-    pass
+    """The time budget ran out before the work was done."""
 
 
-class Workshop:
+class FitPool:
+    """A pool of threads that fit models. Leaving its `with` block stops every fit that is still running."""
+
     def __init__(self, device: torch.device, minutes: float = inf) -> None:
-        self.device, self._minutes = device, minutes
+        self.device = device
+        self._minutes = minutes
         self._deadline = time.monotonic() + 60 * minutes
         self._threads = torch.get_num_threads()
-        self._workers = ThreadPoolExecutor(1 if device.type == "cuda" else AT_ONCE, initializer=_one_thread)
+        self._workers = ThreadPoolExecutor(
+            1 if device.type == "cuda" else CPU_WORKERS, initializer=_one_thread
+        )
         self._limits = threadpool_limits(1)
         self._fits = 0
         self.planned = 0
-        """The fits that are expected in all, where some are submitted only after others have ended."""
+        """How many fits are expected in all, so that progress is right before the last one is submitted."""
         self.show: Callable[[float], None] = lambda share: None
-        """Is told each share of all the fits as it is done."""
+        """A callback that is given each further share of the whole work as it is done."""
 
     def __enter__(self) -> Self:
         return self
@@ -50,8 +55,8 @@ class Workshop:
         self._limits.restore_original_limits()
         torch.set_num_threads(self._threads)
 
-    def tick(self) -> None:
-        """Long work calls this often, so that it can be stopped."""
+    def check_deadline(self) -> None:
+        """Raise `OutOfTimeError` if the time budget is spent. Long work calls this often."""
         if time.monotonic() > self._deadline:
             raise OutOfTimeError(
                 f"it did not end within {self._minutes:g} minutes;"
@@ -59,19 +64,23 @@ class Workshop:
             )
 
     def fit(
-        self, recipe: Recipe, lessons: Callable[[], Lessons], then: Callable[[Fitted], Result]
+        self, recipe: Recipe, dataset: Callable[[], Dataset], then: Callable[[FittedModel], Result]
     ) -> Future[Result]:
-        """The lessons are made only when their turn comes, so that few are held at once."""
+        """Queue a fit, whose result is what `then` makes of the fitted model.
+
+        `dataset` is called only when the fit starts, so that few datasets are in memory at once.
+        """
 
         def advance(share: float) -> None:
-            self.tick()
+            self.check_deadline()
             self.show(share / max(self._fits, self.planned))
 
         self._fits += 1
-        return self._workers.submit(lambda: then(fit(recipe, lessons(), self.device, advance)))
+        return self._workers.submit(lambda: then(fit(recipe, dataset(), self.device, advance)))
 
 
 def _one_thread() -> None:
     threadpool_limits(1, "openmp")
     torch.set_num_threads(1)
-    torch.set_flush_denormal(True)  # a confident network's gradients are full of them, and they are slow
+    # A confident network's gradients are full of denormal numbers, which a CPU handles slowly.
+    torch.set_flush_denormal(True)

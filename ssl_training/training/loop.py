@@ -1,4 +1,4 @@
-"""The one training loop. It needs only torch, numpy, scipy and numba."""
+"""The training loop that every algorithm shares. It needs only torch, numpy, scipy and numba."""
 
 import copy
 import math
@@ -12,69 +12,91 @@ from torch import Tensor
 
 from models.classifier import images
 from models.classifier.bundle import Design
-from models.classifier.cuda_graphs import Graphed
+from models.classifier.cuda_graphs import CudaGraphFunction
 from models.classifier.device import has_bfloat16
 from models.classifier.model import Model
 from slabwatch.errors import SlabwatchError
 from slabwatch.site.training_recipe import Recipe
-from ssl_training.data.dataset import Lessons
+from ssl_training.data.dataset import Dataset
 from ssl_training.training import augment
 from ssl_training.training.algorithms import METHODS, cross_entropy
 from ssl_training.training.ctaugment import CTAugment
-from ssl_training.training.optimisers import USUAL_RATE, new_optimiser
+from ssl_training.training.optimisers import DEFAULT_LEARNING_RATE, new_optimiser
 
-BATCH, PROBES = 64, 16
+BATCH = 64
+"""How many labelled images each training step takes."""
+PROBES = 16
+"""How many of a step's labelled images are also strongly augmented, for CTAugment to learn from."""
 WARM_UP_SHARE = 0.08
+"""The share of the steps over which the learning rate rises from 0 at the start."""
 RAMP = (0.25, 0.45)
-"""The shares of the steps between which the unlabelled weight rises from 0 to 1. Earlier guesses mislead."""
+"""The shares of the steps between which the weight of the unlabelled loss rises from 0 to 1.
+
+Before that, the network's predictions are too poor to learn from.
+"""
 AVERAGED_SHARE = 0.08
-"""The weights that are kept are a moving average over about this share of the steps."""
+"""The final weights are a moving average over about this share of the steps."""
 UNLABELLED_HEALTHY_SHARE = 0.3
-"""The prior of an unlabelled batch, most of which is drawn from changed places."""
+"""The assumed share of healthy images in an unlabelled batch, most of which comes from changed places."""
 CHECK_EVERY = 25
+"""The loss is checked for divergence once in this many steps, because each check waits for the GPU."""
 
 _SEEDING = threading.Lock()
 
 
 class DivergedError(SlabwatchError):
+    """Training diverged: the loss or a weight became infinite or NaN."""
+
     def __init__(self) -> None:
-        super().__init__("the loss stopped being a number; lower `training.learning_rate`")
+        super().__init__(
+            "training became unstable (its error stopped being a number); lower `training.learning_rate`"
+        )
 
 
 @dataclass(frozen=True)
-class Fitted:
+class FittedModel:
+    """A trained model, with a measure of how much it learned from unlabelled images."""
+
     model: Model
     unlabelled_used: float | None
-    """The share of unlabelled images that counted, towards the end."""
+    """The share of unlabelled images that the loss used in the last steps, or None if it used none."""
 
 
 class Trainer:
-    """The model's logits are likelihoods: each loss adds the log of its own batch's prior to them."""
+    """The state of one fit: the model, its moving average, the optimiser and the random generators.
 
-    def __init__(self, model: Model, recipe: Recipe, lessons: Lessons, device: torch.device) -> None:
-        self._model, self._recipe, self._lessons = model.to(device).train(), recipe, lessons
+    Each loss adds the log of its batch's class prior to the logits (logit adjustment). The model thus learns
+    likelihoods, which do not depend on how common each class was in training.
+    """
+
+    def __init__(self, model: Model, recipe: Recipe, dataset: Dataset, device: torch.device) -> None:
+        self._model = model.to(device).train()
+        self._recipe = recipe
+        self._dataset = dataset
         self.average = copy.deepcopy(model).requires_grad_(False).eval()
         self._averaged, self._current = (
             [tensor for tensor in each.state_dict().values() if tensor.is_floating_point()]
             for each in (self.average, model)
         )
         self._rng = np.random.default_rng(recipe.seed)
-        # Only a GPU's default generator moves on when a graph is replayed.
+        # On a GPU, only the default generator gives new numbers each time that a CUDA graph is replayed.
         generator = (
             torch.cuda.default_generators[torch.cuda.current_device()]
             if device.type == "cuda"
             else torch.Generator()
         )
-        self._dice = augment.Dice(generator.manual_seed(recipe.seed))
-        self._strong = CTAugment(self._dice)
-        self._loss = METHODS[recipe.algorithm].unlabelled_loss if lessons.unlabelled else None
+        self._tensor_rng = augment.TensorRng(generator.manual_seed(recipe.seed))
+        self._strong = CTAugment(self._tensor_rng)
+        self._loss = METHODS[recipe.algorithm].unlabelled_loss if dataset.unlabelled else None
         self.mixed_precision = has_bfloat16(device)
 
-        pool, classes, members = lessons.labelled, len(lessons.classes), len(model.members)
+        pool = dataset.labelled
+        classes = len(dataset.classes)
+        members = len(model.members)
         self._pool = [torch.tensor(array, device=device) for array in vars(pool).values()]
         counts = np.maximum(np.bincount(pool.classes, minlength=classes), 1)
         shares = [UNLABELLED_HEALTHY_SHARE, *[(1 - UNLABELLED_HEALTHY_SHARE) / (classes - 1)] * (classes - 1)]
-        # Several members each learn from a bootstrap sample, given as how often it holds each image.
+        # Each member of an ensemble learns from its own bootstrap sample, held as a count for each image.
         copies = (
             self._rng.poisson(1, (members, len(pool.classes)))
             if members > 1
@@ -84,33 +106,46 @@ class Trainer:
             torch.tensor(array, dtype=torch.float32, device=device)
             for array in (np.log(counts), np.log(shares), copies)
         )
-        self._rate, self.used = torch.zeros((), device=device), torch.zeros((), device=device)
+        self._rate = torch.zeros((), device=device)
+        self.used = torch.zeros((), device=device)
         self._optimiser = new_optimiser(model, recipe, self._rate)
         self.steps: dict[bool, Callable[..., Tensor]] = {
-            each: Graphed(self.update, device) for each in (False, True)
+            each: CudaGraphFunction(self.update, device) for each in (False, True)
         }
 
     def step(self, done: float) -> Tensor:
-        """One step, that share of the way through training. Gives the loss."""
-        recipe, lessons = self._recipe, self._lessons
-        rate = (recipe.learning_rate or USUAL_RATE[recipe.optimiser]) * math.cos(7 * math.pi * done / 16)
+        """Draw a batch and take one training step, when the share `done` of training is over.
+
+        Return the loss.
+        """
+        recipe = self._recipe
+        dataset = self._dataset
+        rate = (recipe.learning_rate or DEFAULT_LEARNING_RATE[recipe.optimiser]) * math.cos(
+            7 * math.pi * done / 16
+        )
         weight = min((done - RAMP[0]) / (RAMP[1] - RAMP[0]), 1.0)
         drawn = [
             np.array([rate * min(done / WARM_UP_SHARE, 1), weight], np.float32),
-            lessons.healthy(self._rng, BATCH),
+            dataset.healthy(self._rng, BATCH),
         ]
         if semi_supervised := bool(self._loss and weight > 0):
-            assert lessons.unlabelled
-            drawn.append(lessons.unlabelled(self._rng, BATCH * recipe.unlabelled_ratio))
+            assert dataset.unlabelled
+            drawn.append(dataset.unlabelled(self._rng, BATCH * recipe.unlabelled_ratio))
         return self.steps[semi_supervised](*map(torch.from_numpy, drawn))
 
     def update(self, schedule: Tensor, hosts: Tensor, unlabelled: Tensor | None = None) -> Tensor:
+        """Update the weights from one batch, and return the loss. On a GPU this method becomes a CUDA graph.
+
+        `schedule` holds the learning rate and the weight of the unlabelled loss. `hosts` are healthy strips.
+        """
         rate, weight = schedule
-        picks = self._dice.integers(len(self._lessons.labelled.classes), BATCH)
+        picks = self._tensor_rng.integers(len(self._dataset.labelled.classes), BATCH)
         strips, classes, signatures, movable = (tensor[picks] for tensor in self._pool)
-        strips = augment.labelled(strips, signatures, movable, hosts.float().nan_to_num(), self._dice)
+        strips = augment.labelled(strips, signatures, movable, hosts.float().nan_to_num(), self._tensor_rng)
         if unlabelled is not None:
-            guess, strong = self._guess(unlabelled.float().nan_to_num(), strips[:PROBES], classes[:PROBES])
+            weak_logits, strong = self._weak_and_strong_views(
+                unlabelled.float().nan_to_num(), strips[:PROBES], classes[:PROBES]
+            )
             strips = torch.cat([strips, strong])
 
         logits = self._logits(strips)
@@ -120,7 +155,7 @@ class Trainer:
         if unlabelled is not None:
             assert self._loss
             losses, used = self._loss(
-                guess + self._unlabelled_prior, logits[:, BATCH:] + self._unlabelled_prior
+                weak_logits + self._unlabelled_prior, logits[:, BATCH:] + self._unlabelled_prior
             )
             loss = loss + weight * (losses * used).mean(dim=1)
             self.used.lerp_(used.float().mean(), 0.1)
@@ -135,9 +170,14 @@ class Trainer:
         return total.detach()
 
     @torch.no_grad()
-    def _guess(self, unlabelled: Tensor, probes: Tensor, classes: Tensor) -> tuple[Tensor, Tensor]:
-        """The logits of the images' weak views, and their strong views. The probes teach CTAugment."""
-        weak = augment.weak(unlabelled, self._dice)
+    def _weak_and_strong_views(
+        self, unlabelled: Tensor, probes: Tensor, classes: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """The logits of the unlabelled strips' weak views, and their strong views.
+
+        The probes update CTAugment.
+        """
+        weak = augment.weak(unlabelled, self._tensor_rng)
         strong, choices = self._strong(torch.cat([weak, probes]), PROBES)
         self._model.eval()
         logits = self._logits(torch.cat([weak, strong[-PROBES:]]))
@@ -151,24 +191,30 @@ class Trainer:
             return self._model.each(augment.crop(strips))
 
 
-def new_model(recipe: Recipe, lessons: Lessons) -> Model:
-    strips, scaling = lessons.labelled.strips, None
+def new_model(recipe: Recipe, dataset: Dataset) -> Model:
+    """An untrained model for the recipe and dataset, whose first weights depend only on the recipe's seed."""
+    strips = dataset.labelled.strips
+    scaling = None
     if images.FORMS[recipe.image].raw:
         level_db = strips[:, :, images.COUPLED]
         heard_db = level_db[level_db != 0] if level_db.any() else level_db  # masked points read as 0
         scaling = [10 ** (float(heard_db.min()) / 20), 10 ** ((float(heard_db.max()) + 1e-3) / 20)]
     members = METHODS[recipe.algorithm].members
     design = Design(
-        lessons.classes, recipe.network, members, recipe.image, strips.shape[3], recipe.interval, scaling
+        dataset.classes, recipe.network, members, recipe.image, strips.shape[3], recipe.interval, scaling
     )
     with _SEEDING:  # layers draw from the process's one generator
         torch.manual_seed(recipe.seed)
         return Model(design)
 
 
-def fit(recipe: Recipe, lessons: Lessons, device: torch.device, advance: Callable[[float], None]) -> Fitted:
-    """`advance` is given each step's share of the work, and may raise to stop it."""
-    trainer = Trainer(new_model(recipe, lessons), recipe, lessons, device)
+def fit(
+    recipe: Recipe, dataset: Dataset, device: torch.device, advance: Callable[[float], None]
+) -> FittedModel:
+    """Train a model. `advance` is called with each step's share of the work, and may raise to stop
+    training.
+    """
+    trainer = Trainer(new_model(recipe, dataset), recipe, dataset, device)
     for step in range(1, recipe.steps + 1):
         loss = trainer.step(step / recipe.steps)
         if step % CHECK_EVERY == 0 and not loss.isfinite():
@@ -176,4 +222,4 @@ def fit(recipe: Recipe, lessons: Lessons, device: torch.device, advance: Callabl
         advance(1 / recipe.steps)
     if not all(tensor.isfinite().all() for tensor in trainer.average.state_dict().values()):
         raise DivergedError
-    return Fitted(trainer.average.cpu(), float(trainer.used) or None)
+    return FittedModel(trainer.average.cpu(), float(trainer.used) or None)

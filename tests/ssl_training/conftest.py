@@ -7,7 +7,7 @@ from slabwatch.store.database import Store
 from ssl_training.data.corpus import Corpus
 from ssl_training.promotion import nightly_job
 from tests.support.simulated_weeks import day, part, replayed
-from tests.support.training_site import KNOWN, TAUGHT_DAYS, TRAINING, configure, scans
+from tests.support.training_site import KNOWN, TRAINING, TRAINING_DAYS, configure, scans
 
 
 @pytest.fixture(autouse=True)
@@ -22,7 +22,7 @@ def niced(monkeypatch):
 def untrained_folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("untrained")
     KNOWN.line.write_ledger(folder / "ledger.csv")
-    assert replayed(load_site(configure(folder)), part(scans(), end=day(TAUGHT_DAYS))) == []
+    assert replayed(load_site(configure(folder)), part(scans(), end=day(TRAINING_DAYS))) == []
     return folder
 
 

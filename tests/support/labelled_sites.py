@@ -30,7 +30,7 @@ def appearing(
     strengths: tuple[float, float] = (1, 1),
     kinds: Sequence[str] = DEFECT_KINDS,
 ) -> list[Feature]:
-    """Defects at new places, which begin between those days. Each kind's strengths span the range evenly."""
+    """Defects at new places, which begin between the two `days`. Each kind spans the `strengths` evenly."""
     onset = day(days[0]), day(days[1])
     features = new_defects(weeks.line, seed, onset, kinds=kinds, per_kind=per_kind, clearance_m=CLEARANCE_M)
     steps = np.linspace(*strengths, per_kind).repeat(len(kinds))
@@ -44,13 +44,18 @@ def dated(seed: int, days: float, bands: int, per_kind: int = 6, length_m: float
 
 
 def papers_line(seed: int, bands: int = 1, channels: int = 1000) -> Weeks:
-    """Table 1's places on 1.5 km, all there from the first of 1,869 trains."""
+    """The DAS paper's line: the places of its Table 1 on 1.5 km, all present from the first of
+    1,869 trains.
+    """
     line = make_line(seed, channels=channels, features=table_1(seed, 1500))
     return Weeks(line, timetable(seed, START, 40)[:PAPER_TRAINS], bands)
 
 
 def with_history(folder: Path, weeks: Weeks, traceless: bool = False, **settings) -> Site:
-    """A site that has seen these weeks, and whose ledger lists their features, which may leave no trace."""
+    """A site that has replayed the weeks, and whose ledger lists their features.
+
+    With `traceless`, the features are listed in the ledger but left out of the scans.
+    """
     folder.mkdir(parents=True, exist_ok=True)
     weeks.line.write_ledger(folder / "ledger.csv")
     site = site_in(folder, ledger="ledger.csv", **settings)

@@ -6,7 +6,7 @@ from simulator.features import Feature
 from tests.support.processes import write_site
 from tests.support.simulated_weeks import Weeks, day
 
-TAUGHT_DAYS = 6
+TRAINING_DAYS = 6
 TRAINING = {"network": "lenet", "interval": 5, "steps": 150}
 LISTED = [
     Feature(kind, at_m, day(2.2), strength=1.3)
@@ -14,10 +14,10 @@ LISTED = [
     for at_m in places
 ]
 LATER = [
-    Feature(kind, at_m, day(TAUGHT_DAYS + 0.3), strength=1.3)
+    Feature(kind, at_m, day(TRAINING_DAYS + 0.3), strength=1.3)
     for kind, at_m in (("crevice", 700), ("beam_gap", 970), ("cracking", 1300))
 ]
-KNOWN = Weeks.healthy(21, TAUGHT_DAYS + 2, bands=1).plus(*LISTED)
+KNOWN = Weeks.healthy(21, TRAINING_DAYS + 2, bands=1).plus(*LISTED)
 
 
 @cache

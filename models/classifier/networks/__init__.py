@@ -1,1 +1,4 @@
-"""The DAS paper's six networks, fitted to images of 5 × 6. None has dropout: augmentation does its job."""
+"""The DAS paper's six networks, adapted to images of 5 × 6.
+
+None of them has dropout, because augmentation already keeps them from overfitting.
+"""

@@ -1,6 +1,7 @@
-"""Inception V3, with its eleven modules at full width on maps of 3 × 3, 2 × 2 and 1 × 1.
+"""Inception V3 for images of 5 × 6, with its eleven modules at full width.
 
-The stem pools once and has no stride. There is no auxiliary classifier.
+The modules work on feature maps of 3 × 3, 2 × 2 and 1 × 1. The first layers pool once and have no stride, and
+there is no auxiliary classifier.
 """
 
 from collections.abc import Sequence
@@ -10,14 +11,19 @@ from torch import Tensor, nn
 
 from models.classifier.networks.layers import IMAGE_SHAPE, Shape, convolution, dense, halved, pooling
 
-POINT, SQUARE, ROW, COLUMN = (1, 1), (3, 3), (1, 7), (7, 1)
+POINT = (1, 1)
+SQUARE = (3, 3)
+ROW = (1, 7)
+COLUMN = (7, 1)
 
-FIRST_SHIFT = 1.5
-"""Of batch norm, so that ReLU starts out nearly linear. With no shortcuts and next to nothing to average,
-47 layers otherwise scramble the image past learning."""
+INITIAL_BIAS = 1.5
+"""The bias with which every batch norm starts, so that each ReLU is nearly linear at first.
 
-Path = Sequence[tuple[int, Shape]]
-"""The width and kernel of each convolution in turn."""
+Without the bias the network does not learn: it has 47 layers, no shortcuts, and tiny maps to average over.
+"""
+
+Branch = Sequence[tuple[int, Shape]]
+"""One branch of a module, as the output channels and the kernel shape of each convolution in turn."""
 
 
 class _Branches(nn.ModuleList):
@@ -25,7 +31,7 @@ class _Branches(nn.ModuleList):
         return torch.cat([branch(maps) for branch in self], dim=1)
 
 
-def _path(shape: Shape, channels: int, path: Path, last_stride: int = 1) -> nn.Sequential:
+def _path(shape: Shape, channels: int, path: Branch, last_stride: int = 1) -> nn.Sequential:
     layers = nn.Sequential()
     for number, (width, kernel) in enumerate(path, 1):
         layers.append(
@@ -35,16 +41,17 @@ def _path(shape: Shape, channels: int, path: Path, last_stride: int = 1) -> nn.S
     return layers
 
 
-def _module(shape: Shape, channels: int, pooled_width: int, *paths: Path) -> _Branches:
+def _module(shape: Shape, channels: int, pooled_width: int, *paths: Branch) -> _Branches:
     pooled = nn.Sequential(nn.AvgPool2d(3, 1, 1), convolution(shape, channels, pooled_width))
     return _Branches([pooled, *(_path(shape, channels, path) for path in paths)])
 
 
-def _reduction(shape: Shape, channels: int, *paths: Path) -> _Branches:
+def _reduction(shape: Shape, channels: int, *paths: Branch) -> _Branches:
     return _Branches([pooling(), *(_path(shape, channels, path, 2) for path in paths)])
 
 
 def inception_v3(in_channels: int, classes: int) -> nn.Module:
+    """Build the network, which maps images (batch, in_channels, 5, 6) to logits (batch, classes)."""
     network = nn.Sequential(
         _path(IMAGE_SHAPE, in_channels, [(32, SQUARE), (32, SQUARE), (64, SQUARE)]), pooling()
     )
@@ -65,11 +72,12 @@ def inception_v3(in_channels: int, classes: int) -> nn.Module:
     network.append(_reduction(shape, 768, [(192, POINT), (320, SQUARE)], factored))
 
     # On one position, a row of 384 beside a column of 384 is one layer of 768.
-    short, long = [(384, POINT), (768, POINT)], [(448, POINT), (384, POINT), (768, POINT)]
+    short = [(384, POINT), (768, POINT)]
+    long = [(448, POINT), (384, POINT), (768, POINT)]
     for channels in (1280, 2048):
         paths = ([(192, POINT)], [(320, POINT)], short, long)
         network.append(_Branches([_path(halved(shape), channels, path) for path in paths]))
     for norm in network[:-1].modules():
         if isinstance(norm, nn.BatchNorm2d):
-            nn.init.constant_(norm.bias, FIRST_SHIFT)
+            nn.init.constant_(norm.bias, INITIAL_BIAS)
     return network.append(dense(2048, classes))

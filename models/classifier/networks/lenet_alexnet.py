@@ -1,4 +1,7 @@
-"""LeNet-5 and AlexNet. Both keep their layers' counts and widths, with stride 1, padding and batch norm."""
+"""LeNet-5 and AlexNet for images of 5 × 6.
+
+Both keep the number and widths of their convolutions, but have stride 1, padding and batch norm.
+"""
 
 import math
 
@@ -7,10 +10,11 @@ from torch import nn
 from models.classifier.networks.layers import IMAGE_SHAPE, convolution, dense, halved, pooling
 
 ALEXNET_HEAD_WIDTH = 512
-"""In place of 4,096."""
+"""The width of AlexNet's fully connected layers, which is 4,096 in the original."""
 
 
 def lenet(in_channels: int, classes: int) -> nn.Module:
+    """Build LeNet-5, which maps images (batch, in_channels, 5, 6) to logits (batch, classes)."""
     second = halved(IMAGE_SHAPE)
     return nn.Sequential(
         convolution(IMAGE_SHAPE, in_channels, 6, (5, 5)),
@@ -22,7 +26,7 @@ def lenet(in_channels: int, classes: int) -> nn.Module:
 
 
 def alexnet(in_channels: int, classes: int) -> nn.Module:
-    """Its first two kernels, of 11 and 5, become 5 and 3."""
+    """Build AlexNet, with its first two kernels cut from 11 and 5 to 5 and 3 to suit the small images."""
     second = halved(IMAGE_SHAPE)
     third = halved(second)
     return nn.Sequential(

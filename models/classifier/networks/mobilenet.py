@@ -1,10 +1,15 @@
-"""MobileNet V3 small. The stem and the first block lose their strides, so the other three end on 1 × 1."""
+"""MobileNet V3 (small) for images of 5 × 6.
+
+The first layer and the first block have no stride, so that the remaining three strides end on a map of 1 × 1.
+"""
 
 from torch import Tensor, nn
 
 from models.classifier.networks.layers import IMAGE_SHAPE, Shape, convolution, dense, halved
 
-STEM_WIDTH, LAST_WIDTH, HEAD_WIDTH = 16, 576, 1024
+STEM_WIDTH = 16
+LAST_WIDTH = 576
+HEAD_WIDTH = 1024
 BLOCKS = (  # kernel, expanded width, width, squeezed and excited, stride
     (3, 16, 16, True, 1),
     (3, 72, 24, False, 2),
@@ -19,6 +24,7 @@ BLOCKS = (  # kernel, expanded width, width, squeezed and excited, stride
     (5, 576, 96, True, 1),
 )
 RELU_BLOCKS = 3
+"""How many of the first blocks use ReLU. The later blocks use hard swish."""
 
 
 class _Excitation(nn.Module):
@@ -31,7 +37,7 @@ class _Excitation(nn.Module):
         return maps * gains[..., None, None]
 
 
-class _Block(nn.Module):
+class _InvertedResidualBlock(nn.Module):
     def __init__(self, shape: Shape, in_channels: int, index: int) -> None:
         super().__init__()
         taps, wide, self.width, excited, stride = BLOCKS[index]
@@ -51,10 +57,13 @@ class _Block(nn.Module):
 
 
 def mobilenet_v3(in_channels: int, classes: int) -> nn.Module:
-    shape, channels = IMAGE_SHAPE, STEM_WIDTH
+    """Build the network, which maps images (batch, in_channels, 5, 6) to logits (batch, classes)."""
+    shape = IMAGE_SHAPE
+    channels = STEM_WIDTH
     network = nn.Sequential(convolution(shape, in_channels, channels, (3, 3), activation=nn.Hardswish))
     for index in range(len(BLOCKS)):
-        network.append(block := _Block(shape, channels, index))
-        shape, channels = block.shape, block.width
+        network.append(block := _InvertedResidualBlock(shape, channels, index))
+        shape = block.shape
+        channels = block.width
     network.append(convolution(shape, channels, LAST_WIDTH, activation=nn.Hardswish))
     return network.append(dense(LAST_WIDTH, HEAD_WIDTH, classes, activation=nn.Hardswish))

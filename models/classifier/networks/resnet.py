@@ -1,4 +1,8 @@
-"""ResNet-18. Its stem is one 3 × 3 convolution with no stride or pooling, so the four stages end on 1 × 1."""
+"""ResNet-18 for images of 5 × 6.
+
+The first layer is one 3 × 3 convolution with no stride or pooling, so that the four stages end on a map of 1
+× 1.
+"""
 
 from torch import Tensor, nn
 
@@ -7,8 +11,8 @@ from models.classifier.networks.layers import IMAGE_SHAPE, Shape, convolution, d
 STAGE_WIDTHS = (64, 128, 256, 512)
 
 
-class _Block(nn.Module):
-    """It halves the maps wherever it widens them."""
+class _ResidualBlock(nn.Module):
+    """Two convolutions and a shortcut. A block that adds channels also halves the feature maps' size."""
 
     def __init__(self, shape: Shape, in_channels: int, width: int) -> None:
         super().__init__()
@@ -28,9 +32,12 @@ class _Block(nn.Module):
 
 
 def resnet(in_channels: int, classes: int) -> nn.Module:
-    shape, channels = IMAGE_SHAPE, STAGE_WIDTHS[0]
+    """Build the network, which maps images (batch, in_channels, 5, 6) to logits (batch, classes)."""
+    shape = IMAGE_SHAPE
+    channels = STAGE_WIDTHS[0]
     network = nn.Sequential(convolution(shape, in_channels, channels, (3, 3)))
     for width in sorted(2 * STAGE_WIDTHS):
-        network.append(block := _Block(shape, channels, width))
-        shape, channels = block.shape, width
+        network.append(block := _ResidualBlock(shape, channels, width))
+        shape = block.shape
+        channels = width
     return network.append(dense(channels, classes))

@@ -1,11 +1,15 @@
-"""VGG-16 for 5 × 6 images.
+"""VGG-16 for images of 5 × 6, with convolutions by Winograd's minimal filtering.
 
-The maps are so small (5 × 6, 3 × 3, 2 × 2, 1 × 1) that each is one tile of Winograd's minimal filtering, and
-a convolution is three matrix products. Maps are laid out as (positions, batch, channels), with positions
-row-major, so that none of the products needs a copy.
+The feature maps are so small (5 × 6, 3 × 3, 2 × 2, 1 × 1) that each is a single Winograd tile, and a
+convolution becomes three matrix products. Maps are laid out as (positions, batch, channels), with positions
+in row-major order, so that no product needs a copy.
 
-The transforms of the two larger maps magnify rounding, so those layers keep float32 under mixed precision,
-and TF32 matrix products must stay off, as torch has them. The other layers hold most of the arithmetic.
+This is used instead of `nn.Conv2d` because it finds gradients about twice as fast on a CPU, and gradients are
+most of the nightly job's work. Scoring gains much less. `benchmarks/training/winograd.py` measures both.
+
+The transforms of the two larger maps magnify rounding errors. Those layers therefore stay in float32 under
+mixed precision, and TF32 matrix products must stay off, which is torch's default. Most of the arithmetic is
+in the other layers.
 """
 
 import math
@@ -21,11 +25,14 @@ HEAD_WIDTH = 256
 
 # Where polynomials are evaluated, besides infinity. Opposites and reciprocals, taken together, round least.
 _POINTS = (0.5, -0.5, 2.0, -2.0, 0.0, 1.0, -1.0)
-_MOST_STABLE_POSITIONS = 4
+_MAX_STABLE_POSITIONS = 4
 
 
 def _line_transforms(length: int) -> tuple[Tensor, Tensor, Tensor]:
-    """Matrices for which `gather @ ((spread @ line) * (expand @ taps))` filters a zero-padded line."""
+    """The three Winograd matrices for a line of `length` points and a filter of three taps (weights).
+
+    With them, `gather @ ((spread @ line) * (expand @ taps))` filters the zero-padded line.
+    """
     if length == 1:  # the outer taps see only padding, and are left out
         one = torch.ones(1, 1, dtype=torch.float64)
         return one, one, one
@@ -51,17 +58,18 @@ def _mix(matrix: Tensor, stack: Tensor) -> Tensor:
 
 
 def convolve(maps: Tensor, spread: Tensor, kernels: Tensor, gather: Tensor) -> Tensor:
-    """Convolve maps with kernels (products, in, out) that are already expanded."""
-    if len(maps) <= _MOST_STABLE_POSITIONS:
+    """Convolve maps (positions, batch, in) with kernels (products, in, out) from `Convolution.kernels`."""
+    if len(maps) <= _MAX_STABLE_POSITIONS:
         return _mix(gather, _mix(spread, maps) @ kernels)
     with torch.autocast(maps.device.type, enabled=False):
         return _mix(gather, _mix(spread, maps) @ kernels)
 
 
 class Convolution(nn.Module):
-    """A padded 3 × 3 convolution on maps of one shape, then batch norm and ReLU.
+    """A padded 3 × 3 convolution on feature maps of one shape, followed by batch norm and ReLU.
 
-    `weight` is (taps, in, out), with taps row-major. A 1 × 1 map has the centre tap alone.
+    `weight` is (taps, in, out), where the taps are the kernel's nine weights in row-major order. On a map of
+    1 × 1 only the centre tap is kept, because the others would meet nothing but padding.
     """
 
     spread: Tensor
@@ -80,7 +88,9 @@ class Convolution(nn.Module):
         self.norm = nn.BatchNorm1d(out_channels)
 
     def kernels(self) -> Tensor:
-        """The weights as `convolve` takes them: (products, in, out)."""
+        """The weights after Winograd's transform, as (products, in, out), which is how `convolve`
+        takes them.
+        """
         with torch.autocast(self.weight.device.type, enabled=False):
             return _mix(self.expand, self.weight)
 
@@ -92,8 +102,8 @@ class Convolution(nn.Module):
         return F.relu(self.norm(sums), inplace=True).view(*maps.shape[:2], sums.shape[1])
 
 
-class Pool(nn.Module):
-    """2 × 2 max pooling of maps of one shape; an odd last row or column is kept."""
+class MaxPool(nn.Module):
+    """A 2 × 2 max pooling of maps (positions, batch, channels), which keeps an odd last row or column."""
 
     def __init__(self, shape: tuple[int, int]) -> None:
         super().__init__()
@@ -108,18 +118,21 @@ class Pool(nn.Module):
 
 
 class Vgg16(nn.Module):
-    """Images (batch, in_channels, 5, 6) to logits (batch, classes): 13 convolutions and 3 dense layers."""
+    """Maps images (batch, in_channels, 5, 6) to logits (batch, classes), by 13 convolutions and 3 dense
+    layers.
+    """
 
     def __init__(self, in_channels: int, classes: int) -> None:
         super().__init__()
         self.features = nn.Sequential()
-        shape, channels = IMAGE_SHAPE, in_channels
+        shape = IMAGE_SHAPE
+        channels = in_channels
         for widths in STAGE_WIDTHS:
             for width in widths:
                 self.features.append(Convolution(shape, channels, width))
                 channels = width
             if shape != (1, 1):
-                self.features.append(pool := Pool(shape))
+                self.features.append(pool := MaxPool(shape))
                 shape = pool.pooled_shape
         self.head = nn.Sequential(
             nn.Linear(channels, HEAD_WIDTH),

@@ -1,4 +1,8 @@
-"""The fast inference path of `Vgg16`: the same function, with all that the weights alone decide done once."""
+"""A faster copy of a trained `Vgg16`, for scoring only.
+
+Folding does once what depends only on the weights: it applies Winograd's transform to the kernels, and merges
+each batch norm into them.
+"""
 
 import copy
 
@@ -9,7 +13,7 @@ from models.classifier.networks.vgg import Convolution, Vgg16, convolve
 
 
 class _FoldedConvolution(nn.Module):
-    """A `Convolution` whose kernels are expanded already and hold its batch norm."""
+    """A `Convolution` whose kernels are already transformed and include its batch norm."""
 
     def __init__(self, layer: Convolution) -> None:
         super().__init__()
@@ -28,7 +32,7 @@ class _FoldedConvolution(nn.Module):
 
 
 def fold(network: Vgg16) -> nn.Module:
-    """A snapshot of `network`, on its device, that gives the logits it would give in evaluation mode."""
+    """A frozen copy of `network`, on the same device, that gives the logits it gives in evaluation mode."""
     folded = copy.deepcopy(network).requires_grad_(False)
     for index, layer in enumerate(folded.features):
         if isinstance(layer, Convolution):

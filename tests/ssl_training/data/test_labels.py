@@ -11,8 +11,8 @@ from slabwatch.store.cases import save_case
 from slabwatch.store.database import Store
 from ssl_training.data.corpus import Corpus
 from ssl_training.data.folds import APART_M, make_folds
-from ssl_training.data.sampling import lessons_for
-from ssl_training.data.scan_history import History
+from ssl_training.data.sampling import make_dataset
+from ssl_training.data.scan_history import ScanHistory
 from tests.support.simulated_weeks import day
 from tests.support.training_site import LISTED
 
@@ -77,7 +77,7 @@ def test_the_days_of_a_mended_cut_are_left_out(untrained):
 
 
 def test_of_a_long_history_some_weeks_are_taken_with_the_same_baseline(untrained, labels, monkeypatch):
-    monkeypatch.setattr("ssl_training.data.corpus.MOST_SCANS", 300)
+    monkeypatch.setattr("ssl_training.data.corpus.MAX_SCANS", 300)
     monkeypatch.setattr("ssl_training.data.corpus.WEEK_S", 86_400)
     whole, some = labels.history, labels_of(untrained).history
     assert 0.3 < len(some.time) / len(whole.time) < 0.6
@@ -92,11 +92,11 @@ def test_of_a_long_history_some_weeks_are_taken_with_the_same_baseline(untrained
 
 def test_every_place_and_all_healthy_track_is_held_out_once(labels):
     folds = make_folds(labels, 3, 0)
-    assert sorted(place.chainage_m for fold in folds for place in fold.held) == [
+    assert sorted(place.chainage_m for fold in folds for place in fold.held_out) == [
         p.chainage_m for p in labels.places
     ]
-    assert all({place.kind for place in fold.held} == {"crevice", "cracking"} for fold in folds)
-    assert (sum(labels.by_scan(fold.held_track) for fold in folds)[labels.healthy] == 1).all()
+    assert all({place.kind for place in fold.held_out} == {"crevice", "cracking"} for fold in folds)
+    assert (sum(labels.by_scan(fold.held_out_track) for fold in folds)[labels.healthy] == 1).all()
 
 
 def test_overlapping_places_are_held_out_together(labels):
@@ -104,20 +104,20 @@ def test_overlapping_places_are_held_out_together(labels):
         replace(place, chainage_m=place.chainage_m + gap_m) for place in labels.places for gap_m in (0, 12)
     ]
     for fold in make_folds(replace(labels, places=twins), 3, 0):
-        assert len(fold.held) + len(fold.taught) == len(twins)
+        assert len(fold.held_out) + len(fold.train_places) == len(twins)
 
 
 def test_nothing_near_held_out_track_is_ever_cut_for_training(labels, monkeypatch):
-    cut, cut_m = History.cut, []
+    cut, cut_m = ScanHistory.cut, []
 
     def spying(history, scans, points, width):
         cut_m.extend(history.section[scans] * 1000 + points - 100)
         return cut(history, scans, points, width)
 
-    monkeypatch.setattr(History, "cut", spying)
+    monkeypatch.setattr(ScanHistory, "cut", spying)
     fold = make_folds(labels, 3, 0)[0]
-    lessons = lessons_for(labels, fold, Recipe())
-    for draw in (lessons.healthy, lessons.unlabelled):
+    dataset = make_dataset(labels, fold, Recipe())
+    for draw in (dataset.healthy, dataset.unlabelled):
         draw(np.random.default_rng(0), 20 * FRAGMENTS)
-    held_m = [*(place.chainage_m for place in fold.held), *labels.chainage_m[fold.held_track]]
-    assert len(cut_m) > 8000 and np.abs(np.unique(cut_m)[:, None] - held_m).min() >= APART_M - 2
+    held_out_m = [*(place.chainage_m for place in fold.held_out), *labels.chainage_m[fold.held_out_track]]
+    assert len(cut_m) > 8000 and np.abs(np.unique(cut_m)[:, None] - held_out_m).min() >= APART_M - 2

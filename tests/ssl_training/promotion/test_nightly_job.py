@@ -12,11 +12,11 @@ from ingest.files.scans import open_scans_file
 from models.classifier.bundle import FOLDER, WEIGHTS, live_version, load_bundle
 from slabwatch.site.config import load_site
 from slabwatch.store.database import Store, folder_lock
-from ssl_training.evaluation.false_cases import Exposure
+from ssl_training.evaluation.false_cases import FalseCaseCurve
 from ssl_training.promotion import candidate, gate, registry
 from tests.support.processes import Daemon, wait_for
 from tests.support.simulated_weeks import day, part, replayed
-from tests.support.training_site import KNOWN, TAUGHT_DAYS, configure, scans
+from tests.support.training_site import KNOWN, TRAINING_DAYS, configure, scans
 
 
 def live(config):
@@ -24,7 +24,7 @@ def live(config):
 
 
 def later_cases(site):
-    return sorted(replayed(site, part(scans(), start=day(TAUGHT_DAYS))), key=lambda case: case.chainage_m)
+    return sorted(replayed(site, part(scans(), start=day(TRAINING_DAYS))), key=lambda case: case.chainage_m)
 
 
 def test_new_defects_are_named_a_new_kind_stays_unknown_and_listed_ones_stay_quiet(trained):
@@ -37,7 +37,7 @@ def test_new_defects_are_named_a_new_kind_stays_unknown_and_listed_ones_stay_qui
 
 
 def test_a_clock_set_to_1970_leaves_listed_places_quiet_and_new_defects_seen(trained):
-    site, later = load_site(trained), part(scans(), start=day(TAUGHT_DAYS))
+    site, later = load_site(trained), part(scans(), start=day(TRAINING_DAYS))
     replace(later, time=later.time - day(0)).write(path := trained.with_name("1970.npz"))
     with Store(site.state_dir) as store:
         processor = Processor(site, store, live=True, publish=False)
@@ -105,7 +105,7 @@ def test_a_night_with_nothing_new_does_not_import_torch(trained):
 
 def test_the_nightly_run_does_not_undo_a_rollback_until_a_label_changes(trained, cli):
     cli("models", "rollback", "-c", trained)
-    replayed(load_site(trained), part(scans(), day(TAUGHT_DAYS), day(TAUGHT_DAYS + 0.3)))
+    replayed(load_site(trained), part(scans(), day(TRAINING_DAYS), day(TRAINING_DAYS + 0.3)))
     assert "someone has chosen" in cli("train", "-c", trained).out and live(trained) is None
     with trained.with_name("ledger.csv").open("a") as ledger:
         ledger.write("switch,780,\nswitch,792,\n")
@@ -120,26 +120,26 @@ def test_a_kind_deleted_from_the_ledger_is_not_silently_unlearned(trained, cli):
 
 
 @pytest.mark.parametrize(("live_needs", "outcome"), [(0, "refused"), (99, "promoted")])
-def test_a_blunter_candidate_goes_live_only_if_the_live_model_needs_its_doubt(
+def test_a_less_sensitive_candidate_goes_live_only_if_the_live_model_needs_its_threshold(
     trained, cli, monkeypatch, live_needs, outcome
 ):
-    doubts = iter([99, live_needs])
-    monkeypatch.setattr(Exposure, "doubt_for", lambda *_: next(doubts))
-    for module, name in ((gate, "MOST_EXCUSED"), (gate, "MOST_DOUBT"), (candidate, "MOST_DOUBT")):
+    thresholds = iter([99, live_needs])
+    monkeypatch.setattr(FalseCaseCurve, "threshold_for", lambda *_: next(thresholds))
+    for module, name in ((gate, "MAX_EXCUSED_SHARE"), (gate, "MAX_THRESHOLD"), (candidate, "MAX_THRESHOLD")):
         monkeypatch.setattr(module, name, 99)
     [done] = cli("train", "-c", configure(trained.parent, algorithm="supervised"), "--json").json
     assert done["outcome"] == outcome and (done["live"] or "it has lost the" in done["reason"])
 
 
 def test_the_control_gets_its_turn_when_the_recipes_model_is_refused(untrained, cli, monkeypatch):
-    cross_validate, sittings, refusals = candidate.cross_validate, [], iter(["it is noisy", None])
+    cross_validate, fold_results, refusals = candidate.cross_validate, [], iter(["it is noisy", None])
 
     def as_good_as_the_first(*arguments):
-        sittings[:] = sittings or cross_validate(*arguments)
-        return sittings
+        fold_results[:] = fold_results or cross_validate(*arguments)
+        return fold_results
 
     monkeypatch.setattr(candidate, "cross_validate", as_good_as_the_first)
-    monkeypatch.setattr(gate, "over_budget", lambda *_: next(refusals))
+    monkeypatch.setattr(gate, "refuse_over_budget", lambda *_: next(refusals))
     [done] = cli("train", "-c", untrained, "--json").json
     assert (done["outcome"], done["manifest"]["recipe"]["algorithm"]) == ("promoted", "supervised")
 
@@ -171,7 +171,7 @@ def test_a_bad_candidate_leaves_the_live_model_and_says_why(trained, cli, traini
 
 def test_a_loss_that_is_not_a_number_leaves_the_live_model(trained, cli, monkeypatch):
     monkeypatch.setattr("ssl_training.training.augment.DRIFT_DB", np.inf)
-    monkeypatch.setattr("ssl_training.training.loop.USUAL_RATE", {"sgdm": 1e30})
+    monkeypatch.setattr("ssl_training.training.loop.DEFAULT_LEARNING_RATE", {"sgdm": 1e30})
     before = live(trained)
     [outcome] = cli("train", "-c", trained, "--force", "--json").json
     assert (outcome["outcome"], outcome["live"], live(trained)) == ("refused", False, before)
@@ -241,8 +241,8 @@ def test_old_bundles_are_pruned_but_never_the_live_one(trained):
 
 KILLED_AT_A_SYNC = """
 import dataclasses, itertools, os, pathlib, signal, sys
-from models.bundle import live_version, load_bundle
-from ssl_training import shelf
+from models.classifier.bundle import live_version, load_bundle
+from ssl_training.promotion import registry
 state_dir, syncs = pathlib.Path(sys.argv[1]), itertools.count(1)
 bundle = load_bundle(state_dir, live_version(state_dir))
 os.fsync = lambda _: next(syncs) == int(sys.argv[2]) and os.kill(os.getpid(), signal.SIGKILL)

@@ -7,13 +7,13 @@ import yaml
 
 from slabwatch.site.config import Site, load_site
 from slabwatch.site.training_recipe import Recipe
-from ssl_training.search.greedy_search import Search, Space
+from ssl_training.search.greedy_search import Search, SearchSpace
 from ssl_training.training.fit_pool import OutOfTimeError
 from ssl_training.training.loop import DivergedError
 from tests.support.simulated_weeks import day, part, replayed
-from tests.support.training_site import TAUGHT_DAYS, configure, scans
+from tests.support.training_site import TRAINING_DAYS, configure, scans
 
-SPACE = Space(["vgg16", "resnet", "lenet"], ["s_enn", "mwmote"], [0, 9, 18], 6)
+SPACE = SearchSpace(["vgg16", "resnet", "lenet"], ["s_enn", "mwmote"], [0, 9, 18], 6)
 PLANNED = [6, 10, 3, 7]
 
 
@@ -71,7 +71,7 @@ def test_it_resumes_and_repeats_nothing(storage):
 def test_two_machines_share_the_work_and_a_dead_ones_is_done_again(storage):
     tried, together = [], Barrier(2, timeout=30)
     Search(storage, "one", lambda *_: 0)._study("network and balancer", 0).ask().set_user_attr(
-        "recipe", vars(Recipe(algorithm="supervised"))
+        "recipe", Recipe(algorithm="supervised").as_json()
     )
 
     def machine(_):
@@ -119,7 +119,7 @@ def test_a_search_that_was_refused_is_not_tied_to_the_scans_of_that_day(untraine
     untrained.with_name("ledger.csv").write_text(f"kind,chainage_m,found\n{rows}")
     search = "search", "-c", untrained, "--minutes", 1e-4, "--interval-step", 99
     assert "too few places" in cli(*search).err
-    replayed(load_site(untrained), part(scans(), start=day(TAUGHT_DAYS)))
+    replayed(load_site(untrained), part(scans(), start=day(TRAINING_DAYS)))
     assert "The time ran out" in cli(*search).out
 
 

@@ -8,18 +8,18 @@ from models.classifier.inference import InferenceModel
 from slabwatch.site.training_recipe import Algorithm, Image, Network, Optimiser, Recipe
 from ssl_training.training import algorithms, augment
 from ssl_training.training.ctaugment import BINS, CTAugment
-from ssl_training.training.fit_pool import Workshop
+from ssl_training.training.fit_pool import FitPool
 from ssl_training.training.loop import fit
 from tests.support.toy_dataset import toy_lessons
 
 CPU = torch.device("cpu")
 DEVICES = [CPU, *[torch.device("cuda")] * torch.cuda.is_available()]
-LESSONS, TEST = toy_lessons(bands=1)
+DATASET, TEST = toy_lessons(bands=1)
 STRIPS = torch.from_numpy(TEST.strips)
 
 
-def dice():
-    return augment.Dice(torch.Generator().manual_seed(0))
+def seeded_rng():
+    return augment.TensorRng(torch.Generator().manual_seed(0))
 
 
 @pytest.mark.parametrize("device", DEVICES, ids=str)
@@ -33,7 +33,7 @@ def dice():
     ids=lambda choice: next(iter(choice.values())),
 )
 def test_every_choice_learns(choice, device):
-    fitted = fit(Recipe(network="lenet", steps=100, **choice), LESSONS, device, lambda share: None)
+    fitted = fit(Recipe(network="lenet", steps=100, **choice), DATASET, device, lambda share: None)
     called = InferenceModel(fitted.model, device)(augment.crop(STRIPS).numpy()).argmax(axis=1)
     assert np.mean(called == TEST.classes) > (0.5 if choice.get("image") in ("paper", "fragment") else 0.85)
     assert (fitted.unlabelled_used is None) == (choice["algorithm"] == "supervised")
@@ -46,7 +46,7 @@ def test_every_network_trains_all_its_weights(network, monkeypatch):
     still, moved = (
         fit(
             Recipe(network=network, steps=1, learning_rate=rate, weight_decay=0),
-            LESSONS,
+            DATASET,
             CPU,
             lambda share: None,
         )
@@ -58,10 +58,10 @@ def test_every_network_trains_all_its_weights(network, monkeypatch):
 
 @pytest.mark.parametrize("device", DEVICES, ids=str)
 def test_a_seed_repeats_even_with_fits_side_by_side(device):
-    with Workshop(device) as workshop:
+    with FitPool(device) as fit_pool:
         fits = [
-            workshop.fit(
-                Recipe(network="lenet", steps=12, seed=seed), lambda: LESSONS, lambda fitted: fitted.model
+            fit_pool.fit(
+                Recipe(network="lenet", steps=12, seed=seed), lambda: DATASET, lambda fitted: fitted.model
             )
             for seed in (1, 2, 1)
         ]
@@ -86,12 +86,12 @@ def test_unlabelled_losses_follow_their_papers():
 
 @pytest.mark.parametrize("operation", augment.STRONG)
 def test_a_strong_operation_changes_only_the_images_that_it_is_given_strength_for(operation):
-    changed = operation(STRIPS[:8], torch.tensor([0.0, 1.0] * 4), dice())
+    changed = operation(STRIPS[:8], torch.tensor([0.0, 1.0] * 4), seeded_rng())
     assert torch.isclose(changed, STRIPS[:8], atol=1e-4).flatten(1).all(dim=1).tolist() == [True, False] * 4
 
 
 def test_ctaugment_gives_up_the_strengths_that_lose_the_class():
-    strong, noise = CTAugment(dice()), augment.STRONG.index(augment.noise)
+    strong, noise = CTAugment(seeded_rng()), augment.STRONG.index(augment.noise)
     for _ in range(40):
         _, choices = strong(STRIPS[:256], probes=256)
         assert (choices.sum(dim=(1, 2)) == 2).all()
@@ -105,7 +105,7 @@ def test_a_defect_that_appeared_moves_to_other_coupling_and_an_old_one_keeps_its
     own, hosts = torch.zeros(2, 64, 3, 2, 1, 48)
     own[:, :, 0], hosts[:, :, 0] = 7.0, -3.0
     movable = torch.arange(64) < 32
-    coupling = augment.labelled(own, torch.zeros(64, 3, 1, 48), movable, hosts, dice())[:, :, 0].mean(
+    coupling = augment.labelled(own, torch.zeros(64, 3, 1, 48), movable, hosts, seeded_rng())[:, :, 0].mean(
         dim=(1, 2, 3)
     )
     assert coupling.tolist() == pytest.approx([-3] * 32 + [7] * 32, abs=1e-4)
