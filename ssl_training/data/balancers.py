@@ -78,7 +78,8 @@ def balance(
     if cleaner is None or len(np.unique(classes)) < 2:
         return samples, classes
     kept = np.zeros(len(classes), bool)
-    (cleaning := cleaner()).fit_resample(samples[:, compared], classes)
+    cleaning = cleaner()
+    cleaning.fit_resample(samples[:, compared], classes)
     kept[cleaning.sample_indices_] = True
     collapsed = np.bincount(classes, kept) < MIN_KEPT_SHARE * np.bincount(classes)
     kept |= collapsed[classes]

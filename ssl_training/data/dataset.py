@@ -26,9 +26,14 @@ class LabelledImages:
     movable: Bools
     """For each image, whether its signature is known, so that augmentation can move it onto other track."""
 
+    def arrays(self) -> tuple[F32, Ints, F32, Bools]:
+        return self.strips, self.classes, self.signatures, self.movable
+
     def part(self, which: Ints) -> "LabelledImages":
         """The images at the given indices."""
-        return LabelledImages(*(array[which] for array in vars(self).values()))
+        return LabelledImages(
+            self.strips[which], self.classes[which], self.signatures[which], self.movable[which]
+        )
 
 
 @dataclass(frozen=True)

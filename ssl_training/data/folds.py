@@ -17,6 +17,7 @@ from ssl_training.data.labelled_places import LabelledPlace
 from ssl_training.data.labels import Labels
 
 FOLDS = 3
+"""The number of folds. Each costs one fit, and three keep the nightly job short."""
 APART_M = 20.0
 """Training uses no image this near to held-out track, because such an image would show that track."""
 PLACE_MARGIN_M = 32.0
@@ -52,9 +53,8 @@ def hold_out(labels: Labels, held_out: Sequence[LabelledPlace], held_out_track: 
     train_places = [
         place for place in labels.places if _far_from(np.array(place.chainage_m), held_out_m, APART_M)
     ]
-    train_track = _far_from(labels.chainage_m, held_out_m, PLACE_MARGIN_M) & _far_from(
-        labels.chainage_m, track_m, APART_M
-    )
+    train_track = _far_from(labels.chainage_m, held_out_m, PLACE_MARGIN_M)
+    train_track &= _far_from(labels.chainage_m, track_m, APART_M)
     return Fold(train_places, train_track, list(held_out), held_out_track)
 
 
@@ -65,10 +65,8 @@ def _overlapping_groups(labels: Labels) -> list[list[LabelledPlace]]:
     return [labels.places[start:stop] for start, stop in pairwise(bounds)]
 
 
-def testable_kinds(labels: Labels) -> list[str]:
-    """The kinds with at least two separate places, so that one can be trained on while another is
-    held out.
-    """
+def kinds_to_hold_out(labels: Labels) -> list[str]:
+    """The kinds with two or more separate places: one to train on, and one to hold out."""
     groups = Counter(
         kind for group in _overlapping_groups(labels) for kind in {place.kind for place in group}
     )
@@ -78,7 +76,7 @@ def testable_kinds(labels: Labels) -> list[str]:
 def make_folds(labels: Labels, count: int, seed: int) -> list[Fold]:
     """Deal each kind's places, and the blocks of healthy track, evenly into at most `count` folds."""
     rng = np.random.default_rng(seed)
-    testable = testable_kinds(labels)
+    testable = kinds_to_hold_out(labels)
     if not testable:
         raise SlabwatchError(
             "too few places: a model is tested on places that it has not seen, so some kind needs at least"
@@ -89,9 +87,9 @@ def make_folds(labels: Labels, count: int, seed: int) -> list[Fold]:
     for at in sorted(rng.permutation(len(groups)), key=lambda at: -len(groups[at])):
         group = [place for place in groups[at] if place.kind in testable]
         kinds = [place.kind for place in group]
-        min(held_out, key=lambda fold: (sum(kinds.count(place.kind) for place in fold), len(fold))).extend(
-            group
-        )
+        # The group joins the fold with the fewest places of its kinds, or else with the fewest places.
+        emptiest = min(held_out, key=lambda fold: (sum(kinds.count(place.kind) for place in fold), len(fold)))
+        emptiest.extend(group)
 
     healthy = np.array(
         [labels.healthy[labels.history.section == each].any(axis=0) for each in labels.sections]

@@ -40,17 +40,17 @@ def make_dataset(labels: Labels, fold: Fold, recipe: Recipe) -> Dataset:
     rng = np.random.default_rng(recipe.seed)
     train_cells = labels.by_scan(fold.train_track)
     healthy = healthy_cells(labels.healthy & train_cells)
-    pool = balanced_pool(
+    labelled = balanced_images(
         labels, fold.train_places, healthy, recipe.balancer, IMAGES_PER_KIND, HEALTHY_PER_KIND, rng
     )
     unlabelled = np.flatnonzero(labels.usable & train_cells)
     changed = unlabelled[labels.changed.ravel()[unlabelled]]
     if (share := recipe.unlabelled_share) is not None:
-        count = len(pool.classes) * share / (1 - share)
+        count = len(labelled.classes) * share / (1 - share)
         changed = rng.permutation(changed)[: round(count * CHANGED_SHARE)]
         unlabelled = rng.permutation(unlabelled)[: round(count) - len(changed)]
     draw = _sampler(labels.history, unlabelled, changed) if len(unlabelled) else None
-    return Dataset(labels.classes, pool, _sampler(labels.history, healthy, healthy[:0]), draw)
+    return Dataset(labels.classes, labelled, _sampler(labels.history, healthy, healthy[:0]), draw)
 
 
 def healthy_cells(healthy: Bools) -> Ints:
@@ -66,7 +66,7 @@ def healthy_cells(healthy: Bools) -> Ints:
     return np.flatnonzero(healthy)
 
 
-def balanced_pool(
+def balanced_images(
     labels: Labels,
     places: Sequence[LabelledPlace],
     healthy: Ints,
@@ -92,22 +92,23 @@ def balanced_pool(
             parts[-1].signatures[:] = np.multiply.outer(
                 place.gain(history.time[history.merged[scans]]), place.signature
             )
-    pool = LabelledImages(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
+    labelled = LabelledImages(*map(np.concatenate, zip(*(part.arrays() for part in parts), strict=True)))
 
+    # A balancer takes one flat row for each image, so the signature and the flag are appended to the strip.
     columns = [
         each.reshape(len(each), -1)
-        for each in (pool.strips, CARRIED_SCALE * pool.signatures, CARRIED_SCALE * pool.movable)
+        for each in (labelled.strips, CARRIED_SCALE * labelled.signatures, CARRIED_SCALE * labelled.movable)
     ]
     compared = slice(0, columns[0].shape[1], COMPARED_EVERY_M)
-    size = int(np.bincount(pool.classes)[1:].max(initial=0))
+    size = int(np.bincount(labelled.classes)[1:].max(initial=0))
     samples, classes = balance(
-        balancer, np.hstack(columns, dtype=np.float32), pool.classes, size, rng, compared
+        balancer, np.hstack(columns, dtype=np.float32), labelled.classes, size, rng, compared
     )
     lines, signatures, movable = np.split(samples, [columns[0].shape[1], -1], axis=1)
     return LabelledImages(
-        lines.reshape(-1, *pool.strips.shape[1:]),
+        lines.reshape(-1, *labelled.strips.shape[1:]),
         classes,
-        signatures.reshape(-1, *pool.signatures.shape[1:]) / CARRIED_SCALE,
+        signatures.reshape(-1, *labelled.signatures.shape[1:]) / CARRIED_SCALE,
         movable[:, 0] > 0.9 * CARRIED_SCALE,
     )
 
@@ -121,8 +122,10 @@ def _without_signature(strips: F16, number: int, movable: bool) -> LabelledImage
 
 def _sampler(history: ScanHistory, cells: Ints, favoured: Ints) -> Sampler:
     def draw(rng: np.random.Generator, count: int) -> F16:
-        some = round(CHANGED_SHARE * count) if len(favoured) else 0
-        drawn = np.concatenate([rng.choice(favoured, some), rng.choice(cells, count - some)])
+        favoured_count = round(CHANGED_SHARE * count) if len(favoured) else 0
+        drawn = np.concatenate(
+            [rng.choice(favoured, favoured_count), rng.choice(cells, count - favoured_count)]
+        )
         scans, fragments = np.divmod(drawn, FRAGMENTS)
         return history.cut(scans, FRAGMENT_POINTS[fragments] + rng.integers(-2, 3, count), TRAINING_WIDTH)
 

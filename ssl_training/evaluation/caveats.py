@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from ssl_training.data.folds import APART_M, testable_kinds
+from ssl_training.data.folds import APART_M, kinds_to_hold_out
 from ssl_training.data.labels import Labels
 
 ENOUGH_PLACES = 4
@@ -23,7 +23,7 @@ def notes(labels: Labels, defect_kinds: Collection[str]) -> list[str]:
     kinds = describe_kinds(labels)
     sentences = []
     for kind, counts in kinds.items():
-        if kind not in testable_kinds(labels):
+        if kind not in kinds_to_hold_out(labels):
             sentences.append(
                 f"{kind} has too few places to judge: list at least two, {APART_M:g} m or more apart."
             )

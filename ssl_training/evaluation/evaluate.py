@@ -10,7 +10,7 @@ from typing import Any
 from models.classifier.bundle import Calibration
 from models.classifier.inference import InferenceModel
 from slabwatch.site.training_recipe import Recipe
-from ssl_training.data.folds import FOLDS, make_folds, testable_kinds
+from ssl_training.data.folds import FOLDS, kinds_to_hold_out, make_folds
 from ssl_training.data.labels import Labels
 from ssl_training.data.sampling import make_dataset
 from ssl_training.evaluation import false_cases
@@ -36,7 +36,7 @@ def evaluate(
     fit_pool: FitPool, labels: Labels, recipe: Recipe, defect_kinds: Collection[str], sweep: bool = False
 ) -> dict[str, Any]:
     """Evaluate a recipe, and return the figures under the keys of `slabwatch evaluate --json`."""
-    folds = make_folds(labels, FOLDS, recipe.seed) if testable_kinds(labels) else []
+    folds = make_folds(labels, FOLDS, recipe.seed) if kinds_to_hold_out(labels) else []
     fold_results = cross_validate(fit_pool, labels, recipe, folds)
     paper_predictions = run_paper_protocol(fit_pool, labels, recipe)
     swept = {
@@ -66,10 +66,9 @@ def evaluate(
         done = [fold_result.result() for fold_result in fold_results]
         calibration = Calibration(metrics.temperature, prior)
         budgeted = _false_cases(fit_pool, labels, done, calibration, recipe, defect_kinds)
+        calibration = replace(calibration, threshold=budgeted["doubt"])
         result["unseen_places"] |= budgeted | {
-            "raised_share": CalibratedPredictions(
-                metrics, replace(calibration, threshold=budgeted["doubt"])
-            ).raised_share,
+            "raised_share": CalibratedPredictions(metrics, calibration).raised_share,
             "temperature": metrics.temperature,
             "reliability": metrics.reliability(),
             "unlabelled_used": done[0].fitted.unlabelled_used,

@@ -13,13 +13,13 @@ from ssl_training.training import augment
 
 def fit_linear(dataset: Dataset) -> ScoreFunction:
     """Fit the regression to the same labelled images as the network, shifted and reversed in the same way."""
-    pool = dataset.labelled
+    labelled = dataset.labelled
     rng = augment.TensorRng(torch.Generator().manual_seed(0))
-    strips = augment.crop(augment.weak(torch.from_numpy(pool.strips), rng, augment.SHIFT_M)).numpy()
-    present = np.unique(pool.classes)
+    strips = augment.crop(augment.weak(torch.from_numpy(labelled.strips), rng, augment.SHIFT_M)).numpy()
+    present = np.unique(labelled.classes)
     regression = LogisticRegression(C=0.1, class_weight="balanced", max_iter=1000)
     if len(present) > 1:
-        regression.fit(_features(strips), pool.classes)
+        regression.fit(_features(strips), labelled.classes)
 
     def score(strips: NDArray[np.floating]) -> F32:
         logits = np.full((len(strips), len(dataset.classes)), ABSENT_LOGIT, np.float32)

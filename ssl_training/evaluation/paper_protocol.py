@@ -15,7 +15,7 @@ from slabwatch.site.training_recipe import Recipe
 from ssl_training.data.dataset import Dataset, Sampler
 from ssl_training.data.labelled_places import TRAINING_WIDTH
 from ssl_training.data.labels import Labels
-from ssl_training.data.sampling import balanced_pool, healthy_cells
+from ssl_training.data.sampling import balanced_images, healthy_cells
 from ssl_training.evaluation.cross_validation import PlacePredictions
 from ssl_training.training.fit_pool import FitPool
 from ssl_training.training.loop import FittedModel
@@ -29,11 +29,11 @@ def run_paper_protocol(fit_pool: FitPool, labels: Labels, recipe: Recipe) -> Fut
     """Start a fit by the paper's protocol. The result has one set of test predictions for each class."""
     rng = np.random.default_rng(recipe.seed)
     healthy = healthy_cells(labels.healthy)
-    pool = balanced_pool(labels, labels.places, healthy, recipe.balancer, IMAGES_PER_CLASS, 1, rng)
-    tested = round(TEST_SHARE * len(pool.classes))
-    stripped = round(UNLABELLED_SHARE * (len(pool.classes) - tested))
+    balanced = balanced_images(labels, labels.places, healthy, recipe.balancer, IMAGES_PER_CLASS, 1, rng)
+    tested = round(TEST_SHARE * len(balanced.classes))
+    stripped = round(UNLABELLED_SHARE * (len(balanced.classes) - tested))
     test, unlabelled, labelled = map(
-        pool.part, np.split(rng.permutation(len(pool.classes)), [tested, tested + stripped])
+        balanced.part, np.split(rng.permutation(len(balanced.classes)), [tested, tested + stripped])
     )
     dataset = Dataset(
         labels.classes,

@@ -1,6 +1,4 @@
-"""Makes a candidate model: cross-validates the recipe, fits it to all labels, and applies the
-gate's checks.
-"""
+"""Makes a candidate model: cross-validates the recipe, fits it to all labels, and applies the gate."""
 
 import time
 from dataclasses import dataclass, replace

@@ -53,10 +53,7 @@ def train(site: Site, store: Store, show: Callable[[float], None], force: bool =
 def _train_candidate(
     site: Site, corpus: Corpus, live: Bundle | None, show: Callable[[float], None]
 ) -> TrainingOutcome:
-    """Train and check a candidate.
-
-    Torch is imported only here, since that takes seconds and is often needless.
-    """
+    """Train and check a candidate. Torch is imported only here, so that a skipped night is quick."""
     from models.classifier.device import describe_device, pick_device
     from ssl_training.promotion.candidate import make_candidate
     from ssl_training.training.fit_pool import FitPool, OutOfTimeError

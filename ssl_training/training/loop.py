@@ -90,17 +90,17 @@ class Trainer:
         self._loss = METHODS[recipe.algorithm].unlabelled_loss if dataset.unlabelled else None
         self.mixed_precision = has_bfloat16(device)
 
-        pool = dataset.labelled
+        labelled = dataset.labelled
         classes = len(dataset.classes)
         members = len(model.members)
-        self._pool = [torch.tensor(array, device=device) for array in vars(pool).values()]
-        counts = np.maximum(np.bincount(pool.classes, minlength=classes), 1)
+        self._labelled = [torch.tensor(array, device=device) for array in labelled.arrays()]
+        counts = np.maximum(np.bincount(labelled.classes, minlength=classes), 1)
         shares = [UNLABELLED_HEALTHY_SHARE, *[(1 - UNLABELLED_HEALTHY_SHARE) / (classes - 1)] * (classes - 1)]
         # Each member of an ensemble learns from its own bootstrap sample, held as a count for each image.
         copies = (
-            self._rng.poisson(1, (members, len(pool.classes)))
+            self._rng.poisson(1, (members, len(labelled.classes)))
             if members > 1
-            else np.ones((1, len(pool.classes)))
+            else np.ones((1, len(labelled.classes)))
         )
         self._labelled_prior, self._unlabelled_prior, self._copies = (
             torch.tensor(array, dtype=torch.float32, device=device)
@@ -114,15 +114,11 @@ class Trainer:
         }
 
     def step(self, done: float) -> Tensor:
-        """Draw a batch and take one training step, when the share `done` of training is over.
-
-        Return the loss.
-        """
+        """Take one training step and return its loss. `done` is the share of training that is over."""
         recipe = self._recipe
         dataset = self._dataset
-        rate = (recipe.learning_rate or DEFAULT_LEARNING_RATE[recipe.optimiser]) * math.cos(
-            7 * math.pi * done / 16
-        )
+        peak_rate = recipe.learning_rate or DEFAULT_LEARNING_RATE[recipe.optimiser]
+        rate = peak_rate * math.cos(7 * math.pi * done / 16)  # FixMatch's cosine decay
         weight = min((done - RAMP[0]) / (RAMP[1] - RAMP[0]), 1.0)
         drawn = [
             np.array([rate * min(done / WARM_UP_SHARE, 1), weight], np.float32),
@@ -140,7 +136,7 @@ class Trainer:
         """
         rate, weight = schedule
         picks = self._tensor_rng.integers(len(self._dataset.labelled.classes), BATCH)
-        strips, classes, signatures, movable = (tensor[picks] for tensor in self._pool)
+        strips, classes, signatures, movable = (tensor[picks] for tensor in self._labelled)
         strips = augment.labelled(strips, signatures, movable, hosts.float().nan_to_num(), self._tensor_rng)
         if unlabelled is not None:
             weak_logits, strong = self._weak_and_strong_views(

@@ -23,9 +23,11 @@ from models.classifier.networks.layers import IMAGE_SHAPE, halved
 STAGE_WIDTHS = ((64, 64), (128, 128), (256, 256, 256), (512, 512, 512), (512, 512, 512))
 HEAD_WIDTH = 256
 
-# Where polynomials are evaluated, besides infinity. Opposites and reciprocals, taken together, round least.
+# The points, besides infinity, at which Winograd's method evaluates its polynomials. Pairs of opposites and
+# reciprocals give the smallest rounding errors.
 _POINTS = (0.5, -0.5, 2.0, -2.0, 0.0, 1.0, -1.0)
 _MAX_STABLE_POSITIONS = 4
+"""Only feature maps with at most this many positions may be convolved in reduced precision."""
 
 
 def _line_transforms(length: int) -> tuple[Tensor, Tensor, Tensor]:
