@@ -32,7 +32,7 @@ def papers_step_s(km: float) -> float:
 
 
 def command_cost(folder: Path, **environment: str) -> tuple[float, float, float]:
-    """Run `detect` once, and return its CPU seconds, its seconds on the clock, and its peak megabytes."""
+    """Return the CPU seconds, the seconds on the clock and the peak megabytes of one `detect` command."""
     command = [
         *SLABWATCH,
         "geometry",
