@@ -1,4 +1,6 @@
-"""Reads Slabwatch's alerts as one member of a consumer group. It needs only redis-py.
+"""An example program that reads Slabwatch's alerts as one member of a Redis consumer group.
+
+It needs only redis-py. Run it as:
 
 python examples/consumer.py redis://127.0.0.1:6379/0 GROUP NAME
 """
@@ -13,16 +15,22 @@ import redis
 
 STREAM = "slabwatch:alerts"
 BATCH = 100
+"""The most entries that are read from Redis at once."""
 ABANDONED_MS = 60_000
+"""An entry that another member has left unacknowledged for this long is taken over."""
 REMEMBERED_S = 30 * 86_400
+"""How long the group remembers a handled event's id, so that it can skip a second copy."""
 
 
 def consume(client: Any, group: str, name: str, handle: Callable[[dict[str, Any]], None]) -> None:
-    """Hand each event to `handle`, for ever. It comes again only if this stops in the middle of it."""
+    """Call `handle` for each alert, for ever.
+
+    An alert is handled twice only if the program stops, or loses Redis, in the middle of handling it.
+    """
     while True:
         try:
             _read(client, group, name, handle)
-        except redis.RedisError as error:  # it is away, or full, or has come back with no group
+        except redis.RedisError as error:  # Redis is unreachable or full, or has restarted without the group
             print(f"waiting for Redis: {error}", file=sys.stderr)
             time.sleep(1)
 
@@ -34,12 +42,12 @@ def _read(client: Any, group: str, name: str, handle: Callable[[dict[str, Any]],
         if "BUSYGROUP" not in str(error):
             raise
     while True:
-        # First what was taken and never acknowledged, by this member or by one that has gone; then news.
+        # Claim abandoned entries, then read this member's unacknowledged ones ("0") and new ones (">").
         client.xautoclaim(STREAM, group, name, ABANDONED_MS, justid=True)
         for start in ("0", ">"):
             for _, entries in client.xreadgroup(group, name, {STREAM: start}, BATCH, block=1000):
                 for entry, fields in entries:
-                    if fields:  # none if the stream was trimmed while the entry was pending
+                    if fields:  # empty if the stream was trimmed while the entry was pending
                         event = json.loads(fields["event"])
                         seen = f"{group}:seen:{event['id']}"  # an event sent twice has the same id
                         if not client.exists(seen):
@@ -49,6 +57,7 @@ def _read(client: Any, group: str, name: str, handle: Callable[[dict[str, Any]],
 
 
 def show(event: dict[str, Any]) -> None:
+    """Print one line for an alert. Replace this function with your own handling."""
     case = event["data"]
     print(f"{case['id']} {case['change']}: {case['kind']} at {case['position']}", flush=True)
 

@@ -1,4 +1,5 @@
-# A whole configuration for a Prometheus on the same PC. To use one that you have, copy the job and the rules.
+# This is a complete configuration for a Prometheus on the same PC as the daemon.
+# To use an existing Prometheus instead, copy the job and the rules into its configuration.
 global:
   scrape_interval: 15s
   evaluation_interval: 15s
@@ -8,10 +9,11 @@ rule_files:
 
 scrape_configs:
   - job_name: slabwatch
-    # One entry for each site. The label is given here, so that a dead PC's alert has it too.
+    # Add one entry for each site. The site label is set here, and not by the daemon,
+    # so that the alert for a PC that does not answer still names its site.
     static_configs:
       - targets: ["127.0.0.1:9470"]
         labels: {site: north-viaduct}
-    # For a site that listens beyond loopback:
+    # Add these if the site's page has a secret and a certificate:
     # authorization: {credentials_file: /etc/prometheus/slabwatch.secret}
     # scheme: https

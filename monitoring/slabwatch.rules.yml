@@ -14,7 +14,7 @@ groups:
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: Prometheus knows of no Slabwatch site.
+          summary: Prometheus is not watching any Slabwatch site.
 
       - alert: SlabwatchNotReady
         expr: slabwatch_ready == 0
@@ -30,7 +30,7 @@ groups:
           summary: The daemon keeps restarting, so trains are being missed.
 
       - alert: SlabwatchStageStuck
-        expr: slabwatch_stage_stuck == 1  # with no `for`, or systemd's watchdog would end it first
+        expr: slabwatch_stage_stuck == 1  # no `for`, because systemd would restart the daemon before it fired
         labels: {severity: critical}
         annotations:
           summary: A stage of the daemon has hung.
@@ -49,7 +49,7 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: Over 1% of the rows are being lost.
+          summary: Over 1% of the interrogator's rows are not reaching the daemon.
 
       - alert: SlabwatchFallingBehind
         expr: increase(slabwatch_frames_dropped_total[10m]) > 0
@@ -64,7 +64,7 @@ groups:
         for: 30m
         labels: {severity: warning}
         annotations:
-          summary: Over a tenth of the track that was monitored this week no longer is.
+          summary: The length of monitored track is over 10% below this week's best.
 
       - alert: SlabwatchMostlyUnmonitored
         expr: |-
@@ -80,7 +80,7 @@ groups:
         for: 10h
         labels: {severity: warning}
         annotations:
-          summary: No train has been followed for longer than any night.
+          summary: No train has been followed for 12 hours.
 
       - alert: SlabwatchSystemCase
         expr: slabwatch_open_cases{origin="system"} > 0
@@ -94,35 +94,35 @@ groups:
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: Alerts are waiting, and Redis is taking none.
+          summary: Events are waiting to be sent, and Redis is not taking them.
 
       - alert: SlabwatchTrainingStale
         expr: time() - (slabwatch_training_last_success_timestamp_seconds > 0) > 54 * 3600
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: Training has not ended well for two nights.
+          summary: The nightly training has not succeeded for two nights.
 
       - alert: SlabwatchTrainingNeverRan
         expr: slabwatch_training_last_success_timestamp_seconds == 0
         for: 30h
         labels: {severity: warning}
         annotations:
-          summary: Training has never ended well.
+          summary: The nightly training has never succeeded.
 
       - alert: SlabwatchGeometryStale
         expr: time() - slabwatch_geometry_last_success_timestamp_seconds > 6 * 3600
         for: 1h
         labels: {severity: warning}
         annotations:
-          summary: The inspection inbox has not been worked through for hours.
+          summary: The inspection inbox has not been processed for 7 hours.
 
       - alert: SlabwatchDrift
         expr: slabwatch_drift_decibels > 3
         for: 1d
         labels: {severity: warning}
         annotations:
-          summary: The line as a whole has moved away from its baseline.
+          summary: Most of the line has been over 3 dB from its normal level for a day.
 
       - alert: SlabwatchDiskLow
         expr: slabwatch_disk_free_bytes < 2e9
@@ -143,11 +143,11 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: An edited ledger or tie table cannot be read, and the last good one stands.
+          summary: An edited ledger or tie table cannot be read, so the last good version is in use.
 
       - alert: SlabwatchStoreOverLimit
         expr: slabwatch_store_bytes > 1.1 * slabwatch_store_limit_bytes
         for: 3h
         labels: {severity: warning}
         annotations:
-          summary: The store is over its limit, and all that is left must be kept.
+          summary: The store is over its size limit, and none of its remaining scans may be pruned.

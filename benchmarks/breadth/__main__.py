@@ -1,10 +1,11 @@
-"""Every command on a small and a large simulated input, by its distance from what the work must cost.
+"""Times every command on a small and a large simulated input, against the least that its job could cost.
 
     python -m benchmarks.breadth [--folder FOLDER] [--only NAME ...] [--sizes small large] [--seed N]
 
-Each runs as a process on one thread, and so does its floor: Python, the libraries that the job cannot do
-without, and one bare pass over the bytes that it must touch, or the bare training steps. `jobs.py` gives each
-floor. Training takes very few steps, so its ratios show the cost of all that surrounds them.
+That least cost is the command's floor. A floor starts Python, imports the libraries that the job needs, and
+then passes once over the job's bytes or takes only its training steps. `jobs.py` defines each floor. Commands
+and floors both run as processes on one thread. The training commands take very few steps here, so their
+ratios show the cost of everything other than the steps.
 """
 
 import argparse
@@ -33,11 +34,14 @@ for name in (name for name in app if name[0] != "-"):
 
 
 class Cost(NamedTuple):
+    """The CPU time and the peak memory of one process."""
+
     cpu_s: float
     megabytes: float
 
 
 def untimed_commands() -> list[str]:
+    """Return the commands that `jobs.py` neither times nor exempts, so that a new one is not forgotten."""
     commands = subprocess.check_output([sys.executable, "-c", LIST_COMMANDS], env=ENVIRONMENT, text=True)
     known = {*EXEMPT, *(" ".join(command_of(job)) for job in JOBS)}
     return [command for command in commands.splitlines() if command not in known]
@@ -48,11 +52,12 @@ def command_of(job: Job) -> list[str]:
 
 
 def bare(calls: str) -> list[str]:
+    """Return the command line that runs these calls of the functions in `bare.py`."""
     return [sys.executable, "-c", f"from benchmarks.breadth.bare import *; {calls}"]
 
 
-def facts_of(folder: Path, seed: int) -> dict:
-    """Makes the input, unless the folder has it."""
+def prepare_input(folder: Path, seed: int) -> dict:
+    """Make the input unless the folder already has it, and return the contents of its facts.json."""
     if not (folder / "facts.json").exists():
         shutil.rmtree(folder, ignore_errors=True)
         command = [sys.executable, "-m", "benchmarks.breadth.inputs", folder, folder.name, str(seed)]
@@ -62,6 +67,7 @@ def facts_of(folder: Path, seed: int) -> dict:
 
 @contextmanager
 def beside(calls: str | None, folder: Path) -> Iterator[None]:
+    """Run these calls of `bare.py`, if there are any, in another process until the block ends."""
     process = calls and subprocess.Popen(bare(calls), cwd=folder, env=ENVIRONMENT)
     try:
         yield
@@ -72,6 +78,7 @@ def beside(calls: str | None, folder: Path) -> Iterator[None]:
 
 
 def cost(command: list[str], folder: Path, out: str, other_end: str | None) -> Cost:
+    """Run a command and return its cost. `other_end` is what runs at the other end of its socket."""
     with beside(other_end, folder), (folder / out).open("w") as stdout, (folder / "stderr").open("w") as log:
         process = subprocess.Popen(command, cwd=folder, env=ENVIRONMENT, stdout=stdout, stderr=log)
         _, status, usage = os.wait4(process.pid, 0)
@@ -84,7 +91,7 @@ def cost(command: list[str], folder: Path, out: str, other_end: str | None) -> C
 
 
 def measure(job: Job, folder: Path, facts: dict) -> tuple[Cost, Cost]:
-    """The command's cost, and its floor's."""
+    """Return the cost of a job's command, and the cost of its floor."""
     command = [sys.executable, "-m", "slabwatch", *command_of(job), *job.arguments.format(**facts).split()]
     other_end = job.beside and job.beside.format(**facts)
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
@@ -105,13 +112,14 @@ def main() -> None:
         sys.exit(f"neither timed nor exempt in jobs.py: {', '.join(untimed)}")
     names = tuple(f"{name} " for name in options.only or ())
     jobs = [job for job in JOBS if not names or f"{job.name.lstrip('-')} ".startswith(names)]
-    rows, failed = [], []
+    rows = []
+    failed = []
     with tempfile.TemporaryDirectory() as scratch:
         inputs = (options.folder or Path(scratch)).absolute()
-        facts_of(inputs / "small", options.seed)
+        prepare_input(inputs / "small", options.seed)
         for size in options.sizes:
             folder = inputs / size
-            facts = facts_of(folder, options.seed)
+            facts = prepare_input(folder, options.seed)
             print(f"{size}: seed {facts['seed']}", file=sys.stderr)
             for job in (job for job in jobs if job.sized or size == options.sizes[0]):
                 try:

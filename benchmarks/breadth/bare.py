@@ -1,4 +1,7 @@
-"""The plain work of which floors are made. Each runs in the folder where its command has just run."""
+"""The minimal pieces of work from which each command's floor is built.
+
+Each function runs in the folder where its command has just run, so it can see what the command wrote.
+"""
 
 import hashlib
 import json
@@ -26,6 +29,7 @@ def _result() -> dict:
 
 
 def settings() -> None:
+    """Read site.yaml and validate one key, as every command on a site must at least do."""
     import yaml
     from pydantic import create_model
 
@@ -33,6 +37,7 @@ def settings() -> None:
 
 
 def read(pattern: str, checksum: bool = False) -> None:
+    """Read every byte of the matching files, and hash them if `checksum` is set."""
     for path in _files(pattern):
         with path.open("rb") as file:
             digest = hashlib.sha256()
@@ -41,7 +46,7 @@ def read(pattern: str, checksum: bool = False) -> None:
 
 
 def write(pattern: str) -> None:
-    """As many bytes as the command left in these files."""
+    """Write as many bytes as the command left in the matching files."""
     with Path("bare").open("wb") as file:
         for left in range(_size(pattern), 0, -BLOCK_BYTES):
             file.write(bytes(min(left, BLOCK_BYTES)))
@@ -49,12 +54,14 @@ def write(pattern: str) -> None:
 
 
 def query(text: str) -> None:
+    """Fetch every row of an SQL query from the store."""
     with sqlite3.connect("state/slabwatch.db") as store:
         for _ in store.execute(text):
             pass
 
 
 def plot() -> None:
+    """Draw and save the simplest possible plot."""
     from matplotlib.figure import Figure
 
     figure = Figure()
@@ -63,6 +70,7 @@ def plot() -> None:
 
 
 def images(pattern: str) -> None:
+    """Save one blank image for each matching file."""
     from PIL import Image
 
     for _ in _files(pattern):
@@ -70,6 +78,7 @@ def images(pattern: str) -> None:
 
 
 def parse(*paths: str) -> None:
+    """Read CSV files with pandas."""
     import pandas as pd
 
     for path in paths:
@@ -77,7 +86,7 @@ def parse(*paths: str) -> None:
 
 
 def noise(pattern: str, value_bytes: int) -> None:
-    """A random number for each value in these files, and their bytes."""
+    """Draw one random number for each value in the matching files, and write as many bytes as they hold."""
     import numpy as np
 
     rng = np.random.default_rng()
@@ -87,7 +96,7 @@ def noise(pattern: str, value_bytes: int) -> None:
 
 
 def jit() -> None:
-    """Numba, as far as calling one cached function."""
+    """Import numba and call one cached function, which any command with compiled code must do."""
     import numba
 
     numba.njit(cache=True)(_one)()
@@ -98,7 +107,7 @@ def _one() -> int:
 
 
 def send(channels: int, messages: int = 1 << 30) -> None:
-    """Rows of noise, as fast as they are taken."""
+    """Publish rows of noise as fast as the subscriber reads them."""
     import numpy as np
 
     from simulator.publisher import Publisher
@@ -109,6 +118,7 @@ def send(channels: int, messages: int = 1 << 30) -> None:
 
 
 def receive(messages: int = 1 << 30) -> None:
+    """Receive messages and discard them."""
     import zmq
 
     with zmq.Context() as context, context.socket(zmq.SUB) as socket:
@@ -119,7 +129,7 @@ def receive(messages: int = 1 << 30) -> None:
 
 
 def _fit(recipe: dict, times: int) -> None:
-    """The training loop alone, on images that are ready."""
+    """Run only the training loop, `times` times, on images that are already prepared."""
     import torch
 
     from benchmarks.training.step_speed import toy_lessons
@@ -133,7 +143,7 @@ def _fit(recipe: dict, times: int) -> None:
 
 
 def train() -> None:
-    """The folds of each algorithm, and one fit to all."""
+    """Do the fits of `slabwatch train`: one for each fold of each algorithm, and a last one on all data."""
     from ssl_training.data.folds import FOLDS
 
     manifest = _result()["manifest"]
@@ -145,13 +155,14 @@ def train() -> None:
 
 
 def evaluate() -> None:
-    """The folds, and the paper's test."""
+    """Do the fits of `slabwatch evaluate`: one for each fold, and one for the DAS paper's test."""
     from ssl_training.data.folds import FOLDS
 
     _fit(_result()["recipe"], FOLDS + 1)
 
 
 def search() -> None:
+    """Do the fits of `slabwatch search`: one for each fold of each recipe that it tried."""
     from ssl_training.data.folds import FOLDS
     from ssl_training.search.greedy_search import INTERVAL_FOLDS
 
@@ -162,7 +173,7 @@ def search() -> None:
 
 
 def train_arching() -> None:
-    """The steps that made the model in arching.safetensors."""
+    """Take as many training steps as made the model in arching.safetensors, on random windows."""
     import numpy as np
     import torch
 

@@ -1,8 +1,9 @@
 """Makes one size of simulated input: python -m benchmarks.breadth.inputs FOLDER SIZE SEED
 
-`new/` is a site with a ledger and a geometry reference, and `old/` the same after the scans, an inspection, a
-training and years of passages and closed cases. `facts.json`, which comes last, names things in them.
-The large size takes its model from a folder `small` beside its own.
+`new/` is a site that has only a ledger and a geometry reference. `old/` is the same site after it has gained
+scans, an inspection, a model, and years of passages and closed cases. `facts.json` holds the ids and sizes
+that the commands need as arguments, and is written last to show that the input is complete. The large input
+copies its model from the folder `small` beside its own.
 """
 
 import json
@@ -36,11 +37,16 @@ from ssl_training.promotion.registry import versions
 from tests.support.labelled_sites import PAPER_TRAINS, appearing
 from tests.support.simulated_weeks import START, Weeks, day
 
-NAME, STEPS, TAP_RATE_HZ, HEADWAY_S = "line", 4, 500.0, 1600
+NAME = "line"
+STEPS = 4
+TAP_RATE_HZ = 500.0
+HEADWAY_S = 1600
 
 
 @dataclass(frozen=True)
 class Size:
+    """How much of each kind of data an input holds."""
+
     channels: int
     trains: int
     earlier_passages: int
@@ -53,6 +59,7 @@ SIZES = {"small": Size(750, 540, 0, 10, 10, 10), "large": Size(9000, PAPER_TRAIN
 
 
 def slabwatch(folder: Path, *words: object) -> None:
+    """Run a Slabwatch command in a folder, and exit with its message if it fails."""
     command = [sys.executable, "-m", "slabwatch", *map(str, words)]
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
     if done.returncode:
@@ -60,6 +67,7 @@ def slabwatch(folder: Path, *words: object) -> None:
 
 
 def write_scans(folder: Path, size: Size, seed: int) -> Line:
+    """Write scans.npz for a line on which defects appear, and return the line."""
     weeks = Weeks(make_line(seed, channels=size.channels, features=()), timetable(seed, START, 40), 3)
     weeks = replace(weeks, trains=weeks.trains[: size.trains]).plus(*appearing(weeks, seed, 3, (2.5, 4)))
     weeks.scans().write(folder / "scans.npz")
@@ -67,8 +75,10 @@ def write_scans(folder: Path, size: Size, seed: int) -> Line:
 
 
 def write_taps(folder: Path, size: Size, seed: int) -> None:
+    """Write the recording of a tap test, and the table of its chainages."""
     line = make_line(seed, channels=size.channels, deaf=False, slack=False)
-    places_m, layout = [50, 500, 1000, 1450], Layout.even(TAP_RATE_HZ, line.channels, line.spacing_m)
+    places_m = [50, 500, 1000, 1450]
+    layout = Layout.even(TAP_RATE_HZ, line.channels, line.spacing_m)
     scene, seconds = tap_scene(line, seed, START, places_m, trains=1)
     with Recorder(folder / "taps", 1 << 32) as recorder:
         for first_ns, rows in simulate_rows(line, scene, START, seconds, rate_hz=TAP_RATE_HZ):
@@ -77,10 +87,10 @@ def write_taps(folder: Path, size: Size, seed: int) -> None:
 
 
 def add_case(store: Store, track_map: TrackMap, time: float, chainage_m: float, end: str | None) -> str:
-    """With two weeks of evidence, and closed as `end` says."""
-    readings = [TrainEvidence(time - 43_200 * back, 1, {"change": 1}, 5, {}) for back in range(28, -1, -1)]
+    """Store a case with two weeks of evidence, close it in the state `end` if given, and return its id."""
+    evidence = [TrainEvidence(time - 43_200 * back, 1, {"change": 1}, 5, {}) for back in range(28, -1, -1)]
     finding = Finding("change", chainage_m, chainage_m - 3, chainage_m + 3, 2, 0)
-    case = raise_case(NAME, finding, readings, "unknown", True, track_map.version)
+    case = raise_case(NAME, finding, evidence, "unknown", True, track_map.version)
     announce(store, case, Change(case.id, time, "raised", None, ""), publish=False)
     if end:
         give(case, "repaired", time)
@@ -90,9 +100,11 @@ def add_case(store: Store, track_map: TrackMap, time: float, chainage_m: float, 
 
 
 def add_past(store: Store, track_map: TrackMap, size: Size, seed: int) -> None:
+    """Store the passages and closed cases of the years before the first scan."""
     rng = np.random.default_rng(seed)
     for back in range(size.earlier_passages, 0, -1):
-        start, direction = START - back * HEADWAY_S, (-1) ** back
+        start = START - back * HEADWAY_S
+        direction = (-1) ** back
         from_m, to_m = (0, 1500)[::direction]
         fields = start, start + 25, direction, 250.0, 200.0, from_m, to_m, False, True, track_map.version
         add_passage(store, Passage(passage_id(start, direction, from_m), *fields))
@@ -103,7 +115,10 @@ def add_past(store: Store, track_map: TrackMap, size: Size, seed: int) -> None:
 
 
 def add_present(store: Store, track_map: TrackMap) -> dict[str, object]:
-    """What the verdicts, `work end` and `map accept` act on. All of it is after the last scan."""
+    """Store an open case, planned work and a splice for the commands to act on, and return their ids.
+
+    All three are dated after the last scan.
+    """
     detail = {"added_m": 20.0, "since": day(41)}
     splice = Fault(SPLICE, day(41), "", detail=detail, **Fault.beyond(1400, 1))
     case = replace(
@@ -115,7 +130,9 @@ def add_present(store: Store, track_map: TrackMap) -> dict[str, object]:
 
 
 def make(folder: Path, size: Size, seed: int) -> None:
-    new, old = folder / "new", folder / "old"
+    """Write one whole input into the folder."""
+    new = folder / "new"
+    old = folder / "old"
     for each in (new, folder / "inbox"):
         each.mkdir(parents=True)
     line = write_scans(folder, size, seed)
@@ -138,7 +155,7 @@ def make(folder: Path, size: Size, seed: int) -> None:
         slabwatch(old, "geometry", "detect", summer, "-c", "site.yaml")
         if size == SIZES["small"]:
             slabwatch(old, "train")
-        else:  # a model is as large whatever its history
+        else:  # a model's size does not depend on the site's history, so the small site's will do
             shutil.copytree(folder.parent / "small/old/state/models", old / "state/models")
         [model] = versions(old / "state")
         slabwatch(old, "models", "promote", model, "--force")

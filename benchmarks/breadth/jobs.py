@@ -1,28 +1,36 @@
-"""Each command, and its floor as calls of `bare`. Names in braces come from the input's facts."""
+"""The commands that the breadth benchmark times, each with its floor written as calls of `bare.py`.
+
+A name in braces is filled in from the input's facts.json.
+"""
 
 from dataclasses import dataclass
 
 EXEMPT = {
-    "run": "benchmarks.daemon.cpu_cost and benchmarks.year time it",
+    "run": "benchmarks.daemon.cpu_cost and benchmarks.daemon.year time it",
     "demo": "benchmarks.installation.installs times it",
     "alerts watch": "it never ends",
 }
+"""The commands that this benchmark does not time, each with the reason."""
 
 
 @dataclass(frozen=True)
 class Job:
+    """One command to time, and the floor with which it is compared."""
+
     name: str
-    """The command, and whatever tells it from its other rows."""
+    """The command, followed by a word in brackets if it is timed in more than one way."""
     arguments: str
     floor: str
     site: str | None = "old"
-    """It runs in a copy of this site, or in an empty folder."""
+    """The site in a copy of which the command runs, or None for an empty folder."""
     sized: bool = True
+    """Whether the command's cost depends on the input, so that it is timed at both sizes."""
     beside: str | None = None
-    """Calls of `bare` that play the other end of its socket."""
+    """The calls of `bare.py` that run at the other end of the command's socket."""
 
 
-def _asks(name: str, arguments: str, query: str, more: str = "") -> Job:
+def _query_job(name: str, arguments: str, query: str, more: str = "") -> Job:
+    """Return a job whose floor is to read the settings, run one query and write the output."""
     return Job(name, arguments, f"settings(); query({query!r}); write('stdout'); {more}")
 
 
@@ -60,25 +68,25 @@ JOBS = (
     ),
     Job("replay (rows)", "{taps}", ROWS, "new"),
     Job("calibrate", "{taps} --table ../taps.csv", ROWS, "new"),
-    _asks("alerts list", "", OPEN),
-    _asks("alerts list --all", "", "SELECT body FROM cases"),
-    _asks("alerts worklist", "", OPEN),
+    _query_job("alerts list", "", OPEN),
+    _query_job("alerts list --all", "", "SELECT body FROM cases"),
+    _query_job("alerts worklist", "", OPEN),
     *(
-        _asks(f"alerts {verdict}", "{case}", ONE)
+        _query_job(f"alerts {verdict}", "{case}", ONE)
         for verdict in ("show", "acknowledge", "dismiss", "repaired")
     ),
-    _asks("alerts shelve", "{case} --until 2100-01-01", ONE),
-    _asks("alerts confirm", "{case} --kind bulge", ONE),
-    _asks("coverage", "", "SELECT coverage FROM watches", "import numpy"),
-    _asks("history", "{place}", PLACE, "import numpy"),
-    _asks("history (plot)", "{place} --plot place.png", PLACE, "plot()"),
-    _asks("passages", "", "SELECT body FROM passages"),
-    _asks("passages --json", "", "SELECT body FROM passages"),
-    _asks("work add", "300 400 --until 2100-01-01", "SELECT metres FROM axes", "import numpy"),
-    _asks("work list", "", "SELECT * FROM works"),
-    _asks("work end", "{work}", "SELECT * FROM works"),
-    _asks("map show", "", "SELECT * FROM maps", "import numpy"),
-    _asks("map accept", "", OPEN, "import numpy"),
+    _query_job("alerts shelve", "{case} --until 2100-01-01", ONE),
+    _query_job("alerts confirm", "{case} --kind bulge", ONE),
+    _query_job("coverage", "", "SELECT coverage FROM watches", "import numpy"),
+    _query_job("history", "{place}", PLACE, "import numpy"),
+    _query_job("history (plot)", "{place} --plot place.png", PLACE, "plot()"),
+    _query_job("passages", "", "SELECT body FROM passages"),
+    _query_job("passages --json", "", "SELECT body FROM passages"),
+    _query_job("work add", "300 400 --until 2100-01-01", "SELECT metres FROM axes", "import numpy"),
+    _query_job("work list", "", "SELECT * FROM works"),
+    _query_job("work end", "{work}", "SELECT * FROM works"),
+    _query_job("map show", "", "SELECT * FROM maps", "import numpy"),
+    _query_job("map accept", "", OPEN, "import numpy"),
     Job("backup", "copy", "settings(); read('copy/**/*', checksum=True); write('copy/**/*')"),
     Job(
         "restore", "../backup", "settings(); read('../backup/**/*', checksum=True); write('state/**/*')", None
@@ -96,8 +104,8 @@ JOBS = (
     Job("geometry images", f"{PAIR} --out out --arches-only", f"{COMPARED}; images('out/*')", None),
     Job("geometry reference", "../winter.csv --track up", "settings(); parse('../winter.csv')", "new"),
     Job("geometry inbox", "../inbox", f"settings(); import scipy.fft; parse('{SUMMER}'); plot()", "new"),
-    _asks("geometry arches", "", "SELECT * FROM arches JOIN readings ON arch = id"),
-    _asks("geometry inspections", "", "SELECT * FROM inspections"),
+    _query_job("geometry arches", "", "SELECT * FROM arches JOIN readings ON arch = id"),
+    _query_job("geometry inspections", "", "SELECT * FROM inspections"),
     Job(
         "geometry train",
         f"{PAIR} --planted {{arches}}0 --epochs 1 --device cpu --out arching.safetensors",

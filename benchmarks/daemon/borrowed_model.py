@@ -1,4 +1,4 @@
-"""Another site's model on a line that it was not trained for, to measure what scoring costs there."""
+"""Gives a benchmark's line another site's model, so that the cost of scoring is measured without training."""
 
 import shutil
 from collections.abc import Callable
@@ -16,17 +16,22 @@ from slabwatch.store.database import Store
 from tests.support.processes import write_site
 from tests.support.simulated_weeks import replayed
 
-HELP = "a simulated site's folder, whose live model is to score the line; see benchmarks.daemon"
-SPARE_TRAINS, HEADWAY_S = 8, 3600
+HELP = "the folder of a simulated site whose live model scores the line; see benchmarks.daemon.cpu_cost"
+SPARE_TRAINS = 8
+"""The trains replayed in each direction beyond the fewest that an image needs."""
+HEADWAY_S = 3600
 
 
 def site_with_model(
-    folder: Path, lender: Path | None, start: float, scans_of: Callable[[list[Train]], Scans]
+    folder: Path, model_site: Path | None, start: float, scans_of: Callable[[list[Train]], Scans]
 ) -> Path:
-    """A site.yaml. With a lender, enough trains have passed before `start` for the next to make images."""
-    if lender is None:
+    """Write a site that uses the live model of `model_site`, if one is given, and return its site.yaml.
+
+    Enough trains are replayed before `start` that the model can score the very next one.
+    """
+    if model_site is None:
         return write_site(folder)
-    state_dir = load_site(lender / "site.yaml").state_dir
+    state_dir = load_site(model_site / "site.yaml").state_dir
     manifest = load_bundle(state_dir, live_version(state_dir) or "").manifest
     config = write_site(folder, name=manifest.site, simulated=True)
     count = 2 * (images.trains_needed(manifest.design.interval) + SPARE_TRAINS)
@@ -38,5 +43,6 @@ def site_with_model(
 
 
 def images_scored(store: Store) -> int:
+    """Return how many images the model has scored, to show that a benchmark really ran it."""
     rows = store.db.execute("SELECT scores FROM scans WHERE scores IS NOT NULL")
     return sum(int(np.isfinite(Scores.unpack(packed).defect).sum()) for (packed,) in rows)

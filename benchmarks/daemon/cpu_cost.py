@@ -1,18 +1,19 @@
-"""The whole daemon on a simulated line in real time, beside xdas and SciPy merely filtering such rows.
+"""Measures the whole daemon's CPU time on a simulated line, against xdas and SciPy only filtering the rows.
 
     python -m benchmarks.daemon.cpu_cost [--seconds 600] [--dtype float32 --rows-per-message 1]
         [--site FOLDER]
 
-The daemon's CPU time covers all its threads from the first row to the last, with Redis attached. The peers
-run after it, on one band where the daemon has three, and each is credited with its cheapest form. xdas is
-found through SLABWATCH_XDAS_PYTHON. `--site` takes a copy of a site with a history and a model:
+The daemon's CPU time covers all its threads from the first row to the last, with Redis attached. xdas and
+SciPy, the peers, run afterwards. They filter one band where the daemon filters three, and each is judged by
+its cheapest form. SLABWATCH_XDAS_PYTHON names the interpreter that has xdas. `--site` runs the daemon on a
+copy of a site that has a history and a model, which these commands make:
 
     slabwatch simulate scans FOLDER
     slabwatch replay -c FOLDER/site.yaml FOLDER/scans.npz
     slabwatch train -c FOLDER/site.yaml
 
-The simulator waits for a slow subscriber where an interrogator would drop rows, so its worst lateness is
-given beside the rows lost.
+A real interrogator drops rows for a slow subscriber, but the simulator waits. A daemon that is too slow
+therefore makes the simulator late, and that lateness is printed with the number of rows lost.
 """
 
 import argparse
@@ -43,15 +44,18 @@ from tests.support.external_paths import XDAS_PYTHON
 from tests.support.processes import Daemon, RedisServer, fetch, write_site
 
 LAST_TRAIN_S = 3.0
-"""Only trains that leave this long before the end are sent."""
+"""A train is simulated only if it leaves this long before the end, so that there is time to report it."""
 SAME_TRAIN_S = 5.0
+"""A passage matches a simulated train if their end times differ by less than this."""
 
 
 class Feed:
-    """A simulated stream, which notes how it kept to the clock."""
+    """A simulated stream of rows, which records how far it fell behind real time."""
 
     def __init__(self, line: Line, seconds: int, options: argparse.Namespace) -> None:
-        self._line, self._seconds, self._options = line, seconds, options
+        self._line = line
+        self._seconds = seconds
+        self._options = options
         self.start = time.time()
         scene = ordinary_scene(line, options.seed, self.start, seconds, options.headway_s)
         end = self.start + seconds - LAST_TRAIN_S
@@ -72,6 +76,7 @@ class Feed:
         )
 
     def blocks(self) -> Iterator[Block]:
+        """Yield the stream's blocks, noting how late each one is."""
         for first_ns, rows in simulate_rows(
             self._line, self.scene, self.start, self._seconds, rate_hz=RATE_HZ, dtype=self._options.dtype
         ):
@@ -82,6 +87,7 @@ class Feed:
 
 
 def make_site(folder: Path, line: Line, given: Path | None, redis_url: str) -> Path:
+    """Write a site.yaml with private ports, for a copy of the `given` site or else for a new site."""
     if given:
         shutil.copytree(given, folder, ignore=shutil.ignore_patterns("*.npz"), dirs_exist_ok=True)
         keys = yaml.safe_load((folder / "site.yaml").read_text())
@@ -94,16 +100,17 @@ def make_site(folder: Path, line: Line, given: Path | None, redis_url: str) -> P
 
 @contextmanager
 def reading(url: str, readers: int, every_s: float) -> Iterator[list[int]]:
-    """Each reader asks for the page, the whole waterfall and the metrics, over and over."""
-    statuses, done = [], threading.Event()
+    """Run readers that keep fetching the page, the waterfall and the metrics; yield the HTTP statuses."""
+    statuses = []
+    done = threading.Event()
 
     def read() -> None:
         while not done.wait(every_s):
             statuses.extend(fetch(url + path)[0] for path in ("/", "/waterfall.json", "/metrics"))
 
-    with ThreadPoolExecutor(max(1, readers)) as crowd:
+    with ThreadPoolExecutor(max(1, readers)) as pool:
         for _ in range(readers):
-            crowd.submit(read)
+            pool.submit(read)
         try:
             yield statuses
         finally:
@@ -111,9 +118,10 @@ def reading(url: str, readers: int, every_s: float) -> Iterator[list[int]]:
 
 
 def run_daemon(folder: Path, line: Line, options: argparse.Namespace) -> float:
-    """Print how it did, and give its CPU seconds per second of data."""
+    """Feed a daemon in real time, print its results, and return its CPU seconds per second of data."""
     with RedisServer(folder) as redis, Daemon(make_site(folder, line, options.site, redis.url)) as daemon:
-        feed, process = Feed(line, options.seconds, options), psutil.Process(daemon.process.pid)
+        feed = Feed(line, options.seconds, options)
+        process = psutil.Process(daemon.process.pid)
         with feed.publisher(daemon.endpoint) as publisher:
             publisher.wait_for_subscriber()
             before = process.cpu_times()
@@ -121,8 +129,10 @@ def run_daemon(folder: Path, line: Line, options: argparse.Namespace) -> float:
                 sent = publisher.publish(feed.blocks())
         with suppress(TimeoutError):
             daemon.wait_for_rows(sent.rows)
-        after, metrics = process.cpu_times(), daemon.metrics()
-        user_s, system_s = after.user - before.user, after.system - before.system
+        after = process.cpu_times()
+        metrics = daemon.metrics()
+        user_s = after.user - before.user
+        system_s = after.system - before.system
         entries = redis.client.xrange(PASSAGES)
     model = next((name.partition(":")[2] for name in metrics if name.startswith("model_info")), "none")
     print(
@@ -144,17 +154,18 @@ def run_daemon(folder: Path, line: Line, options: argparse.Namespace) -> float:
 
 
 def print_trains(feed: Feed, track_m: float, arrivals: list[tuple[float, dict[str, str]]]) -> None:
-    """Each train's delay from its tail leaving the fibre to its entry in Redis."""
+    """Print each train's speed error, and the delay from its leaving the fibre to its event in Redis."""
 
-    def is_of(train: Train, passage: dict[str, str]) -> bool:
+    def matches(train: Train, passage: dict[str, str]) -> bool:
         apart_s = parse_time(passage["end"]) - train.leave_time(track_m)
         return passage["direction"] == DIRECTIONS[train.direction] and abs(apart_s) < SAME_TRAIN_S
 
     delays_s = []
     for train in feed.scene.trains:
-        speed_kmh, outcome = train.mean_speed_kmh(track_m), "MISSED"
+        speed_kmh = train.mean_speed_kmh(track_m)
+        outcome = "MISSED"
         for arrived, passage in arrivals:
-            if is_of(train, passage):
+            if matches(train, passage):
                 delays_s.append(arrived - feed.clock_ahead_s - train.leave_time(track_m))
                 error = float(passage["speed_kmh"]) / speed_kmh - 1
                 outcome = f"speed {error:+.1%}, in Redis after {delays_s[-1]:.2f} s"
@@ -166,6 +177,7 @@ def print_trains(feed: Feed, track_m: float, arrivals: list[tuple[float, dict[st
 
 
 def run_peers(line: Line, options: argparse.Namespace) -> dict[str, dict[str, float]]:
+    """Return each peer's CPU seconds per second of data, for each way of writing its filter."""
     second = np.concatenate([rows for _, rows in Feed(line, 1, options).blocks()])
     costs = {"SciPy sosfilt + RMS": scipy_costs(second, options.rows_per_message)}
     if not XDAS_PYTHON.exists():
@@ -186,15 +198,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description="Time the whole daemon beside its peers' bare filtering.")
     parser.add_argument("--seconds", type=int, default=600)
     parser.add_argument(
-        "--peer-seconds", type=int, default=20, help="of rows for xdas; 0 leaves the peers out"
+        "--peer-seconds", type=int, default=20, help="seconds of rows for xdas; 0 leaves the peers out"
     )
     parser.add_argument("--channels", type=int, default=9000)
     parser.add_argument("--dtype", choices=("int16", "float32"), default="int16")
     parser.add_argument("--rows-per-message", type=int, default=100)
-    parser.add_argument("--headway-s", type=float, default=60.0, help="between trains")
-    parser.add_argument("--readers", type=int, default=0, help="of the status page")
-    parser.add_argument("--read-every-s", type=float, default=0.0, help="0 is as fast as it answers")
-    parser.add_argument("--site", type=Path, help="made with the same seed and channels")
+    parser.add_argument("--headway-s", type=float, default=60.0, help="the time between trains")
+    parser.add_argument("--readers", type=int, default=0, help="how many clients read the status page")
+    parser.add_argument("--read-every-s", type=float, default=0.0, help="each reader's pause between rounds")
+    parser.add_argument("--site", type=Path, help="a simulated site with the same seed and channels")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
 

@@ -1,9 +1,10 @@
-"""The daemon on very many channels in real time, beside a publisher that drops what it does not take.
+"""Checks that the daemon keeps up with very many channels, from a publisher that drops unread rows.
 
     python -m benchmarks.daemon.many_channels [--channels 90000] [--seconds 120] [--site FOLDER]
 
-The simulator cannot make so many rows in real time on one core. These are a loop of white noise, 30 dB
-louder under each of two trains. With a model, the history before them is a line with no pattern either.
+The simulator cannot make so many rows in real time on one core. The rows here are a repeated stretch of white
+noise, made 30 dB louder under one train and 24 dB under another. With `--site`, the earlier scans that the
+model needs are just as featureless.
 """
 
 import argparse
@@ -17,7 +18,7 @@ import numpy as np
 import psutil
 
 from benchmarks.daemon.borrowed_model import HELP, images_scored, site_with_model
-from benchmarks.robustness.outcome import judge
+from benchmarks.robustness.outcome import report_and_exit
 from ingest.envelope.frames import BANDS_HZ
 from simulator.scans import Scans
 from simulator.traffic import Train
@@ -26,20 +27,31 @@ from slabwatch.store.database import Store
 from tests.support.processes import Daemon, wait_for
 from tests.support.wire import ROW_NS, START_NS, Interrogator, header
 
-ROWS, LOOP, SPACING_M, QUEUE = 100, 23, 0.17, 20
-MESSAGE_S = ROWS * ROW_NS / 1e9
-TRAIN_M, SPEED_MS, ENTER_S, GAIN = 200, 80, 10, 32
+ROWS_PER_MESSAGE = 100
+NOISE_MESSAGES = 23
+"""The noise repeats after this many messages."""
+SPACING_M = 0.17
+QUEUE_MESSAGES = 20
+MESSAGE_S = ROWS_PER_MESSAGE * ROW_NS / 1e9
+TRAIN_M = 200
+SPEED_MS = 80
+ENTER_S = 10
+GAIN = 32
+"""The factor by which the louder train multiplies the noise."""
 
 
 def publish(interrogator: Interrogator, channels: int, messages: int) -> float:
-    """Say how late the latest message was."""
-    noise = np.random.default_rng(0).integers(-100, 100, (LOOP, ROWS, channels), np.int16)
-    began, late_s = time.monotonic(), 0.0
+    """Send the messages in real time, and return the most seconds by which any of them was late."""
+    noise = np.random.default_rng(0).integers(
+        -100, 100, (NOISE_MESSAGES, ROWS_PER_MESSAGE, channels), np.int16
+    )
+    began = time.monotonic()
+    late_s = 0.0
     for number in range(messages):
-        message = np.empty(8 + 2 * ROWS * channels, np.uint8)
-        message[:8].view("<u8")[0] = START_NS + number * ROWS * ROW_NS
-        samples = message[8:].view("<i2").reshape(ROWS, channels)
-        samples[:] = noise[number % LOOP]
+        message = np.empty(8 + 2 * ROWS_PER_MESSAGE * channels, np.uint8)
+        message[:8].view("<u8")[0] = START_NS + number * ROWS_PER_MESSAGE * ROW_NS
+        samples = message[8:].view("<i2").reshape(ROWS_PER_MESSAGE, channels)
+        samples[:] = noise[number % NOISE_MESSAGES]
         head_m = SPEED_MS * (number * MESSAGE_S - ENTER_S)
         under = slice(*(max(0, round(at_m / SPACING_M)) for at_m in (head_m - TRAIN_M, head_m)))
         samples[:, under] *= GAIN
@@ -52,7 +64,9 @@ def publish(interrogator: Interrogator, channels: int, messages: int) -> float:
 
 
 def even_scans(length_m: float, trains: list[Train]) -> Scans:
-    chainage_m, time = np.arange(length_m), np.array([train.enter_time for train in trains])
+    """Return scans with the same level at every place, like those that the white noise gives."""
+    chainage_m = np.arange(length_m)
+    time = np.array([train.enter_time for train in trains])
     scatter = np.random.default_rng(0).normal(1, 0.03, (len(trains), len(chainage_m), len(BANDS_HZ)))
     amplitude = np.float32(scatter * np.sqrt(np.ptp(BANDS_HZ, axis=1)))
     return Scans(amplitude, chainage_m, time, np.array([train.direction for train in trains]))
@@ -64,28 +78,30 @@ def main() -> None:
     parser.add_argument("--seconds", type=int, default=120)
     parser.add_argument("--site", type=Path, help=HELP)
     options = parser.parse_args()
-    messages, welcome = round(options.seconds / MESSAGE_S), header(options.channels, ROWS, dx=SPACING_M)
+    messages = round(options.seconds / MESSAGE_S)
+    welcome = header(options.channels, ROWS_PER_MESSAGE, dx=SPACING_M)
     with tempfile.TemporaryDirectory() as name:
         history = partial(even_scans, options.channels * SPACING_M)
         config = site_with_model(Path(name), options.site, START_NS / 1e9, history)
-        with Daemon(config) as daemon, Interrogator(daemon.endpoint, welcome, QUEUE) as interrogator:
+        with Daemon(config) as daemon, Interrogator(daemon.endpoint, welcome, QUEUE_MESSAGES) as interrogator:
             wait_for(interrogator.subscribed)
             process = psutil.Process(daemon.process.pid)
             before_s = sum(process.cpu_times()[:2])
             late_s = publish(interrogator, options.channels, messages)
             with suppress(TimeoutError):
-                wait_for(lambda: daemon.metrics()["rows_received_total"] == messages * ROWS, 3)
-            cost, metrics = (sum(process.cpu_times()[:2]) - before_s) / options.seconds, daemon.metrics()
+                wait_for(lambda: daemon.metrics()["rows_received_total"] == messages * ROWS_PER_MESSAGE, 3)
+            cost = (sum(process.cpu_times()[:2]) - before_s) / options.seconds
+            metrics = daemon.metrics()
         with Store(load_site(config).state_dir) as store:
             scored_images = images_scored(store)
-    missing = messages * ROWS - metrics["rows_received_total"]
+    missing = messages * ROWS_PER_MESSAGE - metrics["rows_received_total"]
     print(
         f"{options.channels:,} channels for {options.seconds} s: {cost:.3f} CPU s per second of data,"
         f" {metrics['process_resident_memory_bytes'] / 1e6:,.0f} MB, {metrics['scans_total']:.0f} scans,"
-        f" {scored_images:,} images; {missing:,.0f} of {messages * ROWS:,} rows lost;"
+        f" {scored_images:,} images; {missing:,.0f} of {messages * ROWS_PER_MESSAGE:,} rows lost;"
         f" the publisher at worst {late_s:.2f} s late."
     )
-    judge(
+    report_and_exit(
         {
             "the publisher kept to real time": late_s < 1,
             "no row or frame was lost": not missing and not metrics["frames_dropped_total"],

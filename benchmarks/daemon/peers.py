@@ -1,4 +1,4 @@
-"""What others need merely to band-pass the rows in one band and take each message's RMS."""
+"""Measures what SciPy and xdas need just to band-pass the rows in one band and take each message's RMS."""
 
 import json
 import subprocess
@@ -14,16 +14,18 @@ from scipy.signal import butter, sosfilt
 from tests.support.external_paths import XDAS_PYTHON
 
 RATE_HZ = 2000.0
-SECTIONS = butter(2, (16, 150), "bandpass", fs=RATE_HZ, output="sos")
+BAND_PASS_SOS = butter(2, (16, 150), "bandpass", fs=RATE_HZ, output="sos")
 XDAS_FORMS = 2
+"""The number of ways of filtering that `peers_xdas.py` times, each on an equal share of the rows."""
 SCIPY_ROUNDS = 5
 
 
 def scipy_costs(samples: NDArray[Any], rows_per_message: int) -> dict[str, float]:
-    """CPU seconds per second of data, for each precision: the median of some rounds over `samples`."""
+    """Return SciPy's median CPU seconds per second of `samples` [time, channel], in each precision."""
     costs = {}
     for dtype in ("float64", "float32"):
-        sections, state = SECTIONS.astype(dtype), np.zeros((len(SECTIONS), 2, samples.shape[1]), dtype)
+        sections = BAND_PASS_SOS.astype(dtype)
+        state = np.zeros((len(BAND_PASS_SOS), 2, samples.shape[1]), dtype)
         rounds = []
         for _ in range(SCIPY_ROUNDS):
             began = time.process_time()
@@ -38,10 +40,20 @@ def scipy_costs(samples: NDArray[Any], rows_per_message: int) -> dict[str, float
 def xdas_costs(
     endpoint: str, seconds: int, rows_per_message: int, publish: Callable[[], object]
 ) -> dict[str, float]:
-    """CPU seconds per second of data for each form, receiving included. `publish` sends `seconds` of rows."""
+    """Return xdas's CPU seconds per second of data, receiving included, for each way of filtering.
+
+    `publish` must send `seconds` of rows to `endpoint`.
+    """
     messages = round(seconds * RATE_HZ) // rows_per_message // XDAS_FORMS
     script = Path(__file__).with_name("peers_xdas.py")
-    command = [str(XDAS_PYTHON), "-I", str(script), endpoint, str(messages), json.dumps(SECTIONS.tolist())]
+    command = [
+        str(XDAS_PYTHON),
+        "-I",
+        str(script),
+        endpoint,
+        str(messages),
+        json.dumps(BAND_PASS_SOS.tolist()),
+    ]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as peer:
         try:
             publish()

@@ -1,8 +1,9 @@
-"""xdas receiving, band-passing and taking the RMS. `cpu_cost.py` runs it in xdas's own interpreter.
+"""Times xdas receiving rows, band-passing them and taking their RMS. `peers.py` runs it in xdas's Python.
 
-    peers_xdas.py ENDPOINT MESSAGES_A_FORM SECTIONS_AS_JSON
+    peers_xdas.py ENDPOINT MESSAGES_PER_FORM SECTIONS_AS_JSON
 
-Prints the CPU seconds a message of each ordinary way to write it, on one thread, which costs it least.
+The script prints the CPU seconds per message for each ordinary way of writing the filter. It uses one
+thread, because xdas then takes the least CPU time.
 """
 
 import json
@@ -18,11 +19,13 @@ WARM_UP_MESSAGES = 5
 
 
 def as_atom(sections):
+    """Return a band-pass filter written with xdas's stateful processing block, which it calls an atom."""
     atom = SOSFilter(sections, "time", parallel=1)
     return lambda chunk: atom(chunk, chunk_dim="time")
 
 
 def as_function(sections):
+    """Return a band-pass filter written with xdas's `sosfilt`, which carries its state by hand."""
     state = None
 
     def band_pass(chunk):
@@ -36,7 +39,9 @@ def as_function(sections):
 
 
 def main() -> None:
-    endpoint, messages, sections = sys.argv[1], int(sys.argv[2]), np.array(json.loads(sys.argv[3]))
+    endpoint = sys.argv[1]
+    messages = int(sys.argv[2])
+    sections = np.array(json.loads(sys.argv[3]))
     forms = {
         "atom, float64": as_atom(sections),
         "function, float32": as_function(sections.astype(np.float32)),

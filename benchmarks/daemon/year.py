@@ -1,10 +1,10 @@
-"""A simulated year of one site, against its first week.
+"""Checks that a site is no slower and takes no more memory after a simulated year than after a week.
 
     python -m benchmarks.daemon.year [--weeks 52]
 
-One keeper takes all the scans, as a daemon's would, and this process's memory is its measure. Real daemons
-then start by turns on the store and on its copy from the first week, so that both meet the same machine.
-Times are CPU seconds, and the least of a few turns.
+One `Processor` in this process stores the whole year's scans, which shows whether a daemon's memory would
+grow. Real daemons are then started alternately on the final store and on a copy from the first week, so that
+other load on the machine affects both alike. Each time is the lowest of a few tries, in CPU seconds.
 """
 
 import argparse
@@ -31,11 +31,12 @@ from slabwatch.store.pruning import used_bytes
 from tests.support.processes import SLABWATCH, Daemon, fetch, write_site
 from tests.support.simulated_weeks import CHANNELS, day, quiet_logs
 
-REPEATS, BATCH_TRAINS = 3, 32
+REPEATS = 3
+BATCH_TRAINS = 32
 
 
 def cost_s(clock: Callable[[], float], work: Callable[[], object]) -> float:
-    """The least of a few tries, a second apart, since a rendered page serves for the rest of its second."""
+    """Return the lowest cost of a few tries. They are a second apart, because pages are cached that long."""
     costs = []
     for _ in range(REPEATS):
         time.sleep(1)
@@ -46,6 +47,7 @@ def cost_s(clock: Callable[[], float], work: Callable[[], object]) -> float:
 
 
 def measure(config: Path) -> dict[str, float]:
+    """Return the size of a site's store, and the costs of starting, listing its cases and serving pages."""
     with Store(load_site(config).state_dir) as store:
         figures = {"store, MB": used_bytes(store) / 1e6, "cases": len(cases(store))}
         case = cases(store, OPEN_STATES)[0]
@@ -74,21 +76,21 @@ def main() -> None:
         configs = [write_site(Path(name, age), source={"silence_s": 3600}) for age in ("young", "old")]
         (young, site), file, memory_mb = map(load_site, configs), Path(name, "scans.npz"), []
         with Store(site.state_dir) as store:
-            keeper = Processor(site, store, live=True, publish=False)
+            processor = Processor(site, store, live=True, publish=False)
             for week in range(options.weeks):
                 simulate_scans(line, timetable(line.seed, day(7 * week), 7), line.seed).write(file)
-                trains = open_scans_file(file).trains(keeper.state.maps, file.parent)
+                trains = open_scans_file(file).trains(processor.state.maps, file.parent)
                 while batch := list(islice(trains, BATCH_TRAINS)):
-                    keeper.keep([each for scans, passage in batch for each in (*scans, passage)])
+                    processor.keep([each for scans, passage in batch for each in (*scans, passage)])
                 memory_mb.append(psutil.Process().memory_info().rss / 1e6)
                 if week == 0:
                     with Store(young.state_dir) as copy:
                         store.db.backup(copy.db)
-        turns = [[measure(config) for config in configs] for _ in range(REPEATS)]
+        rounds = [[measure(config) for config in configs] for _ in range(REPEATS)]
     print(f"{'':28}{'week 1':>10}{f'week {options.weeks}':>10}")
     print(f"{'memory, MB':28}{memory_mb[0]:>10.2f}{memory_mb[-1]:>10.2f}")
-    for figure in turns[0][0]:
-        first, last = (min(each[figure] for each in age) for age in zip(*turns, strict=True))
+    for figure in rounds[0][0]:
+        first, last = (min(each[figure] for each in age) for age in zip(*rounds, strict=True))
         print(f"{figure:28}{first:>10.2f}{last:>10.2f}")
 
 

@@ -1,8 +1,9 @@
-"""The last commit, installed outside the checkout from a wheel and from a git URL, and then used.
+"""Checks that the last commit works when it is installed from a wheel, and from a git URL.
 
     python -m benchmarks.installation.installs [wheel] [git]
 
-Each gets a new environment, which borrows this one's dependencies so that nothing is downloaded.
+Each installation gets a new environment outside the checkout. That environment uses the dependencies of the
+current one, so nothing is downloaded.
 """
 
 import subprocess
@@ -12,7 +13,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.robustness.outcome import judge
+from benchmarks.robustness.outcome import report_and_exit
 from geometry_batch.output.number_table import write_numbers
 from simulator.geometry import simulate_pair
 from tests.support.processes import ROOT, json_lines
@@ -22,18 +23,20 @@ ARCHES = 4
 
 
 def output(folder: Path, *command: object) -> str:
+    """Run a command in a folder, and return its standard output."""
     return subprocess.run(
         list(map(str, command)), cwd=folder, check=True, stdout=subprocess.PIPE, text=True
     ).stdout
 
 
-def install(folder: Path, way: str) -> Path:
-    """The new environment's folder of programs."""
+def install(folder: Path, method: str) -> Path:
+    """Install Slabwatch into a new environment, and return that environment's folder of programs."""
     output(folder, sys.executable, "-m", "venv", "--without-pip", "env")
     [packages] = folder.glob("env/lib/python*/site-packages")
     (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
-    pip, source = (folder / "env/bin/python", "-m", "pip"), f"git+{ROOT.as_uri()}"
-    if way == "wheel":
+    pip = (folder / "env/bin/python", "-m", "pip")
+    source = f"git+{ROOT.as_uri()}"
+    if method == "wheel":
         output(folder, *pip, "wheel", *OFFLINE, source)
         [source] = folder.glob("*.whl")
     output(folder, *pip, "install", *OFFLINE, "--ignore-installed", source)
@@ -41,6 +44,7 @@ def install(folder: Path, way: str) -> Path:
 
 
 def use(folder: Path, programs: Path) -> dict[str, bool]:
+    """Run the installed commands, and return whether each requirement was met."""
     pair = simulate_pair(20, 4000, ARCHES, growth_mm=(2.5, 4))
     for name, run in (("winter.csv", pair.winter), ("summer.csv", pair.summer)):
         headings = ["chainage_m", "left_level_mm", "right_level_mm"]
@@ -60,12 +64,12 @@ def use(folder: Path, programs: Path) -> dict[str, bool]:
 
 
 def main() -> None:
-    promises = {}
-    for way in sys.argv[1:] or ("wheel", "git"):
+    requirements = {}
+    for method in sys.argv[1:] or ("wheel", "git"):
         with tempfile.TemporaryDirectory() as name:
-            kept = use(Path(name), install(Path(name), way))
-        promises |= {f"{way}: {promise}": value for promise, value in kept.items()}
-    judge(promises)
+            results = use(Path(name), install(Path(name), method))
+        requirements |= {f"{method}: {requirement}": value for requirement, value in results.items()}
+    report_and_exit(requirements)
 
 
 if __name__ == "__main__":

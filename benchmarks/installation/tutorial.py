@@ -1,4 +1,4 @@
-"""Types the tutorial's commands, as they stand in the manual, into an empty folder, and times each step.
+"""Runs the commands of docs/tutorial.md in an empty folder, exactly as written, and times each step.
 
 python -m benchmarks.installation.tutorial
 """

@@ -1,1 +1,1 @@
-"""What `slabwatch check` looks at."""
+"""The checks that `slabwatch check` runs on a site's files, computer, stream and Redis."""

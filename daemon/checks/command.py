@@ -1,4 +1,4 @@
-"""`slabwatch check`."""
+"""`slabwatch check`: runs every check on a site, and prints the results."""
 
 import sys
 from collections.abc import Callable, Iterable, Iterator
@@ -12,7 +12,8 @@ from slabwatch.errors import SlabwatchError, describe
 from slabwatch.site.config import load_site
 
 LISTEN_S = 5.0
-MEND = "mend the file that is named"
+"""How long the check listens to the stream by default."""
+FILE_ADVICE = "correct the file that is named above"
 
 
 def check(
@@ -31,21 +32,22 @@ def check(
     from daemon.checks import computer, site_files, stream
     from daemon.checks.redis_server import redis_server
 
-    site, failed = load_site(config), False
+    site = load_site(config)
+    failed = False
     start_logs()
     for name, run, advice in (
-        ("configuration", partial(site_files.configuration, site, config), MEND),
-        ("configuration", partial(site_files.ledger, site), MEND),
-        ("configuration", partial(site_files.ties, site), MEND),
+        ("configuration", partial(site_files.configuration, site, config), FILE_ADVICE),
+        ("configuration", partial(site_files.ledger, site), FILE_ADVICE),
+        ("configuration", partial(site_files.ties, site), FILE_ADVICE),
         ("disk", partial(computer.disk, site), "run this as the daemon's user, who must own state_dir"),
         (
             "stream",
             partial(stream.stream, site, seconds or LISTEN_S),
-            "see that the interrogator publishes there",
+            "check that the interrogator is publishing at source.endpoint",
         ),
-        ("redis", partial(redis_server, site), "mend the `redis` section"),
+        ("redis", partial(redis_server, site), "correct the `redis` section of site.yaml"),
         ("device", partial(computer.device, site), "install a CUDA build of PyTorch, or set `device: auto`"),
-        ("model", partial(site_files.model, site), "`slabwatch models rollback` returns to the one before"),
+        ("model", partial(site_files.model, site), "`slabwatch models rollback` restores the previous model"),
     ):
         for report in _reports(name, run, advice):
             failed |= report.status == "fail"
@@ -61,6 +63,7 @@ def check(
 
 
 def _reports(name: str, run: Callable[[], Iterable[Report]], advice: str) -> Iterator[Report]:
+    """Yield one check's reports. An error becomes a failed report, so that the later checks still run."""
     try:
         yield from run()
     except (SlabwatchError, OSError) as error:

@@ -1,4 +1,4 @@
-"""Checks of the PC: its disk, and the device that scores."""
+"""Checks of the computer: its disk, and the processor or GPU that runs the model."""
 
 import shutil
 import tempfile
@@ -10,32 +10,42 @@ from slabwatch.store.database import Store
 from slabwatch.store.pruning import used_bytes
 
 SPARE_BYTES = 2e9
-"""For the write-ahead log, the models and training's scratch files."""
-OVERSHOOT = 1.1
+"""The free space that is needed for SQLite's write-ahead log, the models and training's scratch files."""
+MAX_STORE_OVER_LIMIT = 1.1
+"""The store may grow to this multiple of its limit without a warning, since pruning runs only hourly."""
 
 
 def disk(site: Site) -> Iterator[Report]:
-    folder, limit = site.state_dir, site.retention.max_bytes
+    """Check that the state folder is writable, has room to grow, and holds no other user's files."""
+    folder = site.state_dir
+    limit = site.retention.max_bytes
     with Store(folder) as store, tempfile.TemporaryFile(dir=folder):
-        used, free = used_bytes(store), shutil.disk_usage(folder).free
+        used = used_bytes(store)
+        free = shutil.disk_usage(folder).free
     found = f"the store holds {used / 1e9:.2f} of {limit / 1e9:g} GB; {free / 1e9:,.1f} GB are free"
     if free < SPARE_BYTES:
-        yield Report("disk", "fail", found, f"free some of the disk that holds {folder}")
+        yield Report("disk", "fail", found, f"free some space on the disk that holds {folder}")
     elif free < limit - used + SPARE_BYTES:
         yield Report(
-            "disk", "warn", found, "the disk would fill before pruning began; lower retention.max_gb"
+            "disk", "warn", found, "the disk would fill before old scans are pruned; lower retention.max_gb"
         )
-    elif used > OVERSHOOT * limit:
-        yield Report("disk", "warn", found, "if a running daemon does not prune it, raise retention.max_gb")
+    elif used > MAX_STORE_OVER_LIMIT * limit:
+        yield Report(
+            "disk",
+            "warn",
+            found,
+            "if the daemon is running and the store stays this large, raise retention.max_gb",
+        )
     else:
         yield Report("disk", "ok", found)
     owner = folder.stat().st_uid
-    if strays := [path.name for path in folder.iterdir() if path.lstat().st_uid != owner]:
-        found = f"another user owns {', '.join(strays[:3])}, which the daemon may be unable to write"
+    if foreign_files := [path.name for path in folder.iterdir() if path.lstat().st_uid != owner]:
+        found = f"another user owns {', '.join(foreign_files[:3])}, which the daemon may be unable to write"
         yield Report("state folder", "warn", found, f"chown -R --reference={folder} {folder}")
 
 
 def device(site: Site) -> Iterator[Report]:
+    """Check that the configured processor or GPU works, by running one small convolution on it."""
     import torch
 
     from models.classifier.device import describe_device, pick_device
@@ -44,6 +54,8 @@ def device(site: Site) -> Iterator[Report]:
     try:
         torch.nn.Conv2d(1, 1, 3).to(chosen)(torch.ones(1, 1, 4, 4, device=chosen)).cpu()
     except RuntimeError as error:
-        yield Report("device", "fail", str(error).partition("\n")[0], "mend the driver, or set `device: cpu`")
+        yield Report(
+            "device", "fail", str(error).partition("\n")[0], "repair the GPU's driver, or set `device: cpu`"
+        )
     else:
         yield Report("device", "ok", describe_device(chosen))

@@ -1,4 +1,4 @@
-"""Checks of Redis: that it would take events, and would keep them."""
+"""Checks that Redis would accept the site's events, and would keep them through a restart."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -13,43 +13,57 @@ from slabwatch.store.outbox import backlog
 
 
 def redis_server(site: Site) -> Iterator[Report]:
+    """Check that Redis answers, that no other site there has this name, and that it keeps its data."""
     if site.redis is None:
         yield Report(
-            "redis", "warn", "none, so alerts stay in the store", "add a `redis` section to send them"
+            "redis",
+            "warn",
+            "no Redis is configured, so alerts stay in the store",
+            "add a `redis` section to send them",
         )
         return
     with connect(site.redis) as client, Store(site.state_dir) as store:
         try:
             client.ping()
-            yield Report("redis", "ok", f"it answers; {backlog(store):,} events wait for it")
+            yield Report("redis", "ok", f"Redis answers; {backlog(store):,} events wait to be sent")
             if other := namesake(store, client, site.name):
                 yield Report(
-                    "redis", "fail", f"the site at {other} has this one's name", "rename one of them"
+                    "redis",
+                    "fail",
+                    f"the site at {other} has the same name as this one",
+                    "rename one of them",
                 )
-            yield from _keeping(client.info())
+            yield from _persistence(client.info())
         except redis.AuthenticationError:
             yield Report(
-                "redis", "fail", "it refuses the password", "put the right one in redis.password_file"
+                "redis", "fail", "Redis refuses the password", "put the right one in redis.password_file"
             )
         except redis.exceptions.NoPermissionError as error:
             yield Report(
-                "redis", "warn", f"not all could be checked: {cause(error)}", "grant the ACL in the manual"
+                "redis",
+                "warn",
+                f"some checks were not allowed: {cause(error)}",
+                "give the Redis user the ACL in docs/deploying.md",
             )
         except redis.RedisError as error:
-            advice = "start Redis, or mend redis.url; for TLS it begins rediss://, and may need a ca_file"
+            advice = "start Redis, or correct redis.url; TLS needs a rediss:// URL, and perhaps redis.ca_file"
             yield Report("redis", "fail", cause(error), advice)
 
 
-def _keeping(info: Any) -> Iterator[Report]:
+def _persistence(info: Any) -> Iterator[Report]:
+    """Check the server's INFO for settings under which Redis would refuse or lose events."""
     if info.get("role") == "slave":
         yield Report(
-            "redis", "fail", "it is a replica, which takes no events", "name the primary in redis.url"
+            "redis",
+            "fail",
+            "this Redis is a replica, which cannot accept events",
+            "name the primary in redis.url",
         )
     if not info.get("aof_enabled"):
         found = "a restart of Redis would lose alerts that nobody has read"
         yield Report("persistence", "warn", found, "set `appendonly yes` in redis.conf")
     elif info.get("aof_last_write_status") != "ok":
-        yield Report("persistence", "fail", "Redis cannot write its append-only file", "look at its disk")
+        yield Report("persistence", "fail", "Redis cannot write its append-only file", "check Redis's disk")
     else:
         yield Report("persistence", "ok", "Redis keeps an append-only file")
     if info.get("maxmemory") and info.get("maxmemory_policy", "").startswith("allkeys"):

@@ -1,4 +1,4 @@
-"""What a check says."""
+"""The result that every check of `slabwatch check` returns."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -6,8 +6,13 @@ from typing import Literal
 
 @dataclass(frozen=True)
 class Report:
+    """One line of `slabwatch check`: what was checked, whether it passed, and what was found.
+
+    The field names are the keys of `--json`, so they must not change.
+    """
+
     check: str
     status: Literal["ok", "warn", "fail"]
     found: str
     advice: str | None = None
-    """What to do about it."""
+    """What the user should do about a warning or a failure."""

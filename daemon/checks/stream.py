@@ -1,4 +1,4 @@
-"""Checks of the interrogator's stream, by listening to it."""
+"""Checks of the interrogator's stream, made by listening to it for a few seconds."""
 
 import threading
 import time
@@ -19,24 +19,43 @@ from slabwatch.errors import SlabwatchError
 from slabwatch.site.config import Site
 
 LEAST_PATIENCE_S = 3.0
+"""The check waits at least this long for the first row, however short a time it is asked to listen."""
 RATE_TOLERANCE = 0.1
-USUAL_RATE_HZ, USUAL_SPACING_M = (400, 5000), (0.1, 10)
-CLOCKS_APART_S = 60.0
-CLIPPED_SHARE, LEAST_CLIPPED, LEAST_COUNTS = 0.005, 10, 64
+"""The share by which the measured rate may differ from the declared rate."""
+USUAL_RATE_HZ = (400, 5000)
+"""The range of rates for which the defaults work without tuning."""
+USUAL_SPACING_M = (0.1, 10)
+"""The range of channel spacings for which the defaults work without tuning."""
+MAX_CLOCK_DIFFERENCE_S = 60.0
+"""The check warns if the data's clock and the PC's differ by more than this."""
+CLIPPED_SHARE = 0.005
+"""A channel is clipping if this share of its samples equal its highest or its lowest value."""
+MIN_CLIPPED_ROWS = 10
+"""The fewest samples at an extreme that count as clipping, so that a short check is not misled."""
+MIN_CLIPPED_RANGE_COUNTS = 64
+"""An integer channel with no more range than this is quiet noise, which repeats its extremes anyway."""
 DEAD_SHARE = 0.05
+"""The check warns if more than this share of the channels are dead."""
 
 
 class Extremes:
-    """How often each channel sits at its own highest and lowest value, wherever the converter's rails are."""
+    """Counts how often each channel is at its own highest and lowest value.
+
+    Frequent repeats reveal clipping, without any need to know the limits of the interrogator's converter.
+    """
 
     def __init__(self, layout: Layout) -> None:
-        self.layout, self.rows, self._whole = layout, 0, False
+        self.layout = layout
+        self.rows = 0
+        self._is_integer = False
         self._values = np.full((2, layout.channels), -np.inf)
-        """(the highest, and minus the lowest; channel)."""
+        """The extremes [2, channel]: each channel's highest value, and the negative of its lowest."""
         self._hits = np.zeros((2, layout.channels), np.int64)
 
     def add(self, samples: NDArray[Any]) -> None:
-        self.rows, self._whole = self.rows + len(samples), samples.dtype.kind != "f"
+        """Take in a block of samples [time, channel]."""
+        self.rows = self.rows + len(samples)
+        self._is_integer = samples.dtype.kind != "f"
         extremes = np.fmax.reduce(samples), np.fmin.reduce(samples)
         hits = np.array([(samples == each).sum(axis=0) for each in extremes])
         values = np.array(extremes, np.float64) * [[1], [-1]]
@@ -45,22 +64,27 @@ class Extremes:
 
     @property
     def dead(self) -> int:
+        """The number of channels whose value has never changed."""
         return int(np.count_nonzero(~(self._values.sum(axis=0) > 0)))
 
     @property
     def clipped(self) -> int:
-        # Noise of a few counts is often at its extremes too.
-        wide = self._values.sum(axis=0) > (LEAST_COUNTS if self._whole else 0)
-        often = self._hits.max(axis=0) >= max(LEAST_CLIPPED, CLIPPED_SHARE * self.rows)
+        """The number of channels that are clipping."""
+        wide = self._values.sum(axis=0) > (MIN_CLIPPED_RANGE_COUNTS if self._is_integer else 0)
+        often = self._hits.max(axis=0) >= max(MIN_CLIPPED_ROWS, CLIPPED_SHARE * self.rows)
         return int(np.count_nonzero(wide & often))
 
 
 def stream(site: Site, seconds: float) -> Iterator[Report]:
+    """Listen for `seconds`, and report on the layout, rate, lost rows, clock, clipping and dead channels."""
     source = site.source.model_copy(update={"silence_s": max(seconds, LEAST_PATIENCE_S)})
-    seams, extremes, arrivals, ahead_s = ContinuityCheck(), None, [], 0.0
+    continuity = ContinuityCheck()
+    extremes = None
+    arrivals = []
+    ahead_s = 0.0
     for rows in live_rows(site.model_copy(update={"source": source}), seconds, threading.Event()):
-        arrivals.append((time.monotonic(), seams.counts.rows))
-        seams.judge(rows)
+        arrivals.append((time.monotonic(), continuity.counts.rows))
+        continuity.judge(rows)
         ahead_s = rows.start_ns / 1e9 - time.time()
         if extremes is None or not extremes.layout.matches(rows.layout):
             extremes = Extremes(rows.layout)
@@ -70,10 +94,10 @@ def stream(site: Site, seconds: float) -> Iterator[Report]:
         return
     yield _layout(site, extremes.layout)
     yield _rate(site, extremes.layout, arrivals)
-    if seams.counts.lost_rows:
-        found = f"{seams.counts.lost_rows:,} rows were missing, in {seams.counts.gaps} gaps"
+    if continuity.counts.lost_rows:
+        found = f"{continuity.counts.lost_rows:,} rows were missing, in {continuity.counts.gaps} gaps"
         yield Report("loss", "warn", found, "check the link's capacity, and the interrogator's load")
-    if abs(ahead_s) > CLOCKS_APART_S:
+    if abs(ahead_s) > MAX_CLOCK_DIFFERENCE_S:
         found = (
             f"the data's clock is {abs(ahead_s):,.0f} s {'ahead of' if ahead_s > 0 else 'behind'} this PC's"
         )
@@ -102,7 +126,10 @@ def _layout(site: Site, layout: Layout) -> Report:
 
 
 def _rate(site: Site, layout: Layout, arrivals: list[tuple[float, int]]) -> Report:
-    """By the slope of rows against this PC's clock, which one late message does not tilt much."""
+    """Compare the declared rate with the one at which rows really arrive.
+
+    The real rate is the slope of a line fitted to all arrivals, so one late message barely changes it.
+    """
     if len(arrivals) < 2:
         return Report("rate", "warn", "one message is too few to time", "listen for more --seconds")
     times_s, rows = np.transpose(arrivals)
@@ -112,7 +139,10 @@ def _rate(site: Site, layout: Layout, arrivals: list[tuple[float, int]]) -> Repo
         return Report("rate", "ok", found)
     if site.source.protocol == "raw":
         return Report(
-            "rate", "fail", found, "source.rate_hz, channels or dtype is wrong, and so is every speed"
+            "rate",
+            "fail",
+            found,
+            "source.rate_hz, channels or dtype is wrong, so every speed would be wrong too",
         )
     slow = "the link or this PC cannot keep up; send fewer channels, or a lower rate"
     return Report("rate", "warn", found, slow if real_hz < layout.rate_hz else "is a recording being played?")
@@ -121,10 +151,14 @@ def _rate(site: Site, layout: Layout, arrivals: list[tuple[float, int]]) -> Repo
 def _samples(extremes: Extremes) -> Iterator[Report]:
     channels = extremes.layout.channels
     if extremes.clipped:
-        found = f"{extremes.clipped:,} of {channels:,} channels clip, which hides a rise there"
-        yield Report("clipping", "warn", found, "lower the interrogator's gain, or send a wider type")
+        found = f"{extremes.clipped:,} of {channels:,} channels clip, which would hide a defect there"
+        yield Report(
+            "clipping", "warn", found, "lower the interrogator's gain, or send samples with more bits"
+        )
     else:
-        yield Report("clipping", "ok", f"none in {extremes.rows:,} rows; only a train's passing proves it")
+        yield Report(
+            "clipping", "ok", f"none in {extremes.rows:,} rows; to be sure, check while a train passes"
+        )
     if extremes.dead > DEAD_SHARE * channels:
         found = f"{extremes.dead:,} of {channels:,} channels never change"
-        yield Report("channels", "warn", found, "check the fibre, or send only the channels on it")
+        yield Report("channels", "warn", found, "check the fibre, or send only the channels that lie on it")

@@ -1,4 +1,4 @@
-"""The HTTP thread: who may ask, and how much of the processor they may have."""
+"""The daemon's HTTP thread, which checks each request's secret and limits its own use of the processor."""
 
 import asyncio
 import hmac
@@ -25,11 +25,16 @@ from slabwatch.site.secret_files import read_secret
 
 log = structlog.get_logger()
 
-CPU_SHARE, BURST_S = 0.1, 1.0
-"""The thread may average this share of a core, and spend this long at once. The socket queues 8 s of rows."""
+CPU_SHARE = 0.1
+"""The share of one core that the HTTP thread may use on average."""
+BURST_S = 1.0
+"""The CPU time that the thread may use at once. It is well under the 8 s of rows that can be queued."""
 MAX_CONNECTIONS = 128
-LEAST_SECRET = 16
-PROBES = "/healthz", "/readyz"
+"""The most connections that are kept open, so that clients cannot use up the daemon's file descriptors."""
+MIN_SECRET_CHARACTERS = 16
+"""The length of the shortest secret that is accepted, since wrong guesses are not locked out."""
+PROBE_PATHS = "/healthz", "/readyz"
+"""The health probes, which need no secret because they reveal nothing about the track."""
 HEADERS = [
     ("cache-control", "no-store"),
     (
@@ -39,73 +44,93 @@ HEADERS = [
     ),
     ("x-content-type-options", "nosniff"),
 ]
+"""Headers sent with every response. They forbid caching, framing, and loading from other servers."""
 
 
-class Ration(selectors.DefaultSelector):
-    """Puts the whole thread to sleep when it has had its share, so that it cannot starve the receiver."""
+class CpuLimitedSelector(selectors.DefaultSelector):
+    """An event-loop selector that puts its thread to sleep whenever the thread has used over `CPU_SHARE`.
+
+    The limit is a token bucket of CPU time, and keeps readers of the page from starving the thread that
+    receives rows. With no limit, a heavily loaded daemon loses rows. With a low thread priority instead, the
+    page stops answering on a busy computer. docs/figures.md has the measurements.
+    """
 
     def __init__(self) -> None:
         super().__init__()
-        self._credit_s, self._at, self._spent_s = BURST_S, time.monotonic(), time.thread_time()
+        self._credit_s = BURST_S
+        self._checked_at = time.monotonic()
+        self._spent_s = time.thread_time()
 
-    def wait(self) -> None:
-        now, spent_s = time.monotonic(), time.thread_time()
-        earned_s = CPU_SHARE * (now - self._at) - (spent_s - self._spent_s)
-        self._credit_s, self._at, self._spent_s = min(self._credit_s + earned_s, BURST_S), now, spent_s
+    def sleep_if_over_limit(self) -> None:
+        """Charge the CPU time used since the last call, and sleep until any overdraft is earned back."""
+        now = time.monotonic()
+        spent_s = time.thread_time()
+        earned_s = CPU_SHARE * (now - self._checked_at) - (spent_s - self._spent_s)
+        self._credit_s = min(self._credit_s + earned_s, BURST_S)
+        self._checked_at = now
+        self._spent_s = spent_s
         if self._credit_s < 0:
             time.sleep(-self._credit_s / CPU_SHARE)
 
     def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
-        self.wait()
+        self.sleep_if_over_limit()
         return super().select(timeout)
 
 
 class _Listener(socket.socket):
-    """Hangs up on the oldest of too many callers, so that idle ones cannot use up the daemon's files."""
+    """A listening socket that closes its oldest connection when there are more than `MAX_CONNECTIONS`.
 
-    _callers: Sequence[socket.socket] = ()
+    Refusing the newest instead would let idle connections lock everyone else out.
+    """
+
+    _connections: Sequence[socket.socket] = ()
 
     def accept(self) -> tuple[socket.socket, Any]:
-        caller, address = super().accept()
-        self._callers = [*(each for each in self._callers if each.fileno() >= 0), caller]
-        if len(self._callers) > MAX_CONNECTIONS:
-            oldest, *self._callers = self._callers
+        connection, address = super().accept()
+        self._connections = [*(each for each in self._connections if each.fileno() >= 0), connection]
+        if len(self._connections) > MAX_CONNECTIONS:
+            oldest, *self._connections = self._connections
             with suppress(OSError):
                 oldest.shutdown(socket.SHUT_RDWR)
-        return caller, address
+        return connection, address
 
 
 def http_secret(http: Http) -> str | None:
+    """Return the secret that protects the page, or None if the site has none. A short secret is refused."""
     secret = read_secret(http.secret_file) if http.secret_file else None
-    if secret is not None and len(secret) < LEAST_SECRET:
+    if secret is not None and len(secret) < MIN_SECRET_CHARACTERS:
         raise SlabwatchError(
-            f"{http.secret_file}: the secret has under {LEAST_SECRET} characters;"
+            f"{http.secret_file}: the secret has under {MIN_SECRET_CHARACTERS} characters;"
             " `openssl rand -hex 16` makes one"
         )
     return secret
 
 
 def _refusal(headers: Headers, secret: str | None) -> Response | None:
+    """Return the response that refuses a request, or None if the request is allowed."""
     if secret is None:
-        # A web page elsewhere can point its own name at 127.0.0.1, and would then be let read this one.
+        # Checking the Host stops DNS rebinding, in which another website points its own name at 127.0.0.1.
         host = headers.get("host", "localhost")
         if is_loopback(host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]):
             return None
         return PlainTextResponse("Use 127.0.0.1 or localhost, or give the site an http.secret_file.\n", 403)
-    scheme, _, given = headers.get("authorization", "").partition(" ")
+    scheme, _, credentials = headers.get("authorization", "").partition(" ")
     try:
         offered = (
-            b64decode(given).partition(b":")[2] if scheme.lower() == "basic" else given.encode("latin-1")
+            b64decode(credentials).partition(b":")[2]
+            if scheme.lower() == "basic"
+            else credentials.encode("latin-1")
         )
     except ValueError:
         offered = b""
     if hmac.compare_digest(offered, secret.encode()):
         return None
     challenge = {"www-authenticate": 'Basic realm="Slabwatch", charset="UTF-8"'}
-    return PlainTextResponse("Give the site's secret as the password, with any name.\n", 401, challenge)
+    return PlainTextResponse("Give the site's secret as the password, with any user name.\n", 401, challenge)
 
 
 def uvicorn_config(http: Http, app: ASGIApp) -> uvicorn.Config:
+    """Return uvicorn's settings for the site. The certificate is loaded now, so a bad one fails here."""
     config = uvicorn.Config(
         app,
         interface="asgi3",
@@ -131,27 +156,30 @@ def uvicorn_config(http: Http, app: ASGIApp) -> uvicorn.Config:
 
 
 class _Server(uvicorn.Server):
-    """Sleeps until it is asked something, where uvicorn's own loop would wake ten times a second."""
+    """A uvicorn server that sleeps until a request comes, where uvicorn's own wakes ten times a second."""
 
     def __init__(self, http: Http, app: ASGIApp) -> None:
-        self._app, self._secret = app, http_secret(http)
-        self._ration: Ration
+        self._app = app
+        self._secret = http_secret(http)
+        self._selector: CpuLimitedSelector
         self._loop: asyncio.AbstractEventLoop | None = None
         self._stopping = asyncio.Event()
-        super().__init__(uvicorn_config(http, self._guarded))
+        super().__init__(uvicorn_config(http, self._handle_request))
         self.server_state.default_headers = self.config.encoded_headers
 
-    async def _guarded(self, scope: Scope, receive: Receive, send: Send) -> None:
-        self._ration.wait()
-        refusal = None if scope["path"] in PROBES else _refusal(Headers(scope=scope), self._secret)
+    async def _handle_request(self, scope: Scope, receive: Receive, send: Send) -> None:
+        # One turn of the event loop can start many requests, so the limit is also applied before each.
+        self._selector.sleep_if_over_limit()
+        refusal = None if scope["path"] in PROBE_PATHS else _refusal(Headers(scope=scope), self._secret)
         try:
             await (refusal or self._app)(scope, receive, send)
-        except Exception as error:  # Starlette has answered 500; the monitor is worth more than its page
+        except Exception as error:  # Starlette has answered 500, and a faulty page must not stop the daemon
             log.error("request failed", path=scope["path"], cause=repr(error))
 
     def work(self, listener: socket.socket) -> None:
-        self._ration = Ration()
-        with asyncio.Runner(loop_factory=lambda: asyncio.SelectorEventLoop(self._ration)) as runner:
+        """Serve requests on the calling thread until `stop` is called."""
+        self._selector = CpuLimitedSelector()
+        with asyncio.Runner(loop_factory=lambda: asyncio.SelectorEventLoop(self._selector)) as runner:
             runner.run(self.serve([listener]))
 
     async def main_loop(self) -> None:
@@ -160,13 +188,20 @@ class _Server(uvicorn.Server):
             await self._stopping.wait()
 
     def stop(self) -> None:
+        """Ask the server to stop. Any thread may call this."""
         self.should_exit = True
         if self._loop and not self._loop.is_closed():
             self._loop.call_soon_threadsafe(self._stopping.set)
 
 
 @contextmanager
-def served(http: Http, routes: Sequence[BaseRoute], died: Callable[[BaseException], None]) -> Iterator[None]:
+def served(
+    http: Http, routes: Sequence[BaseRoute], on_failure: Callable[[BaseException], None]
+) -> Iterator[None]:
+    """Serve the routes from a thread of their own until the block ends.
+
+    If that thread fails, `on_failure` is called with the error.
+    """
     host, port = http.address
     server = _Server(http, Starlette(routes=routes))
     try:
@@ -180,7 +215,7 @@ def served(http: Http, routes: Sequence[BaseRoute], died: Callable[[BaseExceptio
         try:
             server.work(listener)
         except BaseException as error:
-            died(error)
+            on_failure(error)
 
     thread = threading.Thread(target=work, name="http", daemon=True)
     thread.start()

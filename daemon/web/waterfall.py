@@ -1,4 +1,7 @@
-"""The live waterfall, cut from the tracker's own ring when a browser asks, so that it is free until then."""
+"""The data for the status page's live waterfall.
+
+It is read from the tracker's ring buffer only when a browser asks, so it costs nothing while nobody looks.
+"""
 
 import secrets
 from base64 import b64encode
@@ -14,29 +17,41 @@ from ingest.tracking.waterfall import CELL_M, Waterfall
 from slabwatch.arrays import F64
 
 SHOWN_S = 120.0
-ROW_FRAMES = 2
+"""How much of the recent past the waterfall shows."""
+FRAMES_PER_ROW = 2
+"""The number of frames that are merged into one row of the picture."""
 MAX_COLUMNS = 600
+"""The greatest width of the picture, which keeps an answer small however long the line is."""
 TOP_DB = 45.0
+"""The level over the noise floor that gets the brightest colour."""
 OUTLINE_POINTS = 40
+"""The number of points along each edge of a train's outline."""
 
-_names: WeakKeyDictionary[Waterfall, str] = WeakKeyDictionary()
+_cursor_prefixes: WeakKeyDictionary[Waterfall, str] = WeakKeyDictionary()
+"""A random name for each ring buffer, which reveals a cursor from before a restart or a new layout."""
 
 
 def waterfall(snapshot: TrackerSnapshot | None, after: str) -> dict[str, Any] | None:
-    """The rows since the `cursor` of an earlier answer, oldest first, and the trains upon them."""
+    """Return the picture's new rows, oldest first, and the outlines of the trains that are being followed.
+
+    `after` is the `cursor` of the browser's previous answer. If it is empty or too old, the whole picture is
+    sent and `follows` is false. The result is None until the tracker has data.
+    """
     if snapshot is None:
         return None
-    ring, end = snapshot.waterfall, snapshot.frames // ROW_FRAMES
-    name, row_s = _names.setdefault(ring, secrets.token_hex(4)), ROW_FRAMES * ring.frame_s
-    depth = min(round(SHOWN_S / row_s), ring.depth // ROW_FRAMES - 1)
-    asked, _, row = after.partition(":")
-    follows = asked == name and row.isdecimal() and len(row) < 20 and end - depth <= int(row) <= end
+    ring = snapshot.waterfall
+    end = snapshot.frames // FRAMES_PER_ROW
+    prefix = _cursor_prefixes.setdefault(ring, secrets.token_hex(4))
+    row_s = FRAMES_PER_ROW * ring.frame_s
+    depth = min(round(SHOWN_S / row_s), ring.depth // FRAMES_PER_ROW - 1)
+    asked_prefix, _, row = after.partition(":")
+    follows = asked_prefix == prefix and row.isdecimal() and len(row) < 20 and end - depth <= int(row) <= end
     first = int(row) if follows else max(0, end - depth)
     edges_m = np.linspace(
         ring.cell_m[0] - CELL_M / 2, ring.cell_m[-1] + CELL_M / 2, min(len(ring.cell_m), MAX_COLUMNS) + 1
     )
     return {
-        "cursor": f"{name}:{end}",
+        "cursor": f"{prefix}:{end}",
         "follows": follows,
         "row_s": row_s,
         "depth": depth,
@@ -46,25 +61,28 @@ def waterfall(snapshot: TrackerSnapshot | None, after: str) -> dict[str, Any] | 
         "levels": b64encode(_levels(ring, first, end, edges_m).tobytes()).decode(),
         "trains": [
             {"speed_kmh": round(speed_kmh), "direction": trace.direction}
-            | _outline(trace, end * ROW_FRAMES, ring.frame_s)
+            | _outline(trace, end * FRAMES_PER_ROW, ring.frame_s)
             for trace, speed_kmh in snapshot.trains
         ],
     }
 
 
 def _levels(ring: Waterfall, first: int, end: int, edges_m: F64) -> NDArray[np.uint8]:
-    """(row, column): the loudest of each, from 1 at the noise floor to 255 at TOP_DB; 0 for no data."""
-    frames = np.arange(first * ROW_FRAMES, end * ROW_FRAMES) % ring.depth
+    """Return the picture's pixels [row, column], each of which shows the highest level that it covers.
+
+    A pixel runs from 1 at the noise floor to 255 at `TOP_DB`, and is 0 where there is no data.
+    """
+    frames = np.arange(first * FRAMES_PER_ROW, end * FRAMES_PER_ROW) % ring.depth
     starts = ring.cell_m[:-1].searchsorted(edges_m[:-1])
     over_db = np.fmax.reduceat(ring.cell_db[frames] - ring.cell_floor_db, starts, axis=1)
-    over_db = np.fmax.reduce(over_db.reshape(-1, ROW_FRAMES, len(starts)), axis=1)
-    # Between two regions of interest there are columns and no cells.
+    over_db = np.fmax.reduce(over_db.reshape(-1, FRAMES_PER_ROW, len(starts)), axis=1)
+    # The interrogator may skip stretches of fibre. Columns that fall in such a stretch have no data.
     over_db[:, ring.cell_m[starts] - edges_m[:-1] > 2 * (edges_m[1] - edges_m[0])] = np.nan
     return np.asarray(np.nan_to_num(1 + 254 * np.clip(over_db / TOP_DB, 0, 1)), np.uint8)
 
 
 def _outline(trace: Trajectory, frames: int, frame_s: float) -> dict[str, Any]:
-    """How many seconds ago its head and its tail passed each of some places."""
+    """Return how many seconds ago a train's head and tail passed each of `OUTLINE_POINTS` chainages."""
     chainage_m = np.linspace(trace.x[0], trace.x[-1], OUTLINE_POINTS)
     head_s, tail_s = (((frames - edge) * frame_s).round(2).tolist() for edge in trace.edges_at(chainage_m))
     return {"chainage_m": chainage_m.round(1).tolist(), "head_s": head_s, "tail_s": tail_s}

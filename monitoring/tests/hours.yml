@@ -31,7 +31,7 @@ tests:
         exp_alerts:
           - exp_labels: {job: slabwatch, site: north, severity: warning}
             exp_annotations:
-              summary: No train has been followed for longer than any night.
+              summary: No train has been followed for 12 hours.
 
   - name: SlabwatchTrainingStale
     interval: 1h
@@ -45,7 +45,7 @@ tests:
         exp_alerts:
           - exp_labels: {job: slabwatch, site: north, severity: warning}
             exp_annotations:
-              summary: Training has not ended well for two nights.
+              summary: The nightly training has not succeeded for two nights.
 
   - name: SlabwatchTrainingNeverRan
     interval: 1h
@@ -59,7 +59,7 @@ tests:
         exp_alerts:
           - exp_labels: {job: slabwatch, site: north, severity: warning}
             exp_annotations:
-              summary: Training has never ended well.
+              summary: The nightly training has never succeeded.
 
   - name: SlabwatchGeometryStale
     interval: 1h
@@ -73,7 +73,7 @@ tests:
         exp_alerts:
           - exp_labels: {job: slabwatch, site: north, severity: warning}
             exp_annotations:
-              summary: The inspection inbox has not been worked through for hours.
+              summary: The inspection inbox has not been processed for 7 hours.
 
   - name: SlabwatchDrift
     interval: 1h
@@ -87,7 +87,7 @@ tests:
         exp_alerts:
           - exp_labels: {job: slabwatch, site: north, severity: warning}
             exp_annotations:
-              summary: The line as a whole has moved away from its baseline.
+              summary: Most of the line has been over 3 dB from its normal level for a day.
 
   - name: SlabwatchStoreOverLimit
     interval: 1h
@@ -103,4 +103,4 @@ tests:
         exp_alerts:
           - exp_labels: {job: slabwatch, site: north, severity: warning}
             exp_annotations:
-              summary: The store is over its limit, and all that is left must be kept.
+              summary: The store is over its size limit, and none of its remaining scans may be pruned.

@@ -29,7 +29,7 @@ tests:
         exp_alerts:
           - exp_labels: {job: slabwatch, severity: critical}
             exp_annotations:
-              summary: Prometheus knows of no Slabwatch site.
+              summary: Prometheus is not watching any Slabwatch site.
 
   - name: SlabwatchNotReady
     interval: 1m
@@ -103,7 +103,7 @@ tests:
         exp_alerts:
           - exp_labels: {job: slabwatch, site: north, severity: warning}
             exp_annotations:
-              summary: Over 1% of the rows are being lost.
+              summary: Over 1% of the interrogator's rows are not reaching the daemon.
 
   - name: SlabwatchFallingBehind
     interval: 1m
@@ -131,7 +131,7 @@ tests:
         exp_alerts:
           - exp_labels: {job: slabwatch, site: north, state: monitored, severity: warning}
             exp_annotations:
-              summary: Over a tenth of the track that was monitored this week no longer is.
+              summary: The length of monitored track is over 10% below this week's best.
 
   - name: SlabwatchSystemCase
     interval: 1m
@@ -161,7 +161,7 @@ tests:
         exp_alerts:
           - exp_labels: {job: slabwatch, site: north, severity: critical}
             exp_annotations:
-              summary: Alerts are waiting, and Redis is taking none.
+              summary: Events are waiting to be sent, and Redis is not taking them.
 
   - name: SlabwatchDiskLow
     interval: 1m
@@ -203,4 +203,4 @@ tests:
         exp_alerts:
           - exp_labels: {job: slabwatch, site: north, severity: warning}
             exp_annotations:
-              summary: An edited ledger or tie table cannot be read, and the last good one stands.
+              summary: An edited ledger or tie table cannot be read, so the last good version is in use.

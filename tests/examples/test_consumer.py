@@ -12,8 +12,9 @@ def alert(site):
     return {"event": events.alert(case, "raised", 1.8e9, None)}
 
 
-def test_it_shows_pending_abandoned_and_new_alerts_once_each(redis_server, tmp_path):
-    client, shown = redis_server.client, tmp_path / "shown"
+def test_the_consumer_shows_pending_abandoned_and_new_alerts_once_each(redis_server, tmp_path):
+    client = redis_server.client
+    shown = tmp_path / "shown"
     entries = [client.xadd(STREAM, alert(site)) for site in ("own", "left", "trimmed", "own", "new")]
     client.xgroup_create(STREAM, "depot", id="0")
     client.xreadgroup("depot", "a", {STREAM: ">"}, count=3)

@@ -1,23 +1,23 @@
-// Keeps the page's live parts as the daemon renders them, and says plainly when it cannot.
+// Refreshes the page's live parts from the daemon, and shows a banner when the daemon stops answering.
 import { Waterfall } from "./waterfall.js";
 
-const PATIENCE_MS = 5000;
+const TIMEOUT_MS = 5000;
 const WATERFALL_MS = 1000;
 const refreshMs = 1000 * document.body.dataset.refreshS;
 const banner = document.getElementById("stale");
-let heardAt = Date.now();
+let lastAnswerAt = Date.now();
 
-async function ask(url) {
-  // An address may carry the secret, and fetch refuses those; the browser remembers it anyway.
-  const plain = new URL(url, location.origin + location.pathname);
-  const response = await fetch(plain, { signal: AbortSignal.timeout(PATIENCE_MS) });
-  if (!response.ok) throw new Error(`${response.status} from ${plain.pathname}`);
+async function request(url) {
+  // fetch refuses an address that holds a password, so it is left out. The browser still sends it.
+  const address = new URL(url, location.origin + location.pathname);
+  const response = await fetch(address, { signal: AbortSignal.timeout(TIMEOUT_MS) });
+  if (!response.ok) throw new Error(`${response.status} from ${address.pathname}`);
   return response;
 }
 
 function showStale(stale) {
   if (stale) {
-    const [day, time] = new Date(heardAt).toISOString().split("T");
+    const [day, time] = new Date(lastAnswerAt).toISOString().split("T");
     banner.querySelector("time").textContent = `${day} ${time.slice(0, 8)} UTC`;
     document.title = "NO CONTACT · Slabwatch";
   }
@@ -26,13 +26,13 @@ function showStale(stale) {
 }
 
 async function refresh() {
-  const text = await (await ask(location.pathname + location.search)).text();
+  const text = await (await request(location.pathname + location.search)).text();
   const fresh = new DOMParser().parseFromString(text, "text/html");
   for (const part of document.querySelectorAll("[data-live]")) {
     const latest = fresh.getElementById(part.id);
     if (latest.innerHTML !== part.innerHTML) part.replaceChildren(...latest.childNodes);
   }
-  heardAt = Date.now();
+  lastAnswerAt = Date.now();
   showStale(false);
   document.title = fresh.title;
 }
@@ -46,9 +46,9 @@ async function repeat(work, everyMs, failed) {
 
 setTimeout(() => repeat(refresh, refreshMs, () => showStale(true)), refreshMs);
 
-// A computer that has slept wakes with an old page, before any request has had time to fail.
+// After the computer has slept, mark the old page as stale at once, without waiting for a request to fail.
 setInterval(() => {
-  if (!document.hidden && Date.now() - heardAt > refreshMs + PATIENCE_MS) showStale(true);
+  if (!document.hidden && Date.now() - lastAnswerAt > refreshMs + TIMEOUT_MS) showStale(true);
 }, 500);
 
 const frame = document.querySelector(".waterfall");
@@ -56,7 +56,7 @@ if (frame) {
   const waterfall = new Waterfall(frame);
   const advance = async () => {
     if (document.hidden || !banner.hidden) return;
-    waterfall.take(await (await ask(`waterfall.json?after=${waterfall.cursor}`)).json());
+    waterfall.update(await (await request(`waterfall.json?after=${waterfall.cursor}`)).json());
   };
-  repeat(advance, WATERFALL_MS, () => waterfall.take(null));
+  repeat(advance, WATERFALL_MS, () => waterfall.update(null));
 }

@@ -1,14 +1,14 @@
-// The last two minutes of the fibre, newest on top, under the line's own scale of chainage.
+// Draws the last two minutes of vibration, newest on top, on the same chainage scale as the line above it.
 
-const STOPS = [[11, 17, 32], [22, 40, 84], [72, 52, 140], [178, 62, 122], [245, 132, 62], [253, 240, 170]];
-const NO_DATA = [48, 53, 62]; // the frame's own colour
-const TRAIN = "#7ff3ff";
+const COLOUR_STOPS = [[11, 17, 32], [22, 40, 84], [72, 52, 140], [178, 62, 122], [245, 132, 62], [253, 240, 170]];
+const NO_DATA_COLOUR = [48, 53, 62]; // the same as the background of the waterfall's frame
+const TRAIN_COLOUR = "#7ff3ff";
 const GRID_S = 30;
 
 const PALETTE = Array.from({ length: 256 }, (_, level) => {
-  if (level === 0) return NO_DATA;
-  const at = ((level - 1) / 255) * (STOPS.length - 1);
-  const [low, high] = [STOPS[Math.floor(at)], STOPS[Math.floor(at) + 1]];
+  if (level === 0) return NO_DATA_COLOUR;
+  const at = ((level - 1) / 255) * (COLOUR_STOPS.length - 1);
+  const [low, high] = [COLOUR_STOPS[Math.floor(at)], COLOUR_STOPS[Math.floor(at) + 1]];
   return low.map((value, index) => value + (high[index] - value) * (at % 1));
 });
 
@@ -16,7 +16,7 @@ export class Waterfall {
   cursor = "";
   #latest = null;
   #image = null;
-  #sheet = document.createElement("canvas");
+  #offscreen = document.createElement("canvas");
   #canvas;
   #notice;
 
@@ -26,13 +26,14 @@ export class Waterfall {
     new ResizeObserver(() => this.#draw()).observe(frame);
   }
 
-  take(answer) {
+  // Adds the rows of one answer from /waterfall.json, or shows the notice if the answer is null.
+  update(answer) {
     this.#notice.hidden = answer !== null;
     if (answer === null) return;
     const { columns, depth } = answer;
     if (!answer.follows) {
       this.#image = new ImageData(columns, depth);
-      Object.assign(this.#sheet, { width: columns, height: depth });
+      Object.assign(this.#offscreen, { width: columns, height: depth });
     }
     const [levels, pixels] = [atob(answer.levels), this.#image.data];
     const rows = levels.length / columns;
@@ -42,7 +43,7 @@ export class Waterfall {
       pixels.set(PALETTE[levels.charCodeAt(index)], at);
       pixels[at + 3] = 255;
     }
-    this.#sheet.getContext("2d").putImageData(this.#image, 0, 0);
+    this.#offscreen.getContext("2d").putImageData(this.#image, 0, 0);
     this.cursor = answer.cursor;
     this.#latest = answer;
     this.#draw();
@@ -61,7 +62,7 @@ export class Waterfall {
     const shownS = latest.depth * latest.row_s;
     const x = (metres) => ((metres - fromM) / (toM - fromM)) * width;
     const y = (agoS) => (agoS / shownS) * height;
-    pen.drawImage(this.#sheet, x(latest.from_m), 0, x(latest.to_m) - x(latest.from_m), height);
+    pen.drawImage(this.#offscreen, x(latest.from_m), 0, x(latest.to_m) - x(latest.from_m), height);
 
     for (let agoS = GRID_S; agoS < shownS - 5; agoS += GRID_S) {
       pen.fillStyle = "#ffffff22";
@@ -80,12 +81,12 @@ function drawTrain(pen, train, x, y, width, height) {
   pen.beginPath();
   for (const point of [...head, ...tail.toReversed()]) pen.lineTo(...point);
   pen.closePath();
-  Object.assign(pen, { strokeStyle: TRAIN, lineWidth: 1.25, lineJoin: "round" });
+  Object.assign(pen, { strokeStyle: TRAIN_COLOUR, lineWidth: 1.25, lineJoin: "round" });
   pen.stroke();
-  // A third of the way along its run, so that the labels of crossing trains stay apart.
+  // The label goes a third of the way along the train's path, so that the labels of crossing trains stay apart.
   const [left, top] = head[Math.floor(head.length * (train.direction > 0 ? 0.3 : 0.7))];
   const text = train.direction > 0 ? `${train.speed_kmh} km/h →` : `← ${train.speed_kmh} km/h`;
-  if (top < height - 22) label(pen, text, Math.min(left, width - 96), Math.max(top + 12, 10), TRAIN);
+  if (top < height - 22) label(pen, text, Math.min(left, width - 96), Math.max(top + 12, 10), TRAIN_COLOUR);
 }
 
 function label(pen, text, left, middle, colour) {

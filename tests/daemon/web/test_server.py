@@ -23,7 +23,7 @@ async def hello(_):
     return PlainTextResponse("hello")
 
 
-async def dear(_):
+async def expensive(_):
     until = time.thread_time() + 0.02
     while time.thread_time() < until:
         pass
@@ -36,7 +36,12 @@ async def broken(_):
 
 @contextmanager
 def serving(**keys):
-    routes = [Route("/", hello), Route("/healthz", hello), Route("/dear", dear), Route("/broken", broken)]
+    routes = [
+        Route("/", hello),
+        Route("/healthz", hello),
+        Route("/expensive", expensive),
+        Route("/broken", broken),
+    ]
     listen = f"127.0.0.1:{free_port()}"
     with server.served(Http(listen=listen, **keys), routes, print):
         yield f"http://{listen}"
@@ -57,19 +62,19 @@ def test_with_a_secret_only_the_probes_are_open(tmp_path):
 @pytest.mark.parametrize(
     ("content", "cause"), [("short", "under 16"), ("", "one line"), ("a\nb" * 9, "one line")]
 )
-def test_a_poor_secret_is_refused(tmp_path, content, cause):
+def test_a_short_or_malformed_secret_is_refused(tmp_path, content, cause):
     (tmp_path / "secret").write_text(content)
     with pytest.raises(SlabwatchError, match=cause), serving(secret_file=tmp_path / "secret"):
         pass
 
 
-def test_with_no_secret_it_answers_only_to_loopbacks_names():
+def test_with_no_secret_only_loopback_host_names_are_answered():
     with serving() as url:
         hosts = ("localhost:9470", "127.0.0.1", "[::1]:80", "elsewhere.example:9470")
         assert [fetch(url, Host=host)[0] for host in hosts] == [200, 200, 200, 403]
 
 
-def test_it_serves_https(tmp_path):
+def test_a_certificate_turns_on_https(tmp_path):
     cert, key = certificate(tmp_path)
     with serving(cert_file=cert, key_file=key) as url:
         connection = HTTPSConnection(
@@ -85,7 +90,7 @@ def test_a_fault_in_a_page_leaves_the_rest_served():
         assert [fetch(f"{url}{path}")[0] for path in ("/broken", "/")] == [500, 200]
 
 
-def test_idle_callers_are_hung_up_on_to_make_room(monkeypatch):
+def test_the_oldest_idle_connection_is_closed_to_make_room(monkeypatch):
     monkeypatch.setattr(server, "MAX_CONNECTIONS", 4)
     with serving() as url, ExitStack() as stack:
         address = "127.0.0.1", int(url.rpartition(":")[2])
@@ -98,11 +103,11 @@ def test_requests_get_no_more_than_their_share_of_the_processor(monkeypatch):
     with serving() as url:
         began = time.monotonic()
         for _ in range(5):
-            fetch(f"{url}/dear")
+            fetch(f"{url}/expensive")
         assert time.monotonic() - began >= 3 * 0.02 / server.CPU_SHARE
 
 
-def test_a_stage_is_stuck_when_it_stops_beating(monkeypatch):
+def test_a_stage_is_stuck_when_its_heartbeat_stops(monkeypatch):
     health = Health()
     _, beat = health.pulse("keeper"), health.pulse("tracker")
     assert health.stuck() == []
