@@ -1,6 +1,6 @@
-"""The tracker on simulated busy scenes: crossings, braking, slack, holes and every nuisance.
+"""Measures the tracker on simulated scenes with crossings, braking, slack, gaps and every nuisance.
 
-python -m benchmarks.tracking.busy_scenes [FIRST LAST]
+python -m benchmarks.tracking.busy_scenes [FIRST_SEED STOP_SEED]
 """
 
 import sys
@@ -10,7 +10,7 @@ import numpy as np
 from ingest.tracking.cut_detector import Cut
 from simulator.line import make_line
 from simulator.traffic import busy_scene
-from tests.support.tracked_scenes import SECONDS, START, matched, sightings
+from tests.support.tracked_scenes import SECONDS, START, matched, track_scene
 
 
 def main() -> None:
@@ -19,7 +19,7 @@ def main() -> None:
         for seed in range(*map(int, sys.argv[1:] or (100, 150))):
             line = make_line(seed, channels=800, features=())
             scene = busy_scene(line, seed, START, SECONDS)
-            found = sightings(line, scene, SECONDS, mapped=mapped)
+            found = track_scene(line, scene, SECONDS, mapped=mapped)
             of_trains, extra = matched(found, scene.trains, line.length_m)
             matches, others = matches + of_trains, others + len(extra)
             cuts += sum(isinstance(each, Cut) for _, each in found)

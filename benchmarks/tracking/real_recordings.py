@@ -1,4 +1,4 @@
-"""The tracker and the change detector on the real recordings.
+"""Measures the tracker and the change detector on the real recordings.
 
 python -m benchmarks.tracking.real_recordings FOLDER
 """
@@ -21,7 +21,7 @@ if __name__ == "__main__":
         [error and f"{error:+.0%}" for error in errors],
         f"and {others} other passages",
     )
-    # How much of a tram among cars is masked depends on where the frames fall, and so do these.
+    # How much of a tram among cars is masked depends on where the frames fall, so eight offsets are tried.
     shifted = [trams(folder, first_row) for first_row in range(0, 320, 40)]
     for gain in (4, 6):
         hits, tried = np.sum([planted(each, gain) for each in shifted], axis=0)

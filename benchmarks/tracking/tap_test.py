@@ -1,4 +1,4 @@
-"""How far from their chainage a tap test's map puts taps that it was not made from. All simulated.
+"""Measures, on simulated lines, the error of a tap test's map at taps that it was not made from.
 
     python -m benchmarks.tracking.tap_test [--first-seed 100] [--seeds 20] [--spacing-m 2] [--trains 3]
 
@@ -28,7 +28,7 @@ COIL_M, CLEAR_M, TAPS = 40.0, 15.0, 13
 
 
 def trial(seed: int, spacing_m: float, trains: int) -> tuple[F64, F64] | None:
-    """The errors of the held-out taps and of the track; None if the taps heard are not those made."""
+    """Return the errors in m of the held-out taps and of the channels, or None if the tap count is wrong."""
     rng = stream(seed, "calibration")
     line = make_line(seed, channels=round((1500 + COIL_M) / spacing_m))
     coil_m = line.loops[0][0]
@@ -39,15 +39,15 @@ def trial(seed: int, spacing_m: float, trains: int) -> tuple[F64, F64] | None:
         places_m[inside] = np.where(2 * places_m[inside] < from_m + to_m, from_m - CLEAR_M, to_m + CLEAR_M)
     places_m = places_m[:: rng.choice((-1, 1))]
     scene, seconds = tap_scene(line, seed, START, places_m.tolist(), trains)
-    survey, layout = TapListener(Trains()), Layout(RATE_HZ, line.fibre_m)
+    listener, layout = TapListener(Trains()), Layout(RATE_HZ, line.fibre_m)
     for start_ns, samples in simulate_rows(line, scene, START, seconds, rate_hz=RATE_HZ, seed=seed):
-        survey.push(Rows(layout, start_ns, samples))
-    survey.finish()
-    heard_m = np.array([tap.fibre_m for tap in survey.taps()])
+        listener.push(Rows(layout, start_ns, samples))
+    listener.finish()
+    heard_m = np.array([tap.fibre_m for tap in listener.taps()])
     if len(heard_m) != TAPS:
         print(f"seed {seed}: heard {len(heard_m)} taps of {TAPS}")
         return None
-    loops = proposed_loops([], survey.passages)
+    loops = proposed_loops([], listener.passages)
     result = calibrate(list(zip(heard_m[::2].tolist(), places_m[::2].tolist(), strict=True)), loops)
     held_out_m = np.abs(result.track_map.chainage(heard_m[1::2]) - places_m[1::2])
     track_m = np.abs(result.track_map.chainage(line.fibre_m) - line.chainage_m)[~line.in_slack]

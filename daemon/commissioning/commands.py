@@ -1,4 +1,4 @@
-"""`slabwatch record` and `slabwatch calibrate`."""
+"""The commands `slabwatch record` and `slabwatch calibrate`."""
 
 import sys
 from math import inf
@@ -16,7 +16,9 @@ from slabwatch.site.config import load_site
 from slabwatch.times import parse_time
 
 QUOTA_GB = 10.0
+"""By default the recordings in a folder may take this many gigabytes, so that they cannot fill the disk."""
 TAP_TEST_S = 4 * 3600.0
+"""By default a live tap test listens for at most this many seconds, about one night's work on the track."""
 Repeated = Parameter(negative=())
 
 
@@ -31,9 +33,9 @@ def record(
     """Save the live rows for `replay` and `calibrate`, until the time is up, the quota is reached or Ctrl-C.
 
     Args:
-        out: A folder; by default, `recordings` in the site's state folder.
-        seconds: Stop after this long.
-        quota_gb: The most that the folder's recordings may take, earlier ones included. None is ever deleted.
+        out: The folder to save into; by default, `recordings` in the site's state folder.
+        seconds: Stop after this many seconds.
+        quota_gb: Stop when the folder's recordings, old and new, take this many GB. None is ever deleted.
     """
     from daemon.service.live_rows import live_rows, stop_on_signal
     from ingest.files.recorder import Recorder
@@ -79,16 +81,16 @@ def calibrate(
     """Make a track map from a tap test: 3 to 30 knocks, a second or so apart, at each known chainage.
 
     Args:
-        files: Recordings of the test. With none, it listens to the site's source until all are heard.
+        files: Recordings of the test. With none, the command listens live until every tap is heard.
         at: A chainage, in metres or as K123+456. Repeat it for each place, in the order knocked.
         table: A table with those chainages in its chainage_m column, instead of --at.
-        ignore: Leave out the tap with this number among those heard. Repeat it for more.
+        ignore: Leave out a stray tap, by its number in the list of taps heard. Repeat it for more.
         seconds: Listen live for at most this long; by default, four hours.
-        rate_hz: As for `replay`.
-        spacing_m: As for `replay`.
-        start: As for `replay`.
-        dry_run: Show the map, but leave the site's as it is.
-        out: Write the ties to this CSV file too.
+        rate_hz: Rows per second, for .npy files that `record` did not make.
+        spacing_m: Metres between channels, for such .npy files. It overrides a vendor file's own.
+        start: The time of the first row, for such .npy files.
+        dry_run: Show the new track map, but do not store it.
+        out: Also write the map's ties (pairs of fibre distance and chainage) to this CSV file.
     """
     from daemon.commissioning import tap_test
     from daemon.commissioning.tap_report import report
@@ -97,30 +99,33 @@ def calibrate(
     from slabwatch.commands.track_map import write_ties
     from slabwatch.store.database import Store
 
-    site, name, ignored = load_site(config), who(by), set(ignore or ())
+    site = load_site(config)
+    name = who(by)
+    ignored = set(ignore or ())
     if bool(at) == bool(table):
         raise SlabwatchError(
             "give the chainages knocked at, in order, either with --at for each or in a --table"
         )
-    chainages_m = tap_test.places(read_tap_chainages(table) if table else list(map(parse_chainage, at or ())))
+    given_m = read_tap_chainages(table) if table else list(map(parse_chainage, at or ()))
+    chainages_m = tap_test.distinct_places(given_m)
     if out and not out.parent.is_dir():
         raise SlabwatchError(f"{out.parent}: no such folder")
     if out and out.exists() and any(out.samefile(path) for path in (table, *files) if path and path.exists()):
         raise SlabwatchError(f"{out}: --out would overwrite an input")
     start_logs()
     with Store(site.state_dir) as store:
-        tap_test.check_site(site, store)
+        tap_test.prepare_site(site, store)
         if files:
             rate_hz = rate_hz or site.source.known_rate_hz
             begins = None if start is None else parse_time(start)
             recordings = open_recordings(files, rate_hz, spacing_m or site.source.spacing_m, begins)
-            survey = tap_test.survey_recordings(site, recordings)
+            listener = tap_test.listen_to_recordings(site, recordings)
         else:
             print(f"Listening for {len(chainages_m)} taps. Ctrl-C ends the test.", file=sys.stderr)
-            survey = tap_test.survey_live(site, len(chainages_m) + len(ignored), seconds or TAP_TEST_S)
-        result = tap_test.fit(store, survey, chainages_m, ignored)
+            listener = tap_test.listen_live(site, len(chainages_m) + len(ignored), seconds or TAP_TEST_S)
+        result = tap_test.fit_heard_taps(store, listener, chainages_m, ignored)
         if out:
             write_ties(out, result.track_map.ties)
         if not dry_run:
-            tap_test.adopt(store, result, f"tap test, by {name}")
-    report(result, survey, written=not dry_run, json=json)
+            tap_test.store_map(store, result, f"tap test, by {name}")
+    report(result, listener, written=not dry_run, json=json)

@@ -1,4 +1,4 @@
-"""A track map from taps and slack loops, and how well each tap agrees with the others."""
+"""Fits a track map to taps and slack loops, and checks how well each tap agrees with the others."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -13,20 +13,23 @@ from slabwatch.position.slack_loops import Loop
 from slabwatch.position.track_map import SCALE_TOLERANCE, TIE_TOLERANCE_M, ImpossibleTieError, TrackMap
 
 Tie = tuple[float, float]
-"""(fibre_m, chainage_m)."""
+"""A fibre distance and the chainage at which it lies, both in metres."""
 
-USUAL_EXCESS = 0.02
-"""A cable's fibre is laid up longer than its sheath, and the cable snakes."""
-LOOP_TOLERANCE = 0.15
-"""How far out, as a share of it and beyond the taps' own tolerance, trains may put a loop's length."""
-TAPS_DIFFER_M = 6.0
-LEAST_LOOP_M = 10.0
+USUAL_EXCESS_SHARE = 0.02
+"""Fibre may be this share longer than its track, since it is wound inside a cable that itself snakes."""
+LOOP_TOLERANCE_SHARE = 0.15
+"""A loop's length, as measured from trains, may be wrong by this share before the excess is flagged."""
+TAP_SPACING_ERROR_M = 6.0
+"""The fibre between two taps may be measured wrong by this many metres."""
+MIN_LOOP_M = 10.0
+"""A loop is left out if the taps leave fewer metres of spare fibre than this, which may be only error."""
 CLEAR_OF_TAP_M = 0.5
+"""A loop is placed at least this many metres from a tap or another loop, so that the ties stay distinct."""
 
 
 @dataclass(frozen=True)
-class Excess:
-    """Fibre between two taps that neither the track nor a loop accounts for."""
+class ExcessFibre:
+    """Fibre between the taps at two chainages that neither the track nor a known loop accounts for."""
 
     from_m: float
     to_m: float
@@ -34,32 +37,35 @@ class Excess:
 
 
 @dataclass(frozen=True)
-class Calibration:
+class MapFit:
+    """A track map made from a tap test, with the evidence that the user needs to judge it."""
+
     track_map: TrackMap
     taps: list[Tie]
-    """In fibre order."""
+    """The taps, in order of fibre distance."""
     errors_m: list[float | None]
-    """Where a map made without each tap puts it, less its chainage. None for the outermost two."""
+    """For each tap, how far from its chainage a map made without it puts it; None for the outermost two."""
     loops: list[Loop]
-    unexplained: list[Excess]
+    """The slack loops as they were placed in the map."""
+    unexplained: list[ExcessFibre]
     unplaced: list[Loop]
-    """Loops beyond the outermost taps, or for which the taps leave no fibre."""
+    """The loops left out, because they lie beyond the outermost taps or the taps leave no fibre for them."""
 
 
-def calibrate(pairs: Sequence[Tie], loops: Sequence[Loop]) -> Calibration:
-    """The map through the taps, with the excess fibre between each two put into the loops there."""
-    taps = _distinct(pairs)
+def calibrate(pairs: Sequence[Tie], loops: Sequence[Loop]) -> MapFit:
+    """Fit a map through the taps, putting the spare fibre between each two taps into the loops there."""
+    taps = _one_tie_per_chainage(pairs)
     ties, placed, unexplained = _fit(taps, loops)
     errors_m: list[float | None] = [None] * len(taps)
     for index in range(1, len(taps) - 1):
         without, _, _ = _fit([*taps[:index], *taps[index + 1 :]], loops)
         errors_m[index] = round(float(np.interp(taps[index][0], *np.transpose(without))) - taps[index][1], 1)
     unplaced = [loop for loop in loops if loop not in placed]
-    return Calibration(TrackMap(tuple(ties)), taps, errors_m, list(placed.values()), unexplained, unplaced)
+    return MapFit(TrackMap(tuple(ties)), taps, errors_m, list(placed.values()), unexplained, unplaced)
 
 
-def _distinct(pairs: Sequence[Tie]) -> list[Tie]:
-    """One tie for each chainage, in fibre order; refused if no fibre could lie so."""
+def _one_tie_per_chainage(pairs: Sequence[Tie]) -> list[Tie]:
+    """Return one tie for each chainage, in fibre order. Taps that no real fibre could give are refused."""
     heard_m = defaultdict(list)
     for fibre_m, chainage_m in pairs:
         heard_m[chainage_m].append(fibre_m)
@@ -67,7 +73,7 @@ def _distinct(pairs: Sequence[Tie]) -> list[Tie]:
         raise SlabwatchError("a track map needs taps at two or more chainages")
     taps = []
     for chainage_m, places_m in heard_m.items():
-        # The two ends of a coil, or a slip in the list: only the second is likely.
+        # Two places for one chainage could be the ends of a coil, but a mistake in the list is likelier.
         if np.ptp(places_m) > TIE_TOLERANCE_M:
             raise SlabwatchError(
                 f"{format_position(chainage_m, True)} is given for taps at fibre {min(places_m):.0f}"
@@ -88,29 +94,35 @@ def _distinct(pairs: Sequence[Tie]) -> list[Tie]:
     return taps
 
 
-def _fit(taps: Sequence[Tie], loops: Sequence[Loop]) -> tuple[list[Tie], dict[Loop, Loop], list[Excess]]:
-    """The ties, each loop as it was placed, and the excess left over."""
-    spans = [(a, b, [loop for loop in loops if a[0] < loop.fibre_m <= b[0]]) for a, b in pairwise(taps)]
+def _fit(taps: Sequence[Tie], loops: Sequence[Loop]) -> tuple[list[Tie], dict[Loop, Loop], list[ExcessFibre]]:
+    """Return the map's ties, each given loop as it was placed, and the excess fibre that is left over."""
+    spans = [
+        (near, far, [loop for loop in loops if near[0] < loop.fibre_m <= far[0]])
+        for near, far in pairwise(taps)
+    ]
     scale = _fibre_per_track([(b[0] - a[0], abs(b[1] - a[1])) for a, b, inside in spans if not inside])
     ties, placed, unexplained = [taps[0]], {}, []
     for (near_m, from_m), (far_m, to_m), inside in spans:
         track_m = abs(to_m - from_m)
-        excess_m, shown_m = far_m - near_m - scale * track_m, sum(loop.length_m for loop in inside)
-        allowed_m = TIE_TOLERANCE_M + USUAL_EXCESS * track_m + LOOP_TOLERANCE * shown_m
+        excess_m = far_m - near_m - scale * track_m
+        loops_m = sum(loop.length_m for loop in inside)
+        allowed_m = TIE_TOLERANCE_M + USUAL_EXCESS_SHARE * track_m + LOOP_TOLERANCE_SHARE * loops_m
         # Trains measure a loop better than two taps do, unless they plainly missed some of it.
-        slack_m = shown_m if abs(excess_m - shown_m) <= TAPS_DIFFER_M else excess_m
-        if excess_m - shown_m > allowed_m:
-            slack_m = shown_m
-            unexplained.append(Excess(from_m, to_m, round(excess_m - shown_m, 1)))
-        inside = inside if slack_m >= LEAST_LOOP_M else []
-        beside_m, passed_m = far_m - near_m - slack_m, 0.0
-        along_m = 0.0  # of the fibre that is beside the track
+        slack_m = loops_m if abs(excess_m - loops_m) <= TAP_SPACING_ERROR_M else excess_m
+        if excess_m - loops_m > allowed_m:
+            slack_m = loops_m
+            unexplained.append(ExcessFibre(from_m, to_m, round(excess_m - loops_m, 1)))
+        inside = inside if slack_m >= MIN_LOOP_M else []
+        beside_m = far_m - near_m - slack_m  # the span's fibre that runs beside the track
+        along_m = 0.0  # how much of that fibre lies before the current loop
+        passed_m = 0.0  # the total length of the loops placed so far
         for index, loop in enumerate(inside):
-            length_m = loop.length_m * slack_m / shown_m
+            length_m = loop.length_m * slack_m / loops_m
             room_m = min(CLEAR_OF_TAP_M, beside_m / (len(inside) + 1))
             wanted_m = loop.fibre_m - length_m / 2 - near_m - passed_m
             along_m = min(max(wanted_m, along_m + room_m), beside_m - room_m * (len(inside) - index))
-            start_m, at_m = near_m + passed_m + along_m, from_m + (to_m - from_m) * along_m / beside_m
+            start_m = near_m + passed_m + along_m
+            at_m = from_m + (to_m - from_m) * along_m / beside_m
             ties += [(start_m, at_m), (start_m + length_m, at_m)]
             placed[loop] = Loop(round(start_m + length_m / 2, 1), round(length_m, 1))
             passed_m += length_m
@@ -119,7 +131,7 @@ def _fit(taps: Sequence[Tie], loops: Sequence[Loop]) -> tuple[list[Tie], dict[Lo
 
 
 def _fibre_per_track(spans: list[tuple[float, float]]) -> float:
-    """From the (fibre_m, track_m) of the spans that hide no slack."""
-    plain = [(f, t) for f, t in spans if f - t <= TIE_TOLERANCE_M + USUAL_EXCESS * t]
+    """Return the metres of fibre per metre of track, from those (fibre_m, track_m) spans with no slack."""
+    plain = [(f, t) for f, t in spans if f - t <= TIE_TOLERANCE_M + USUAL_EXCESS_SHARE * t]
     ratio = sum(f for f, _ in plain) / sum(t for _, t in plain) if plain else 1.0
     return min(max(ratio, 1 / (1 + SCALE_TOLERANCE)), 1 + SCALE_TOLERANCE)

@@ -1,4 +1,4 @@
-"""What commissioning takes from a stream of rows: its taps, and the trains that show the slack."""
+"""Listens to the rows of a tap test, for its taps and for the trains that reveal slack loops."""
 
 import numpy as np
 
@@ -15,38 +15,42 @@ from slabwatch.site.config import Trains
 
 
 class TapListener:
+    """Collects taps and passages from rows. The trains' scans also show how well each channel hears."""
+
     def __init__(self, trains: Trains) -> None:
         self._envelope, self._tracker = Envelope(), Tracker(trains)
         self.finder = TapFinder()
         self.passages: list[Passage] = []
-        """Followed with no map, so in fibre distances."""
+        """The trains heard. They are followed without a track map, so their positions are fibre distances."""
         self.layout: Layout | None = None
         self._fibre_m = np.empty(0)
         self._levels: dict[int, F64] = {}
-        """By direction, (total dB and trains, channel in fibre order)."""
+        """For each direction, (total relative level in dB, number of trains) × channel in fibre order."""
 
     def push(self, rows: Rows) -> None:
+        """Take the next block of rows."""
         if self.layout is None:
             self.layout, self._fibre_m = rows.layout, np.unique(rows.layout.fibre_m)
             self._levels = {direction: np.zeros((2, len(self._fibre_m))) for direction in DIRECTIONS}
         for frame in self._envelope.push(rows):
             self.finder.push(frame)
-            self._keep(self._tracker.push(frame, UNMAPPED))
+            self._add_observations(self._tracker.push(frame, UNMAPPED))
 
     def finish(self) -> None:
+        """Complete the last tap and the last passage. Call this when the data ends."""
         self.finder.finish()
-        self._keep(self._tracker.finish())
+        self._add_observations(self._tracker.finish())
 
     def taps(self) -> list[Tap]:
-        """The taps so far, placed with what the trains have shown of the fibre's uneven coupling."""
+        """Return the taps so far. Their positions allow for how unevenly the channels heard the trains."""
         if self.layout is None:
             return []
         total_db, count = np.transpose(list(self._levels.values()), (1, 0, 2))
-        # Part of each track's pattern is its own, and says nothing of a knock: so the mean is shrunk.
-        shared_db = (total_db / np.maximum(count, 1)).sum(axis=0) / (1 + (count > 0).sum(axis=0))
-        return self.finder.taps(lambda fibre_m: np.interp(fibre_m, self._fibre_m, shared_db))
+        # Part of a train's pattern comes from its track and not the cable, so the mean is shrunk towards 0.
+        coupling_db = (total_db / np.maximum(count, 1)).sum(axis=0) / (1 + (count > 0).sum(axis=0))
+        return self.finder.taps(lambda fibre_m: np.interp(fibre_m, self._fibre_m, coupling_db))
 
-    def _keep(self, observations: list[Observation]) -> None:
+    def _add_observations(self, observations: list[Observation]) -> None:
         for observation in observations:
             if isinstance(observation, Passage):
                 self.passages.append(observation)

@@ -1,8 +1,8 @@
-"""Tells what a tap test gave."""
+"""Prints the result of a tap test, as tables or as JSON."""
 
 import numpy as np
 
-from daemon.commissioning.map_fit import Calibration
+from daemon.commissioning.map_fit import MapFit
 from daemon.commissioning.tap_listener import TapListener
 from slabwatch.commands.coverage import print_unmapped
 from slabwatch.commands.output import print_json, print_table
@@ -10,9 +10,10 @@ from slabwatch.position.chainage import FRAGMENT_M, format_position
 from slabwatch.reporting.coverage import unmapped_fibre
 
 
-def report(result: Calibration, survey: TapListener, *, written: bool, json: bool) -> None:
-    assert survey.layout
-    track_map, fibre_m = result.track_map, survey.layout.fibre_m
+def report(result: MapFit, listener: TapListener, *, written: bool, json: bool) -> None:
+    """Print the taps with their errors, the slack loops, and whatever the user should check."""
+    assert listener.layout
+    track_map, fibre_m = result.track_map, listener.layout.fibre_m
     unmapped = unmapped_fibre(track_map, (round(fibre_m.min()), round(fibre_m.max())))
     taps = [(*tap, error_m) for tap, error_m in zip(result.taps, result.errors_m, strict=True)]
     loops = [(*loop, round(float(track_map.chainage(np.array(loop.fibre_m))), 1)) for loop in result.loops]
@@ -42,8 +43,8 @@ def report(result: Calibration, survey: TapListener, *, written: bool, json: boo
         )
     for loop in result.unplaced:
         print(
-            f"A loop of {loop.length_m:.0f} m at fibre distance {loop.fibre_m:.0f} m is left out: it is"
-            " beyond the taps, or they leave no fibre for it."
+            f"A loop of {loop.length_m:.0f} m at fibre distance {loop.fibre_m:.0f} m is left out of the"
+            " map: it is beyond the outermost taps, or the taps on either side show no spare fibre."
         )
     print_unmapped(unmapped)
     return print(f"Track map {track_map.version} {'is now the site map' if written else 'was not stored'}.")

@@ -1,4 +1,4 @@
-"""Reads the chainages of a tap test."""
+"""Reads the chainages of a tap test from a table."""
 
 from pathlib import Path
 
@@ -8,5 +8,5 @@ from slabwatch.tables.sheets import Limits
 
 
 def read_tap_chainages(path: Path) -> list[float]:
-    """In the table's order, which is that of the knocks."""
+    """Return the chainages in metres in the table's order, which must be the order of the taps."""
     return list(read_metres(read_table(path, (CHAINAGE,), Limits()), "chainage_m").tolist())

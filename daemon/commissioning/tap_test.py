@@ -1,12 +1,12 @@
-"""A tap test, from its rows to the site's new map."""
+"""The steps of a tap test: listen for the taps, fit a track map to them, and store that map."""
 
 import sys
 from collections.abc import Collection, Sequence
 from itertools import groupby
 
-from daemon.commissioning.map_fit import Calibration, calibrate
+from daemon.commissioning.map_fit import MapFit, calibrate
 from daemon.commissioning.tap_listener import TapListener
-from daemon.commissioning.taps import MAX_BLOWS, MIN_BLOWS, Tap
+from daemon.commissioning.taps import MAX_KNOCKS, MIN_KNOCKS, Tap
 from daemon.service.live_rows import live_rows, stop_on_signal
 from ingest.rows import Recording
 from slabwatch.cases.system_faults import SPLICE
@@ -22,25 +22,30 @@ from slabwatch.store.scans import time_of_recent
 from slabwatch.times import rfc3339
 
 RECENT_PASSAGES = 200
+"""Slack loops are taken from this many of the newest stored passages, enough for a steady median."""
 MAX_TAPS = 1000
+"""A tap test may have this many places, because the time to check the taps grows with its square."""
 
 
-def places(chainages_m: Sequence[float]) -> list[float]:
-    """Knocking again at the same place makes one tap, so such entries make one place."""
+def distinct_places(chainages_m: Sequence[float]) -> list[float]:
+    """Drop consecutive repeats of a chainage, because knocking again at one place is heard as one tap."""
     distinct = [chainage_m for chainage_m, _ in groupby(chainages_m)]
     if not 2 <= len(distinct) <= MAX_TAPS:
         raise SlabwatchError(f"a tap test takes 2 to {MAX_TAPS:,} places, not {len(distinct):,}")
     return distinct
 
 
-def check_site(site: Site, store: Store) -> None:
-    """Take in the site's tie table first, or it would later replace the new map."""
+def prepare_site(site: Site, store: Store) -> None:
+    """Make the site ready for a new map, or refuse if a splice case is open.
+
+    Any edit of the site's `track_map` table is stored now, because later it would replace the new map.
+    """
     follow_file(store, site.track_map)
     _refuse_open_splice(store)
 
 
 def _refuse_open_splice(store: Store) -> None:
-    # The new map would be taken for a correction, and misplace all that was scanned before the splice.
+    # A new map applies to stored scans too, so it would misplace every scan from before the splice.
     for case in cases(store, OPEN_STATES):
         if (case.origin, case.kind) == ("system", SPLICE):
             raise SlabwatchError(
@@ -48,50 +53,55 @@ def _refuse_open_splice(store: Store) -> None:
             )
 
 
-def survey_recordings(site: Site, recordings: Sequence[Recording]) -> TapListener:
-    survey, total = TapListener(site.trains), sum(recording.rows for recording in recordings)
+def listen_to_recordings(site: Site, recordings: Sequence[Recording]) -> TapListener:
+    """Read the recordings to their end, and return the listener that holds their taps and trains."""
+    listener, total = TapListener(site.trains), sum(recording.rows for recording in recordings)
     with progress("Listening") as advance:
         for recording in recordings:
             for rows in recording.pieces():
-                survey.push(rows)
+                listener.push(rows)
                 advance(len(rows.samples) / total)
-    survey.finish()
-    return survey
+    listener.finish()
+    return listener
 
 
-def survey_live(site: Site, wanted: int, seconds: float) -> TapListener:
-    """Listen until that many taps are heard, telling of each as it is."""
-    survey, groups, told = TapListener(site.trains), 0, 0
+def listen_live(site: Site, wanted: int, seconds: float) -> TapListener:
+    """Listen to the interrogator until `wanted` taps are heard or time is up, and print each one."""
+    listener = TapListener(site.trains)
+    groups = announced = 0
     with stop_on_signal() as stop:
         for rows in live_rows(site, seconds, stop):
-            survey.push(rows)
-            if survey.finder.groups == groups:
+            listener.push(rows)
+            if listener.finder.finished_groups == groups:
                 continue
-            groups = survey.finder.groups
-            for tap in survey.taps()[told:]:
-                told += 1
-                print(f"Heard {_described(told, tap)}", file=sys.stderr)
-            if told >= wanted:
+            groups = listener.finder.finished_groups
+            for tap in listener.taps()[announced:]:
+                announced += 1
+                print(f"Heard {_described(announced, tap)}", file=sys.stderr)
+            if announced >= wanted:
                 break
-    survey.finish()
-    return survey
+    listener.finish()
+    return listener
 
 
-def fit(
-    store: Store, survey: TapListener, chainages_m: Sequence[float], ignored: Collection[int]
-) -> Calibration:
-    heard = dict(enumerate(survey.taps(), 1))
+def fit_heard_taps(
+    store: Store, listener: TapListener, chainages_m: Sequence[float], ignored: Collection[int]
+) -> MapFit:
+    """Pair the taps heard with the chainages, and fit a map. `ignored` holds tap numbers, from 1."""
+    heard = dict(enumerate(listener.taps(), 1))
     listing = "; ".join(_described(number, tap) for number, tap in heard.items())
     if not heard:
         raise SlabwatchError(
-            f"heard no taps; knock {MIN_BLOWS} to {MAX_BLOWS} times at each place, between trains"
+            f"heard no taps; knock {MIN_KNOCKS} to {MAX_KNOCKS} times at each place, between trains"
         )
     if unknown := sorted(set(ignored) - heard.keys()):
         raise SlabwatchError(f"--ignore {unknown[0]}: there is no such tap. Heard {listing}")
     taps = [tap for number, tap in heard.items() if number not in ignored]
     if len(taps) != len(chainages_m):
         remedy = (
-            "--ignore NUMBER leaves a tap out" if taps[len(chainages_m) :] else "leave out those not heard"
+            "--ignore NUMBER leaves a tap out"
+            if taps[len(chainages_m) :]
+            else "leave out the chainages that were not heard"
         )
         counts = f"{len(chainages_m)} chainages are given, but the taps number {len(taps)}"
         raise SlabwatchError(f"{counts}; {remedy}. Heard {listing}")
@@ -102,15 +112,17 @@ def fit(
         )
     since = max(maps.starts[-1], time_of_recent(store, RECENT_PASSAGES))
     tracked = [passage for passage in passages(store, since) if passage.speed_kmh is not None]
-    # Apart, since the stored passages show only what their map lacked, and may far outnumber the others.
-    loops = proposed_loops(proposed_loops(mapped_loops(maps.current), tracked), survey.passages)
+    # The stored passages and the test's own are weighed separately. The stored ones show only the loops
+    # that their map lacked, and may far outnumber the others.
+    loops = proposed_loops(proposed_loops(mapped_loops(maps.current), tracked), listener.passages)
     try:
         return calibrate([(tap.fibre_m, at_m) for tap, at_m in zip(taps, chainages_m, strict=True)], loops)
     except SlabwatchError as error:
         raise SlabwatchError(f"{error}. Heard {listing}") from None
 
 
-def adopt(store: Store, result: Calibration, source: str) -> None:
+def store_map(store: Store, result: MapFit, source: str) -> None:
+    """Store the fitted map as the site's track map, if it differs. `source` says where it came from."""
     with store.transaction():
         _refuse_open_splice(store)
         if result.track_map != read_maps(store).current:
@@ -119,5 +131,5 @@ def adopt(store: Store, result: Calibration, source: str) -> None:
 
 def _described(number: int, tap: Tap) -> str:
     return (
-        f"{number}: {tap.blows} knocks at fibre distance {tap.fibre_m:.1f} m, {rfc3339(tap.time)[11:19]} UTC"
+        f"{number}: {tap.knocks} knocks at fibre distance {tap.fibre_m:.1f} m, {rfc3339(tap.time)[11:19]} UTC"
     )

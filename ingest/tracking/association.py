@@ -1,56 +1,65 @@
-"""Links the windows' pieces into vehicles."""
+"""Links the segments that the windows find into one trajectory for each vehicle."""
 
 from dataclasses import dataclass
 
-from ingest.tracking.scan_extraction import Scanner
-from ingest.tracking.trajectory import COLLIDES, MAX_BRIDGE_M, MAX_UNSEEN_M, Trajectory
-
-MISMATCH_DB = 10.0
+from ingest.tracking.scan_extraction import ScanExtractor
+from ingest.tracking.trajectory import MISMATCH_LIMIT, Trajectory
 
 
 @dataclass(eq=False)
 class Vehicle:
-    trace: Trajectory
-    scanner: Scanner | None = None
-    """From when it first looks like a train."""
+    """Anything that is being followed along the fibre, whether or not it turns out to be a train."""
+
+    trajectory: Trajectory
+    extractor: ScanExtractor | None = None
+    """Collects the vehicle's scan, from the time when the vehicle first looks like a train."""
     id: str | None = None
-    """From when it is announced as a train, which then stands."""
+    """The passage's id, set when the first scan is reported. From then on the vehicle counts as a train."""
     gone: bool = False
+    """Whether the vehicle has left the fibre or has been lost."""
 
 
-def link(vehicles: list[Vehicle], piece: Trajectory) -> Vehicle:
-    """Give the piece to the vehicle that it fits best, or to a new one. Two that it bridges become one."""
-    scored = ((vehicle.trace.mismatch(piece), vehicle) for vehicle in vehicles)
+def link(vehicles: list[Vehicle], segment: Trajectory) -> Vehicle:
+    """Add the segment to the vehicle that it fits best, or to a new vehicle, and return that vehicle.
+
+    Two vehicles that the segment connects are merged, unless both have been reported as trains.
+    """
+    scored = ((vehicle.trajectory.mismatch(segment), vehicle) for vehicle in vehicles)
     fits = [
         (mismatch, vehicle)
         for mismatch, vehicle in scored
-        if mismatch <= COLLIDES and (vehicle.id or not _is_scrap(vehicle.trace, piece))
+        if mismatch <= MISMATCH_LIMIT and (vehicle.id or not _is_poor_duplicate(vehicle.trajectory, segment))
     ]
     if not fits:
-        vehicles.append(Vehicle(piece))
+        vehicles.append(Vehicle(segment))
         return vehicles[-1]
-    mismatch, best = min(fits, key=lambda fit: fit[0] + _unlikeness(fit[1].trace, piece))
-    if mismatch < COLLIDES and not _is_scrap(piece, best.trace):
-        best.trace = best.trace.joined(piece)
-    # A train that has been announced as gone only swallows its late pieces.
+    mismatch, best = min(fits, key=lambda fit: fit[0] + _tie_break_cost(fit[1].trajectory, segment))
+    if mismatch < MISMATCH_LIMIT and not _is_poor_duplicate(segment, best.trajectory):
+        best.trajectory = best.trajectory.joined(segment)
+    # A new segment revives a lost vehicle, but not a train whose passage has already been reported.
     best.gone = best.gone and best.id is not None
     for _, other in fits:
         mergeable = other in vehicles and other is not best and None in (best.id, other.id)
-        if mergeable and best.trace.mismatch(other.trace) < COLLIDES:
+        if mergeable and best.trajectory.mismatch(other.trajectory) < MISMATCH_LIMIT:
             best, dropped = (best, other) if other.id is None else (other, best)
-            best.trace = best.trace.joined(dropped.trace)
+            best.trajectory = best.trajectory.joined(dropped.trajectory)
             vehicles.remove(dropped)
     return best
 
 
-def _unlikeness(trace: Trajectory, piece: Trajectory) -> float:
-    """Tells equal fits apart. Across slack a train is nearer in level to itself than to a car, and across
-    a long gap almost anything fits."""
-    return abs(trace.level_db - piece.level_db) / MISMATCH_DB + trace.gap_m(piece) / MAX_UNSEEN_M
+def _tie_break_cost(trajectory: Trajectory, segment: Trajectory) -> float:
+    """Return a cost that favours the nearer vehicle and the more similar level.
+
+    Timing alone cannot choose between a train and a car across a slack loop or a long unseen stretch.
+    """
+    linking = trajectory.parameters.linking
+    level_cost = abs(trajectory.level_db - segment.level_db) / linking.level_difference_db
+    return level_cost + trajectory.gap_m(segment) / linking.max_unseen_m
 
 
-def _is_scrap(small: Trajectory, large: Trajectory) -> bool:
-    """Whether one trace is only a ragged part of another, or of its skirt, and would spoil it."""
-    within = large.x[0] - MAX_BRIDGE_M <= small.x[0] and small.x[-1] <= large.x[-1] + MAX_BRIDGE_M
-    lesser = not small.crisp or small.level_db < large.level_db
-    return bool(within and lesser and len(small.x) < len(large.x) and not large.crisp)
+def _is_poor_duplicate(small: Trajectory, large: Trajectory) -> bool:
+    """Return whether `small` is only a fainter or imprecise part of `large`, which joining would spoil."""
+    reach_m = large.parameters.linking.max_pick_distance_m
+    within = large.cell_m[0] - reach_m <= small.cell_m[0] and small.cell_m[-1] <= large.cell_m[-1] + reach_m
+    poorer = not small.precise or small.level_db < large.level_db
+    return bool(within and poorer and len(small.cell_m) < len(large.cell_m) and not large.precise)

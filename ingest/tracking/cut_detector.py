@@ -1,84 +1,98 @@
-"""Notices a cut fibre from its noise alone, so that no train is needed to show it."""
+"""Detects a cut fibre from its noise alone, so that the cut is reported without waiting for a train."""
 
 from collections import deque
 from dataclasses import dataclass
 
 import numpy as np
 
+from ingest.tracking.parameters import CutParameters
 from ingest.tracking.waterfall import Waterfall
 from slabwatch.arrays import F32, Bools
-
-AGREEING_S, RECENT_S = 4, 7
-"""The edge must stay put for so many of the last seconds. Even at 20 km/h, a train's would not."""
-REFERENCE_S = 20
-"""The floor soon follows a change, so levels are compared with the floor of this long ago."""
-QUIET_DB, LOUD_DB, EVEN_DB = 3.0, 6.0, 2.5
-MIN_SHARE = 0.85
-MIN_DEAD_CELLS, MIN_CELLS = 4, 12
 
 
 @dataclass(frozen=True)
 class Cut:
+    """A break in the fibre, with the Unix time at which it was detected."""
+
     time: float
     chainage_m: float
 
 
-class CutWatch:
-    """Past a break there is no light: the channels go dead, fall to the detector's own noise, or give
-    random phase. Whichever it is, it begins sharply, stays put and reaches the far end."""
+class CutDetector:
+    """Looks for a change in level that starts sharply at one fixed cell and reaches the fibre's far end.
 
-    def __init__(self, waterfall: Waterfall, orientation: int) -> None:
-        self._waterfall, self._outward = waterfall, orientation
-        self._second_frames = max(1, round(1 / waterfall.frame_s))
-        self._floors: deque[F32] = deque(maxlen=REFERENCE_S)
-        self._edges: deque[int | None] = deque(maxlen=RECENT_S)
+    No light returns from beyond a break. Depending on the interrogator, those channels give no signal at
+    all, fall to the receiver's own noise, or give random phase, which is loud.
+    """
+
+    def __init__(self, waterfall: Waterfall, orientation: int, parameters: CutParameters) -> None:
+        self._waterfall = waterfall
+        self._outward = slice(None, None, orientation)
+        """Puts the cells in order of their distance from the interrogator."""
+        self._parameters = parameters
+        self._frames_per_second = max(1, round(1 / waterfall.frame_s))
+        self._floors_db: deque[F32] = deque(maxlen=parameters.reference_age_s)
+        self._recent_cells: deque[int | None] = deque(maxlen=parameters.recent_s)
         self._reported = False
 
     def check(self, time: float) -> Cut | None:
-        """Call after each frame."""
-        waterfall = self._waterfall
-        if waterfall.frames % self._second_frames:
+        """Return a cut once, when it has become certain. Call this after each frame is added."""
+        waterfall, outward = self._waterfall, self._outward
+        if waterfall.frames % self._frames_per_second:
             return None
-        frames = np.arange(waterfall.frames - self._second_frames, waterfall.frames) % waterfall.depth
-        frames = frames[~waterfall.is_hole[frames]]
-        self._floors.append(waterfall.own_floor_db[:: self._outward].copy())
+        frames = np.arange(waterfall.frames - self._frames_per_second, waterfall.frames) % waterfall.depth
+        frames = frames[~waterfall.is_gap[frames]]
+        self._floors_db.append(waterfall.measured_floor_db[outward].copy())
         if not len(frames):
             return None
-        edge = _edge(waterfall.cell_db[frames].mean(axis=0)[:: self._outward], self._floors[0])
-        self._edges.append(edge)
-        edges = [each for each in self._edges if each is not None]
-        self._reported &= bool(edges)
-        if edge is None or self._reported or sum(abs(each - edge) <= 1 for each in edges) < AGREEING_S:
+        level_db = waterfall.cell_db[frames].mean(axis=0)[outward]
+        cell = _first_unlit_cell(level_db, self._floors_db[0], self._parameters)
+        self._recent_cells.append(cell)
+        recent = [each for each in self._recent_cells if each is not None]
+        self._reported &= bool(recent)
+        if cell is None or self._reported:
+            return None
+        if sum(abs(each - cell) <= 1 for each in recent) < self._parameters.agreeing_s:
             return None
         self._reported = True
-        return Cut(time, float(waterfall.cell_m[:: self._outward][max(0, edge - 1) : edge + 1].mean()))
+        return Cut(time, float(waterfall.cell_m[outward][max(0, cell - 1) : cell + 1].mean()))
 
 
-def _edge(level_db: F32, floor_db: F32) -> int | None:
-    """The first cell, going outward, of a changed stretch that runs to the fibre's end."""
-    lit, rise_db = ~np.isnan(floor_db), level_db - floor_db
-    if not lit.any() or abs(np.nan_to_num(rise_db[lit][-MIN_DEAD_CELLS:], nan=np.inf)).max() < QUIET_DB:
+def _first_unlit_cell(level_db: F32, floor_db: F32, parameters: CutParameters) -> int | None:
+    """Return the first cell of a stretch that seems to have lost its light. Cells are in outward order."""
+    min_dead, min_changed = parameters.min_dead_cells, parameters.min_changed_cells
+    lit = ~np.isnan(floor_db)
+    change_db = level_db - floor_db
+    if not lit.any() or abs(np.nan_to_num(change_db[lit][-min_dead:], nan=np.inf)).max() < parameters.fall_db:
         return None
-    if (edge := _run_to_end(np.isnan(level_db), lit, MIN_DEAD_CELLS)) is not None:
-        return edge
+    if (cell := _start_of_final_run(np.isnan(level_db), lit, min_dead, parameters)) is not None:
+        return cell
     lit &= ~np.isnan(level_db)
     if not lit.any():
         return None
-    # From the first channel on, a change is one of gain. Down to the usual floor, a machine has stopped.
-    edge = _run_to_end(rise_db < -QUIET_DB, lit, MIN_CELLS)
-    if edge and lit[:edge].sum() >= MIN_DEAD_CELLS:
-        usual_db = min(np.nanpercentile(level_db[:edge], 30), np.nanmedian(floor_db[:edge]))
-        return _run_to_end((rise_db < -QUIET_DB) & (level_db < usual_db - QUIET_DB), lit, MIN_CELLS)
-    # A train or a machine is loud unevenly, as the coupling varies.
-    even = np.abs(level_db - np.median(level_db[lit][-MIN_CELLS:])) < EVEN_DB
-    edge = _run_to_end((rise_db > LOUD_DB) & even, lit, MIN_CELLS)
-    if edge and lit[:edge].sum() >= MIN_DEAD_CELLS:
-        return edge if np.nanmedian(rise_db[:edge]) < np.nanmedian(rise_db[edge:]) - LOUD_DB else None
+    # A change that starts at the very first cells is a change of gain, and no cut.
+    fallen = change_db < -parameters.fall_db
+    cell = _start_of_final_run(fallen, lit, min_changed, parameters)
+    if cell and lit[:cell].sum() >= min_dead:
+        # A fall that only reaches the level of the rest of the fibre means that a machine has stopped.
+        usual_db = np.nanpercentile(level_db[:cell], parameters.usual_level_percent)
+        usual_db = min(usual_db, np.nanmedian(floor_db[:cell]))
+        unusually_quiet = level_db < usual_db - parameters.fall_db
+        return _start_of_final_run(fallen & unusually_quiet, lit, min_changed, parameters)
+    # Random phase is evenly loud. A train or a machine is not, because the cable's coupling varies.
+    even = np.abs(level_db - np.median(level_db[lit][-min_changed:])) < parameters.max_unevenness_db
+    cell = _start_of_final_run((change_db > parameters.rise_db) & even, lit, min_changed, parameters)
+    if cell and lit[:cell].sum() >= min_dead:
+        only_beyond = np.nanmedian(change_db[:cell]) < np.nanmedian(change_db[cell:]) - parameters.rise_db
+        return cell if only_beyond else None
     return None
 
 
-def _run_to_end(changed: Bools, counted: Bools, least: int) -> int | None:
-    score = np.cumsum((np.where(changed, 1, -2) * counted)[::-1])
-    edge = len(score) - 1 - int(score.argmax())
-    beyond = changed[edge:][counted[edge:]]
-    return edge if len(beyond) >= least and beyond.mean() >= MIN_SHARE else None
+def _start_of_final_run(
+    changed: Bools, counted: Bools, min_cells: int, parameters: CutParameters
+) -> int | None:
+    """Return the cell from which nearly all counted cells have changed, up to the last, if there is one."""
+    score = np.cumsum((np.where(changed, 1, -parameters.unchanged_weight_ratio) * counted)[::-1])
+    start = len(score) - 1 - int(score.argmax())
+    beyond = changed[start:][counted[start:]]
+    return start if len(beyond) >= min_cells and beyond.mean() >= parameters.min_changed_share else None

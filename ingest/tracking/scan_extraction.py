@@ -1,26 +1,21 @@
-"""Cuts a train's scan from the waterfall as the train goes."""
+"""Measures a train's scan: the level of each channel while the train was over it."""
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ingest.tracking.parameters import ScanParameters
 from ingest.tracking.trajectory import Trajectory
 from ingest.tracking.waterfall import TRACKED_BANDS, Waterfall
 from slabwatch.arrays import F32, F64, Ints
 from slabwatch.jit import compiled
 
-TRIM = 0.15
-"""The share of the pulse left out at each end, where the level is still rising or falling."""
-BACKGROUND_M = (100.0, 60.0)
-"""A channel's background is what it heard while the train was this far away, and coming."""
-MIN_CONTRAST_DB = 6.0
-"""With less over its background, a channel is deaf, noisy or beside a machine."""
-AS_LOUD_DB = 6.0
-"""A vehicle that is no train still spoils the scan of one that is less than this much louder."""
-
 
 @compiled()
 def _mean_energy(ring: NDArray[np.uint16], now: int, channels: Ints, first: F64, last: F64) -> F32:
-    """(band, channel) between two frames; NaN if any of them is a hole or is not in the ring."""
+    """Return the mean energy by (band, channel), from each channel's `first` frame to its `last`.
+
+    A mean is NaN if any of its frames is a gap, or is not in the waterfall's ring buffer.
+    """
     depth, bands, _ = ring.shape
     mean = np.full((bands, len(channels)), np.nan, np.float32)
     for at, channel in enumerate(channels):
@@ -29,49 +24,53 @@ def _mean_energy(ring: NDArray[np.uint16], now: int, channels: Ints, first: F64,
             for band in range(bands):
                 total = np.float32(0)
                 for frame in range(begin, end):
-                    # The half step makes up for the bits cut off.
+                    # The lower 16 bits were not stored. Their middle value, 0x8000, avoids a bias.
                     bits = np.uint32((np.uint32(ring[frame % depth, band, channel]) << 16) | 0x8000)
                     total += bits.view(np.float32)
                 mean[band, at] = total / (end - begin)
     return mean
 
 
-class Scanner:
-    """One train's scan so far."""
+class ScanExtractor:
+    """Collects one train's scan as the train goes, because the waterfall keeps only the last minutes."""
 
-    def __init__(self, waterfall: Waterfall) -> None:
+    def __init__(self, waterfall: Waterfall, parameters: ScanParameters) -> None:
         self._waterfall = waterfall
+        self._parameters = parameters
         self._level_db = np.full(waterfall.energy.shape[1:], np.nan, np.float32)
-        self._uncut = np.isfinite(waterfall.chainage_m)
-        self.taken: set[int] = set()
-        """The sections that have been given out."""
+        self._unmeasured = np.isfinite(waterfall.chainage_m)
+        self.reported_sections: set[int] = set()
 
-    def advance(self, trace: Trajectory, beyond_m: float) -> None:
-        """Cut the channels that the trace has reached, while the waterfall still holds them."""
-        waterfall = self._waterfall
-        reached = (waterfall.chainage_m >= trace.x[0] - beyond_m) & (
-            waterfall.chainage_m <= trace.x[-1] + beyond_m
-        )
-        channels = np.flatnonzero(self._uncut & reached)
-        self._uncut[channels] = False
-        head, tail = trace.edges_at(waterfall.chainage_m[channels])
-        trim, ring, now = TRIM * (tail - head), waterfall.energy, waterfall.frames
-        energy = _mean_energy(ring, now, channels, head + trim, tail - trim)
-        far, near = (head - distance_m * abs(trace.slowness) for distance_m in BACKGROUND_M)
-        background = _mean_energy(ring, now, channels, far, near)
-        heard_db, background_db = (10 * np.log10(e[:TRACKED_BANDS].sum(axis=0)) for e in (energy, background))
-        clear = heard_db - np.fmax(background_db, waterfall.floor.db[channels]) >= MIN_CONTRAST_DB
+    def measure_passed_channels(self, trajectory: Trajectory, beyond_m: float) -> None:
+        """Measure each channel not yet measured that lies within `beyond_m` of the trajectory's extent."""
+        waterfall, parameters = self._waterfall, self._parameters
+        low_m, high_m = trajectory.cell_m[0] - beyond_m, trajectory.cell_m[-1] + beyond_m
+        reached = (waterfall.chainage_m >= low_m) & (waterfall.chainage_m <= high_m)
+        channels = np.flatnonzero(self._unmeasured & reached)
+        self._unmeasured[channels] = False
+        head, tail = trajectory.edges_at(waterfall.chainage_m[channels])
+        trim = parameters.trim_share * (tail - head)
+        energy = _mean_energy(waterfall.energy, waterfall.frames, channels, head + trim, tail - trim)
+        first = head - parameters.background_from_m * trajectory.pace
+        last = head - parameters.background_to_m * trajectory.pace
+        background = _mean_energy(waterfall.energy, waterfall.frames, channels, first, last)
+        train_db = 10 * np.log10(energy[:TRACKED_BANDS].sum(axis=0))
+        background_db = 10 * np.log10(background[:TRACKED_BANDS].sum(axis=0))
+        clear = train_db - np.fmax(background_db, waterfall.floor.db[channels]) >= parameters.min_contrast_db
         self._level_db[:, channels] = np.where(clear, 10 * np.log10(energy), np.nan)
 
-    def take(
-        self, channels: slice, trace: Trajectory, trains: list[Trajectory], others: list[Trajectory]
+    def masked_levels(
+        self, channels: slice, trajectory: Trajectory, oncoming: list[Trajectory], others: list[Trajectory]
     ) -> F32:
-        """(band, channel) in dB; NaN where the train was not followed, or not alone."""
-        chainage_m = np.nan_to_num(self._waterfall.chainage_m[channels], nan=trace.x[0])
-        clean = trace.followed(chainage_m)
-        for train in trains:
-            clean &= ~trace.meets(train, chainage_m)
+        """Return levels in dB by (band, channel), with NaN where the train was not followed or not alone.
+
+        An oncoming train always masks the places where it was met. Other vehicles do so only if loud.
+        """
+        chainage_m = np.nan_to_num(self._waterfall.chainage_m[channels], nan=trajectory.cell_m[0])
+        clean = trajectory.followed(chainage_m)
+        for train in oncoming:
+            clean &= ~trajectory.meets(train, chainage_m)
         for other in others:
-            if other.level_db > trace.level_db - AS_LOUD_DB:
-                clean &= ~(trace.meets(other, chainage_m) & other.followed(chainage_m))
+            if other.level_db > trajectory.level_db - self._parameters.min_lead_over_vehicle_db:
+                clean &= ~(trajectory.meets(other, chainage_m) & other.followed(chainage_m))
         return np.where(clean, self._level_db[:, channels], np.float32(np.nan))

@@ -1,190 +1,178 @@
-"""From the loudest line in a window to a piece of a vehicle's trace, if there is a vehicle on it."""
+"""Decides whether a loud line in a window is a vehicle, and if so picks its head and tail in each cell."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from ingest.tracking import slant_stack
-from ingest.tracking.slant_stack import EDGE_DB, TOLERANCE_M, Claims
+from ingest.tracking.level_profile import LevelProfile, dip_frames
+from ingest.tracking.parameters import SegmentParameters, TrackerParameters
+from ingest.tracking.slant_stack import Mask
 from ingest.tracking.trajectory import Trajectory
 from slabwatch.arrays import F32, F64, Bools
 
-MIN_PIECE_M = 70.0
-MIN_PICKS = 6
-BESIDE_M = 100.0
-"""A pulse that stays level this far from another vehicle is no skirt of that one."""
-LONGEST_M = 900.0
-DIP_M = 12.0
-"""A dip shorter than this lies between bogies, not behind the train."""
-SHOULDER_DB, SHOULDER_M = 13.0, 120.0
-"""A locomotive or a flat wheel may be this much louder than a train that is at least this long."""
-FLAT_DB = 3.5
-FLANK_M = 25.0
-MIN_FALL_DB = 9.0
-"""A vehicle's level has fallen this much a flank's length from its end; a distant source's has not."""
-MAX_BRAKING = 2.5
-"""The most by which the tail's speed over a place may differ from the head's."""
-MIN_LOUD_SHARE = 0.6
-CRISP = 0.87
-"""Picks are crisp when their mean weight on the line is this high: within about 5 m of it."""
-SHORT_M = 100.0
-"""The stack alone gives a shorter vehicle's speed; a longer one holds lines of many speeds."""
+HEAD, TAIL, LEVEL_DB, FRAMES_SEEN = range(4)
+"""The indices along the first axis of the array that `slant_stack.measure_pulses` returns."""
 
 
 @dataclass(frozen=True)
-class Ridge:
-    """The mean cross-section of the image along a line."""
-
-    level_db: float
-    before: float
-    after: float
-    """Frames from the line to where the level has fallen by 6 dB; `before` is negative."""
-    falls_db: tuple[float, float]
-    """How far the level has fallen a flank's length beyond each of those; NaN where that is hidden."""
-
-    @classmethod
-    def along(cls, image: F32, claims: Claims, line: F64, slowness: float) -> "Ridge":
-        pace, dip = abs(slowness), _dip_frames(slowness)
-        flank = round(FLANK_M * pace)
-        centre = min(2 * image.shape[1], round(LONGEST_M * pace)) + flank
-        levels = slant_stack.profile(image, claims, line - centre, 2 * centre + 1)
-        near = np.nan_to_num(levels[centre - dip : centre + dip + 1], nan=-np.inf)
-        crest, level_db = centre - dip + int(near.argmax()), float(near.max())
-        if level_db < EDGE_DB:
-            return cls(0.0, 0.0, 0.0, (np.nan, np.nan))
-        shoulder = max(level_db - SHOULDER_DB, level_db / 2)
-        first, last = (round(slant_stack.walk(levels, crest, step, shoulder, dip)[0]) for step in (-1, 1))
-        if last - first > SHOULDER_M * pace:
-            body = np.sort(levels[first : last + 1][~np.isnan(levels[first : last + 1])])
-            if body[len(body) * 3 // 4] - body[len(body) // 4] < FLAT_DB:
-                level_db = min(level_db, body[len(body) * 3 // 4])
-        # Bogies leave dips that a train's ends must be sought beyond; a mean dips only between vehicles.
-        before, after = (
-            slant_stack.walk(levels, crest, step, level_db - EDGE_DB, dip // 2)[0] for step in (-1, 1)
-        )
-        ahead, behind = levels[np.clip([round(before) - flank, round(after) + flank], 0, 2 * centre)]
-        return cls(level_db, before - centre, after - centre, (level_db - ahead, level_db - behind))
-
-    @property
-    def frames(self) -> float:
-        return self.after - self.before
-
-
-@dataclass(frozen=True)
-class _Edge:
-    """The line of a vehicle's heads, or of its tails."""
+class _FittedLine:
+    """A straight line fitted to the picks of a vehicle's head, or to those of its tail."""
 
     support: float
+    """The total weight of the picks on the line."""
     slowness: float
-    line: F64
+    frames: F64
+    """The line's frame in each cell."""
     on_line: Bools
-
-
-def _dip_frames(slowness: float) -> int:
-    return max(2, round(DIP_M * abs(slowness)))
-
-
-def _edge(x: F64, picks: F64, least: float, most: float) -> _Edge:
-    support, frame, slowness = slant_stack.fit_edge(x, picks, least, most)
-    line = frame + slowness * x
-    return _Edge(support, slowness, line, np.abs(picks - line) < TOLERANCE_M * abs(slowness))
-
-
-def _best_edges(x: F64, pulses: F64, slowness: float, ridge: Ridge, paces: F64) -> tuple[_Edge, _Edge]:
-    """The lines of heads and tails, among the slownesses that would stay inside the ridge."""
-    heard = x[~np.isnan(pulses[2])]
-    leeway = 1.3 * ridge.frames / (heard[-1] - heard[0]) + 0.1 * abs(slowness)
-    low, high = slowness - leeway, slowness + leeway
-    both_ways = [
-        (_edge(x, pulses[0], *limits), _edge(x, pulses[1], *limits))
-        for limits in (
-            (max(low, paces[0]), min(high, paces[-1])),
-            (max(low, -paces[-1]), min(high, -paces[0])),
-        )
-    ]
-    return max(both_ways, key=lambda edges: edges[0].support + edges[1].support)
+    """Whether each cell's pick lies on the line."""
 
 
 @dataclass(frozen=True)
 class _Picks:
     edges: F64
-    """(head and tail, cell); NaN in a cell with neither."""
-    seen: Bools
+    """Frames by (head or tail, cell); NaN in a cell that has neither pick."""
+    measured: Bools
+    """By (head or tail, cell), whether the pick was measured in that cell rather than estimated."""
     slowness: float
 
 
-def _by_edges(pulses: F64, head: _Edge, tail: _Edge, needed: int) -> _Picks | None:
-    """The picks that lie on the lines. Where one end is hidden, it follows from the other."""
-    stronger = int(tail.support > head.support)
-    strong, weak = (head, tail) if stronger == 0 else (tail, head)
-    # A machine, a jolt or a slack loop starts and stops everywhere at once.
-    if (
-        strong.on_line.sum() < needed
-        or slant_stack.fit_still(pulses[stronger], strong.slowness) >= strong.support
-    ):
-        return None
-    seen, duration = np.array([head.on_line, tail.on_line]), tail.line - head.line
-    if (
-        weak.on_line.sum() >= needed / 2
-        and 1 / MAX_BRAKING < weak.slowness / strong.slowness < MAX_BRAKING
-        and duration[seen.any(axis=0)].min() > 0
-    ):
-        slowness = (head.slowness * head.support + tail.slowness * tail.support) / (
-            head.support + tail.support
+def _fit_line(offset_m: F64, picks: F64, limits: tuple[float, float], tolerance_m: float) -> _FittedLine:
+    support, frame, slowness = slant_stack.fit_line(offset_m, picks, *limits, tolerance_m)
+    frames = frame + slowness * offset_m
+    return _FittedLine(support, slowness, frames, np.abs(picks - frames) < tolerance_m * abs(slowness))
+
+
+def _fit_head_and_tail(
+    offset_m: F64,
+    pulses: F64,
+    slowness: float,
+    profile: LevelProfile,
+    paces: F64,
+    parameters: SegmentParameters,
+) -> tuple[_FittedLine, _FittedLine]:
+    """Fit the lines of heads and tails, at any slowness in either direction that stays within the pulse."""
+    heard_m = offset_m[~np.isnan(pulses[LEVEL_DB])]
+    leeway = parameters.slowness_leeway_ratio * profile.duration_frames / (heard_m[-1] - heard_m[0])
+    leeway += parameters.slowness_error_share * abs(slowness)
+    low, high = slowness - leeway, slowness + leeway
+    increasing = max(low, paces[0]), min(high, paces[-1])
+    decreasing = max(low, -paces[-1]), min(high, -paces[0])
+    tolerance_m = parameters.pick_tolerance_m
+    both_ways = [
+        (
+            _fit_line(offset_m, pulses[HEAD], limits, tolerance_m),
+            _fit_line(offset_m, pulses[TAIL], limits, tolerance_m),
         )
-    elif np.isnan(pulses[1 - stronger, strong.on_line]).mean() > 0.5:
-        seen[1 - stronger] = False
-        duration[:] = np.sort(pulses[3, strong.on_line])[strong.on_line.sum() // 2]
+        for limits in (increasing, decreasing)
+    ]
+    return max(both_ways, key=lambda lines: lines[HEAD].support + lines[TAIL].support)
+
+
+def _picks_from_lines(
+    pulses: F64, head: _FittedLine, tail: _FittedLine, min_picks: int, parameters: SegmentParameters
+) -> _Picks | None:
+    """Keep the picks that lie on the lines. Where one end is hidden, estimate it from the other."""
+    strong_end, weak_end = (TAIL, HEAD) if tail.support > head.support else (HEAD, TAIL)
+    strong, weak = (head, tail) if strong_end == HEAD else (tail, head)
+    if strong.on_line.sum() < min_picks:
+        return None
+    # A machine, a jolt or a slack loop starts and stops in all its cells at once.
+    tolerance_m = parameters.pick_tolerance_m
+    if slant_stack.simultaneous_support(pulses[strong_end], strong.slowness, tolerance_m) >= strong.support:
+        return None
+    measured = np.array([head.on_line, tail.on_line])
+    duration = tail.frames - head.frames
+    if (
+        weak.on_line.sum() >= min_picks / 2
+        and 1 / parameters.max_braking_ratio < weak.slowness / strong.slowness < parameters.max_braking_ratio
+        and duration[measured.any(axis=0)].min() > 0
+    ):
+        support = head.support + tail.support
+        slowness = (head.slowness * head.support + tail.slowness * tail.support) / support
+    elif np.isnan(pulses[weak_end, strong.on_line]).mean() > 0.5:  # the weak end is mostly hidden
+        measured[weak_end] = False
+        duration[:] = np.sort(pulses[FRAMES_SEEN, strong.on_line])[strong.on_line.sum() // 2]
         slowness = strong.slowness
     else:
         return None
-    edges = np.where(seen, pulses[:2], np.nan)
-    return _Picks(np.where(seen, edges, [edges[1] - duration, edges[0] + duration]), seen, slowness)
+    edges = np.where(measured, pulses[:LEVEL_DB], np.nan)
+    estimates = [edges[TAIL] - duration, edges[HEAD] + duration]
+    return _Picks(np.where(measured, edges, estimates), measured, slowness)
 
 
-def _by_stack(pulses: F64, line: F64, slowness: float, ridge: Ridge) -> _Picks | None:
-    """The ridge's own ends. Among road traffic a tram is ragged cell by cell, and clear in the stack."""
-    loud = pulses[2] >= ridge.level_db / 3
-    if loud.mean() < MIN_LOUD_SHARE:
+def _picks_from_profile(
+    pulses: F64, line: F64, slowness: float, profile: LevelProfile, parameters: SegmentParameters
+) -> _Picks | None:
+    """Estimate all picks from the profile: a tram among cars is unclear in each cell, but not on average."""
+    loud = pulses[LEVEL_DB] >= profile.level_db / parameters.loud_cell_ratio
+    if loud.mean() < parameters.min_loud_share:
         return None
-    edges = np.where(loud, [line + ridge.before, line + ridge.after], np.nan)
+    edges = np.where(loud, [line + profile.head_frames, line + profile.tail_frames], np.nan)
     return _Picks(edges, np.zeros(edges.shape, bool), slowness)
 
 
-def find_piece(
-    image: F32, claims: Claims, cell_m: F64, line: F64, slowness: float, ridge: Ridge, paces: F64
+def find_segment(
+    levels_db: F32,
+    mask: Mask,
+    cell_m: F64,
+    line: F64,
+    slowness: float,
+    profile: LevelProfile,
+    paces: F64,
+    parameters: TrackerParameters,
 ) -> Trajectory | None:
-    """The vehicle whose ridge this is, in the image's frames. `paces` are the slownesses searched, rising."""
-    x = cell_m - cell_m.mean()
-    needed = max(MIN_PICKS, len(x) // 4)
-    middle = line + (ridge.before + ridge.after) / 2
-    half, beside = max(1.0, 0.3 * ridge.frames), BESIDE_M * abs(slowness)
-    pulses = slant_stack.pulses(
-        image, claims, middle, half, _dip_frames(slowness), slant_stack.body(-slowness), beside
+    """Return the path of the vehicle on this line, or None if the line is no vehicle.
+
+    `levels_db` and `mask` are (cell, frame), and the path's times are frames of those arrays. `line` gives
+    a frame for each cell. `paces` are the paces that the slant stack tried, in increasing order.
+    """
+    limits, edge_db = parameters.segment, parameters.profile.edge_db
+    offset_m = cell_m - cell_m.mean()
+    min_picks = max(limits.min_picks, int(len(cell_m) * limits.min_window_share))
+    pulses = slant_stack.measure_pulses(
+        levels_db,
+        mask,
+        middle_frame=line + (profile.head_frames + profile.tail_frames) / 2,
+        half_frames=max(1.0, limits.pulse_core_share * profile.duration_frames),
+        min_level_db=edge_db + limits.min_pulse_above_edge_db,
+        edge_db=edge_db,
+        dip_frames=dip_frames(slowness, parameters.profile),
+        oncoming_label=slant_stack.vehicle_label(-slowness),
+        min_beside_frames=limits.min_beside_oncoming_m * abs(slowness),
     )
-    if np.count_nonzero(~np.isnan(pulses[2])) < needed:
+    if np.count_nonzero(~np.isnan(pulses[LEVEL_DB])) < min_picks:
         return None
-    # What is left of a pulse beside a hole may be only its skirt.
-    pulses[:2, np.isnan(pulses[0] + pulses[1]) & (pulses[2] < ridge.level_db - 1.5 * EDGE_DB)] = np.nan
-    head, tail = _best_edges(x, pulses, slowness, ridge, paces)
-    crisp = head.support + tail.support >= CRISP * (head.on_line.sum() + tail.on_line.sum())
-    short = ridge.frames < SHORT_M * abs(slowness) and not np.isnan(ridge.falls_db).any()
-    picks = _by_edges(pulses, head, tail, needed) if crisp or not short else None
+    # A faint pulse that is cut off by a gap may be only the vibration ahead of or behind the vehicle.
+    cut_off = np.isnan(pulses[HEAD] + pulses[TAIL])
+    faint = pulses[LEVEL_DB] < profile.level_db - limits.max_cut_off_deficit_db
+    pulses[:LEVEL_DB, cut_off & faint] = np.nan
+
+    head, tail = _fit_head_and_tail(offset_m, pulses, slowness, profile, paces, limits)
+    on_lines = head.on_line.sum() + tail.on_line.sum()
+    precise = head.support + tail.support >= limits.precise_weight_share * on_lines
+    short = profile.duration_frames < limits.max_short_vehicle_m * abs(slowness) and profile.both_ends_seen
+    picks = _picks_from_lines(pulses, head, tail, min_picks, limits) if precise or not short else None
     if picks is None and short and abs(slowness) > paces[0]:
-        picks = _by_stack(pulses, line, slowness, ridge)
+        picks = _picks_from_profile(pulses, line, slowness, profile, limits)
     if picks is None:
         return None
 
-    picked, slowness = ~np.isnan(picks.edges[0]), picks.slowness
+    picked, slowness = ~np.isnan(picks.edges[HEAD]), picks.slowness
     first, last = np.flatnonzero(picked)[[0, -1]]
-    if x[last] - x[first] < min(MIN_PIECE_M, 0.6 * (x[-1] - x[0])) or picked[first:last].mean() < 0.5:
+    min_span_m = min(limits.min_span_m, limits.min_span_share * (offset_m[-1] - offset_m[0]))
+    if offset_m[last] - offset_m[first] < min_span_m or picked[first:last].mean() < limits.min_picked_share:
         return None
+
+    # The picks give a better line than the slant stack did, so the profile is measured again across it.
     edges, span = picks.edges[:, picked], slice(first, last + 1)
-    crest = slowness * x[span] + np.mean(edges - slowness * x[picked])
-    ridge = Ridge.along(image[span], claims[span], crest, slowness)
-    if not np.fmax(*ridge.falls_db) >= MIN_FALL_DB:
+    middle_line = slowness * offset_m[span] + np.mean(edges - slowness * offset_m[picked])
+    profile = LevelProfile.across(levels_db[span], mask[span], middle_line, slowness, parameters.profile)
+    if not np.fmax(*profile.falls_db) >= parameters.profile.min_fall_db:
         return None
-    whole = not np.isnan(ridge.falls_db).any()
-    length_m = (ridge.frames if whole else np.mean(edges[1] - edges[0])) / abs(slowness)
-    ridges = np.repeat([[ridge.level_db], [length_m], [whole]], picked.sum(), axis=1)
-    return Trajectory(cell_m[picked], edges, picks.seen[:, picked] & crisp, ridges, slowness)
+    both_ends_seen = profile.both_ends_seen
+    duration = profile.duration_frames if both_ends_seen else np.mean(edges[TAIL] - edges[HEAD])
+    length_m = duration / abs(slowness)
+    profiles = np.repeat([[profile.level_db], [length_m], [both_ends_seen]], picked.sum(), axis=1)
+    is_precise = picks.measured[:, picked] & precise
+    return Trajectory(cell_m[picked], edges, is_precise, profiles, slowness, parameters)

@@ -1,7 +1,10 @@
-"""Compiled steps that find one vehicle's line in a window of the waterfall.
+"""Compiled steps that find a vehicle's line in a window of the waterfall.
 
-Images are (cell, frame) in dB over the floor. `x` is each cell's distance in metres from the window's
-middle, and a line is the frame at that middle and a slowness in frames per metre.
+A slant stack adds up the levels along a sloping line. The sum is largest along a vehicle's path.
+
+`levels_db` is always (cell, frame), in dB above the noise floor, and `mask` has the same axes. `offset_m`
+is each cell's distance from the middle of the window. A line is given by its frame at that middle and its
+slowness. Tuning values are arguments, because numba would freeze a global into its cache.
 """
 
 import numpy as np
@@ -10,54 +13,65 @@ from numpy.typing import NDArray
 from slabwatch.arrays import F32, F64
 from slabwatch.jit import compiled
 
-Claims = NDArray[np.int8]
-FREE, SKIRT, BODY = 0, 1, 2
-"""What has a sample: nothing; a vehicle's reach, or something that is no vehicle; a vehicle."""
+Mask = NDArray[np.int8]
+"""What already explains each (cell, frame) sample of a window: FREE, MARGIN or a `vehicle_label`."""
+FREE = 0
+"""The mask's label for a sample that nothing explains yet."""
+MARGIN = 1
+"""The mask's label for a sample just ahead of or behind a vehicle, or on a loud line that is no vehicle."""
+VEHICLE = 2
+"""The lower of the mask's two labels for a sample under a vehicle, one for each direction."""
 
-UNSEEN_DB = 8.0
-"""The handicap of a line none of which is seen: part of a line can more easily be loud than all of it."""
-LOUDEST_DB = 100.0
-COUNTED = 16384.0
-"""Added to each free sample, so that one sum holds both their number and their total."""
-EDGE_DB = 6.0
-"""A vehicle's ends are where its level has fallen by this much."""
-SMOOTHING_M = 5.0
-TOLERANCE_M = 15.0
+COUNT_UNIT = 16384.0
+"""Each free sample is raised by this much, so that one sum gives both the samples' count and their total."""
+MAX_LEVEL_DB = 100.0
+"""Levels are clipped here, so that their total along a line stays below COUNT_UNIT."""
+REFITS = 3
+"""A line is refitted to its reweighted picks this many times, by when it has stopped moving."""
 
 
-def body(slowness: float) -> int:
-    """The claim of a vehicle that goes this way."""
-    return BODY + (slowness < 0)
+def vehicle_label(slowness: float) -> int:
+    """Return the mask's label for a vehicle that travels in the direction of this slowness."""
+    return VEHICLE + (slowness < 0)
 
 
 @compiled(fast=True)
-def loudest_line(image: F32, claims: Claims, x: F64, slownesses: F64) -> tuple[float, float, float]:
-    """The mean level, frame and slowness of the loudest line through the free samples.
+def loudest_line(
+    levels_db: F32,
+    mask: Mask,
+    offset_m: F64,
+    slownesses: F64,
+    min_visible_share: float,
+    hidden_penalty_db: float,
+) -> tuple[float, float, float]:
+    """Return the mean level in dB, the frame and the slowness of the loudest line through free samples.
 
-    A line is judged by its free part, down to half, so that a vehicle halfway through the window, or
-    half hidden by another, already outranks the lines that merely cross its path.
+    Only a line's free samples are averaged. So a vehicle that is halfway through the window, or half hidden
+    by another, already outranks the lines that merely cross its path.
     """
-    cells, frames = image.shape
+    cells, frames = levels_db.shape
     free = np.zeros((cells, frames), np.float32)
     for cell in range(cells):
         for frame in range(frames):
-            if claims[cell, frame] == FREE and not np.isnan(image[cell, frame]):
-                free[cell, frame] = min(max(image[cell, frame], 0), LOUDEST_DB) + COUNTED
+            if mask[cell, frame] == FREE and not np.isnan(levels_db[cell, frame]):
+                free[cell, frame] = min(max(levels_db[cell, frame], 0), MAX_LEVEL_DB) + COUNT_UNIT
+    min_count = np.float32(cells * min_visible_share)
+    penalty_per_cell_db = np.float32(hidden_penalty_db / cells)
     best = 0.0, 0.0, 0.0
     for slowness in slownesses:
-        pad = int(abs(slowness) * np.abs(x).max() / 2) + 1
+        pad = int(abs(slowness) * np.abs(offset_m).max() / 2) + 1
         stack = np.zeros(frames + 2 * pad, np.float32)
         for cell in range(cells):
-            shift = round(slowness * x[cell]) - pad
+            shift = round(slowness * offset_m[cell]) - pad
             first, last = max(0, -shift), min(len(stack), frames - shift)
             if last > first:
-                total, row = stack[first:last], free[cell, first + shift : last + shift]
+                total, shifted = stack[first:last], free[cell, first + shift : last + shift]
                 for at in range(len(total)):
-                    total[at] += row[at]
+                    total[at] += shifted[at]
         for at in range(len(stack)):
-            count = np.floor(stack[at] * np.float32(1 / COUNTED))
-            stack[at] = (stack[at] - count * np.float32(COUNTED)) / max(count, np.float32(cells / 2))
-            stack[at] -= np.float32(UNSEEN_DB / cells) * (np.float32(cells) - count)
+            count = np.floor(stack[at] * np.float32(1 / COUNT_UNIT))
+            stack[at] = (stack[at] - count * np.float32(COUNT_UNIT)) / max(count, min_count)
+            stack[at] -= penalty_per_cell_db * (np.float32(cells) - count)
         at = int(stack.argmax())
         if stack[at] > best[0]:
             best = float(stack[at]), float(at - pad), slowness
@@ -65,91 +79,111 @@ def loudest_line(image: F32, claims: Claims, x: F64, slownesses: F64) -> tuple[f
 
 
 @compiled()
-def smoothed(image: F32, slowness: float) -> F32:
-    """The image averaged over a few metres of travel; holes stay holes."""
-    half = max(1, round(SMOOTHING_M * abs(slowness)))
-    cells, frames = image.shape
+def smoothed(levels_db: F32, half_frames: int) -> F32:
+    """Return the levels averaged over `half_frames` before and after each frame. Gaps stay NaN."""
+    cells, frames = levels_db.shape
     result = np.full((cells, frames), np.nan, np.float32)
     for cell in range(cells):
-        row, total, count = image[cell], 0.0, 0
-        for ahead in range(frames + half):
-            behind, at = ahead - 2 * half - 1, ahead - half
-            if ahead < frames and not np.isnan(row[ahead]):
-                total, count = total + row[ahead], count + 1
-            if behind >= 0 and not np.isnan(row[behind]):
-                total, count = total - row[behind], count - 1
-            if at >= 0 and not np.isnan(row[at]):
+        series = levels_db[cell]
+        total, count = 0.0, 0
+        for ahead in range(frames + half_frames):
+            behind, at = ahead - 2 * half_frames - 1, ahead - half_frames
+            if ahead < frames and not np.isnan(series[ahead]):
+                total, count = total + series[ahead], count + 1
+            if behind >= 0 and not np.isnan(series[behind]):
+                total, count = total - series[behind], count - 1
+            if at >= 0 and not np.isnan(series[at]):
                 result[cell, at] = total / count
     return result
 
 
 @compiled()
-def profile(image: F32, claims: Claims, line: F64, count: int) -> F64:
-    """The mean level of `count` parallel lines, from `line` on; NaN where too little is seen."""
-    cells, frames = image.shape
-    total, seen = np.zeros(count), np.zeros(count)
+def parallel_line_levels(levels_db: F32, mask: Mask, line: F64, count: int, min_visible_share: float) -> F64:
+    """Return the mean level along each of `count` parallel lines, one frame apart, starting with `line`.
+
+    `line` gives a frame for each cell. A mean is NaN where gaps and other vehicles hide too much of its line.
+    """
+    cells, frames = levels_db.shape
+    total, visible = np.zeros(count), np.zeros(count)
     for cell in range(cells):
         shift = round(line[cell])
         for at in range(max(0, -shift), min(count, frames - shift)):
-            if claims[cell, at + shift] < BODY and not np.isnan(image[cell, at + shift]):
-                total[at] += image[cell, at + shift]
-                seen[at] += 1
+            if mask[cell, at + shift] < VEHICLE and not np.isnan(levels_db[cell, at + shift]):
+                total[at] += levels_db[cell, at + shift]
+                visible[at] += 1
     for at in range(count):
-        total[at] = total[at] / seen[at] if seen[at] >= cells / 8 else np.nan
+        total[at] = total[at] / visible[at] if visible[at] >= cells * min_visible_share else np.nan
     return total
 
 
 @compiled()
-def walk(series: F32 | F64, start: int, step: int, threshold: float, dip: int) -> tuple[float, bool]:
-    """Where the series falls below the threshold for good, and whether that crossing was seen."""
-    last, at, below = start, start + step, 0
-    while 0 <= at < len(series) and below < dip:
-        if series[at] >= threshold:
+def find_edge(
+    series_db: F32 | F64, start: int, step: int, threshold_db: float, dip_frames: int
+) -> tuple[float, bool]:
+    """Step from `start` to where the series falls below the threshold and stays there for `dip_frames`.
+
+    Return that position, and whether the fall was seen rather than hidden by a gap or the series' end.
+    """
+    last, at = start, start + step
+    below = 0
+    while 0 <= at < len(series_db) and below < dip_frames:
+        if series_db[at] >= threshold_db:
             last, below = at, 0
-        elif not np.isnan(series[at]):
+        elif not np.isnan(series_db[at]):
             below += 1
         at += step
-    if below == 0 or np.isnan(series[last + step]) or not series[last] >= threshold:
+    if below == 0 or np.isnan(series_db[last + step]) or not series_db[last] >= threshold_db:
         return float(last), False
-    return last + step * float(series[last] - threshold) / float(series[last] - series[last + step]), True
+    fall_db = float(series_db[last] - series_db[last + step])
+    return last + step * float(series_db[last] - threshold_db) / fall_db, True
 
 
 @compiled()
-def pulses(
-    image: F32, claims: Claims, middle: F64, half: float, dip: int, oncoming: int, least_frames: float
+def measure_pulses(
+    levels_db: F32,
+    mask: Mask,
+    middle_frame: F64,
+    half_frames: float,
+    min_level_db: float,
+    edge_db: float,
+    dip_frames: int,
+    oncoming_label: int,
+    min_beside_frames: float,
 ) -> F64:
-    """Each cell's pulse around frame `middle`: (head, tail, level, frames seen) × cell.
+    """Measure each cell's pulse around `middle_frame`: (head, tail, level in dB, frames seen) × cell.
 
-    An end is NaN where a hole, another vehicle or the image's border hides it. A pulse that runs into
-    another vehicle may be only that one's skirt, and gives only its level, unless that vehicle's claim is
-    `oncoming` and the pulse lasts `least_frames`.
+    A head or tail is NaN where a gap, another vehicle or the window's border hides it. A pulse that runs
+    into another vehicle may be only that vehicle's vibration, so it gives just its level. The exception is
+    a pulse that runs into an oncoming vehicle after lasting `min_beside_frames`, as in a crossing.
     """
-    cells, frames = image.shape
+    cells, frames = levels_db.shape
     found = np.full((4, cells), np.nan)
     for cell in range(cells):
-        series = image[cell]
+        series = levels_db[cell]
         total, count = 0.0, 0
-        first, last = max(0, round(middle[cell] - half)), min(frames, round(middle[cell] + half) + 1)
+        first = max(0, round(middle_frame[cell] - half_frames))
+        last = min(frames, round(middle_frame[cell] + half_frames) + 1)
         for frame in range(first, last):
             if not np.isnan(series[frame]):
                 total, count = total + series[frame], count + 1
-        if count == 0 or total / count < EDGE_DB + 1:
+        if count == 0 or total / count < min_level_db:
             continue
-        level = total / count
-        start = first
+        level_db = total / count
+        peak = first
         for frame in range(first, last):
-            if series[frame] > series[start] or np.isnan(series[start]):
-                start = frame
-        head, head_seen = walk(series, start, -1, level - EDGE_DB, dip)
-        tail, tail_seen = walk(series, start, 1, level - EDGE_DB, dip)
-        found[2, cell] = level
-        low = high = min(max(round(middle[cell]), 0), frames - 1)
-        while low > head and claims[cell, low] < BODY:
+            if series[frame] > series[peak] or np.isnan(series[peak]):
+                peak = frame
+        head, head_seen = find_edge(series, peak, -1, level_db - edge_db, dip_frames)
+        tail, tail_seen = find_edge(series, peak, 1, level_db - edge_db, dip_frames)
+        found[2, cell] = level_db
+        low = high = min(max(round(middle_frame[cell]), 0), frames - 1)
+        while low > head and mask[cell, low] < VEHICLE:
             low -= 1
-        while high < min(tail, frames - 1) and claims[cell, high] < BODY:
+        while high < min(tail, frames - 1) and mask[cell, high] < VEHICLE:
             high += 1
-        head_free, tail_free = claims[cell, max(low, 0)] < BODY, claims[cell, high] < BODY
-        crossed = max(claims[cell, low], claims[cell, high]) == oncoming and high - low >= least_frames
+        head_free = mask[cell, max(low, 0)] < VEHICLE
+        tail_free = mask[cell, high] < VEHICLE
+        crossed = max(mask[cell, low], mask[cell, high]) == oncoming_label and high - low >= min_beside_frames
         if (head_free and tail_free) or crossed:
             found[0, cell] = head if head_seen and head_free else np.nan
             found[1, cell] = tail if tail_seen and tail_free else np.nan
@@ -158,58 +192,66 @@ def pulses(
 
 
 @compiled(inline=True)
-def _weight(residual: float, slowness: float) -> float:
-    miss = residual / (TOLERANCE_M * abs(slowness))
+def _weight(residual_frames: float, slowness: float, tolerance_m: float) -> float:
+    """Return a pick's weight: 1 on the line, falling to 0 at `tolerance_m` from it."""
+    miss = residual_frames / (tolerance_m * abs(slowness))
     return 1 - miss * miss if abs(miss) < 1 else 0.0
 
 
 @compiled()
-def fit_edge(x: F64, frame: F64, least: float, most: float) -> tuple[float, float, float]:
-    """The support, frame and slowness of the line through most of these picks, within limits of slowness.
+def fit_line(
+    offset_m: F64, picks: F64, min_slowness: float, max_slowness: float, tolerance_m: float
+) -> tuple[float, float, float]:
+    """Return the support, frame and slowness of the line through most picks, or zeros if there is none.
 
-    Lines through pairs of picks compete, so that half of the picks may belong to something else.
+    A line's support is the total weight of its picks. Lines through pairs of picks compete for the most
+    support, so the fit holds even when half of the picks belong to something else.
     """
+    x = offset_m
     best = 0.0, 0.0, 0.0
     for lag in (max(2, len(x) // 5), max(3, len(x) // 2)):
         for a in range(len(x) - lag):
-            slowness = (frame[a + lag] - frame[a]) / (x[a + lag] - x[a])
-            if least <= slowness <= most:
-                middle, support = frame[a] - slowness * x[a], 0.0
+            slowness = (picks[a + lag] - picks[a]) / (x[a + lag] - x[a])
+            if min_slowness <= slowness <= max_slowness:
+                middle, support = picks[a] - slowness * x[a], 0.0
                 for b in range(len(x)):
-                    support += _weight(frame[b] - middle - slowness * x[b], slowness)
+                    support += _weight(picks[b] - middle - slowness * x[b], slowness, tolerance_m)
                 if support > best[0]:
                     best = support, middle, slowness
     support, middle, slowness = best
-    for _ in range(3 if support else 0):
-        sx = st = sxx = sxt = support = 0.0
+    for _ in range(REFITS if support else 0):  # weighted least squares of time t on offset x
+        sum_x = sum_t = sum_xx = sum_xt = support = 0.0
         for b in range(len(x)):
-            w = _weight(frame[b] - middle - slowness * x[b], slowness)
-            if w:
-                support, sx, st = support + w, sx + w * x[b], st + w * frame[b]
-                sxx, sxt = sxx + w * x[b] * x[b], sxt + w * x[b] * frame[b]
-        slowness = (support * sxt - sx * st) / (support * sxx - sx * sx)
-        middle = (st - slowness * sx) / support
-        if not least <= slowness <= most:
+            weight = _weight(picks[b] - middle - slowness * x[b], slowness, tolerance_m)
+            if weight:
+                support += weight
+                sum_x += weight * x[b]
+                sum_t += weight * picks[b]
+                sum_xx += weight * x[b] * x[b]
+                sum_xt += weight * x[b] * picks[b]
+        slowness = (support * sum_xt - sum_x * sum_t) / (support * sum_xx - sum_x * sum_x)
+        middle = (sum_t - slowness * sum_x) / support
+        if not min_slowness <= slowness <= max_slowness:
             return 0.0, 0.0, 0.0
     return support, middle, slowness
 
 
 @compiled()
-def fit_still(frame: F64, slowness: float) -> float:
-    """The support, judged as for a line of this slowness, for picks that all fall at one time."""
+def simultaneous_support(picks: F64, slowness: float, tolerance_m: float) -> float:
+    """Return the support for all picks being at one time, weighted as for a line of this slowness."""
     best = 0.0
-    for time in frame:
+    for time in picks:
         support = 0.0
-        for other in frame:
-            support += _weight(other - time, slowness)
+        for other in picks:
+            support += _weight(other - time, slowness, tolerance_m)
         best = max(best, support)
     return best
 
 
 @compiled()
-def claim(claims: Claims, first: F64, last: F64, kind: int) -> None:
-    """Mark each cell's frames from `first` to `last`, where those are numbers."""
-    for cell in range(len(claims)):
+def add_to_mask(mask: Mask, first: F64, last: F64, label: int) -> None:
+    """Label each cell's frames from `first` to `last`, unless those are NaN. A higher label is kept."""
+    for cell in range(len(mask)):
         if not np.isnan(first[cell] + last[cell]):
-            for frame in range(max(0, round(first[cell])), min(claims.shape[1], round(last[cell]) + 1)):
-                claims[cell, frame] = max(claims[cell, frame], kind)
+            for frame in range(max(0, round(first[cell])), min(mask.shape[1], round(last[cell]) + 1)):
+                mask[cell, frame] = max(mask[cell, frame], label)

@@ -1,31 +1,29 @@
-"""Whether a vehicle is a train."""
+"""Tells trains from road traffic by their length, level and speed."""
 
 import math
 
+from ingest.tracking.parameters import TrainFilterParameters
 from ingest.tracking.trajectory import Trajectory
 from slabwatch.site.config import Trains
 
-MIN_TRAVEL_M = 350.0
-"""Followed over less, a vehicle may be a local disturbance."""
-ROAD_KMH = 110.0
-ROAD_EXTRA_DB = 9.0
-SHORTEST_EXTRA_DB, PER_TENFOLD_LENGTH_DB = 15.0, 30.0
-FOLLOWED_FAR_DB = 5.0
 
+def is_train(
+    trajectory: Trajectory, speed_kmh: float, trains: Trains, parameters: TrainFilterParameters
+) -> bool:
+    """Return whether a vehicle is long and loud enough to be a train.
 
-def is_train(trace: Trajectory, speed_kmh: float, trains: Trains) -> bool:
-    """Whether it is long and loud enough. The more it could be road traffic, the louder it must be.
-
-    The faint pulse of a bus, or of cars in a row, smears out to a tram's length; a loud one does not.
+    The more a vehicle resembles road traffic, the louder it must be. The pulse of a faint bus, or of several
+    cars in a row, spreads out to the length of a tram, whereas a loud pulse shows its true length.
     """
-    lengths = trace.length_m / trains.min_length_m
-    if lengths < 1:
+    length_ratio = trajectory.length_m / trains.min_length_m
+    if length_ratio < 1:
         return False
-    for_length_db = SHORTEST_EXTRA_DB - PER_TENFOLD_LENGTH_DB * math.log10(lengths)
-    if trace.crisp and speed_kmh >= ROAD_KMH:
+    relief_db = parameters.relief_per_tenfold_length_db * math.log10(length_ratio)
+    for_length_db = parameters.shortest_extra_db - relief_db
+    if trajectory.precise and speed_kmh >= parameters.max_road_kmh:
         extra_db = 0.0
-    elif trace.crisp and trace.followed_m >= MIN_TRAVEL_M:
-        extra_db = max(0.0, for_length_db - FOLLOWED_FAR_DB)
+    elif trajectory.precise and trajectory.followed_m >= parameters.min_travel_m:
+        extra_db = max(0.0, for_length_db - parameters.followed_far_relief_db)
     else:
-        extra_db = max(ROAD_EXTRA_DB, for_length_db)
-    return trace.level_db >= trains.min_level_db + extra_db
+        extra_db = max(parameters.road_extra_db, for_length_db)
+    return trajectory.level_db >= trains.min_level_db + extra_db

@@ -1,53 +1,37 @@
-"""A vehicle's path: when its head and tail passed each cell. Times are in frames."""
+"""A vehicle's path along the track, and how two paths are compared and joined. Times are in frames."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.ndimage import median_filter
 
+from ingest.tracking.parameters import SpeedParameters, TrackerParameters
 from slabwatch.arrays import F64, Bools
 
-MAX_SLACK_M = 300.0
-MAX_UNSEEN_M = 1000.0
-"""A train is still followed after a deaf stretch or a crossing this long."""
-MAX_BRIDGE_M = 30.0
-"""A place further than this from any pick was not seen to be under the train."""
-
-CLEARANCE_M = 30.0
-
-COLLIDES = 1.0
-"""The mismatch of a trace that fits another badly, yet is at its place and time: a ghost of it."""
-LINK_PICKS = 11
-LINK_TOLERANCE_M = 25.0
-LINK_DRIFT = 0.15
-"""How far off, as a share of the time unseen, an arrival may be."""
-ROUGH_TOLERANCE_M = 15.0
-MAX_PACE_RATIO = 2.5
-MAX_LENGTH_RATIO = 3.0
-
-PACE_PICKS = 80
-"""The speed at which a vehicle is expected to go on is that over this many picks."""
-FIT_M = 250.0
-ODD_LENGTH_M = 12.0
-LOOP_SIDE_PICKS = 20
-SLACK_TEST_M = 25.0
-SLACK_PACE = 0.4
-"""Fibre that a train passes in less than this share of the usual time is slack."""
+MISMATCH_LIMIT = 1.0
+"""Two trajectories with a `mismatch` below this are one vehicle, and above it two. Exactly this value means
+that they fit badly but are at the same place at the same time, so that one is an artefact of the other."""
 
 
 @dataclass(frozen=True, eq=False)
 class Trajectory:
-    x: F64
-    """The chainage of each cell that has a pick, rising."""
+    """When a vehicle's head and tail passed each cell, in one window (a segment) or along the fibre."""
+
+    cell_m: F64
+    """The chainage of each cell that has a pick, in increasing order."""
     edges: F64
-    """(head and tail, cell)."""
-    seen: Bools
-    """(head and tail, cell): whether that end showed crisply there; if not, it is an estimate."""
-    ridges: F64
-    """(level in dB, length in m, 1 if both ends showed) × cell, of the piece that the cell came with."""
+    """The picks, in frames, by (head or tail, cell)."""
+    is_precise: Bools
+    """By (head or tail, cell), whether the pick was measured precisely. Any other is an estimate."""
+    profiles: F64
+    """What each cell's segment measured: (level in dB, length in m, 1 if both ends were seen) × cell."""
     slowness: float
-    """Frames per metre of rising chainage, where the vehicle was last seen."""
+    """Frames per metre of increasing chainage, where the vehicle was last seen."""
+    parameters: TrackerParameters = field(repr=False)
+
+    @property
+    def x(self) -> F64:
+        return self.cell_m
 
     @property
     def head(self) -> F64:
@@ -62,216 +46,172 @@ class Trajectory:
         return 1 if self.slowness > 0 else -1
 
     @property
-    def front(self) -> int:
-        """The index of the cell that the vehicle reached last."""
+    def pace(self) -> float:
+        return abs(self.slowness)
+
+    @property
+    def last_cell(self) -> int:
+        """The index of the cell that the vehicle reached last: -1 or 0, depending on its direction."""
         return -1 if self.slowness > 0 else 0
 
     @property
-    def back(self) -> int:
-        return -1 - self.front
+    def first_cell(self) -> int:
+        """The index of the cell that the vehicle reached first: 0 or -1, depending on its direction."""
+        return -1 - self.last_cell
 
     @property
     def followed_m(self) -> float:
-        return len(self.x) * _median(np.diff(self.x))
+        """The length of track that has picks, without the stretches where the vehicle was not seen."""
+        return len(self.cell_m) * upper_median(np.diff(self.cell_m))
 
     @cached_property
-    def crisp(self) -> bool:
-        return bool(2 * np.count_nonzero(self.seen[0] | self.seen[1]) > len(self.x))
+    def precise(self) -> bool:
+        """Whether most of the cells have a precise pick of the head or the tail."""
+        return bool(2 * np.count_nonzero(self.is_precise[0] | self.is_precise[1]) > len(self.cell_m))
 
     @cached_property
-    def whole(self) -> bool:
-        return bool(self.ridges[2].any())
+    def both_ends_seen(self) -> bool:
+        """Whether any segment showed both the head and the tail, so that the vehicle's length is known."""
+        return bool(self.profiles[2].any())
 
     @cached_property
     def level_db(self) -> float:
-        return _median(self.ridges[0])
+        """The vehicle's median level above the noise floor."""
+        return upper_median(self.profiles[0])
 
     @cached_property
     def length_m(self) -> float:
-        """Between the points where the level has fallen by 6 dB; if not whole, a lower bound."""
-        _, lengths_m, whole = self.ridges
-        return _median(lengths_m[whole > 0]) if self.whole else float(lengths_m.max())
+        """The vehicle's apparent length from head to tail; only a lower bound unless `both_ends_seen`."""
+        _, lengths_m, both_ends_seen = self.profiles
+        return upper_median(lengths_m[both_ends_seen > 0]) if self.both_ends_seen else float(lengths_m.max())
 
     def edges_at(self, chainage_m: F64) -> tuple[F64, F64]:
-        """When head and tail pass these places, carrying on beyond the picks at the last speed."""
-        beyond = (chainage_m - np.clip(chainage_m, self.x[0], self.x[-1])) * self.slowness
-        return np.interp(chainage_m, self.x, self.head) + beyond, np.interp(
-            chainage_m, self.x, self.tail
-        ) + beyond
+        """Return when the head and the tail pass these places. Beyond the picks, the last speed is used."""
+        beyond = (chainage_m - np.clip(chainage_m, self.cell_m[0], self.cell_m[-1])) * self.slowness
+        head = np.interp(chainage_m, self.cell_m, self.head) + beyond
+        tail = np.interp(chainage_m, self.cell_m, self.tail) + beyond
+        return head, tail
 
     def meets(self, other: "Trajectory", chainage_m: F64) -> Bools:
-        """Where the other vehicle was near these places while this one was over them."""
-        (head, tail), (other_head, other_tail) = self.edges_at(chainage_m), other.edges_at(chainage_m)
-        clearance = CLEARANCE_M * abs(other.slowness)
+        """Return, for each place, whether the other vehicle was near while this one was over it."""
+        head, tail = self.edges_at(chainage_m)
+        other_head, other_tail = other.edges_at(chainage_m)
+        clearance = self.parameters.scan.clearance_m * other.pace
         together = (other_head - clearance < tail) & (other_tail + clearance > head)
-        return np.asarray(together & (distance_to(other.x, chainage_m) < MAX_UNSEEN_M))
+        within_reach = distance_to_nearest(other.cell_m, chainage_m) < self.parameters.linking.max_unseen_m
+        return np.asarray(together & within_reach)
 
     def lead_m(self, other: "Trajectory") -> float:
-        """How much further along its way this trace reaches than the other."""
-        return float(self.direction * (self.x[self.front] - other.x[self.front]))
+        """Return how much further this trajectory reaches than the other, in its direction of travel."""
+        return float(self.direction * (self.cell_m[self.last_cell] - other.cell_m[self.last_cell]))
 
     def gap_m(self, other: "Trajectory") -> float:
-        """The track between the two traces; 0 if they overlap."""
-        return float(max(self.x[0] - other.x[-1], other.x[0] - self.x[-1], 0))
+        """Return the length of track between the two trajectories, or 0 if they overlap."""
+        return float(max(self.cell_m[0] - other.cell_m[-1], other.cell_m[0] - self.cell_m[-1], 0))
 
     def mismatch(self, other: "Trajectory") -> float:
-        """How badly the other trace fits this one where they come closest. Up to 1, they are one vehicle."""
-        quick, slow = sorted((abs(self.slowness), abs(other.slowness)))
+        """Return how badly two trajectories fit where they come closest, in multiples of the tolerance."""
+        linking = self.parameters.linking
+        fast_pace, slow_pace = sorted((self.pace, other.pace))
         if (
             self.direction != other.direction
-            or slow > MAX_PACE_RATIO * quick
-            or self.gap_m(other) > MAX_UNSEEN_M
+            or slow_pace > linking.max_pace_ratio * fast_pace
+            or self.gap_m(other) > linking.max_unseen_m
         ):
             return np.inf
-        short, long = sorted((self, other), key=lambda trace: trace.length_m)
-        if short.whole and long.whole and long.length_m > MAX_LENGTH_RATIO * short.length_m:
+        short, long = sorted((self, other), key=lambda trajectory: trajectory.length_m)
+        lengths_known = short.both_ends_seen and long.both_ends_seen
+        if lengths_known and long.length_m > linking.max_length_ratio * short.length_m:
             return np.inf
-        nearest = np.rint(np.interp(other.x, self.x, np.arange(len(self.x)))).astype(np.int64)
-        step_m = other.x - self.x[nearest]
-        theirs = np.argsort(np.abs(step_m), kind="stable")[:LINK_PICKS]
-        gap_m, onward = np.abs(step_m[theirs]), np.where(step_m[theirs] * self.direction < 0, -1, 1)
-        unseen = onward * (other.edges[:, theirs] - self.edges[:, nearest[theirs]])
-        soonest, latest = np.maximum(0, gap_m - MAX_SLACK_M) * quick, gap_m * slow
-        miss = np.maximum(np.maximum(soonest - unseen, unseen - latest), 0)
-        miss /= (LINK_TOLERANCE_M + LINK_DRIFT * gap_m) * slow
-        # One end may be only an estimate, so the better end decides.
+        nearest = np.rint(np.interp(other.cell_m, self.cell_m, np.arange(len(self.cell_m)))).astype(np.int64)
+        step_m = other.cell_m - self.cell_m[nearest]
+        theirs = np.argsort(np.abs(step_m), kind="stable")[: linking.compared_picks]
+        own_edges = self.edges[:, nearest[theirs]]
+        gap_m = np.abs(step_m[theirs])
+        onward = np.where(step_m[theirs] * self.direction < 0, -1, 1)
+        elapsed = onward * (other.edges[:, theirs] - own_edges)
+        soonest = np.maximum(0, gap_m - linking.max_slack_m) * fast_pace
+        latest = gap_m * slow_pace
+        miss = np.maximum(np.maximum(soonest - elapsed, elapsed - latest), 0)
+        miss /= (linking.tolerance_m + linking.drift_share * gap_m) * slow_pace
+        # The head or the tail may be only an estimate, so the end with the smaller median miss decides.
         mismatch = float(np.sort(miss)[:, len(theirs) // 2].min())
-        head, tail = self.edges[:, nearest[theirs]]
-        collide = (gap_m < LINK_TOLERANCE_M) & (other.head[theirs] < tail) & (head < other.tail[theirs])
-        return min(mismatch, COLLIDES) if collide.mean() > 0.5 else mismatch
+        head, tail = own_edges
+        overlap = (gap_m < linking.tolerance_m) & (other.head[theirs] < tail) & (head < other.tail[theirs])
+        return min(mismatch, MISMATCH_LIMIT) if overlap.mean() > 0.5 else mismatch
 
     def joined(self, other: "Trajectory") -> "Trajectory":
-        """Both traces as one. At a cell in both, the pick with more ends seen wins, and then this trace's."""
-        x, seen = np.append(self.x, other.x), np.hstack([self.seen, other.seen])
-        edges, ends_seen = np.hstack([self.edges, other.edges]), seen.sum(axis=0)
-        order = np.lexsort((-ends_seen, x))
-        keep = order[np.diff(x[order], prepend=-np.inf) > 0]
-        crisp = np.flatnonzero(ends_seen[keep])
-        if 2 * len(crisp) > len(keep):
-            # Between crisp picks a rough one must agree with them, which a crossing's ghost does not.
-            sure, middle = keep[crisp], edges.mean(axis=0)
-            miss = np.abs(middle[keep] - np.interp(x[keep], x[sure], middle[sure]))
-            outside = (x[keep] < x[sure[0]]) | (x[keep] > x[sure[-1]])
-            keep = keep[outside | (miss < ROUGH_TOLERANCE_M * abs(self.slowness))]
-        x, seen, edges = x[keep], seen[:, keep], edges[:, keep]
-        both_seen = seen[0] & seen[1]
-        if both_seen.any():
-            duration = np.interp(x, x[both_seen], (edges[1] - edges[0])[both_seen])
-            edges = np.where(seen[::-1] & ~seen, [edges[1] - duration, edges[0] + duration], edges)
-        both = Trajectory(x, edges, seen, np.hstack([self.ridges, other.ridges])[:, keep], self.slowness)
-        pace = _without_slack(both._pace[:: self.direction][-PACE_PICKS:])
+        """Return both trajectories as one. A shared cell keeps the more precise picks, or else this one's."""
+        parameters = self.parameters
+        cell_m = np.append(self.cell_m, other.cell_m)
+        edges = np.hstack([self.edges, other.edges])
+        is_precise = np.hstack([self.is_precise, other.is_precise])
+        precise_ends = is_precise.sum(axis=0)
+        order = np.lexsort((-precise_ends, cell_m))
+        keep = order[np.diff(cell_m[order], prepend=-np.inf) > 0]
+        precise = keep[np.flatnonzero(precise_ends[keep])]
+        if 2 * len(precise) > len(keep):
+            # An estimate between precise picks must agree with them, which one made in a crossing may not.
+            middle = edges.mean(axis=0)
+            miss = np.abs(middle[keep] - np.interp(cell_m[keep], cell_m[precise], middle[precise]))
+            outside = (cell_m[keep] < cell_m[precise[0]]) | (cell_m[keep] > cell_m[precise[-1]])
+            keep = keep[outside | (miss < parameters.linking.imprecise_tolerance_m * self.pace)]
+        cell_m, is_precise, edges = cell_m[keep], is_precise[:, keep], edges[:, keep]
+        both_precise = is_precise[0] & is_precise[1]
+        if both_precise.any():
+            # Where only one end is precise, the other is estimated again from the pulses nearby.
+            duration = np.interp(cell_m, cell_m[both_precise], (edges[1] - edges[0])[both_precise])
+            estimates = [edges[1] - duration, edges[0] + duration]
+            edges = np.where(is_precise[::-1] & ~is_precise, estimates, edges)
+        profiles = np.hstack([self.profiles, other.profiles])[:, keep]
+        both = Trajectory(cell_m, edges, is_precise, profiles, self.slowness, parameters)
+        recent_paces = both.local_paces[:: self.direction][-parameters.speed.recent_picks :]
+        pace = _usual_pace(recent_paces, parameters.speed)
         return replace(both, slowness=self.direction * pace) if pace > 0 else both
 
     @cached_property
-    def _pace(self) -> F64:
-        """Frames per metre travelled around each cell."""
+    def local_paces(self) -> F64:
+        """The vehicle's pace around each cell, in frames per metre."""
+        cell_m, test_m = self.cell_m, self.parameters.slack.test_m
         middle = self.edges.mean(axis=0)
-        low, high = (np.clip(self.x + side * SLACK_TEST_M, self.x[0], self.x[-1]) for side in (-1, 1))
-        elapsed = np.interp(high, self.x, middle) - np.interp(low, self.x, middle)
-        return np.asarray(self.direction * elapsed / (high - low))
+        low_m = np.clip(cell_m - test_m, cell_m[0], cell_m[-1])
+        high_m = np.clip(cell_m + test_m, cell_m[0], cell_m[-1])
+        elapsed = np.interp(high_m, cell_m, middle) - np.interp(low_m, cell_m, middle)
+        return np.asarray(self.direction * elapsed / (high_m - low_m))
 
     @cached_property
-    def slack(self) -> Bools:
+    def in_slack(self) -> Bools:
         """Whether each cell lies in or right beside fibre that the vehicle passed in no time."""
-        blocks = np.array_split(np.arange(len(self.x)), max(1, len(self.x) // (2 * PACE_PICKS)))
-        paces = [_without_slack(self._pace[block]) for block in blocks]
-        usual = np.interp(self.x, [self.x[block].mean() for block in blocks], paces)
-        return distance_to(self.x[self._pace < SLACK_PACE * usual], self.x) <= SLACK_TEST_M
+        cell_m, speed, slack = self.cell_m, self.parameters.speed, self.parameters.slack
+        blocks = np.array_split(np.arange(len(cell_m)), max(1, len(cell_m) // (2 * speed.recent_picks)))
+        paces = [_usual_pace(self.local_paces[block], speed) for block in blocks]
+        usual = np.interp(cell_m, [cell_m[block].mean() for block in blocks], paces)
+        too_fast = self.local_paces < slack.max_pace_ratio * usual
+        return distance_to_nearest(cell_m[too_fast], cell_m) <= slack.test_m
 
-    def loops(self) -> list[tuple[float, float]]:
-        """The middle and length of each slack loop that was passed crisply on both sides."""
-        # A pick with an estimated end can be tens of metres out, and would move the loop with it.
-        sure = self.seen.all(axis=0)
-        if sure.sum() < 2 * LOOP_SIDE_PICKS:
-            return []
-        if not sure.all():
-            parts = self.x[sure], self.edges[:, sure], self.seen[:, sure], self.ridges[:, sure]
-            return Trajectory(*parts, self.slowness).loops()
-        middle, found = self.edges.mean(axis=0), []
-        # A short loop too faint for picks only halves the pace beside it, which `slack` lets pass.
-        hasty = self._pace < 0.7 * median_filter(self._pace, 2 * PACE_PICKS + 1, mode="reflect")
-        suspect = self.slack | (distance_to(self.x[hasty], self.x) <= SLACK_TEST_M)
-        for first, last in np.flatnonzero(np.diff(suspect, prepend=False, append=False)).reshape(-1, 2):
-            sides = slice(max(0, first - LOOP_SIDE_PICKS), first), slice(last, last + LOOP_SIDE_PICKS)
-            if any(len(self.x[side]) < LOOP_SIDE_PICKS / 2 or self.slack[side].any() for side in sides):
-                continue
-            fits = [np.polyfit(self.x[side], middle[side], 1) for side in sides]
-            x, times = self.x[first:last], middle[first:last]
-            before, after = (np.polyval(fit, x) for fit in fits)
-            slowness = (fits[0][0] + fits[1][0]) / 2
-            length_m = float((before - after).mean() / slowness)
-            starts_m = np.arange(x[0] - SLACK_TEST_M, x[-1] + SLACK_TEST_M - length_m)
-            if length_m <= SLACK_TEST_M or not len(starts_m):
-                continue
-            # Time stands still in the loop. Where it has no picks, any start that misses them fits alike.
-            passed = np.clip((x - starts_m[:, None]) / length_m, 0, 1)
-            miss_m = np.abs((before + passed * (after - before) - times) / slowness)
-            misfit_m = np.minimum(miss_m, ODD_LENGTH_M / 2).sum(axis=1)
-            fitting_m = starts_m[misfit_m <= misfit_m.min() + 1]
-            if np.ptp(fitting_m) <= MAX_BRIDGE_M:
-                found.append((float(fitting_m.mean() + length_m / 2), length_m))
-        return found
+    def clear_of_slack(self, chainage_m: F64) -> Bools:
+        """Return, for each place, whether its nearest cell is outside all slack."""
+        return np.asarray(np.interp(chainage_m, self.cell_m, self.in_slack.astype(float)) < 0.5)
 
     def followed(self, chainage_m: F64) -> Bools:
-        """Whether the vehicle is known to have travelled over each of these places."""
-        near = distance_to(self.x, chainage_m) <= MAX_BRIDGE_M
-        return np.asarray(near & (np.interp(chainage_m, self.x, self.slack.astype(float)) < 0.5))
-
-    def mean_pace(self, trains: list["Trajectory"]) -> float:
-        """Frames per metre from end to end, fitted stretch by stretch so that slack cannot hasten it."""
-        duration = self.tail - self.head
-        # In a crossing, an end of the other train can pass for one of this train's.
-        usual = median_filter(duration, 2 * PACE_PICKS + 1, mode="nearest")
-        usable = ~self.slack & (
-            np.abs(duration - usual) < ODD_LENGTH_M * np.maximum(self._pace, abs(self.slowness))
-        )
-        sure = usable & (self.seen.any(axis=0) if self.crisp else True)
-        for train in trains:
-            alone = sure & ~self.meets(train, self.x)
-            sure = alone if alone.sum() >= PACE_PICKS / 2 else sure
-        fits = self._fitted(sure)
-        # Over a long stretch at an end the train may have braked, so there the lesser picks must do.
-        if not fits or max(fits[0][0] - self.x[0], self.x[-1] - fits[-1][1]) > 2 * FIT_M:
-            fits = self._fitted(usable)
-        if not fits:
-            return abs(self.slowness)
-        starts, stops, paces = np.transpose(fits)
-        everywhere = np.linspace(self.x[0], self.x[-1], 200)
-        on_track = np.interp(everywhere, self.x, self.slack.astype(float)) < 0.5
-        mean = float(
-            np.interp(everywhere[on_track], np.column_stack([starts, stops]).ravel(), paces.repeat(2)).mean()
-        )
-        return mean if mean > 0 else abs(self.slowness)
-
-    def _fitted(self, picks: Bools) -> list[tuple[float, float, float]]:
-        """The start, stop and pace of each stretch that these picks cover."""
-        x, middle = self.x[picks], self.edges.mean(axis=0)[picks]
-        longest_step_m = max(1.5 * SLACK_TEST_M, 2.5 * _median(np.diff(self.x)))
-        fits = []
-        for run in np.split(np.arange(len(x)), np.flatnonzero(np.diff(x) > longest_step_m) + 1):
-            span_m = np.ptp(x[run]) if len(run) else 0.0
-            if span_m <= 2 * MAX_BRIDGE_M:
-                continue
-            for part in np.array_split(run, max(1, round(span_m / FIT_M))):
-                offset = x[part] - x[part].mean()
-                pace = self.direction * (offset @ middle[part]) / (offset @ offset)
-                fits.append((x[part[0]], x[part[-1]], pace))
-        # A short stretch's pace is rough, and must not stand for the long unseen one beside it.
-        return [fit for fit in fits if fit[1] - fit[0] >= FIT_M / 2] or fits
+        """Return, for each place, whether the vehicle is known to have travelled over it."""
+        near = distance_to_nearest(self.cell_m, chainage_m) <= self.parameters.linking.max_pick_distance_m
+        return np.asarray(near & self.clear_of_slack(chainage_m))
 
 
-def _median(values: F64) -> float:
+def upper_median(values: F64) -> float:
+    """Return the middle value, or the higher of the middle two, far faster than `np.median` on few values."""
     return float(np.sort(values)[len(values) // 2])
 
 
-def _without_slack(paces: F64) -> float:
-    """The usual one among local paces, of which slack may have shortened over half."""
-    usual = np.sort(paces)[len(paces) * 3 // 4]
-    return _median(paces[paces >= min(usual, 0.6 * usual)])
+def _usual_pace(paces: F64, parameters: SpeedParameters) -> float:
+    """Return the median of the local paces that slack has not shortened."""
+    usual = np.sort(paces)[int(len(paces) * parameters.usual_pace_share)]
+    return upper_median(paces[paces >= min(usual, parameters.min_pace_ratio * usual)])
 
 
-def distance_to(marks: F64, places: F64) -> F64:
-    """How far each place is from the nearest of the (rising) marks."""
-    fenced = np.concatenate([[-np.inf], marks, [np.inf]])
-    above = np.searchsorted(marks, places) + 1
-    return np.asarray(np.minimum(places - fenced[above - 1], fenced[above] - places))
+def distance_to_nearest(sorted_points: F64, places: F64) -> F64:
+    """Return each place's distance from the nearest of the points, or infinity if there are no points."""
+    padded = np.concatenate([[-np.inf], sorted_points, [np.inf]])
+    above = np.searchsorted(sorted_points, places) + 1
+    return np.asarray(np.minimum(places - padded[above - 1], padded[above] - places))

@@ -1,138 +1,165 @@
-"""Overlapping windows of the fibre, each of which finds the vehicles that cross it."""
+"""Divides the fibre into overlapping windows, and searches each window for the vehicles that cross it."""
 
 import math
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from ingest.tracking import slant_stack
-from ingest.tracking.segments import MIN_PICKS, Ridge, find_piece
-from ingest.tracking.slant_stack import SKIRT, TOLERANCE_M, Claims
-from ingest.tracking.trajectory import MAX_BRIDGE_M, Trajectory
-from ingest.tracking.waterfall import LOUD_DB, Waterfall
+from ingest.tracking.level_profile import LevelProfile
+from ingest.tracking.parameters import TrackerParameters
+from ingest.tracking.segments import find_segment
+from ingest.tracking.slant_stack import MARGIN, Mask
+from ingest.tracking.trajectory import Trajectory
+from ingest.tracking.waterfall import Waterfall
 from slabwatch.arrays import F32, F64
 
-WINDOW_M = 250.0
-MIN_WINDOW_CELLS = 20
-SLOWEST_KMH, FASTEST_KMH = 14.0, 460.0
-TRIAL_SPEEDS = 24
-FINE_TRIALS = np.geomspace(1 / 1.12, 1.12, 7)
-MAX_LINES = 10
-"""Lines taken from one window in one search, loudest first."""
-REACH_M, CRISP_REACH_M = 30.0, 60.0
-"""How much of a vehicle's skirt is kept from seeding other lines."""
-DOUBT_S = 15.0
-"""What is not crisp waits this long, in case a louder vehicle turns out to explain it."""
-BLOT_S = 1.5
-"""The most that a line with no vehicle on it claims to either side."""
-LEAD_S, LOOK_BACK_S = 5.0, 60.0
-"""How far back a search looks: after quiet; and at most, unless a vehicle is still crossing."""
+
+class _MaskedStrip(NamedTuple):
+    """The frames that one line explains in each cell, and the label that they get in the mask."""
+
+    first: F64
+    last: F64
+    label: int
 
 
 class Window:
-    def __init__(self, waterfall: Waterfall, cells: slice) -> None:
-        self._waterfall, self._cells = waterfall, cells
+    """One stretch of cells. A search takes its loudest line, masks that line, and repeats.
+
+    A line stays provisional, and is examined again by each search, until nothing more can change it. Then
+    it is settled: it goes into a lasting mask, so that it is not found twice.
+    """
+
+    def __init__(self, waterfall: Waterfall, cells: slice, parameters: TrackerParameters) -> None:
+        self._waterfall = waterfall
+        self._cells = cells
+        self._parameters = parameters
+        search = parameters.search
         self.cell_m = waterfall.cell_m[cells]
-        self._x = self.cell_m - (self.cell_m[0] + self.cell_m[-1]) / 2
-        self._paces = 3.6 / waterfall.frame_s / np.geomspace(FASTEST_KMH, SLOWEST_KMH, TRIAL_SPEEDS)
+        self._offset_m = self.cell_m - (self.cell_m[0] + self.cell_m[-1]) / 2
+        speeds_kmh = np.geomspace(search.fastest_kmh, search.slowest_kmh, search.trial_speeds)
+        self._paces = 3.6 / waterfall.frame_s / speeds_kmh
         self._slownesses = np.concatenate([self._paces, -self._paces])
-        self._first = self._searched = waterfall.frames
-        self._claims: Claims = np.zeros((len(self._x), 0), np.int8)
-        """Settled claims, from frame `_first` on."""
-        self._due = math.inf
-        """When the first unsettled line could settle."""
-        self.crossing: list[Trajectory] = []
-        """Vehicles that the last search saw, but that had not yet cleared the window."""
+        ratio = search.fine_speed_ratio
+        self._fine_ratios = np.geomspace(1 / ratio, ratio, search.fine_trial_speeds)
+        self._first_frame = self._searched_frame = waterfall.frames
+        self._settled_mask: Mask = np.zeros((len(self.cell_m), 0), np.int8)
+        """The settled lines by (cell, frame), from `_first_frame` on."""
+        self._due_frame = math.inf
+        """When a provisional line can next be settled, which needs a search even if the window is quiet."""
+        self.unfinished: list[Trajectory] = []
+        """The segments of vehicles that had not yet cleared the window at the last search."""
 
     def search(self, final: bool = False) -> list[Trajectory]:
-        """The vehicles that have cleared the window since the last search; if `final`, all that it holds."""
-        waterfall, now = self._waterfall, self._waterfall.frames
-        stirring = np.count_nonzero(waterfall.last_loud[self._cells] > self._searched) >= 3
-        self._searched = now
-        if not (stirring or now >= self._due or (final and self._due < math.inf)):
-            if self._due == math.inf:
-                self._forget(now - LEAD_S / waterfall.frame_s)
+        """Return the segments of vehicles that have cleared the window, or of all if the data has ended."""
+        waterfall, search = self._waterfall, self._parameters.search
+        now = waterfall.frames
+        lead_frames = search.lead_s / waterfall.frame_s
+        loud_cells = np.count_nonzero(waterfall.last_loud_frame[self._cells] > self._searched_frame)
+        self._searched_frame = now
+        has_provisional = self._due_frame < math.inf
+        if not (loud_cells >= search.min_loud_cells or now >= self._due_frame or (final and has_provisional)):
+            if not has_provisional:
+                self._drop_frames_before(now - lead_frames)
             return []
-        self._forget(now - waterfall.depth)
-        image = waterfall.over_floor(self._cells, self._first)
-        settled = np.zeros(image.shape, np.int8)
-        settled[:, : self._claims.shape[1]] = self._claims
-        self._claims = settled
-        claims = settled.copy()
+        self._drop_frames_before(now - waterfall.depth)
+        levels_db = waterfall.over_floor(self._cells, self._first_frame)
+        settled_mask = np.zeros(levels_db.shape, np.int8)
+        settled_mask[:, : self._settled_mask.shape[1]] = self._settled_mask
+        self._settled_mask = settled_mask
+        mask = settled_mask.copy()
         cleared: list[Trajectory] = []
-        self.crossing = []
-        unsettled: list[tuple[float, float]] = []
-        doubt, self._due = DOUBT_S / waterfall.frame_s, math.inf
-        for _ in range(MAX_LINES):
-            level_db, frame, slowness = slant_stack.loudest_line(image, claims, self._x, self._slownesses)
-            if level_db < LOUD_DB:
+        self.unfinished = []
+        provisional: list[tuple[float, float]] = []
+        self._due_frame = math.inf
+        for _ in range(search.max_lines):
+            level_db, _, slowness = self._loudest_line(levels_db, mask, self._slownesses)
+            if level_db < self._parameters.waterfall.loud_db:
                 break
-            piece, marks = self._examine(image, claims, frame, slowness)
-            sure = piece is not None and piece.crisp
-            first, last = np.nanmin(marks[-1][0]), np.nanmax(marks[-1][1])
-            # Settled before a louder line that it touches, a line would hide that one from later searches.
-            due = self._first + last + (0 if sure else doubt)
-            settles = final or (
-                due < now and not any(first < end and begin < last for begin, end in unsettled)
+            segment, strips = self._examine_line(levels_db, mask, slowness)
+            precise = segment is not None and segment.precise
+            first, last = np.nanmin(strips[-1].first), np.nanmax(strips[-1].last)
+            due = self._first_frame + last + (0 if precise else search.imprecise_wait_s / waterfall.frame_s)
+            # A line waits for any louder one that it overlaps, or it would hide that one from later searches.
+            settled = final or (
+                due < now and not any(first < end and begin < last for begin, end in provisional)
             )
-            if not settles:
-                self._due = min([self._due, *(at for at in (due, self._through(piece)) if at >= now)])
-                unsettled.append((first, last))
-            for mark in marks:
-                for target in (claims, settled) if settles else (claims,):
-                    slant_stack.claim(target, *mark)
-            if piece is not None:
-                through = self._through(piece) < now
-                (cleared if settles or through else self.crossing).append(piece)
-        heads = [self._first + first - LEAD_S / waterfall.frame_s for first, _ in unsettled]
-        self._forget(min([now - LOOK_BACK_S / waterfall.frame_s, *heads]))
+            if not settled:
+                coming = (at for at in (due, self._exit_frame(segment)) if at >= now)
+                self._due_frame = min([self._due_frame, *coming])
+                provisional.append((first, last))
+            for strip in strips:
+                slant_stack.add_to_mask(mask, *strip)
+                if settled:
+                    slant_stack.add_to_mask(settled_mask, *strip)
+            if segment is not None:
+                has_cleared = settled or self._exit_frame(segment) < now
+                (cleared if has_cleared else self.unfinished).append(segment)
+        needed_from = [self._first_frame + first - lead_frames for first, _ in provisional]
+        self._drop_frames_before(min([now - search.max_look_back_s / waterfall.frame_s, *needed_from]))
         return cleared
 
-    def _through(self, piece: Trajectory | None) -> float:
-        """When a crisp piece's tail leaves the window."""
-        return float(piece.edges_at(self.cell_m)[1].max()) if piece is not None and piece.crisp else math.inf
+    def _loudest_line(self, levels_db: F32, mask: Mask, slownesses: F64) -> tuple[float, float, float]:
+        search = self._parameters.search
+        return slant_stack.loudest_line(
+            levels_db, mask, self._offset_m, slownesses, search.min_visible_share, search.hidden_penalty_db
+        )
 
-    def _forget(self, before: float) -> None:
-        dropped = math.floor(before) - self._first
+    def _exit_frame(self, segment: Trajectory | None) -> float:
+        """Return when a precise segment's tail leaves the window, and infinity for any other."""
+        if segment is None or not segment.precise:
+            return math.inf
+        _, tail = segment.edges_at(self.cell_m)
+        return float(tail.max())
+
+    def _drop_frames_before(self, frame: float) -> None:
+        dropped = math.floor(frame) - self._first_frame
         if dropped > 0:
-            self._claims = self._claims[:, dropped:]
-            self._first += dropped
+            self._settled_mask = self._settled_mask[:, dropped:]
+            self._first_frame += dropped
 
-    def _examine(
-        self, raw: F32, claims: Claims, frame: float, slowness: float
-    ) -> tuple[Trajectory | None, list[tuple[F64, F64, int]]]:
-        """The vehicle on this line, if it is one; the samples that it explains; the frame when it is over."""
-        image = slant_stack.smoothed(raw, slowness)
-        _, frame, slowness = slant_stack.loudest_line(image, claims, self._x, slowness * FINE_TRIALS)
-        line = frame + slowness * self._x
-        ridge = Ridge.along(image, claims, line, slowness)
-        piece = find_piece(image, claims, self.cell_m, line, slowness, ridge, self._paces)
-        if piece is None:
-            margin, most = TOLERANCE_M * abs(slowness), BLOT_S / self._waterfall.frame_s
-            first, last = line + max(ridge.before, -most) - margin, line + min(ridge.after, most) + margin
-            return None, [(first, last, SKIRT)]
-        head, tail = piece.edges_at(self.cell_m)
-        head[(self.cell_m < piece.x[0] - MAX_BRIDGE_M) | (self.cell_m > piece.x[-1] + MAX_BRIDGE_M)] = np.nan
-        reach = (CRISP_REACH_M if piece.crisp else REACH_M) * abs(piece.slowness)
-        return replace(piece, edges=piece.edges + self._first), [
-            (head, tail, slant_stack.body(piece.slowness)),
-            (head - reach, tail + reach, SKIRT),
+    def _examine_line(
+        self, unsmoothed_db: F32, mask: Mask, slowness: float
+    ) -> tuple[Trajectory | None, list[_MaskedStrip]]:
+        """Return the segment on the loudest line near this slowness, and the strips to mask, widest last."""
+        parameters, search = self._parameters, self._parameters.search
+        levels_db = slant_stack.smoothed(unsmoothed_db, max(1, round(search.smoothing_m * abs(slowness))))
+        _, frame, slowness = self._loudest_line(levels_db, mask, slowness * self._fine_ratios)
+        line = frame + slowness * self._offset_m
+        profile = LevelProfile.across(levels_db, mask, line, slowness, parameters.profile)
+        segment = find_segment(levels_db, mask, self.cell_m, line, slowness, profile, self._paces, parameters)
+        if segment is None:
+            margin = parameters.segment.pick_tolerance_m * abs(slowness)
+            max_frames = search.max_noise_mask_s / self._waterfall.frame_s
+            first = line + max(profile.head_frames, -max_frames) - margin
+            last = line + min(profile.tail_frames, max_frames) + margin
+            return None, [_MaskedStrip(first, last, MARGIN)]
+        head, tail = segment.edges_at(self.cell_m)
+        reach_m = parameters.linking.max_pick_distance_m
+        unseen = (self.cell_m < segment.cell_m[0] - reach_m) | (self.cell_m > segment.cell_m[-1] + reach_m)
+        head[unseen] = np.nan
+        margin = (search.precise_mask_margin_m if segment.precise else search.mask_margin_m) * segment.pace
+        return replace(segment, edges=segment.edges + self._first_frame), [
+            _MaskedStrip(head, tail, slant_stack.vehicle_label(segment.slowness)),
+            _MaskedStrip(head - margin, tail + margin, MARGIN),
         ]
 
 
-def cover(waterfall: Waterfall) -> list[Window]:
-    """Windows over all the cells, each overlapping its neighbours by half."""
-    cell_m = waterfall.cell_m
-    if len(cell_m) < MIN_PICKS:
+def overlapping_windows(waterfall: Waterfall, parameters: TrackerParameters) -> list[Window]:
+    """Return windows that cover all the cells, each overlapping its neighbours by half."""
+    cell_m, min_cells = waterfall.cell_m, parameters.segment.min_picks
+    if len(cell_m) < min_cells:
         return []
     windows = []
-    # A break in the channels longer than a window, as between two regions of interest, gets none.
     step_m = float(np.median(np.diff(cell_m)))
-    window_m = max(WINDOW_M, MIN_WINDOW_CELLS * step_m)
+    window_m = max(parameters.search.window_m, parameters.search.min_window_cells * step_m)
+    # No window spans a long break in the channels, such as that between two regions of interest.
     breaks = np.flatnonzero(np.diff(cell_m) > window_m / 2) + 1
     for run in np.split(np.arange(len(cell_m)), breaks):
-        halves = max(2, round(2 * np.ptp(cell_m[run]) / window_m))
-        bounds = np.linspace(run[0], run[-1] + 1, halves + 1).round().astype(int).tolist()
-        if len(run) >= MIN_PICKS:
-            windows += [Window(waterfall, slice(a, b)) for a, b in zip(bounds, bounds[2:], strict=False)]
+        if len(run) >= min_cells:
+            halves = max(2, round(2 * np.ptp(cell_m[run]) / window_m))
+            bounds = np.linspace(run[0], run[-1] + 1, halves + 1).round().astype(int).tolist()
+            for first, stop in zip(bounds, bounds[2:], strict=False):
+                windows.append(Window(waterfall, slice(first, stop), parameters))
     return windows

@@ -1,4 +1,4 @@
-"""Runs the tracker over the real recordings."""
+"""Runs the tracker over the real recordings of a tram line and a main line."""
 
 import csv
 from collections.abc import Iterable
@@ -25,12 +25,13 @@ def _tracked(blocks: Iterable[Rows]) -> list:
 
 
 def trams(data: Path, first_row: int = 0) -> list:
+    """Return everything that the tracker reports for the tram recording, starting at `first_row`."""
     rows = np.concatenate([np.load(path) for path in sorted((data / "trams").glob("part-*.npy"))])
     return _tracked([Rows(Layout.even(625, rows.shape[1], TRAM_SPACING_M), 0, rows[first_row:])])
 
 
 def speed_errors(data: Path, found: list) -> tuple[list[float | None], int]:
-    """For each picked tram, and the number of other passages."""
+    """Return each listed tram's relative speed error (None if missed), and the number of other passages."""
     passages, errors = [each for each in found if isinstance(each, Passage)], []
 
     def time_at_pick(p: Passage) -> float:
@@ -47,7 +48,10 @@ def speed_errors(data: Path, found: list) -> tuple[list[float | None], int]:
 
 
 def main_line(data: Path) -> list:
-    """The recording is a level, 11.5 times a second, so it is multiplied by noise to make rows."""
+    """Return everything that the tracker reports for the main-line recording.
+
+    That recording holds only levels, 11.5 times a second, so they are multiplied by noise to make rows.
+    """
     level, rng = np.load(data / "mainline" / "envelope.npz")["level"], np.random.default_rng(0)
     layout, noise = (
         Layout.even(460, level.shape[1], 4.3),

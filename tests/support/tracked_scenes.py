@@ -15,33 +15,37 @@ from slabwatch.site.config import Trains
 START, SECONDS = 1_800_000_000.0, 100
 
 
-def sightings(
+def track_scene(
     line: Line, scene: Scene, seconds: float, *, mapped: bool = True, rate_hz: float = 500.0
 ) -> list:
-    """Each sighting, with the data's time when it was made."""
-    envelope, tracker, layout = Envelope(), Tracker(Trains()), Layout(rate_hz, line.fibre_m)
+    """Return everything that the tracker reports, each paired with the data's time when it was reported."""
+    envelope, tracker = Envelope(), Tracker(Trains())
+    layout = Layout(rate_hz, line.fibre_m)
     track_map = TrackMap(line.ties) if mapped else UNMAPPED
     found = [
-        (frame.time, sighting)
+        (frame.time, observation)
         for start_ns, samples in simulate_rows(line, scene, START, seconds, rate_hz=rate_hz, seed=line.seed)
         for frame in envelope.push(Rows(layout, start_ns, samples))
-        for sighting in tracker.push(frame, track_map)
+        for observation in tracker.push(frame, track_map)
     ]
-    return found + [(START + seconds, sighting) for sighting in tracker.finish()]
+    return found + [(START + seconds, observation) for observation in tracker.finish()]
 
 
 @dataclass(frozen=True)
 class Match:
+    """The passage that the tracker reported for one true train, and how good it was."""
+
     passage: Passage
     speed_error: float
+    """The error of the reported speed, as a share of the true speed."""
     delay_s: float
-    """From the tail leaving the track."""
+    """The time from the train's tail leaving the track until the passage was reported."""
 
 
 def matched(
     found: list, trains: tuple[Train, ...], track_m: float
 ) -> tuple[list[Match | None], list[Passage]]:
-    """Each train's passage, and the passages that are no train's."""
+    """Return each train's match (None if it was missed), and the passages that match no train."""
     passages = [(time, each) for time, each in found if isinstance(each, Passage)]
     matches: list[Match | None] = []
     for train in trains:

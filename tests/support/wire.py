@@ -1,4 +1,4 @@
-"""An interrogator's messages and socket, written from the protocol and not from the decoder."""
+"""A stand-in interrogator for tests, written from the protocol so that it shares no bug with the decoder."""
 
 import json
 import select
@@ -14,6 +14,7 @@ ROW_NS = 500_000
 
 
 def header(channels=4, rows=10, item_bytes=2, indent=None, **keys):
+    """Return an ASN header message. `keys` add to the usual keys or replace them."""
     usual = {
         "nChannels": channels,
         "nPackagesPerMessage": rows,
@@ -29,15 +30,17 @@ def header(channels=4, rows=10, item_bytes=2, indent=None, **keys):
 
 
 def data(first_row, samples):
+    """Return an ASN data message, whose samples start `first_row` rows after START_NS."""
     return struct.pack("<Q", START_NS + first_row * ROW_NS) + samples.tobytes()
 
 
 def noise(rows=10, channels=4, dtype="<i2", seed=0):
+    """Return seeded random samples by (row, channel)."""
     return np.random.default_rng(seed).normal(0, 100, (rows, channels)).astype(dtype)
 
 
 class Interrogator:
-    """Sends any bytes at all, and greets each subscriber with `welcome`. Past `queue` it drops them."""
+    """Publishes any bytes, and greets each subscriber with `welcome`. A `queue` of 0 never drops messages."""
 
     def __init__(self, endpoint, welcome=None, queue=0):
         self._context = zmq.Context()
@@ -54,7 +57,7 @@ class Interrogator:
         self._context.destroy(linger=0)
 
     def subscribed(self):
-        """Whether a new subscription has come."""
+        """Return whether a new subscription has arrived."""
         return bool(self.socket.poll(10)) and self.socket.recv() == b"\x01"
 
     def send(self, *messages):
@@ -83,7 +86,7 @@ class Link:
             each.close()
 
     def go_silent(self):
-        """New connections still work."""
+        """Stop relaying the open connections without closing them. New connections still work."""
         self._peers = {}
 
     def _relay(self):

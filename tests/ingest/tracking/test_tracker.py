@@ -7,7 +7,7 @@ from simulator.scans import simulate_scans
 from simulator.traffic import Gap, Jolt, Machine, RoadVehicle, Scene, Train, busy_scene
 from slabwatch.observations.scan import Scan
 from tests.support import fibre_cuts
-from tests.support.tracked_scenes import START, matched, sightings
+from tests.support.tracked_scenes import START, matched, track_scene
 
 LINE = make_line(5, channels=400, features=())
 
@@ -17,8 +17,8 @@ def train(after_s, *arguments, **options):
 
 
 def follow(trains, seconds, nuisances=(), line=LINE, mapped=True):
-    """The trains' matches, each found with nothing else, and all that was seen."""
-    found = sightings(line, Scene(tuple(trains), tuple(nuisances)), seconds, mapped=mapped, rate_hz=400)
+    """Track a scene, check that exactly its trains are found, and return their matches and all reports."""
+    found = track_scene(line, Scene(tuple(trains), tuple(nuisances)), seconds, mapped=mapped, rate_hz=400)
     matches, others = matched(found, tuple(trains), line.length_m)
     assert all(matches) and not others
     assert not any(isinstance(each, Cut) for _, each in found)
@@ -26,7 +26,7 @@ def follow(trains, seconds, nuisances=(), line=LINE, mapped=True):
 
 
 def scan_of(found, match):
-    """Chainage and low-band level over the whole line."""
+    """Return the chainage and the lowest band's level of each channel in one train's scans."""
     scans = [each for _, each in found if isinstance(each, Scan) and each.passage_id == match.passage.id]
     _, index = np.unique(np.concatenate([scan.axis_m for scan in scans]), return_index=True)
     return (
@@ -48,10 +48,10 @@ def test_a_busy_line_gives_each_train_once_promptly_with_its_speed_and_length(se
 
 
 @pytest.mark.parametrize("seed", [103, 191], ids=["a car behind a faint train", "braking beside a machine"])
-def test_a_nuisance_takes_neither_a_trains_pieces_nor_its_speed(seed):
+def test_a_nuisance_neither_splits_a_train_nor_changes_its_speed(seed):
     line = make_line(seed, channels=800, features=())
     scene = busy_scene(line, seed, START, 100)
-    matches, others = matched(sightings(line, scene, 100), scene.trains, line.length_m)
+    matches, others = matched(track_scene(line, scene, 100), scene.trains, line.length_m)
     assert not others
     assert all(abs(match.speed_error) < 0.02 for match in matches)
 
@@ -82,7 +82,7 @@ def test_crossing_trains_keep_their_directions_and_mask_each_other():
         assert np.isfinite(level_db[np.abs(chainage_m - 750) > 200]).mean() > 0.85
 
 
-def test_a_hole_is_masked_and_the_train_is_followed_through_it():
+def test_a_gap_is_masked_and_the_train_is_followed_through_it():
     runs = train(5, 1, 300, 200)
     [match], found = follow([runs], 30, [Gap(START + 11, 2)])
     chainage_m, level_db = scan_of(found, match)
@@ -102,7 +102,7 @@ def test_a_scan_is_the_lines_level_with_deaf_fibre_and_unmapped_slack_masked():
     assert abs(np.nanmean(error_db)) < 0.5 and np.nanstd(error_db) < 1 and np.isfinite(error_db).mean() > 0.85
 
 
-def test_a_section_is_given_while_the_train_is_still_on_the_fibre():
+def test_a_section_is_reported_while_the_train_is_still_on_the_fibre():
     line, runs = make_line(5, length_m=4000, channels=500, features=()), train(5, 1, 300, 200)
     _, found = follow([runs], 60, line=line)
     given = {each.section: time for time, each in found if isinstance(each, Scan)}
@@ -124,5 +124,5 @@ def test_machines_cars_and_jolts_are_no_trains():
 
 @pytest.mark.parametrize("look", ["dead", "noise", "loud"])
 def test_a_cut_is_reported_once_within_ten_seconds_and_ten_metres(look):
-    [(delay_s, miss_m)] = fibre_cuts.reported(60, look)
+    [(delay_s, miss_m)] = fibre_cuts.cut_report_errors(60, look)
     assert 0 < delay_s < 10 and abs(miss_m) < 10
