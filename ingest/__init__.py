@@ -1,1 +1,1 @@
-"""Bytes to scans: wire protocols, file readers, the envelope kernel and the tracker."""
+"""Turns an interrogator's bytes into scans: wire protocols, file readers, band filters and the tracker."""

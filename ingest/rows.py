@@ -1,4 +1,4 @@
-"""What every source yields: blocks of rows, and the layout that they are in."""
+"""The types that every live source and file reader returns: blocks of rows, and their layout."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -11,9 +11,13 @@ from numpy.typing import NDArray
 from slabwatch.arrays import F64
 
 MAX_MESSAGE_BYTES = 128 << 20
+"""A message from the interrogator that is longer than this is dropped, so that it cannot exhaust memory."""
 PIECE_BYTES = 32 << 20
+"""A file is read in pieces of about this size, so that memory use does not grow with the file's length."""
 MAX_FIBRE_M = 1e7
+"""A channel further along the fibre than this many metres is refused, because its spacing must be wrong."""
 REJECTIONS = ("bad_header", "malformed", "no_header", "oversized", "wrong_size")
+"""The reasons for which a message can be dropped, as they are labelled in the metrics."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,10 +29,11 @@ class Layout:
     """Each channel's distance along the fibre."""
     simulated: bool = False
     scale: str = ""
-    """Names what one count is worth, where the source says. Levels on two scales cannot be compared."""
+    """The source's own description of its amplitude unit, if any. Levels on two scales cannot be compared."""
 
     @classmethod
     def even(cls, rate_hz: float, channels: int, spacing_m: float) -> "Layout":
+        """Return a layout of evenly spaced channels, the first of which is at fibre distance 0."""
         return cls(rate_hz, np.arange(channels, dtype=np.float64) * spacing_m)
 
     @property
@@ -36,7 +41,7 @@ class Layout:
         return len(self.fibre_m)
 
     def matches(self, other: "Layout") -> bool:
-        """Whether rows of the other layout can carry on from rows of this one."""
+        """Return whether rows in the other layout can continue a stream of rows in this one."""
         return self is other or (
             self.channels == other.channels
             and (self.simulated, self.scale) == (other.simulated, other.scale)
@@ -47,24 +52,25 @@ class Layout:
 
 @dataclass(slots=True)
 class Rows:
-    """Consecutive rows."""
+    """A block of consecutive rows. A row is the samples of all channels at one instant."""
 
     layout: Layout
     start_ns: int
-    """Unix time of the first row."""
+    """The Unix time of the first row, in nanoseconds."""
     samples: NDArray[Any]
-    """(row, channel), in any real type and unit."""
+    """The samples by (row, channel), in any real number type and any unit."""
 
 
 @dataclass(frozen=True)
 class Recording:
-    """Rows in a file that has been checked, but not yet read."""
+    """The rows of a file whose header has been checked, but whose samples have not yet been read."""
 
     path: Path
     layout: Layout
     start_ns: int
     rows: int
     pieces: Callable[[], Iterator[Rows]]
+    """Call this to read the rows in order, a limited number at a time."""
 
     @property
     def end_ns(self) -> int:
@@ -72,7 +78,7 @@ class Recording:
 
 
 class RejectedError(Exception):
-    """A message that is dropped. `reason` is one of REJECTIONS."""
+    """A message from the interrogator is unusable and is dropped. `reason` is one of REJECTIONS."""
 
     def __init__(self, reason: str, cause: str) -> None:
         super().__init__(cause)

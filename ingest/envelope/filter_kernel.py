@@ -1,10 +1,10 @@
-"""The one pass over every sample: three band-pass filters and their energy.
+"""The compiled loop that passes every sample through three band-pass filters and sums their energy.
 
-A second-order Butterworth band-pass is (1 − z⁻²)² over two pairs of poles, whatever its edges. So
-the bands share that numerator, which also removes any offset exactly, and each adds only its poles.
+A second-order Butterworth band-pass is (1 − z⁻²)² over two pairs of poles, whatever its edges. So the bands
+share that numerator, which also removes any constant offset exactly, and each band adds only its poles.
 
-Rows that come faster than the top band needs are first averaged in twos or fours, which halves the
-arithmetic or better. What lies above the top band then folds, weakened, mostly into that band.
+Rows that come faster than the top band needs are first averaged in twos, fours or more, which at least halves
+the arithmetic. Vibration above the top band is then weakened, and aliases mostly into that band.
 """
 
 from typing import Any
@@ -16,22 +16,26 @@ from slabwatch.arrays import F32
 from slabwatch.jit import compiled
 
 BANDS = 3
+"""The kernel always filters this many bands, because a fixed number lets the compiler unroll the loop."""
 GROUP = 5
-"""Averaged rows filtered between one load of a channel's state and its store. Messages come in tens."""
+"""Each channel's state is loaded once for this many averaged rows. Five suits messages of ten rows."""
 TILE = 2064
-"""Channels whose state is kept together in the cache. A power of two would make its slots collide there."""
+"""The state of this many channels is processed together, so that it stays in the CPU's cache. The number is
+no power of two, because that would make the state's slots compete for the same cache lines.
+"""
 
-# A tile's state is SLOTS runs of TILE values: the last two inputs and their differences, the value
-# on which the last frame rested, then for each band two outputs of both pole pairs and the energy.
-RESTING = 4
-INPUTS = 5
-PER_BAND = 5
-SLOTS = INPUTS + BANDS * PER_BAND
+# A tile's state is SLOTS runs of TILE values. The first four slots hold the last two inputs and their
+# differences. The fifth holds the input at the end of the last frame, if it was constant then. Each band
+# then has five slots: the last two outputs of each of its two pole pairs, and its summed energy.
+STUCK_VALUE_SLOT = 4
+INPUT_SLOTS = 5
+BAND_SLOTS = 5
+SLOTS = INPUT_SLOTS + BANDS * BAND_SLOTS
 
 
 def design(bands_hz: list[tuple[float, float]], rate_hz: float) -> tuple[F32, F32]:
-    """Each band's feedback coefficients (band, 4), and the factor (band) that its energy lacks."""
-    from scipy.signal import butter  # a second to import, which replaying scans need not pay
+    """Return the feedback coefficients by (band, 4), and the gain by which to multiply each band's energy."""
+    from scipy.signal import butter  # imported late: it takes a second, and scans files do not need it
 
     feedback = np.zeros((BANDS, 4), np.float32)
     gain = np.zeros(len(bands_hz), np.float32)
@@ -43,12 +47,13 @@ def design(bands_hz: list[tuple[float, float]], rate_hz: float) -> tuple[F32, F3
 
 
 def new_state(channels: int) -> F32:
-    """(tile, slot × channel in the tile)."""
+    """Return a zeroed filter state, by (tile, slot × channel in the tile)."""
     return np.zeros((-(-channels // TILE), SLOTS * TILE), np.float32)
 
 
 @compiled(inline=True, fast=True)
-def _band(state: F32, at: int, a: tuple[Any, ...], run: tuple[Any, ...]) -> None:
+def _filter_band(state: F32, at: int, a: tuple[Any, ...], run: tuple[Any, ...]) -> None:
+    """Pass one channel's `run` of inputs through one band's poles `a`, and add up the output's energy."""
     p1, p2, q1, q2 = state[at], state[at + TILE], state[at + 2 * TILE], state[at + 3 * TILE]
     energy = state[at + 4 * TILE]
     for u in run:
@@ -61,7 +66,7 @@ def _band(state: F32, at: int, a: tuple[Any, ...], run: tuple[Any, ...]) -> None
 
 @compiled(fast=True)
 def _filter(x: F32, feedback: F32, state: F32, width: int) -> None:
-    """Take GROUP averaged rows of one tile, laid end to end, through the filters."""
+    """Pass GROUP averaged rows of one tile, laid end to end in `x`, through the filters of all bands."""
     f = feedback
     low = f[0, 0], f[0, 1], f[0, 2], f[0, 3]
     middle = f[1, 0], f[1, 1], f[1, 2], f[1, 3]
@@ -71,16 +76,16 @@ def _filter(x: F32, feedback: F32, state: F32, width: int) -> None:
         d0, d1, d2, d3, d4 = x0 - state[c], x1 - state[c + TILE], x2 - x0, x3 - x1, x4 - x2
         run = d0 - state[c + 2 * TILE], d1 - state[c + 3 * TILE], d2 - d0, d3 - d1, d4 - d2
         state[c], state[c + TILE], state[c + 2 * TILE], state[c + 3 * TILE] = x3, x4, d3, d4
-        _band(state, c + INPUTS * TILE, low, run)
-        _band(state, c + (INPUTS + PER_BAND) * TILE, middle, run)
-        _band(state, c + (INPUTS + 2 * PER_BAND) * TILE, high, run)
+        _filter_band(state, c + INPUT_SLOTS * TILE, low, run)
+        _filter_band(state, c + (INPUT_SLOTS + BAND_SLOTS) * TILE, middle, run)
+        _filter_band(state, c + (INPUT_SLOTS + 2 * BAND_SLOTS) * TILE, high, run)
 
 
 @compiled(fast=True)
 def accumulate(samples: NDArray[Any], averaged: int, feedback: F32, states: F32) -> None:
     """Filter (row, channel) samples and add their energy to `states`.
 
-    `averaged` is 1 or even, and the rows are a multiple of GROUP times it.
+    `averaged` rows are averaged into one. It must be 1 or even, and GROUP × `averaged` must divide the rows.
     """
     x, share = np.empty(GROUP * TILE, np.float32), np.float32(1 / max(averaged, 2))
     for tile in range(len(states)):
@@ -101,27 +106,28 @@ def accumulate(samples: NDArray[Any], averaged: int, feedback: F32, states: F32)
 
 
 @compiled(inline=True)
-def _settle(state: F32, c: int, value: float) -> None:
-    """Put a channel in the steady state of a constant input, from which an offset does not ring."""
+def _reset_channel(state: F32, c: int, value: float) -> None:
+    """Put a channel's filters in the steady state for a constant input, so that an offset does not ring."""
     state[c] = state[c + TILE] = value
     state[c + 2 * TILE] = state[c + 3 * TILE] = 0
-    for slot in range(INPUTS, SLOTS):
-        if (slot - INPUTS) % PER_BAND != PER_BAND - 1:
+    for slot in range(INPUT_SLOTS, SLOTS):
+        if (slot - INPUT_SLOTS) % BAND_SLOTS != BAND_SLOTS - 1:
             state[c + slot * TILE] = 0
 
 
 @compiled()
 def restart(first_row: F32, states: F32) -> None:
-    """Forget the rows before `first_row`, but keep their energy."""
+    """Restart the filters from `first_row`, as after a gap, but keep the energy summed so far."""
     for channel in range(len(first_row)):
-        _settle(states[channel // TILE], channel % TILE, first_row[channel])
+        _reset_channel(states[channel // TILE], channel % TILE, first_row[channel])
 
 
 @compiled()
-def harvest(states: F32, scale: F32, energy: F32) -> None:
+def collect_energy(states: F32, scale: F32, energy: F32) -> None:
     """Move the energy into `energy` (band, channel), as NaN where a channel is stuck or not finite.
 
-    Such a channel restarts, so that one NaN does not last and silence does not decay into denormals.
+    The filters of such a channel are reset. Otherwise one NaN would stay in them for ever, and a silent
+    channel would decay into denormal numbers, which are slow.
     """
     broken = np.empty(TILE, np.bool_)
     for tile in range(len(states)):
@@ -129,11 +135,11 @@ def harvest(states: F32, scale: F32, energy: F32) -> None:
         width = min(TILE, energy.shape[1] - first)
         for c in range(width):  # no branches here, so that it vectorises
             last = state[c + TILE]
-            rests = (state[c] == last) & (state[c + 2 * TILE] == 0) & (state[c + 3 * TILE] == 0)
-            broken[c] = rests & (state[c + RESTING * TILE] == last)
-            state[c + RESTING * TILE] = last if rests else np.float32(np.nan)
+            is_constant = (state[c] == last) & (state[c + 2 * TILE] == 0) & (state[c + 3 * TILE] == 0)
+            broken[c] = is_constant & (state[c + STUCK_VALUE_SLOT * TILE] == last)
+            state[c + STUCK_VALUE_SLOT * TILE] = last if is_constant else np.float32(np.nan)
         for band in range(BANDS):
-            at = (INPUTS + band * PER_BAND + PER_BAND - 1) * TILE
+            at = (INPUT_SLOTS + band * BAND_SLOTS + BAND_SLOTS - 1) * TILE
             if band < len(energy):
                 out, summed, factor = energy[band, first : first + TILE], state[at : at + TILE], scale[band]
                 for c in range(width):
@@ -143,4 +149,4 @@ def harvest(states: F32, scale: F32, energy: F32) -> None:
         for c in range(width):
             if broken[c]:
                 energy[:, first + c] = np.nan
-                _settle(state, c, state[c + TILE])
+                _reset_channel(state, c, state[c + TILE])

@@ -1,4 +1,4 @@
-"""Rows to frames: each channel's energy in each band, about ten times a second."""
+"""Turns blocks of rows into frames, whatever the blocks' size and number type, and across gaps."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -12,86 +12,95 @@ from ingest.stream.continuity import ContinuityCheck
 from slabwatch.arrays import F32
 
 BANDS_HZ = ((16.0, 50.0), (50.0, 150.0), (150.0, 450.0))
+"""The lower and upper edge of each frequency band. A scan keeps all three, as a defect changes the spectrum.
+"""
 FILTER_RATE_HZ = 1000.0
+"""Rows are averaged down to no less than this rate before filtering, which still carries the top band."""
 FRAME_S = 0.1
-STAGED_ROWS = 20
-"""Shorter blocks are gathered first: the kernel's state costs more to fetch than a few rows do."""
+"""A frame covers about this many seconds, in which a train at 400 km/h moves 11 m."""
+MIN_BLOCK_ROWS = 20
+"""Blocks of fewer rows are buffered first, as loading the filters' state costs more than filtering them."""
 NATIVE_TYPES = (np.dtype(np.int16), np.dtype(np.uint16), np.dtype(np.float32))
+"""The kernel reads these sample types directly. Any other type is first converted to float32."""
 
 
 @dataclass(frozen=True, slots=True)
 class Frame:
+    """The energy of every channel in every band, over about a tenth of a second."""
+
     layout: Layout
     time: float
-    """Unix time of the frame's middle."""
+    """The Unix time of the frame's middle."""
     energy: F32
-    """Mean square (band, channel); NaN where the channel gave nothing usable."""
+    """The mean square of the filtered samples by (band, channel); NaN where a channel is stuck or not finite.
+    """
 
 
 def bands_at(rate_hz: float) -> list[tuple[float, float]]:
-    """The bands that this rate carries: those with half an octave below 0.9 of its Nyquist."""
+    """Return the bands that this rate can carry: those with half an octave below 90% of half the rate."""
     top_hz = 0.45 * rate_hz
     bands = [(low, min(high, top_hz)) for low, high in BANDS_HZ if top_hz >= low * 2**0.5]
     return bands or [(top_hz / 4, top_hz)]
 
 
 def averaged_rows(rate_hz: float) -> int:
-    """How many rows are averaged into one before filtering: as many as leave the top band whole."""
+    """Return how many rows are averaged into one before filtering: as many as still carry the top band."""
     return max(1, 2 * int(rate_hz * 1.0001 / (2 * FILTER_RATE_HZ)))
 
 
 def frame_rows(rate_hz: float) -> int:
+    """Return the number of rows in one frame at this rate."""
     group = filter_kernel.GROUP * averaged_rows(rate_hz)
     return group * max(1, round(rate_hz * FRAME_S / group))
 
 
 class _Filters:
-    """The filters of one layout. Their frames do not depend on how the rows were cut into blocks."""
+    """The band filters for one layout. The frames do not depend on how the rows were divided into blocks."""
 
     def __init__(self, layout: Layout) -> None:
         self.layout = layout
         self._frame_rows = frame_rows(layout.rate_hz)
         self._averaged = averaged_rows(layout.rate_hz)
         self._group = filter_kernel.GROUP * self._averaged
-        self._stage_rows = self._group * -(-STAGED_ROWS // self._group)
+        self._buffer_rows = self._group * -(-MIN_BLOCK_ROWS // self._group)
         self._feedback, gain = filter_kernel.design(bands_at(layout.rate_hz), layout.rate_hz / self._averaged)
         self._scale = gain * np.float32(self._averaged / self._frame_rows)
         self._states = filter_kernel.new_state(layout.channels)
-        self._stage: NDArray[Any] = np.empty((0, 0))
-        self._origin: NDArray[Any] = np.empty(0)
+        self._buffer: NDArray[Any] = np.empty((0, 0))
+        self._offset: NDArray[Any] = np.empty(0)
         self._dtype: np.dtype[Any] | None = None
-        self._staged = self._filtered = 0
-        self._fresh = True
+        self._buffered = self._filtered = 0
+        self._needs_restart = True
 
     def skip(self, missing: int) -> None:
-        """Pass over a gap. A frame may span a few lost rows, but not a hole of its own order."""
-        if missing > self._averaged:  # one sample less disturbs the filters no more than a restart
+        """Skip a gap of `missing` rows. A gap of half a frame or more discards the unfinished frame."""
+        if missing > self._averaged:  # a shorter gap disturbs the filters no more than a restart would
             self._restart()
         if 2 * missing >= self._frame_rows:
             self._states[:] = 0
             self._filtered = 0
 
     def _restart(self) -> None:
-        if whole := self._staged - self._staged % self._group:
-            self._filter(self._stage[:whole])
-        self._staged, self._fresh = 0, True
+        if whole := self._buffered - self._buffered % self._group:
+            self._filter(self._buffer[:whole])
+        self._buffered, self._needs_restart = 0, True
 
     def push(self, samples: NDArray[Any], start_ns: int) -> list[Frame]:
-        samples = self._native(samples)
+        samples = self._as_native_type(samples)
         frames = []
         done = 0
         while done < len(samples):
             wanted, left = self._frame_rows - self._filtered, len(samples) - done
-            if self._staged or left < self._stage_rows:
-                # Ahead of a long block, the stage is filled only to the next whole group.
-                groups = self._staged // self._group + 1
-                full = min(self._stage_rows if left < self._stage_rows else groups * self._group, wanted)
-                taken = min(left, full - self._staged)
-                self._stage[self._staged : self._staged + taken] = samples[done : done + taken]
-                self._staged += taken
-                if self._staged == full:
-                    self._filter(self._stage[:full])
-                    self._staged = 0
+            if self._buffered or left < self._buffer_rows:
+                # Ahead of a long block, the buffer is filled only to the next whole group.
+                groups = self._buffered // self._group + 1
+                full = min(self._buffer_rows if left < self._buffer_rows else groups * self._group, wanted)
+                taken = min(left, full - self._buffered)
+                self._buffer[self._buffered : self._buffered + taken] = samples[done : done + taken]
+                self._buffered += taken
+                if self._buffered == full:
+                    self._filter(self._buffer[:full])
+                    self._buffered = 0
             else:
                 taken = min(wanted, left - left % self._group)
                 self._filter(samples[done : done + taken])
@@ -101,48 +110,49 @@ class _Filters:
                 frames.append(self._finish(start_ns / 1e9 + middle_s))
         return frames
 
-    def _native(self, samples: NDArray[Any]) -> NDArray[Any]:
-        if samples.dtype is self._dtype is self._stage.dtype and not self._fresh:
+    def _as_native_type(self, samples: NDArray[Any]) -> NDArray[Any]:
+        if samples.dtype is self._dtype is self._buffer.dtype and not self._needs_restart:
             return samples
         if self._dtype is None or samples.dtype != self._dtype:
             self._restart()
             self._dtype = samples.dtype
         if samples.dtype not in NATIVE_TYPES:
-            # Wide types can hold an offset that would swallow the signal in float32.
-            if self._fresh:
-                self._origin = np.nan_to_num(samples[0].astype(np.float64), posinf=0, neginf=0)
+            # A wide type can hold an offset so large that float32 would round the signal away.
+            if self._needs_restart:
+                self._offset = np.nan_to_num(samples[0].astype(np.float64), posinf=0, neginf=0)
             with np.errstate(over="ignore", invalid="ignore"):
-                samples = (samples - self._origin).astype(np.float32)
-        if self._stage.dtype != samples.dtype:
-            self._stage = np.empty((self._stage_rows, self.layout.channels), samples.dtype)
-        if self._fresh:
+                samples = (samples - self._offset).astype(np.float32)
+        if self._buffer.dtype != samples.dtype:
+            self._buffer = np.empty((self._buffer_rows, self.layout.channels), samples.dtype)
+        if self._needs_restart:
             filter_kernel.restart(samples[0].astype(np.float32), self._states)
-            self._fresh = False
+            self._needs_restart = False
         return samples
 
     def _filter(self, samples: NDArray[Any]) -> None:
         view = np.ascontiguousarray(samples).view()
-        view.flags.writeable = False  # one compiled variant serves messages, files and the stage
+        view.flags.writeable = False  # so that messages, files and the buffer share one compiled kernel
         filter_kernel.accumulate(view, self._averaged, self._feedback, self._states)
         self._filtered += len(samples)
 
     def _finish(self, time: float) -> Frame:
         energy = np.empty((len(self._scale), self.layout.channels), np.float32)
-        filter_kernel.harvest(self._states, self._scale, energy)
+        filter_kernel.collect_energy(self._states, self._scale, energy)
         self._filtered = 0
         return Frame(self.layout, time, energy)
 
 
 class Envelope:
-    """A stream's rows in, its frames out. A gap leaves frames out; nothing is made up for it."""
+    """Turns a stream's rows into frames. Where rows are missing, frames are left out rather than made up."""
 
     def __init__(self) -> None:
-        self._seams = ContinuityCheck()
-        self.counts = self._seams.counts
+        self._continuity = ContinuityCheck()
+        self.counts = self._continuity.counts
         self._filters: _Filters | None = None
 
     def push(self, rows: Rows) -> list[Frame]:
-        missing = self._seams.judge(rows)
+        """Take the next block of rows, and return the frames that it completes. Repeated rows are dropped."""
+        missing = self._continuity.judge(rows)
         samples, start_ns = rows.samples, rows.start_ns
         if missing is None or self._filters is None:
             self._filters = _Filters(rows.layout)

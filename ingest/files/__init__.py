@@ -1,1 +1,1 @@
-"""Recordings: a module for each kind of file. All are read in pieces."""
+"""Reads and writes recordings, with one module for each kind of file. No file is held in memory whole."""

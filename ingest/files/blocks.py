@@ -1,4 +1,4 @@
-"""Rows that lie uncompressed in a file, read a piece at a time."""
+"""Reads rows that are stored uncompressed in a file, a piece at a time, for the `.npy` and TDMS readers."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -14,16 +14,18 @@ from slabwatch.errors import SlabwatchError
 
 @dataclass(frozen=True, slots=True)
 class Block:
+    """A run of rows that is stored in one place in a file, starting `offset` bytes into it."""
+
     offset: int
     rows: int
     by_channel: bool
-    """Saved one channel after another, and not row by row."""
+    """Whether the block is stored one channel after another, rather than row by row."""
 
 
 def recording_of(
     path: Path, layout: Layout, start_ns: int, dtype: np.dtype[Any], blocks: Iterable[Block]
 ) -> Recording:
-    """The rows of these blocks, which follow each other with no gap."""
+    """Return a recording that reads these blocks in turn. Their rows must follow each other with no gap."""
     blocks, step = list(blocks), max(1, PIECE_BYTES // (4 * layout.channels))
 
     def pieces() -> Iterator[Rows]:
@@ -38,12 +40,12 @@ def recording_of(
 
 
 def _read(path: Path, block: Block, first: int, shape: tuple[int, int], dtype: np.dtype[Any]) -> NDArray[Any]:
-    """(row, channel). A map is made for each piece, so that the pages already read are let go."""
+    """Read (row, channel) samples. Each piece gets its own memory map, so that earlier pages are freed."""
     if not block.by_channel:
         return np.asarray(
             np.memmap(path, dtype, "r", block.offset + first * shape[1] * dtype.itemsize, shape)
         )
-    # Through a map, a piece would bring in pages from all over the block.
+    # With a memory map, one piece of such a block would load pages from all over the block.
     columns = np.empty(shape[::-1], dtype)
     with path.open("rb", buffering=0) as file:
         for channel, column in enumerate(columns):

@@ -1,4 +1,4 @@
-"""Rows in `.npy` files (time × channel), with their layout from options or from a JSON file beside them."""
+"""Reads rows from `.npy` files (time × channel), whose layout comes from options or a `.rows.json` file."""
 
 from pathlib import Path
 from tokenize import TokenError
@@ -12,11 +12,11 @@ from ingest.rows import Layout, Recording
 from slabwatch.errors import SlabwatchError
 
 DAMAGE = (ValueError, EOFError, OverflowError, SyntaxError, TokenError, TypeError)
-"""What NumPy raises for a damaged array."""
+"""The exceptions that NumPy raises for a damaged array file."""
 
 
 class Sidecar(BaseModel, allow_inf_nan=False):
-    """What `slabwatch record` writes beside each file."""
+    """The start time and layout of a `.npy` file, which `slabwatch record` saves beside it as JSON."""
 
     start_ns: int
     rate_hz: float
@@ -25,7 +25,7 @@ class Sidecar(BaseModel, allow_inf_nan=False):
 
 
 def open_array(path: Path, name: object = None) -> np.memmap[Any, Any]:
-    """The file's array of real numbers, mapped and not yet read."""
+    """Memory-map a file's array of real numbers without reading it. Errors call the file `name`, if given."""
     try:
         array: np.memmap[Any, Any] = np.lib.format.open_memmap(path, mode="r")
     except DAMAGE as error:
@@ -36,6 +36,7 @@ def open_array(path: Path, name: object = None) -> np.memmap[Any, Any]:
 
 
 def read_sidecar(path: Path) -> Sidecar | None:
+    """Return the contents of the `.rows.json` file beside a `.npy` file, or None if there is none."""
     try:
         return Sidecar.model_validate_json(path.with_suffix(".rows.json").read_bytes())
     except FileNotFoundError:
@@ -45,6 +46,7 @@ def read_sidecar(path: Path) -> Sidecar | None:
 
 
 def shape_of(path: Path) -> tuple[int, int]:
+    """Return the numbers of rows and channels in a `.npy` file, or refuse an array of any other shape."""
     shape = open_array(path).shape
     if len(shape) != 2 or 0 in shape:
         raise SlabwatchError(f"{path}: its shape is {shape}; expected rows × channels")
@@ -52,6 +54,7 @@ def shape_of(path: Path) -> tuple[int, int]:
 
 
 def open_npy(path: Path, layout: Layout, start_ns: int) -> Recording:
+    """Check that a `.npy` file fits the layout, and return its recording."""
     count, channels = shape_of(path)
     if channels != layout.channels:
         raise SlabwatchError(f"{path}: has {channels} channels, but its layout has {layout.channels}")

@@ -1,4 +1,4 @@
-"""Saves a stream of rows as `.npy` pieces that replay reads with no options."""
+"""Saves a stream of rows as `.npy` files, which `slabwatch replay` can read without any options."""
 
 import shutil
 from itertools import count
@@ -13,15 +13,18 @@ from ingest.rows import Rows
 from ingest.stream.continuity import ContinuityCheck
 from slabwatch.times import rfc3339
 
-PIECE_BYTES = 1 << 30
+MAX_FILE_BYTES = 1 << 30
+"""A new file is started after this many bytes, so that each file stays easy to copy."""
 KEEP_FREE_BYTES = 2 * 10**9
-"""Of the disk, which the store may share."""
+"""Recording stops when this many bytes of the disk are left, because the store may be on the same disk."""
 HEADER_BYTES = 128
+"""The length of the header that NumPy writes for a two-dimensional array."""
 QUOTA, DISK = "the quota is reached", "the disk is nearly full"
+"""The two reasons, as shown to the user, why a recorder can save no more."""
 
 
-class _Piece:
-    """One file of unbroken rows. Its header is kept true, so that a killed recorder leaves it readable."""
+class _OpenFile:
+    """One file of rows with no gap. Its header is always up to date, so a killed recorder loses no file."""
 
     def __init__(self, folder: Path, sidecar: bytes, start_ns: int, samples: NDArray[Any]) -> None:
         stem = rfc3339(start_ns / 1e9).translate(str.maketrans(".", "_", "-:"))
@@ -29,7 +32,9 @@ class _Piece:
         self.path = next(p for p in names if not (p.exists() or p.with_suffix(".rows.json").exists()))
         with self.path.with_suffix(".rows.json").open("xb") as file:
             file.write(sidecar)
-        self.file, self.dtype, self.rows = self.path.open("xb"), samples.dtype, 0
+        self.file = self.path.open("xb")
+        self.dtype = samples.dtype
+        self.rows = 0
         self.file.seek(HEADER_BYTES)
 
     def add(self, samples: NDArray[Any]) -> None:
@@ -45,21 +50,21 @@ class _Piece:
 
 
 class Recorder:
-    """The quota is the folder's, so earlier recordings count towards it. Nothing is ever deleted."""
+    """Saves rows into a folder, up to a quota that includes earlier recordings. It never deletes a file."""
 
     def __init__(self, folder: Path, quota_bytes: int) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        self._folder, self._seams = folder, ContinuityCheck()
+        self._folder, self._continuity = folder, ContinuityCheck()
         earlier = (path for pattern in ("*.npy", "*.rows.json") for path in folder.glob(pattern))
         self._left_bytes = quota_bytes - sum(path.stat().st_size for path in earlier if path.exists())
-        self._piece: _Piece | None = None
-        self.counts = self._seams.counts
+        self._file: _OpenFile | None = None
+        self.counts = self._continuity.counts
         self.paths: list[Path] = []
         self.rows = self.bytes = 0
         self.seconds = 0.0
         self.full: str | None = None
-        """Why no more can be saved."""
-        self._fitting(1, 1, 0)
+        """Why no more rows can be saved (QUOTA or DISK), or None while there is room."""
+        self._rows_that_fit(1, 1, 0)
 
     def __enter__(self) -> Self:
         return self
@@ -68,35 +73,41 @@ class Recorder:
         self._close()
 
     def add(self, rows: Rows) -> None:
-        """Save these, or as many as there is room for."""
-        missing, layout, piece = self._seams.judge(rows), rows.layout, self._piece
+        """Save as many of these rows as there is room for. A gap or a change of layout starts a new file."""
+        missing = self._continuity.judge(rows)
+        layout, current = rows.layout, self._file
         repeated = max(0, -(missing or 0))
         samples, start_ns = rows.samples[repeated:], rows.start_ns + round(repeated * 1e9 / layout.rate_hz)
         if self.full or not len(samples):
             return
-        if piece and (
-            missing is None or missing > 0 or piece.dtype != samples.dtype or piece.file.tell() >= PIECE_BYTES
+        if current and (
+            missing is None
+            or missing > 0
+            or current.dtype != samples.dtype
+            or current.file.tell() >= MAX_FILE_BYTES
         ):
             self._close()
         sidecar = b""
-        if self._piece is None:
+        if self._file is None:
             fibre_m, simulated = layout.fibre_m.tolist(), layout.simulated
-            about = Sidecar(start_ns=start_ns, rate_hz=layout.rate_hz, fibre_m=fibre_m, simulated=simulated)
-            sidecar = about.model_dump_json().encode()
+            description = Sidecar(
+                start_ns=start_ns, rate_hz=layout.rate_hz, fibre_m=fibre_m, simulated=simulated
+            )
+            sidecar = description.model_dump_json().encode()
         overhead = len(sidecar) + HEADER_BYTES if sidecar else 0
-        samples = samples[: self._fitting(len(samples), samples[0].nbytes, overhead)]
+        samples = samples[: self._rows_that_fit(len(samples), samples[0].nbytes, overhead)]
         if not len(samples):
             return
-        if self._piece is None:
-            self._piece = _Piece(self._folder, sidecar, start_ns, samples)
-            self.paths.append(self._piece.path)
-        self._piece.add(samples)
+        if self._file is None:
+            self._file = _OpenFile(self._folder, sidecar, start_ns, samples)
+            self.paths.append(self._file.path)
+        self._file.add(samples)
         self.rows += len(samples)
         self.seconds += len(samples) / layout.rate_hz
         self.bytes += overhead + samples.nbytes
 
-    def _fitting(self, rows: int, row_bytes: int, overhead: int) -> int:
-        """How many of these rows there is room for. If not for all, the recorder is full."""
+    def _rows_that_fit(self, rows: int, row_bytes: int, overhead: int) -> int:
+        """Return how many of these rows there is room for, and set `full` if that is not all of them."""
         free = shutil.disk_usage(self._folder).free - KEEP_FREE_BYTES
         room, limit = min((self._left_bytes - self.bytes, QUOTA), (free, DISK))
         fitting = max(0, (room - overhead) // row_bytes)
@@ -105,6 +116,6 @@ class Recorder:
         return min(rows, fitting)
 
     def _close(self) -> None:
-        if self._piece:
-            self._piece.file.close()
-        self._piece = None
+        if self._file:
+            self._file.file.close()
+        self._file = None

@@ -1,4 +1,4 @@
-"""Opens whatever files of rows the user names."""
+"""Opens the recordings that the user names, whatever their format, and puts them in time order."""
 
 import re
 from collections.abc import Sequence
@@ -16,17 +16,22 @@ from slabwatch.times import LATEST_S, rfc3339
 log = structlog.get_logger()
 
 MIN_RATE_HZ = 1e-6
-MOST_REACH_M = 200_000
-"""Of any interrogator. A file that is longer still, with more channels than rows, was saved transposed."""
+"""A lower rate than this is refused, because it must be a mistake and the rows' times would overflow."""
+MAX_INTERROGATOR_REACH_M = 200_000
+"""No interrogator reaches further. A longer file with more channels than rows must be transposed."""
 
 
 def open_recordings(
     paths: Sequence[Path], rate_hz: float | None, spacing_m: float | None, start: float | None
 ) -> list[Recording]:
-    """In time order. Bare `.npy` files follow each other from `start`, as numbered or else as given."""
+    """Check the files and return their recordings in time order.
+
+    A `.npy` file with no `.rows.json` beside it has no time of its own. Such files are taken to follow each
+    other from `start`, in the order of the counter in their names, or else in the order given.
+    """
     recordings: list[Recording] = []
     next_ns = None if start is None else round(start * 1e6) * 1000
-    for path in _as_numbered([path for path in paths if not path.name.endswith(".rows.json")] or paths):
+    for path in _in_counter_order([path for path in paths if not path.name.endswith(".rows.json")] or paths):
         if path.suffix.lower() != ".npy":
             from ingest.files.vendor import open_vendor_file
 
@@ -44,33 +49,34 @@ def open_recordings(
                 next_ns = path.stat().st_mtime_ns
                 log.warning("no --start, so the file's own date is used", start=rfc3339(next_ns / 1e9))
             recordings.append(open_npy(path, Layout.even(rate_hz, channels, spacing_m), next_ns))
-            _check(recordings[-1])
-            _doubt_axes(recordings[-1], first=len(recordings) == 1)
+            _check_limits(recordings[-1])
+            _check_not_transposed(recordings[-1], first=len(recordings) == 1)
             next_ns = recordings[-1].end_ns
     for recording in recordings:
-        _check(recording)
+        _check_limits(recording)
     return sorted(recordings, key=lambda recording: recording.start_ns)
 
 
-def _as_numbered(paths: Sequence[Path]) -> Sequence[Path]:
-    """In the order of the counter in their names, if that is all they differ by: a shell puts 10 before 2."""
+def _in_counter_order(paths: Sequence[Path]) -> Sequence[Path]:
+    """Sort names that differ only by a counter by its value, since a shell sorts part-10 before part-2."""
     parts = [re.split(r"(\d+)", str(path)) for path in paths]
     differing = [column for column in zip(*parts, strict=False) if len(set(column)) > 1]
     if len({len(each) for each in parts}) != 1 or len(differing) != 1 or not differing[0][0].isdecimal():
         return paths
     numbers = list(map(int, differing[0]))
-    # Numbers that skip, and that are not in a shell's order, may be times that wrap round.
+    # Numbers that skip, and that are not in a shell's order, may be times of day that pass midnight.
     if max(numbers) - min(numbers) >= len(numbers) and list(paths) != sorted(paths, key=str):
         return paths
     return [path for _, path in sorted(zip(numbers, paths, strict=True))]
 
 
-def _doubt_axes(recording: Recording, first: bool) -> None:
+def _check_not_transposed(recording: Recording, first: bool) -> None:
+    """Refuse a file that must have been saved as channel × time, and warn of one that may have been."""
     layout = recording.layout
     if layout.channels <= recording.rows:
         return
     read_as = f"{recording.rows / layout.rate_hz:.2g} s of {layout.fibre_m[-1] / 1000:,.1f} km of fibre"
-    if layout.fibre_m[-1] > MOST_REACH_M:
+    if layout.fibre_m[-1] > MAX_INTERROGATOR_REACH_M:
         raise SlabwatchError(f"{recording.path}: would be {read_as}; save it as time × channel")
     if first:
         log.warning(
@@ -78,7 +84,7 @@ def _doubt_axes(recording: Recording, first: bool) -> None:
         )
 
 
-def _check(recording: Recording) -> None:
+def _check_limits(recording: Recording) -> None:
     layout = recording.layout
     if layout.channels > MAX_CHANNELS:
         cause = f"{layout.channels} channels; the limit is {MAX_CHANNELS}. Is it time × channel?"

@@ -1,4 +1,4 @@
-"""Scans files (`.npz`): one row of amplitudes for each train."""
+"""Reads scans files (`.npz`), which hold one amplitude for each train and each point along the track."""
 
 import lzma
 import shutil
@@ -26,31 +26,48 @@ from slabwatch.store.maps import Maps
 from slabwatch.times import LATEST_S
 
 MAX_AMPLITUDE_BYTES = 64 << 30
+"""The amplitudes may unpack to at most this size, because they are unpacked onto the site's disk."""
 MAX_AXIS_BYTES = 64 << 20
-MAX_EXPANSION, ALWAYS_FINE_BYTES = 200, 1 << 30
-MAX_SPAN_M, MAX_CHAINAGE_M, LEAST_SPACING_M = 2e6, 1e8, 0.01
+"""Each of the other arrays may unpack to at most this size, because it is held in memory whole."""
+MAX_EXPANSION = 200
+"""Amplitudes may unpack to at most this many times the file's size, so a small file cannot fill the disk."""
+ALWAYS_ALLOWED_BYTES = 1 << 30
+"""Amplitudes that unpack to no more than this size are accepted, however well they were compressed."""
+MAX_SPAN_M = 2e6
+"""Points that span more than this many metres are refused, as their chainage must be in a smaller unit."""
+MAX_CHAINAGE_M = 1e8
+"""A chainage beyond this many metres is refused, as it must be in a smaller unit."""
+MIN_SPACING_M = 0.01
+"""Points closer than this many metres on average are refused, as their chainage must be in kilometres."""
 FALLING_SHARE = 0.9
-"""Of the steps from point to point. Points in no such order say nothing of the fibre's direction."""
+"""If chainage falls at over this share of the steps between points, it falls outward along the fibre."""
 ZIP_DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, KeyError, MemoryError, RuntimeError)
+"""The exceptions that unpacking a damaged or encrypted archive can raise."""
 MAX_NEGATIVE_SHARE = 0.1
-"""A few negative amplitudes mark missing points. More mean decibels or waveforms."""
+"""Up to this share of amplitudes may be negative, to mark missing points. More must be dB or waveforms."""
 
 
 @dataclass(frozen=True)
 class ScansFile:
-    """A file whose small arrays have been read and checked."""
+    """A scans file of which everything but the amplitudes has been read and checked."""
 
     path: Path
     points: Ints
-    """The file's points, in order outward along the fibre."""
+    """The indices of the file's points, in order outward along the fibre."""
     chainage_m: F64
-    """Of those."""
+    """The chainage of each point, in the order of `points`."""
     time: F64
+    """The Unix time of each train."""
     direction: Ints
+    """The direction of each train: +1 towards increasing chainage, and else −1."""
     simulated: bool
 
     def trains(self, maps: Maps, scratch: Path) -> Iterator[tuple[list[Scan], Passage]]:
-        """In time order. The amplitudes are unpacked into `scratch`, to be read a few trains at a time."""
+        """Yield each train's scans and passage, in time order.
+
+        The amplitudes are unpacked into the folder `scratch`, so that they can be read a few trains at a
+        time.
+        """
         with tempfile.TemporaryDirectory(dir=scratch, prefix="replay-") as folder:
             unpacked = Path(folder) / "amplitude.npy"
             with (
@@ -60,7 +77,8 @@ class ScansFile:
             ):
                 shutil.copyfileobj(member, file, 1 << 20)
             name = f"{self.path}: amplitude"
-            rising, order = np.argsort(self.chainage_m, kind="stable"), np.argsort(self.time, kind="stable")
+            rising = np.argsort(self.chainage_m, kind="stable")
+            order = np.argsort(self.time, kind="stable")
             points, filed_m = self.points[rising], self.chainage_m[rising]
             sections = {each: section_channels(filed_chainage(each, filed_m)) for each in maps.maps}
             step = max(1, PIECE_BYTES // (64 * len(points)))
@@ -80,34 +98,32 @@ class ScansFile:
                     train_id = passage_id(time, direction, from_m)
                     scans = [
                         Scan(
-                            train_id,
-                            section,
-                            time,
-                            direction,
-                            by_band[:, at],
-                            filed_m[at],
-                            False,
-                            track_map,
-                            self.simulated,
+                            passage_id=train_id,
+                            section=section,
+                            time=time,
+                            direction=direction,
+                            level_db=by_band[:, at],
+                            axis_m=filed_m[at],
+                            by_fibre=False,
+                            track_map=track_map,
+                            simulated=self.simulated,
                         )
                         for section, at in sections[track_map].items()
                     ]
-                    yield (
-                        scans,
-                        Passage(
-                            train_id,
-                            time,
-                            time,
-                            direction,
-                            None,
-                            None,
-                            from_m,
-                            to_m,
-                            False,
-                            track_map.mapped,
-                            track_map.version,
-                        ),
+                    passage = Passage(
+                        id=train_id,
+                        start=time,
+                        end=time,
+                        direction=direction,
+                        speed_kmh=None,
+                        length_m=None,
+                        from_m=from_m,
+                        to_m=to_m,
+                        partial=False,
+                        mapped=track_map.mapped,
+                        map_version=track_map.version,
                     )
+                    yield scans, passage
 
 
 @contextmanager
@@ -123,6 +139,7 @@ def _archive(path: Path) -> Iterator[zipfile.ZipFile]:
 
 
 def open_scans_file(path: Path) -> ScansFile:
+    """Read and check everything in a scans file but its amplitudes, so that a bad file is refused early."""
     arrays, shape = _small_arrays(path)
     if len(shape) not in (2, 3) or 0 in shape or shape[1] > MAX_CHANNELS or max((1, *shape[2:])) > MAX_BANDS:
         raise SlabwatchError(
@@ -141,7 +158,7 @@ def open_scans_file(path: Path) -> ScansFile:
     if np.abs(time).max() > LATEST_S:
         raise SlabwatchError(f"{path}: time must be in Unix seconds, not milliseconds or finer")
     too_long = np.ptp(chainage_m) > MAX_SPAN_M or np.abs(chainage_m).max() > MAX_CHAINAGE_M
-    if too_long or (len(chainage_m) > 50 and np.ptp(chainage_m) < LEAST_SPACING_M * len(chainage_m)):
+    if too_long or (len(chainage_m) > 50 and np.ptp(chainage_m) < MIN_SPACING_M * len(chainage_m)):
         raise SlabwatchError(f"{path}: chainage_m must be in metres")
     seen: dict[tuple[float, float], int] = {}
     for index, train in enumerate(zip(time.round(3).tolist(), direction.tolist(), strict=True)):
@@ -156,34 +173,38 @@ def open_scans_file(path: Path) -> ScansFile:
 
 
 def concurrent(files: Iterable[ScansFile]) -> list[list[ScansFile]]:
-    """In time order, with files of the same days together, such as one for each direction."""
+    """Return the files in time order, grouping those that overlap, such as one for each direction."""
     groups: list[list[ScansFile]] = []
     for file in sorted(files, key=lambda file: file.time.min()):
         others = [other for other in (groups[-1] if groups else ()) if other.time.max() >= file.time.min()]
         if not others:
             groups.append([])
         for other in others:
-            if _clash(other, file):
+            if _conflict(other, file):
                 raise SlabwatchError(
-                    f"{other.path} and {file.path} give other points for the same days, direction and"
+                    f"{other.path} and {file.path} give different points for the same days, direction and"
                     " kilometre; join them"
                 )
         groups[-1].append(file)
     return groups
 
 
-def _clash(one: ScansFile, other: ScansFile) -> bool:
-    """A section takes one scan of a train, and a direction's baseline one set of points."""
+def _conflict(one: ScansFile, other: ScansFile) -> bool:
+    """Return whether two files give different points for one direction and section.
+
+    Such files cannot be replayed together, because a section's baseline has one set of points for each
+    direction.
+    """
     one_m, other_m = np.sort(one.chainage_m), np.sort(other.chainage_m)
     return bool(
         np.isin(one.direction, other.direction).any()
         and np.isin(one_m // SECTION_M, other_m // SECTION_M).any()
-        and not (len(one_m) == len(other_m) and np.allclose(one_m, other_m, rtol=0, atol=LEAST_SPACING_M))
+        and not (len(one_m) == len(other_m) and np.allclose(one_m, other_m, rtol=0, atol=MIN_SPACING_M))
     )
 
 
 def _small_arrays(path: Path) -> tuple[dict[str, NDArray[Any]], tuple[int, ...]]:
-    """All but the amplitudes, and the shape of those."""
+    """Return every array but the amplitudes, by name, and the shape of the amplitudes."""
     with _archive(path) as archive:
         sizes = {info.filename.removesuffix(".npy"): info.file_size for info in archive.infolist()}
         if missing := [name for name in ("amplitude", "chainage_m", "time") if name not in sizes]:
@@ -191,8 +212,8 @@ def _small_arrays(path: Path) -> tuple[dict[str, NDArray[Any]], tuple[int, ...]]
                 f"{path}: no {', '.join(missing)} among its arrays ({', '.join(list(sizes)[:8])})"
             )
         small = [name for name in ("chainage_m", "time", "direction", "simulated") if name in sizes]
-        most = min(MAX_AMPLITUDE_BYTES, max(ALWAYS_FINE_BYTES, MAX_EXPANSION * path.stat().st_size))
-        if sizes["amplitude"] > most or any(sizes[name] > MAX_AXIS_BYTES for name in small):
+        max_bytes = min(MAX_AMPLITUDE_BYTES, max(ALWAYS_ALLOWED_BYTES, MAX_EXPANSION * path.stat().st_size))
+        if sizes["amplitude"] > max_bytes or any(sizes[name] > MAX_AXIS_BYTES for name in small):
             raise SlabwatchError(
                 f"{path}: unpacks to {sum(sizes.values()) / 2**30:.1f} GiB, past the limit; split it"
             )
@@ -208,7 +229,7 @@ def _small_arrays(path: Path) -> tuple[dict[str, NDArray[Any]], tuple[int, ...]]
 
 
 def _axis(name: str, values: NDArray[Any], count: int, each: str) -> F64:
-    """A row or a column will do."""
+    """Check that an array holds `count` finite numbers, as a row or a column, and return them flat."""
     if values.dtype.kind not in "iuf":
         held = "text" if values.dtype.kind in "SU" else values.dtype
         raise SlabwatchError(f"{name} holds {held}; expected numbers")

@@ -1,4 +1,13 @@
-"""Silixa's TDMS files. DASCore reads the header only: it would load the rows whole, and misorder chunks."""
+"""Reads Silixa's TDMS files: DASCore parses the header, and this module locates the rows.
+
+The libraries' own readers lose on these files. DASCore's loads a file whole, and fails on most chunked files
+or puts their rows out of order. npTDMS holds an interleaved segment twice in memory, takes 30 to 60 times as
+long on one, and reads a truncated file without an error.
+
+The header comes from a private function of DASCore, because the public `dascore.scan` gives neither the
+samples' type nor the chunk size, and rounds the row period to a nanosecond. The tests of this module fail if
+a DASCore release changes that function.
+"""
 
 import struct
 from collections.abc import Iterator
@@ -13,17 +22,22 @@ from ingest.rows import Layout, Recording
 from slabwatch.errors import SlabwatchError
 
 LEAD_IN = struct.Struct("<4sIIQQ")
-"""Of a segment: its tag, flags and version, the length of all that follows, and that of its metadata."""
-HAS_METADATA, INTERLEAVED = 1 << 1, 1 << 5
+"""The start of a TDMS segment: tag, flags, version, the length of the rest, and the length of its metadata.
+"""
+HAS_METADATA = 1 << 1
+"""The flag of a segment that describes its channels anew, and so may change the chunk size."""
+INTERLEAVED = 1 << 5
+"""The flag of a segment that is stored row by row, rather than one channel after another."""
 UNFINISHED = 2**64 - 1
-"""The length of a segment whose writer was stopped."""
+"""A segment gives this as its length if the program that was writing it was stopped."""
 
 
 def open_tdms(path: Path, spacing_m: float | None) -> Recording:
+    """Check a TDMS file and return its recording. `spacing_m`, if given, overrides the file's own spacing."""
     with path.open("rb") as file:
-        about, attributes = _get_fileinfo(file)
-        channels, dtype = about["n_channels"], np.dtype(about["data_type"])
-        blocks = list(_blocks(path, file, channels * dtype.itemsize, about["chunk_size"]))
+        header, attributes = _get_fileinfo(file)
+        channels, dtype = header["n_channels"], np.dtype(header["data_type"])
+        blocks = list(_blocks(path, file, channels * dtype.itemsize, header["chunk_size"]))
     time, distance = attributes["coords"]["time"], attributes["coords"]["distance"]
     first_m, step_m = (distance.min(), distance.step) if spacing_m is None else (0.0, spacing_m)
     layout = Layout(attributes["SamplingFrequency[Hz]"], first_m + step_m * np.arange(channels, dtype=float))
@@ -31,7 +45,7 @@ def open_tdms(path: Path, spacing_m: float | None) -> Recording:
 
 
 def _blocks(path: Path, file: BinaryIO, row_bytes: int, chunk_rows: int) -> Iterator[Block]:
-    """A segment holds rows, or else chunks that hold `chunk_rows` samples of each channel in turn."""
+    """Yield each interleaved segment, and each chunk of the others (`chunk_rows` of each channel in turn)."""
     at, size = 0, path.stat().st_size
     while at < size:
         file.seek(at)

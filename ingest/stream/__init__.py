@@ -1,1 +1,1 @@
-"""The live stream: the ZeroMQ socket, a decoder for each wire protocol, and the check for lost rows."""
+"""Receives the live stream: the ZeroMQ socket, a decoder for each protocol, and the check for lost rows."""

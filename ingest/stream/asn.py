@@ -1,4 +1,4 @@
-"""ASN OptoDAS over ZeroMQ: a JSON header, then messages of a timestamp and a fixed number of rows."""
+"""Decodes ASN's OptoDAS protocol: a JSON header, then messages of a timestamp and a fixed number of rows."""
 
 import re
 from typing import Annotated, Any, Literal
@@ -11,16 +11,22 @@ from ingest.rows import MAX_FIBRE_M, MAX_MESSAGE_BYTES, Layout, RejectedError, R
 from slabwatch.site.config import MAX_CHANNELS, MAX_RATE_HZ, Positive
 
 MAX_HEADER_BYTES = 1 << 20
-STAMP_BYTES = 8
+"""A longer header is refused without being parsed, so that it cannot hold up receiving."""
+TIMESTAMP_BYTES = 8
+"""Each data message begins with this many bytes, which give the Unix nanoseconds of its first row."""
 LATEST_NS = 2**63
+"""A timestamp must be below this many nanoseconds (the year 2262), to fit a signed 64-bit integer."""
 TYPES = {"short": "<i2", "int": "<i4", "long": "<i8", "float": "<f4", "double": "<f8"}
-SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
-METRES = {"m": 1.0, "km": 1e3, "cm": 1e-2, "mm": 1e-3}
-OPENING = re.compile(rb"\s*\{")
+"""The NumPy type for each `dataType` that a header can give."""
+SECONDS_PER_UNIT = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
+METRES_PER_UNIT = {"m": 1.0, "km": 1e3, "cm": 1e-2, "mm": 1e-3}
+OPENING_BRACE = re.compile(rb"\s*\{")
 Index = Annotated[int, Field(ge=0, lt=2**31)]
 
 
 class _Region(BaseModel, alias_generator=to_camel):
+    """One region of interest: a run of the interrogator's channels, of which every `roi_dec`-th is sent."""
+
     roi_start: Index
     roi_end: Index
     roi_dec: Annotated[Index, Field(gt=0)] = 1
@@ -30,8 +36,8 @@ class _Region(BaseModel, alias_generator=to_camel):
         return range(self.roi_start, self.roi_end + 1, self.roi_dec)
 
 
-class _Header(BaseModel, alias_generator=to_camel):
-    """Its scale and unit matter only when they change: everything downstream works in dB over something."""
+class _AsnHeader(BaseModel, alias_generator=to_camel):
+    """The header's keys. Levels are relative, so `data_scale` and `unit` matter only when they change."""
 
     n_channels: Annotated[int, Field(gt=0, le=MAX_CHANNELS)]
     n_packages_per_message: Annotated[int, Field(gt=0)]
@@ -48,8 +54,10 @@ class _Header(BaseModel, alias_generator=to_camel):
 
 
 class AsnDecoder:
-    may_wait_s = 0.2
-    """How long a message may be left unread."""
+    """Turns ASN messages into rows, using the last valid header. `spacing_m` overrides the header's."""
+
+    max_unread_s = 0.2
+    """Messages may be left in the socket's queue this long, so that several are read at one wake-up."""
 
     def __init__(self, spacing_m: float | None) -> None:
         self._spacing_m = spacing_m
@@ -58,46 +66,49 @@ class AsnDecoder:
         self.message_bytes = 0
         self.message_s = 0.0
 
-    def forget(self) -> None:
-        """The connection is new: only its own header can be trusted."""
+    def on_new_connection(self) -> None:
+        """Forget the header, because the interrogator may have changed its layout while disconnected."""
         self._layout = None
 
     def idle(self) -> list[Rows]:
+        """Return the rows held back when no message is coming. This protocol never holds any back."""
         return []
 
     def decode(self, message: memoryview) -> list[Rows]:
-        """The message's rows; none for a header."""
+        """Return a data message's rows, or none for a header. A bad message raises RejectedError."""
         braced = len(message) <= MAX_HEADER_BYTES and _is_braced(message)
         if (
             self._layout is not None
             and len(message) == self.message_bytes
-            and not (braced and _is_json(message))
+            and not (braced and _names_channels(message))
         ):
-            start_ns = int.from_bytes(message[:STAMP_BYTES], "little")
+            start_ns = int.from_bytes(message[:TIMESTAMP_BYTES], "little")
             if start_ns >= LATEST_NS:
                 raise RejectedError("malformed", "its timestamp is past the year 2262")
-            return [Rows(self._layout, start_ns, np.ndarray(self._shape, self._dtype, message, STAMP_BYTES))]
+            return [
+                Rows(self._layout, start_ns, np.ndarray(self._shape, self._dtype, message, TIMESTAMP_BYTES))
+            ]
         if braced:
-            self._adopt(message)
+            self._read_header(message)
             return []
-        if len(message) > MAX_HEADER_BYTES and OPENING.match(message) and b"}" in bytes(message[-4:]):
+        if len(message) > MAX_HEADER_BYTES and OPENING_BRACE.match(message) and b"}" in bytes(message[-4:]):
             raise RejectedError("bad_header", f"{len(message)} bytes; the limit is {MAX_HEADER_BYTES}")
         if self._layout is None:
             raise RejectedError("no_header", "data came before any header")
         raise RejectedError("wrong_size", f"{len(message)} bytes, where the header says {self.message_bytes}")
 
-    def _adopt(self, message: memoryview) -> None:
+    def _read_header(self, message: memoryview) -> None:
         try:
-            header = _Header.model_validate_json(bytes(message))
+            header = _AsnHeader.model_validate_json(bytes(message))
         except ValidationError as error:
             fault = error.errors()[0]
             raise RejectedError("bad_header", f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}") from None
-        dtype, rate_hz = np.dtype(TYPES[header.data_type]), 1 / header.dt / SECONDS[header.dt_unit]
+        dtype, rate_hz = np.dtype(TYPES[header.data_type]), 1 / header.dt / SECONDS_PER_UNIT[header.dt_unit]
         regions = header.roi_table or [
             _Region.model_validate({"roiStart": 0, "roiEnd": header.n_channels - 1})
         ]
-        message_bytes = STAMP_BYTES + header.bytes_per_package * header.n_packages_per_message
-        spacing_m = self._spacing_m or header.dx * METRES[header.dx_unit]
+        message_bytes = TIMESTAMP_BYTES + header.bytes_per_package * header.n_packages_per_message
+        spacing_m = self._spacing_m or header.dx * METRES_PER_UNIT[header.dx_unit]
         for wrong, cause in (
             (
                 header.bytes_per_package != header.n_channels * dtype.itemsize,
@@ -128,9 +139,9 @@ class AsnDecoder:
 
 
 def _is_braced(message: memoryview) -> bool:
-    return bool(OPENING.match(message)) and bytes(message).rstrip().endswith(b"}")
+    return bool(OPENING_BRACE.match(message)) and bytes(message).rstrip().endswith(b"}")
 
 
-def _is_json(message: memoryview) -> bool:
-    """A header can happen to be as long as the data, and data can happen to begin and end with braces."""
+def _names_channels(message: memoryview) -> bool:
+    """Tell a header from a data message of the same length that happens to begin and end with braces."""
     return b'"nChannels"' in bytes(message)

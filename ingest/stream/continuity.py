@@ -1,34 +1,37 @@
-"""The one place that judges how a block of rows follows the one before it."""
+"""Checks whether each block of rows follows the one before, and counts lost and repeated rows."""
 
 from dataclasses import dataclass
 
 from ingest.rows import Layout, Rows
 
 MAX_REPEAT_S = 2.0
-"""A longer step back is a reset clock, not rows sent twice."""
+"""If time steps back by more than this many seconds, the clock was reset and no rows were sent twice."""
 
 
 @dataclass(slots=True)
 class StreamCounts:
-    """What became of the stream's rows."""
+    """Running totals of the rows that a stream delivered, lost and repeated, for metrics and summaries."""
 
     rows: int = 0
     lost_rows: int = 0
     repeated_rows: int = 0
     gaps: int = 0
     restarts: int = 0
-    """Changes of layout, and clocks set back."""
+    """How often the stream started afresh, because its layout changed or its clock was set back."""
 
 
 class ContinuityCheck:
+    """Compares the time of each block of rows with the time at which it was due, and keeps the counts."""
+
     def __init__(self) -> None:
         self.counts = StreamCounts()
         self._layout: Layout | None = None
         self._due_ns = 0
 
     def judge(self, rows: Rows) -> int | None:
-        """How many rows are missing before these (negative: repeated), or None if they start afresh.
+        """Return how many rows are missing before this block, or None if the stream starts afresh with it.
 
+        A negative number means that the block starts that many rows early, and so repeats rows.
         Each block is compared with the one before, to the nearest row, so jitter and drift never add up.
         """
         count, row_ns = len(rows.samples), 1e9 / rows.layout.rate_hz

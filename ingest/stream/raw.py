@@ -1,4 +1,8 @@
-"""Bare rows over ZeroMQ. The site gives their layout, and their time is a row count anchored to the clock."""
+"""Decodes the raw protocol, whose messages hold rows and nothing else.
+
+The layout comes from the site's configuration. A row's time is the count of rows since an anchor time, which
+is taken from the PC's clock at the first message.
+"""
 
 import time
 from collections.abc import Callable
@@ -10,37 +14,43 @@ from numpy.typing import NDArray
 from ingest.rows import Layout, RejectedError, Rows
 from slabwatch.site.config import Source
 
-BEHIND_NS = 500_000_000
-"""Rows that come this much later than their count says were either held up or follow a gap."""
-PATIENCE_NS, CATCHING_UP_NS = 300_000_000, 100_000_000
-"""Such rows wait this long. If by then the stream has gained this much on the clock, it was only held up."""
-SLEW = 1e-4
-"""The anchor follows the clock this fast at most, which outruns any crystal's drift."""
+MAX_LAG_NS = 500_000_000
+"""Rows that arrive this much later than their count predicts were either delayed or follow a gap."""
+HOLD_NS = 300_000_000
+"""Late rows are held back this long, to see whether the stream catches up with the clock."""
+CATCHING_UP_NS = 100_000_000
+"""If the lag shrinks this much while rows are held back, they were only delayed and none were lost."""
+MAX_SLEW = 1e-4
+"""The anchor time follows the PC's clock by at most this share (100 ppm), more than any crystal drifts."""
 
 
 class RawDecoder:
-    may_wait_s = 0.04
-    """How long a message may be left unread. Any longer could pass for catching up."""
+    """Turns raw messages into rows, and infers gaps from how far the rows fall behind the PC's clock."""
+
+    max_unread_s = 0.04
+    """Messages may be left in the socket's queue this long. A longer wait would look like a delay."""
 
     def __init__(self, source: Source, clock_ns: Callable[[], int] = time.time_ns) -> None:
         assert source.channels and source.spacing_m
         self._layout = Layout.even(source.rate_hz, source.channels, source.spacing_m)
         self._dtype = np.dtype(source.dtype).newbyteorder("<")
         self._row_bytes = self.message_bytes = source.channels * self._dtype.itemsize
-        self._row_ns, self.message_s = 1e9 / source.rate_hz, 1 / source.rate_hz
+        self._row_ns = 1e9 / source.rate_hz
+        self.message_s = 1 / source.rate_hz
         self._clock_ns = clock_ns
         self._anchor_ns: int | None = None
         self._received = self._released = 0
         self._waiting: list[NDArray[Any]] = []
         self._lag_ns = self._first_lag_ns = self._waiting_since_ns = 0
 
-    def forget(self) -> None:
-        """A new connection changes nothing: the clock tells what was missed."""
+    def on_new_connection(self) -> None:
+        """Do nothing, because the PC's clock shows how many rows were missed while disconnected."""
 
     def decode(self, message: memoryview) -> list[Rows]:
+        """Return the rows whose time is now known. Late rows are held back, and returned by a later call."""
         count, rest = divmod(len(message), self._row_bytes)
         if rest or not count:
-            cause = f"{len(message)} bytes is not a whole number of rows of {self._row_bytes}"
+            cause = f"{len(message)} bytes is not a whole number of rows of {self._row_bytes} bytes"
             raise RejectedError("wrong_size", cause)
         self.message_bytes, self.message_s = len(message), count / self._layout.rate_hz
         self._received += count
@@ -52,18 +62,21 @@ class RawDecoder:
         if not self._waiting:
             self._first_lag_ns, self._waiting_since_ns = self._lag_ns, now_ns
         self._waiting.append(np.ndarray((count, self._layout.channels), self._dtype, message))
-        if self._lag_ns <= BEHIND_NS:
-            most_ns = round(min(SLEW * count, 0.25) * self._row_ns)
-            return self._release(min(max(self._lag_ns, -most_ns), most_ns))
+        if self._lag_ns <= MAX_LAG_NS:
+            max_shift_ns = round(min(MAX_SLEW * count, 0.25) * self._row_ns)
+            return self._release(min(max(self._lag_ns, -max_shift_ns), max_shift_ns))
         if self._lag_ns < self._first_lag_ns - CATCHING_UP_NS:
             return self._release(0)
-        return self.idle() if abs(now_ns - self._waiting_since_ns) >= PATIENCE_NS else []
+        return self.idle() if abs(now_ns - self._waiting_since_ns) >= HOLD_NS else []
 
     def idle(self) -> list[Rows]:
-        """Nothing is coming to make up the lag, so any rows that are waiting follow a gap."""
+        """Return the rows held back when no message is coming. Nothing will make up their lag, so it is a
+        gap.
+        """
         return self._release(self._lag_ns) if self._waiting else []
 
     def _release(self, shift_ns: int) -> list[Rows]:
+        """Move the anchor time by `shift_ns`, and return all the waiting rows with their times."""
         assert self._anchor_ns is not None
         self._anchor_ns += shift_ns
         released = []

@@ -1,3 +1,5 @@
+"""Tests the TDMS reader on made-up files, one for each way in which the format can store rows."""
+
 import struct
 import tracemalloc
 

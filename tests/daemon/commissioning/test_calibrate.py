@@ -79,7 +79,7 @@ def test_trains_cars_machines_and_jolts_are_no_taps(cli, site_file, tmp_path):
     assert "heard no taps" in cli("calibrate", *busy, *AT, "-c", site_file).refusal
 
 
-def test_live_it_stops_once_all_are_heard_and_takes_loops_from_stored_passages(cli, tmp_path, files):
+def test_a_live_test_stops_at_the_last_tap_and_takes_loops_from_stored_passages(cli, tmp_path, files):
     scene = Scene(nuisances=(Knocks(100, START + 1), Knocks(800, START + 8)))
     blocks = list(simulate_rows(LINE, scene, START, 18, rate_hz=RATE_HZ))
     options = {"channels": LINE.channels, "rate_hz": RATE_HZ, "spacing_m": LINE.spacing_m}

@@ -18,7 +18,7 @@ LAYOUT = Layout.even(1000, 20, 2)
 
 
 def saved(folder):
-    """Each piece's first row, and its samples."""
+    """Return the number of each saved file's first row, with the file's samples."""
     return [
         (
             (each.start_ns - START_NS) // ROW_NS,
@@ -28,7 +28,7 @@ def saved(folder):
     ]
 
 
-def test_gaps_and_layouts_start_pieces_and_repeats_are_dropped(tmp_path):
+def test_gaps_and_new_layouts_start_new_files_and_repeats_are_dropped(tmp_path):
     with Recorder(tmp_path, 10**6) as recorder:
         for first, last in ((0, 100), (50, 200), (300, 400)):
             recorder.add(Rows(LAYOUT, START_NS + first * ROW_NS, SAMPLES[first:last]))
@@ -58,7 +58,7 @@ def test_a_live_recording_replays_with_no_options(cli, tmp_path):
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
-def test_a_signal_ends_it_cleanly(tmp_path, number):
+def test_a_signal_ends_the_recording_cleanly(tmp_path, number):
     with Publisher(channels=20, rate_hz=1000, spacing_m=2) as publisher:
         site_file = write_site(tmp_path, source={"endpoint": publisher.endpoint})
         command = [*SLABWATCH, "record", "-c", site_file, "--out", tmp_path, "--seconds", "60", "--json"]

@@ -12,7 +12,7 @@ from tests.support.wire import ROW_NS, START_NS, noise
 
 
 def run(*blocks, rate_hz=2000.0):
-    """Blocks of (first row, samples) to the frames' energies, their times and the stream's counts."""
+    """Filter blocks of (first row, samples). Return the frames' energies, their times and the row counts."""
     envelope, frames = Envelope(), []
     for first, samples in blocks:
         layout = Layout.even(rate_hz, samples.shape[1], 1.0)
@@ -120,7 +120,7 @@ def test_repeated_rows_are_dropped():
     assert (counts.rows, counts.repeated_rows, counts.gaps, counts.restarts) == (800, 150, 0, 0)
 
 
-def test_jitter_and_drift_are_no_seams():
+def test_jitter_and_drift_are_not_counted_as_gaps_or_repeats():
     envelope, layout, rng = Envelope(), Layout.even(2000.0, 4, 1.0), np.random.default_rng(0)
     for message in range(200):
         start_ns = START_NS + round(message * 10.4 * ROW_NS) + int(rng.integers(-500, 500))

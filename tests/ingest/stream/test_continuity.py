@@ -1,4 +1,4 @@
-"""Properties of the decoders and the seam logic, over seeded streams."""
+"""Property-based tests of the decoders and the continuity check, over seeded streams."""
 
 import numpy as np
 from hypothesis import given, settings
@@ -20,14 +20,14 @@ LAYOUT = Layout.even(1e9 / ROW_NS, 1, 1.0)
     st.lists(st.tuples(st.integers(-300, 300), st.integers(1, 200), st.integers(-ROW_NS // 5, ROW_NS // 5)))
 )
 def test_each_row_is_counted_once_as_received_repeated_or_lost(blocks):
-    seams, due, taken, sent = ContinuityCheck(), 0, set(), 0
+    continuity, due, taken, sent = ContinuityCheck(), 0, set(), 0
     for step, count, jitter_ns in [(0, 1, 0), *blocks]:
         first = due + step
-        missing = seams.judge(Rows(LAYOUT, START_NS + first * ROW_NS + jitter_ns, np.zeros((count, 1))))
+        missing = continuity.judge(Rows(LAYOUT, START_NS + first * ROW_NS + jitter_ns, np.zeros((count, 1))))
         assert missing == (step if sent else None)
         taken |= set(range(max(first, due), first + count))
         due, sent = max(due, first + count), sent + count
-    counts = seams.counts
+    counts = continuity.counts
     assert (counts.rows, counts.lost_rows, counts.repeated_rows) == (
         len(taken),
         due - len(taken),
@@ -50,7 +50,7 @@ def test_asn_gives_back_any_samples_bit_for_bit(kind, channels, rows, first_row,
 @seeded
 @given(st.lists(st.tuples(st.integers(1, 50), st.integers(-(10**10), 10**10) | st.integers(0, 10**8))))
 def test_raw_loses_and_repeats_no_row_whatever_the_pcs_clock_does(messages):
-    now_ns, sent, found, seams = START_NS, 0, [], ContinuityCheck()
+    now_ns, sent, found, continuity = START_NS, 0, [], ContinuityCheck()
     decoder = RawDecoder(Source(protocol="raw", channels=1, spacing_m=1, dtype="int32"), lambda: now_ns)
     for count, step_ns in messages:
         now_ns += step_ns
@@ -58,6 +58,6 @@ def test_raw_loses_and_repeats_no_row_whatever_the_pcs_clock_does(messages):
         sent += count
     found += decoder.idle()
     for rows in found:
-        seams.judge(rows)
+        continuity.judge(rows)
     assert [value for rows in found for value in rows.samples[:, 0]] == list(range(sent))
-    assert seams.counts.rows == sent
+    assert continuity.counts.rows == sent

@@ -13,15 +13,15 @@ ON_TIME_S = 0.05 * np.arange(1, 201)
 
 
 def receive(arrivals_s):
-    """A message of 100 rows at each of these times. Gives the rows, and how their seams were judged."""
+    """Decode a message of 100 rows at each of these times. Return the blocks of rows and the row counts."""
     clock = (START_NS + round(arrival * 1e9) for arrival in arrivals_s)
-    decoder, seams = RawDecoder(SOURCE, lambda: next(clock)), ContinuityCheck()
+    decoder, continuity = RawDecoder(SOURCE, lambda: next(clock)), ContinuityCheck()
     blocks = [rows for _ in arrivals_s for rows in decoder.decode(memoryview(SAMPLES.tobytes()))]
     blocks += decoder.idle()
     for rows in blocks:
-        seams.judge(rows)
-    assert seams.counts.rows == 100 * len(arrivals_s)
-    return blocks, seams.counts
+        continuity.judge(rows)
+    assert continuity.counts.rows == 100 * len(arrivals_s)
+    return blocks, continuity.counts
 
 
 def test_rows_are_dated_by_their_count_from_the_first_arrival():

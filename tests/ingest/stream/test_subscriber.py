@@ -21,8 +21,8 @@ def subscriber(endpoint):
         yield subscriber
 
 
-def meet(subscriber, interrogator):
-    """Until it has subscribed anew. Gives the rows that came meanwhile."""
+def wait_for_subscription(subscriber, interrogator):
+    """Receive until the subscriber has subscribed anew, and return the rows that came meanwhile."""
     blocks = []
     wait_for(lambda: blocks.extend(subscriber.receive()) or interrogator.subscribed(), 8)
     return blocks
@@ -38,29 +38,29 @@ def take(subscriber, count):
 def test_a_publisher_that_starts_late_is_found(endpoint, subscriber):
     assert [subscriber.receive() for _ in range(3)] == [[], [], []]
     with Interrogator(endpoint, header()) as interrogator:
-        meet(subscriber, interrogator)
+        wait_for_subscription(subscriber, interrogator)
         interrogator.send(data(0, noise()))
         assert take(subscriber, 1) == [(10, 4)]
     assert subscriber.disconnects == 0
 
 
-def test_after_a_restart_data_of_the_same_length_never_meets_the_old_header(endpoint, subscriber):
+def test_after_a_restart_data_of_the_same_length_is_not_read_with_the_old_header(endpoint, subscriber):
     with Interrogator(endpoint, header()) as interrogator:
-        meet(subscriber, interrogator)
+        wait_for_subscription(subscriber, interrogator)
         interrogator.send(data(0, noise()))
         assert take(subscriber, 1) == [(10, 4)]
     with Interrogator(endpoint) as interrogator:
-        meet(subscriber, interrogator)
+        wait_for_subscription(subscriber, interrogator)
         interrogator.send(data(10, noise(5, 8)), header(8, 5), data(15, noise(5, 8)))
         assert take(subscriber, 1) == [(5, 8)]
     assert (subscriber.rejected["no_header"], subscriber.disconnects) == (1, 1)
 
 
-def test_data_with_no_header_makes_it_ask_again(endpoint, subscriber):
+def test_data_with_no_header_causes_a_new_subscription(endpoint, subscriber):
     with Interrogator(endpoint) as interrogator:
-        meet(subscriber, interrogator)
+        wait_for_subscription(subscriber, interrogator)
         interrogator.send(data(0, noise()))
-        assert meet(subscriber, interrogator) == []
+        assert wait_for_subscription(subscriber, interrogator) == []
 
 
 def test_a_silent_socket_is_replaced(endpoint, monkeypatch):
@@ -69,8 +69,8 @@ def test_a_silent_socket_is_replaced(endpoint, monkeypatch):
         Interrogator(endpoint, header()) as interrogator,
         Subscriber(Source(endpoint=endpoint)) as subscriber,
     ):
-        meet(subscriber, interrogator)
-        meet(subscriber, interrogator)
+        wait_for_subscription(subscriber, interrogator)
+        wait_for_subscription(subscriber, interrogator)
         interrogator.send(data(0, noise()))
         assert take(subscriber, 1) == [(10, 4)]
 
@@ -78,7 +78,7 @@ def test_a_silent_socket_is_replaced(endpoint, monkeypatch):
 @pytest.mark.parametrize("sizes", [(1, 1000), (1000, 1), (1000, 100), (4000, 50, 1000, 200, 4000, 1)])
 def test_the_queue_never_stalls_as_the_messages_change_size(endpoint, subscriber, sizes):
     with Interrogator(endpoint) as interrogator:
-        meet(subscriber, interrogator)
+        wait_for_subscription(subscriber, interrogator)
         for rows in sizes:
             interrogator.send(header(rows=rows), *[data(0, noise(rows))] * 333)
             time.sleep(0.05)
@@ -87,7 +87,7 @@ def test_the_queue_never_stalls_as_the_messages_change_size(endpoint, subscriber
 
 def test_the_queue_never_stalls_after_a_run_of_garbage(endpoint, subscriber):
     with Interrogator(endpoint) as interrogator:
-        meet(subscriber, interrogator)
+        wait_for_subscription(subscriber, interrogator)
         interrogator.send(*[b"{}"] * 50, header(rows=1000))
         wait_for(lambda: subscriber.receive() or subscriber.message_s)
         time.sleep(0.05)
@@ -97,7 +97,7 @@ def test_the_queue_never_stalls_after_a_run_of_garbage(endpoint, subscriber):
 
 def test_short_messages_are_taken_several_at_a_time_and_in_order(endpoint, subscriber):
     with Interrogator(endpoint, header(rows=1)) as interrogator:
-        meet(subscriber, interrogator)
+        wait_for_subscription(subscriber, interrogator)
         wait_for(lambda: subscriber.receive() or subscriber.message_s)
         interrogator.send(*(data(row, noise(1)) for row in range(1000)))
         batches = []
@@ -110,15 +110,15 @@ def test_short_messages_are_taken_several_at_a_time_and_in_order(endpoint, subsc
 
 @pytest.mark.parametrize(("pace", "left_to_queue"), [(1, True), (50, False)])
 def test_only_a_live_stream_is_left_to_queue(endpoint, subscriber, monkeypatch, pace, left_to_queue):
-    naps, clock = [], SimpleNamespace(now=time.monotonic())
+    sleeps, clock = [], SimpleNamespace(now=time.monotonic())
     with Interrogator(endpoint, header()) as interrogator:
-        meet(subscriber, interrogator)
-        monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: clock.now, sleep=naps.append))
+        wait_for_subscription(subscriber, interrogator)
+        monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: clock.now, sleep=sleeps.append))
         for message in range(400):
             clock.now += 10 * ROW_NS / 1e9 / pace
             interrogator.send(data(10 * message, noise()))
             assert take(subscriber, 1) == [(10, 4)]
-    assert bool(naps) == left_to_queue
+    assert bool(sleeps) == left_to_queue
 
 
 def test_a_message_too_long_to_take_in_costs_only_the_connection(endpoint, monkeypatch):
@@ -127,9 +127,9 @@ def test_a_message_too_long_to_take_in_costs_only_the_connection(endpoint, monke
         Interrogator(endpoint, header()) as interrogator,
         Subscriber(Source(endpoint=endpoint)) as subscriber,
     ):
-        meet(subscriber, interrogator)
+        wait_for_subscription(subscriber, interrogator)
         interrogator.send(bytes(10_001))
-        meet(subscriber, interrogator)
+        wait_for_subscription(subscriber, interrogator)
         interrogator.send(data(0, noise()))
         assert take(subscriber, 1) == [(10, 4)]
     assert subscriber.disconnects == 1
