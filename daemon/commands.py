@@ -14,7 +14,8 @@ from slabwatch.commands.options import DEFAULT_CONFIG, Config, Flag, Json
 from slabwatch.commands.output import print_json, progress, send_queued, start_logs
 from slabwatch.errors import SlabwatchError
 from slabwatch.site.config import Site, load_site
-from slabwatch.store.database import Store, folder_lock
+from slabwatch.store.database import Store
+from slabwatch.store.locks import folder_lock
 from slabwatch.times import parse_time
 
 SUMMARY = (

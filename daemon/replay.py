@@ -53,24 +53,24 @@ def replay(
     jobs += [(group[0].time.min(), group) for group in groups]
     for _, job in sorted(jobs, key=lambda job: job[0]):
         if isinstance(job, list):
-            _keep(processor, tracker.finish())
+            _process(processor, tracker.finish())
             _replay_scans(processor, job, site.state_dir, lambda share: advance(share / len(jobs)))
             continue
         for rows in job.pieces():
             for frame in envelope.push(rows):
-                _keep(processor, tracker.push(frame, processor.state.maps.at(frame.time)))
+                _process(processor, tracker.push(frame, processor.state.maps.at(frame.time)))
             advance(len(rows.samples) / job.rows / len(jobs))
-    _keep(processor, tracker.finish())
+    _process(processor, tracker.finish())
     prune(site, store, processor.state.knowledge)
     return _summary(len(paths), recordings, scans_files, envelope.counts, processor)
 
 
-def _keep(processor: Processor, observations: list[Observation]) -> None:
+def _process(processor: Processor, observations: list[Observation]) -> None:
     for observation in observations:
         if isinstance(observation, StreamStarted) and observation.off_map:
             raise SlabwatchError(observation.off_map)
     if observations:
-        processor.keep(observations)
+        processor.process(observations)
 
 
 def _replay_scans(processor: Processor, files: list[ScansFile], scratch: Path, advance: Advance) -> None:
@@ -80,7 +80,7 @@ def _replay_scans(processor: Processor, files: list[ScansFile], scratch: Path, a
         observations: list[Observation] = []
         for scans, passage in batch:
             observations += [*scans, passage]
-        processor.keep(observations)
+        processor.process(observations)
         advance(len(batch) / sum(len(file.time) for file in files))
         most = SCORED_BATCH_SCANS if processor.scorer.classifier else BATCH_SCANS
         count = max(1, most // max(1, len(batch[0][0])))

@@ -13,7 +13,7 @@ from geometry_batch.site.inbox import files_of, label
 from slabwatch.arrays import F32, F64, Bools, Ints
 from slabwatch.errors import SlabwatchError
 from slabwatch.tables.dates import dates_in
-from slabwatch.tables.inspections import Layout, RunFile, read_recording
+from slabwatch.tables.inspections import ColumnOptions, RunFile, read_run_file
 from slabwatch.tables.reader import fold
 
 RAILS = ("left", "right")
@@ -38,7 +38,7 @@ DEAD_MM = 0.04
 
 
 @dataclass(frozen=True)
-class Run:
+class GeometryRun:
     """One journey of the geometry car: the longitudinal level of both rails at each mileage.
 
     The rows are in order of travel, reversed if need be so that the mileage rises between its jumps. A
@@ -101,7 +101,7 @@ class Run:
             found[np.searchsorted(edges, place) % 2 == 1] = np.nan
         return found
 
-    def tied(self, ties: F64) -> "Run":
+    def tied(self, ties: F64) -> "GeometryRun":
         """Return the run with its mileage corrected by tie points [tie, (recorded, true)].
 
         The correction is linear between ties, and constant beyond the first and the last.
@@ -127,7 +127,9 @@ class Run:
         return np.where(known, total / uniform_filter1d(known, width, output=np.float32).clip(1e-3), np.nan)
 
 
-def read_runs(sources: Sequence[Sequence[Path]], layout: Layout, others: bool = False) -> list[Run]:
+def read_runs(
+    sources: Sequence[Sequence[Path]], layout: ColumnOptions, others: bool = False
+) -> list[GeometryRun]:
     """Read one run from each list of files or folders.
 
     With `others`, the last run also keeps its other columns of numbers.
@@ -136,7 +138,7 @@ def read_runs(sources: Sequence[Sequence[Path]], layout: Layout, others: bool = 
     for source in sources:
         if not (paths := [path for each in source for path in files_of(each)]):
             raise SlabwatchError(f"{source[0]}: the folder is empty")
-        parts = [read_recording(path, layout, others and source is sources[-1]) for path in paths]
+        parts = [read_run_file(path, layout, others and source is sources[-1]) for path in paths]
         headings |= {fold(heading) for part in parts for heading in part.headings}
         run = _joined(label(source[0]), paths, parts)
         runs.append(run if run.days else replace(run, days=frozenset(dates_in(run.name))))
@@ -145,7 +147,7 @@ def read_runs(sources: Sequence[Sequence[Path]], layout: Layout, others: bool = 
     return runs
 
 
-def _joined(name: str, paths: Sequence[Path], recordings: Sequence[RunFile]) -> Run:
+def _joined(name: str, paths: Sequence[Path], recordings: Sequence[RunFile]) -> GeometryRun:
     """Join the files of one run in order of mileage, and refuse a run that is too short or too long."""
     parts = sorted(map(_cleaned, paths, recordings), key=lambda part: part.chainage_m[0])
     for index in range(1, len(parts)):
@@ -157,7 +159,7 @@ def _joined(name: str, paths: Sequence[Path], recordings: Sequence[RunFile]) -> 
             )
         parts[index] = _rows(part, new)
     shared = [heading for heading in parts[0].others if all(heading in part.others for part in parts)]
-    run = Run(
+    run = GeometryRun(
         name,
         np.concatenate([part.chainage_m for part in parts]),
         np.concatenate([part.level_mm for part in parts], axis=1),
@@ -173,9 +175,9 @@ def _joined(name: str, paths: Sequence[Path], recordings: Sequence[RunFile]) -> 
     return run
 
 
-def _cleaned(path: Path, recording: RunFile) -> Run:
+def _cleaned(path: Path, recording: RunFile) -> GeometryRun:
     """Put one file's rows in order, drop stray and repeated rows, and blank out faulty sensors' levels."""
-    run = Run(
+    run = GeometryRun(
         str(path), recording.chainage_m, recording.level_mm, recording.others, frozenset(recording.days)
     )
     steps = np.sign(np.diff(run.chainage_m))
@@ -216,7 +218,7 @@ def _is_dead(level_mm: F32, rows: int) -> Bools:
     return dead
 
 
-def _without_repeats(run: Run) -> Run:
+def _without_repeats(run: GeometryRun) -> GeometryRun:
     """Give each row a mileage of its own.
 
     Where repeats are rare the car stood still, so they are dropped. Where they are common the mileage was
@@ -231,6 +233,6 @@ def _without_repeats(run: Run) -> Run:
     return _rows(spread, slice(counts[0] // 2, len(rows) - counts[-1] // 2))
 
 
-def _rows(run: Run, rows: Ints | slice) -> Run:
+def _rows(run: GeometryRun, rows: Ints | slice) -> GeometryRun:
     others = {heading: values[rows] for heading, values in run.others.items()}
     return replace(run, chainage_m=run.chainage_m[rows], level_mm=run.level_mm[:, rows], others=others)

@@ -1,86 +1,91 @@
-"""What each place normally looks like, per direction."""
-
-from dataclasses import dataclass
-from typing import Self
+"""What each place normally looks like to the trains of each direction."""
 
 import numpy as np
 
+from models.parameters import BaselineParameters
 from models.preprocessing.grid import POINTS
+from models.saved_state import Arrays
 from slabwatch.arrays import F32, Bools
 from slabwatch.jit import compiled
 
-ARMED_TRAINS = 20
-"""Per direction, before a place can raise a case."""
-COMMISSIONING_TRAINS = 50
-"""Per direction: about two days, so that every hour has been seen."""
-ADAPTING_TRAINS = 50
-"""Short enough to follow the weather. What is too slow for it shows against the frozen baseline."""
-VARIANCE_TRAINS = 200
-PRIOR_SD_DB, PRIOR_TRAINS = 1.5, 3
-CLIP_SD = 2.5
-"""A train pulls the baseline no harder than one this many standard deviations off."""
-
 
 def side(direction: int) -> int:
-    """A direction's index."""
+    """The index of a direction in an array: 0 towards increasing chainage, and 1 towards decreasing."""
     return (1 - direction) // 2
 
 
-@dataclass
 class Baseline:
-    """Arrays are (direction, feature, point), or the last of those axes that apply."""
+    """Two running means of each place's level, and its variance. They are NaN until a train has shown it.
 
-    frozen: F32
-    """The mean of the commissioning trains, which slow decay cannot move. NaN until the first."""
-    adapting: F32
-    variance: F32
-    count: F32
-    """(direction, point)."""
+    The *frozen* mean stops at the end of commissioning, so slow decay cannot move it. The *adapting* mean
+    goes on following the trains. These arrays are (direction, feature, point).
+    """
 
-    @classmethod
-    def empty(cls, features: int) -> Self:
-        unknown = np.full((2, features, POINTS), np.nan, np.float32)
-        return cls(unknown, unknown.copy(), unknown.copy(), np.zeros((2, POINTS), np.float32))
+    def __init__(self, features: int, parameters: BaselineParameters) -> None:
+        self._parameters = parameters
+        self.frozen_db = np.full((2, features, POINTS), np.nan, np.float32)
+        self.adapting_db = self.frozen_db.copy()
+        self.variance_db2 = self.frozen_db.copy()
+        self.trains = np.zeros((2, POINTS), np.float32)
+        """(direction, point): the number of trains that each place has been learned from."""
 
-    def learn(self, direction: int, values: F32, allowed: Bools) -> None:
-        """Take in one train's (feature, point) values, where allowed or still warming up."""
-        at = side(direction)
-        allowed = allowed | (self.count[at] < ARMED_TRAINS)
+    def state(self) -> Arrays:
+        return {
+            "baseline.frozen_db": self.frozen_db,
+            "baseline.adapting_db": self.adapting_db,
+            "baseline.variance_db2": self.variance_db2,
+            "baseline.trains": self.trains,
+        }
+
+    def warmed_up(self) -> Bools:
+        """(direction, point): the places that have seen enough trains to raise a case."""
+        return np.asarray(self.trains >= self._parameters.warm_up_trains)
+
+    def learn(self, direction: int, level_db: F32, allowed: Bools) -> None:
+        """Take in one train's (feature, point) levels, at the points that are allowed or still warming up."""
+        at, tuning = side(direction), self._parameters
         _learn(
-            values,
-            allowed,
-            self.frozen[at],
-            self.adapting[at],
-            self.variance[at],
-            self.count[at],
-            ADAPTING_TRAINS,
+            level_db,
+            allowed | (self.trains[at] < tuning.warm_up_trains),
+            (self.frozen_db[at], self.adapting_db[at], self.variance_db2[at], self.trains[at]),
+            (tuning.commissioning_trains, tuning.adapting_trains, tuning.variance_trains),
+            (tuning.prior_sd_db, tuning.prior_trains),
+            (tuning.clip_sd, tuning.early_clip_trains),
         )
 
     def forget(self, points: Bools) -> None:
-        self.frozen[..., points] = self.adapting[..., points] = self.variance[..., points] = np.nan
-        self.count[:, points] = 0
+        for learned in (self.frozen_db, self.adapting_db, self.variance_db2):
+            learned[..., points] = np.nan
+        self.trains[:, points] = 0
 
 
 @compiled()
 def _learn(
-    values: F32, allowed: Bools, frozen: F32, adapting: F32, variance: F32, count: F32, memory: int
+    level_db: F32,
+    allowed: Bools,
+    learned: tuple[F32, F32, F32, F32],
+    memories: tuple[int, int, int],
+    prior: tuple[float, int],
+    clip: tuple[float, int],
 ) -> None:
-    for point in range(len(count)):
-        if not allowed[point] or np.isnan(values[0, point]):
+    frozen, adapting, variance, trains = learned
+    commissioning_trains, adapting_trains, variance_trains = memories
+    prior_sd_db, prior_trains = prior
+    clip_sd, early_clip_trains = clip
+    for point in range(len(trains)):
+        if not allowed[point] or np.isnan(level_db[0, point]):
             continue
-        count[point] += 1
-        n = count[point]
-        for feature in range(len(values)):
+        trains[point] += 1
+        n = trains[point]
+        for feature in range(len(level_db)):
             at = feature, point
             if n == 1:
-                adapting[at], variance[at] = values[at], PRIOR_SD_DB**2
+                adapting[at], variance[at] = level_db[at], prior_sd_db**2
             else:
-                # The first trains may be the odd ones, so they are soon outvoted.
-                limit = CLIP_SD * np.sqrt(variance[at]) * (1 + 4 / n)
-                step = min(max(values[at] - adapting[at], -limit), limit)
-                adapting[at] += step / min(n, memory)
-                variance[at] += (step * step * (1 - 1 / n) - variance[at]) / min(
-                    n + PRIOR_TRAINS, VARIANCE_TRAINS
-                )
-            if n <= COMMISSIONING_TRAINS:
+                limit = clip_sd * np.sqrt(variance[at]) * (1 + early_clip_trains / n)
+                step = min(max(level_db[at] - adapting[at], -limit), limit)
+                adapting[at] += step / min(n, adapting_trains)
+                memory = min(n + prior_trains, variance_trains)
+                variance[at] += (step * step * (1 - 1 / n) - variance[at]) / memory
+            if n <= commissioning_trains:
                 frozen[at] = adapting[at]

@@ -1,7 +1,4 @@
-"""Which of a section's fragments the trains are really showing."""
-
-from dataclasses import dataclass
-from typing import Self
+"""Counts the trains that have missed each fragment, from which its coverage follows."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,37 +6,37 @@ from numpy.typing import NDArray
 from models.baseline import side
 from models.preprocessing.grid import FRAGMENT_POINTS, FRAGMENTS
 from models.preprocessing.normalise import NormalisedScan
+from models.saved_state import Arrays
 from slabwatch.arrays import Bools
 from slabwatch.observations.fragment_coverage import MISSED_TRAINS, Cover
 
-BLIND_TRAINS = 20
 
-
-@dataclass
 class CoverageCounter:
-    """Arrays are (direction, fragment)."""
+    """The counts of one section. `ready` is always (direction, point): where a case can be raised."""
 
-    missed: NDArray[np.int32]
-    """Trains in a row that showed nothing usable; −1 before the direction's first."""
-    cause: NDArray[np.uint8]
+    def __init__(self, blind_trains: int) -> None:
+        self._blind_trains = blind_trains
+        self._missed = np.full((2, FRAGMENTS), -1, np.int32)
+        """(direction, fragment): the trains in a row that showed nothing usable; −1 before the first."""
+        self._cause = np.zeros((2, FRAGMENTS), np.uint8)
+        """(direction, fragment): the `Cover` that says why the last train missed the fragment."""
 
-    @classmethod
-    def empty(cls) -> Self:
-        return cls(np.full((2, FRAGMENTS), -1, np.int32), np.zeros((2, FRAGMENTS), np.uint8))
+    def state(self) -> Arrays:
+        return {"missed_trains": self._missed, "missed_cause": self._cause}
 
-    def add(self, view: NormalisedScan) -> None:
-        at, points = side(view.direction), FRAGMENT_POINTS
-        usable, held = ~np.isnan(view.aligned[0, points]), view.held[points]
-        missed = np.where(self.missed[at] < 0, MISSED_TRAINS, self.missed[at] + ~held)
-        self.missed[at] = np.where(usable, 0, missed)
-        self.cause[at] = np.where(view.unlike[points], Cover.UNLIKE, Cover.NOT_HEARD)
+    def add(self, scan: NormalisedScan) -> None:
+        at, points = side(scan.direction), FRAGMENT_POINTS
+        usable, held = ~np.isnan(scan.track_db[0, points]), scan.held[points]
+        missed = np.where(self._missed[at] < 0, MISSED_TRAINS, self._missed[at] + ~held)
+        self._missed[at] = np.where(usable, 0, missed)
+        self._cause[at] = np.where(scan.unlike[points], Cover.UNLIKE, Cover.NOT_HEARD)
 
-    def coverage(self, armed: Bools) -> NDArray[np.uint8]:
-        """Each fragment's `Cover`, the worse of the directions that have had trains. `armed` is by point."""
-        cover = np.where(armed[:, FRAGMENT_POINTS], Cover.MONITORED, Cover.WARMING_UP)
-        cover = np.where(self.missed >= MISSED_TRAINS, self.cause, cover)
-        return np.asarray(np.where(self.missed < 0, 0, cover).max(axis=0), np.uint8)
+    def coverage(self, ready: Bools) -> NDArray[np.uint8]:
+        """Each fragment's `Cover`, which is the worse of the directions that have had trains."""
+        cover = np.where(ready[:, FRAGMENT_POINTS], Cover.MONITORED, Cover.WARMING_UP)
+        cover = np.where(self._missed >= MISSED_TRAINS, self._cause, cover)
+        return np.asarray(np.where(self._missed < 0, 0, cover).max(axis=0), np.uint8)
 
-    def lost(self, armed: Bools) -> Bools:
-        """Fragments that were monitored, and that a direction's trains have long stopped showing."""
-        return np.asarray((armed[:, FRAGMENT_POINTS] & (self.missed >= BLIND_TRAINS)).any(axis=0))
+    def blind(self, ready: Bools) -> Bools:
+        """The fragments that were monitored, and that one direction's trains have long stopped showing."""
+        return np.asarray((ready[:, FRAGMENT_POINTS] & (self._missed >= self._blind_trains)).any(axis=0))

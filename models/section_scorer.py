@@ -1,193 +1,177 @@
-"""The one scoring step: a section's scan in, its scores and findings out."""
+"""The one scoring step, which the daemon, replay and training all call: a scan in, an assessment out."""
 
 from collections import deque
-from collections.abc import Collection
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from models.baseline import Baseline, side
-from models.change.detector import ChangeDetector, Measure, features
-from models.classifier import detector, images
-from models.classifier.detector import Predictions
+from models.baseline import side
+from models.change.detector import ChangeDetector
+from models.classifier.detector import NetworkDetector
 from models.coverage_counter import CoverageCounter
-from models.cusum import Cusum
-from models.preprocessing.grid import FRAGMENT_POINTS, FRAGMENTS, POINTS, newly_marked, origin_m
-from models.preprocessing.normalise import NormalisedScan, Normaliser
-from models.preprocessing.splice_finder import Shift
-from slabwatch.arrays import F64, Bools
-from slabwatch.cases.defect_rules import NETWORK, Finding
+from models.detector import DetectorFactory, LiveModel, ScoredTrain, Step
+from models.parameters import DEFAULTS, DetectionParameters
+from models.preprocessing.grid import FRAGMENT_POINTS, FRAGMENTS, POINTS, origin_m
+from models.preprocessing.normalise import Normaliser
+from models.preprocessing.splice_finder import ConfirmedShift, ShiftAgreement
+from models.saved_state import Arrays, Stateful
+from slabwatch.arrays import Bools
+from slabwatch.cases.defect_rules import Finding, belongs
 from slabwatch.cases.tally import TrainEvidence
-from slabwatch.observations.scan import MARGIN_M, Scan
+from slabwatch.observations.scan import Scan
 from slabwatch.observations.scores import Scores
 from slabwatch.position.chainage import FRAGMENT_M, SECTION_M
 from slabwatch.site.knowledge import Context
 
-if TYPE_CHECKING:
-    from models.classifier.predictor import Classifier
-
-LEAST_RECENT = 60
-"""Trains kept per direction, from which a new case's record is begun."""
-AGAINST_WEIGHT = 0.35
-SHIFT_VOTES, SHIFT_TOLERANCE_M = 3, 2
-
-
-@dataclass(eq=False)
-class Look:
-    """One train over the section."""
-
-    view: NormalisedScan
-    measure: Measure | None = None
-    verdicts: Predictions | None = None
-
-
-@dataclass
-class Learned:
-    """All that a section has learned, and that the store keeps."""
-
-    normaliser: Normaliser
-    change: ChangeDetector
-    network: Cusum
-    hearing: CoverageCounter
-    newest: F64
-    """(direction): the time of the last train."""
+DETECTORS: tuple[DetectorFactory, ...] = (ChangeDetector, NetworkDetector)
 
 
 @dataclass(frozen=True)
 class Assessment:
-    context: Context
+    """All that the case rules need to know of one scan."""
+
+    section: int
+    train: ScoredTrain
     findings: list[Finding]
     scores: Scores
-    view: NormalisedScan
-    shift: tuple[float, Shift] | None
-    """Since when the last few trains have all shown this shift."""
+    blind: Bools
+    """(fragment): track that was monitored, but that one direction's trains have long stopped showing."""
+    shift: ConfirmedShift | None
+    """The shift of the fibre that the last few trains agree on, as after a splice."""
+
+    def evidence_at(self, chainage_m: float, band: int) -> TrainEvidence:
+        """What this train showed at the place of a case."""
+        return _evidence(self.section, self.train, chainage_m, band)
 
 
 class SectionScorer:
-    """One section. It touches no store, socket or clock."""
+    """Scores the scans of one section in time order, and learns from them. It touches no store or clock."""
 
-    def __init__(self, section: int, bands: int) -> None:
-        self.section = section
-        normaliser, change = Normaliser(section, Baseline.empty(bands)), ChangeDetector.empty(bands)
-        self.learned = Learned(
-            normaliser, change, Cusum.empty(1, FRAGMENTS), CoverageCounter.empty(), np.full(2, -np.inf)
-        )
-        self._recent: tuple[deque[Look], deque[Look]] = (deque(), deque())
-        self._shifts: deque[tuple[float, Shift]] = deque(maxlen=SHIFT_VOTES)
+    name, state_version = "scorer", 1
 
-    def is_news(self, scan: Scan) -> bool:
-        return bool(scan.time > self.learned.newest[side(scan.direction)])
-
-    def recall(self, scan: Scan, context: Context, interval: int) -> None:
-        """Bring back a train that was learned from before a restart, for the images to come."""
-        self._remember(Look(self.learned.normaliser.view(scan, context)), interval)
-
-    def step(
+    def __init__(
         self,
-        scan: Scan,
-        context: Context,
-        classifier: "Classifier | None",
-        defect_kinds: Collection[str],
-        interval: int,
-    ) -> Assessment:
-        learned, at = self.learned, side(scan.direction)
-        self._follow(context)
-        view = learned.normaliser.view(scan, context)
-        values = features(view, learned.normaliser.baseline.frozen[at])
-        measure, findings = learned.change.step(self.section, view, values, context)
-        learned.normaliser.learn(view, context)
-        learned.hearing.add(view)
-        learned.newest[at] = scan.time
-        look = self._remember(Look(view, measure), interval)
-        if classifier is not None:
-            look.verdicts = detector.classify(
-                classifier, [old.view for old in self._recent[at]], defect_kinds
-            )
-            if look.verdicts:
-                findings += detector.gather(learned.network, self.section, view, look.verdicts, context)
-        self._last = look
-        # A finding on the boundary is seen from both sections; either may be the first to pass the threshold.
-        first_m = self.section * SECTION_M
-        findings = [
-            f for f in findings if first_m - FRAGMENT_M <= f.chainage_m <= first_m + SECTION_M + FRAGMENT_M
-        ]
-        return Assessment(context, findings, self._scores(look, measure), view, self._vote(view))
-
-    def _follow(self, context: Context) -> None:
-        """Take in the repairs, and the rises that people have accepted, since the last scan."""
-        learned, looks = self.learned, (*self._recent[0], *self._recent[1])
-        if (repaired := learned.normaliser.restart(context)).any():
-            learned.change.forget(repaired)
-            learned.network.sums[..., repaired[FRAGMENT_POINTS]] = 0
-            for look in looks:
-                look.view.blank(repaired)
-                look.measure = None
-        if (accepted := newly_marked(self.section, learned.change.accepted.since, context.accepted)).any():
-            rises = ((look.view.time, look.view.direction, self._measure(look).decay_db) for look in looks)
-            learned.change.accept(accepted, rises)
-
-    def _measure(self, look: Look) -> Measure:
-        if look.measure is None:
-            frozen = self.learned.normaliser.baseline.frozen[side(look.view.direction)]
-            look.measure = self.learned.change.measure(look.view, features(look.view, frozen))
-        return look.measure
-
-    def reading(self, chainage_m: float, band: int) -> TrainEvidence:
-        """What the last train said of this place."""
-        return self._reading(self._last, chainage_m, band)
-
-    def readings(self, finding: Finding) -> list[TrainEvidence]:
-        """What the trains have said of a new finding's place, since it began to show."""
-        looks = sorted(
-            (*self._recent[0], *self._recent[1]), key=lambda look: (look is self._last, look.view.time)
+        section: int,
+        bands: int,
+        *,
+        detectors: Sequence[DetectorFactory] = DETECTORS,
+        parameters: DetectionParameters = DEFAULTS,
+        image_trains: int = 0,
+    ) -> None:
+        """`image_trains` is how many trains of one direction the network's images reach over."""
+        self.section, self._parameters = section, parameters
+        self._normaliser = Normaliser(section, bands, parameters)
+        self._detectors = [make(section, bands, parameters) for make in detectors]
+        self._coverage = CoverageCounter(parameters.blind_trains)
+        self._shifts = ShiftAgreement(parameters.splice)
+        self._newest_time = np.full(2, -np.inf)
+        remembered = max(parameters.remembered_trains, image_trains) if detectors else 0
+        self._recent: tuple[deque[ScoredTrain], deque[ScoredTrain]] = (
+            deque(maxlen=remembered),
+            deque(maxlen=remembered),
         )
-        readings = [self._reading(look, finding.chainage_m, finding.band) for look in looks]
-        support = np.array([reading.support.get(finding.detector, 0.0) for reading in readings])
-        # Trains that miss a defect of one track, or of the afternoon, say little about when it began.
-        gathered = np.cumsum(np.where(support > 0, support, AGAINST_WEIGHT * support)[::-1])
-        return readings[-1 - int(gathered.argmax()) :]
+
+    @property
+    def parts(self) -> list[Stateful]:
+        """Everything whose state must be stored: the scorer itself, and each of its detectors."""
+        return [self, *self._detectors]
+
+    def state(self) -> Arrays:
+        return {"newest_time": self._newest_time} | self._normaliser.state() | self._coverage.state()
+
+    @property
+    def newest_time(self) -> float:
+        """The time of the last scan that was scored."""
+        return float(self._newest_time.max())
+
+    def is_new(self, scan: Scan) -> bool:
+        """Whether the scan is later than the last one of its direction."""
+        return bool(scan.time > self._newest_time[side(scan.direction)])
 
     def coverage(self) -> bytes:
-        return self.learned.hearing.coverage(self.learned.change.armed()).tobytes()
+        """A `Cover` for each of the section's fragments."""
+        return self._coverage.coverage(self._ready()).tobytes()
 
-    def lost(self) -> Bools:
-        return self.learned.hearing.lost(self.learned.change.armed())
+    def recall(self, scan: Scan, context: Context) -> None:
+        """Bring back a train that was scored before a restart, because later images and cases need it."""
+        self._recent[side(scan.direction)].append(ScoredTrain(self._normaliser.normalise(scan, context)))
 
-    def _remember(self, look: Look, interval: int) -> Look:
-        recent = self._recent[side(look.view.direction)]
-        recent.append(look)
-        while len(recent) > max(LEAST_RECENT, images.trains_needed(interval)):
-            recent.popleft()
-        return look
+    def follow_repairs(self, context: Context) -> bool:
+        """Forget the places that have been repaired since the last scan, and say whether there were any."""
+        repaired = self._normaliser.forget_repaired(context)
+        if not repaired.any():
+            return False
+        earlier = [*self._recent[0], *self._recent[1]]
+        for train in earlier:
+            train.scan.blank(repaired)
+        for detector in self._detectors:
+            detector.forget(repaired, earlier)
+        return True
 
-    def _reading(self, look: Look, chainage_m: float, band: int) -> TrainEvidence:
-        view, point = look.view, min(max(round(chainage_m) - origin_m(self.section), 0), POINTS - 1)
-        measure = self._measure(look)
-        band = min(band, len(measure.decay_db) - 1)
-        support, change_db = measure.support(band, point), float(measure.decay_db[band, point])
-        fragment, votes = min(max((point - MARGIN_M) // FRAGMENT_M, 0), FRAGMENTS - 1), {}
-        if look.verdicts and not np.isnan(look.verdicts.defect[fragment]):
-            support[NETWORK] = look.verdicts.support(fragment)
-            votes = look.verdicts.votes(fragment)
-        return TrainEvidence(
-            view.time, view.direction, support, None if np.isnan(change_db) else change_db, votes
+    def step(self, scan: Scan, context: Context, model: LiveModel | None = None) -> Assessment:
+        """Score the next scan with every detector, and learn from it."""
+        self.follow_repairs(context)
+        train = ScoredTrain(self._normaliser.normalise(scan, context))
+        step = Step(train.scan, self._recent, context, model)
+        findings: list[Finding] = []
+        for detector in self._detectors:
+            output, found = detector.step(step)
+            findings += filter(self._is_in_section, found)
+            if output is not None:
+                train.outputs[detector.name] = output
+        self._normaliser.learn(train.scan, context)
+        self._coverage.add(train.scan)
+        self._newest_time[side(scan.direction)] = scan.time
+        self._recent[side(scan.direction)].append(train)
+        return Assessment(
+            section=self.section,
+            train=train,
+            findings=[self._with_earlier_trains(finding, train, context) for finding in findings],
+            scores=_scores(train),
+            blind=self._coverage.blind(self._ready()),
+            shift=self._shifts.add(train.scan.time, train.scan.shift, train.scan.heard, train.scan.unlike),
         )
 
-    def _scores(self, look: Look, measure: Measure) -> Scores:
-        own = slice(MARGIN_M, MARGIN_M + SECTION_M)
-        change_db = np.fmax.reduce(measure.decay_db[-1, own].reshape(FRAGMENTS, FRAGMENT_M), axis=1)
-        defect = look.verdicts.defect if look.verdicts else np.full(FRAGMENTS, np.nan, np.float32)
-        return Scores(~np.isnan(look.view.aligned[0, FRAGMENT_POINTS]), change_db, defect)
+    def _ready(self) -> Bools:
+        ready = np.ones((2, POINTS), bool)
+        for detector in self._detectors:
+            if (own := detector.ready()) is not None:
+                ready &= own
+        return ready
 
-    def _vote(self, view: NormalisedScan) -> tuple[float, Shift] | None:
-        if view.shift is None:
-            if not view.unlike.any() and view.heard.mean() > 0.3:
-                self._shifts.clear()
-            return None
-        self._shifts.append((view.time, view.shift))
-        added_m = sorted(shift.added_m for _, shift in self._shifts)
-        if len(added_m) < SHIFT_VOTES or added_m[-1] - added_m[0] > SHIFT_TOLERANCE_M:
-            return None
-        surest = min((shift for _, shift in self._shifts), key=lambda shift: shift.uncertainty_m)
-        return self._shifts[0][0], replace(surest, added_m=sum(added_m) / SHIFT_VOTES)
+    def _is_in_section(self, finding: Finding) -> bool:
+        """A defect on a boundary is seen from both sections, and either may be the first to raise it."""
+        first_m = self.section * SECTION_M
+        return first_m - FRAGMENT_M <= finding.chainage_m <= first_m + SECTION_M + FRAGMENT_M
+
+    def _with_earlier_trains(self, finding: Finding, newest: ScoredTrain, context: Context) -> Finding:
+        """Give a finding that will raise a new case the evidence of every train since it began to show."""
+        if any(belongs(finding, stretch) for stretch in context.open_cases):
+            return finding
+        trains = sorted((*self._recent[0], *self._recent[1]), key=lambda t: (t is newest, t.scan.time))
+        for train in trains:
+            for detector in self._detectors:
+                if detector.name not in train.outputs and (output := detector.rescore(train.scan)):
+                    train.outputs[detector.name] = output
+        evidence = [_evidence(self.section, train, finding.chainage_m, finding.band) for train in trains]
+        support = np.array([each.support.get(finding.detector, 0.0) for each in evidence])
+        weighted = np.where(support > 0, support, self._parameters.onset_against_weight * support)
+        since_onset = 1 + int(np.cumsum(weighted[::-1]).argmax())
+        return replace(finding, trains=tuple(evidence[-since_onset:]))
+
+
+def _evidence(section: int, train: ScoredTrain, chainage_m: float, band: int) -> TrainEvidence:
+    point = min(max(round(chainage_m) - origin_m(section), 0), POINTS - 1)
+    evidence = TrainEvidence(train.scan.time, train.scan.direction, {}, None, {})
+    for output in train.outputs.values():
+        evidence = output.add_to_evidence(evidence, point, band)
+    return evidence
+
+
+def _scores(train: ScoredTrain) -> Scores:
+    unknown = np.full(FRAGMENTS, np.nan, np.float32)
+    scores = Scores(~np.isnan(train.scan.track_db[0, FRAGMENT_POINTS]), unknown, unknown)
+    for output in train.outputs.values():
+        scores = output.add_to_scores(scores)
+    return scores

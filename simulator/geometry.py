@@ -8,9 +8,9 @@ from scipy import fft
 
 from geometry_batch.detection.crests import SLAB_M
 from geometry_batch.output.number_table import write_numbers
-from geometry_batch.runs import Run
+from geometry_batch.runs import GeometryRun
 from geometry_batch.signals import STEP_M
-from geometry_batch.training.planted_arches import Planted, plant, random_arch
+from geometry_batch.training.planted_arches import PlantedArch, plant, random_arch
 from simulator.randomness import stream
 from slabwatch.arrays import F32, F64
 
@@ -76,11 +76,11 @@ TRACKS = {
 class SimulatedPair:
     """A simulated winter run and summer run, with the truth that detection is scored against."""
 
-    winter: Run
-    summer: Run
+    winter: GeometryRun
+    summer: GeometryRun
     true_m: F64
     """The true chainage of each row of the summer run, as the winter run counts it."""
-    arches: list[Planted]
+    arches: list[PlantedArch]
     diversions: list[tuple[float, float]]
 
     def write(self, winter: Path, summer: Path, arches: Path) -> None:
@@ -123,8 +123,10 @@ def simulate_pair(
     winter_m = start_m + np.arange(0, length_m, STEP_M)
     recorded_m, true_m = _odometer(rng, start_m, length_m, conditions)
     return SimulatedPair(
-        Run("winter", winter_m, _measured(rng, track_m, winter, winter_m, conditions)),
-        Run("summer", recorded_m, _measured(rng, track_m, summer * conditions.gain, true_m, conditions)),
+        GeometryRun("winter", winter_m, _measured(rng, track_m, winter, winter_m, conditions)),
+        GeometryRun(
+            "summer", recorded_m, _measured(rng, track_m, summer * conditions.gain, true_m, conditions)
+        ),
         true_m,
         planted,
         diversions,

@@ -179,10 +179,10 @@ def train_arching() -> None:
 
     from geometry_batch.detection.cnn import load_model
     from geometry_batch.detection.windows import WINDOW
-    from geometry_batch.training.networks import Network, fit
+    from geometry_batch.training.networks import ArchingNetwork, fit
 
     record = load_model(Path("arching.safetensors")).record
     levels_mm = np.random.default_rng().standard_normal(
         (record["training_windows"], 2, WINDOW + 1), np.float32
     )
-    fit(Network(), levels_mm, levels_mm[:, 0, 0] > 0, record["epochs"], torch.device("cpu"))
+    fit(ArchingNetwork(), levels_mm, levels_mm[:, 0, 0] > 0, record["epochs"], torch.device("cpu"))

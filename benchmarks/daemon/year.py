@@ -24,8 +24,9 @@ from simulator.features import Feature
 from simulator.line import make_line
 from simulator.scans import simulate_scans
 from simulator.traffic import timetable
+from slabwatch.cases.case import OPEN_STATES
 from slabwatch.site.config import load_site
-from slabwatch.store.cases import OPEN_STATES, cases
+from slabwatch.store.cases import cases
 from slabwatch.store.database import Store
 from slabwatch.store.pruning import used_bytes
 from tests.support.processes import SLABWATCH, Daemon, fetch, write_site

@@ -10,11 +10,14 @@ import argparse
 import multiprocessing
 import tempfile
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from models.change import detector
+from daemon.pipeline import scoring
+from models.parameters import DEFAULTS
+from models.section_scorer import SectionScorer
 from simulator.line import new_defects
 from tests.support.simulated_weeks import Weeks, day, quiet_logs, replayed, site_in
 
@@ -101,16 +104,18 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, nargs=2, default=(100, 110))
     parser.add_argument("--bands", type=int, nargs="+", default=(1, 3))
-    parser.add_argument("--thresholds", type=float, nargs="+", default=(detector.THRESHOLD,))
+    parser.add_argument("--thresholds", type=float, nargs="+", default=(DEFAULTS.change.threshold,))
     parser.add_argument("--plot", type=Path)
-    options, default = parser.parse_args(), detector.THRESHOLD
+    options, default = parser.parse_args(), DEFAULTS.change.threshold
     quiet_logs()
     curves: dict[int, list] = {}
     for bands in options.bands:
-        for detector.THRESHOLD in options.thresholds:
-            counts, found = measure(range(*options.seeds), bands, growth=default == detector.THRESHOLD)
-            curves.setdefault(bands, []).append((detector.THRESHOLD, counts, found))
-            print(f"{bands} band(s), threshold {detector.THRESHOLD:g}: false cases in {DAYS} days {counts}")
+        for threshold in options.thresholds:
+            parameters = replace(DEFAULTS, change=replace(DEFAULTS.change, threshold=threshold))
+            scoring.SectionScorer = partial(SectionScorer, parameters=parameters)
+            counts, found = measure(range(*options.seeds), bands, growth=default == threshold)
+            curves.setdefault(bands, []).append((threshold, counts, found))
+            print(f"{bands} band(s), threshold {threshold:g}: false cases in {DAYS} days {counts}")
             for name, values in found.items():
                 median, most = np.median(values), sorted(values)[-4:]
                 print(

@@ -18,16 +18,16 @@ import numpy as np
 from geometry_batch.alignment.align import METHODS, Alignment, align
 from geometry_batch.alignment.quality import agreement
 from geometry_batch.detection.cnn import load_model
-from geometry_batch.detection.detect import PAPERS_GROWTH_MM, SAME_M, Findings, detect
+from geometry_batch.detection.detect import PAPERS_GROWTH_MM, SAME_ARCH_M, ArchFindings, detect
 from geometry_batch.runs import read_runs
 from geometry_batch.signals import runs_of, samples
 from geometry_batch.training.examples import balanced, examples_of
-from geometry_batch.training.planted_arches import SHAPES, Planted, plant
+from geometry_batch.training.planted_arches import SHAPES, PlantedArch, plant
 from geometry_batch.training.train import scores
 from simulator.arching_model import simulated_examples
 from simulator.geometry import TRACKS, SimulatedPair, simulate_pair
 from slabwatch.arrays import F64, Bools
-from slabwatch.tables.inspections import Layout
+from slabwatch.tables.inspections import ColumnOptions
 
 WITHIN_M = 5.0
 PAPERS_WAVELENGTH_M = 10.0
@@ -44,16 +44,16 @@ def by_rule(alignment: Alignment) -> F64:
         rise.take(crests[:, None] + np.arange(-half, half + 1), mode="clip") > rise[crests, None] / 2
     ).sum(axis=1)
     found_m: F64 = alignment.chainage_m[crests[width <= half + samples(1)]]
-    return found_m[np.diff(found_m, prepend=-np.inf) >= SAME_M]
+    return found_m[np.diff(found_m, prepend=-np.inf) >= SAME_ARCH_M]
 
 
-def judged(arches: list[Planted], reported_m: F64) -> tuple[Bools, int]:
+def judged(arches: list[PlantedArch], reported_m: F64) -> tuple[Bools, int]:
     """Return which true arches were found, and how many of the reported ones are false."""
     near = np.abs(reported_m[:, None] - [arch.chainage_m for arch in arches]) <= WITHIN_M
     return np.asarray(near.any(axis=0)), int((~near.any(axis=1)).sum())
 
 
-def places(findings: Findings) -> F64:
+def places(findings: ArchFindings) -> F64:
     """Return the chainage of each reported arch."""
     return np.array([arch.chainage_m for arch in findings.arches])
 
@@ -126,7 +126,7 @@ def windows(options: argparse.Namespace) -> None:
 
 def real(options: argparse.Namespace) -> None:
     """Print the agreement of two real runs, and how many arches are found after planting some in them."""
-    reference, inspection = read_runs([[path] for path in options.files], Layout())
+    reference, inspection = read_runs([[path] for path in options.files], ColumnOptions())
     for method in METHODS:
         print(method, *agreement(align(reference, inspection, method)), sep="\n  ")
     alignment, rng = align(reference, inspection), np.random.default_rng(options.seeds[0])
@@ -140,7 +140,7 @@ def real(options: argparse.Namespace) -> None:
             at_m = np.arange(
                 reference.chainage_m[0] + rng.uniform(30, 130), reference.chainage_m[-1] - 30, 100
             )
-            arches = [Planted(each_m, growth_mm, rng.uniform(5, 10), shape) for each_m in at_m]
+            arches = [PlantedArch(each_m, growth_mm, rng.uniform(5, 10), shape) for each_m in at_m]
             level_mm = plant(inspection.level_mm, alignment.carried(inspection.chainage_m), arches)
             findings = detect(align(reference, replace(inspection, level_mm=level_mm)), load_model())
             some, wrong = judged(arches, places(findings))

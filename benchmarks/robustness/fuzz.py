@@ -32,7 +32,7 @@ from ingest.stream.asn import AsnDecoder
 from ingest.stream.raw import RawDecoder
 from slabwatch.errors import SlabwatchError
 from slabwatch.site.config import Site, Source
-from slabwatch.tables.inspections import Layout, read_recording
+from slabwatch.tables.inspections import ColumnOptions, read_run_file
 from slabwatch.tables.ledger import read_ledger
 from slabwatch.tables.ties import read_track_map
 from tests.support.wire import data, header, noise
@@ -131,7 +131,7 @@ def targets() -> dict[str, tuple[Callable[[random.Random], bytes], Callable[[Pat
         ),
         "ledger": (table(LEDGER), lambda path: read_ledger(path, Site(name="fuzz").kinds)),
         "ties": (table(TIES), read_track_map),
-        "inspection": (table(INSPECTION), lambda path: read_recording(path, Layout(), others=True)),
+        "inspection": (table(INSPECTION), lambda path: read_run_file(path, ColumnOptions(), others=True)),
     }
 
 

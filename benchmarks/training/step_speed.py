@@ -27,7 +27,7 @@ from slabwatch.site.training_recipe import Recipe
 from ssl_training.data.dataset import Dataset, LabelledImages
 from ssl_training.training import augment
 from ssl_training.training.loop import Trainer, fit, new_model
-from tests.support.toy_dataset import toy_lessons
+from tests.support.toy_dataset import toy_dataset
 
 CPU = torch.device("cpu")
 
@@ -143,7 +143,7 @@ def main() -> None:
     parser.add_argument("--device", choices=("auto", "cpu", "cuda"), default="auto")
     parser.add_argument("--ratios", type=int, nargs="+", default=(1, 7))
     options = parser.parse_args()
-    device, (dataset, test) = pick_device(options.device), toy_lessons()
+    device, (dataset, test) = pick_device(options.device), toy_dataset()
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)
     torch.backends.cudnn.benchmark = True  # for the plain network: ours has no use for cuDNN's convolutions

@@ -14,10 +14,10 @@ from models.classifier.bundle import live_version, load_bundle
 from slabwatch.position.track_map import TrackMap
 from slabwatch.site.config import Http, Site, is_loopback
 from slabwatch.store.database import Store
-from slabwatch.store.maps import read_maps
+from slabwatch.store.facts import LAST_TRAINING
+from slabwatch.store.maps import edited_tie_table, read_maps
 from slabwatch.store.scans import latest_kind
 from slabwatch.tables.ledger import read_ledger
-from slabwatch.tables.ties import read_track_map
 from slabwatch.times import DAY_S, age
 
 STALE_TRAINING_S = 3 * DAY_S
@@ -49,9 +49,8 @@ def ties(site: Site) -> Iterator[Report]:
 
 def track_map(site: Site) -> TrackMap:
     """The map that a daemon would start with."""
-    filed = read_track_map(site.track_map) if site.track_map else None
-    with Store(site.state_dir) as store:
-        return filed if filed and store.fact("track_map_file") != filed.version else read_maps(store).current
+    with Store(site.state_dir, read_only=True) as store:
+        return edited_tie_table(store, site.track_map) or read_maps(store).current
 
 
 def _secret_files(site: Site, config: Path) -> list[Path]:
@@ -77,10 +76,10 @@ def _page(http: Http | None) -> Report:
 
 def model(site: Site) -> Iterator[Report]:
     version = live_version(site.state_dir)
-    with Store(site.state_dir) as store:
-        kind, training = latest_kind(store), store.fact("training")
+    with Store(site.state_dir, read_only=True) as store:
+        kind, training = latest_kind(store), LAST_TRAINING.read(store)
     if version is None:
-        reason = f" ({training['reason']})" if training and training["reason"] else ""
+        reason = f" ({training.reason})" if training and training.reason else ""
         found = f"none{reason}, so changes are found but not named"
         yield Report("model", "warn", found, "once the ledger's places have scans, run `slabwatch train`")
         return
@@ -94,6 +93,6 @@ def model(site: Site) -> Iterator[Report]:
         yield Report("model", "fail", found, "run `slabwatch train`")
     else:
         yield Report("model", "ok", f"{version} knows {', '.join(manifest.design.classes)}")
-    if training and (idle_s := time.time() - training["finished_at"]) > STALE_TRAINING_S:
+    if training and (idle_s := time.time() - training.finished_at) > STALE_TRAINING_S:
         found = f"it last ended well {age(idle_s)}"
         yield Report("training", "warn", found, "see `journalctl -u 'slabwatch-train@*'`")

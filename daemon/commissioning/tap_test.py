@@ -9,12 +9,13 @@ from daemon.commissioning.tap_listener import TapListener
 from daemon.commissioning.taps import MAX_KNOCKS, MIN_KNOCKS, Tap
 from daemon.service.live_rows import live_rows, stop_on_signal
 from ingest.rows import Recording
+from slabwatch.cases.case import OPEN_STATES
 from slabwatch.cases.system_faults import SPLICE
 from slabwatch.commands.output import progress
 from slabwatch.errors import SlabwatchError
 from slabwatch.position.slack_loops import mapped_loops, proposed_loops
 from slabwatch.site.config import Site
-from slabwatch.store.cases import OPEN_STATES, cases
+from slabwatch.store.cases import cases
 from slabwatch.store.database import Store
 from slabwatch.store.maps import correct_map, follow_file, read_maps
 from slabwatch.store.passages import passages

@@ -5,11 +5,10 @@ from collections import Counter
 import numpy as np
 import structlog
 
-from models.section_scorer import SectionScorer
+from models.section_scorer import Assessment
 from slabwatch.cases import defect_rules
 from slabwatch.cases.case import Case, case_id
-from slabwatch.cases.defect_rules import Finding
-from slabwatch.cases.lifecycle import give
+from slabwatch.cases.lifecycle import transition
 from slabwatch.cases.system_faults import Fault
 from slabwatch.observations.scan import Scan
 from slabwatch.position.chainage import SECTION_M
@@ -55,33 +54,30 @@ class CaseUpdater:
         self._announce(case, "revised")
 
     def clear(self, case: Case, time: float) -> None:
-        case.closed_at = case.updated_at = max(time, case.updated_at)
-        case.state, case.shelved_until = "cleared", None
+        transition(case, "cleared", time)
         self._announce(case, "cleared")
 
     def follow_ledger(self, time: float) -> None:
         """Close the cases whose repair the ledger tells of."""
         for case in self._state.knowledge.cases:
             if case.origin == "das" and case.is_open and self._state.knowledge.is_repaired(case, time):
-                give(case, "repaired", time)
+                transition(case, "repaired", time)
                 self._announce(case, "repaired")
 
-    def weigh(
-        self, scan: Scan, watch: SectionScorer, findings: list[Finding], context: Context, model: str | None
-    ) -> None:
+    def follow_scan(self, scan: Scan, assessment: Assessment, context: Context, model: str | None) -> None:
         """Count the scan for or against each defect's case in its section, and raise the new ones."""
         defects = [case for case in self._state.knowledge.cases if case.origin == "das" and case.is_open]
         here = [case for case in defects if (case.chainage_m or 0) // SECTION_M == scan.section]
-        for finding in findings:
-            if near := [case for case in defects if defect_rules.belongs(finding, case)]:
+        for finding in assessment.findings:
+            if near := [case for case in defects if defect_rules.belongs(finding, case.stretch)]:
                 case = min(near, key=lambda case: abs((case.chainage_m or 0) - finding.chainage_m))
                 defect_rules.absorb(case, finding)
                 self._note(case, scan, model)
                 continue
             kind = defect_rules.listed_kind(finding.chainage_m, context.listed)
-            readings, track_map = watch.readings(finding), scan.track_map
+            track_map = scan.track_map
             case = defect_rules.raise_case(
-                self._site.name, finding, readings, kind, track_map.mapped, track_map.version
+                self._site.name, finding, finding.trains, kind, track_map.mapped, track_map.version
             )
             defect_rules.rename(case, self._site.defect_kinds)
             self._note(case, scan, model)
@@ -90,7 +86,7 @@ class CaseUpdater:
         for case in here:
             assert case.tally and case.chainage_m is not None
             change = defect_rules.advance(
-                case, watch.reading(case.chainage_m, case.tally.band), self._site.defect_kinds
+                case, assessment.evidence_at(case.chainage_m, case.tally.band), self._site.defect_kinds
             )
             self._note(case, scan, model)
             if change:

@@ -1,5 +1,6 @@
-"""Sightings into the store: scored, weighed against the cases, and queued for Redis, in one transaction."""
+"""Takes each observation into the store. Its scores, case changes and events commit in one transaction."""
 
+import time
 from collections import Counter
 from collections.abc import Sequence
 
@@ -7,7 +8,7 @@ import structlog
 
 from daemon.pipeline.case_updates import CaseUpdater
 from daemon.pipeline.scoring import LineScorer
-from daemon.pipeline.system_cases import Faults, Silent
+from daemon.pipeline.system_cases import Silent, SystemCases
 from ingest.tracking.cut_detector import Cut
 from ingest.tracking.tracker import Observation, StreamStarted
 from ingest.tracking.waterfall import CELL_M
@@ -16,92 +17,175 @@ from slabwatch.observations.scan import Scan
 from slabwatch.publishing import events
 from slabwatch.site.config import Site
 from slabwatch.site.state import SiteState
-from slabwatch.store import outbox, scans
+from slabwatch.store import outbox, scans, waiting_scans
 from slabwatch.store.database import Store
-from slabwatch.store.passages import add_passage, data_time
+from slabwatch.store.facts import RELEARNING, RelearningProgress
+from slabwatch.store.passages import add_passage, data_time, find_passage
 
 log = structlog.get_logger()
 
+SLICE_S = 0.25
+"""Relearning and the scoring of waiting scans stop after this long, so that new trains can be stored."""
+PROGRESS_LOG_S = 10.0
+
 
 class Processor:
-    """Serves the live monitor and replay alike. Only a live source's data is news whatever its date."""
+    """Serves the live daemon and replay alike.
+
+    Live data always counts as new, whatever its date. Replayed data counts only if it is later than what the
+    store already has. While the baselines are relearned, live scans are stored and wait to be scored.
+    """
 
     def __init__(self, site: Site, store: Store, *, live: bool, publish: bool) -> None:
         self._site, self._store, self._live = site, store, live
         self._publish = publish and site.redis is not None
         self.counts: Counter[str] = Counter()
         self._uncommitted: Counter[str] = Counter()
+        self._progress_logged_at: float | None = None
         self.reload()
 
     def reload(self) -> None:
-        """Know only what the store holds, as after a transaction that failed."""
+        """Forget all that is in memory and read the store again, as after a transaction that failed."""
         site, store = self._site, self._store
         self.state = SiteState(site, store, unattended=self._live)
         self.scorer = LineScorer(site, store, self.state)
         self.case_updater = CaseUpdater(site, store, self.state, self._publish)
-        self._faults = Faults(store, self.case_updater)
+        self._system_cases = SystemCases(store, self.case_updater)
+        self.waiting_scans = waiting_scans.count(store)
+        self._stored_progress = RELEARNING.read(store)
 
-    def catch_up(self) -> None:
-        """Follow the ledger, the map and the model, ahead of the next train."""
-        self._follow(scans.latest_kind(self._store))
-        if self.scorer.unsaved:
+    @property
+    def relearning_share(self) -> float | None:
+        """The share of the history that is relearned. It is 1 while scans still wait, and then None."""
+        if relearning := self.scorer.relearning:
+            return relearning.share_done
+        return 1.0 if self.waiting_scans else None
+
+    def catch_up(self, upcoming: Scan | None = None) -> None:
+        """Follow the ledger, the map and the model. Then relearn, or score waiting scans, for one slice."""
+        self._follow(
+            (len(upcoming.level_db), upcoming.simulated) if upcoming else scans.latest_kind(self._store)
+        )
+        self.scorer.relearn(SLICE_S)
+        scores_waiting = self.waiting_scans and not self.scorer.relearning
+        if scores_waiting or self.scorer.has_unsaved_state or self._progress() != self._stored_progress:
             with self._store.transaction():
-                self.scorer.save()
+                self.state.follow_store()
+                if scores_waiting and self.scorer.has_current_maps:
+                    self._score_waiting_scans()
+                self._save()
+        self._log_progress()
 
-    def keep(self, observations: Sequence[Observation | Silent]) -> None:
-        scan = next((observation for observation in observations if isinstance(observation, Scan)), None)
-        self._follow((len(scan.level_db), scan.simulated) if scan else None)
+    def process(self, observations: Sequence[Observation | Silent]) -> None:
+        """Store these observations, and all that follows from them, in one transaction."""
+        if scan := next((each for each in observations if isinstance(each, Scan)), None):
+            self.catch_up(scan)
+            while not self._live and self.relearning_share is not None:
+                self.catch_up(scan)
+        else:
+            self._follow(None)
         self._uncommitted.clear()
         with self._store.transaction():
             self.state.follow_store()
             for observation in observations:
                 self._take(observation)
-            self.case_updater.save()
-            self.scorer.save()
+            self._save()
         self.counts.update(self._uncommitted)
 
     def _follow(self, kind: tuple[int, bool] | None) -> None:
+        """`kind` is the number of bands in the scans to come, and whether they are simulated."""
         self.state.follow_files()
         self.state.follow_store()
         self.scorer.follow_model()
         if kind:
             self.scorer.prepare(kind[0], kind[1] or self._site.simulated)
 
+    def _save(self) -> None:
+        self.case_updater.save()
+        self.scorer.save()
+        if (progress := self._progress()) != self._stored_progress:
+            if progress:
+                RELEARNING.write(self._store, progress)
+            else:
+                RELEARNING.clear(self._store)
+            self._stored_progress = progress
+
+    def _progress(self) -> RelearningProgress | None:
+        """The progress to the nearest per cent, so that it is written a hundred times at most."""
+        share = self.relearning_share
+        return None if share is None else RelearningProgress(round(share, 2))
+
+    def _log_progress(self) -> None:
+        share, now, logged_at = self.relearning_share, time.monotonic(), self._progress_logged_at
+        if share is None and logged_at is not None:
+            log.info("the baselines are relearned, and no train is waiting to be scored")
+            self._progress_logged_at = None
+        elif share is not None and (logged_at is None or now > logged_at + PROGRESS_LOG_S):
+            log.info("relearning the baselines", done=f"{share:.0%}", waiting_scans=self.waiting_scans)
+            self._progress_logged_at = now
+
     def _take(self, observation: Observation | Silent) -> None:
         match observation:
             case Scan():
-                self._scan(observation)
+                self._take_scan(observation)
             case Passage():
-                self._passage(observation)
+                self._take_passage(observation)
             case Silent():
-                self._faults.silence(observation)
-            case StreamStarted() if self._is_news(observation.time):
-                self._faults.rows_began(observation, self._live)
-            case Cut() if self._is_news(observation.time):
-                self._faults.cut(
-                    observation.time, observation.chainage_m, CELL_M, self.state.maps.at(observation.time)
-                )
+                self._system_cases.source_fell_silent(observation)
+            case StreamStarted() if self._is_new(observation.time):
+                self._system_cases.stream_started(observation, self._live)
+            case Cut() if self._is_new(observation.time):
+                track_map = self.state.maps.at(observation.time)
+                self._system_cases.fibre_cut(observation.time, observation.chainage_m, CELL_M, track_map)
 
-    def _is_news(self, time: float) -> bool:
+    def _is_new(self, time: float) -> bool:
         return self._live or time > data_time(self._store)
 
-    def _scan(self, scan: Scan) -> None:
+    def _take_scan(self, scan: Scan) -> None:
         if scans.has_scan(self._store, scan):
             return
-        if self._is_news(scan.time):
+        self._uncommitted["scans"] += 1
+        if self._is_new(scan.time):
             self.state.follow_spacing(scan)
             self.case_updater.follow_ledger(scan.time)
-        assessment = self.scorer.assess(scan, self._live)
-        scans.add_scan(self._store, scan, assessment.scores.pack() if assessment else None)
-        self._uncommitted["scans"] += 1
-        if assessment:
-            watch, classifier = self.scorer.watch(scan.section), self.scorer.classifier
-            self._faults.scan(scan, watch, assessment)
-            model = classifier.version if classifier else None
-            self.case_updater.weigh(scan, watch, assessment.findings, assessment.context, model)
+        is_up_to_date = self.relearning_share is None and self.scorer.has_current_maps
+        can_score = is_up_to_date and scan.track_map == self.state.maps.at(scan.time)
+        if self._live and not can_score:
+            waiting_scans.add(self._store, scans.add_scan(self._store, scan, None))
+            self.waiting_scans += 1
+        elif can_score and (self._live or self.scorer.is_new(scan)):
+            scans.add_scan(self._store, scan, self._score(scan, live=self._live))
+        else:
+            scans.add_scan(self._store, scan, None)
 
-    def _passage(self, passage: Passage) -> None:
-        self._faults.passage_ended(passage.id, passage.end, self.state.maps.at(passage.end))
+    def _score(self, scan: Scan, *, live: bool) -> bytes | None:
+        """Score a scan and update the cases by it. Returns its packed scores, if it could be scored."""
+        if not (scored := self.scorer.score(scan, live=live)):
+            return None
+        assessment, context = scored
+        classifier = self.scorer.classifier
+        self._system_cases.follow_scan(scan, assessment)
+        self.case_updater.follow_scan(scan, assessment, context, classifier.version if classifier else None)
+        return assessment.scores.pack()
+
+    def _score_waiting_scans(self) -> None:
+        """Score the trains that have waited longest, for one slice of time."""
+        store, deadline = self._store, time.monotonic() + SLICE_S
+        while time.monotonic() < deadline and (passage_id := waiting_scans.first_train(store)):
+            for scan in scans.read_waiting_train(store, self.state.maps, passage_id):
+                if packed := self._score(scan, live=True):
+                    scans.set_scores(store, scan, packed)
+            waiting_scans.remove_train(store, passage_id)
+            if passage := find_passage(store, passage_id):
+                self._end_passage(passage)
+        self.waiting_scans = waiting_scans.count(store)
+
+    def _end_passage(self, passage: Passage) -> None:
+        self._system_cases.passage_ended(passage.id, passage.end, self.state.maps.at(passage.end))
+
+    def _take_passage(self, passage: Passage) -> None:
+        if not (self.waiting_scans and waiting_scans.has_train(self._store, passage.id)):
+            self._end_passage(passage)
         if not add_passage(self._store, passage):
             self._uncommitted["skipped"] += 1
             return

@@ -10,7 +10,7 @@ from math import inf
 
 import structlog
 
-from models.baseline import COMMISSIONING_TRAINS
+from models.parameters import DEFAULTS
 from slabwatch.site.config import Site
 from slabwatch.site.knowledge import GUARD_M, Knowledge, Stretch, overlap
 from slabwatch.store import pruning
@@ -19,7 +19,7 @@ from slabwatch.store.database import Store
 log = structlog.get_logger()
 
 BATCH_SCANS = 100
-BASELINE_TRAINS = 2 * COMMISSIONING_TRAINS
+BASELINE_TRAINS = 2 * DEFAULTS.baseline.commissioning_trains
 """Per direction. Twice what a baseline takes, since a place misses the trains that are masked there."""
 LEAD_TRAINS = 120
 """Per direction, before a place became known: an image reaches back 111 trains at most."""

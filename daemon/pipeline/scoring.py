@@ -1,5 +1,8 @@
-"""The sections' watches and the live model, kept in step with the store."""
+"""The scorers of all a site's sections and its live model, kept in step with the store."""
 
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
 from math import inf
 from typing import TYPE_CHECKING
 
@@ -7,9 +10,11 @@ import structlog
 
 from models.classifier import images
 from models.classifier.bundle import live_version, load_bundle
-from models.preprocessing.grid import POINTS, origin_m
+from models.detector import LiveModel
+from models.parameters import DEFAULTS
+from models.preprocessing.grid import section_span
 from models.saved_state import pack, unpack
-from models.section_scorer import LEAST_RECENT, Assessment, SectionScorer
+from models.section_scorer import Assessment, SectionScorer
 from slabwatch.errors import SlabwatchError
 from slabwatch.observations.scan import Scan
 from slabwatch.site.config import Site
@@ -17,39 +22,58 @@ from slabwatch.site.knowledge import Context
 from slabwatch.site.state import SiteState
 from slabwatch.store import detector_state, scans
 from slabwatch.store.database import Store
-from slabwatch.store.detector_state import Basis
+from slabwatch.store.detector_state import PackedState
+from slabwatch.store.facts import LEARNING_BASIS, LearningBasis
 
 if TYPE_CHECKING:
     from models.classifier.predictor import Classifier
 
 log = structlog.get_logger()
 
-UNPREPARED = Basis("", 0, False)
 RECALL_MARGIN = 3
-"""Trains read back for each one needed in one direction: both directions, and some to spare."""
+"""A restart reads back this many trains for each that one direction needs: both directions, and a spare."""
+
+
+@dataclass
+class Relearning:
+    """A pass over all the stored scans that is under way."""
+
+    remaining: Iterator[Scan]
+    total: int
+    done: int = 0
+
+    @property
+    def share_done(self) -> float:
+        """It stays below 1 until the end, although a new map may cut the history into more scans."""
+        return min(self.done / max(self.total, 1), 0.99)
 
 
 class LineScorer:
+    """Scores scans with the scorer of their section, and loads, relearns and saves those scorers."""
+
     def __init__(self, site: Site, store: Store, state: SiteState) -> None:
         self._site, self._store, self._state = site, store, state
-        self._watches: dict[int, SectionScorer] = {}
+        self._sections: dict[int, SectionScorer] = {}
         self._unsaved: set[int] = set()
-        self._relearned = False
-        self._basis = UNPREPARED
-        self._interval = site.training.interval
-        self._model: Classifier | None = None
-        self._model_version: str | None = None
+        self._replaces_stored_state = False
+        self._basis: LearningBasis | None = None
+        self._image_trains = 0
+        self._loaded: Classifier | None = None
+        self._loaded_version: str | None = None
+        self._model_changed = False
         self.classifier: Classifier | None = None
         """The live model, if it fits the scans."""
+        self.relearning: Relearning | None = None
+        """While this is set, no new scan can be scored."""
 
     def follow_model(self) -> None:
         """Load the live model if it has changed. Without one, the change detector carries on alone."""
         version = live_version(self._site.state_dir)
-        if version == self._model_version:
+        if version == self._loaded_version:
             return
-        self._model_version, self._basis = version, UNPREPARED
+        self._loaded_version, self._model_changed = version, True
         try:
-            self._model = None if version is None else self._load(version)
+            self._loaded = None if version is None else self._load(version)
         except SlabwatchError as error:
             log.error("model not loaded", cause=str(error))
 
@@ -71,74 +95,109 @@ class LineScorer:
         return classifier
 
     def prepare(self, bands: int, simulated: bool) -> None:
-        """Get ready for scans of this kind, outside a transaction: it may read the whole history."""
-        model = self._model
+        """Get ready for scans of this kind: load the stored state if it fits, or else begin to relearn."""
+        model = self._loaded
         fits = model is not None and model.manifest.fits(bands, simulated)
         bands = model.manifest.design.bands if model and fits else bands
-        basis = Basis(self._state.maps.version, bands, simulated)
-        if basis == self._basis:
+        basis = LearningBasis(self._state.maps.version, bands, simulated)
+        if basis == self._basis and not self._model_changed:
             return
         if model and not fits:
             log.warning(
                 "model not used: it was trained on other bands, or on simulated data", version=model.version
             )
         self.classifier = model if fits else None
-        self._basis, self._watches = basis, {}
-        self._interval = model.manifest.design.interval if model else self._site.training.interval
-        self._relearned = detector_state.learned_from(self._store) != basis
-        if self._relearned:
-            for scan in scans.read_scans(self._store, self._state.maps):
-                if self._usable(scan):
-                    self._step(scan, None)
-            return
-        for section, packed in detector_state.watch_states(self._store).items():
-            unpack(packed, self.watch(section).learned)
-        needed = RECALL_MARGIN * max(LEAST_RECENT, images.trains_needed(self._interval))
+        interval = model.manifest.design.interval if model else self._site.training.interval
+        self._image_trains = images.trains_needed(interval)
+        self._basis, self._model_changed = basis, False
+        self._sections, self._unsaved, self.relearning = {}, set(), None
+        self._replaces_stored_state = LEARNING_BASIS.read(self._store) != basis or not self._load_state()
+        if self._replaces_stored_state:
+            self._sections = {}
+            history = scans.read_scans(self._store, self._state.maps)
+            self.relearning = Relearning(history, scans.count_scans(self._store))
+        else:
+            self._recall_recent_trains()
+
+    def _load_state(self) -> bool:
+        """Load what each section had learned. Returns False if any of it is of another version."""
+        for section, stored in detector_state.section_states(self._store).items():
+            for part in self._section(section).parts:
+                packed = stored.get(part.name)
+                if not (packed and packed.version == part.state_version and unpack(packed.arrays, part)):
+                    return False
+        return True
+
+    def _recall_recent_trains(self) -> None:
+        needed = RECALL_MARGIN * max(DEFAULTS.remembered_trains, self._image_trains)
         for scan in scans.read_scans(
             self._store, self._state.maps, scans.time_of_recent(self._store, needed)
         ):
-            if self._usable(scan) and not self.watch(scan.section).is_news(scan):
-                self.watch(scan.section).recall(scan, self._context(scan, scan.time), self._interval)
+            if self._is_usable(scan) and not self.is_new(scan):
+                self._section(scan.section).recall(scan, self._context(scan, scan.time))
 
-    def _usable(self, scan: Scan) -> bool:
-        return scan.suits(self._basis.bands, self._basis.simulated, self._site.simulated)
+    def relearn(self, seconds: float) -> None:
+        """Go on through the stored scans for about this long. Call it outside a transaction."""
+        if self.relearning is None:
+            return
+        deadline = time.monotonic() + seconds
+        for scan in self.relearning.remaining:
+            if self._is_usable(scan):
+                self._unsaved.add(scan.section)
+                self._section(scan.section).step(scan, self._context(scan, scan.time))
+            self.relearning.done += 1
+            if time.monotonic() > deadline:
+                return
+        self.relearning = None
 
-    def watch(self, section: int) -> SectionScorer:
-        if section not in self._watches:
-            self._watches[section] = SectionScorer(section, self._basis.bands)
-        return self._watches[section]
+    def is_new(self, scan: Scan) -> bool:
+        """Whether the scan is later than the last that was scored in its section and direction."""
+        return self._section(scan.section).is_new(scan)
 
-    def _context(self, scan: Scan, time: float) -> Context:
-        return self._state.knowledge.context(time, (origin_m(scan.section), origin_m(scan.section) + POINTS))
+    @property
+    def has_current_maps(self) -> bool:
+        """Whether the baselines rest on the maps that the store holds now."""
+        return self._basis is not None and self._basis.maps_version == self._state.maps.version
 
-    def assess(self, scan: Scan, live: bool) -> Assessment | None:
-        """Score the scan, unless it is older than its section's last, or was cut by an outdated map."""
-        news = live or self.watch(scan.section).is_news(scan)
-        current = self._basis.maps == self._state.maps.version
-        if news and current and scan.track_map == self._state.maps.at(scan.time) and self._usable(scan):
-            return self._step(scan, self.classifier, live)
-        return None
-
-    def _step(self, scan: Scan, classifier: "Classifier | None", live: bool = False) -> Assessment:
+    def score(self, scan: Scan, *, live: bool) -> tuple[Assessment, Context] | None:
+        """Score a scan, unless it cannot join the baselines: it has other bands, or is simulated."""
+        if not self._is_usable(scan):
+            return None
         context = self._context(scan, scan.time)
         if live:
             context.awaited.clear()  # nothing has been found in the future, so such a date is a slip
             context.known += self._context(scan, inf).known  # even if the data's clock has been set back
+        model = LiveModel(self.classifier, self._site.defect_kinds) if self.classifier else None
         self._unsaved.add(scan.section)
-        return self.watch(scan.section).step(
-            scan, context, classifier, self._site.defect_kinds, self._interval
-        )
+        return self._section(scan.section).step(scan, context, model), context
 
     @property
-    def unsaved(self) -> bool:
-        return self._relearned or bool(self._unsaved)
+    def has_unsaved_state(self) -> bool:
+        return self.relearning is None and (self._replaces_stored_state or bool(self._unsaved))
 
     def save(self) -> None:
-        """Write what has been learned, in the caller's transaction."""
-        if self._relearned:
+        """Write what has been learned, in the caller's transaction. Half-relearned state is never written."""
+        if self._basis is None or not self.has_unsaved_state:
+            return
+        if self._replaces_stored_state:
             detector_state.start_afresh(self._store, self._basis)
-        for section in self._unsaved & self._watches.keys():
-            watch = self._watches[section]
-            time = float(watch.learned.newest.max())
-            detector_state.save_watch(self._store, section, time, watch.coverage(), pack(watch.learned))
-        self._relearned, self._unsaved = False, set()
+        for section in self._unsaved:
+            scorer = self._sections[section]
+            state = {part.name: PackedState(part.state_version, pack(part)) for part in scorer.parts}
+            detector_state.save_section(self._store, section, scorer.newest_time, scorer.coverage(), state)
+        self._replaces_stored_state, self._unsaved = False, set()
+
+    def _is_usable(self, scan: Scan) -> bool:
+        basis = self._basis
+        return basis is not None and scan.suits(basis.bands, basis.simulated, self._site.simulated)
+
+    def _section(self, section: int) -> SectionScorer:
+        if section not in self._sections:
+            assert self._basis is not None
+            self._sections[section] = SectionScorer(
+                section, self._basis.bands, image_trains=self._image_trains
+            )
+        return self._sections[section]
+
+    def _context(self, scan: Scan, time: float) -> Context:
+        return self._state.knowledge.context(time, section_span(scan.section))

@@ -20,13 +20,13 @@ SAME_LENGTH_M = 2.0
 LEAST_UNCERTAINTY_M = 10.0
 
 
-class Splices:
+class SpliceCases:
     def __init__(self, case_updater: CaseUpdater) -> None:
         self._cases = case_updater
         self._unshifted: Counter[str] = Counter()
 
-    def scan(self, scan: Scan, assessment: Assessment) -> None:
-        case, view = self._cases.sole_open(SPLICE), assessment.view
+    def follow_scan(self, scan: Scan, assessment: Assessment) -> None:
+        case, view = self._cases.sole_open(SPLICE), assessment.train.scan
         if case and view.unlike.any():
             self._unshifted[case.id] = 0
         elif case and (view.heard & points_in(scan.section, [case.stretch])).sum() >= UNSHIFTED_M:
@@ -34,7 +34,7 @@ class Splices:
             if self._unshifted[case.id] >= UNSHIFTED_SCANS:
                 self._cases.clear(case, scan.time)
         if assessment.shift is not None:
-            since, shift = assessment.shift
+            since, shift = assessment.shift.since, assessment.shift.shift
             self._take(_fault(scan, shift, min(since, case.detail["since"]) if case else since), case)
 
     def _take(self, fault: Fault, case: Case | None) -> None:

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from daemon.pipeline.case_updates import CaseUpdater
-from daemon.pipeline.splice_cases import Splices
+from daemon.pipeline.splice_cases import SpliceCases
 from ingest.tracking.tracker import StreamStarted
 from models.preprocessing.grid import FRAGMENT_POINTS, origin_m, points_in, runs
-from models.section_scorer import Assessment, SectionScorer
+from models.section_scorer import Assessment
 from slabwatch.arrays import Bools
 from slabwatch.cases.system_faults import BLIND, CUT, HOLDING, LAYOUT, OFF_MAP, SILENCE, Fault
 from slabwatch.observations.scan import Scan
@@ -16,6 +16,7 @@ from slabwatch.position.chainage import FRAGMENT_M, SECTION_M, format_position
 from slabwatch.position.track_map import TrackMap
 from slabwatch.site.knowledge import overlap
 from slabwatch.store.database import Store
+from slabwatch.store.facts import ACQUISITION, FIBRE_REACH, Acquisition, FibreReach
 
 CUT_TRAINS = 4
 """In a row, all heard up to one place and no further. It finds a cut that left the noise as it was."""
@@ -49,19 +50,19 @@ def _reach_m(scan: Scan, heard: Bools) -> float:
     )
 
 
-class Faults:
+class SystemCases:
     def __init__(self, store: Store, case_updater: CaseUpdater) -> None:
         self._store, self._cases = store, case_updater
-        self._splices = Splices(case_updater)
+        self._splices = SpliceCases(case_updater)
         self._reached: dict[str, float] = {}
         """For each train under way: how far out along the fibre, as chainage × orientation, it was heard."""
 
-    def silence(self, silent: Silent) -> None:
+    def source_fell_silent(self, silent: Silent) -> None:
         if not self._cases.open(SILENCE):
             summary = f"No rows from the interrogator for {silent.seconds:g} s: nothing is monitored."
             self._cases.raise_fault(Fault(SILENCE, silent.time, summary))
 
-    def rows_began(self, started: StreamStarted, live: bool) -> None:
+    def stream_started(self, started: StreamStarted, live: bool) -> None:
         for silence in self._cases.open(SILENCE) if live else ():
             self._cases.clear(silence, started.time)
         self._follow_layout(started)
@@ -73,21 +74,21 @@ class Faults:
 
     def _follow_layout(self, started: StreamStarted) -> None:
         layout = started.layout
-        now = {
-            "rate_hz": float(f"{layout.rate_hz:.4g}"),
-            "channels": layout.channels,
-            "from_fibre_m": round(float(layout.fibre_m.min())),
-            "to_fibre_m": round(float(layout.fibre_m.max())),
-        }
-        was = self._store.fact("layout")
-        if was == now:
+        acquisition = Acquisition(
+            rate_hz=float(f"{layout.rate_hz:.4g}"),
+            channels=layout.channels,
+            from_fibre_m=round(float(layout.fibre_m.min())),
+            to_fibre_m=round(float(layout.fibre_m.max())),
+        )
+        before = ACQUISITION.read(self._store)
+        if before == acquisition:
             return
-        self._store.set_fact("layout", now)
-        self._store.set_fact("reach", None)
-        if was is None:
+        ACQUISITION.write(self._store, acquisition)
+        FIBRE_REACH.clear(self._store)
+        if before is None:
             return
-        case = self._cases.sole_open(LAYOUT)
-        was = case.detail["was"] if case else was
+        case, now = self._cases.sole_open(LAYOUT), ACQUISITION.form.to_object(acquisition)
+        was = case.detail["was"] if case else ACQUISITION.form.to_object(before)
         changes = ", ".join(
             f"{key} {was[key]:g} to {value:g}" for key, value in now.items() if was[key] != value
         )
@@ -101,7 +102,7 @@ class Faults:
         else:
             self._cases.revise_fault(case, fault)
 
-    def cut(self, time: float, chainage_m: float, uncertainty_m: float, track_map: TrackMap) -> None:
+    def fibre_cut(self, time: float, chainage_m: float, uncertainty_m: float, track_map: TrackMap) -> None:
         where = format_position(chainage_m, track_map.mapped)
         summary = f"The fibre is cut at {where}: nothing beyond it is monitored."
         beyond = Fault.beyond(chainage_m, track_map.orientation)
@@ -112,9 +113,9 @@ class Faults:
         elif track_map.orientation * ((case.chainage_m or 0) - chainage_m) > MIN_LOST_M:
             self._cases.revise_fault(case, fault)
 
-    def scan(self, scan: Scan, watch: SectionScorer, assessment: Assessment) -> None:
+    def follow_scan(self, scan: Scan, assessment: Assessment) -> None:
         outward = scan.track_map.orientation
-        view = assessment.view
+        view = assessment.train.scan
         recognised = view.heard & (~view.unlike | (view.shift is not None))
         if recognised.any():
             reach_m = _reach_m(scan, view.heard)
@@ -126,32 +127,30 @@ class Faults:
             mostly = np.count_nonzero(recognised & beyond) >= MOSTLY * np.count_nonzero(beyond)
             if scan.time > case.raised_at and beyond_m > SAME_PLACE_M and mostly:
                 self._cases.clear(case, scan.time)
-        self._splices.scan(scan, assessment)
-        self._blind(scan, watch)
+        self._splices.follow_scan(scan, assessment)
+        self._follow_blind_track(scan, assessment.blind)
 
     def passage_ended(self, passage_id: str, time: float, track_map: TrackMap) -> None:
         reach_m = self._reached.pop(passage_id, -np.inf)
         if reach_m == -np.inf:
             return
-        known = self._store.fact("reach")
-        if not known or known["map"] != track_map.version:
-            known = {"map": track_map.version, "usual_m": reach_m, "short_m": []}
-        known["usual_m"] = max(known["usual_m"], reach_m)
-        short = (
-            [*known["short_m"][1 - CUT_TRAINS :], reach_m] if reach_m < known["usual_m"] - MIN_LOST_M else []
-        )
-        if len(short) == CUT_TRAINS and max(short) - min(short) <= SAME_PLACE_M:
-            self.cut(time, track_map.orientation * max(short), BY_SCANS_UNCERTAINTY_M, track_map)
-            known["usual_m"], short = max(short), []
-        self._store.set_fact("reach", known | {"short_m": short})
+        known = FIBRE_REACH.read(self._store)
+        if not known or known.map_version != track_map.version:
+            known = FibreReach(track_map.version, reach_m, ())
+        usual_m = max(known.usual_m, reach_m)
+        short_m = (*known.short_m[1 - CUT_TRAINS :], reach_m) if reach_m < usual_m - MIN_LOST_M else ()
+        if len(short_m) == CUT_TRAINS and max(short_m) - min(short_m) <= SAME_PLACE_M:
+            self.fibre_cut(time, track_map.orientation * max(short_m), BY_SCANS_UNCERTAINTY_M, track_map)
+            usual_m, short_m = max(short_m), ()
+        FIBRE_REACH.write(self._store, FibreReach(track_map.version, usual_m, short_m))
 
-    def _blind(self, scan: Scan, watch: SectionScorer) -> None:
+    def _follow_blind_track(self, scan: Scan, blind: Bools) -> None:
         first_m = scan.section * SECTION_M
         # Track that a splice has pushed past the last channel is off the line, as `coverage` tells.
         on_line = points_in(scan.section, [_span(scan)])[FRAGMENT_POINTS]
         lost = [
             (float(first_m + FRAGMENT_M * start), float(first_m + FRAGMENT_M * stop))
-            for start, stop in runs(watch.lost() & on_line, MIN_BLIND_FRAGMENTS)
+            for start, stop in runs(blind & on_line, MIN_BLIND_FRAGMENTS)
             if stop - start >= MIN_BLIND_FRAGMENTS
         ]
         told = [case for case in self._cases.standing(BLIND) if case.is_open or case.state == "dismissed"]

@@ -65,6 +65,7 @@ class Monitor:
         self._publisher = OutboxPublisher(site, self._metrics, self._health, self._stop)
         self._failure: BaseException | None = None
         self._maps: Maps
+        self._status = f"Subscribed to {site.source.endpoint}"
 
     def run(self) -> None:
         """Until a signal, and what had arrived by then is stored. A thread that fails ends the run."""
@@ -86,7 +87,7 @@ class Monitor:
         self._start("pruner", self._prune)
         self._start("watchdog", lambda: feed_watchdog(health, stop))
         try:
-            self._keep(keeping)
+            self._process(keeping)
         finally:
             stop.set()
             health.ready = False
@@ -203,28 +204,40 @@ class Monitor:
             if item is None:
                 return
 
-    def _keep(self, beat: Beat) -> None:
-        # Relearning years of scans takes minutes, and reading on through them is progress too.
+    def _process(self, beat: Beat) -> None:
+        # A query over years of scans can take a while, and working through it is progress too.
         self._store.db.set_progress_handler(beat, STEPS_A_BEAT)
-        processor, turns = self._processor, 0
-        store = partial(
+        processor, idle_turns = self._processor, 0
+        retry = partial(
             retry_while_unwritable, health=self._health, stop=self._stop, beat=beat, undo=processor.reload
         )
         while True:
             beat()
+            is_behind = processor.relearning_share is not None
             try:
-                observations = self._observations.get(timeout=BEAT_S)
+                observations = self._observations.get(block=not is_behind, timeout=BEAT_S)
             except queue.Empty:
-                turns += 1
-                if turns % CATCH_UP_BEATS == 0:
-                    store(processor.catch_up)
+                idle_turns += 1
+                if is_behind or idle_turns % CATCH_UP_BEATS == 0:
+                    retry(processor.catch_up)
             else:
                 if observations is None:
                     return
                 with self._metrics.keeping.time():
-                    store(partial(processor.keep, observations))
+                    retry(partial(processor.process, observations))
                 self._publisher.wake()
             self._maps = processor.state.maps
+            self._report_status()
+
+    def _report_status(self) -> None:
+        """Keep the line that `systemctl status` shows up to date, once the daemon has subscribed."""
+        share = self._processor.relearning_share
+        status = f"Subscribed to {self._site.source.endpoint}"
+        if share is not None:
+            status += f"; relearning the baselines ({share:.0%} done)"
+        if self._health.ready and status != self._status:
+            self._status = status
+            notify(f"STATUS={status}")
 
     def _prune(self) -> None:
         site, stop = self._site, self._stop

@@ -62,6 +62,7 @@ class Metrics(Collector):
     def collect(self) -> Iterator[Metric]:
         yield from self._registry.collect()
         stream, processor = self._stream, self._processor
+        share = processor.relearning_share
         for name, meaning, count in (
             ("rows_received", "Rows taken in.", stream.rows),
             ("rows_lost", "Rows missing, by the timestamps.", stream.lost_rows),
@@ -83,6 +84,13 @@ class Metrics(Collector):
         )
         for name, meaning, value in (
             ("store_unwritable", "Whether trains are waiting for the store.", bool(self._health.unwritable)),
+            ("relearning", "Whether the baselines are being relearned.", share is not None),
+            (
+                "relearned_ratio",
+                "The share of the stored scans that is relearned.",
+                1 if share is None else share,
+            ),
+            ("waiting_scans", "Scans that are stored but wait to be scored.", processor.waiting_scans),
             ("tables_refused", "Edited tables that could not be read.", len(processor.state.refusals)),
         ):
             yield GaugeMetricFamily(f"slabwatch_{name}", meaning, value)
@@ -117,11 +125,9 @@ class _Stored(Collector):
         ):
             if value is not None:
                 yield GaugeMetricFamily(f"slabwatch_{name}", meaning, value)
-        for job, run in status.jobs.items():
+        for job, finished_at in status.last_successes.items():
             name = f"slabwatch_{job}_last_success_timestamp_seconds"
-            yield GaugeMetricFamily(
-                name, "When the job last ended well; 0 for never.", run.get("finished_at", 0)
-            )
+            yield GaugeMetricFamily(name, "When the job last ended well; 0 for never.", finished_at)
 
 
 def _by(label: str, name: str, meaning: str, values: Mapping[str, float]) -> Metric:

@@ -3,18 +3,18 @@
 import shutil
 import time
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from slabwatch.arrays import F32
-from slabwatch.cases.case import Case
+from slabwatch.cases.case import OPEN_STATES, Case
 from slabwatch.observations.scores import Scores
 from slabwatch.reporting.coverage import Coverage, coverage
 from slabwatch.site.config import Site
 from slabwatch.store import outbox
-from slabwatch.store.cases import OPEN_STATES, cases
+from slabwatch.store.cases import cases
 from slabwatch.store.database import Store
+from slabwatch.store.facts import LAST_GEOMETRY_JOB, LAST_TRAINING
 from slabwatch.store.maps import read_maps
 from slabwatch.store.pruning import used_bytes
 from slabwatch.store.scans import newest_scores
@@ -47,10 +47,13 @@ class SiteStatus:
         return shutil.disk_usage(self.store.folder).free
 
     @cached_property
-    def jobs(self) -> dict[str, dict[str, Any]]:
-        """The last success of each timed job that the site has; empty for one that has had none."""
-        names = ("training", "geometry") if self.site.geometry.inbox else ("training",)
-        return {name: self.store.fact(name) or {} for name in names}
+    def last_successes(self) -> dict[str, float]:
+        """When each of the site's timed jobs last ended well, or 0 if it never has."""
+        training, geometry = LAST_TRAINING.read(self.store), LAST_GEOMETRY_JOB.read(self.store)
+        times = {"training": training.finished_at if training else 0}
+        if self.site.geometry.inbox:
+            times["geometry"] = geometry.finished_at if geometry else 0
+        return times
 
     @cached_property
     def _scores(self) -> dict[int, list[Scores]]:

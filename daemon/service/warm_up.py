@@ -23,4 +23,4 @@ def warm_up() -> None:
         observations += tracker.push(Frame(layout, step / 10, energy), UNMAPPED)
     for scan in observations:
         if isinstance(scan, Scan):
-            SectionScorer(scan.section, len(scan.level_db)).step(scan, Context(), None, (), 0)
+            SectionScorer(scan.section, len(scan.level_db)).step(scan, Context())

@@ -13,6 +13,7 @@ from slabwatch.position.chainage import format_position
 from slabwatch.reporting.coverage import MONITORED, NOT_MONITORED, STATES, WARMING_UP, Coverage
 from slabwatch.reporting.place_history import NO_TRAINS_S
 from slabwatch.site.ledger import Entry
+from slabwatch.store.facts import ACQUISITION
 from slabwatch.store.passages import newest_passages
 from slabwatch.times import rfc3339, to_the_minute
 
@@ -40,7 +41,7 @@ def overview(status: SiteStatus, live: LiveState) -> dict[str, Any]:
         "live": live,
         "headline": headline(status, live),
         "flowing": live.tracker.snapshot() is not None,
-        "layout": status.store.fact("layout"),
+        "layout": ACQUISITION.read(status.store),
         "model": live.processor.scorer.classifier,
         "covered": covered,
         "share": _monitored_share(covered),
@@ -76,6 +77,13 @@ def headline(status: SiteStatus, live: LiveState) -> Headline:
         return Headline("bad", title[0].upper() + title[1:], detail)
     if news:
         return Headline("bad", "The monitor needs attention", detail)
+    if (share := live.processor.relearning_share) is not None:
+        return Headline(
+            "warn",
+            f"Relearning the line: {share:.0%} done",
+            "After an upgrade or a change of the track map, each place's normal level is learned again from"
+            " the stored trains. New trains are being stored, and will be scored afterwards.",
+        )
     if live.health.behind_s > BEHIND_S:
         return Headline("warn", "The monitor is falling behind", "Stop other work, or send fewer channels.")
     if covered.newest_scan is not None and snapshot.time - covered.newest_scan > NO_TRAINS_S:

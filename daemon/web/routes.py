@@ -57,9 +57,7 @@ def routes(site: Site, live: LiveState, metrics: Metrics) -> list[Route]:
 
     @cache
     def store() -> Store:
-        opened = Store(site.state_dir)
-        opened.db.execute("PRAGMA query_only = ON")
-        return opened
+        return Store(site.state_dir, read_only=True)
 
     @lru_cache(CACHED_PAGES)
     def rendered(case_id: str | None, second: int) -> str:

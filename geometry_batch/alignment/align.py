@@ -9,7 +9,7 @@ from geometry_batch.alignment.correlation import HOP, SEGMENT, segment_lags, tex
 from geometry_batch.alignment.dtw import NODE, node_lags
 from geometry_batch.alignment.paper_method import segment_places
 from geometry_batch.alignment.refinement import refined_places
-from geometry_batch.runs import Run
+from geometry_batch.runs import GeometryRun
 from geometry_batch.signals import STEP_M
 from slabwatch.arrays import F32, F64, Ints
 from slabwatch.errors import SlabwatchError
@@ -35,8 +35,8 @@ class Alignment:
     Every array has one value for each sample of the reference's grid.
     """
 
-    reference: Run
-    inspection: Run
+    reference: GeometryRun
+    inspection: GeometryRun
     place: F64
     """The place on the inspection's grid that shows the same piece of track; NaN where there is none."""
     swapped: bool
@@ -88,7 +88,7 @@ class Alignment:
         return recorded_m - np.interp(recorded_m, self.recorded_m[known], self.offset_at(known))
 
 
-def align(reference: Run, inspection: Run, method: str = "continuous") -> Alignment:
+def align(reference: GeometryRun, inspection: GeometryRun, method: str = "continuous") -> Alignment:
     """Align an inspection with its reference by the shape of their levels.
 
     Raises `DifferentTrackError` if too little of the two runs matches.
@@ -110,7 +110,7 @@ def align(reference: Run, inspection: Run, method: str = "continuous") -> Alignm
     return alignment
 
 
-def _mileage_lags(reference: Run, inspection: Run) -> Ints:
+def _mileage_lags(reference: GeometryRun, inspection: GeometryRun) -> Ints:
     """For each segment, return the lag that would be right if both runs' mileages were exact."""
     middles = np.arange(0, max(reference.grid_mm.shape[1] - HOP, 1), HOP) + SEGMENT / 2
     return (inspection.place_at(reference.chainage_at(middles)) - middles).astype(np.int64)

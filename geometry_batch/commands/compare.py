@@ -5,20 +5,20 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from geometry_batch.commands.options import (
-    AS_HEADED,
+    DEFAULT_READ_OPTIONS,
     Date,
     Method,
     OptionalConfig,
-    Reading,
+    ReadOptions,
     Reference,
     TrackName,
     Unassessed,
     check_outputs,
     chosen_model,
     ledger_of,
-    opened,
-    tell,
-    tell_if_undated,
+    open_archive,
+    print_note,
+    warn_if_undated,
 )
 from slabwatch.commands.options import Flag, Json
 from slabwatch.commands.output import print_json, print_table
@@ -58,7 +58,7 @@ def detect(
     method: Method = "continuous",
     date: Date = None,
     track: TrackName = None,
-    reading: Reading = AS_HEADED,
+    reading: ReadOptions = DEFAULT_READ_OPTIONS,
 ) -> None:
     """List the arches in an inspection, worst first. With -c, also store it and raise cases.
 
@@ -89,7 +89,7 @@ def detect(
         given, run = (
             reading.pair(reference, inspection) if inspection else (None, reading.inspection(reference))
         )
-        with opened(site) as (store, archive):
+        with open_archive(site) as (store, archive):
             dating = archive.date_of(run, inspection or [reference]) if time is None else Dating(time)
             if given:
                 findings = detect(align(given, run, method), network)
@@ -100,12 +100,12 @@ def detect(
             archive.keep(kept, findings, dating, ledger_of(site), via)
             known = [] if via else known_arches(store, kept.name)
         time = dating.time
-        tell_if_undated(run.name, dating)
+        warn_if_undated(run.name, dating)
         elsewhere = f" Its cases have the chainage of that track's reference, {kept.source}." if via else ""
-        tell(f"Kept as the inspection of track {kept.name} on {rfc3339(time)[:10]}.{elsewhere}")
+        print_note(f"Kept as the inspection of track {kept.name} on {rfc3339(time)[:10]}.{elsewhere}")
     arches = [arch.as_json() for arch in findings.arches]
     _report_alignment(findings.alignment, findings.unassessed, unassessed)
-    tell(f"Arches: {len(arches)}, in the {findings.compared_m / 1000:.2f} km that were compared.")
+    print_note(f"Arches: {len(arches)}, in the {findings.compared_m / 1000:.2f} km that were compared.")
     if out:
         write_records(out, ARCH_KEYS, arches)
     if report:
@@ -126,7 +126,7 @@ def align(
     json: Json = False,
     unassessed: Unassessed = None,
     method: Method = "continuous",
-    reading: Reading = AS_HEADED,
+    reading: ReadOptions = DEFAULT_READ_OPTIONS,
 ) -> None:
     """Correct an inspection's mileage to match its reference, and show how well the two agree.
 
@@ -157,7 +157,7 @@ def images(
     out: Path,
     arches_only: Flag = False,
     date: Date = None,
-    reading: Reading = AS_HEADED,
+    reading: ReadOptions = DEFAULT_READ_OPTIONS,
 ) -> None:
     """Save a 250 × 100 image of both runs' levels for each 20 m, named by date, mileage and rail.
 
@@ -199,15 +199,15 @@ def _report_alignment(
     from geometry_batch.output.exports import write_records
 
     if alignment.swapped:
-        tell("The car faced the other way, so the inspection's rails were exchanged.")
+        print_note("The car faced the other way, so the inspection's rails were exchanged.")
     if abs(offset_m := np.nanmedian((alignment.recorded_m - alignment.chainage_m)[::16])) > GROSS_OFFSET_M:
-        tell(
+        print_note(
             f"The inspection's mileage is {offset_m:+,.0f} m from the reference's, but the track is the same."
         )
     records = [stretch.as_json() for stretch in stretches]
     for each in records:
         rail = "" if each["rail"] == "both" else f", {each['rail']} rail"
         length_m = each["to_m"] - each["from_m"]
-        tell(f"Unassessed: {each['from']} to {each['to']} ({length_m:,.0f} m{rail}): {each['reason']}.")
+        print_note(f"Unassessed: {each['from']} to {each['to']} ({length_m:,.0f} m{rail}): {each['reason']}.")
     if path:
         write_records(path, STRETCH_KEYS, records)

@@ -15,11 +15,12 @@ from slabwatch.errors import SlabwatchError
 from slabwatch.site.config import Site
 from slabwatch.site.knowledge import Knowledge
 from slabwatch.site.ledger import Entry
-from slabwatch.store.database import Store, folder_lock
+from slabwatch.store.database import Store
+from slabwatch.store.locks import folder_lock
 
 if TYPE_CHECKING:
     from geometry_batch.detection.cnn import ArchingModel
-    from geometry_batch.runs import Run
+    from geometry_batch.runs import GeometryRun
     from geometry_batch.site.archive import Archive, Dating
 
 OptionalConfig = Annotated[Path | None, Parameter(name=["--config", "-c"], help="A site's configuration.")]
@@ -43,7 +44,7 @@ Unassessed = Annotated[Path | None, Parameter(help="Write the stretches that wer
 
 @Parameter(name="*", group="Reading the files")
 @dataclass(frozen=True, kw_only=True)
-class Reading:
+class ReadOptions:
     """The options that say how to read a run's files, where their headings are not enough."""
 
     chainage_column: str | None = None
@@ -59,35 +60,37 @@ class Reading:
     ties: Path | None = None
     """A table that corrects the reference's mileage, with columns recorded_chainage_m and chainage_m."""
 
-    def runs(self, *sources: Sequence[Path], others: bool = False) -> list["Run"]:
+    def runs(self, *sources: Sequence[Path], others: bool = False) -> list["GeometryRun"]:
         """Read one run from each list of paths. The first run is the reference, to which `--ties` applies."""
         from geometry_batch.runs import read_runs
-        from slabwatch.tables.inspections import Layout, read_ties
+        from slabwatch.tables.inspections import ColumnOptions, read_ties
 
         if not all(sources):
             raise SlabwatchError("give the reference and then the inspection")
         ties = read_ties(self.ties) if self.ties else None
-        layout = Layout(**{name: value or "" for name, value in vars(self).items() if name != "ties"})
+        layout = ColumnOptions(**{name: value or "" for name, value in vars(self).items() if name != "ties"})
         first, *rest = read_runs(sources, layout, others)
         return [first if ties is None else first.tied(ties), *rest]
 
-    def inspection(self, source: Path) -> "Run":
+    def inspection(self, source: Path) -> "GeometryRun":
         """Read an inspection that will be compared with a site's stored reference."""
         if self.ties:
             raise SlabwatchError("--ties corrects a reference; give it to `slabwatch geometry reference`")
         return self.runs([source])[0]
 
-    def pair(self, reference: Path, parts: Sequence[Path], others: bool = False) -> tuple["Run", "Run"]:
+    def pair(
+        self, reference: Path, parts: Sequence[Path], others: bool = False
+    ) -> tuple["GeometryRun", "GeometryRun"]:
         """Read a reference, and an inspection from its parts."""
         first, second = self.runs([reference], parts, others=others)
         return first, second
 
 
-AS_HEADED = Reading()
+DEFAULT_READ_OPTIONS = ReadOptions()
 """The default reading options, under which the files' own headings decide everything."""
 
 
-def tell(line: str) -> None:
+def print_note(line: str) -> None:
     """Print a line for the user on standard error, which leaves standard output for results."""
     print(plain(line), file=sys.stderr)
 
@@ -127,21 +130,21 @@ def ledger_of(site: Site) -> Knowledge:
         try:
             ledger = read_ledger(site.ledger, site.kinds)
         except SlabwatchError as error:
-            tell(f"The ledger cannot be read, so its repairs are not taken in: {error}")
+            print_note(f"The ledger cannot be read, so its repairs are not taken in: {error}")
     return Knowledge(ledger, [], (), site.defect_kinds)
 
 
-def tell_if_undated(name: str, date: "Dating") -> None:
+def warn_if_undated(name: str, date: "Dating") -> None:
     """Warn the user if a run had no written date, so that its file's time was used."""
     if not date.known:
-        tell(
+        print_note(
             f"{name} has no date above its header or in its name, so the time of the file is used."
             " That time may be wrong, so this run clears no case."
         )
 
 
 @contextmanager
-def opened(site: Site) -> Iterator[tuple[Store, "Archive"]]:
+def open_archive(site: Site) -> Iterator[tuple[Store, "Archive"]]:
     """Open a site's store and archive, locked against other geometry commands.
 
     Queued alerts are sent when the block ends.

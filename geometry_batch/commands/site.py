@@ -10,15 +10,15 @@ from typing import Annotated, Any
 from cyclopts import Parameter, validators
 
 from geometry_batch.commands.options import (
-    AS_HEADED,
-    Reading,
+    DEFAULT_READ_OPTIONS,
+    ReadOptions,
     chosen_model,
     ledger_of,
-    opened,
-    tell,
-    tell_if_undated,
+    open_archive,
+    print_note,
+    warn_if_undated,
 )
-from geometry_batch.site.inbox import arrivals, label, stamp
+from geometry_batch.site.inbox import arrivals, fingerprint, label
 from slabwatch.commands.options import DEFAULT_CONFIG, Config, Json
 from slabwatch.commands.output import plain, print_json, print_table, send_queued
 from slabwatch.errors import SlabwatchError, describe
@@ -28,16 +28,21 @@ from slabwatch.site.knowledge import Knowledge
 from slabwatch.store.arches import KnownArch, close_repaired
 from slabwatch.store.arches import arches as known_arches
 from slabwatch.store.cases import cases
-from slabwatch.store.database import Store, folder_lock
-from slabwatch.store.inspections import inbox_entries, note_inbox_entry, tracks
+from slabwatch.store.database import Store
+from slabwatch.store.facts import LAST_GEOMETRY_JOB, LastGeometryJob
+from slabwatch.store.inspections import RESULT_FORM, inbox_entries, note_inbox_entry, tracks
 from slabwatch.store.inspections import inspections as kept_inspections
+from slabwatch.store.locks import folder_lock
 from slabwatch.times import rfc3339
 
 NEAR_M = 50.0
 
 
 def reference(
-    *file: Path, config: Config = DEFAULT_CONFIG, track: str | None = None, reading: Reading = AS_HEADED
+    *file: Path,
+    config: Config = DEFAULT_CONFIG,
+    track: str | None = None,
+    reading: ReadOptions = DEFAULT_READ_OPTIONS,
 ) -> None:
     """Make a winter run a track's reference, in place of the last. With no file, list the references.
 
@@ -48,9 +53,9 @@ def reference(
     site = load_site(config)
     if file:
         (run,) = reading.runs(file)
-        with opened(site) as (_, archive):
+        with open_archive(site) as (_, archive):
             archive.set_reference(run, track)
-    with Store(site.state_dir) as store:
+    with Store(site.state_dir, read_only=True) as store:
         print_table(("track", "reference"), ((t.name, t.source) for t in tracks(store)), "No references.")
 
 
@@ -60,7 +65,7 @@ def inbox(
     *,
     config: Config = DEFAULT_CONFIG,
     wait_s: Annotated[float, Parameter(validator=validators.Number(gte=0, lte=86_400))] = 60.0,
-    reading: Reading = AS_HEADED,
+    reading: ReadOptions = DEFAULT_READ_OPTIONS,
 ) -> None:
     """Detect arches in whatever is new in the inbox, and write a report of each. The files are left there.
 
@@ -74,7 +79,9 @@ def inbox(
     with Store(site.state_dir) as store, folder_lock(site.state_dir, "inbox", wait=True):
         # What was refused is tried again when the user says how to read it.
         entries = inbox_entries(store).items()
-        taken = {name: seen for name, (seen, refusal) in entries if not refusal or reading == AS_HEADED}
+        taken = {
+            name: seen for name, (seen, refusal) in entries if not refusal or reading == DEFAULT_READ_OPTIONS
+        }
         arrived, knowledge = list(arrivals(folder, taken, wait_s)), ledger_of(site)
         with store.transaction():
             close_repaired(store, knowledge, time.time(), site.redis is not None)
@@ -88,37 +95,37 @@ def inbox(
                 refused.append(label(path))
             if seen and outcome:
                 note_inbox_entry(store, label(path), seen, refusal)
-            (tell if refusal else print)(
+            (print_note if refusal else print)(
                 plain(outcome or f"{label(path)}: still being copied; left for next time.")
             )
         send_queued(site, store)
         if refused:
             raise SlabwatchError(f"not taken in: {', '.join(refused)}; each is tried again when it changes")
-        store.set_fact("geometry", {"finished_at": time.time()})
+        LAST_GEOMETRY_JOB.write(store, LastGeometryJob(time.time()))
 
 
-def _day(path: Path, reading: Reading) -> float:
+def _day(path: Path, reading: ReadOptions) -> float:
     """The run is read again when its turn comes, so that a backlog need not fit in memory."""
     with suppress(SlabwatchError, FileNotFoundError):
         return min(reading.inspection(path).days, default=inf)
     return inf
 
 
-def _take(site: Site, path: Path, seen: str, reading: Reading, knowledge: Knowledge) -> str | None:
+def _take(site: Site, path: Path, seen: str, reading: ReadOptions, knowledge: Knowledge) -> str | None:
     """What was found; None if the copy went on while it was being read."""
     from geometry_batch.detection.detect import detect
     from geometry_batch.output.report import write_report
 
     run = reading.inspection(path)
-    if stamp(path) != seen:
+    if fingerprint(path) != seen:
         return None
-    with opened(site) as (store, archive):
+    with open_archive(site) as (store, archive):
         date = archive.date_of(run, [path])
         track, alignment = archive.compare(run, None)
         findings = detect(alignment, chosen_model(None, site))
         archive.keep(track, findings, date, knowledge)
         known = known_arches(store, track.name)
-    tell_if_undated(run.name, date)
+    warn_if_undated(run.name, date)
     name = re.sub(r"[^\w.-]+", "_", run.name)[:70]
     report = site.state_dir / "geometry" / "reports" / f"{rfc3339(date.time)[:10]}_{name}.html"
     report.parent.mkdir(exist_ok=True)
@@ -134,7 +141,7 @@ def arches(place: str | None = None, *, config: Config = DEFAULT_CONFIG, json: J
         place: Only those near this, in metres or as K123+456.
     """
     at_m = parse_chainage(place) if place else None
-    with Store(load_site(config).state_dir) as store:
+    with Store(load_site(config).state_dir, read_only=True) as store:
         states = {case.id: case.state for case in cases(store)}
         found: list[dict[str, Any]] = [
             _as_json(arch) | {"state": states.get(arch.case_id or "")}
@@ -167,15 +174,19 @@ def _as_json(arch: KnownArch) -> dict[str, Any]:
 
 def inspections(*, config: Config = DEFAULT_CONFIG, json: Json = False) -> None:
     """List the inspections that have been kept, oldest first, and what the inbox refused."""
-    with Store(load_site(config).state_dir) as store:
+    with Store(load_site(config).state_dir, read_only=True) as store:
         kept, entries = kept_inspections(store), inbox_entries(store)
     for name, (_, refusal) in entries.items():
         if refusal:
-            tell(f"The inbox refused {name}: {refusal}")
+            print_note(f"The inbox refused {name}: {refusal}")
     if json:
         return print_json(
             {"time": rfc3339(each.time), "track": each.track, "source": each.source}
-            | {key: value for key, value in each.body.items() if key != "risen_mm"}
+            | {
+                key: value
+                for key, value in RESULT_FORM.to_object(each.result).items()
+                if key != "risen_mm" and value is not None
+            }
             for each in kept
         )
     rows = (
@@ -183,9 +194,9 @@ def inspections(*, config: Config = DEFAULT_CONFIG, json: Json = False) -> None:
             rfc3339(each.time)[:10],
             each.track,
             each.source,
-            f"{each.body['compared_m'] / 1000:.2f}",
-            len(each.body["unassessed"]),
-            each.body["arches"],
+            f"{each.result.compared_m / 1000:.2f}",
+            len(each.result.unassessed),
+            each.result.arches,
         )
         for each in kept
     )

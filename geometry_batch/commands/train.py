@@ -7,14 +7,14 @@ from typing import Annotated, Literal
 from cyclopts import Parameter, validators
 
 from geometry_batch.commands.options import (
-    AS_HEADED,
+    DEFAULT_READ_OPTIONS,
     OptionalConfig,
-    Reading,
+    ReadOptions,
     Reference,
     check_outputs,
     chosen_model,
+    print_note,
     site_model,
-    tell,
 )
 from slabwatch.commands.options import Flag, Json
 from slabwatch.commands.output import print_json, print_table, progress
@@ -40,7 +40,7 @@ def train(
     seed: Annotated[int, Parameter(validator=validators.Number(gte=0, lt=2**32))] = 0,
     device: Literal["auto", "cpu", "cuda"] | None = None,
     json: Json = False,
-    reading: Reading = AS_HEADED,
+    reading: ReadOptions = DEFAULT_READ_OPTIONS,
 ) -> None:
     """Train the arch detector on your own runs. With -c, the site uses the new model if it is no worse.
 
@@ -98,7 +98,9 @@ def train(
         if site and model.record["f1"] >= model.record["f1_before"]:
             site_model(site).parent.mkdir(parents=True, exist_ok=True)
             model.save(site_model(site))
-            tell(f"The site now uses model {model.version}.")
+            print_note(f"The site now uses model {model.version}.")
         elif site:
-            tell(f"The new model did worse on the test kilometres, so the site keeps model {in_use.version}.")
+            print_note(
+                f"The new model did worse on the test kilometres, so the site keeps model {in_use.version}."
+            )
     return print_json(rows) if json else print_table(list(rows[0]), ([*row.values()] for row in rows), "")

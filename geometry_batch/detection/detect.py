@@ -25,7 +25,7 @@ PAPERS_GROWTH_MM = 1.0
 """The growth above which the arching paper counts a rise as an arch."""
 BOTH_RAILS_SHARE = 0.4
 """An arch is on both rails if the lower rail has at least this share of the higher rail's growth."""
-SAME_M = 5.0
+SAME_ARCH_M = 5.0
 """Crests nearer to each other than this distance are one arch."""
 
 # The terms of the log-odds that a crest is an arch, from a logistic regression on simulated lines with a
@@ -99,7 +99,7 @@ class Arch:
 
 
 @dataclass(frozen=True)
-class Findings:
+class ArchFindings:
     """The result of comparing one inspection with its reference."""
 
     alignment: Alignment
@@ -120,12 +120,12 @@ def change_of(alignment: Alignment) -> LevelChange:
     return LevelChange(alignment.reference.grid_mm, alignment.comparable_mm)
 
 
-def detect(alignment: Alignment, model: ArchingModel) -> Findings:
+def detect(alignment: Alignment, model: ArchingModel) -> ArchFindings:
     """Find the arches in an aligned inspection, and the stretches that could not be assessed."""
     change = change_of(alignment)
     crests = change.crests()
     arches = ranked(alignment, crests, log_odds(alignment, crests, model))
-    return Findings(alignment, change, arches, unassessed(alignment, change), model.version)
+    return ArchFindings(alignment, change, arches, unassessed(alignment, change), model.version)
 
 
 def log_odds(alignment: Alignment, crests: Crests, model: ArchingModel) -> F64:
@@ -175,7 +175,7 @@ def ranked(alignment: Alignment, crests: Crests, odds: F64) -> list[Arch]:
         )
     kept: list[Arch] = []
     for arch in sorted(arches, key=lambda arch: arch.chainage_m):
-        if kept and arch.chainage_m - kept[-1].chainage_m < SAME_M:
+        if kept and arch.chainage_m - kept[-1].chainage_m < SAME_ARCH_M:
             arch = max(arch, kept.pop(), key=lambda arch: arch.score)
         kept.append(arch)
     return sorted(kept, key=lambda arch: -arch.score)

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from geometry_batch.alignment.align import Alignment
 from geometry_batch.alignment.quality import agreement, e_and_rho
-from geometry_batch.detection.detect import SAME_M, Arch, Findings
+from geometry_batch.detection.detect import SAME_ARCH_M, Arch, ArchFindings
 from geometry_batch.detection.unassessed import BEYOND
 from geometry_batch.detection.windows import RANGE_MM
 from geometry_batch.runs import RAILS
@@ -28,7 +28,9 @@ ALIGNMENT_POINTS = 400
 """About how many points along the line the plot of correlation has."""
 
 
-def write_report(path: Path, findings: Findings, date: float | None, known: Sequence[KnownArch] = ()) -> None:
+def write_report(
+    path: Path, findings: ArchFindings, date: float | None, known: Sequence[KnownArch] = ()
+) -> None:
     """Write the report as one self-contained page.
 
     `known` are the site's stored arches, from which each arch's case and earlier growth are shown.
@@ -52,7 +54,7 @@ def write_report(path: Path, findings: Findings, date: float | None, known: Sequ
     path.write_text(page, encoding="utf-8")
 
 
-def _overview(findings: Findings) -> Figure:
+def _overview(findings: ArchFindings) -> Figure:
     figure = Figure((9.5, 2.6), layout="constrained")
     panel = figure.subplots()
     km, growth_mm = [a.chainage_m / 1000 for a in findings.arches], [a.growth_mm for a in findings.arches]
@@ -67,7 +69,7 @@ def _overview(findings: Findings) -> Figure:
     return figure
 
 
-def _alignment(findings: Findings) -> Figure:
+def _alignment(findings: ArchFindings) -> Figure:
     alignment, figure = findings.alignment, Figure((9.5, 3.8), layout="constrained")
     offset, correlation = figure.subplots(2, sharex=True)
     every = len(alignment.place) // (10 * ALIGNMENT_POINTS) + 1
@@ -92,7 +94,7 @@ def _alignment(findings: Findings) -> Figure:
     return figure
 
 
-def _frame(panel: Axes, findings: Findings) -> None:
+def _frame(panel: Axes, findings: ArchFindings) -> None:
     """Set a panel's x axis to the whole line, and shade the unassessed stretches grey."""
     spans = [
         (each.from_m / 1000, (each.to_m - each.from_m) / 1000)
@@ -129,6 +131,6 @@ def _path(heights: F32) -> str:
 
 
 def _history(arch: Arch, known: Sequence[KnownArch]) -> dict[str, Any]:
-    same = next((each for each in known if abs(each.chainage_m - arch.chainage_m) <= SAME_M), None)
+    same = next((each for each in known if abs(each.chainage_m - arch.chainage_m) <= SAME_ARCH_M), None)
     readings = [(rfc3339(each.time)[:10], each.growth_mm) for each in same.readings] if same else []
     return {"case": same and same.case_id, "rate": same and same.mm_per_month, "readings": readings}

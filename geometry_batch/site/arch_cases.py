@@ -4,6 +4,7 @@ import time
 from math import inf
 
 from slabwatch.cases.case import ARCHING, Case, case_id
+from slabwatch.cases.lifecycle import Trigger, is_shelved_at, transition
 from slabwatch.site.config import Site
 from slabwatch.site.knowledge import Knowledge
 from slabwatch.store.arches import ArchMeasurement, KnownArch, save_arch
@@ -74,15 +75,16 @@ def _is_news(reading: ArchMeasurement, closed: Case | None) -> bool:
 
 def _change(case: Case, reading: ArchMeasurement, *, is_gone: bool) -> str:
     if is_gone and not case.confirmed:
-        case.state, case.closed_at, case.shelved_until = "cleared", max(case.updated_at, reading.time), None
+        transition(case, "cleared", reading.time)
         return "cleared"
-    if case.shelved_until is not None and reading.time < case.shelved_until:
+    if is_shelved_at(case, reading.time):
         return "revised"
     worse = reading.growth_mm >= case.detail["announced_mm"] + WORSE_MM
     if not (worse or case.state == "shelved"):
         return "revised"
-    case.state, case.shelved_until = "confirmed" if case.confirmed else "open", None
-    return "worsened" if worse else "unshelved"
+    trigger: Trigger = "worsened" if worse else "unshelved"
+    transition(case, trigger, reading.time)
+    return trigger
 
 
 def _new_case(site: Site, store: Store, arch: KnownArch, reading: ArchMeasurement) -> Case:

@@ -6,14 +6,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from math import inf
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from geometry_batch.alignment.align import Alignment, DifferentTrackError, align
 from geometry_batch.alignment.quality import agreement
-from geometry_batch.detection.detect import SAME_M, Findings, change_of
-from geometry_batch.runs import Run
+from geometry_batch.detection.detect import SAME_ARCH_M, ArchFindings, change_of
+from geometry_batch.runs import GeometryRun
 from geometry_batch.signals import samples
 from geometry_batch.site import arch_cases
 from slabwatch.arrays import Ints
@@ -22,7 +22,17 @@ from slabwatch.site.config import Site
 from slabwatch.site.knowledge import Knowledge
 from slabwatch.store.arches import ArchMeasurement, KnownArch, add_arch, add_reading, arches, close_repaired
 from slabwatch.store.database import Store
-from slabwatch.store.inspections import Inspection, Track, add_inspection, inspections, save_track, tracks
+from slabwatch.store.facts import LAST_GEOMETRY_JOB, LastGeometryJob
+from slabwatch.store.inspections import (
+    Inspection,
+    InspectionResult,
+    Track,
+    UnassessedStretch,
+    add_inspection,
+    inspections,
+    save_track,
+    tracks,
+)
 
 FIRST_TRACK = "main"
 
@@ -33,7 +43,7 @@ class Dating(NamedTuple):
     """Otherwise it is the file's time, which may be only that of a copy."""
 
 
-def digest(run: Run) -> str:
+def digest(run: GeometryRun) -> str:
     """The same for the same run, whatever its file's name and layout."""
     rounded = np.round(run.chainage_m, 3), np.nan_to_num(np.round(run.level_mm, 3), nan=1e3) + 0.0
     return hashlib.sha256(b"".join(each.tobytes() for each in rounded)).hexdigest()[:16]
@@ -45,7 +55,9 @@ class Archive:
     def __init__(self, site: Site, store: Store) -> None:
         self._site, self._store, self._folder = site, store, site.state_dir / "geometry"
 
-    def compare(self, run: Run, name: str | None, method: str = "continuous") -> tuple[Track, Alignment]:
+    def compare(
+        self, run: GeometryRun, name: str | None, method: str = "continuous"
+    ) -> tuple[Track, Alignment]:
         """Align a run with the reference of the named track, or of the track that it matches best."""
         candidates = [track for track in tracks(self._store) if name in (None, track.name)]
         if not candidates:
@@ -63,7 +75,7 @@ class Archive:
             raise refusal
         return max(matches, key=lambda match: np.isfinite(match[1].place).sum())
 
-    def set_reference(self, run: Run, name: str | None) -> Track:
+    def set_reference(self, run: GeometryRun, name: str | None) -> Track:
         """The track's arches take the new run's chainage, and keep the growth that it already shows."""
         known, between = [track.name for track in tracks(self._store)], None
         if known and name in (None, *known):
@@ -94,7 +106,7 @@ class Archive:
             path.unlink()
         return track
 
-    def track_of(self, reference: Run, name: str | None) -> tuple[Track, Alignment | None]:
+    def track_of(self, reference: GeometryRun, name: str | None) -> tuple[Track, Alignment | None]:
         """The track of a reference that the user gave and, unless it is that track's own, how it lies.
 
         A track that the site does not know yet gets this reference.
@@ -111,10 +123,12 @@ class Archive:
             name = f"{Path(reference.name).stem}-{given[:4]}"
         return self.set_reference(reference, name), None
 
-    def date_of(self, run: Run, sources: Sequence[Path]) -> Dating:
+    def date_of(self, run: GeometryRun, sources: Sequence[Path]) -> Dating:
         """The date under which it is kept already, or its own, or else that of its file."""
         given = digest(run)
-        kept = [Dating(each.time, each.is_dated) for each in inspections(self._store) if each.digest == given]
+        kept = [
+            Dating(each.time, each.result.dated) for each in inspections(self._store) if each.digest == given
+        ]
         if kept and (kept[0].known or not run.days):
             return kept[0]
         if len(run.days) > 1:
@@ -127,38 +141,33 @@ class Archive:
     def keep(
         self,
         track: Track,
-        findings: Findings,
+        findings: ArchFindings,
         date: Dating,
         knowledge: Knowledge,
         via: Alignment | None = None,
     ) -> None:
         """Store the inspection and its arches. `via` lays the reference that was used on the track's own."""
         store, run = self._store, findings.alignment.inspection
-        body = _summary(findings, via) | {"dated": date.known}
-        # Against another reference, or on an unknown day, that no arch is seen does not show it to have gone.
-        if via is None and date.known:
-            body |= {"risen_mm": _risen_mm(findings), "reference_digest": track.reference}
+        result = _result(findings, via, date, track)
         with store.transaction():
             close_repaired(store, knowledge, max(time.time(), date.time), self._site.redis is not None)
-            number = add_inspection(store, track.name, digest(run), run.name, date.time, body)
+            number = add_inspection(store, track.name, digest(run), run.name, date.time, result)
             kept = {each.id: each for each in inspections(store) if each.track == track.name}
-            comparable = [
-                each for each in kept.values() if each.body.get("reference_digest") == track.reference
-            ]
+            comparable = [each for each in kept.values() if each.result.reference_digest == track.reference]
             for arch, reading in self._readings(kept[number], findings, via):
                 add_reading(store, arch, number, reading)
                 absent_at = self._catch_up(arch, comparable)
                 arch_cases.follow(self._site, store, arch, findings.model_version, knowledge, absent_at)
-            store.set_fact("geometry", {"finished_at": time.time()})
+            LAST_GEOMETRY_JOB.write(store, LastGeometryJob(time.time()))
 
     def _catch_up(self, arch: KnownArch, kept: Iterable[Inspection]) -> float:
         """Read the arch off later inspections that came before it was known. Says when one last had none."""
         absent_at, times = -inf, {reading.time for reading in arch.readings}
         for each in kept:
             unread = each.time > arch.readings[0].time and each.time not in times
-            if unread and each.risen_mm is not None and each.assessed(arch.chainage_m):
+            if unread and each.result.risen_mm is not None and each.assessed(arch.chainage_m):
                 near_m = (round(arch.chainage_m) + step_m for step_m in (-1, 0, 1))
-                if growth_mm := max(each.risen_mm.get(str(at_m), 0) for at_m in near_m):
+                if growth_mm := max(each.result.risen_mm.get(str(at_m), 0) for at_m in near_m):
                     reading = ArchMeasurement(each.time, round(arch.carried_mm + growth_mm, 2))
                     add_reading(self._store, arch, each.id, reading)
                 else:
@@ -166,18 +175,18 @@ class Archive:
         return absent_at
 
     def _readings(
-        self, inspection: Inspection, findings: Findings, via: Alignment | None
+        self, inspection: Inspection, findings: ArchFindings, via: Alignment | None
     ) -> Iterator[tuple[KnownArch, ArchMeasurement]]:
         """Of the arches that it found, and then of the known ones that it looked at and did not find."""
         unseen, date = arches(self._store, inspection.track), inspection.time
         places_m = _placed([found.chainage_m for found in findings.arches], via)
         for found, at_m in zip(findings.arches, places_m, strict=True):
-            near = [index for index, arch in enumerate(unseen) if abs(arch.chainage_m - at_m) <= SAME_M]
+            near = [index for index, arch in enumerate(unseen) if abs(arch.chainage_m - at_m) <= SAME_ARCH_M]
             arch = unseen.pop(near[0]) if near else add_arch(self._store, inspection.track, at_m)
             growth_mm = round(arch.carried_mm + found.growth_mm, 2)
             yield arch, ArchMeasurement(date, growth_mm, round(found.amplitude_mm, 2), found.wavelength_m)
         unseen = [arch for arch in unseen if inspection.assessed(arch.chainage_m)]
-        if inspection.risen_mm is None or not unseen:
+        if inspection.result.risen_mm is None or not unseen:
             return
         growths_mm = findings.change.growth_at(_nearest_samples(findings.alignment, unseen)).tolist()
         for arch, growth_mm in zip(unseen, growths_mm, strict=True):
@@ -187,9 +196,9 @@ class Archive:
     def _path(self, track: Track) -> Path:
         return self._folder / f"reference-{track.reference}.npz"
 
-    def _reference(self, track: Track) -> Run:
+    def _reference(self, track: Track) -> GeometryRun:
         with np.load(self._path(track)) as arrays:
-            return Run(track.source, arrays["chainage_m"], arrays["level_mm"])
+            return GeometryRun(track.source, arrays["chainage_m"], arrays["level_mm"])
 
 
 def _placed(chainage_m: Sequence[float], via: Alignment | None) -> list[float]:
@@ -198,26 +207,31 @@ def _placed(chainage_m: Sequence[float], via: Alignment | None) -> list[float]:
     return list((via.carried(places_m) if via else places_m).round(2).tolist())
 
 
-def _summary(findings: Findings, via: Alignment | None) -> dict[str, Any]:
+def _result(findings: ArchFindings, via: Alignment | None, date: Dating, track: Track) -> InspectionResult:
     alignment, stretches = findings.alignment, findings.unassessed
     from_m, to_m = _placed([alignment.chainage_m.min(), alignment.chainage_m.max()], via)
     starts_m, ends_m = _placed([s.from_m for s in stretches], via), _placed([s.to_m for s in stretches], via)
-    return {
-        "from_m": from_m,
-        "to_m": to_m,
-        "compared_m": round(findings.compared_m),
-        "arches": len(findings.arches),
-        "agreement": [vars(rail) for rail in agreement(alignment)],
-        "reference": alignment.reference.name,
-        "model_version": findings.model_version,
-        "unassessed": [
-            vars(stretch) | {"from_m": start_m, "to_m": end_m}
+    # Against another reference, or on an unknown day, an arch that is not seen need not have gone.
+    shows_absence = via is None and date.known
+    return InspectionResult(
+        from_m=from_m,
+        to_m=to_m,
+        compared_m=round(findings.compared_m),
+        arches=len(findings.arches),
+        agreement=[vars(rail) for rail in agreement(alignment)],
+        reference=alignment.reference.name,
+        model_version=findings.model_version,
+        unassessed=tuple(
+            UnassessedStretch(start_m, end_m, stretch.rail, stretch.reason)
             for stretch, start_m, end_m in zip(stretches, starts_m, ends_m, strict=True)
-        ],
-    }
+        ),
+        dated=date.known,
+        risen_mm=_risen_mm(findings) if shows_absence else None,
+        reference_digest=track.reference if shows_absence else None,
+    )
 
 
-def _risen_mm(findings: Findings) -> dict[str, float]:
+def _risen_mm(findings: ArchFindings) -> dict[str, float]:
     at = np.arange(0, len(findings.alignment.place), samples(1))
     at = at[findings.change.growth_at(at) >= arch_cases.GONE_MM]
     risen = zip(

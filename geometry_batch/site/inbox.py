@@ -33,7 +33,7 @@ def label(path: Path) -> str:
     return path.absolute().name.encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 
-def stamp(source: Path) -> str:
+def fingerprint(source: Path) -> str:
     """Return the names, sizes and modification times of a run's files, as text that changes when they do.
 
     The store keeps this text, so its form must stay the same.
@@ -44,15 +44,15 @@ def stamp(source: Path) -> str:
 
 
 def arrivals(folder: Path, taken: Mapping[str, str], wait_s: float) -> Iterator[tuple[Path, str | None]]:
-    """Yield each new or changed entry of the inbox with its `stamp`, once it has finished being copied.
+    """Yield each new or changed entry of the inbox with its `fingerprint`, once it has finished being copied.
 
-    `taken` gives the `stamp` of each entry that was already processed, by name. An entry that is still
+    `taken` gives the `fingerprint` of each entry that was already processed, by name. An entry that is still
     changing after `wait_s` is yielded with None.
     """
     waiting: dict[Path, tuple[str, float]] = {}
     for path in entries(folder):
         with suppress(FileNotFoundError):
-            if files_of(path) and (now := stamp(path)) != taken.get(label(path)):
+            if files_of(path) and (now := fingerprint(path)) != taken.get(label(path)):
                 # A copy can carry its source's modification time, but not its change time.
                 idle_s = time.time() - max(each.stat().st_ctime for each in (path, *files_of(path)))
                 waiting[path] = now, time.monotonic() - max(idle_s, 0)
@@ -60,7 +60,7 @@ def arrivals(folder: Path, taken: Mapping[str, str], wait_s: float) -> Iterator[
     while waiting:
         for path, (seen, since) in list(waiting.items()):
             try:
-                now = stamp(path)
+                now = fingerprint(path)
             except FileNotFoundError:
                 del waiting[path]
                 continue

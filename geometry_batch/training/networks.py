@@ -58,7 +58,7 @@ PLAIN_DNN = Architecture(0, (), (512, 128, 32))
 so these are the dense layers of its deepest case."""
 
 
-class Network(nn.Module):
+class ArchingNetwork(nn.Module):
     """The trainable torch form of the network that classifies a window's image as normal or arching."""
 
     def __init__(self, architecture: Architecture = CHOSEN) -> None:
@@ -105,7 +105,7 @@ def _layer_weights(layers: nn.ModuleList) -> tuple[LayerWeights, ...]:
 
 
 def fit(
-    network: Network,
+    network: ArchingNetwork,
     levels_mm: F32,
     arching: Bools,
     epochs: int,

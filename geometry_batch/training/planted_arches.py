@@ -21,7 +21,7 @@ the arching paper's arches have various waveforms, with and without troughs."""
 
 
 @dataclass(frozen=True)
-class Planted:
+class PlantedArch:
     """The place, size and shape of one made-up arch."""
 
     chainage_m: float
@@ -33,14 +33,14 @@ class Planted:
     """The share of the growth that the left and the right rail each get."""
 
 
-def random_arch(rng: np.random.Generator, chainage_m: float, growth_mm: tuple[float, float]) -> Planted:
+def random_arch(rng: np.random.Generator, chainage_m: float, growth_mm: tuple[float, float]) -> PlantedArch:
     """Make an arch 5 to 10 m long, of random shape, with a growth in the range `growth_mm`."""
     rails = rng.permutation([1.0, rng.uniform(0.7, 1)])
     shape = str(rng.choice(list(SHAPES)))
-    return Planted(chainage_m, rng.uniform(*growth_mm), rng.uniform(5, 10), shape, (rails[0], rails[1]))
+    return PlantedArch(chainage_m, rng.uniform(*growth_mm), rng.uniform(5, 10), shape, (rails[0], rails[1]))
 
 
-def plant(level_mm: F32, chainage_m: F64, arches: list[Planted]) -> F32:
+def plant(level_mm: F32, chainage_m: F64, arches: list[PlantedArch]) -> F32:
     """Return a copy of levels [rail, sample] with the arches added. `chainage_m` [sample] must rise."""
     planted = level_mm.copy()
     for arch in arches:

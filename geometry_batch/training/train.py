@@ -11,7 +11,7 @@ from geometry_batch.detection.cnn import ArchingModel
 from geometry_batch.detection.detect import change_of, log_odds
 from geometry_batch.signals import STEP_M
 from geometry_batch.training.examples import GUARD_M, Examples, balanced, held_out, split
-from geometry_batch.training.networks import CHOSEN, Architecture, Network, fit
+from geometry_batch.training.networks import CHOSEN, ArchingNetwork, Architecture, fit
 from slabwatch.arrays import F64, Bools
 from slabwatch.errors import SlabwatchError
 
@@ -32,7 +32,7 @@ def fitted(
 ) -> ArchingModel:
     """Train one network on the examples, starting from the weights of `start` or from random ones."""
     torch.manual_seed(seed)
-    network = Network(architecture)
+    network = ArchingNetwork(architecture)
     if start:
         network.load_weights(start)
     fit(network, examples.levels_mm, examples.arching, epochs, device, advance)

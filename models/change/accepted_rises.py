@@ -1,39 +1,28 @@
-"""Rises that people already know of, from the ledger or a dismissal. Only what goes beyond them is news."""
+"""Rises that people already know of, from the ledger or a dismissal. Only a further rise raises a case."""
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 
-from models.preprocessing.grid import POINTS
-from slabwatch.arrays import F32, F64, Bools
-from slabwatch.cases.tally import spell_of
-
-TRAINS, LEAST_TRAINS = 4, 2
+from models.parameters import ChangeParameters
+from slabwatch.arrays import F32
+from slabwatch.cases.tally import time_of_day_bin
 
 
-@dataclass
-class Acceptance:
-    rise_db: F32
-    """(feature, point), over the frozen baseline."""
-    since: F64
+def rise_to_accept_db(rises: Iterable[tuple[float, int, F32]], parameters: ChangeParameters) -> F32 | float:
+    """The recent rise in the direction, and at the time of day, in which it is largest; and never below 0.
 
-    @classmethod
-    def empty(cls, features: int) -> Self:
-        return cls(np.zeros((features, POINTS), np.float32), np.full(POINTS, -np.inf))
-
-    def accept(self, points: Bools, rises: Iterable[tuple[float, int, F32]]) -> None:
-        """Accept the recent trains' (time, direction, rise), in the direction and hours that are worst."""
-        groups = defaultdict(list)
-        for time, direction, rise_db in sorted(rises, key=lambda rise: rise[0]):
-            for group in ((direction, spell_of(time)), (direction, None)):
-                groups[group].append(rise_db[:, points])
-        worst_db = np.zeros_like(self.rise_db[:, points])
-        for group_db in groups.values():
-            last_db = np.array(group_db[-TRAINS:])
-            seen = (~np.isnan(last_db)).sum(axis=0)
-            mean_db = np.nansum(last_db, axis=0) / np.maximum(seen, 1)
-            worst_db = np.maximum(worst_db, np.where(seen >= LEAST_TRAINS, mean_db, 0))
-        self.rise_db[:, points] = worst_db
+    `rises` gives each recent train's time, direction and (feature, point) rise over the frozen baseline.
+    """
+    groups = defaultdict(list)
+    for time, direction, rise_db in sorted(rises, key=lambda rise: rise[0]):
+        for group in ((direction, time_of_day_bin(time)), (direction, None)):
+            groups[group].append(rise_db)
+    largest_db: F32 | float = 0.0
+    for group_db in groups.values():
+        last_db = np.array(group_db[-parameters.accepted_trains :])
+        seen = (~np.isnan(last_db)).sum(axis=0)
+        mean_db = np.nansum(last_db, axis=0) / np.maximum(seen, 1)
+        largest_db = np.maximum(largest_db, np.where(seen >= parameters.least_accepted_trains, mean_db, 0))
+    return largest_db

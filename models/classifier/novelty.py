@@ -39,7 +39,7 @@ class Novelty:
         explained = (white @ self.templates).max(axis=1, initial=0) ** 2
         return explained, (white**2).sum(axis=1) - explained
 
-    def is_strange(self, changes_db: F32) -> Bools:
+    def is_novel(self, changes_db: F32) -> Bools:
         """For each change (image, band × point), whether no known defect explains it within the tolerance."""
         explained, left = self.fit(changes_db)
         return np.asarray(left > self.tolerance[0] + self.tolerance[1] * explained)

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from models.parameters import ResamplingParameters
 from slabwatch.arrays import F32, F64, Bools, Ints
 from slabwatch.jit import compiled
 from slabwatch.observations.scan import MARGIN_M, Scan
@@ -13,13 +14,16 @@ POINTS = SECTION_M + 2 * MARGIN_M
 FRAGMENTS = SECTION_M // FRAGMENT_M
 FRAGMENT_POINTS = MARGIN_M + FRAGMENT_M // 2 + FRAGMENT_M * np.arange(FRAGMENTS)
 """The point at, or half a metre before, each fragment's middle."""
-WIDEST_SPACING_M, DENSE_M = 25.0, 2.1
-SPIKE_DB = 1.5
 
 
 def origin_m(section: int) -> int:
     """The chainage of the section's first point."""
     return section * SECTION_M - MARGIN_M
+
+
+def section_span(section: int) -> tuple[float, float]:
+    """The chainages between which a section's points lie, margins included."""
+    return origin_m(section), origin_m(section) + POINTS
 
 
 def points_in(section: int, stretches: Iterable[tuple[float, float]]) -> Bools:
@@ -44,7 +48,9 @@ def _mark(marks: F64, first_m: int, since: F64, marked: Bools) -> None:
 
 
 @compiled()
-def _resample(offset_m: F64, level_db: F32) -> F32:
+def _resample(
+    offset_m: F64, level_db: F32, widest_spacing_m: float, dense_spacing_m: float, spike_db: float
+) -> F32:
     """Triangular weights as wide as the spacing: a mean of dense channels, a line between sparse ones."""
     total = np.zeros((len(level_db), POINTS), np.float32)
     heard, present, capped_db = np.zeros(POINTS), np.zeros(POINTS), np.zeros(len(level_db))
@@ -57,12 +63,12 @@ def _resample(offset_m: F64, level_db: F32) -> F32:
                 half_m = abs(offset_m[other] - at_m)
         # Where channels are much closer than the optics resolve, one far above both neighbours is noisy.
         # It is capped, not masked: a mask that came and went with the trains' loudness would read as change.
-        dense, usable = half_m < DENSE_M and 0 < channel < len(offset_m) - 1, True
+        dense, usable = half_m < dense_spacing_m and 0 < channel < len(offset_m) - 1, True
         for band, row in enumerate(level_db):
             usable &= np.isfinite(row[channel])
-            cap_db = np.fmax(row[channel - 1], row[channel + 1]) + SPIKE_DB if dense else np.inf
+            cap_db = np.fmax(row[channel - 1], row[channel + 1]) + spike_db if dense else np.inf
             capped_db[band] = np.fmin(row[channel], cap_db)
-        half_m = 1.0 if half_m == np.inf else min(max(half_m, 1.0), WIDEST_SPACING_M)
+        half_m = 1.0 if half_m == np.inf else min(max(half_m, 1.0), widest_spacing_m)
         for point in range(
             max(0, int(np.ceil(at_m - half_m))), min(POINTS, int(np.floor(at_m + half_m)) + 1)
         ):
@@ -79,9 +85,15 @@ def _resample(offset_m: F64, level_db: F32) -> F32:
     return total
 
 
-def profile(scan: Scan, bands: int) -> F32:
+def resampled(scan: Scan, bands: int, parameters: ResamplingParameters) -> F32:
     """(band, point) in dB; NaN where masked or with no fibre. For one band, the scan's bands are summed."""
-    level_db = _resample(scan.chainage_m - origin_m(scan.section), np.ascontiguousarray(scan.level_db))
+    level_db = _resample(
+        scan.chainage_m - origin_m(scan.section),
+        np.ascontiguousarray(scan.level_db),
+        parameters.widest_spacing_m,
+        parameters.dense_spacing_m,
+        parameters.spike_db,
+    )
     if bands == len(level_db):
         return level_db
     loudest = level_db.max(axis=0, keepdims=True)

@@ -1,139 +1,150 @@
-"""A scan as the detectors see it: on the section's points, with the train's own level taken out."""
+"""Turns a scan into what the detectors see: one point a metre, masked, and without the train's own level."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from models.baseline import Baseline, side
-from models.preprocessing import splice_finder
-from models.preprocessing.grid import POINTS, newly_marked, points_in, profile, runs, widened
+from models.parameters import DetectionParameters, TrainLevelParameters
+from models.preprocessing.grid import POINTS, newly_marked, points_in, resampled, runs, widened
 from models.preprocessing.rolling import bridged, local_quantile, train_level
-from models.preprocessing.splice_finder import Shift
-from slabwatch.arrays import F32, F64, Bools
+from models.preprocessing.splice_finder import Shift, SpliceFinder
+from models.saved_state import Arrays
+from slabwatch.arrays import F32, Bools
 from slabwatch.observations.scan import Scan
 from slabwatch.site.knowledge import Context
 
-SHIFT_GUARD_M = 30
-MIN_POINTS = 40
-MIN_TRAINS = 4
-"""Per direction, before a baseline is worth comparing with."""
-DROPPED_DB = 15.0
-"""This far below the rest of the scan, or of the baseline around it, the fibre does not hear the train."""
-FEW_LOW = 0.2
-DEAF_AMONG_M = 101
-DARK_DB = 20.0
-"""A long stretch this far below the section's better parts has never heard a train."""
 BRIDGED_M = 3
-"""A dead channel leaves no hole in an image: the optics spread that track over its neighbours too."""
-DOUBTFUL, UNLIKE = 0.75, 0.55
+"""A hole this short, as from a dead channel, is bridged in an image: its neighbours hear that track too."""
 
 
 @dataclass(eq=False)
 class NormalisedScan:
-    """Arrays are (band, point) or (point)."""
+    """One train over one section. The arrays of levels are (band, point), and the masks are (point)."""
 
     time: float
     direction: int
-    aligned: F32
-    """In dB, less the train's level; NaN where the scan cannot be used."""
-    relative: F32
-    """That, less the frozen baseline; NaN too where there is no baseline yet."""
+    track_db: F32
+    """The scan's level less the train's own, which leaves the track's and the fibre's. NaN where masked."""
+    baseline_db: F32
+    """The frozen baseline of this direction, as it was before this train."""
+    relative_db: F32
+    """`track_db` less that baseline. It is NaN too where the baseline has seen too few trains."""
     train_db: F32
-    """The train's level, which was taken out."""
-    level_db: float
-    """The train's level against the first train's."""
+    """The train's own level, which was taken out."""
+    loudness_db: float
+    """The mean of the train's own level, against that of the direction's first train."""
     heard: Bools
     unlike: Bools
+    """Where the train was heard, but the fibre does not show its usual pattern."""
     held: Bools
+    """Where planned work, a cut or a splice keeps the scan from being used."""
     shift: Shift | None
+    train_level_parameters: TrainLevelParameters
 
     def planes(self, raw: bool) -> F32:
-        """(view, band, point) for images: raw or against the track around; and against the baseline."""
-        coupled = self.aligned + self.train_db if raw else self._levelled
-        return np.array([bridged(coupled, BRIDGED_M), bridged(self.relative, BRIDGED_M)])
+        """The two views that images are cut from, as (view, band, point).
+
+        The first still holds the fibre's coupling, and with `raw` the train's level too. The second is
+        against the baseline.
+        """
+        coupled = self.track_db + self.train_db if raw else self._against_surroundings_db
+        return np.array([bridged(coupled, BRIDGED_M), bridged(self.relative_db, BRIDGED_M)])
 
     @cached_property
-    def _levelled(self) -> F32:
-        return self.aligned - train_level(self.aligned)
+    def _against_surroundings_db(self) -> F32:
+        return self.track_db - train_level(self.track_db, self.train_level_parameters)
 
     def blank(self, points: Bools) -> None:
-        self.aligned[:, points] = self.relative[:, points] = np.nan
-        self.__dict__.pop("_levelled", None)
+        """Mask these points, so that no image spans a repair."""
+        self.track_db[:, points] = self.relative_db[:, points] = np.nan
+        self.__dict__.pop("_against_surroundings_db", None)
 
 
-def _heard(present: Bools, over_baseline_db: F32, level_db: F32) -> tuple[Bools, Bools]:
-    """The points outside any long stretch that has dropped away; and those that have not themselves."""
-    least_db, dark = level_db.max() - DROPPED_DB, np.zeros(POINTS, bool)
-    for start, stop in runs(level_db < least_db, splice_finder.LIKENESS_M // 2):
-        dark[start:stop] = True
-    low = over_baseline_db < least_db
-    # Where many are low, leaving them out would leave just those that resemble the pattern by chance.
-    few = np.count_nonzero(low) < FEW_LOW * np.count_nonzero(present)
-    lit = present & ~dark & ~(low & (few | widened(dark, SHIFT_GUARD_M)))
-    return lit, lit & ~low
-
-
-@dataclass
 class Normaliser:
-    """Turns a section's scans into views. Daemon and training both see the track through one of these."""
+    """Normalises the scans of one section, against a baseline that it learns from them."""
 
-    section: int
-    baseline: Baseline
-    since: F64 = field(default_factory=lambda: np.full(POINTS, -np.inf))
-    """(point): when it was last repaired."""
+    def __init__(self, section: int, bands: int, parameters: DetectionParameters) -> None:
+        self._section, self._parameters = section, parameters
+        self._baseline = Baseline(bands, parameters.baseline)
+        self._splice_finder = SpliceFinder(parameters.splice)
+        self._repaired_at = np.full(POINTS, -np.inf)
 
-    def restart(self, context: Context) -> Bools:
-        """Forget the places that have been repaired since the last scan, and say which they are."""
+    def state(self) -> Arrays:
+        return {"repaired_at": self._repaired_at} | self._baseline.state()
+
+    def forget_repaired(self, context: Context) -> Bools:
+        """Forget the points that have been repaired since the last scan, and return them."""
+        repaired = newly_marked(self._section, self._repaired_at, context.repairs)
         # A neighbour's repair must not take away the baseline against which an open case is judged.
-        repaired = newly_marked(self.section, self.since, context.repairs) & ~points_in(
-            self.section, context.cased
-        )
+        repaired &= ~points_in(self._section, context.cased)
         if repaired.any():
-            self.baseline.forget(repaired)
+            self._baseline.forget(repaired)
         return repaired
 
-    def view(self, scan: Scan, context: Context) -> NormalisedScan:
-        frozen, count = self.baseline.frozen[side(scan.direction)], self.baseline.count[side(scan.direction)]
-        level_db = profile(scan, len(frozen))
-        level_db[:, scan.time < self.since] = np.nan
-        if np.count_nonzero(~np.isnan(level_db[0] + frozen[0])) >= MIN_POINTS:
-            level = train_level(level_db - frozen)
-        else:
-            level = np.full_like(level_db, np.nanmedian(level_db) if np.isfinite(level_db).any() else 0)
-        trusted, coupling, broad = count >= MIN_TRAINS, frozen.mean(axis=0), level.mean(axis=0)
-        near_db, best_db = (
-            local_quantile(coupling, DEAF_AMONG_M, 0.5),
-            local_quantile(coupling, 2 * POINTS, 0.85),
-        )
-        dark = widened(near_db < best_db - DARK_DB, DEAF_AMONG_M // 2) & (coupling < best_db - DROPPED_DB)
-        deaf = trusted & (dark | (coupling < near_db - DROPPED_DB))
-        lit, heard = _heard(~(np.isnan(level_db[0]) | deaf), (level_db - frozen).mean(axis=0), broad)
-        aligned = np.where(heard, level_db - level, np.float32(np.nan))
+    def normalise(self, scan: Scan, context: Context) -> NormalisedScan:
+        at, masking = side(scan.direction), self._parameters.masking
+        baseline_db = self._baseline.frozen_db[at].copy()
+        trusted = self._baseline.trains[at] >= masking.least_trains
+        level_db = resampled(scan, len(baseline_db), self._parameters.resampling)
+        level_db[:, scan.time < self._repaired_at] = np.nan
+        train_db = self._train_level(level_db, baseline_db)
+        broadband_train_db = train_db.mean(axis=0)
 
-        seen, orientation = splice_finder.pattern(level_db, lit), scan.track_map.orientation
-        usual = splice_finder.pattern(frozen, trusted & ~deaf)
-        likeness = splice_finder.likeness(seen, usual)
-        unlike = widened(likeness < UNLIKE, splice_finder.LIKENESS_M // 2)
-        moved = None
-        if (doubtful := likeness < DOUBTFUL).any():
-            moved = splice_finder.find_shift(seen, usual, doubtful, orientation)
-        if (
-            moved is None
-            and doubtful.any()
-            and (splice_finder.likeness(seen, usual, 2 * POINTS) < UNLIKE).any()
-        ):
-            unlike[:] = True  # here and there, noise can pass for a faint stretch of the pattern
-        if moved:
-            unlike = (np.arange(POINTS) - moved.point) * orientation > -SHIFT_GUARD_M - moved.uncertainty_m
-        held = points_in(self.section, [stretch for stretch, _ in context.held])
-        aligned[:, unlike | held] = np.nan
-        relative = np.where(trusted, aligned - frozen, np.float32(np.nan))
-        typical = float(broad[heard].sum() / max(1, np.count_nonzero(heard)))
-        unlike &= heard
+        deaf = trusted & self._deaf(baseline_db.mean(axis=0))
+        present = ~(np.isnan(level_db[0]) | deaf)
+        lit, heard = self._heard(present, (level_db - baseline_db).mean(axis=0), broadband_train_db)
+        finder = self._splice_finder
+        unlike, shift = finder.compare(
+            finder.pattern(level_db, lit),
+            finder.pattern(baseline_db, trusted & ~deaf),
+            scan.track_map.orientation,
+            masking.guard_m,
+        )
+        held = points_in(self._section, [stretch for stretch, _ in context.held])
+        track_db = np.where(heard & ~unlike & ~held, level_db - train_db, np.float32(np.nan))
         return NormalisedScan(
-            scan.time, scan.direction, aligned, relative, level, typical, heard, unlike, held, moved
+            time=scan.time,
+            direction=scan.direction,
+            track_db=track_db,
+            baseline_db=baseline_db,
+            relative_db=np.where(trusted, track_db - baseline_db, np.float32(np.nan)),
+            train_db=train_db,
+            loudness_db=float(broadband_train_db[heard].sum() / max(1, np.count_nonzero(heard))),
+            heard=heard,
+            unlike=unlike & heard,
+            held=held,
+            shift=shift,
+            train_level_parameters=self._parameters.train_level,
         )
 
-    def learn(self, view: NormalisedScan, context: Context) -> None:
-        self.baseline.learn(view.direction, view.aligned, ~points_in(self.section, context.suspect))
+    def learn(self, scan: NormalisedScan, context: Context) -> None:
+        self._baseline.learn(scan.direction, scan.track_db, ~points_in(self._section, context.suspect))
+
+    def _train_level(self, level_db: F32, baseline_db: F32) -> F32:
+        """(band, point). Until there is a baseline, the train's level is one figure for the whole scan."""
+        if np.count_nonzero(~np.isnan(level_db[0] + baseline_db[0])) >= self._parameters.masking.least_points:
+            return train_level(level_db - baseline_db, self._parameters.train_level)
+        return np.full_like(level_db, np.nanmedian(level_db) if np.isfinite(level_db).any() else 0)
+
+    def _deaf(self, coupling_db: F32) -> Bools:
+        """The points whose usual level is so far below the rest that they never hear a train."""
+        masking = self._parameters.masking
+        near_db = local_quantile(coupling_db, masking.deaf_window_m, 0.5)
+        best_db = local_quantile(coupling_db, 2 * POINTS, masking.well_coupled_quantile)
+        dark = widened(near_db < best_db - masking.dark_db, masking.deaf_window_m // 2)
+        dark &= coupling_db < best_db - masking.dropped_db
+        return np.asarray(dark | (coupling_db < near_db - masking.dropped_db))
+
+    def _heard(self, present: Bools, over_baseline_db: F32, train_db: F32) -> tuple[Bools, Bools]:
+        """The points outside any long stretch that lost this train, and those of them that heard it."""
+        masking = self._parameters.masking
+        least_db, dark = train_db.max() - masking.dropped_db, np.zeros(POINTS, bool)
+        for start, stop in runs(train_db < least_db, self._parameters.splice.likeness_window_m // 2):
+            dark[start:stop] = True
+        low = over_baseline_db < least_db
+        # Where many are low, leaving them out would leave just those that resemble the pattern by chance.
+        few = np.count_nonzero(low) < masking.few_dropped_share * np.count_nonzero(present)
+        lit = present & ~dark & ~(low & (few | widened(dark, masking.guard_m)))
+        return lit, lit & ~low

@@ -2,13 +2,12 @@
 
 import numpy as np
 
+from models.parameters import TrainLevelParameters
 from slabwatch.arrays import F32, F64, Ints
 from slabwatch.jit import compiled
 
 STRIDE_M = 3
 """Quantiles are taken over every third point: the optics leave nothing finer to miss."""
-SIDE_M, SIDE_OFFSET_M, NEAR_M = 101, 58, 31
-STEP_DB = 3.0
 
 
 @compiled()
@@ -97,24 +96,29 @@ def local_quantile(values: F32, metres: int, share: float) -> F32:
     return result
 
 
-@compiled()
-def train_level(values: F32) -> F32:
+def train_level(values: F32, parameters: TrainLevelParameters) -> F32:
     """The slowly varying part of (band, point) values, which is the train's doing and not the track's.
 
     It lies between the medians of the track on either side, so it follows a change of speed, however
     abrupt, but nothing under about 60 m long.
     """
+    windows_m = parameters.side_window_m, parameters.side_offset_m, parameters.near_window_m
+    return _train_level(values, *windows_m, parameters.step_db)
+
+
+@compiled()
+def _train_level(values: F32, side_m: int, side_offset_m: int, near_m: int, step_db: float) -> F32:
     known, level = np.flatnonzero(~np.isnan(values[0]))[::STRIDE_M].copy(), np.zeros(values.shape, np.float32)
-    offset, reach = SIDE_OFFSET_M // STRIDE_M, NEAR_M // 2 // STRIDE_M
+    offset, reach = side_offset_m // STRIDE_M, near_m // 2 // STRIDE_M
     for band in range(len(values) if len(known) else 0):
         samples = values[band][known]
-        wide, near = _quantiles(samples, SIDE_M, 0.5), _quantiles(samples, NEAR_M, 0.5)
+        wide, near = _quantiles(samples, side_m, 0.5), _quantiles(samples, near_m, 0.5)
         chosen = np.empty(len(known))
         for at in range(len(known)):
             left, right = wide[max(at - offset, 0)], wide[min(at + offset, len(known) - 1)]
             # Right beside a step, the louder side's level is the safe guess: it can raise no case.
             here = (
-                near[max(at - reach, 0) : at + reach + 1].max() if abs(left - right) > STEP_DB else near[at]
+                near[max(at - reach, 0) : at + reach + 1].max() if abs(left - right) > step_db else near[at]
             )
             chosen[at] = min(max(here, min(left, right)), max(left, right))
         _spread(known, chosen, level[band])

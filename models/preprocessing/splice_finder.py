@@ -1,94 +1,137 @@
-"""Whether a scan still shows the fibre's own pattern of coupling, and if that has moved, by how much."""
+"""Finds a splice: the fibre's fixed pattern of coupling shifts along the track beyond it."""
 
-from dataclasses import dataclass
+from collections import deque
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from models.preprocessing.grid import POINTS
+from models.parameters import SpliceParameters
+from models.preprocessing.grid import POINTS, widened
 from models.preprocessing.rolling import local_mean
 from slabwatch.arrays import F32, F64, Bools
-
-PATTERN_M = 151
-LIMIT_DB = 8.0
-"""No one spot, ringing or deaf, outweighs the rest of the pattern."""
-LIKENESS_M = 201
-FAINT_PATTERN_DB2 = 2.0
-"""A fibre with less pattern than about this always counts as itself."""
-MAX_SHIFT_M, MIN_SHIFT_M = 300, 3
-FFT_POINTS = POINTS + MAX_SHIFT_M
-MIN_CORRELATION, MIN_GAIN = 0.6, 0.15
-MIN_SIGNIFICANCE, DOUBTED_M = 3.0, 100
-"""A long shift is rarer, and one of many more tried, so each so many metres cost a standard error."""
-INDEPENDENT_M = 8
-AS_GOOD_DB2 = 50.0
 
 
 @dataclass(frozen=True)
 class Shift:
+    """A shift of the fibre's pattern, as one train showed it."""
+
     point: int
-    """Where, coming from the interrogator, the shifted fibre begins."""
+    """The point at which the shifted fibre begins, coming from the interrogator."""
     uncertainty_m: float
     added_m: float
-    """How far outward the pattern has moved: fibre added there, or if negative, removed."""
+    """How far the pattern has moved away from the interrogator. It is negative if fibre was removed."""
 
 
-def pattern(level_db: F32, known: Bools) -> F32:
-    """(point): the fine structure of (band, point) levels; NaN where not known."""
-    mean = np.where(
-        known, level_db.sum(axis=0, keepdims=True) / np.float32(len(level_db)), np.float32(np.nan)
-    )
-    return np.asarray(np.clip(mean - local_mean(mean, PATTERN_M), -LIMIT_DB, LIMIT_DB)[0])
+@dataclass(frozen=True)
+class ConfirmedShift:
+    """A shift that several trains in a row have shown, and the time of the first of them."""
+
+    since: float
+    shift: Shift
 
 
-def likeness(seen: F32, usual: F32, metres: int = LIKENESS_M) -> F32:
-    """How much of the usual pattern shows around each point: 1 for all of it, 0 for none."""
-    products = np.array([seen * usual, np.where(np.isnan(seen), seen, usual * usual)])
-    shared, own = local_mean(products, metres)
-    return np.asarray((shared + FAINT_PATTERN_DB2) / (own + FAINT_PATTERN_DB2))
+class SpliceFinder:
+    """Compares the pattern that one scan shows with the usual pattern. Patterns are (point), in dB."""
+
+    def __init__(self, parameters: SpliceParameters) -> None:
+        self._parameters = parameters
+
+    def pattern(self, level_db: F32, known: Bools) -> F32:
+        """The fine structure of (band, point) levels. It is NaN where they are not `known`."""
+        mean = level_db.sum(axis=0, keepdims=True) / np.float32(len(level_db))
+        mean = np.where(known, mean, np.float32(np.nan))
+        fine, limit = (
+            mean - local_mean(mean, self._parameters.pattern_window_m),
+            self._parameters.pattern_limit_db,
+        )
+        return np.asarray(np.clip(fine, -limit, limit)[0])
+
+    def compare(self, seen: F32, usual: F32, orientation: int, guard_m: int) -> tuple[Bools, Shift | None]:
+        """The points that do not show the usual pattern, and the shift that explains that, if one does."""
+        tuning = self._parameters
+        likeness = self._likeness(seen, usual, tuning.likeness_window_m)
+        unlike = widened(likeness < tuning.mask_below_likeness, tuning.likeness_window_m // 2)
+        if not (suspect := likeness < tuning.search_below_likeness).any():
+            return unlike, None
+        if shift := self._find_shift(seen, usual, suspect, orientation):
+            return (np.arange(POINTS) - shift.point) * orientation > -guard_m - shift.uncertainty_m, shift
+        if (self._likeness(seen, usual, 2 * POINTS) < tuning.mask_below_likeness).any():
+            unlike[:] = True  # here and there, noise can pass for a faint stretch of the pattern
+        return unlike, None
+
+    def _likeness(self, seen: F32, usual: F32, window_m: int) -> F32:
+        """How much of the usual pattern shows around each point: 1 for all of it, and 0 for none."""
+        products = np.array([seen * usual, np.where(np.isnan(seen), seen, usual * usual)])
+        shared, own = local_mean(products, window_m)
+        faint = self._parameters.faint_pattern_db2
+        return np.asarray((shared + faint) / (own + faint))
+
+    def _find_shift(self, seen: F32, usual: F32, suspect: Bools, orientation: int) -> Shift | None:
+        """The shift that makes the suspect points match the usual pattern again, if there is one."""
+        tuning, unshifted = self._parameters, self._parameters.most_shift_m
+        seen, usual = seen[::orientation], usual[::orientation]
+        _, significance = self._correlate(seen, usual, suspect[::orientation])
+        best = int(significance.argmax())
+        added_m = best - unshifted
+        if abs(added_m) < tuning.least_shift_m:
+            return None
+        point, uncertainty_m = self._start_of_shift(seen, usual, added_m)
+        correlation, significance = self._correlate(seen, usual, np.arange(POINTS) >= point + max(added_m, 0))
+        least_correlation = max(
+            tuning.least_correlation, correlation[unshifted] + tuning.least_correlation_gain
+        )
+        least_significance = tuning.least_standard_errors + abs(added_m) / tuning.metres_per_standard_error
+        if significance[best] < least_significance or correlation[best] < least_correlation:
+            return None
+        # Coupling can change by 3 dB in a metre, so a parabola places the peak to a fraction of one.
+        left, peak, right = correlation[np.clip([best - 1, best, best + 1], 0, 2 * unshifted)].tolist()
+        fraction = min(max((right - left) / max(2 * (2 * peak - left - right), 1e-6), -0.5), 0.5)
+        return Shift(point if orientation > 0 else POINTS - 1 - point, uncertainty_m, added_m + fraction)
+
+    def _correlate(self, seen: F32, usual: F32, among: Bools) -> tuple[F64, F64]:
+        """The correlation at each shift from the most negative up, and its Fisher z in standard errors."""
+        most_m = self._parameters.most_shift_m
+        here, there = (among & ~np.isnan(seen)).astype(np.float32), (~np.isnan(usual)).astype(np.float32)
+        a, b = np.nan_to_num(seen) * here, np.nan_to_num(usual)
+        terms = np.array([[a, a * a, here, here], [b, there, b * b, there]], np.float64)
+        ours, theirs = np.fft.rfft(terms, POINTS + most_m)
+        by_shift = np.fft.irfft(ours * theirs.conj())[:, np.arange(-most_m, most_m + 1)]
+        shared, our_power, their_power, points = by_shift
+        correlation = shared / np.sqrt(np.abs(our_power * their_power) + 1e-6)
+        samples = np.maximum(points / self._parameters.independent_m - 3, 0)
+        return correlation, np.arctanh(np.clip(correlation, -0.99, 0.99)) * np.sqrt(samples)
+
+    def _start_of_shift(self, seen: F32, usual: F32, added_m: int) -> tuple[int, float]:
+        """The point at which the usual pattern gives way to the shifted one, and its uncertainty."""
+        most_m, tolerance = self._parameters.most_shift_m, self._parameters.misfit_tolerance_db2
+        moved = np.roll(np.pad(usual, most_m, constant_values=np.nan), added_m)[most_m:-most_m]
+        # Each point's misfit to either pattern counts against its misfit to none. Added fibre fits neither.
+        before, after = (np.append(0, np.nancumsum((seen - each) ** 2 - seen**2)) for each in (usual, moved))
+        start = np.arange(POINTS)
+        misfit = before[start] - after[np.minimum(start + max(added_m, 0), POINTS)]
+        possible = np.flatnonzero(misfit <= misfit.min() + tolerance)
+        if possible[0] == 0:  # the section shows only that the splice lies before it
+            return int(possible[-1]), float(POINTS)
+        point = round(np.average(possible, weights=misfit.min() + tolerance - misfit[possible]))
+        return point, float(np.abs(possible - point).max())
 
 
-def find_shift(seen: F32, usual: F32, doubtful: Bools, orientation: int) -> Shift | None:
-    """The shift that makes the doubtful points match the usual pattern again, if there is one."""
-    seen, usual = seen[::orientation], usual[::orientation]
-    _, significance = _match(seen, usual, doubtful[::orientation])
-    best = int(significance.argmax())
-    added_m = best - MAX_SHIFT_M
-    if abs(added_m) < MIN_SHIFT_M:
-        return None
-    point, uncertainty_m = _start_of_shift(seen, usual, added_m)
-    correlation, significance = _match(seen, usual, np.arange(POINTS) >= point + max(added_m, 0))
-    least = max(MIN_CORRELATION, correlation[MAX_SHIFT_M] + MIN_GAIN)
-    if significance[best] < MIN_SIGNIFICANCE + abs(added_m) / DOUBTED_M or correlation[best] < least:
-        return None
-    # Coupling can change by 3 dB in a metre, so the map must be put right to a fraction of one.
-    left, peak, right = correlation[np.clip([best - 1, best, best + 1], 0, 2 * MAX_SHIFT_M)].tolist()
-    fraction = min(max((right - left) / max(2 * (2 * peak - left - right), 1e-6), -0.5), 0.5)
-    return Shift(point if orientation > 0 else POINTS - 1 - point, uncertainty_m, added_m + fraction)
+class ShiftAgreement:
+    """Confirms a shift once the last few trains over a section have all shown it."""
 
+    def __init__(self, parameters: SpliceParameters) -> None:
+        self._parameters = parameters
+        self._shifts: deque[tuple[float, Shift]] = deque(maxlen=parameters.agreeing_trains)
 
-def _match(seen: F32, usual: F32, among: Bools) -> tuple[F64, F64]:
-    """For each shift from −MAX_SHIFT_M on: the correlation, and that in standard errors (Fisher's z)."""
-    here, there = (among & ~np.isnan(seen)).astype(np.float32), (~np.isnan(usual)).astype(np.float32)
-    a, b = np.nan_to_num(seen) * here, np.nan_to_num(usual)
-    ours, theirs = np.fft.rfft(
-        np.array([[a, a * a, here, here], [b, there, b * b, there]], np.float64), FFT_POINTS
-    )
-    by_shift = np.fft.irfft(ours * theirs.conj())[:, np.arange(-MAX_SHIFT_M, MAX_SHIFT_M + 1)]
-    shared, our_power, their_power, points = by_shift
-    correlation = shared / np.sqrt(np.abs(our_power * their_power) + 1e-6)
-    readings = np.maximum(points / INDEPENDENT_M - 3, 0)
-    return correlation, np.arctanh(np.clip(correlation, -0.99, 0.99)) * np.sqrt(readings)
-
-
-def _start_of_shift(seen: F32, usual: F32, added_m: int) -> tuple[int, float]:
-    """The point up to which the usual pattern fits and from which the shifted one does, and how surely."""
-    moved = np.roll(np.pad(usual, MAX_SHIFT_M, constant_values=np.nan), added_m)[MAX_SHIFT_M:-MAX_SHIFT_M]
-    # Each point's misfit to either pattern, against its misfit to none. The added fibre fits neither.
-    before, after = (np.append(0, np.nancumsum((seen - each) ** 2 - seen**2)) for each in (usual, moved))
-    start = np.arange(POINTS)
-    misfit = before[start] - after[np.minimum(start + max(added_m, 0), POINTS)]
-    as_good = np.flatnonzero(misfit <= misfit.min() + AS_GOOD_DB2)
-    if as_good[0] == 0:  # the section shows only that the splice lies before it
-        return int(as_good[-1]), float(POINTS)
-    point = round(np.average(as_good, weights=misfit.min() + AS_GOOD_DB2 - misfit[as_good]))
-    return point, float(np.abs(as_good - point).max())
+    def add(self, time: float, shift: Shift | None, heard: Bools, unlike: Bools) -> ConfirmedShift | None:
+        tuning = self._parameters
+        if shift is None:
+            if not unlike.any() and heard.mean() > tuning.unshifted_heard_share:
+                self._shifts.clear()
+            return None
+        self._shifts.append((time, shift))
+        added_m = sorted(each.added_m for _, each in self._shifts)
+        if len(added_m) < tuning.agreeing_trains or added_m[-1] - added_m[0] > tuning.agreement_m:
+            return None
+        surest = min((each for _, each in self._shifts), key=lambda each: each.uncertainty_m)
+        return ConfirmedShift(self._shifts[0][0], replace(surest, added_m=sum(added_m) / len(added_m)))

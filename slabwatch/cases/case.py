@@ -14,6 +14,7 @@ UNKNOWN, ARCHING = "unknown", "arching"
 Origin = Literal["das", "geometry", "system"]
 State = Literal["open", "acknowledged", "shelved", "confirmed", "cleared", "dismissed", "repaired"]
 CLOSED: tuple[State, ...] = ("cleared", "dismissed", "repaired")
+OPEN_STATES: tuple[State, ...] = ("open", "acknowledged", "shelved", "confirmed")
 
 
 @dataclass

@@ -4,8 +4,9 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from slabwatch.cases.case import UNKNOWN, Case, case_id
-from slabwatch.cases.tally import MEMORY_TRAINS, SPELLS, Tally, TrainEvidence
-from slabwatch.site.knowledge import overlap
+from slabwatch.cases.lifecycle import is_shelved_at, transition
+from slabwatch.cases.tally import MEMORY_TRAINS, TIME_OF_DAY_BINS, Tally, TrainEvidence
+from slabwatch.site.knowledge import Stretch, overlap
 
 NETWORK = "network"
 NEIGHBOUR_M = 10.0
@@ -29,10 +30,13 @@ class Finding:
     to_m: float
     uncertainty_m: float
     band: int
+    trains: tuple[TrainEvidence, ...] = ()
+    """The evidence of each train since the change began to show. It is empty beside an open case."""
 
 
-def belongs(finding: Finding, case: Case) -> bool:
-    return overlap((finding.from_m, finding.to_m), case.stretch, NEIGHBOUR_M)
+def belongs(finding: Finding, stretch: Stretch) -> bool:
+    """Whether a finding is near enough to the stretch of a case to be more evidence for that case."""
+    return overlap((finding.from_m, finding.to_m), stretch, NEIGHBOUR_M)
 
 
 def raise_case(
@@ -65,7 +69,9 @@ def absorb(case: Case, finding: Finding) -> None:
     """Take in more evidence at or beside the case."""
     assert case.tally and case.chainage_m is not None
     from_m, to_m = case.stretch
-    case.tally.clean = [0.0] * SPELLS  # or it could clear at its centre, and be raised again beside it
+    case.tally.clean = [
+        0.0
+    ] * TIME_OF_DAY_BINS  # or it could clear at its centre, and be raised again beside it
     # The change detector places a defect to a metre or two, the network only to a fragment.
     first_measure = case.tally.detectors == [NETWORK]
     refines = finding.detector != NETWORK and finding.from_m <= case.chainage_m <= finding.to_m
@@ -100,13 +106,14 @@ def advance(case: Case, reading: TrainEvidence, defect_kinds: Collection[str]) -
     tally.add(reading)
     case.updated_at = reading.time
     if not case.confirmed and tally.is_clean():
-        case.state, case.closed_at, case.shelved_until = "cleared", reading.time, None
+        transition(case, "cleared", reading.time)
         return "cleared"
     change = None
-    if case.shelved_until is not None:
-        if reading.time < case.shelved_until:
-            return None
-        case.state, case.shelved_until, change = "confirmed" if case.confirmed else "open", None, "unshelved"
+    if is_shelved_at(case, reading.time):
+        return None
+    if case.state == "shelved":
+        transition(case, "unshelved", reading.time)
+        change = "unshelved"
     if rename(case, defect_kinds):
         change = change or "revised"
     if tally.announced_db is None:
@@ -115,7 +122,8 @@ def advance(case: Case, reading: TrainEvidence, defect_kinds: Collection[str]) -
     louder = (tally.change_db or 0.0) >= (tally.announced_db or 0.0) + WORSE_DB
     if louder or to_m - from_m >= tally.announced_width_m + WIDER_M:
         tally.announced_db, tally.announced_width_m = tally.change_db, to_m - from_m
-        case.state, change = "confirmed" if case.confirmed else "open", "worsened"
+        transition(case, "worsened", reading.time)
+        change = "worsened"
     return change
 
 

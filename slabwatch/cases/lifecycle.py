@@ -1,30 +1,65 @@
-"""What people do to a case."""
+"""The state machine of a case. Nothing else changes a case's state."""
 
+from dataclasses import dataclass
 from typing import Literal
 
-from slabwatch.cases.case import Case
+from slabwatch.cases.case import OPEN_STATES, Case, State
 from slabwatch.errors import SlabwatchError
 
 Verdict = Literal["acknowledged", "shelved", "confirmed", "dismissed", "repaired"]
+"""What a person says of a case."""
+Trigger = Verdict | Literal["cleared", "unshelved", "worsened"]
+"""Anything that changes the state of a case: a verdict, or what the monitor has found."""
 
 
-def give(
-    case: Case, verdict: Verdict, data_time: float, kind: str | None = None, until: float | None = None
+@dataclass(frozen=True)
+class Transition:
+    """What one trigger does to a case."""
+
+    to: State
+    to_if_confirmed: State | None = None
+    """The state for a defect that a person has confirmed, if that differs."""
+    allowed_from: tuple[State, ...] = OPEN_STATES
+    after_clearing: bool = False
+    """Whether it also applies to a defect whose case has cleared, as a defect of the heat does in winter."""
+
+
+TRANSITIONS: dict[Trigger, Transition] = {
+    "acknowledged": Transition("acknowledged", to_if_confirmed="confirmed"),
+    "shelved": Transition("shelved"),
+    "confirmed": Transition("confirmed", after_clearing=True),
+    "dismissed": Transition("dismissed"),
+    "repaired": Transition("repaired", after_clearing=True),
+    "cleared": Transition("cleared"),
+    "unshelved": Transition("open", to_if_confirmed="confirmed", allowed_from=("shelved",)),
+    "worsened": Transition("open", to_if_confirmed="confirmed"),
+}
+
+
+def transition(
+    case: Case, trigger: Trigger, time: float, *, kind: str | None = None, until: float | None = None
 ) -> None:
-    """Change the case. A closing counts from `data_time`, the newest moment that the data has reached."""
-    # A crew may find, or mend, a defect whose case has meanwhile cleared in cool weather.
-    late = case.state == "cleared" and case.origin != "system" and verdict in ("confirmed", "repaired")
-    if not (case.is_open or late):
+    """Move the case to its next state, or refuse and leave it as it was.
+
+    `time` is on the data's clock. "confirmed" needs the defect's `kind`, and "shelved" needs `until`.
+    """
+    rule = TRANSITIONS[trigger]
+    is_cleared_defect = case.state == "cleared" and case.origin != "system"
+    if not (case.state in rule.allowed_from or (rule.after_clearing and is_cleared_defect)):
         raise SlabwatchError(f"case {case.id} is already {case.state}")
-    if verdict == "confirmed":
+    if trigger == "confirmed":
         if case.origin == "system":
             raise SlabwatchError(f"case {case.id} is a system case; only a defect can be confirmed")
         assert kind is not None
         case.kind, case.confirmed = kind, True
-    if verdict == "dismissed":
+    elif trigger == "dismissed":
         case.confirmed = False
-    case.state, case.shelved_until = verdict, until
-    if verdict == "acknowledged" and case.confirmed:
-        case.state = "confirmed"
-    case.updated_at = max(case.updated_at, data_time)
+    case.state = rule.to_if_confirmed if case.confirmed and rule.to_if_confirmed else rule.to
+    case.shelved_until = until if trigger == "shelved" else None
+    case.updated_at = max(case.updated_at, time)
     case.closed_at = None if case.is_open else case.updated_at
+
+
+def is_shelved_at(case: Case, time: float) -> bool:
+    """Whether a person has asked for the case to stay quiet at this time."""
+    return case.shelved_until is not None and time < case.shelved_until

@@ -5,7 +5,7 @@ from statistics import linear_regression
 
 from slabwatch.times import DAY_S
 
-SPELLS = 6
+TIME_OF_DAY_BINS = 6
 """The day is cut into this many spells, so that a defect of the afternoon heat is judged in afternoons."""
 TELLING_SHARE = 0.6
 """A spell or direction tells on a case if its trains support it this often, compared with the best one's."""
@@ -19,8 +19,8 @@ VOTING_TRAINS = 80
 TREND_DAYS = 14
 
 
-def spell_of(time: float) -> int:
-    return int(time % DAY_S * SPELLS // DAY_S)
+def time_of_day_bin(time: float) -> int:
+    return int(time % DAY_S * TIME_OF_DAY_BINS // DAY_S)
 
 
 @dataclass(frozen=True)
@@ -42,10 +42,12 @@ class Tally:
     """Those that have raised the case; only all of them together can clear it."""
     band: int
     """The change detector's feature in which the change is largest."""
-    seen: list[list[int]] = field(default_factory=lambda: [[0] * SPELLS, [0] * SPELLS])
-    supporting: list[list[int]] = field(default_factory=lambda: [[0] * SPELLS, [0] * SPELLS])
+    seen: list[list[int]] = field(default_factory=lambda: [[0] * TIME_OF_DAY_BINS, [0] * TIME_OF_DAY_BINS])
+    supporting: list[list[int]] = field(
+        default_factory=lambda: [[0] * TIME_OF_DAY_BINS, [0] * TIME_OF_DAY_BINS]
+    )
     """Trains by direction (increasing first) and spell."""
-    clean: list[float] = field(default_factory=lambda: [0.0] * SPELLS)
+    clean: list[float] = field(default_factory=lambda: [0.0] * TIME_OF_DAY_BINS)
     trains_for: int = 0
     trains_against: int = 0
     change_db: float | None = None
@@ -75,7 +77,7 @@ class Tally:
     def spells(self) -> list[int]:
         rows = [(1 - direction) // 2 for direction in self.directions()]
         supporting, seen = (
-            [sum(table[row][spell] for row in rows) for spell in range(SPELLS)]
+            [sum(table[row][spell] for row in rows) for spell in range(TIME_OF_DAY_BINS)]
             for table in (self.supporting, self.seen)
         )
         return _telling(supporting, seen)
@@ -96,7 +98,7 @@ class Tally:
         supports = [reading.support[name] for name in self.detectors if name in reading.support]
         if not supports or (max(supports) <= 0 and len(supports) < len(self.detectors)):
             return
-        support, row, spell = max(supports), (1 - reading.direction) // 2, spell_of(reading.time)
+        support, row, spell = max(supports), (1 - reading.direction) // 2, time_of_day_bin(reading.time)
         self.seen[row][spell] += 1
         self.supporting[row][spell] += support > 0
         if reading.direction not in self.directions():

@@ -10,15 +10,15 @@ from typing import Any
 
 from cyclopts import App
 
-from slabwatch.cases.case import Case
+from slabwatch.cases.case import OPEN_STATES, Case
 from slabwatch.commands import case_actions
 from slabwatch.commands.options import DEFAULT_CONFIG, Config, Flag, Json
 from slabwatch.commands.output import plain, print_json, print_table
 from slabwatch.publishing.events import ALERTS, FIELD
 from slabwatch.reporting.csv_output import write_csv
 from slabwatch.site.config import Redis, Site, load_site
-from slabwatch.store.cases import OPEN_STATES, alerts_after, cases, changes, find_case, with_record
-from slabwatch.store.database import Store
+from slabwatch.store.cases import alerts_after, cases, changes, find_case, with_record
+from slabwatch.store.database import FILE_NAME, Store
 from slabwatch.times import to_the_minute
 
 app = App(name="alerts", help="List, watch and act on cases.")
@@ -45,7 +45,7 @@ def list_cases(*, config: Config = DEFAULT_CONFIG, all: Flag = False, json: Json
     Args:
         all: Closed cases too.
     """
-    with Store(load_site(config).state_dir) as store:
+    with Store(load_site(config).state_dir, read_only=True) as store:
         found = [case.as_json() for case in (cases(store) if all else cases(store, OPEN_STATES))]
     if json:
         return print_json(found)
@@ -61,7 +61,7 @@ def show(case: str, *, config: Config = DEFAULT_CONFIG, json: Json = False) -> N
     Args:
         case: Its id, or the part after the site's name.
     """
-    with Store(load_site(config).state_dir) as store:
+    with Store(load_site(config).state_dir, read_only=True) as store:
         found = find_case(store, case)
         record = changes(store, found.id)
     if json:
@@ -81,7 +81,7 @@ def worklist(*, config: Config = DEFAULT_CONFIG, out: Path | None = None) -> Non
     Args:
         out: A file for a spreadsheet; by default, standard output.
     """
-    with Store(load_site(config).state_dir) as store:
+    with Store(load_site(config).state_dir, read_only=True) as store:
         found = [case for case in cases(store, OPEN_STATES) if (case.shelved_until or 0) <= time.time()]
     found.sort(key=lambda case: -inf if case.chainage_m is None else case.chainage_m)
     rows = [[line[key] for key in WORK_LIST] for line in map(Case.as_json, found)]
@@ -107,8 +107,11 @@ def describe_alert(event: dict[str, Any]) -> str:
 
 
 def _from_store(site: Site) -> Iterator[str]:
-    with Store(site.state_dir) as store:
-        seq = None
+    seq = None
+    while not (site.state_dir / FILE_NAME).exists():  # the daemon has yet to start for the first time
+        seq = 0
+        time.sleep(POLL_S)
+    with Store(site.state_dir, read_only=True) as store:
         while True:
             seq, events = alerts_after(store, seq)
             yield from events

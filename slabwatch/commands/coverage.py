@@ -11,7 +11,7 @@ from slabwatch.reporting.coverage import coverage as read_coverage
 from slabwatch.site.config import load_site
 from slabwatch.site.knowledge import Stretch
 from slabwatch.store.database import Store
-from slabwatch.store.maps import follow_file, read_maps
+from slabwatch.store.maps import edited_tie_table, read_maps
 from slabwatch.times import age, to_the_minute
 
 RUNNING = {
@@ -24,10 +24,10 @@ RUNNING = {
 def coverage(*, config: Config = DEFAULT_CONFIG, json: Json = False) -> None:
     """Say which stretches are monitored, which are warming up, and why the rest are not."""
     site, now = load_site(config), time.time()
-    with Store(site.state_dir) as store:
-        if not read_maps(store).current.mapped:
-            follow_file(store, site.track_map)
-        found = read_coverage(store, now)
+    with Store(site.state_dir, read_only=True) as store:
+        # Until the daemon has taken in a site's first tie table, only that table says where the line is.
+        first_map = None if read_maps(store).current.mapped else edited_tie_table(store, site.track_map)
+        found = read_coverage(store, now, first_map)
     if json:
         return print_json([found.as_json()])
     print(f"{headline(found, now)}\n")

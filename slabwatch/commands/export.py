@@ -36,7 +36,7 @@ def export(
         raise SlabwatchError(f"{file}: name a new file that ends in .npz, in a folder that exists")
     span = parse_span(since, until)
     from_m, to_m = sorted((parse_chainage(from_) if from_ else -inf, parse_chainage(to) if to else inf))
-    with Store(load_site(config).state_dir) as store:
+    with Store(load_site(config).state_dir, read_only=True) as store:
         done = export_scans(store, file, span, (from_m, to_m))
     if json:
         return print_json([vars(done)])

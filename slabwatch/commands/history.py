@@ -44,7 +44,7 @@ def history(
     """
     chainage_m, now = parse_chainage(place), time.time()
     first, last = parse_span(since, until)
-    with Store(load_site(config).state_dir) as store:
+    with Store(load_site(config).state_dir, read_only=True) as store:
         if extent := line_extent(store, read_maps(store).current):
             extent.require(chainage_m, chainage_m)
         story, covered = read_history(store, chainage_m, first, last, now), coverage(store, now)

@@ -20,7 +20,7 @@ def passages(
         until: Up to this time, or to the end of this date.
     """
     span = parse_span(since, until)
-    with Store(load_site(config).state_dir) as store:
+    with Store(load_site(config).state_dir, read_only=True) as store:
         found = stored.passages(store, *span)
         if json:
             return print_json(passage.as_json() for passage in found)

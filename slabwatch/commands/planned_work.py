@@ -13,7 +13,7 @@ from slabwatch.position.chainage import FRAGMENT_M, format_position, parse_chain
 from slabwatch.site.config import load_site
 from slabwatch.site.knowledge import Work
 from slabwatch.store.database import Store
-from slabwatch.store.maps import follow_file
+from slabwatch.store.maps import follow_file, read_maps
 from slabwatch.store.planned_work import add_work, end_work, works
 from slabwatch.times import parse_end, parse_time, rfc3339
 
@@ -67,10 +67,9 @@ def list_works(*, config: Config = DEFAULT_CONFIG, all: Flag = False, json: Json
     Args:
         all: Work that is over too.
     """
-    site = load_site(config)
-    with Store(site.state_dir) as store:
+    with Store(load_site(config).state_dir, read_only=True) as store:
         found = [work for work in works(store) if all or _state(work) in ("planned", "under way")]
-        show_works(found, follow_file(store, site.track_map).current.mapped, json)
+        show_works(found, read_maps(store).current.mapped, json)
 
 
 @app.command

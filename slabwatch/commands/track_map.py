@@ -1,29 +1,22 @@
 """`slabwatch map`: the track map and its splices."""
 
-import time
 from collections.abc import Iterable
 from pathlib import Path
 
 from cyclopts import App
 
-from slabwatch.cases.lifecycle import give
-from slabwatch.cases.system_faults import SPLICE
+from slabwatch.cases.actions import CaseActions
 from slabwatch.commands.options import DEFAULT_CONFIG, By, Config, Json, Note, who
 from slabwatch.commands.output import print_json, print_table, send_queued
 from slabwatch.errors import SlabwatchError
 from slabwatch.position.chainage import format_position
 from slabwatch.position.slack_loops import todays_ties
 from slabwatch.site.config import load_site
-from slabwatch.store.cases import OPEN_STATES, Change, announce, cases
 from slabwatch.store.database import Store
-from slabwatch.store.maps import add_splice, follow_file, map_versions, read_maps
-from slabwatch.store.passages import data_time
-from slabwatch.store.scan_index import train_began
+from slabwatch.store.maps import edited_tie_table, map_versions, read_maps
 from slabwatch.times import rfc3339, to_the_minute
 
 app = App(name="map", help="Show the track map, or accept a splice.")
-
-ERA_LEAD_S = 1.0
 
 
 @app.command
@@ -34,8 +27,11 @@ def show(*, config: Config = DEFAULT_CONFIG, out: Path | None = None, json: Json
         out: Write the ties to this CSV file, in the form that `track_map` reads.
     """
     site = load_site(config)
-    with Store(site.state_dir) as store:
-        track_map, versions = follow_file(store, site.track_map).current, map_versions(store)
+    with Store(site.state_dir, read_only=True) as store:
+        edited, versions = edited_tie_table(store, site.track_map), map_versions(store)
+        track_map = edited or read_maps(store).current
+    if edited and site.track_map:
+        versions.append((edited.version, site.track_map.name, site.track_map.stat().st_mtime))
     ties = [(round(fibre_m, 3), round(chainage_m, 3)) for fibre_m, chainage_m in todays_ties(track_map)]
     if out and not ties:
         raise SlabwatchError("this site has no track map to write; `slabwatch calibrate` makes one")
@@ -45,12 +41,14 @@ def show(*, config: Config = DEFAULT_CONFIG, out: Path | None = None, json: Json
         shown = {
             "version": track_map.version,
             "mapped": track_map.mapped,
+            "in_use": not edited,
             "ties": [{"fibre_m": f, "chainage_m": c} for f, c in ties],
             "splices": [{"fibre_m": at_m, "added_m": added_m} for at_m, added_m in track_map.splices],
             "versions": [{"version": v, "source": s, "made_at": rfc3339(t)} for v, s, t in versions],
         }
         return print_json([shown])
-    print(f"Track map {track_map.version}\n")
+    pending = " (from the tie table; the daemon or the next replay will take it in)" if edited else ""
+    print(f"Track map {track_map.version}{pending}\n")
     rows = ((f"{f:.1f}", f"{c:.1f}", format_position(c, True)) for f, c in ties)
     print_table(("fibre m", "chainage m", ""), rows, "No ties: positions are distances along the fibre.")
     print()
@@ -64,28 +62,15 @@ def show(*, config: Config = DEFAULT_CONFIG, out: Path | None = None, json: Json
 @app.command
 def accept(*, config: Config = DEFAULT_CONFIG, by: By = None, note: Note = "", json: Json = False) -> None:
     """Take the open splice case's shift into the map, and close the case. The daemon may be running."""
-    site, name = load_site(config), who(by)
+    site = load_site(config)
     with Store(site.state_dir) as store:
-        with store.transaction():
-            case = next(
-                (c for c in cases(store, OPEN_STATES) if (c.origin, c.kind) == ("system", SPLICE)), None
-            )
-            if case is None or case.fibre_m is None:
-                raise SlabwatchError("no splice case is open, so there is nothing to accept")
-            added_m = case.detail["added_m"]
-            began = train_began(store, case.detail["since"])
-            since = max(began - ERA_LEAD_S, read_maps(store).starts[-1] + ERA_LEAD_S)
-            track_map = add_splice(store, since, case.fibre_m, added_m, f"{case.id}, accepted by {name}")
-            give(case, "repaired", data_time(store))
-            said = f"Accepted as map {track_map.version}. {note}".rstrip()
-            announce(
-                store, case, Change(case.id, time.time(), "repaired", name, said), site.redis is not None
-            )
+        accepted = CaseActions(site, store, who(by)).accept_splice(note)
+        case, track_map, since = accepted.case, accepted.track_map, accepted.since
         if json:
             print_json([{"version": track_map.version, "since": rfc3339(since), "case": case.as_json()}])
         else:
             print(
-                f"Map {track_map.version}: {added_m:+g} m of fibre at {case.position} since"
+                f"Map {track_map.version}: {case.detail['added_m']:+g} m of fibre at {case.position} since"
                 f" {to_the_minute(since)} UTC. Case {case.id} is closed."
             )
         send_queued(site, store)

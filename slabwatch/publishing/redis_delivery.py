@@ -9,14 +9,15 @@ import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-from slabwatch.cases.case import CLOSED
+from slabwatch.cases.case import CLOSED, OPEN_STATES
 from slabwatch.errors import SlabwatchError, describe
 from slabwatch.publishing.events import ALERTS, FIELD, OPEN, SITE
 from slabwatch.site.config import Redis
 from slabwatch.site.secret_files import read_secret
 from slabwatch.store import outbox
-from slabwatch.store.cases import OPEN_STATES, cases
-from slabwatch.store.database import Store, folder_lock
+from slabwatch.store.cases import cases
+from slabwatch.store.database import Store
+from slabwatch.store.locks import folder_lock
 
 TIMEOUT_S = 2.0
 BATCH = 200

@@ -18,9 +18,10 @@ from slabwatch.site.knowledge import LISTED_M, PLANNED_WORK, Stretch, overlap
 from slabwatch.store import scan_index
 from slabwatch.store.cases import STANDING_STATES, system_cases
 from slabwatch.store.database import Store
-from slabwatch.store.detector_state import coverages, learned_from
+from slabwatch.store.detector_state import coverages
+from slabwatch.store.facts import ACQUISITION, LEARNING_BASIS, RELEARNING
 from slabwatch.store.locks import monitor_running
-from slabwatch.store.maps import read_maps
+from slabwatch.store.maps import Maps, read_maps
 from slabwatch.store.planned_work import works
 from slabwatch.store.scans import time_of_recent
 from slabwatch.times import rfc3339
@@ -29,6 +30,7 @@ MONITORED, WARMING_UP, NOT_MONITORED = STATES = "monitored", "warming up", "not 
 NO_SCAN = "no train has been scanned here yet"
 PASSED_BY = f"the last {MISSED_TRAINS} or more trains were not scanned here"
 MAP_CHANGED = "the track map has changed; `slabwatch run` or `replay` relearns the baselines"
+BEING_RELEARNED = "the baselines are being relearned ({:.0%} done); new trains will be scored afterwards"
 OFF_LINE = "beyond the end of the line"
 NO_CHANNELS = "outside the channels that the interrogator sends"
 BLINDING = HOLDING | {
@@ -92,9 +94,13 @@ class Coverage:
         }
 
 
-def coverage(store: Store, now: float) -> Coverage:
-    """The state of every fragment of the line. It only reads, and costs the same however long the history."""
-    maps, running = read_maps(store), monitor_running(store.folder)
+def coverage(store: Store, now: float, first_map: TrackMap | None = None) -> Coverage:
+    """The state of every fragment of the line. It only reads, and costs the same however long the history.
+
+    `first_map` stands in for the stored maps, on a site that has yet to take in its first tie table.
+    """
+    maps = Maps((-inf,), (first_map,)) if first_map else read_maps(store)
+    running = monitor_running(store.folder)
     newest, by_fibre = scan_index.newest_scan(store) or (None, True)
     track_map, fibre = maps.current, _acquired_fibre(store) if by_fibre else None
     extent = line_extent(store, track_map)
@@ -105,9 +111,11 @@ def coverage(store: Store, now: float) -> Coverage:
     middle_m = (fragments + 0.5) * FRAGMENT_M
     labels = np.full(len(fragments), NO_SCAN, object)
 
-    basis, stale_before = learned_from(store), time_of_recent(store, MISSED_TRAINS - 1)
+    basis, stale_before = LEARNING_BASIS.read(store), time_of_recent(store, MISSED_TRAINS - 1)
     names = {Cover.MONITORED: MONITORED, Cover.WARMING_UP: WARMING_UP} | REASONS
-    if basis and basis.maps != maps.version:
+    if relearning := RELEARNING.read(store):
+        labels[:] = BEING_RELEARNED.format(relearning.share_done)
+    elif basis and basis.maps_version != maps.version:
         labels[:] = MAP_CHANGED
     else:
         section_of, within = np.divmod(fragments, SECTION_M // FRAGMENT_M)
@@ -157,8 +165,8 @@ def unmapped_fibre(track_map: TrackMap, fibre: Stretch) -> list[Stretch]:
 
 
 def _acquired_fibre(store: Store) -> Stretch | None:
-    layout = store.fact("layout")
-    return (float(layout["from_fibre_m"]), float(layout["to_fibre_m"])) if layout else None
+    layout = ACQUISITION.read(store)
+    return (float(layout.from_fibre_m), float(layout.to_fibre_m)) if layout else None
 
 
 def _held(store: Store, moments: list[float], newest: float | None) -> list[tuple[Stretch, str]]:

@@ -53,7 +53,9 @@ class Context:
     listed: list[tuple[float, str]] = field(default_factory=list)
     """The chainage and kind of each defect that the ledger lists as present."""
     cased: list[Stretch] = field(default_factory=list)
-    """Under an open case."""
+    """Under a case that was open at that moment."""
+    open_cases: list[Stretch] = field(default_factory=list)
+    """The stretches of the defects' cases that are open now. New evidence there joins such a case."""
 
     @property
     def suspect(self) -> list[Stretch]:
@@ -128,6 +130,8 @@ def _add_case(context: Context, case: Case, time: float) -> None:
     from_m, to_m = case.stretch
     guard = (from_m - LISTED_M, to_m + LISTED_M)
     closed_at = case.closed_at if case.closed_at is not None and case.closed_at < time else None
+    if case.origin == "das" and case.is_open:
+        context.open_cases.append(case.stretch)
     if case.origin == "system":
         since = case.detail.get("since", case.raised_at)
         # An accepted splice leaves its scans usable, through the corrected map.

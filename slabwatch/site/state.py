@@ -1,7 +1,7 @@
 """What people have told a site: its ledger, maps, verdicts and planned work, as they stand now."""
 
 from collections.abc import Iterable
-from dataclasses import astuple, replace
+from dataclasses import replace
 from math import isclose
 from pathlib import Path
 
@@ -13,9 +13,18 @@ from slabwatch.errors import SlabwatchError, describe
 from slabwatch.observations.scan import Scan
 from slabwatch.site.config import Site
 from slabwatch.site.knowledge import Knowledge
-from slabwatch.site.ledger import Entry
 from slabwatch.store.cases import STANDING_STATES, cases
 from slabwatch.store.database import Store
+from slabwatch.store.facts import (
+    BASELINE_SPACINGS,
+    LAST_GOOD_LEDGER,
+    SPACING_CHANGES,
+    TIE_TABLE,
+    BaselineSpacing,
+    BaselineSpacings,
+    LastGoodLedger,
+    SpacingChanges,
+)
 from slabwatch.store.maps import follow_file, read_maps
 from slabwatch.store.planned_work import works
 from slabwatch.tables.ledger import read_ledger
@@ -36,12 +45,12 @@ class SiteState:
         """An `unattended` reader stores each good ledger, so that a bad edit cannot stop its next start."""
         self._site, self._store, self._unattended = site, store, unattended
         self._stamps = self._file_stamps()
-        stored = store.fact("ledger") if unattended else None
-        self._ledger = tuple(Entry(*fields) for fields in stored or ()) if site.ledger else ()
+        stored = LAST_GOOD_LEDGER.read(store) if unattended else None
+        self._ledger = stored.entries if stored and site.ledger else ()
         self.refusals: list[str] = []
         """Why a table, as it is now, has not been taken in."""
         self._read_files(
-            ledger_stands=stored is not None, ties_stand=unattended and bool(store.fact("track_map_file"))
+            ledger_stands=stored is not None, ties_stand=unattended and bool(TIE_TABLE.read(store))
         )
         self._read_store()
 
@@ -63,18 +72,18 @@ class SiteState:
             return
         steps_m = np.sort(np.abs(np.diff(scan.axis_m[:SAMPLED_CHANNELS])))
         spacing_m = max(float(steps_m[len(steps_m) // 2]), DENSE_M)
-        spacings, baseline = self._store.fact("spacings") or {}, f"{scan.section} {scan.direction:+}"
-        if baseline in spacings:
-            before_m, by_fibre = spacings[baseline]
-            tolerance = SAME_SPACING if by_fibre == scan.by_fibre else SAME_ON_OTHER_AXIS
-            if not isclose(spacing_m, before_m, rel_tol=tolerance):
-                spacings.clear()
+        if before := self._spacings.get((scan.section, scan.direction)):
+            tolerance = SAME_SPACING if before.by_fibre == scan.by_fibre else SAME_ON_OTHER_AXIS
+            if not isclose(spacing_m, before.spacing_m, rel_tol=tolerance):
+                self._spacings.clear()
                 self.knowledge = replace(self.knowledge, respaced=(*self.knowledge.respaced, scan.time))
-                self._store.set_fact("respaced", self.knowledge.respaced)
+                SPACING_CHANGES.write(self._store, SpacingChanges(self.knowledge.respaced))
                 log.warning("the channels' spacing has changed, so the baselines start afresh")
-            elif by_fibre == scan.by_fibre:
+            elif before.by_fibre == scan.by_fibre:
                 return
-        self._store.set_fact("spacings", spacings | {baseline: (spacing_m, scan.by_fibre)})
+        spacing = BaselineSpacing(scan.section, scan.direction, spacing_m, scan.by_fibre)
+        self._spacings[scan.section, scan.direction] = spacing
+        BASELINE_SPACINGS.write(self._store, BaselineSpacings(tuple(self._spacings.values())))
 
     def on_map(self, found: Iterable[Case]) -> list[Case]:
         """Without the defects beyond the ties, whose fibre distance must not pass for chainage."""
@@ -95,9 +104,8 @@ class SiteState:
     def _read_ledger(self) -> None:
         if self._site.ledger:
             self._ledger = read_ledger(self._site.ledger, self._site.kinds)
-            rows = [list(astuple(entry)) for entry in self._ledger]
-            if self._unattended and rows != self._store.fact("ledger"):
-                self._store.set_fact("ledger", rows)
+            if self._unattended and LAST_GOOD_LEDGER.read(self._store) != LastGoodLedger(self._ledger):
+                LAST_GOOD_LEDGER.write(self._store, LastGoodLedger(self._ledger))
 
     def _read_ties(self) -> None:
         follow_file(self._store, self._site.track_map)
@@ -105,12 +113,14 @@ class SiteState:
     def _read_store(self) -> None:
         self._seen = self._store.changed_elsewhere()
         self.maps = read_maps(self._store)
+        changes, stored = SPACING_CHANGES.read(self._store), BASELINE_SPACINGS.read(self._store)
+        self._spacings = {(each.section, each.direction): each for each in stored.spacings} if stored else {}
         self.knowledge = Knowledge(
             self._ledger,
             self.on_map(cases(self._store, STANDING_STATES)),
             tuple(works(self._store)),
             self._site.defect_kinds,
-            tuple(self._store.fact("respaced") or ()),
+            changes.times if changes else (),
         )
 
     def _file_stamps(self) -> list[tuple[int, int] | None]:

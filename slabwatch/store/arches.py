@@ -4,10 +4,10 @@ from bisect import bisect_left
 from dataclasses import dataclass, field, replace
 from statistics import linear_regression
 
-from slabwatch.cases.case import Case
-from slabwatch.cases.lifecycle import give
+from slabwatch.cases.case import OPEN_STATES, Case
+from slabwatch.cases.lifecycle import transition
 from slabwatch.site.knowledge import Knowledge
-from slabwatch.store.cases import OPEN_STATES, Change, announce, cases
+from slabwatch.store.cases import Change, announce, cases
 from slabwatch.store.database import Store
 from slabwatch.times import DAY_S
 
@@ -76,7 +76,7 @@ def close_repaired(store: Store, knowledge: Knowledge, now: float, publish: bool
     for arch in arches(store):
         case = standing.get(arch.case_id or "")
         if case and (date := arch.repaired_at(case, knowledge, now)) is not None:
-            give(case, "repaired", date)
+            transition(case, "repaired", date)
             announce(store, case, Change(case.id, case.updated_at, "repaired", None, ""), publish)
 
 

@@ -15,8 +15,10 @@ from pydantic import BaseModel, ValidationError
 from slabwatch.errors import SlabwatchError
 from slabwatch.site.config import Site, load_site
 from slabwatch.store.cases import cases, save_case
-from slabwatch.store.database import FILE_NAME, Store, folder_lock
+from slabwatch.store.database import BUSY_TIMEOUT_S, FILE_NAME, Store
 from slabwatch.store.fsync import sync
+from slabwatch.store.locks import folder_lock
+from slabwatch.store.upgrade import is_current, migrate
 
 MANIFEST, STATE, SITE = "backup.json", "state", "site"
 RECORDINGS, REPLACED = "recordings", "replaced-"
@@ -34,7 +36,7 @@ WRITERS = {
 """By their locks. One that had the store open through a restore would go on writing to the old one."""
 
 
-class Manifest(BaseModel):
+class BackupManifest(BaseModel):
     format: Literal[1] = 1
     site: str
     made_at: float
@@ -56,7 +58,7 @@ def _not_state(site: Site, config: Path) -> set[Path]:
     return {path.resolve() for path in paths if path}
 
 
-def back_up(site: Site, config: Path, folder: Path) -> Manifest:
+def back_up(site: Site, config: Path, folder: Path) -> BackupManifest:
     """The folder appears only when it is whole."""
     if folder.exists():
         raise SlabwatchError(f"{folder} exists already; name a new folder")
@@ -72,7 +74,7 @@ def back_up(site: Site, config: Path, folder: Path) -> Manifest:
         (partial / SITE).mkdir()
         for name, path in _own_files(site, config).items():
             shutil.copy(path, partial / SITE / name)
-        manifest = Manifest(site=site.name, made_at=time.time(), sha256=dict(_checksums(partial)))
+        manifest = BackupManifest(site=site.name, made_at=time.time(), sha256=dict(_checksums(partial)))
         (partial / MANIFEST).write_text(manifest.model_dump_json(indent=2))
         _flush(partial)
         partial.rename(folder)
@@ -87,14 +89,15 @@ def _copy_state(state_dir: Path, copy: Path, others: set[Path]) -> None:
         return LEFT_OUT(folder, names) | {name for name in names if Path(folder, name).resolve() in others}
 
     with folder_lock(state_dir, "geometry", wait=True), folder_lock(state_dir, "models", wait=True):
-        with Store(state_dir) as store:
-            store.db.execute("VACUUM INTO ?", (str(copy / FILE_NAME),))
+        # The store is copied as it is, so that a backup can be taken ahead of an upgrade.
+        with closing(sqlite3.connect(state_dir / FILE_NAME, BUSY_TIMEOUT_S)) as db:
+            db.execute("VACUUM INTO ?", (str(copy / FILE_NAME),))
         shutil.copytree(state_dir, copy, ignore=left_out, dirs_exist_ok=True)
 
 
-def verify(folder: Path) -> Manifest:
+def verify(folder: Path) -> BackupManifest:
     try:
-        manifest = Manifest.model_validate_json((folder / MANIFEST).read_bytes())
+        manifest = BackupManifest.model_validate_json((folder / MANIFEST).read_bytes())
     except (FileNotFoundError, NotADirectoryError, ValidationError):
         raise SlabwatchError(f"{folder} is no backup, or one from a newer Slabwatch") from None
     found = dict(_checksums(folder))
@@ -103,7 +106,7 @@ def verify(folder: Path) -> Manifest:
     return manifest
 
 
-def restore(folder: Path, config: Path, replace: bool) -> tuple[Manifest, Path | None]:
+def restore(folder: Path, config: Path, replace: bool) -> tuple[BackupManifest, Path | None]:
     """The backup's manifest, and where the state that it replaced has gone. No file is overwritten."""
     manifest = verify(folder)
     if not config.exists():
@@ -134,9 +137,11 @@ def restore(folder: Path, config: Path, replace: bool) -> tuple[Manifest, Path |
     return manifest, aside
 
 
-def _ready(staged: Path, manifest: Manifest) -> None:
-    with closing(sqlite3.connect(staged / FILE_NAME)) as copy:
+def _ready(staged: Path, manifest: BackupManifest) -> None:
+    with closing(sqlite3.connect(staged / FILE_NAME, isolation_level=None)) as copy:
         copy.execute("PRAGMA journal_mode = WAL")
+        if not is_current(copy, staged / FILE_NAME):
+            migrate(copy)  # the backup itself is the copy that an upgrade would keep
     # Consumers have seen revisions made since the backup, and would drop alerts that took those ids again.
     leap = REVISION_LEAP + max(0, round(time.time() - manifest.made_at))
     with Store(staged) as store, store.transaction():

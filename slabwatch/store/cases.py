@@ -1,23 +1,32 @@
 """Stored cases, and the record of their changes."""
 
-import json
 from dataclasses import dataclass
 from typing import Any, get_args
 
-from slabwatch.cases.case import CLOSED, Case, State
+from slabwatch.cases.case import OPEN_STATES, Case, State
 from slabwatch.cases.tally import Tally
 from slabwatch.errors import SlabwatchError
 from slabwatch.publishing import events
 from slabwatch.site.knowledge import Stretch
 from slabwatch.store.database import Store
+from slabwatch.store.json_form import JsonForm
 from slabwatch.store.outbox import queue
 from slabwatch.times import rfc3339
 
-OPEN_STATES = tuple(state for state in get_args(State) if state not in CLOSED)
 STANDING_STATES = (*OPEN_STATES, "dismissed", "repaired")
 """Those in which a case still says something of its place."""
 LINKED_M = 20.0
 """The track map and a car's mileage are each good to about 10 m."""
+
+TALLY_FORM = JsonForm(
+    Tally, "detectors", "band", "seen", "supporting", "clean", "trains_for", "trains_against", "change_db",
+    "changes", "days", "votes", "ballots", "voted", "announced_db", "announced_width_m",
+)  # fmt: skip
+CASE_FORM = JsonForm(
+    Case, "id", "site", "origin", "kind", "raised_at", "updated_at", "chainage_m", "from_m", "to_m",
+    "uncertainty_m", "mapped", "map_version", "state", "closed_at", "shelved_until", "confirmed",
+    "model_version", "fibre_m", "summary", "detail", TALLY_FORM.under("tally"), "linked", "revision",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -39,7 +48,7 @@ def with_record(case: Case, record: list[Change]) -> dict[str, Any]:
 
 
 def save_case(store: Store, case: Case) -> None:
-    body = json.dumps(vars(case), default=vars, allow_nan=False)
+    body = CASE_FORM.dumps(case)
     store.db.execute(
         "INSERT INTO cases VALUES (?1, ?2, ?3, ?4) ON CONFLICT (id) DO UPDATE SET state = ?2, body = ?4",
         (case.id, case.state, case.raised_at, body),
@@ -127,9 +136,4 @@ def _among(states: tuple[str, ...]) -> str:
 def _cases_where(store: Store, test: str, *values: object) -> list[Case]:
     """Oldest first."""
     rows = store.db.execute(f"SELECT body FROM cases WHERE {test} ORDER BY raised_at, id", values)
-    return [_case(json.loads(body)) for (body,) in rows]
-
-
-def _case(fields: dict[str, Any]) -> Case:
-    fields["tally"] = fields["tally"] and Tally(**fields["tally"])
-    return Case(**fields)
+    return [CASE_FORM.loads(body) for (body,) in rows]

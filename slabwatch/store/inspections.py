@@ -1,10 +1,10 @@
 """The geometry car's tracks, inspections and inbox."""
 
-import json
 from dataclasses import dataclass
 from typing import Any
 
 from slabwatch.store.database import Store
+from slabwatch.store.json_form import JsonForm
 
 
 @dataclass(frozen=True)
@@ -16,29 +16,62 @@ class Track:
 
 
 @dataclass(frozen=True)
+class UnassessedStretch:
+    """Track on which an inspection could not be compared with its reference."""
+
+    from_m: float
+    to_m: float
+    rail: str
+    """`left`, `right` or `both`."""
+    reason: str
+
+
+@dataclass(frozen=True)
+class InspectionResult:
+    """What came of comparing one inspection with its track's reference."""
+
+    from_m: float
+    to_m: float
+    compared_m: int
+    arches: int
+    agreement: list[dict[str, Any]]
+    """For each rail, how well the two runs agree. It is only ever shown."""
+    reference: str
+    model_version: str
+    unassessed: tuple[UnassessedStretch, ...]
+    dated: bool
+    """If false, the inspection's time is only that of its file."""
+    risen_mm: dict[str, float] | None
+    """The rise at each whole metre where it is too large for an arch there to count as gone.
+
+    It is None if the inspection cannot show that an arch has gone: it is undated, or had another reference.
+    """
+    reference_digest: str | None
+
+
+_UNASSESSED_FORM = JsonForm(UnassessedStretch, "from_m", "to_m", "rail", "reason")
+RESULT_FORM = JsonForm(
+    InspectionResult, "from_m", "to_m", "compared_m", "arches", "agreement", "reference", "model_version",
+    _UNASSESSED_FORM.listed_under("unassessed"), "dated", "risen_mm", "reference_digest",
+)  # fmt: skip
+
+
+@dataclass(frozen=True)
 class Inspection:
+    """One run of the geometry car that the site has taken in."""
+
     id: int
     track: str
     digest: str
     source: str
     time: float
-    body: dict[str, Any]
-    """`from_m`, `to_m` and `unassessed`, `dated`, `risen_mm`, and whatever else there is to show of it."""
-
-    @property
-    def is_dated(self) -> bool:
-        """Otherwise its time is only that of its file."""
-        return bool(self.body.get("dated", True))
-
-    @property
-    def risen_mm(self) -> dict[str, float] | None:
-        """By the metre, wherever an arch would not count as gone. None if it cannot show one to be gone."""
-        return self.body.get("risen_mm")
+    result: InspectionResult
 
     def assessed(self, chainage_m: float) -> bool:
-        left_out = (each for each in self.body["unassessed"] if each["rail"] == "both")
-        within: bool = self.body["from_m"] <= chainage_m <= self.body["to_m"]
-        return within and not any(each["from_m"] <= chainage_m <= each["to_m"] for each in left_out)
+        """Whether at least one rail was compared with the reference at this chainage."""
+        left_out = (each for each in self.result.unassessed if each.rail == "both")
+        within = self.result.from_m <= chainage_m <= self.result.to_m
+        return within and not any(each.from_m <= chainage_m <= each.to_m for each in left_out)
 
 
 def tracks(store: Store) -> list[Track]:
@@ -53,11 +86,11 @@ def save_track(store: Store, track: Track) -> None:
 def inspections(store: Store) -> list[Inspection]:
     """Oldest first."""
     rows = store.db.execute("SELECT * FROM inspections ORDER BY time, id")
-    return [Inspection(*row[:-1], json.loads(row[-1])) for row in rows]  # type: ignore[call-arg]
+    return [Inspection(*row[:-1], RESULT_FORM.loads(row[-1])) for row in rows]  # type: ignore[call-arg]
 
 
 def add_inspection(
-    store: Store, track: str, digest: str, source: str, time: float, body: dict[str, Any]
+    store: Store, track: str, digest: str, source: str, time: float, result: InspectionResult
 ) -> int:
     """It takes the place of the same run, and of one with the same name and date, such as a part copy."""
     same = "FROM inspections WHERE track = ?1 AND (digest = ?2 OR (source = ?3 AND time = ?4))"
@@ -65,7 +98,7 @@ def add_inspection(
     store.db.execute(f"DELETE FROM readings WHERE inspection IN (SELECT id {same})", row)
     store.db.execute(f"DELETE {same}", row)
     insert = "INSERT INTO inspections VALUES (NULL, ?, ?, ?, ?, ?)"
-    return store.db.execute(insert, (*row, json.dumps(body, allow_nan=False))).lastrowid or 0
+    return store.db.execute(insert, (*row, RESULT_FORM.dumps(result))).lastrowid or 0
 
 
 def inbox_entries(store: Store) -> dict[str, tuple[str, str | None]]:

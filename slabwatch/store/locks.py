@@ -1,9 +1,26 @@
-"""Whether a monitor is at work in a state folder."""
+"""The lock files in a state folder, by which processes keep out of each other's way."""
 
+import fcntl
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 LOCKS = Path("/proc/locks")
+
+
+@contextmanager
+def folder_lock(folder: Path, name: str, *, wait: bool = False) -> Iterator[bool]:
+    """Hold one of the folder's locks, and say whether it was free. A killed process lets it go."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / f"{name}.lock").open("a") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+        except BlockingIOError:
+            held = False
+        else:
+            held = True
+        yield held
 
 
 def monitor_running(state_dir: Path) -> bool | None:

@@ -1,6 +1,5 @@
 """The versions of the track map. A correction applies to history; a splice starts a new era."""
 
-import json
 import time
 from bisect import bisect_right
 from dataclasses import dataclass, replace
@@ -14,7 +13,11 @@ from slabwatch.cases.case import Case
 from slabwatch.position.track_map import UNMAPPED, TrackMap
 from slabwatch.store.cases import cases, save_case
 from slabwatch.store.database import Store
+from slabwatch.store.facts import ACQUISITION, TIE_TABLE, TieTable
+from slabwatch.store.json_form import JsonForm, Key, pairs
 from slabwatch.store.planned_work import move_work, works
+
+MAP_FORM = JsonForm(TrackMap, Key("ties", load=pairs), Key("splices", load=pairs), "falls_from_m")
 
 
 @dataclass(frozen=True)
@@ -39,13 +42,8 @@ class Maps:
 def read_maps(store: Store) -> Maps:
     eras = {-inf: UNMAPPED}
     for start, body in store.db.execute("SELECT era_start, body FROM maps ORDER BY seq"):
-        eras[-inf if start is None else start] = stored_map(body)
+        eras[-inf if start is None else start] = MAP_FORM.loads(body)
     return Maps(tuple(sorted(eras)), tuple(eras[start] for start in sorted(eras)))
-
-
-def stored_map(body: str) -> TrackMap:
-    ties, splices, *falls_from_m = json.loads(body)
-    return TrackMap(tuple(map(tuple, ties)), tuple(map(tuple, splices)), *falls_from_m)
 
 
 def map_versions(store: Store) -> list[tuple[str, str, float]]:
@@ -103,16 +101,22 @@ def add_splice(store: Store, since: float, at_m: float, added_m: float, source: 
     return spliced
 
 
-def follow_file(store: Store, path: Path | None) -> Maps:
-    """The maps, after taking in the site's tie table if it has changed since it was last read."""
-    if path is not None:
-        from slabwatch.tables.ties import read_track_map
+def edited_tie_table(store: Store, path: Path | None) -> TrackMap | None:
+    """The map in the site's tie table, if the table has changed since the store last took it in."""
+    if path is None:
+        return None
+    from slabwatch.tables.ties import read_track_map
 
-        track_map = read_track_map(path)
-        if store.fact("track_map_file") != track_map.version:
-            with store.transaction():
-                store.set_fact("track_map_file", track_map.version)
-                correct_map(store, track_map, path.name)
+    track_map = read_track_map(path)
+    return None if TIE_TABLE.read(store) == TieTable(track_map.version) else track_map
+
+
+def follow_file(store: Store, path: Path | None) -> Maps:
+    """Take in the site's tie table if it has changed, and return the maps as they then are."""
+    if path and (track_map := edited_tie_table(store, path)):
+        with store.transaction():
+            TIE_TABLE.write(store, TieTable(track_map.version))
+            correct_map(store, track_map, path.name)
     return read_maps(store)
 
 
@@ -129,16 +133,15 @@ def orient_by_file(store: Store, filed_m: F64 | None) -> None:
 
 
 def _is_new(store: Store) -> bool:
-    return not (store.fact("layout") or store.db.execute("SELECT 1 FROM scans LIMIT 1").fetchone())
+    return not (ACQUISITION.read(store) or store.db.execute("SELECT 1 FROM scans LIMIT 1").fetchone())
 
 
 def _splice_of(store: Store, era_start: float) -> tuple[float, float]:
     query = "SELECT body FROM maps WHERE era_start = ? ORDER BY seq LIMIT 1"
-    at_m, added_m = json.loads(store.db.execute(query, (era_start,)).fetchone()[0])[1][-1]
-    return at_m, added_m
+    return MAP_FORM.loads(store.db.execute(query, (era_start,)).fetchone()[0]).splices[-1]
 
 
 def _insert(store: Store, era_start: float, track_map: TrackMap, source: str) -> None:
-    body = json.dumps([track_map.ties, track_map.splices, track_map.falls_from_m])
+    body = MAP_FORM.dumps(track_map)
     row = (None if era_start == -inf else era_start, track_map.version, body, source, time.time())
     store.db.execute("INSERT INTO maps VALUES (NULL, ?, ?, ?, ?, ?)", row)

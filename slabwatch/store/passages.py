@@ -1,6 +1,5 @@
 """Stored passages."""
 
-import json
 from collections.abc import Iterator
 from math import inf
 
@@ -8,10 +7,16 @@ from pydantic_core import from_json
 
 from slabwatch.observations.passage import Passage
 from slabwatch.store.database import Store
+from slabwatch.store.json_form import JsonForm, Key, pairs
 
 SAME_TRAIN_S, SAME_PLACE_M = 2.0, 300.0
 """The same recording, replayed from another starting point, places a train this much alike."""
 LONGEST_PASSAGE_S = 4 * 3600.0
+
+PASSAGE_FORM = JsonForm(
+    Passage, "id", "start", "end", "direction", "speed_kmh", "length_m", "from_m", "to_m", "partial",
+    "mapped", "map_version", Key("loops", load=pairs),
+)  # fmt: skip
 
 
 def add_passage(store: Store, passage: Passage) -> bool:
@@ -26,7 +31,7 @@ def add_passage(store: Store, passage: Passage) -> bool:
             # Two trains far apart share a start or an end when the recording does.
             if abs(getattr(_passage(body), place) - getattr(passage, place)) < SAME_PLACE_M:
                 return False
-    row = (passage.id, passage.start, passage.end, passage.direction, tracked, json.dumps(vars(passage)))
+    row = (passage.id, passage.start, passage.end, passage.direction, tracked, PASSAGE_FORM.dumps(passage))
     return store.db.execute("INSERT OR IGNORE INTO passages VALUES (?, ?, ?, ?, ?, ?)", row).rowcount > 0
 
 
@@ -51,7 +56,7 @@ def newest_passages(store: Store, count: int) -> list[Passage]:
 
 def data_time(store: Store) -> float:
     """The newest moment that the stored scans have reached."""
-    newest = store.db.execute("SELECT max(time) FROM watches").fetchone()[0]
+    newest = store.db.execute("SELECT max(time) FROM sections").fetchone()[0]
     return -inf if newest is None else float(newest)
 
 
@@ -61,7 +66,10 @@ def horizon(store: Store) -> float:
     return max(data_time(store), last[0]) + LONGEST_PASSAGE_S if last else inf
 
 
+def find_passage(store: Store, passage_id: str) -> Passage | None:
+    row = store.db.execute("SELECT body FROM passages WHERE id = ?", (passage_id,)).fetchone()
+    return _passage(row[0]) if row else None
+
+
 def _passage(body: str) -> Passage:
-    fields = from_json(body)
-    fields["loops"] = tuple(map(tuple, fields["loops"]))
-    return Passage(**fields)
+    return PASSAGE_FORM.from_object(from_json(body))  # pydantic's parser is faster than json's

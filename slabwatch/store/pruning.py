@@ -66,6 +66,7 @@ def by_arrival(store: Store, after: int, count: int, trains_kept: int) -> list[t
     query = """SELECT id, section, time FROM scans WHERE id > ? AND id < (
             SELECT min(id) FROM scans
             WHERE passage_id IN (SELECT id FROM passages ORDER BY rowid DESC LIMIT ?))
+            AND id NOT IN waiting_scans
         ORDER BY id LIMIT ?"""
     return store.db.execute(query, (after, trains_kept, count)).fetchall()
 

@@ -9,7 +9,7 @@ import numpy as np
 from slabwatch.arrays import F64
 from slabwatch.position.track_map import UNMAPPED, TrackMap
 from slabwatch.store.database import Store
-from slabwatch.store.maps import stored_map
+from slabwatch.store.maps import MAP_FORM
 from slabwatch.store.passages import horizon
 
 RECENT_SCANS = 1000
@@ -60,5 +60,5 @@ def every_map(store: Store) -> dict[str, tuple[float, TrackMap]]:
     """By version: the start of the era that it was made for, and the map."""
     found = {UNMAPPED.version: (-inf, UNMAPPED)}
     for start, version, body in store.db.execute("SELECT era_start, version, body FROM maps ORDER BY seq"):
-        found[version] = (-inf if start is None else start, stored_map(body))
+        found[version] = (-inf if start is None else start, MAP_FORM.loads(body))
     return found

@@ -19,6 +19,8 @@ from slabwatch.store.passages import horizon
 STEP_DB = 0.02
 MASKED = -32768
 SAME_TRAIN_S = 1.0
+PAGE_SCANS = 2000
+"""A long history is listed this many scans at a time, so that no single query takes long."""
 
 
 class _Row(NamedTuple):
@@ -33,6 +35,10 @@ class _Row(NamedTuple):
     simulated: int
     map_version: str
     levels: bytes
+
+
+_COLUMNS = "passage_id, section, time, direction, by_fibre, axis, bands, simulated, map_version, levels"
+"""The columns that fill a `_Row`, in its order."""
 
 
 def _along_axis(direction: int, by_fibre: bool, track_map: TrackMap) -> int:
@@ -57,7 +63,8 @@ def has_scan(store: Store, scan: Scan) -> bool:
     return store.db.execute(query, values).fetchone() is not None
 
 
-def add_scan(store: Store, scan: Scan, scores: bytes | None) -> None:
+def add_scan(store: Store, scan: Scan, scores: bytes | None) -> int:
+    """Store the scan with its packed scores, if it has any, and return its row's id."""
     packed = scan.axis_m.astype("<f8").tobytes()
     digest = hashlib.sha256(packed).digest()
     known = store.db.execute("SELECT id FROM axes WHERE digest = ?", (digest,)).fetchone()
@@ -79,9 +86,18 @@ def add_scan(store: Store, scan: Scan, scores: bytes | None) -> None:
         scan.track_map.version,
         np.where(np.isnan(steps), MASKED, steps).astype("<i2").tobytes(),
     )
-    store.db.execute(
-        f"INSERT INTO scans ({','.join(_Row._fields)}, scores) VALUES ({'?,' * len(row)} ?)", (*row, scores)
-    )
+    insert = f"INSERT INTO scans ({_COLUMNS}, scores) VALUES ({'?,' * len(row)} ?)"
+    return store.db.execute(insert, (*row, scores)).lastrowid or 0
+
+
+def set_scores(store: Store, scan: Scan, scores: bytes) -> None:
+    """Add the scores to a scan that was stored without them, unless another map has since re-cut it."""
+    update = "UPDATE scans SET scores = ? WHERE passage_id = ? AND section = ? AND map_version = ?"
+    store.db.execute(update, (scores, scan.passage_id, scan.section, scan.track_map.version))
+
+
+def count_scans(store: Store) -> int:
+    return int(store.db.execute("SELECT count(*) FROM scans").fetchone()[0])
 
 
 def latest_kind(store: Store) -> tuple[int, bool] | None:
@@ -115,21 +131,46 @@ def newest_scores(store: Store, map_version: str, trains: int) -> dict[int, list
 
 
 def read_scans(store: Store, maps: Maps, since: float = -inf) -> Iterator[Scan]:
-    """The scans in time order, one train at a time, each placed by the map of its era."""
+    """The scans in time order, one train at a time, each placed by the map of its era.
+
+    Scans that are waiting to be scored are left out. No query stays open between two scans, so the caller
+    may write to the store as it goes.
+    """
     axes: dict[int, F64] = {}
-    # Without the plus, SQLite groups by the passages' index, and so visits every scan ever stored.
-    trains = store.db.execute(
-        "SELECT passage_id FROM scans WHERE time >= ? GROUP BY +passage_id ORDER BY min(time)", (since,)
-    ).fetchall()
-    for (passage_id,) in trains:
-        query = f"SELECT {','.join(_Row._fields)} FROM scans WHERE passage_id = ? ORDER BY time"
-        rows = [_Row(*row) for row in store.db.execute(query, (passage_id,))]
-        for row in rows:
-            if row.axis not in axes:
-                packed = store.db.execute("SELECT metres FROM axes WHERE id = ?", (row.axis,)).fetchone()[0]
-                axes[row.axis] = np.frombuffer(packed, "<f8")
-        if rows:
-            yield from _placed(rows, [axes[row.axis] for row in rows], maps.at(rows[0].time))
+    for passage_id in _trains_since(store, since):
+        yield from _read_train(store, maps, passage_id, "id NOT IN waiting_scans", axes)
+
+
+def read_waiting_train(store: Store, maps: Maps, passage_id: str) -> list[Scan]:
+    """Those scans of one train that are waiting to be scored."""
+    return list(_read_train(store, maps, passage_id, "+id IN waiting_scans", {}))
+
+
+def _trains_since(store: Store, since: float) -> Iterator[str]:
+    """The id of each passage that has a scan at or after this time, in the order of its first such scan."""
+    query = """SELECT time, passage_id FROM scans WHERE time >= ?1 AND (time > ?1 OR passage_id > ?2)
+        ORDER BY time, passage_id LIMIT ?3"""
+    listed: set[str] = set()
+    page = [(since, "")]
+    while page := store.db.execute(query, (*page[-1], PAGE_SCANS)).fetchall():
+        for _, passage_id in page:
+            if passage_id not in listed:
+                listed.add(passage_id)
+                yield passage_id
+
+
+def _read_train(
+    store: Store, maps: Maps, passage_id: str, condition: str, axes: dict[int, F64]
+) -> Iterator[Scan]:
+    """One train's scans that meet an SQL condition. `axes` caches the channels' positions between calls."""
+    query = f"SELECT {_COLUMNS} FROM scans WHERE passage_id = ? AND {condition} ORDER BY time"
+    rows = [_Row(*row) for row in store.db.execute(query, (passage_id,))]
+    for row in rows:
+        if row.axis not in axes:
+            packed = store.db.execute("SELECT metres FROM axes WHERE id = ?", (row.axis,)).fetchone()[0]
+            axes[row.axis] = np.frombuffer(packed, "<f8")
+    if rows:
+        yield from _placed(rows, [axes[row.axis] for row in rows], maps.at(rows[0].time))
 
 
 def _placed(rows: list[_Row], axes: list[F64], track_map: TrackMap) -> Iterator[Scan]:

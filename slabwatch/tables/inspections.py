@@ -60,7 +60,7 @@ TRUE_CHAINAGE = replace(
 
 
 @dataclass(frozen=True)
-class Layout:
+class ColumnOptions:
     """The column headings and units that the user gives for a run's files. An empty text means not given."""
 
     chainage_column: str = ""
@@ -89,7 +89,7 @@ class RunFile:
     """The days, in Unix seconds, that the date above the header or in the file's name could mean."""
 
 
-def read_recording(path: Path, layout: Layout, others: bool) -> RunFile:
+def read_run_file(path: Path, layout: ColumnOptions, others: bool) -> RunFile:
     """Read one file of a geometry car's run. With `others`, its other columns of numbers are read too."""
     columns = [
         replace(column, spellings=f"={fold(heading)} {column.spellings}") if heading else column

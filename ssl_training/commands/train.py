@@ -12,7 +12,8 @@ from slabwatch.commands.output import print_json, progress, start_logs
 from slabwatch.errors import SlabwatchError
 from slabwatch.site.config import load_site
 from slabwatch.site.training_recipe import MAX_INTERVAL, Balancer, Network
-from slabwatch.store.database import Store, folder_lock
+from slabwatch.store.database import Store
+from slabwatch.store.locks import folder_lock
 from ssl_training.commands.summary import print_evaluation, print_manifest, print_search
 
 NICENESS = 15

@@ -5,9 +5,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from math import ceil, inf
 
-from models.baseline import COMMISSIONING_TRAINS
 from models.classifier import images
-from models.preprocessing.normalise import MIN_TRAINS
+from models.parameters import DEFAULTS
 from slabwatch.errors import SlabwatchError
 from slabwatch.observations.scan import Scan
 from slabwatch.position.chainage import SECTION_M
@@ -61,7 +60,7 @@ class Corpus:
         # there, is read on one band throughout, and none of it is lost.
         query = "SELECT count(DISTINCT passage_id) FROM scans WHERE bands = 1 AND (simulated OR ?) = ?"
         [one_band] = store.db.execute(query, (site.simulated, self.simulated)).fetchone()
-        self.bands = 1 if one_band >= 2 * COMMISSIONING_TRAINS else self.newest_bands
+        self.bands = 1 if one_band >= 2 * DEFAULTS.baseline.commissioning_trains else self.newest_bands
         query = "SELECT count(*), coalesce(max(time), 0) FROM scans WHERE time <= ?"
         self._scans, self.until = store.db.execute(query, (until,)).fetchone()
         self._labels_in: dict[int, list[Entry]] = defaultdict(list)
@@ -102,7 +101,7 @@ class Corpus:
                 usable, self._knowledge, bands, raw, self._site.state_dir, self._is_wanted
             )
         history = self._histories[bands, raw]
-        needed = images.trains_needed(interval) + MIN_TRAINS + MIN_IMAGES
+        needed = images.trains_needed(interval) + DEFAULTS.masking.least_trains + MIN_IMAGES
         if history is None or max(map(len, history.sequences)) < needed:
             raise SlabwatchError(
                 f"too few trains to train on: with `training.interval` {interval} it takes"

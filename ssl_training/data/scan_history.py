@@ -10,17 +10,18 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from models.baseline import COMMISSIONING_TRAINS, Baseline, side
+from models.baseline import side
 from models.classifier import images
-from models.preprocessing.grid import FRAGMENT_POINTS, FRAGMENTS, POINTS, origin_m
-from models.preprocessing.normalise import Normaliser
+from models.parameters import DEFAULTS
+from models.preprocessing.grid import FRAGMENT_POINTS, FRAGMENTS, POINTS, section_span
+from models.section_scorer import SectionScorer
 from slabwatch.arrays import F64, Bools, Ints
 from slabwatch.observations.scan import Scan
 from slabwatch.site.knowledge import Knowledge
 
 F16 = NDArray[np.float16]
 
-SETTLING_TRAINS = 3 * COMMISSIONING_TRAINS
+SETTLING_TRAINS = 3 * DEFAULTS.baseline.commissioning_trains
 """After this many trains in one direction a baseline is complete, even where many trains were masked."""
 
 
@@ -81,30 +82,27 @@ def build_history(
     scratch: Path,
     wanted: Callable[[Scan], bool] = lambda scan: True,
 ) -> ScanHistory | None:
-    """Normalise the scans in order and collect those that are `wanted`, or return None if there are none.
+    """Put the scans through the daemon's scoring step, and collect those that are `wanted`, if any.
 
     A scan that is not wanted still contributes to the baseline, so that the baseline equals the daemon's.
     """
-    normalisers: dict[int, Normaliser] = {}
+    scorers: dict[int, SectionScorer] = {}
     trains: Counter[tuple[int, int]] = Counter()
     sequences: dict[tuple[int, int], list[list[int]]] = defaultdict(lambda: [[]])
     rows: list[tuple[int, int, float, Bools]] = []
     with tempfile.TemporaryFile(dir=scratch) as file:
         for scan in scans:
-            if scan.section not in normalisers:
-                normalisers[scan.section] = Normaliser(scan.section, Baseline.empty(bands))
-            normaliser = normalisers[scan.section]
-            first_m = origin_m(scan.section)
-            context = knowledge.context(scan.time, (first_m, first_m + POINTS))
-            if normaliser.restart(context).any():
+            if scan.section not in scorers:
+                scorers[scan.section] = SectionScorer(scan.section, bands, detectors=())
+            scorer, context = scorers[scan.section], knowledge.context(scan.time, section_span(scan.section))
+            if scorer.follow_repairs(context):
                 trains[scan.section, 0] = trains[scan.section, 1] = 0
             track = scan.section, side(scan.direction)
             trains[track] += 1
             if (kept := wanted(scan)) or trains[track] <= SETTLING_TRAINS:
-                view = normaliser.view(scan, context)
-                normaliser.learn(view, context)
+                normalised = scorer.step(scan, context).train.scan
             if kept:
-                planes = view.planes(raw)
+                planes = normalised.planes(raw)
                 file.write(planes.astype(np.float16).tobytes())
                 seen = images.usable(images.cut(planes[None], np.zeros((1, 1), np.int64), FRAGMENT_POINTS))
                 sequences[track][-1].append(len(rows))

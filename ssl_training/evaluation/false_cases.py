@@ -15,7 +15,7 @@ from scipy.special import logsumexp
 from models.classifier import detector
 from models.classifier.bundle import Calibration
 from models.classifier.predictor import calibrated
-from models.cusum import Cusum
+from models.parameters import DEFAULTS
 from models.preprocessing.grid import FRAGMENT_POINTS, FRAGMENTS, origin_m
 from slabwatch.arrays import F32, F64, Bools, Ints
 from slabwatch.times import DAY_S
@@ -149,12 +149,12 @@ def false_case_curve(
         calibrated(sample.logits, calibration), calibration, classes, defect_kinds
     )
     for section in labels.sections:
-        evidence = Cusum.empty(len(THRESHOLDS), FRAGMENTS)
+        network = detector.NetworkDetector(section, history.bands, DEFAULTS, thresholds=len(THRESHOLDS))
         raised = np.zeros((len(THRESHOLDS), FRAGMENTS), bool)
         for scan in np.flatnonzero((history.section == section) & ~np.isnan(weights).all(axis=1)):
             excess = weights[scan] - THRESHOLDS[:, None]
-            raised |= detector.weigh(evidence, history.time[scan], history.direction[scan], excess) >= 1
-        cases += [len(detector.stretches(hot)) for hot in raised]
+            raised |= network.accumulate(history.time[scan], history.direction[scan], excess) >= 1
+        cases += [len(detector.case_stretches(hot)) for hot in raised]
         height = raised.sum(axis=0)
         peaks, _ = find_peaks(np.pad(height, 1), distance=PLACE_FRAGMENTS)
         worst += [(height[peak], origin_m(section) + float(FRAGMENT_POINTS[peak])) for peak in peaks - 1]

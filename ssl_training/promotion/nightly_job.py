@@ -11,6 +11,7 @@ from models.classifier.bundle import FOLDER, Bundle, live_version, load_bundle
 from slabwatch.errors import SlabwatchError
 from slabwatch.site.config import Site
 from slabwatch.store.database import Store
+from slabwatch.store.facts import LAST_TRAINING, TRAINING_INPUTS, LastTraining, TrainingInputs
 from ssl_training.data.corpus import Corpus
 from ssl_training.promotion import registry
 
@@ -40,13 +41,10 @@ def train(site: Site, store: Store, show: Callable[[float], None], force: bool =
     else:
         outcome = _train_candidate(site, corpus, live, show)
     if outcome.bundle:
-        registry.shelve(site.state_dir, outcome.bundle)
-        store.set_fact(
-            "trained_on", [corpus.settings_digest, corpus.data_digest, live_version(site.state_dir)]
-        )
-    store.set_fact(
-        "training", {"finished_at": time.time(), "outcome": outcome.outcome, "reason": outcome.reason}
-    )
+        registry.add_bundle(site.state_dir, outcome.bundle)
+        inputs = TrainingInputs(corpus.settings_digest, corpus.data_digest, live_version(site.state_dir))
+        TRAINING_INPUTS.write(store, inputs)
+    LAST_TRAINING.write(store, LastTraining(time.time(), outcome.outcome, outcome.reason))
     return outcome
 
 
@@ -73,16 +71,18 @@ def _train_candidate(
 
 
 def _reason_to_skip(site: Site, store: Store, corpus: Corpus, live: Bundle | None) -> str | None:
-    settings_digest, data_digest, live_after_last_run = store.fact("trained_on") or (None, None, None)
+    last = TRAINING_INPUTS.read(store)
     version = live_version(site.state_dir)
-    if settings_digest != corpus.settings_digest or (version and not live):
+    if last is None or last.settings_digest != corpus.settings_digest or (version and not live):
         return None
-    if version != live_after_last_run:
+    if version != last.live_version:
         return (
             "someone has chosen which model is live, and no label or setting has changed since (see --force)"
         )
     return (
-        "no scan, label or setting is new since the last run" if data_digest == corpus.data_digest else None
+        "no scan, label or setting is new since the last run"
+        if last.data_digest == corpus.data_digest
+        else None
     )
 
 

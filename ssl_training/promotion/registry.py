@@ -11,8 +11,8 @@ from pathlib import Path
 from models.classifier.bundle import FOLDER, LIVE, Bundle, live_history, load_bundle
 from slabwatch.errors import SlabwatchError
 from slabwatch.site.config import Site
-from slabwatch.store.database import folder_lock
 from slabwatch.store.fsync import sync
+from slabwatch.store.locks import folder_lock
 
 KEPT_LIVE = 10
 """How many bundles are kept for rolling back, counting the live one."""
@@ -35,7 +35,7 @@ def find(site: Site, version: str) -> Bundle:
     return load_bundle(site.state_dir, version)
 
 
-def shelve(state_dir: Path, bundle: Bundle) -> None:
+def add_bundle(state_dir: Path, bundle: Bundle) -> None:
     """Store a candidate's bundle, make it live unless the gate refused it, and delete old bundles."""
     with _changing(state_dir) as partial:
         partial.mkdir()

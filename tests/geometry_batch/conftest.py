@@ -5,7 +5,7 @@ from geometry_batch.detection.cnn import load_model
 from geometry_batch.output.number_table import write_numbers
 from geometry_batch.runs import read_runs
 from simulator.geometry import simulate_pair
-from slabwatch.tables.inspections import Layout
+from slabwatch.tables.inspections import ColumnOptions
 
 
 @pytest.fixture(scope="session")
@@ -27,7 +27,7 @@ def model():
 
 @pytest.fixture(scope="session")
 def real_pair(real_data):
-    return read_runs([[path] for path in sorted((real_data / "geometry").glob("2017*.txt"))], Layout())
+    return read_runs([[path] for path in sorted((real_data / "geometry").glob("2017*.txt"))], ColumnOptions())
 
 
 @pytest.fixture

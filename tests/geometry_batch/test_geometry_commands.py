@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from matplotlib.image import imread
 
-from geometry_batch.runs import Run
+from geometry_batch.runs import GeometryRun
 
 
 @pytest.fixture
@@ -107,7 +107,7 @@ def test_a_model_trained_on_the_users_runs_finds_their_arches(cli, pair, files, 
 
 @pytest.mark.parametrize(("study", "count", "key"), [("architectures", 8, "case"), ("dnn", 5, "pdi_f1")])
 def test_the_papers_studies_run(cli, save, healthy, study, count, key):
-    short = Run("winter", healthy.winter.chainage_m[:8000], healthy.winter.level_mm[:, :8000])
+    short = GeometryRun("winter", healthy.winter.chainage_m[:8000], healthy.winter.level_mm[:, :8000])
     files = save("winter.csv", short), save("summer.csv", healthy.summer)
     rows = cli(
         "geometry", "train", *files, "--study", study, "--planted", 36, "--epochs", 1, "--runs", 1, "--json"

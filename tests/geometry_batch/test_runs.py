@@ -8,7 +8,7 @@ import pytest
 from geometry_batch.runs import read_runs
 from slabwatch.errors import SlabwatchError
 from slabwatch.tables import bulk
-from slabwatch.tables.inspections import Layout
+from slabwatch.tables.inspections import ColumnOptions
 
 CHAINAGE_M = 41_900 + np.arange(800) / 4
 LEVEL_MM = np.random.default_rng(0).normal(0, 0.5, (2, 800)).round(2)
@@ -31,7 +31,7 @@ def read(request, tmp_path, monkeypatch):
 
     def read(text, encoding="utf-8", name="run.csv", **layout):
         (tmp_path / name).write_bytes(text.encode(encoding))
-        return read_runs([[tmp_path / name]], Layout(**layout), others=True)[0]
+        return read_runs([[tmp_path / name]], ColumnOptions(**layout), others=True)[0]
 
     return read
 
@@ -73,7 +73,9 @@ def test_a_run_reads_the_same_however_it_was_saved(read, text, encoding):
 
 def test_real_cars_file_layouts_read_the_same_as_plain_csv(real_data):
     folder = real_data / "geometry" / "as-saved"
-    plain, *others = read_runs([[folder / "plain.csv"], *([path] for path in folder.iterdir())], Layout())
+    plain, *others = read_runs(
+        [[folder / "plain.csv"], *([path] for path in folder.iterdir())], ColumnOptions()
+    )
     for run in others:
         measured = np.isfinite(run.level_mm[0])
         np.testing.assert_allclose(run.chainage_m[measured], plain.chainage_m, atol=1e-6, rtol=0)
@@ -92,7 +94,7 @@ def test_a_workbook_reads_with_its_date(tmp_path, odd_rows):
     ):
         book.active.append(row)
     book.save(tmp_path / "run.xlsx")
-    (run,) = read_runs([[tmp_path / "run.xlsx"]], Layout())
+    (run,) = read_runs([[tmp_path / "run.xlsx"]], ColumnOptions())
     assert_is_the_run(run)
     assert run.days == {JANUARY_9}
 
@@ -107,9 +109,9 @@ def test_the_date_comes_from_the_name(read, name):
 def test_parts_join_in_any_order_and_may_overlap(tmp_path):
     (tmp_path / "a.csv").write_text(HEADER + lines(rows=ROWS[:399:-1]))
     (tmp_path / "b.csv").write_text(HEADER + lines(rows=ROWS[:450]))
-    assert_is_the_run(read_runs([[tmp_path]], Layout())[0])
+    assert_is_the_run(read_runs([[tmp_path]], ColumnOptions())[0])
     with pytest.raises(SlabwatchError, match="cover the same track"):
-        read_runs([[tmp_path / "a.csv", tmp_path / "a.csv"]], Layout())
+        read_runs([[tmp_path / "a.csv", tmp_path / "a.csv"]], ColumnOptions())
 
 
 @pytest.mark.parametrize("nothing", ["inf", "-inf", "NaN", "", "-", "#N/A", "9999", "0"])
@@ -123,10 +125,10 @@ def test_unmeasured_levels_read_as_nan(read, nothing):
 @pytest.mark.parametrize("count", [800, 12_000])
 def test_rows_with_neither_mileage_nor_level_are_left_out(save, healthy, void, count):
     path = save("run.csv", healthy.summer, slice(count))
-    (plain,) = read_runs([[path]], Layout())
+    (plain,) = read_runs([[path]], ColumnOptions())
     header, *rows = path.read_text().splitlines()
     path.write_text("\n".join([header, void, *rows[:300], void, *rows[300:], void]))
-    (run,) = read_runs([[path]], Layout())
+    (run,) = read_runs([[path]], ColumnOptions())
     assert np.array_equal(run.chainage_m, plain.chainage_m)
     assert np.array_equal(run.level_mm, plain.level_mm)
 
@@ -151,7 +153,7 @@ def test_rows_with_levels_but_no_mileage_are_a_gap(read, header, form, unplaced)
 def test_a_dead_sensors_noise_counts_as_unmeasured(save, healthy):
     level_mm = healthy.summer.level_mm.copy()
     level_mm[0, 4000:4400] = np.random.default_rng(0).normal(0.3, 0.02, 400)
-    (run,) = read_runs([[save("run.csv", replace(healthy.summer, level_mm=level_mm))]], Layout())
+    (run,) = read_runs([[save("run.csv", replace(healthy.summer, level_mm=level_mm))]], ColumnOptions())
     assert np.isnan(run.level_mm[0, 4000:4400]).all()
     assert np.isnan(run.level_mm).sum() < 450
 

@@ -3,8 +3,8 @@ import sys
 
 SCRIPT = """
 import importlib, pkgutil, sys
-import models, ssl_training.loop
-for module in pkgutil.iter_modules(models.__path__, "models."):
+import models, ssl_training.training.loop
+for module in pkgutil.walk_packages(models.__path__, "models."):
     importlib.import_module(module.name)
 print(sorted({"pydantic", "structlog", "zmq", "redis", "pandas", "cyclopts", "dascore"} & sys.modules.keys()))
 """

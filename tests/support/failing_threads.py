@@ -15,7 +15,7 @@ from slabwatch.cli import main
 STEPS = {
     "receiver": (Subscriber, "receive"),
     "tracker": (live.Monitor, "_track"),
-    "keeper": (Processor, "keep"),
+    "keeper": (Processor, "process"),
     "courier": (OutboxPublisher, "_deliver"),
     "pruner": (live, "prune"),
     "watchdog": (live, "feed_watchdog"),

@@ -1,13 +1,13 @@
 """Plants a gain in the scans of the real trams, and asks the change detector where it is."""
 
+from copy import deepcopy
 from dataclasses import replace
 
 import numpy as np
 
-from models.baseline import Baseline, side
-from models.change.detector import ChangeDetector, features
+from models.parameters import DEFAULTS
 from models.preprocessing.grid import origin_m
-from models.preprocessing.normalise import Normaliser
+from models.section_scorer import SectionScorer
 from slabwatch.observations.scan import Scan
 from slabwatch.site.knowledge import Context
 from tests.support.real_recordings import TRAM_SPACING_M
@@ -18,18 +18,15 @@ def strongest_change_m(scans: list[Scan], channel: int, first: int, gain_db: flo
 
     Seven trams are too few to arm it, so this reads its measure with a baseline of as little as one.
     """
-    bands = len(scans[0].level_db)
-    normaliser, detector, rises = Normaliser(0, Baseline.empty(bands)), ChangeDetector.empty(bands), []
-    for index, scan in enumerate(scans):
+    parameters = replace(DEFAULTS, baseline=replace(DEFAULTS.baseline, warm_up_trains=1))
+    scorer, rises = SectionScorer(0, len(scans[0].level_db), parameters=parameters), []
+    for scan in scans[:first]:
+        scorer.step(scan, Context())
+    for scan in scans[first:]:
         level_db = scan.level_db.copy()
-        level_db[:, channel : channel + 2] += gain_db * (index >= first)
-        view = normaliser.view(replace(scan, level_db=level_db), Context())
-        values = features(view, normaliser.baseline.frozen[side(scan.direction)])
-        if index >= first:
-            rises.append(detector.measure(view, values, least_trains=1).change_db[-1])
-        else:
-            normaliser.learn(view, Context())
-            detector.step(0, view, values, Context())
+        level_db[:, channel : channel + 2] += gain_db
+        assessment = deepcopy(scorer).step(replace(scan, level_db=level_db), Context())
+        rises.append(assessment.train.outputs["change"].sudden_db[-1])
     return origin_m(0) + float(np.nansum(rises, axis=0).argmax())
 
 

@@ -16,7 +16,7 @@ def bumps(count: int, bands: int, rng: np.random.Generator) -> LabelledImages:
     return LabelledImages(noise + signatures[:, :, None], classes, signatures, np.ones(count, bool))
 
 
-def toy_lessons(bands: int = 3) -> tuple[Dataset, LabelledImages]:
+def toy_dataset(bands: int = 3) -> tuple[Dataset, LabelledImages]:
     """A dataset to train on, and separate images to test on."""
     rng = np.random.default_rng(0)
     pool, test = bumps(1500, bands, rng), bumps(600, bands, rng)

@@ -9,7 +9,7 @@ from ingest.files.recorder import QUOTA, Recorder
 from ingest.files.recordings import open_recordings
 from ingest.rows import Layout, Rows
 from simulator.publisher import Publisher
-from slabwatch.store.database import folder_lock
+from slabwatch.store.locks import folder_lock
 from tests.support.processes import SLABWATCH, json_lines, wait_for, write_site
 
 START_NS, ROW_NS = 1_800_000_000 * 10**9, 10**6

@@ -28,7 +28,8 @@ from simulator.scans import simulate_scans
 from simulator.traffic import Scene, Train
 from slabwatch.site.config import load_site
 from slabwatch.store.database import Store
-from ssl_training.promotion.registry import shelve
+from slabwatch.store.facts import LAST_GEOMETRY_JOB, LAST_TRAINING, LastGeometryJob, LastTraining
+from ssl_training.promotion.registry import add_bundle
 from tests.support.processes import ROOT, Daemon, fetch, free_port, needs, wait_for, write_site
 from tests.support.simulated_weeks import Weeks, day, replayed
 
@@ -72,7 +73,7 @@ def daemon(tmp_path_factory, publisher):
     )
     site = load_site(config)
     replayed(site, simulate_scans(WEEKS.line, WEEKS.trains, WEEKS.line.seed, rate_hz=RATE_HZ))
-    shelve(site.state_dir, untrained_model(site))
+    add_bundle(site.state_dir, untrained_model(site))
     with Daemon(config) as running:
         yield running
 
@@ -176,8 +177,8 @@ def queries():
 def test_prometheus_scrapes_it_and_every_query_of_the_dashboard_has_data(daemon, flowing, tmp_path):
     needs("prometheus", "promtool")
     with Store(load_site(daemon.config).state_dir) as store:
-        for job in ("training", "geometry"):
-            store.set_fact(job, {"finished_at": time.time()})
+        LAST_TRAINING.write(store, LastTraining(time.time(), "skipped", None))
+        LAST_GEOMETRY_JOB.write(store, LastGeometryJob(time.time()))
     exposition = fetch(f"{daemon.url}/metrics")[1]
     subprocess.run(["promtool", "check", "metrics"], input=exposition, text=True, check=True)
     rules = yaml.safe_load((MONITORING / "slabwatch.rules.yml").read_text())["groups"][0]["rules"]

@@ -8,7 +8,7 @@ from geometry_batch.alignment.align import DifferentTrackError, align
 from geometry_batch.alignment.paper_method import ALPHA, pinned_warp
 from geometry_batch.alignment.quality import agreement
 from geometry_batch.detection.unassessed import BEYOND, NO_INSPECTION, NO_MATCH, NO_REFERENCE, unassessed
-from geometry_batch.runs import Run
+from geometry_batch.runs import GeometryRun
 from simulator.geometry import ORDINARY, TRACKS, simulate_pair
 from slabwatch.errors import SlabwatchError
 
@@ -20,7 +20,7 @@ def error_m(alignment, pair):
 
 
 def rows(run, which):
-    return Run(run.name, run.chainage_m[which], run.level_mm[:, which])
+    return GeometryRun(run.name, run.chainage_m[which], run.level_mm[:, which])
 
 
 def left_out(alignment):
@@ -69,7 +69,7 @@ def test_other_sampling_steps_align(pair, step_m):
     level_mm = np.array(
         [np.interp(at_m, pair.summer.chainage_m, rail) for rail in pair.summer.level_mm], "f4"
     )
-    assert error_m(align(pair.winter, Run("summer", at_m, level_mm)), pair).mean() < 0.07
+    assert error_m(align(pair.winter, GeometryRun("summer", at_m, level_mm)), pair).mean() < 0.07
 
 
 def test_gaps_are_listed_with_their_cause(pair):

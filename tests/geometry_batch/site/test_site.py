@@ -5,11 +5,12 @@ from dataclasses import replace
 import pytest
 
 from geometry_batch.site import inbox
-from geometry_batch.training.planted_arches import Planted, plant
+from geometry_batch.training.planted_arches import PlantedArch, plant
 from slabwatch.cases.case import Case
 from slabwatch.publishing.events import ALERTS
 from slabwatch.store.cases import Change, announce
 from slabwatch.store.database import Store
+from slabwatch.store.facts import LAST_GEOMETRY_JOB
 from tests.support.processes import write_site
 
 AT_M = 101_500
@@ -26,7 +27,7 @@ class Line:
         return self.cli(*words, "-c", self.config)
 
     def file(self, name, growth_mm, rows=slice(None)):
-        level_mm = plant(self.pair.summer.level_mm, self.pair.true_m, [Planted(AT_M, growth_mm, 7)])
+        level_mm = plant(self.pair.summer.level_mm, self.pair.true_m, [PlantedArch(AT_M, growth_mm, 7)])
         return self.save(name, replace(self.pair.summer, level_mm=level_mm), rows)
 
     def inspect(self, date, growth_mm, rows=slice(None)):
@@ -247,4 +248,4 @@ def test_the_inbox_takes_what_is_new_once_and_waits_for_a_copy(line, tmp_path, m
     again = line.run("geometry", "inbox")
     assert (again.status, again.out, again.err) == (0, "", "")
     with Store(tmp_path / "site/state") as store:
-        assert store.fact("geometry")["finished_at"] == pytest.approx(time.time(), abs=5)
+        assert LAST_GEOMETRY_JOB.read(store).finished_at == pytest.approx(time.time(), abs=5)

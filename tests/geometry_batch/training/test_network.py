@@ -9,7 +9,7 @@ from geometry_batch.alignment.align import align
 from geometry_batch.detection.cnn import load_model
 from geometry_batch.detection.windows import EXPORT_SIZE, WINDOW, draw
 from geometry_batch.training.examples import balanced, examples_of, held_out, split
-from geometry_batch.training.networks import ARCHITECTURES, PLAIN_DNN, Network
+from geometry_batch.training.networks import ARCHITECTURES, PLAIN_DNN, ArchingNetwork
 from geometry_batch.training.train import fitted, scores, with_threshold
 
 NONE = np.empty(0)
@@ -29,14 +29,14 @@ def test_an_image_draws_the_reference_in_blue_and_the_inspection_in_orange():
 
 
 def test_the_chosen_network_has_the_papers_sizes():
-    model = Network().to_model()
+    model = ArchingNetwork().to_model()
     shapes = [layer.weight.shape for layer in (*model.convolutions, *model.dense)]
     assert shapes == [(6, 3, 5, 5), (12, 6, 5, 5), (24, 12, 5, 5), (128, 4 * 4 * 24), (2, 128)]
 
 
 @pytest.mark.parametrize("architecture", [*ARCHITECTURES.values(), PLAIN_DNN], ids=str)
 def test_the_numpy_forward_pass_equals_the_torch_network(architecture, examples, tmp_path):
-    network, levels_mm = Network(architecture).eval(), examples.levels_mm[:10]
+    network, levels_mm = ArchingNetwork(architecture).eval(), examples.levels_mm[:10]
     for parameter in network.parameters():
         parameter.data += 0.01 * torch.randn_like(parameter)
     network.to_model().save(tmp_path / "model")
@@ -46,7 +46,7 @@ def test_the_numpy_forward_pass_equals_the_torch_network(architecture, examples,
 
 
 def test_further_training_starts_from_the_same_weights(model):
-    network = Network()
+    network = ArchingNetwork()
     network.load_weights(model)
     assert network.to_model().version == model.version
 

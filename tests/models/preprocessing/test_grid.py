@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from models.preprocessing.grid import POINTS, origin_m, profile
+from models.parameters import ResamplingParameters
+from models.preprocessing.grid import POINTS, origin_m, resampled
 from slabwatch.observations.scan import Scan
 from slabwatch.position.track_map import UNMAPPED, TrackMap
 
@@ -9,8 +10,10 @@ CHAINAGE_M = origin_m(0) + np.arange(POINTS)
 
 
 def on_points(fibre_m, level_db, track_map=UNMAPPED, bands=1):
-    return profile(
-        Scan("", 0, 0, 1, np.atleast_2d(level_db).astype(np.float32), fibre_m, True, track_map), bands
+    return resampled(
+        Scan("", 0, 0, 1, np.atleast_2d(level_db).astype(np.float32), fibre_m, True, track_map),
+        bands,
+        ResamplingParameters(),
     )
 
 

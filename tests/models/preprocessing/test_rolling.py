@@ -2,6 +2,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from models.parameters import TrainLevelParameters
 from models.preprocessing.rolling import STRIDE_M, local_mean, local_quantile, train_level
 
 
@@ -26,6 +27,6 @@ def test_a_trains_level_follows_an_abrupt_change_of_speed_but_not_a_defect():
     metres = np.arange(1000)
     speed_db, defect_db = np.where(metres > 600, -8, 0), np.where(np.abs(metres - 200) < 20, 5, 0)
     values = (speed_db + defect_db)[None].astype(np.float32)
-    [rest_db] = values - train_level(values)
+    [rest_db] = values - train_level(values, TrainLevelParameters())
     assert np.array_equal(rest_db[:400], defect_db[:400])
     assert rest_db[400:].max() == 0

@@ -1,5 +1,6 @@
 """A case under any order of trains and verdicts."""
 
+import ast
 import copy
 import json
 import random
@@ -7,12 +8,13 @@ import random
 import pytest
 
 from slabwatch.cases import defect_rules
-from slabwatch.cases.lifecycle import give
+from slabwatch.cases.lifecycle import transition
 from slabwatch.cases.tally import TrainEvidence
 from slabwatch.errors import SlabwatchError
 from slabwatch.site.ledger import DEFECT_KINDS
 from slabwatch.store.cases import Change, alerts_after, announce, find_case, save_case
 from slabwatch.store.database import Store
+from tests.support.processes import ROOT
 
 VERDICTS = ("acknowledged", "shelved", "confirmed", "dismissed", "repaired")
 
@@ -40,7 +42,7 @@ def after_a_train(case, train):
 def after_a_verdict(case, verdict, time):
     before = copy.deepcopy(case)
     try:
-        give(case, verdict, time, "bulge", time + 20_000 if verdict == "shelved" else None)
+        transition(case, verdict, time, kind="bulge", until=time + 20_000 if verdict == "shelved" else None)
     except SlabwatchError:
         assert case == before and not case.is_open
         return None
@@ -79,3 +81,18 @@ def test_every_change_is_announced_once_and_no_train_undoes_a_verdict(tmp_path, 
             assert find_case(store, case.id) == case
         ids = [json.loads(event)["id"] for event in alerts_after(store, 0)[1]]
     assert len(set(ids)) == len(ids) and len(states) >= 6
+
+
+def test_only_the_state_machine_assigns_the_state_of_a_case():
+    packages = ("daemon", "geometry_batch", "models", "slabwatch", "ssl_training")
+    assigning = {
+        path.name
+        for package in packages
+        for path in (ROOT / package).rglob("*.py")
+        for node in ast.walk(ast.parse(path.read_text()))
+        if isinstance(node, ast.Attribute)
+        and isinstance(node.ctx, ast.Store)
+        and node.attr in ("state", "closed_at", "shelved_until")
+        and ast.unparse(node.value) != "self"
+    }
+    assert assigning == {"lifecycle.py"}

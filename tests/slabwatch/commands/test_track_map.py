@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from slabwatch.position.track_map import TrackMap
-from slabwatch.store.database import Store, folder_lock
+from slabwatch.store.database import Store
+from slabwatch.store.locks import folder_lock
 from slabwatch.store.maps import add_splice, correct_map, read_maps
 from slabwatch.tables.ties import read_track_map
 from tests.support.short_line import LINE, replay_day

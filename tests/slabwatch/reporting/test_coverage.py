@@ -4,7 +4,9 @@ from slabwatch.cases.system_faults import CUT, SILENCE, Fault
 from slabwatch.position.track_map import TrackMap
 from slabwatch.reporting.coverage import MAP_CHANGED, NO_CHANNELS, NO_SCAN, PASSED_BY
 from slabwatch.store.cases import save_case
-from slabwatch.store.database import Store, folder_lock
+from slabwatch.store.database import Store
+from slabwatch.store.facts import ACQUISITION, Acquisition
+from slabwatch.store.locks import folder_lock
 from slabwatch.store.maps import correct_map
 from tests.support.short_line import DAY_S, LINE, START, replay_day
 
@@ -68,7 +70,7 @@ def test_coverage_learned_under_another_map_is_not_shown(cli, site_file, store, 
 
 def test_track_without_channels_and_fibre_without_ties_are_named(cli, site_file, store, at):
     correct_map(store, TrackMap(((100, 9000), (1100, 8000))), "test")
-    store.set_fact("layout", {"from_fibre_m": 0, "to_fibre_m": 600})
+    ACQUISITION.write(store, Acquisition(2000, 300, 0, 600))
     assert at(8200, 8800, 9100) == [NO_CHANNELS, NO_SCAN]
     assert "Fibre distance 0 to 100 m lies beyond the ties" in cli("coverage", "-c", site_file).out
 

@@ -5,7 +5,8 @@ import pytest
 
 from slabwatch.cases.system_faults import Fault
 from slabwatch.store.cases import Change, announce, cases
-from slabwatch.store.database import Store, folder_lock
+from slabwatch.store.database import Store
+from slabwatch.store.locks import folder_lock
 from slabwatch.store.outbox import backlog
 from tests.support.processes import wait_for, write_site
 from tests.support.short_line import replay_day

@@ -11,6 +11,7 @@ from slabwatch.position.track_map import UNMAPPED, TrackMap
 from slabwatch.store import scans
 from slabwatch.store.cases import cases, save_case
 from slabwatch.store.database import FILE_NAME, Store
+from slabwatch.store.facts import TIE_TABLE, TieTable
 from slabwatch.store.maps import add_splice, correct_map, read_maps
 
 FIBRE_M = np.arange(0, 1500.0, 2)
@@ -87,9 +88,9 @@ def test_a_case_moves_with_the_first_map_and_turns_with_it(store):
 
 def test_a_failed_transaction_leaves_nothing(store):
     with pytest.raises(ZeroDivisionError), store.transaction():
-        store.set_fact("kept", 1)
-        store.set_fact("never", 1 / 0)
-    assert store.fact("kept") is None
+        TIE_TABLE.write(store, TieTable("written"))
+        TIE_TABLE.write(store, TieTable(1 / 0))
+    assert TIE_TABLE.read(store) is None
 
 
 def test_a_newer_or_foreign_store_is_refused_untouched(tmp_path):

@@ -9,6 +9,7 @@ from slabwatch.site.config import load_site
 from slabwatch.site.training_recipe import Recipe
 from slabwatch.store.cases import save_case
 from slabwatch.store.database import Store
+from slabwatch.store.facts import SPACING_CHANGES, SpacingChanges
 from ssl_training.data.corpus import Corpus
 from ssl_training.data.folds import APART_M, make_folds
 from ssl_training.data.sampling import make_dataset
@@ -58,7 +59,7 @@ def test_a_baseline_begun_afresh_does_not_hide_what_a_defect_showed_before(untra
     untrained.with_name("ledger.csv").write_text("kind,chainage_m,found\ncrevice,450,2027-01-18\n")
     [whole] = labels_of(untrained).places
     with Store(untrained.parent / "state") as store:
-        store.set_fact("respaced", [day(4)])
+        SPACING_CHANGES.write(store, SpacingChanges((day(4),)))
     labels = labels_of(untrained)
     [place] = labels.places
     assert labels.history.time[place.scans].max() < day(4)

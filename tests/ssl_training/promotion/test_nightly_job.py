@@ -11,7 +11,9 @@ from daemon.pipeline.processor import Processor
 from ingest.files.scans import open_scans_file
 from models.classifier.bundle import FOLDER, WEIGHTS, live_version, load_bundle
 from slabwatch.site.config import load_site
-from slabwatch.store.database import Store, folder_lock
+from slabwatch.store.database import Store
+from slabwatch.store.facts import LAST_TRAINING
+from slabwatch.store.locks import folder_lock
 from ssl_training.evaluation.false_cases import FalseCaseCurve
 from ssl_training.promotion import candidate, gate, registry
 from tests.support.processes import Daemon, wait_for
@@ -42,7 +44,7 @@ def test_a_clock_set_to_1970_leaves_listed_places_quiet_and_new_defects_seen(tra
     with Store(site.state_dir) as store:
         processor = Processor(site, store, live=True, publish=False)
         for sections, passage in open_scans_file(path).trains(processor.state.maps, site.state_dir):
-            processor.keep([*sections, passage])
+            processor.process([*sections, passage])
         assert processor.scorer.classifier
         places_m = sorted(case.chainage_m for case in processor.state.knowledge.cases)
     assert places_m == pytest.approx([700, 970, 1300], abs=6)
@@ -93,7 +95,7 @@ def test_with_a_truncated_bundle_the_change_detector_carries_on(trained):
 def test_with_nothing_new_it_skips_at_low_priority_and_notes_the_time(trained, cli, niced):
     assert "skipped, because no scan" in cli("train", "-c", trained).out
     with Store(trained.parent / "state") as store:
-        assert store.fact("training")["finished_at"] == pytest.approx(time.time(), abs=60)
+        assert LAST_TRAINING.read(store).finished_at == pytest.approx(time.time(), abs=60)
     assert niced == [15]
 
 
@@ -211,7 +213,7 @@ def test_models_are_listed_promoted_and_rolled_back(trained, cli):
         another_bundle(trained, 2, "it is poor"),
     )
     for bundle in (second, refused):
-        registry.shelve(trained.parent / "state", bundle)
+        registry.add_bundle(trained.parent / "state", bundle)
     assert states() == ["passed", "live", "refused"]
     assert "it is poor" in cli("models", "show", refused.version, "-c", trained).out
     assert "it is poor" in cli("models", "promote", refused.version, "-c", trained).refusal
@@ -229,13 +231,13 @@ def test_models_are_listed_promoted_and_rolled_back(trained, cli):
 def test_old_bundles_are_pruned_but_never_the_live_one(trained):
     state_dir, first = trained.parent / "state", live(trained)
     for number in range(1, 12):
-        registry.shelve(state_dir, another_bundle(trained, number, "it is poor"))
+        registry.add_bundle(state_dir, another_bundle(trained, number, "it is poor"))
     assert (
         registry.versions(state_dir)[0] == first
         and len(registry.versions(state_dir)) == 1 + registry.KEPT_OTHERS
     )
     for number in range(12, 30):
-        registry.shelve(state_dir, another_bundle(trained, number))
+        registry.add_bundle(state_dir, another_bundle(trained, number))
     assert len(registry.versions(state_dir)) == registry.KEPT_LIVE + registry.KEPT_OTHERS
 
 
@@ -246,7 +248,7 @@ from ssl_training.promotion import registry
 state_dir, syncs = pathlib.Path(sys.argv[1]), itertools.count(1)
 bundle = load_bundle(state_dir, live_version(state_dir))
 os.fsync = lambda _: next(syncs) == int(sys.argv[2]) and os.kill(os.getpid(), signal.SIGKILL)
-registry.shelve(state_dir, dataclasses.replace(bundle, weights=bundle.weights + sys.argv[2].encode()))
+registry.add_bundle(state_dir, dataclasses.replace(bundle, weights=bundle.weights + sys.argv[2].encode()))
 """
 
 
@@ -263,7 +265,7 @@ def test_a_kill_at_any_point_of_writing_leaves_the_live_model_and_no_half_bundle
 def test_a_running_daemon_follows_promotion_and_rollback(trained, cli):
     first, second = live(trained), another_bundle(trained, 1)
     with Daemon(trained) as daemon:
-        registry.shelve(trained.parent / "state", second)
+        registry.add_bundle(trained.parent / "state", second)
         wait_for(lambda: len(daemon.logged("model loaded")) == 2)
         cli("models", "rollback", "-c", trained)
         wait_for(lambda: len(daemon.logged("model loaded")) == 3)

@@ -10,11 +10,11 @@ from ssl_training.training import algorithms, augment
 from ssl_training.training.ctaugment import BINS, CTAugment
 from ssl_training.training.fit_pool import FitPool
 from ssl_training.training.loop import fit
-from tests.support.toy_dataset import toy_lessons
+from tests.support.toy_dataset import toy_dataset
 
 CPU = torch.device("cpu")
 DEVICES = [CPU, *[torch.device("cuda")] * torch.cuda.is_available()]
-DATASET, TEST = toy_lessons(bands=1)
+DATASET, TEST = toy_dataset(bands=1)
 STRIPS = torch.from_numpy(TEST.strips)
 
 

@@ -1,0 +1,98 @@
+"""What a person can do to a case, whichever interface they use. Each action is one transaction."""
+
+import time
+from dataclasses import dataclass
+
+from slabwatch.cases.case import ARCHING, OPEN_STATES, Case
+from slabwatch.cases.lifecycle import Verdict, transition
+from slabwatch.cases.system_faults import SPLICE
+from slabwatch.errors import SlabwatchError
+from slabwatch.position.track_map import TrackMap
+from slabwatch.site.config import Site
+from slabwatch.store.cases import Change, announce, find_case, system_cases
+from slabwatch.store.database import Store
+from slabwatch.store.maps import add_splice, read_maps
+from slabwatch.store.passages import data_time
+from slabwatch.store.scan_index import train_began
+from slabwatch.times import rfc3339
+
+MAP_LEAD_S = 1.0
+"""The map that follows a splice takes effect this long before the first train that showed the splice."""
+
+
+@dataclass(frozen=True)
+class AcceptedSplice:
+    """The closed case of a splice, the map that now allows for it, and the time from which that map holds."""
+
+    case: Case
+    track_map: TrackMap
+    since: float
+
+
+class CaseActions:
+    """Records one person's verdicts, and queues the alert for each. It works while the daemon runs.
+
+    A case is named by its id, or by the part of the id after the site's name. A refused action raises
+    `SlabwatchError` and changes nothing.
+    """
+
+    def __init__(self, site: Site, store: Store, by: str) -> None:
+        self._site, self._store, self._by = site, store, by
+
+    def acknowledge(self, name: str, note: str = "") -> Case:
+        with self._store.transaction():
+            return self._record(find_case(self._store, name), "acknowledged", note)
+
+    def shelve(self, name: str, until: float, note: str = "") -> Case:
+        with self._store.transaction():
+            case = find_case(self._store, name)
+            if until <= max(data_time(self._store), case.updated_at):
+                raise SlabwatchError(f"--until {rfc3339(until)} has already passed")
+            return self._record(case, "shelved", note, until=until)
+
+    def confirm(self, name: str, kind: str, note: str = "") -> Case:
+        """Say what the defect is. The kind may be typed as "Beam gap", and left empty for an arch."""
+        kind = "_".join(kind.lower().replace("-", " ").split())
+        with self._store.transaction():
+            case = find_case(self._store, name)
+            if case.origin == "geometry" and kind in ("", ARCHING):
+                kind = ARCHING
+            elif kind not in self._site.kinds:
+                cause = f"unknown kind {kind!r}" if kind else "say what it is with --kind"
+                raise SlabwatchError(f"{cause}; expected {', '.join(self._site.kinds)}")
+            return self._record(case, "confirmed", note, kind=kind)
+
+    def dismiss(self, name: str, note: str = "") -> Case:
+        with self._store.transaction():
+            return self._record(find_case(self._store, name), "dismissed", note)
+
+    def mark_repaired(self, name: str, note: str = "") -> Case:
+        with self._store.transaction():
+            case = find_case(self._store, name)
+            if (case.origin, case.kind) == ("system", SPLICE):
+                raise SlabwatchError(
+                    "a splice's case is closed by `slabwatch map accept`, which corrects the map"
+                )
+            return self._record(case, "repaired", note)
+
+    def accept_splice(self, note: str = "") -> AcceptedSplice:
+        """Add the open splice case's length of fibre to the track map, and close that case."""
+        store = self._store
+        with store.transaction():
+            case = next((case for case in system_cases(store, OPEN_STATES) if case.kind == SPLICE), None)
+            if case is None or case.fibre_m is None:
+                raise SlabwatchError("no splice case is open, so there is nothing to accept")
+            began = train_began(store, case.detail["since"])
+            since = max(began - MAP_LEAD_S, read_maps(store).starts[-1] + MAP_LEAD_S)
+            source = f"{case.id}, accepted by {self._by}"
+            track_map = add_splice(store, since, case.fibre_m, case.detail["added_m"], source)
+            self._record(case, "repaired", f"Accepted as map {track_map.version}. {note}".rstrip())
+        return AcceptedSplice(case, track_map, since)
+
+    def _record(
+        self, case: Case, verdict: Verdict, note: str, kind: str | None = None, until: float | None = None
+    ) -> Case:
+        transition(case, verdict, data_time(self._store), kind=kind, until=until)
+        change = Change(case.id, time.time(), verdict, self._by, note)
+        announce(self._store, case, change, publish=self._site.redis is not None)
+        return case

@@ -1,0 +1,168 @@
+"""The values of which a site stores just one each, such as the layout of its stream or its last training."""
+
+from dataclasses import dataclass
+from typing import Generic, Literal
+
+from slabwatch.site.ledger import Entry
+from slabwatch.store.database import Store
+from slabwatch.store.json_form import JsonForm, Key, Value
+
+
+@dataclass(frozen=True)
+class Fact(Generic[Value]):
+    """One row of the table `facts`: its name, and the form of its value."""
+
+    name: str
+    form: JsonForm[Value]
+
+    def read(self, store: Store) -> Value | None:
+        row = store.db.execute("SELECT value FROM facts WHERE name = ?", (self.name,)).fetchone()
+        return self.form.loads(row[0]) if row else None
+
+    def write(self, store: Store, value: Value) -> None:
+        store.db.execute("REPLACE INTO facts VALUES (?, ?)", (self.name, self.form.dumps(value)))
+
+    def clear(self, store: Store) -> None:
+        store.db.execute("DELETE FROM facts WHERE name = ?", (self.name,))
+
+
+@dataclass(frozen=True)
+class Acquisition:
+    """What the interrogator last sent: its rate, its number of channels and the fibre that they span."""
+
+    rate_hz: float
+    channels: int
+    from_fibre_m: int
+    to_fibre_m: int
+
+
+ACQUISITION = Fact("layout", JsonForm(Acquisition, "rate_hz", "channels", "from_fibre_m", "to_fibre_m"))
+
+
+@dataclass(frozen=True)
+class FibreReach:
+    """How far along the fibre trains are heard. When they all stop short at one place, the fibre is cut.
+
+    Distances are chainage times the map's orientation, so that they grow away from the interrogator.
+    """
+
+    map_version: str
+    usual_m: float
+    short_m: tuple[float, ...]
+    """The reach of each of the last trains, as long as they have all fallen short of the usual one."""
+
+
+FIBRE_REACH = Fact(
+    "reach", JsonForm(FibreReach, Key("map", "map_version"), "usual_m", Key("short_m", load=tuple))
+)
+
+
+@dataclass(frozen=True)
+class LastGoodLedger:
+    """The ledger as the daemon last read it, so that a faulty edit cannot stop the daemon's next start."""
+
+    entries: tuple[Entry, ...]
+
+
+_ENTRY = JsonForm(Entry, "kind", "chainage_m", "found", "repaired", "note")
+LAST_GOOD_LEDGER = Fact("ledger", JsonForm(LastGoodLedger, _ENTRY.listed_under("entries")))
+
+
+@dataclass(frozen=True)
+class TieTable:
+    """The map version that the site's tie table gave when it was last taken in."""
+
+    version: str
+
+
+TIE_TABLE = Fact("track_map_file", JsonForm(TieTable, "version"))
+
+
+@dataclass(frozen=True)
+class BaselineSpacing:
+    """The distance between the channels from which one section's baseline for one direction is learned."""
+
+    section: int
+    direction: int
+    spacing_m: float
+    by_fibre: bool
+
+
+@dataclass(frozen=True)
+class BaselineSpacings:
+    """The channel spacing of every baseline. A scan with another spacing starts all the baselines afresh."""
+
+    spacings: tuple[BaselineSpacing, ...]
+
+
+_SPACING = JsonForm(BaselineSpacing, "section", "direction", "spacing_m", "by_fibre")
+BASELINE_SPACINGS = Fact("spacings", JsonForm(BaselineSpacings, _SPACING.listed_under("spacings")))
+
+
+@dataclass(frozen=True)
+class SpacingChanges:
+    """The times at which the distance between channels changed."""
+
+    times: tuple[float, ...]
+
+
+SPACING_CHANGES = Fact("respaced", JsonForm(SpacingChanges, Key("times", load=tuple)))
+
+
+@dataclass(frozen=True)
+class LearningBasis:
+    """The maps and the kind of scans that the baselines were learned from. Any other needs relearning."""
+
+    maps_version: str
+    bands: int
+    simulated: bool
+
+
+LEARNING_BASIS = Fact("learned_from", JsonForm(LearningBasis, "maps_version", "bands", "simulated"))
+
+
+@dataclass(frozen=True)
+class RelearningProgress:
+    """How far the baselines have been relearned. It is stored until the waiting scans are scored too."""
+
+    share_done: float
+
+
+RELEARNING = Fact("relearning", JsonForm(RelearningProgress, "share_done"))
+
+
+@dataclass(frozen=True)
+class TrainingInputs:
+    """What the last candidate model was trained on, so that a night with nothing new can be skipped."""
+
+    settings_digest: str
+    data_digest: str
+    live_version: str | None
+    """The model that this training left live. If another is live now, a person has chosen it."""
+
+
+TRAINING_INPUTS = Fact(
+    "trained_on", JsonForm(TrainingInputs, "settings_digest", "data_digest", "live_version")
+)
+
+
+@dataclass(frozen=True)
+class LastTraining:
+    """When the nightly training last ran to its end, and what came of it."""
+
+    finished_at: float
+    outcome: Literal["promoted", "refused", "skipped"]
+    reason: str | None
+
+
+LAST_TRAINING = Fact("training", JsonForm(LastTraining, "finished_at", "outcome", "reason"))
+
+
+@dataclass(frozen=True)
+class LastGeometryJob:
+    """When an inspection was last taken in, or the inbox was last emptied without a refusal."""
+
+    finished_at: float
+
+
+LAST_GEOMETRY_JOB = Fact("geometry", JsonForm(LastGeometryJob, "finished_at"))

@@ -1,0 +1,83 @@
+"""After a change of map or of detector, live trains are stored at once and scored when relearning is done."""
+
+import time
+
+import pytest
+
+from daemon.pipeline import processor as processor_module
+from daemon.pipeline.processor import Processor
+from ingest.files.scans import open_scans_file
+from models.change.detector import ChangeDetector
+from simulator.features import Feature
+from slabwatch.position.track_map import TrackMap
+from slabwatch.reporting.coverage import MONITORED, coverage
+from slabwatch.store.cases import cases
+from slabwatch.store.database import Store
+from slabwatch.store.maps import correct_map
+from tests.support.simulated_weeks import Weeks, day, part, replayed, site_in
+
+SCANS = Weeks.healthy(21, 4, bands=1).plus(Feature("plain", 600.0, day(3.3))).scans()
+
+
+@pytest.fixture(autouse=True)
+def short_slices(monkeypatch):
+    """So that a few days of history take as many slices as years would."""
+    monkeypatch.setattr(processor_module, "SLICE_S", 1e-4)
+
+
+def with_three_days(folder):
+    site = site_in(folder)
+    replayed(site, part(SCANS, end=day(3)))
+    part(SCANS, start=day(3)).write(folder / "live.npz")
+    return site
+
+
+def receive_the_fourth_day(processor, site):
+    file = open_scans_file(site.state_dir.parent / "live.npz")
+    for scans, passage in file.trains(processor.state.maps, site.state_dir):
+        processor.process([*scans, passage])
+
+
+def catch_up(processor):
+    processor.catch_up()
+    while processor.relearning_share is not None:
+        processor.catch_up()
+
+
+def outcome(store):
+    unscored = store.db.execute("SELECT count(*) FROM scans WHERE scores IS NULL").fetchone()[0]
+    return [(case.id, case.raised_at, case.tally.trains_for) for case in cases(store)], unscored
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_state_of_another_version_is_relearned_and_the_waiting_trains_raise_the_same_case(
+    tmp_path, monkeypatch, restarts
+):
+    undisturbed, site = with_three_days(tmp_path / "undisturbed"), with_three_days(tmp_path / "upgraded")
+    with Store(undisturbed.state_dir) as store:
+        receive_the_fourth_day(Processor(undisturbed, store, live=True, publish=False), undisturbed)
+        expected = outcome(store)
+    monkeypatch.setattr(ChangeDetector, "state_version", ChangeDetector.state_version + 1)
+    with Store(site.state_dir) as store:
+        processor = Processor(site, store, live=True, publish=False)
+        receive_the_fourth_day(processor, site)
+        assert 0 < processor.relearning_share < 1 and processor.waiting_scans > 80 and cases(store) == []
+        [stretch] = coverage(store, time.time()).stretches
+        assert stretch.reason.startswith("the baselines are being relearned (")
+        catch_up(Processor(site, store, live=True, publish=False) if restarts else processor)
+        assert outcome(store) == expected and len(expected[0]) == 1
+        assert coverage(store, time.time()).total_m(MONITORED) > 1000
+
+
+def test_trains_that_wait_through_a_second_change_of_map_are_scored_by_the_newest(tmp_path):
+    site = with_three_days(tmp_path)
+    with Store(site.state_dir) as store:
+        correct_map(store, TrackMap(((0, 0), (1600, 1600))), "a first try")
+        processor = Processor(site, store, live=True, publish=False)
+        receive_the_fourth_day(processor, site)
+        with Store(site.state_dir) as elsewhere:
+            correct_map(elsewhere, TrackMap(((0, 0), (1700, 1700))), "a correction")
+        catch_up(processor)
+        [case] = cases(store)
+        assert case.chainage_m == pytest.approx(600, abs=4) and case.raised_at < day(3.5)
+        assert case.map_version == processor.state.maps.current.version

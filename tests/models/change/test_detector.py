@@ -1,0 +1,65 @@
+"""The change detector, through a section's scorer and with no store or simulator."""
+
+import numpy as np
+import pytest
+
+from slabwatch.site.knowledge import Context
+from tests.support.made_up_section import Section, bump
+
+
+def commissioned(bands=1, **options):
+    section = Section(bands=bands, **options)
+    assert first_finding(section.run(120)) == (None, None)
+    return section
+
+
+def first_finding(assessments):
+    """The number of trains that it took, and the finding."""
+    found = ((count, each.findings[0]) for count, each in enumerate(assessments, 1) if each.findings)
+    return next(found, (None, None))
+
+
+@pytest.mark.parametrize("bands", [1, 3])
+def test_a_rise_is_found_in_its_place_with_the_trains_that_showed_it(bands):
+    section = commissioned(bands)
+    onset = section.now
+    trains, finding = first_finding(section.run(10, bump(400, 6)))
+    assert 4 <= trains <= 6 and finding.chainage_m == pytest.approx(400, abs=2)
+    shown = [each.change_db for each in finding.trains if each.time > onset]
+    assert len(shown) == trains and len(finding.trains) <= trains + 3
+    assert np.mean(shown) == pytest.approx(6, abs=1.5)
+
+
+def test_three_trains_find_nothing_however_loud():
+    section = commissioned()
+    assert first_finding(section.run(3, bump(400, 30)) + section.run(40)) == (None, None)
+
+
+def test_a_rise_in_one_band_is_found_and_measured_in_that_band():
+    _, finding = first_finding(commissioned(3).run(12, np.outer([0, 0, 1], bump(400, 7))))
+    assert finding.band == 2
+
+
+def test_nothing_is_found_while_a_place_warms_up():
+    section = Section()
+    assert first_finding(section.run(6) + section.run(20, bump(400, 8))) == (None, None)
+
+
+def test_an_accepted_rise_is_found_again_only_when_it_grows():
+    section = commissioned()
+    section.run(12, bump(400, 6))
+    dismissed = Context(accepted=[((380, 420), section.now)])
+    assert first_finding(section.run(60, bump(400, 6), dismissed)) == (None, None)
+    assert first_finding(section.run(12, bump(400, 13), dismissed))[1].chainage_m == pytest.approx(400, abs=3)
+
+
+def test_a_rise_under_an_open_case_never_fades_into_the_baseline():
+    section = commissioned()
+    under_case = Context(cased=[(390, 410)], open_cases=[(395, 405)])
+    last = section.run(400, bump(400, 6), under_case)[-20:]
+    assert np.mean([each.evidence_at(400, 0).change_db for each in last]) == pytest.approx(6, abs=1)
+
+
+def test_held_track_gives_no_evidence_either_way():
+    held = commissioned().run(10, bump(400, 10), Context(held=[((350, 450), "planned work")]))
+    assert first_finding(held) == (None, None) and held[-1].evidence_at(400, 0).support == {}
