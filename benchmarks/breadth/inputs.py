@@ -23,7 +23,7 @@ from simulator.rows import simulate_rows
 from simulator.tapping import tap_scene
 from simulator.traffic import timetable
 from slabwatch.cases.defect_rules import Finding, raise_case
-from slabwatch.cases.lifecycle import give
+from slabwatch.cases.lifecycle import transition
 from slabwatch.cases.system_faults import SPLICE, Fault
 from slabwatch.cases.tally import TrainEvidence
 from slabwatch.observations.passage import Passage, passage_id
@@ -93,7 +93,7 @@ def add_case(store: Store, track_map: TrackMap, time: float, chainage_m: float, 
     case = raise_case(NAME, finding, evidence, "unknown", True, track_map.version)
     announce(store, case, Change(case.id, time, "raised", None, ""), publish=False)
     if end:
-        give(case, "repaired", time)
+        transition(case, "repaired", time)
         case.state = end
         announce(store, case, Change(case.id, time, end, None, ""), publish=False)
     return case.id

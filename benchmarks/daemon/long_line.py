@@ -88,7 +88,7 @@ def main() -> None:
             began_s = time.thread_time()
             for frame in envelope.push(Rows(layout, first_ns, samples)):
                 if found := tracker.push(frame, processor.state.maps.current):
-                    processor.keep(found)
+                    processor.process(found)
                     done = frame.time + time.thread_time() - began_s
                     scored += [(scan, done) for scan in found if isinstance(scan, Scan)]
             cpu_s += time.thread_time() - began_s

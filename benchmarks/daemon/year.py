@@ -82,7 +82,7 @@ def main() -> None:
                 simulate_scans(line, timetable(line.seed, day(7 * week), 7), line.seed).write(file)
                 trains = open_scans_file(file).trains(processor.state.maps, file.parent)
                 while batch := list(islice(trains, BATCH_TRAINS)):
-                    processor.keep([each for scans, passage in batch for each in (*scans, passage)])
+                    processor.process([each for scans, passage in batch for each in (*scans, passage)])
                 memory_mb.append(psutil.Process().memory_info().rss / 1e6)
                 if week == 0:
                     with Store(young.state_dir) as copy:

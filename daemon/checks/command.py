@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
-from daemon.checks.report import Report
+from daemon.checks.report import CheckResult
 from daemon.commands import AboveZero
 from slabwatch.commands.options import DEFAULT_CONFIG, Config, Flag, Json
 from slabwatch.commands.output import plain, print_json, start_logs
@@ -62,9 +62,9 @@ def check(
         sys.exit(1)
 
 
-def _reports(name: str, run: Callable[[], Iterable[Report]], advice: str) -> Iterator[Report]:
+def _reports(name: str, run: Callable[[], Iterable[CheckResult]], advice: str) -> Iterator[CheckResult]:
     """Yield one check's reports. An error becomes a failed report, so that the later checks still run."""
     try:
         yield from run()
     except (SlabwatchError, OSError) as error:
-        yield Report(name, "fail", describe(error), advice)
+        yield CheckResult(name, "fail", describe(error), advice)

@@ -4,7 +4,7 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 
-from daemon.checks.report import Report
+from daemon.checks.report import CheckResult
 from slabwatch.site.config import Site
 from slabwatch.store.database import Store
 from slabwatch.store.pruning import used_bytes
@@ -15,7 +15,7 @@ MAX_STORE_OVER_LIMIT = 1.1
 """The store may grow to this multiple of its limit without a warning, since pruning runs only hourly."""
 
 
-def disk(site: Site) -> Iterator[Report]:
+def disk(site: Site) -> Iterator[CheckResult]:
     """Check that the state folder is writable, has room to grow, and holds no other user's files."""
     folder = site.state_dir
     limit = site.retention.max_bytes
@@ -24,27 +24,27 @@ def disk(site: Site) -> Iterator[Report]:
         free = shutil.disk_usage(folder).free
     found = f"the store holds {used / 1e9:.2f} of {limit / 1e9:g} GB; {free / 1e9:,.1f} GB are free"
     if free < SPARE_BYTES:
-        yield Report("disk", "fail", found, f"free some space on the disk that holds {folder}")
+        yield CheckResult("disk", "fail", found, f"free some space on the disk that holds {folder}")
     elif free < limit - used + SPARE_BYTES:
-        yield Report(
+        yield CheckResult(
             "disk", "warn", found, "the disk would fill before old scans are pruned; lower retention.max_gb"
         )
     elif used > MAX_STORE_OVER_LIMIT * limit:
-        yield Report(
+        yield CheckResult(
             "disk",
             "warn",
             found,
             "if the daemon is running and the store stays this large, raise retention.max_gb",
         )
     else:
-        yield Report("disk", "ok", found)
+        yield CheckResult("disk", "ok", found)
     owner = folder.stat().st_uid
     if foreign_files := [path.name for path in folder.iterdir() if path.lstat().st_uid != owner]:
         found = f"another user owns {', '.join(foreign_files[:3])}, which the daemon may be unable to write"
-        yield Report("state folder", "warn", found, f"chown -R --reference={folder} {folder}")
+        yield CheckResult("state folder", "warn", found, f"chown -R --reference={folder} {folder}")
 
 
-def device(site: Site) -> Iterator[Report]:
+def device(site: Site) -> Iterator[CheckResult]:
     """Check that the configured processor or GPU works, by running one small convolution on it."""
     import torch
 
@@ -54,8 +54,8 @@ def device(site: Site) -> Iterator[Report]:
     try:
         torch.nn.Conv2d(1, 1, 3).to(chosen)(torch.ones(1, 1, 4, 4, device=chosen)).cpu()
     except RuntimeError as error:
-        yield Report(
+        yield CheckResult(
             "device", "fail", str(error).partition("\n")[0], "repair the GPU's driver, or set `device: cpu`"
         )
     else:
-        yield Report("device", "ok", describe_device(chosen))
+        yield CheckResult("device", "ok", describe_device(chosen))

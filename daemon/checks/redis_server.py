@@ -5,29 +5,29 @@ from typing import Any
 
 import redis
 
-from daemon.checks.report import Report
+from daemon.checks.report import CheckResult
 from slabwatch.publishing.redis_delivery import cause, connect, namesake
 from slabwatch.site.config import Site
 from slabwatch.store.database import Store
 from slabwatch.store.outbox import backlog
 
 
-def redis_server(site: Site) -> Iterator[Report]:
+def redis_server(site: Site) -> Iterator[CheckResult]:
     """Check that Redis answers, that no other site there has this name, and that it keeps its data."""
     if site.redis is None:
-        yield Report(
+        yield CheckResult(
             "redis",
             "warn",
             "no Redis is configured, so alerts stay in the store",
             "add a `redis` section to send them",
         )
         return
-    with connect(site.redis) as client, Store(site.state_dir) as store:
+    with connect(site.redis) as client, Store(site.state_dir, read_only=True) as store:
         try:
             client.ping()
-            yield Report("redis", "ok", f"Redis answers; {backlog(store):,} events wait to be sent")
+            yield CheckResult("redis", "ok", f"Redis answers; {backlog(store):,} events wait to be sent")
             if other := namesake(store, client, site.name):
-                yield Report(
+                yield CheckResult(
                     "redis",
                     "fail",
                     f"the site at {other} has the same name as this one",
@@ -35,11 +35,11 @@ def redis_server(site: Site) -> Iterator[Report]:
                 )
             yield from _persistence(client.info())
         except redis.AuthenticationError:
-            yield Report(
+            yield CheckResult(
                 "redis", "fail", "Redis refuses the password", "put the right one in redis.password_file"
             )
         except redis.exceptions.NoPermissionError as error:
-            yield Report(
+            yield CheckResult(
                 "redis",
                 "warn",
                 f"some checks were not allowed: {cause(error)}",
@@ -47,13 +47,13 @@ def redis_server(site: Site) -> Iterator[Report]:
             )
         except redis.RedisError as error:
             advice = "start Redis, or correct redis.url; TLS needs a rediss:// URL, and perhaps redis.ca_file"
-            yield Report("redis", "fail", cause(error), advice)
+            yield CheckResult("redis", "fail", cause(error), advice)
 
 
-def _persistence(info: Any) -> Iterator[Report]:
+def _persistence(info: Any) -> Iterator[CheckResult]:
     """Check the server's INFO for settings under which Redis would refuse or lose events."""
     if info.get("role") == "slave":
-        yield Report(
+        yield CheckResult(
             "redis",
             "fail",
             "this Redis is a replica, which cannot accept events",
@@ -61,11 +61,13 @@ def _persistence(info: Any) -> Iterator[Report]:
         )
     if not info.get("aof_enabled"):
         found = "a restart of Redis would lose alerts that nobody has read"
-        yield Report("persistence", "warn", found, "set `appendonly yes` in redis.conf")
+        yield CheckResult("persistence", "warn", found, "set `appendonly yes` in redis.conf")
     elif info.get("aof_last_write_status") != "ok":
-        yield Report("persistence", "fail", "Redis cannot write its append-only file", "check Redis's disk")
+        yield CheckResult(
+            "persistence", "fail", "Redis cannot write its append-only file", "check Redis's disk"
+        )
     else:
-        yield Report("persistence", "ok", "Redis keeps an append-only file")
+        yield CheckResult("persistence", "ok", "Redis keeps an append-only file")
     if info.get("maxmemory") and info.get("maxmemory_policy", "").startswith("allkeys"):
         found = "when Redis is full it may drop a whole stream"
-        yield Report("persistence", "warn", found, "set `maxmemory-policy noeviction` in redis.conf")
+        yield CheckResult("persistence", "warn", found, "set `maxmemory-policy noeviction` in redis.conf")

@@ -5,7 +5,7 @@ from typing import Literal
 
 
 @dataclass(frozen=True)
-class Report:
+class CheckResult:
     """One line of `slabwatch check`: what was checked, whether it passed, and what was found.
 
     The field names are the keys of `--json`, so they must not change.

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from starlette.applications import Starlette
 
-from daemon.checks.report import Report
+from daemon.checks.report import CheckResult
 from daemon.web.server import http_secret, uvicorn_config
 from models.classifier.bundle import live_version, load_bundle
 from slabwatch.position.track_map import TrackMap
@@ -23,26 +23,28 @@ from slabwatch.times import DAY_S, age
 STALE_TRAINING_S = 3 * DAY_S
 
 
-def configuration(site: Site, config: Path) -> Iterator[Report]:
-    yield Report("configuration", "ok", f"{config} describes the site {site.name}")
+def configuration(site: Site, config: Path) -> Iterator[CheckResult]:
+    yield CheckResult("configuration", "ok", f"{config} describes the site {site.name}")
     for path in _secret_files(site, config):
         if path.stat().st_mode & stat.S_IROTH:
-            yield Report("secrets", "warn", f"every user can read {path}", f"chmod o-r {path}")
+            yield CheckResult("secrets", "warn", f"every user can read {path}", f"chmod o-r {path}")
     yield _page(site.http)
 
 
-def ledger(site: Site) -> Iterator[Report]:
+def ledger(site: Site) -> Iterator[CheckResult]:
     if site.ledger:
-        yield Report("ledger", "ok", f"{len(read_ledger(site.ledger, site.kinds)):,} entries")
+        yield CheckResult("ledger", "ok", f"{len(read_ledger(site.ledger, site.kinds)):,} entries")
     else:
-        yield Report("ledger", "warn", "none, so no model can be trained", "list what is known in a `ledger`")
+        yield CheckResult(
+            "ledger", "warn", "none, so no model can be trained", "list what is known in a `ledger`"
+        )
 
 
-def ties(site: Site) -> Iterator[Report]:
+def ties(site: Site) -> Iterator[CheckResult]:
     if count := len(track_map(site).ties):
-        yield Report("track map", "ok", f"{count:,} ties")
+        yield CheckResult("track map", "ok", f"{count:,} ties")
     else:
-        yield Report(
+        yield CheckResult(
             "track map", "warn", "none, so positions are fibre distances", "run `slabwatch calibrate`"
         )
 
@@ -64,35 +66,41 @@ def _secret_files(site: Site, config: Path) -> list[Path]:
     return [path for path in paths if path]
 
 
-def _page(http: Http | None) -> Report:
+def _page(http: Http | None) -> CheckResult:
     if http is None:
-        return Report("page", "warn", "no status page or metrics", "add `http: {}` to serve them on loopback")
+        return CheckResult(
+            "page", "warn", "no status page or metrics", "add `http: {}` to serve them on loopback"
+        )
     http_secret(http)
     uvicorn_config(http, Starlette())
     if not (http.cert_file or is_loopback(http.address[0])):
-        return Report("page", "warn", "the secret crosses the network in clear", "give `http` a cert_file")
-    return Report("page", "ok", f"{'https' if http.cert_file else 'http'}://{http.listen}/")
+        return CheckResult(
+            "page", "warn", "the secret crosses the network in clear", "give `http` a cert_file"
+        )
+    return CheckResult("page", "ok", f"{'https' if http.cert_file else 'http'}://{http.listen}/")
 
 
-def model(site: Site) -> Iterator[Report]:
+def model(site: Site) -> Iterator[CheckResult]:
     version = live_version(site.state_dir)
     with Store(site.state_dir, read_only=True) as store:
         kind, training = latest_kind(store), LAST_TRAINING.read(store)
     if version is None:
         reason = f" ({training.reason})" if training and training.reason else ""
         found = f"none{reason}, so changes are found but not named"
-        yield Report("model", "warn", found, "once the ledger's places have scans, run `slabwatch train`")
+        yield CheckResult(
+            "model", "warn", found, "once the ledger's places have scans, run `slabwatch train`"
+        )
         return
     manifest = load_bundle(site.state_dir, version).manifest
     if manifest.site != site.name:
-        yield Report(
+        yield CheckResult(
             "model", "fail", f"{version} belongs to the site {manifest.site}", "run `slabwatch train`"
         )
     elif kind and not manifest.fits(kind[0], kind[1] or site.simulated):
         found = f"{version} is not used: it was trained on other bands, or on simulated data"
-        yield Report("model", "fail", found, "run `slabwatch train`")
+        yield CheckResult("model", "fail", found, "run `slabwatch train`")
     else:
-        yield Report("model", "ok", f"{version} knows {', '.join(manifest.design.classes)}")
+        yield CheckResult("model", "ok", f"{version} knows {', '.join(manifest.design.classes)}")
     if training and (idle_s := time.time() - training.finished_at) > STALE_TRAINING_S:
         found = f"it last ended well {age(idle_s)}"
-        yield Report("training", "warn", found, "see `journalctl -u 'slabwatch-train@*'`")
+        yield CheckResult("training", "warn", found, "see `journalctl -u 'slabwatch-train@*'`")

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from daemon.checks.report import Report
+from daemon.checks.report import CheckResult
 from daemon.checks.site_files import track_map
 from daemon.service.live_rows import live_rows
 from ingest.rows import Layout
@@ -18,7 +18,7 @@ from ingest.tracking.tracker import off_map
 from slabwatch.errors import SlabwatchError
 from slabwatch.site.config import Site
 
-LEAST_PATIENCE_S = 3.0
+MIN_WAIT_FOR_ROWS_S = 3.0
 """The check waits at least this long for the first row, however short a time it is asked to listen."""
 RATE_TOLERANCE = 0.1
 """The share by which the measured rate may differ from the declared rate."""
@@ -75,9 +75,9 @@ class Extremes:
         return int(np.count_nonzero(wide & often))
 
 
-def stream(site: Site, seconds: float) -> Iterator[Report]:
+def stream(site: Site, seconds: float) -> Iterator[CheckResult]:
     """Listen for `seconds`, and report on the layout, rate, lost rows, clock, clipping and dead channels."""
-    source = site.source.model_copy(update={"silence_s": max(seconds, LEAST_PATIENCE_S)})
+    source = site.source.model_copy(update={"silence_s": max(seconds, MIN_WAIT_FOR_ROWS_S)})
     continuity = ContinuityCheck()
     extremes = None
     arrivals = []
@@ -90,24 +90,24 @@ def stream(site: Site, seconds: float) -> Iterator[Report]:
             extremes = Extremes(rows.layout)
         extremes.add(rows.samples)
     if extremes is None:
-        yield Report("stream", "fail", "not one row came in that time", "listen for more --seconds")
+        yield CheckResult("stream", "fail", "not one row came in that time", "listen for more --seconds")
         return
     yield _layout(site, extremes.layout)
     yield _rate(site, extremes.layout, arrivals)
     if continuity.counts.lost_rows:
         found = f"{continuity.counts.lost_rows:,} rows were missing, in {continuity.counts.gaps} gaps"
-        yield Report("loss", "warn", found, "check the link's capacity, and the interrogator's load")
+        yield CheckResult("loss", "warn", found, "check the link's capacity, and the interrogator's load")
     if abs(ahead_s) > MAX_CLOCK_DIFFERENCE_S:
         found = (
             f"the data's clock is {abs(ahead_s):,.0f} s {'ahead of' if ahead_s > 0 else 'behind'} this PC's"
         )
-        yield Report(
+        yield CheckResult(
             "clock", "warn", found, "give both the same NTP server, since cases carry the data's time"
         )
     yield from _samples(extremes)
 
 
-def _layout(site: Site, layout: Layout) -> Report:
+def _layout(site: Site, layout: Layout) -> CheckResult:
     spacing_m = float(np.median(np.abs(np.diff(layout.fibre_m)))) if layout.channels > 1 else 0.0
     found = (
         f"{layout.channels:,} channels, {spacing_m:.4g} m apart, from {layout.fibre_m.min():,.0f} to"
@@ -115,50 +115,54 @@ def _layout(site: Site, layout: Layout) -> Report:
     )
     with suppress(SlabwatchError, OSError):  # a tie table that cannot be read has its own report
         if fault := off_map(layout, track_map(site)):
-            return Report("layout", "fail", found, fault)
+            return CheckResult("layout", "fail", found, fault)
     if not USUAL_SPACING_M[0] <= spacing_m <= USUAL_SPACING_M[1]:
-        return Report(
+        return CheckResult(
             "layout", "warn", found, "that spacing is unusual; if it is wrong, set source.spacing_m"
         )
     if not USUAL_RATE_HZ[0] <= layout.rate_hz <= USUAL_RATE_HZ[1]:
-        return Report("layout", "warn", found, "set the interrogator between 400 Hz and 5 kHz")
-    return Report("layout", "ok", found)
+        return CheckResult("layout", "warn", found, "set the interrogator between 400 Hz and 5 kHz")
+    return CheckResult("layout", "ok", found)
 
 
-def _rate(site: Site, layout: Layout, arrivals: list[tuple[float, int]]) -> Report:
+def _rate(site: Site, layout: Layout, arrivals: list[tuple[float, int]]) -> CheckResult:
     """Compare the declared rate with the one at which rows really arrive.
 
     The real rate is the slope of a line fitted to all arrivals, so one late message barely changes it.
     """
     if len(arrivals) < 2:
-        return Report("rate", "warn", "one message is too few to time", "listen for more --seconds")
+        return CheckResult("rate", "warn", "one message is too few to time", "listen for more --seconds")
     times_s, rows = np.transpose(arrivals)
     real_hz = float(np.polyfit(times_s - times_s[0], rows, 1)[0])
     found = f"{real_hz:,.0f} rows a second arrive, of {layout.rate_hz:,.0f} declared"
     if abs(real_hz / layout.rate_hz - 1) <= RATE_TOLERANCE:
-        return Report("rate", "ok", found)
+        return CheckResult("rate", "ok", found)
     if site.source.protocol == "raw":
-        return Report(
+        return CheckResult(
             "rate",
             "fail",
             found,
             "source.rate_hz, channels or dtype is wrong, so every speed would be wrong too",
         )
     slow = "the link or this PC cannot keep up; send fewer channels, or a lower rate"
-    return Report("rate", "warn", found, slow if real_hz < layout.rate_hz else "is a recording being played?")
+    return CheckResult(
+        "rate", "warn", found, slow if real_hz < layout.rate_hz else "is a recording being played?"
+    )
 
 
-def _samples(extremes: Extremes) -> Iterator[Report]:
+def _samples(extremes: Extremes) -> Iterator[CheckResult]:
     channels = extremes.layout.channels
     if extremes.clipped:
         found = f"{extremes.clipped:,} of {channels:,} channels clip, which would hide a defect there"
-        yield Report(
+        yield CheckResult(
             "clipping", "warn", found, "lower the interrogator's gain, or send samples with more bits"
         )
     else:
-        yield Report(
+        yield CheckResult(
             "clipping", "ok", f"none in {extremes.rows:,} rows; to be sure, check while a train passes"
         )
     if extremes.dead > DEAD_SHARE * channels:
         found = f"{extremes.dead:,} of {channels:,} channels never change"
-        yield Report("channels", "warn", found, "check the fibre, or send only the channels that lie on it")
+        yield CheckResult(
+            "channels", "warn", found, "check the fibre, or send only the channels that lie on it"
+        )

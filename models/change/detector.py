@@ -200,9 +200,8 @@ class ChangeDetector:
             (CHANGE, self._sudden, sudden_db - allowance_db - weather_db * beside_cases),
             (DECAY, self._decay, total_db - allowance_db - weather_db),
         ):
-            sums = cusum.add(
-                scan.time, scan.direction, *(np.asarray(weight * (excess_db - each)) for each in extras_db)
-            )
+            steps = (np.asarray(weight * (excess_db - each), np.float32) for each in extras_db)
+            sums = cusum.add(scan.time, scan.direction, *steps)
             passed = runs(sums.max(axis=0) >= 1, round(NEIGHBOUR_M))
             findings += [self._finding(name, sums, start, stop) for start, stop in passed]
         return findings

@@ -107,7 +107,7 @@ def test_a_npy_file_with_more_channels_than_rows_is_replayed_but_doubted(cli, si
 PEAKS = """
 import sys
 from pathlib import Path
-from ingest.envelope import Envelope
+from ingest.envelope.frames import Envelope
 from ingest.files import blocks, vendor
 from ingest.files.recordings import open_recordings
 blocks.PIECE_BYTES = vendor.PIECE_BYTES = 4 << 20

@@ -46,9 +46,9 @@ STATE_ARRAYS = {
 
 def split_section_state(db: sqlite3.Connection) -> None:
     """Store each detector's state apart from the others, under a version number."""
-    import safetensors.numpy
-
     for (section,) in db.execute("SELECT section FROM sections").fetchall():
+        import safetensors.numpy  # here, so that making a new store does not import NumPy
+
         [packed] = db.execute("SELECT state FROM sections WHERE section = ?", (section,)).fetchone()
         old = safetensors.numpy.load(packed)
         for part, names in STATE_ARRAYS.items():

@@ -57,7 +57,7 @@ def test_it_tells_of_the_layout_clipping_and_a_redis_that_would_forget(cli, redi
 def test_each_fault_is_told_though_others_come_first_and_no_secret_is(
     cli, stopped_redis, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(stream, "LEAST_PATIENCE_S", 0.1)
+    monkeypatch.setattr(stream, "MIN_WAIT_FOR_ROWS_S", 0.1)
     stopped_redis.start("--requirepass", "right")
     (tmp_path / "password").write_text("hunter2")
     (tmp_path / "ledger.csv").write_text("kind,chainage_m\ncrak,1\n")
