@@ -34,7 +34,7 @@ class LevelProfile:
         mean_db = slant_stack.parallel_line_levels(
             levels_db, mask, line - centre, 2 * centre + 1, parameters.min_visible_share
         )
-        near_db = np.nan_to_num(mean_db[centre - dip : centre + dip + 1], nan=-np.inf)
+        near_db = np.fmax(mean_db[centre - dip : centre + dip + 1], -np.inf)  # NaN becomes -inf
         peak, level_db = centre - dip + int(near_db.argmax()), float(near_db.max())
         if level_db < parameters.edge_db:
             return cls(0.0, 0.0, 0.0, (np.nan, np.nan))
