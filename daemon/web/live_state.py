@@ -1,4 +1,4 @@
-"""What only the running daemon knows. The HTTP thread reads it, and changes none of it."""
+"""Gives the status page access to what the running daemon holds in memory."""
 
 from dataclasses import dataclass
 
@@ -11,6 +11,8 @@ from ingest.tracking.tracker import Tracker
 
 @dataclass(frozen=True)
 class LiveState:
+    """The daemon's running parts. The HTTP thread reads them and must never change them."""
+
     health: Health
     stream: StreamCounts
     tracker: Tracker

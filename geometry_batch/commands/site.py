@@ -36,6 +36,7 @@ from slabwatch.store.locks import folder_lock
 from slabwatch.times import rfc3339
 
 NEAR_M = 50.0
+"""`geometry arches PLACE` lists the arches within this distance of the place."""
 
 
 def reference(
@@ -89,7 +90,7 @@ def inbox(
             arrived.sort(key=lambda arrival: _day(arrival[0], reading) if arrival[1] else inf)
         for path, seen in arrived:
             try:
-                outcome, refusal = seen and _take(site, path, seen, reading, knowledge), None
+                outcome, refusal = seen and _process_arrival(site, path, seen, reading, knowledge), None
             except SlabwatchError as error:
                 outcome = refusal = describe(error).encode(errors="backslashreplace").decode()
                 refused.append(label(path))
@@ -105,14 +106,19 @@ def inbox(
 
 
 def _day(path: Path, reading: ReadOptions) -> float:
-    """The run is read again when its turn comes, so that a backlog need not fit in memory."""
+    """Return a run's date, for sorting.
+
+    The run is then discarded, so that a backlog need not fit in memory.
+    """
     with suppress(SlabwatchError, FileNotFoundError):
         return min(reading.inspection(path).days, default=inf)
     return inf
 
 
-def _take(site: Site, path: Path, seen: str, reading: ReadOptions, knowledge: Knowledge) -> str | None:
-    """What was found; None if the copy went on while it was being read."""
+def _process_arrival(
+    site: Site, path: Path, seen: str, reading: ReadOptions, knowledge: Knowledge
+) -> str | None:
+    """Detect and store a run's arches, and return a summary. Return None if its file changed meanwhile."""
     from geometry_batch.detection.detect import detect
     from geometry_batch.output.report import write_report
 
@@ -151,10 +157,10 @@ def arches(place: str | None = None, *, config: Config = DEFAULT_CONFIG, json: J
     if json:
         return print_json(found)
     keys = ("track", "position", "growth_mm", "growth_mm_per_month", "case", "state")
-    stories = (
+    histories = (
         ", ".join(f"{r['time'][:10]} {r['growth_mm']:.1f}" for r in arch["history"][-6:]) for arch in found
     )
-    rows = ([*(arch[key] for key in keys), story] for arch, story in zip(found, stories, strict=True))
+    rows = ([*(arch[key] for key in keys), history] for arch, history in zip(found, histories, strict=True))
     return print_table(
         (*keys, "history"), rows, "No arches. `slabwatch geometry inspections` says what was compared."
     )

@@ -1,4 +1,4 @@
-"""How an arch's readings raise, revise and clear its case. Every call belongs inside a transaction."""
+"""Raises, revises and clears an arch's case from its readings. Call these functions inside a transaction."""
 
 import time
 from math import inf
@@ -12,33 +12,36 @@ from slabwatch.store.cases import Change, announce, find_case, has_case, save_ca
 from slabwatch.store.database import Store
 
 WORSE_MM = 0.5
+"""An arch has worsened when it has grown this much since its case was raised or last worsened."""
 GONE_MM = 0.4
+"""An arch has gone when an inspection does not detect it and shows less growth than this."""
 UNCERTAINTY_M = 1.0
-"""Against the reference, whose own mileage may be further out."""
+"""The uncertainty of an arch's position on the reference run, whose own chainage may be further out."""
 
 
 def follow(
     site: Site, store: Store, arch: KnownArch, model_version: str, knowledge: Knowledge, absent_at: float
 ) -> None:
-    """Bring the arch's case into line with its readings, in whatever order they came.
+    """Update the arch's case to match its readings, whatever order the inspections arrived in.
 
-    An inspection at `absent_at` showed no rise there, but was kept before the arch was known.
+    `absent_at` is the time of the last inspection that showed no rise there but was stored before the arch
+    was found. Readings from before that time raise no case.
     """
     reading = arch.readings[-1]
     gone = (each.time for each in arch.readings if each.amplitude_mm is None and each.growth_mm < GONE_MM)
     gone_at = max(gone, default=-inf)
-    standing = [each for each in arch.sightings if each.time >= gone_at]
+    since_gone = [each for each in arch.sightings if each.time >= gone_at]
     case = find_case(store, arch.case_id) if arch.case_id else None
     before = case.as_json() if case else None
     if case is None or not case.is_open:
-        news = [each for each in standing if each.time >= absent_at and _is_news(each, case)]
-        if not news:
+        fresh = [each for each in since_gone if each.time >= absent_at and _justifies_new_case(each, case)]
+        if not fresh:
             return
-        case, change = _new_case(site, store, arch, news[0]), "raised"
+        case, change = _new_case(site, store, arch, fresh[0]), "raised"
         if arch.repaired_at(case, knowledge, max(time.time(), reading.time)) is not None:
             return
     else:
-        change = _change(case, reading, is_gone=gone_at > -inf and not standing)
+        change = _change(case, reading, is_gone=gone_at > -inf and not since_gone)
     if change in ("raised", "worsened"):
         case.detail = case.detail | {"announced_mm": reading.growth_mm}
     case.updated_at, case.model_version = max(case.updated_at, reading.time), model_version
@@ -66,7 +69,7 @@ def move(site: Site, store: Store, arch: KnownArch, to_m: float) -> None:
     save_arch(store, arch)
 
 
-def _is_news(reading: ArchMeasurement, closed: Case | None) -> bool:
+def _justifies_new_case(reading: ArchMeasurement, closed: Case | None) -> bool:
     if closed is None:
         return True
     worse: bool = reading.growth_mm >= closed.detail["growth_mm"] + WORSE_MM

@@ -1,4 +1,4 @@
-"""What a site keeps of the geometry car: a reference for each track, its inspections and its arches."""
+"""Stores a site's geometry data: a reference run for each track, its inspections and its arches."""
 
 import hashlib
 import time
@@ -38,19 +38,25 @@ FIRST_TRACK = "main"
 
 
 class Dating(NamedTuple):
+    """The date of an inspection, in Unix seconds."""
+
     time: float
     known: bool = True
-    """Otherwise it is the file's time, which may be only that of a copy."""
+    """False if the date is only the file's modification time, which may be the time of a copy."""
 
 
 def digest(run: GeometryRun) -> str:
-    """The same for the same run, whatever its file's name and layout."""
+    """Return a hash of the run's measurements, which does not depend on its file's name or layout."""
     rounded = np.round(run.chainage_m, 3), np.nan_to_num(np.round(run.level_mm, 3), nan=1e3) + 0.0
     return hashlib.sha256(b"".join(each.tobytes() for each in rounded)).hexdigest()[:16]
 
 
 class Archive:
-    """Use it under the folder's `geometry` lock, so that no reference changes beneath it."""
+    """A site's references, inspections and arches.
+
+    Hold the state folder's `geometry` lock while using an archive, so that no other process replaces a
+    reference meanwhile.
+    """
 
     def __init__(self, site: Site, store: Store) -> None:
         self._site, self._store, self._folder = site, store, site.state_dir / "geometry"
@@ -76,7 +82,11 @@ class Archive:
         return max(matches, key=lambda match: np.isfinite(match[1].place).sum())
 
     def set_reference(self, run: GeometryRun, name: str | None) -> Track:
-        """The track's arches take the new run's chainage, and keep the growth that it already shows."""
+        """Make the run a track's reference.
+
+        The track's known arches move to the new run's chainage. Growth that the new reference already
+        contains is carried over, so that it does not hide an arch.
+        """
         known, between = [track.name for track in tracks(self._store)], None
         if known and name in (None, *known):
             try:
@@ -107,9 +117,10 @@ class Archive:
         return track
 
     def track_of(self, reference: GeometryRun, name: str | None) -> tuple[Track, Alignment | None]:
-        """The track of a reference that the user gave and, unless it is that track's own, how it lies.
+        """Return the track that a reference belongs to, and its alignment with that track's stored reference.
 
-        A track that the site does not know yet gets this reference.
+        The alignment is None if the two are the same run. If no track matches, a new track is made with this
+        reference.
         """
         known, given = tracks(self._store), digest(reference)
         for track in known:
@@ -124,7 +135,7 @@ class Archive:
         return self.set_reference(reference, name), None
 
     def date_of(self, run: GeometryRun, sources: Sequence[Path]) -> Dating:
-        """The date under which it is kept already, or its own, or else that of its file."""
+        """Return the run's date: the one already stored for it, or else its own, or else its file's."""
         given = digest(run)
         kept = [
             Dating(each.time, each.result.dated) for each in inspections(self._store) if each.digest == given
@@ -146,7 +157,11 @@ class Archive:
         knowledge: Knowledge,
         via: Alignment | None = None,
     ) -> None:
-        """Store the inspection and its arches. `via` lays the reference that was used on the track's own."""
+        """Store an inspection and its arches, and update their cases.
+
+        If the inspection was compared with a reference other than the track's stored one, `via` is the
+        alignment of the two references.
+        """
         store, run = self._store, findings.alignment.inspection
         result = _result(findings, via, date, track)
         with store.transaction():
@@ -156,12 +171,15 @@ class Archive:
             comparable = [each for each in kept.values() if each.result.reference_digest == track.reference]
             for arch, reading in self._readings(kept[number], findings, via):
                 add_reading(store, arch, number, reading)
-                absent_at = self._catch_up(arch, comparable)
+                absent_at = self._add_later_readings(arch, comparable)
                 arch_cases.follow(self._site, store, arch, findings.model_version, knowledge, absent_at)
             LAST_GEOMETRY_JOB.write(store, LastGeometryJob(time.time()))
 
-    def _catch_up(self, arch: KnownArch, kept: Iterable[Inspection]) -> float:
-        """Read the arch off later inspections that came before it was known. Says when one last had none."""
+    def _add_later_readings(self, arch: KnownArch, kept: Iterable[Inspection]) -> float:
+        """Add the arch's readings from inspections that are dated later but were stored before it was found.
+
+        Return the time of the last such inspection that showed no rise there, or minus infinity.
+        """
         absent_at, times = -inf, {reading.time for reading in arch.readings}
         for each in kept:
             unread = each.time > arch.readings[0].time and each.time not in times
@@ -177,7 +195,9 @@ class Archive:
     def _readings(
         self, inspection: Inspection, findings: ArchFindings, via: Alignment | None
     ) -> Iterator[tuple[KnownArch, ArchMeasurement]]:
-        """Of the arches that it found, and then of the known ones that it looked at and did not find."""
+        """Yield a reading for each arch that the inspection found, then for each known arch that it passed
+        over.
+        """
         unseen, date = arches(self._store, inspection.track), inspection.time
         places_m = _placed([found.chainage_m for found in findings.arches], via)
         for found, at_m in zip(findings.arches, places_m, strict=True):
@@ -202,7 +222,7 @@ class Archive:
 
 
 def _placed(chainage_m: Sequence[float], via: Alignment | None) -> list[float]:
-    """In the chainage of the track's own reference."""
+    """Convert chainages to those of the track's stored reference."""
     places_m = np.array(chainage_m, np.float64)
     return list((via.carried(places_m) if via else places_m).round(2).tolist())
 
