@@ -1,10 +1,10 @@
-"""What the trains are showing of one fragment."""
+"""The states of coverage that the scorer records for each fragment."""
 
 from enum import IntEnum
 
 
 class Cover(IntEnum):
-    """The values are stored."""
+    """Whether a fragment is monitored and, if not, why. The numbers are stored, so they must not change."""
 
     MONITORED = 0
     WARMING_UP = 1
@@ -17,4 +17,7 @@ REASONS = {
     Cover.UNLIKE: "the fibre no longer resembles its baseline",
 }
 MISSED_TRAINS = 6
-"""In a row, before a place is not monitored. A crossing or a gap takes one or two."""
+"""A place is not monitored once this many trains in a row have given no usable scan of it.
+
+A crossing or a gap costs only one or two trains.
+"""

@@ -1,4 +1,4 @@
-"""The queries by which scans are picked for pruning, and pruned."""
+"""The queries that choose which scans to prune, and that delete them."""
 
 from collections.abc import Iterator
 
@@ -12,7 +12,7 @@ from slabwatch.store.maps import read_maps
 
 
 def used_bytes(store: Store) -> int:
-    """What the store holds. Its file does not shrink, but freed pages are filled before it grows."""
+    """Return the bytes in use in the store. Its file never shrinks, but freed pages are used again."""
     pages, free, size = (
         int(store.db.execute(f"PRAGMA {name}").fetchone()[0])
         for name in ("page_count", "freelist_count", "page_size")
@@ -21,9 +21,10 @@ def used_bytes(store: Store) -> int:
 
 
 def beginnings(store: Store) -> list[tuple[int, float]]:
-    """The section and time of the first scan of each kind that has a baseline of its own.
+    """Return the section and time of the first scan of each baseline.
 
-    The first to arrive began the baseline in use, and the first by date would begin a relearned one.
+    Two scans can count as first: the first to be stored began the baseline in use, and the earliest by date
+    would begin a relearned one.
     """
     kinds = "FROM scans GROUP BY section, direction, bands, simulated, by_fibre"
     query = f"""SELECT section, min(time) {kinds}
@@ -32,7 +33,10 @@ def beginnings(store: Store) -> list[tuple[int, float]]:
 
 
 def reaches(store: Store) -> Iterator[tuple[int, Stretch]]:
-    """The track that each section's scans lie on today. Their number is that of the map that cut them."""
+    """Yield each section's number with the stretches of track on which its stored scans lie today.
+
+    The two can disagree, because a scan keeps the section number from the map under which it was stored.
+    """
     maps = read_maps(store).maps
     query = """SELECT section, by_fibre, metres
         FROM (SELECT DISTINCT section, by_fibre, axis FROM scans) JOIN axes ON axes.id = axis"""
@@ -46,9 +50,9 @@ def reaches(store: Store) -> Iterator[tuple[int, Stretch]]:
 
 
 def trains_away(store: Store, section: int, time: float, trains: int) -> float:
-    """The time by which so many of each direction have passed since, or if negative, passed before.
+    """Return the time by which `trains` trains in each direction had passed a section after `time`.
 
-    A direction with fewer has all of its own inside that time, and holds back none of the other's.
+    A negative number counts backwards. If a direction has fewer trains, all of them are included.
     """
     side, order, furthest = (">=", "ASC", max) if trains > 0 else ("<=", "DESC", min)
     query = f"""SELECT time FROM scans WHERE time {side} ? AND section = ? AND direction = ?
@@ -62,7 +66,10 @@ def trains_away(store: Store, section: int, time: float, trains: int) -> float:
 
 
 def by_arrival(store: Store, after: int, count: int, trains_kept: int) -> list[tuple[int, int, float]]:
-    """The number, section and time of the next scans to have been stored, short of the last trains'."""
+    """Return the id, section and time of the next scans after id `after`, in the order of storing.
+
+    The scans of the newest `trains_kept` trains, and those that wait to be scored, are left out.
+    """
     query = """SELECT id, section, time FROM scans WHERE id > ? AND id < (
             SELECT min(id) FROM scans
             WHERE passage_id IN (SELECT id FROM passages ORDER BY rowid DESC LIMIT ?))
@@ -72,7 +79,7 @@ def by_arrival(store: Store, after: int, count: int, trains_kept: int) -> list[t
 
 
 def remove_scans(store: Store, ids: list[int]) -> None:
-    """With each passage that this leaves without a scan."""
+    """Delete these scans, and each passage that is then left without a scan."""
     chosen = f"scans WHERE id IN ({','.join('?' * len(ids))})"
     with store.transaction():
         trains = store.db.execute(f"SELECT DISTINCT passage_id FROM {chosen}", ids).fetchall()

@@ -55,7 +55,7 @@ def test_a_redis_that_never_answers_times_out_and_nothing_is_forgotten(store):
     assert outbox.backlog(store) == 1
 
 
-def test_a_closed_case_leaves_the_hash(store, redis_server):
+def test_a_closed_case_is_removed_from_the_hash_of_open_cases(store, redis_server):
     raised, client = case(), redis_server.client
     queue(store, raised)
     redis_delivery.deliver(store, client, Redis())
@@ -89,7 +89,7 @@ def test_streams_are_trimmed(store, redis_server):
     assert 100 <= len(kept) <= 200 and kept[-1]["subject"] == case(time=599).id
 
 
-def test_a_second_site_of_the_same_name_is_told_of_the_first(store, redis_server, tmp_path):
+def test_a_second_site_of_the_same_name_learns_where_the_first_runs(store, redis_server, tmp_path):
     client = redis_server.client
     assert redis_delivery.namesake(store, client, "north", claim=True) is None
     with Store(tmp_path / "other") as other:
