@@ -16,7 +16,7 @@ from slabwatch.site.config import Http, Site, is_loopback
 from slabwatch.store.database import Store
 from slabwatch.store.facts import LAST_TRAINING
 from slabwatch.store.maps import edited_tie_table, read_maps
-from slabwatch.store.scans import latest_kind
+from slabwatch.store.scans import newest_scan_kind
 from slabwatch.tables.ledger import read_ledger
 from slabwatch.times import DAY_S, age
 
@@ -87,7 +87,7 @@ def model(site: Site) -> Iterator[CheckResult]:
     """Check that the site has a live model that suits its data, and that training has run lately."""
     version = live_version(site.state_dir)
     with Store(site.state_dir, read_only=True) as store:
-        kind, training = latest_kind(store), LAST_TRAINING.read(store)
+        kind, training = newest_scan_kind(store), LAST_TRAINING.read(store)
     if version is None:
         reason = f" ({training.reason})" if training and training.reason else ""
         found = f"none{reason}, so changes are found but not named"

@@ -73,9 +73,9 @@ class CaseUpdater:
         defects = [case for case in self._state.knowledge.cases if case.origin == "das" and case.is_open]
         here = [case for case in defects if (case.chainage_m or 0) // SECTION_M == scan.section]
         for finding in assessment.findings:
-            if near := [case for case in defects if defect_rules.belongs(finding, case.stretch)]:
+            if near := [case for case in defects if defect_rules.belongs_to_case(finding, case.stretch)]:
                 case = min(near, key=lambda case: abs((case.chainage_m or 0) - finding.chainage_m))
-                defect_rules.absorb(case, finding)
+                defect_rules.merge_finding(case, finding)
                 self._record_versions(case, scan, model)
                 continue
             kind = defect_rules.listed_kind(finding.chainage_m, context.listed)
@@ -83,13 +83,13 @@ class CaseUpdater:
             case = defect_rules.raise_case(
                 self._site.name, finding, finding.trains, kind, track_map.mapped, track_map.version
             )
-            defect_rules.rename(case, self._site.defect_kinds)
+            defect_rules.revise_kind(case, self._site.defect_kinds)
             self._record_versions(case, scan, model)
             self._raise(case)
             defects.append(case)
         for case in here:
             assert case.tally and case.chainage_m is not None
-            change = defect_rules.advance(
+            change = defect_rules.count_train(
                 case, assessment.evidence_at(case.chainage_m, case.tally.band), self._site.defect_kinds
             )
             self._record_versions(case, scan, model)

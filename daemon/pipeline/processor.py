@@ -64,7 +64,7 @@ class Processor:
     def catch_up(self, upcoming: Scan | None = None) -> None:
         """Follow the ledger, the map and the model. Then relearn, or score waiting scans, for one slice."""
         self._follow(
-            (len(upcoming.level_db), upcoming.simulated) if upcoming else scans.latest_kind(self._store)
+            (len(upcoming.level_db), upcoming.simulated) if upcoming else scans.newest_scan_kind(self._store)
         )
         self.scorer.relearn(SLICE_S)
         scores_waiting = self.waiting_scans and not self.scorer.relearning

@@ -51,7 +51,7 @@ def prune(site: Site, store: Store, knowledge: Knowledge, stop: threading.Event 
     for section, span in _spans_to_keep(store, knowledge):
         kept[section].append(span)
     while pruning.used_bytes(store) > limit and not (stop and stop.is_set()):
-        batch = pruning.by_arrival(store, after, BATCH_SCANS, NEWEST_TRAINS)
+        batch = pruning.scans_in_stored_order(store, after, BATCH_SCANS, NEWEST_TRAINS)
         if not batch:
             log.warning("the store is over retention.max_gb, and all that is left must be kept; raise it")
             break
@@ -71,19 +71,19 @@ def prune(site: Site, store: Store, knowledge: Knowledge, stop: threading.Event 
 def _spans_to_keep(store: Store, knowledge: Knowledge) -> Iterator[tuple[int, Span]]:
     """Yield (section, span of time) for the scans that baselines, labels or open cases depend on."""
     first_times: dict[int, list[float]] = defaultdict(list)
-    for section, time in pruning.beginnings(store):
+    for section, time in pruning.first_scans(store):
         first_times[section].append(time)
     rules = {
         section: {(time, BASELINE_TRAINS, time) for time in times} for section, times in first_times.items()
     }
-    for section, (from_m, to_m) in pruning.reaches(store):
+    for section, (from_m, to_m) in pruning.section_stretches(store):
         if section in rules:  # absent only if the section's first scan arrived a moment ago
             rules[section].update(
                 _keep_rules(knowledge, (from_m - GUARD_M, to_m + GUARD_M), first_times[section])
             )
     for section, own in rules.items():
         for time, trains, until in own:
-            far = pruning.trains_away(store, section, time, trains)
+            far = pruning.time_after_trains(store, section, time, trains)
             yield section, (min(time, far), max(far, until))
 
 

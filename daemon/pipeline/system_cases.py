@@ -14,7 +14,7 @@ from ingest.tracking.tracker import StreamStarted
 from models.preprocessing.grid import FRAGMENT_POINTS, origin_m, points_in, runs
 from models.section_scorer import Assessment
 from slabwatch.arrays import Bools
-from slabwatch.cases.system_faults import BLIND, CUT, HOLDING, LAYOUT, OFF_MAP, SILENCE, Fault
+from slabwatch.cases.system_faults import BLIND, CUT, HOLD_REASONS, LAYOUT, OFF_MAP, SILENCE, Fault
 from slabwatch.observations.scan import Scan
 from slabwatch.position.chainage import FRAGMENT_M, SECTION_M, format_position
 from slabwatch.position.track_map import TrackMap
@@ -186,7 +186,7 @@ class SystemCases:
             still_blind = any(overlap(case.stretch, stretch) for stretch in lost)
             if case.is_open and case.stretch[0] // SECTION_M == scan.section and not still_blind:
                 self._cases.clear(case, scan.time)
-        explained = [case.stretch for kind in HOLDING for case in self._cases.open(kind)]
+        explained = [case.stretch for kind in HOLD_REASONS for case in self._cases.open(kind)]
         for from_m, to_m in lost:
             if any(overlap((from_m - MIN_LOST_M, to_m + MIN_LOST_M), stretch) for stretch in explained):
                 continue

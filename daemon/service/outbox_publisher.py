@@ -16,7 +16,7 @@ from slabwatch.publishing.redis_delivery import (
     connect,
     deliver,
     mirror_open_cases,
-    namesake,
+    site_with_same_name,
 )
 from slabwatch.site.config import Site
 from slabwatch.store import outbox
@@ -102,7 +102,7 @@ class OutboxPublisher:
         Two sites of one name would each delete the other's cases.
         """
         try:
-            other = namesake(store, client, self._site.name, claim=True)
+            other = site_with_same_name(store, client, self._site.name, claim=True)
         except redis.exceptions.NoPermissionError:  # an ACL that grants only the streams and the hash
             other = None
         if other is None:

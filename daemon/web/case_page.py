@@ -69,11 +69,16 @@ def _trend(status: SiteStatus, case: Case) -> dict[str, Any] | None:
 
 def _growth(status: SiteStatus, case: Case) -> dict[str, Any] | None:
     """Return the chart of an arch's growth at each inspection."""
-    readings = [each for arch in arches(status.store) if arch.case_id == case.id for each in arch.readings]
-    if not readings:
+    measurements = [
+        each for arch in arches(status.store) if arch.case_id == case.id for each in arch.measurements
+    ]
+    if not measurements:
         return None
-    x, y = _times([each.time for each in readings]), _upward([0, *(each.growth_mm for each in readings)])
-    return {"readings": readings, "x": x, "y": y, "ticks": x.ticks(3, DAY_STEPS_S)}
+    x, y = (
+        _times([each.time for each in measurements]),
+        _upward([0, *(each.growth_mm for each in measurements)]),
+    )
+    return {"measurements": measurements, "x": x, "y": y, "ticks": x.ticks(3, DAY_STEPS_S)}
 
 
 def _profile(status: SiteStatus, case: Case) -> dict[str, Any] | None:

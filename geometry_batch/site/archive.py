@@ -20,7 +20,14 @@ from slabwatch.arrays import Ints
 from slabwatch.errors import SlabwatchError
 from slabwatch.site.config import Site
 from slabwatch.site.knowledge import Knowledge
-from slabwatch.store.arches import ArchMeasurement, KnownArch, add_arch, add_reading, arches, close_repaired
+from slabwatch.store.arches import (
+    ArchMeasurement,
+    KnownArch,
+    add_arch,
+    add_measurement,
+    arches,
+    close_repaired,
+)
 from slabwatch.store.database import Store
 from slabwatch.store.facts import LAST_GEOMETRY_JOB, LastGeometryJob
 from slabwatch.store.inspections import (
@@ -169,25 +176,25 @@ class Archive:
             number = add_inspection(store, track.name, digest(run), run.name, date.time, result)
             kept = {each.id: each for each in inspections(store) if each.track == track.name}
             comparable = [each for each in kept.values() if each.result.reference_digest == track.reference]
-            for arch, reading in self._readings(kept[number], findings, via):
-                add_reading(store, arch, number, reading)
-                absent_at = self._add_later_readings(arch, comparable)
+            for arch, measurement in self._readings(kept[number], findings, via):
+                add_measurement(store, arch, number, measurement)
+                absent_at = self._add_later_measurements(arch, comparable)
                 arch_cases.follow(self._site, store, arch, findings.model_version, knowledge, absent_at)
             LAST_GEOMETRY_JOB.write(store, LastGeometryJob(time.time()))
 
-    def _add_later_readings(self, arch: KnownArch, kept: Iterable[Inspection]) -> float:
-        """Add the arch's readings from inspections that are dated later but were stored before it was found.
+    def _add_later_measurements(self, arch: KnownArch, kept: Iterable[Inspection]) -> float:
+        """Measure the arch in inspections that are dated later but were stored before it was found.
 
         Return the time of the last such inspection that showed no rise there, or minus infinity.
         """
-        absent_at, times = -inf, {reading.time for reading in arch.readings}
+        absent_at, times = -inf, {measurement.time for measurement in arch.measurements}
         for each in kept:
-            unread = each.time > arch.readings[0].time and each.time not in times
+            unread = each.time > arch.measurements[0].time and each.time not in times
             if unread and each.result.risen_mm is not None and each.assessed(arch.chainage_m):
                 near_m = (round(arch.chainage_m) + step_m for step_m in (-1, 0, 1))
                 if growth_mm := max(each.result.risen_mm.get(str(at_m), 0) for at_m in near_m):
-                    reading = ArchMeasurement(each.time, round(arch.carried_mm + growth_mm, 2))
-                    add_reading(self._store, arch, each.id, reading)
+                    measurement = ArchMeasurement(each.time, round(arch.carried_mm + growth_mm, 2))
+                    add_measurement(self._store, arch, each.id, measurement)
                 else:
                     absent_at = each.time
         return absent_at
@@ -195,7 +202,7 @@ class Archive:
     def _readings(
         self, inspection: Inspection, findings: ArchFindings, via: Alignment | None
     ) -> Iterator[tuple[KnownArch, ArchMeasurement]]:
-        """Yield a reading for each arch that the inspection found, then for each known arch that it passed
+        """Yield a measurement of each arch that the inspection found, then of each known arch that it passed
         over.
         """
         unseen, date = arches(self._store, inspection.track), inspection.time

@@ -40,7 +40,7 @@ class Finding:
     """The evidence of each train since the change began to show. It is empty beside an open case."""
 
 
-def belongs(finding: Finding, stretch: Stretch) -> bool:
+def belongs_to_case(finding: Finding, stretch: Stretch) -> bool:
     """Whether a finding is near enough to the stretch of a case to be more evidence for that case."""
     return overlap((finding.from_m, finding.to_m), stretch, NEIGHBOUR_M)
 
@@ -71,7 +71,7 @@ def raise_case(
     )
 
 
-def absorb(case: Case, finding: Finding) -> None:
+def merge_finding(case: Case, finding: Finding) -> None:
     """Merge a finding at or beside a case into that case, which may widen it and refine its position."""
     assert case.tally and case.chainage_m is not None
     from_m, to_m = case.stretch
@@ -90,7 +90,7 @@ def absorb(case: Case, finding: Finding) -> None:
         case.tally.detectors.append(finding.detector)
 
 
-def rename(case: Case, defect_kinds: Collection[str]) -> bool:
+def revise_kind(case: Case, defect_kinds: Collection[str]) -> bool:
     """Give the case the kind that the model's mean prediction favours, and return whether it changed."""
     tally = case.tally
     if not tally or case.confirmed or tally.prediction_count < MIN_PREDICTIONS:
@@ -104,7 +104,7 @@ def rename(case: Case, defect_kinds: Collection[str]) -> bool:
     return renamed
 
 
-def advance(case: Case, evidence: TrainEvidence, defect_kinds: Collection[str]) -> str | None:
+def count_train(case: Case, evidence: TrainEvidence, defect_kinds: Collection[str]) -> str | None:
     """Add one train's evidence to a case, and return the change to announce, if there is one."""
     tally = case.tally
     assert tally
@@ -119,7 +119,7 @@ def advance(case: Case, evidence: TrainEvidence, defect_kinds: Collection[str]) 
     if case.state == "shelved":
         transition(case, "unshelved", evidence.time)
         change = "unshelved"
-    if rename(case, defect_kinds):
+    if revise_kind(case, defect_kinds):
         change = change or "revised"
     if tally.announced_db is None:
         tally.announced_db = tally.change_db

@@ -3,7 +3,7 @@
 from enum import IntEnum
 
 
-class Cover(IntEnum):
+class FragmentState(IntEnum):
     """Whether a fragment is monitored and, if not, why. The numbers are stored, so they must not change."""
 
     MONITORED = 0
@@ -13,8 +13,8 @@ class Cover(IntEnum):
 
 
 REASONS = {
-    Cover.NOT_HEARD: "trains are not heard: deaf fibre, slack, a crossing or a gap",
-    Cover.UNLIKE: "the fibre no longer resembles its baseline",
+    FragmentState.NOT_HEARD: "trains are not heard: deaf fibre, slack, a crossing or a gap",
+    FragmentState.UNLIKE: "the fibre no longer resembles its baseline",
 }
 MISSED_TRAINS = 6
 """A place is not monitored once this many trains in a row have given no usable scan of it.

@@ -43,7 +43,7 @@ class Scan:
     @cached_property
     def chainage_m(self) -> F64:
         """(channel): each channel's chainage, or NaN for a channel that is not beside the track."""
-        return (track_chainage if self.by_fibre else filed_chainage)(self.track_map, self.axis_m)
+        return (track_chainage if self.by_fibre else scans_file_chainage)(self.track_map, self.axis_m)
 
 
 def track_chainage(track_map: TrackMap, fibre_m: F64) -> F64:
@@ -67,7 +67,7 @@ def section_channels(chainage_m: F64) -> dict[int, slice]:
     return sections
 
 
-def filed_chainage(track_map: TrackMap, chainage_m: F64) -> F64:
+def scans_file_chainage(track_map: TrackMap, chainage_m: F64) -> F64:
     """Correct the chainages that a scans file gave for the splices in the map, which the file ignores."""
     if not track_map.splices:
         return chainage_m

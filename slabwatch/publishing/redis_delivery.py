@@ -85,7 +85,7 @@ def deliver(
         return len(batch)
 
 
-def namesake(store: Store, client: redis.Redis, site: str, *, claim: bool = False) -> str | None:
+def site_with_same_name(store: Store, client: redis.Redis, site: str, *, claim: bool = False) -> str | None:
     """Return the computer and folder of another running site that uses this name on this Redis, if any.
 
     With `claim`, a name that is free is reserved for this site.

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from slabwatch.cases.system_faults import CUT, HOLDING, OFF_MAP, SILENCE
+from slabwatch.cases.system_faults import CUT, HOLD_REASONS, OFF_MAP, SILENCE
 from slabwatch.errors import SlabwatchError
-from slabwatch.observations.fragment_coverage import MISSED_TRAINS, REASONS, Cover
-from slabwatch.observations.scan import filed_chainage
+from slabwatch.observations.fragment_coverage import MISSED_TRAINS, REASONS, FragmentState
+from slabwatch.observations.scan import scans_file_chainage
 from slabwatch.position.chainage import FRAGMENT_M, SECTION_M, format_position
 from slabwatch.position.track_map import TrackMap
 from slabwatch.site.knowledge import LISTED_M, PLANNED_WORK, Stretch, overlap
@@ -23,7 +23,7 @@ from slabwatch.store.facts import ACQUISITION, LEARNING_BASIS, RELEARNING
 from slabwatch.store.locks import monitor_running
 from slabwatch.store.maps import Maps, read_maps
 from slabwatch.store.planned_work import works
-from slabwatch.store.scans import time_of_recent
+from slabwatch.store.scans import start_of_recent_passage
 from slabwatch.times import rfc3339
 
 MONITORED, WARMING_UP, NOT_MONITORED = STATES = "monitored", "warming up", "not monitored"
@@ -33,7 +33,7 @@ MAP_CHANGED = "the track map has changed; `slabwatch run` or `replay` relearns t
 BEING_RELEARNED = "the baselines are being relearned ({:.0%} done); new trains will be scored afterwards"
 OFF_LINE = "beyond the end of the line"
 NO_CHANNELS = "outside the channels that the interrogator sends"
-UNMONITORED_REASONS = HOLDING | {
+UNMONITORED_REASONS = HOLD_REASONS | {
     SILENCE: "the interrogator is silent",
     OFF_MAP: "the track map covers none of the fibre",
 }
@@ -124,18 +124,18 @@ def coverage(store: Store, now: float, first_map: TrackMap | None = None) -> Cov
     labels = np.full(len(fragments), NO_SCAN, object)
 
     basis = LEARNING_BASIS.read(store)
-    stale_before = time_of_recent(store, MISSED_TRAINS - 1)
-    names = {Cover.MONITORED: MONITORED, Cover.WARMING_UP: WARMING_UP} | REASONS
+    stale_before = start_of_recent_passage(store, MISSED_TRAINS - 1)
+    names = {FragmentState.MONITORED: MONITORED, FragmentState.WARMING_UP: WARMING_UP} | REASONS
     if relearning := RELEARNING.read(store):
         labels[:] = BEING_RELEARNED.format(relearning.share_done)
     elif basis and basis.maps_version != maps.version:
         labels[:] = MAP_CHANGED
     else:
         section_of, within = np.divmod(fragments, SECTION_M // FRAGMENT_M)
-        for section, time, covers in coverages(store):
+        for section, time, states in coverages(store):
             here = section_of == section
             labels[here] = (
-                PASSED_BY if time < stale_before else [names[Cover(covers[i])] for i in within[here]]
+                PASSED_BY if time < stale_before else [names[FragmentState(states[i])] for i in within[here]]
             )
     unmapped = []
     if fibre:
@@ -162,9 +162,11 @@ def line_extent(store: Store, track_map: TrackMap) -> Extent | None:
     """
     if track_map.mapped:
         ends = [np.array(track_map.ties)[:, 1]]
-        ends += [filed_chainage(track_map, axis) for axis in scan_index.axes(store, recent_files_only=True)]
+        ends += [
+            scans_file_chainage(track_map, axis) for axis in scan_index.axes(store, recent_files_only=True)
+        ]
     else:
-        ends = [filed_chainage(track_map, axis) for axis in scan_index.axes(store)]
+        ends = [scans_file_chainage(track_map, axis) for axis in scan_index.axes(store)]
         ends.append(track_map.chainage(np.array(_acquired_fibre(store) or ())))
     known = np.concatenate(ends)
     known = known[np.isfinite(known)]

@@ -10,7 +10,7 @@ import numpy as np
 from slabwatch.cases.case import Case
 from slabwatch.observations.fragment_coverage import MISSED_TRAINS
 from slabwatch.observations.passage import DIRECTIONS
-from slabwatch.observations.scan import filed_chainage, track_chainage
+from slabwatch.observations.scan import scans_file_chainage, track_chainage
 from slabwatch.observations.scores import Scores
 from slabwatch.position.chainage import FRAGMENT_M, SECTION_M
 from slabwatch.position.track_map import TrackMap
@@ -104,7 +104,7 @@ def _chainage_when_scored(chainage_m: float, today: TrackMap, then: TrackMap, by
         return np.nan
     if by_fibre:
         return round(float(track_chainage(then, fibre_m)[0]), 3)
-    return round(float(filed_chainage(then, replace(today, splices=()).chainage(fibre_m))[0]), 3)
+    return round(float(scans_file_chainage(then, replace(today, splices=()).chainage(fibre_m))[0]), 3)
 
 
 def _trains(store: Store, maps: Maps, chainage_m: float, since: float, until: float) -> list[TrainAtPlace]:

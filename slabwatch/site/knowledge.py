@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from math import inf
 
 from slabwatch.cases.case import Case
-from slabwatch.cases.system_faults import BLIND, HOLDING, SPLICE
+from slabwatch.cases.system_faults import BLIND, HOLD_REASONS, SPLICE
 from slabwatch.position.chainage import FRAGMENT_M
 from slabwatch.site.ledger import Entry
 from slabwatch.times import DAY_S
@@ -55,21 +55,21 @@ class Context:
 
     The level at that time is accepted, and only a further change raises a case.
     """
-    awaited: list[Stretch] = field(default_factory=list)
+    found_later: list[Stretch] = field(default_factory=list)
     """Stretches of ledger entries that were found after this moment, as when history is replayed."""
     known: list[Stretch] = field(default_factory=list)
     """Stretches of a ledger entry or a dismissed case, where the model's predictions raise no case."""
     listed: list[tuple[float, str]] = field(default_factory=list)
     """The chainage and kind of each defect that the ledger lists as present."""
-    cased: list[Stretch] = field(default_factory=list)
+    under_cases: list[Stretch] = field(default_factory=list)
     """Stretches of the cases that were open at this moment, with one fragment more on each side."""
     open_cases: list[Stretch] = field(default_factory=list)
     """The stretches of the defects' cases that are open now. New evidence there joins such a case."""
 
     @property
-    def suspect(self) -> list[Stretch]:
+    def around_cases(self) -> list[Stretch]:
         """The stretches around cases, where baselines must not adapt or they would learn the defect."""
-        return [(from_m - 2 * FRAGMENT_M, to_m + 2 * FRAGMENT_M) for from_m, to_m in self.cased]
+        return [(from_m - 2 * FRAGMENT_M, to_m + 2 * FRAGMENT_M) for from_m, to_m in self.under_cases]
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ class Knowledge:
     cases: list[Case]
     works: tuple[Work, ...]
     defect_kinds: Collection[str]
-    respaced: tuple[float, ...] = ()
+    spacing_changes: tuple[float, ...] = ()
     """When the channel spacing changed. Such a change alters every level, so the baselines restart."""
 
     def labels(self) -> list[Entry]:
@@ -106,7 +106,7 @@ class Knowledge:
 
     def context(self, time: float, within: Stretch) -> Context:
         """Collect what applies to one stretch of track at one time."""
-        context = Context(repairs=[((-inf, inf), since) for since in self.respaced if since <= time])
+        context = Context(repairs=[((-inf, inf), since) for since in self.spacing_changes if since <= time])
         for entry in self.ledger:
             if overlap(guard := (entry.chainage_m - GUARD_M, entry.chainage_m + GUARD_M), within):
                 self._add_entry(context, entry, guard, time)
@@ -128,7 +128,7 @@ class Knowledge:
         if entry.kind in self.defect_kinds:
             context.listed.append((entry.chainage_m, entry.kind))
         if entry.found is not None and time < entry.found:
-            context.awaited.append((entry.chainage_m - FOUND_LATER_M, entry.chainage_m + FOUND_LATER_M))
+            context.found_later.append((entry.chainage_m - FOUND_LATER_M, entry.chainage_m + FOUND_LATER_M))
         elif entry.found is not None:
             context.accepted.append((guard, entry.found))
 
@@ -150,8 +150,8 @@ def _add_case(context: Context, case: Case, time: float) -> None:
     if case.origin == "system":
         since = case.detail.get("since", case.raised_at)
         # An accepted splice leaves its scans usable, through the corrected map.
-        if case.kind in HOLDING and closed_at is None and case.state != "repaired" and since <= time:
-            context.held.append((guard, HOLDING[case.kind]))
+        if case.kind in HOLD_REASONS and closed_at is None and case.state != "repaired" and since <= time:
+            context.held.append((guard, HOLD_REASONS[case.kind]))
         elif case.kind == SPLICE and case.state == "repaired" and since <= time:
             # The splice's own place is known only roughly, and the work has disturbed the fibre there.
             at_m = case.chainage_m or 0.0
@@ -161,7 +161,7 @@ def _add_case(context: Context, case: Case, time: float) -> None:
             context.repairs.append((guard, closed_at))
     elif closed_at is None:
         if case.raised_at <= time:
-            context.cased.append((from_m - FRAGMENT_M, to_m + FRAGMENT_M))
+            context.under_cases.append((from_m - FRAGMENT_M, to_m + FRAGMENT_M))
     elif case.state == "repaired":
         context.repairs.append((guard, closed_at))
     elif case.state == "dismissed":

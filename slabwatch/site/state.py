@@ -94,8 +94,10 @@ class SiteState:
             )
             if not isclose(spacing_m, before.spacing_m, rel_tol=tolerance):
                 self._spacings.clear()
-                self.knowledge = replace(self.knowledge, respaced=(*self.knowledge.respaced, scan.time))
-                SPACING_CHANGES.write(self._store, SpacingChanges(self.knowledge.respaced))
+                self.knowledge = replace(
+                    self.knowledge, spacing_changes=(*self.knowledge.spacing_changes, scan.time)
+                )
+                SPACING_CHANGES.write(self._store, SpacingChanges(self.knowledge.spacing_changes))
                 log.warning("the channels' spacing has changed, so the baselines start afresh")
             elif before.by_fibre == scan.by_fibre:
                 return

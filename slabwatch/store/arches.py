@@ -33,18 +33,18 @@ class KnownArch:
     carried_mm: float = 0.0
     """The growth that the track's present reference already contains, and that a comparison would miss."""
     case_id: str | None = None
-    readings: list[ArchMeasurement] = field(default_factory=list)
+    measurements: list[ArchMeasurement] = field(default_factory=list)
     """The arch's measurements, oldest first."""
 
     @property
-    def sightings(self) -> list[ArchMeasurement]:
+    def detections(self) -> list[ArchMeasurement]:
         """The measurements from the inspections that found the arch."""
-        return [each for each in self.readings if each.amplitude_mm is not None]
+        return [each for each in self.measurements if each.amplitude_mm is not None]
 
     def repaired_at(self, case: Case, knowledge: Knowledge, now: float) -> float | None:
         """The date of the ledger's repair at its case's place, unless the arch has been found since."""
         since_last_found = replace(
-            case, raised_at=max((each.time for each in self.sightings), default=case.raised_at)
+            case, raised_at=max((each.time for each in self.detections), default=case.raised_at)
         )
         if not knowledge.is_repaired(since_last_found, now):
             return None
@@ -54,8 +54,8 @@ class KnownArch:
     @property
     def mm_per_month(self) -> float | None:
         """The arch's growth rate over its last 120 days of measurements, or else over the last two."""
-        recent = [each for each in self.readings if each.time >= self.readings[-1].time - 120 * DAY_S]
-        recent = recent if len(recent) > 1 else self.readings[-2:]
+        recent = [each for each in self.measurements if each.time >= self.measurements[-1].time - 120 * DAY_S]
+        recent = recent if len(recent) > 1 else self.measurements[-2:]
         if not recent or recent[-1].time - recent[0].time < DAY_S:
             return None
         months = [each.time / (30 * DAY_S) for each in recent]
@@ -70,9 +70,9 @@ def arches(store: Store, track: str | None = None) -> list[KnownArch]:
         "SELECT arch, time, growth_mm, amplitude_mm, wavelength_m FROM readings"
         " JOIN inspections ON inspections.id = inspection ORDER BY time, inspection"
     )
-    for arch, *reading in store.db.execute(query):
+    for arch, *measurement in store.db.execute(query):
         if arch in found:
-            found[arch].readings.append(ArchMeasurement(*reading))
+            found[arch].measurements.append(ArchMeasurement(*measurement))
     return list(found.values())
 
 
@@ -98,8 +98,8 @@ def save_arch(store: Store, arch: KnownArch) -> None:
     store.db.execute("UPDATE arches SET chainage_m = ?, carried_mm = ?, case_id = ? WHERE id = ?", row)
 
 
-def add_reading(store: Store, arch: KnownArch, inspection: int, reading: ArchMeasurement) -> None:
+def add_measurement(store: Store, arch: KnownArch, inspection: int, measurement: ArchMeasurement) -> None:
     """Store an inspection's measurement of an arch, and add it to `arch` too."""
-    row = (arch.id, inspection, reading.growth_mm, reading.amplitude_mm, reading.wavelength_m)
+    row = (arch.id, inspection, measurement.growth_mm, measurement.amplitude_mm, measurement.wavelength_m)
     store.db.execute("INSERT INTO readings VALUES (?, ?, ?, ?, ?)", row)
-    arch.readings = sorted([*arch.readings, reading], key=lambda each: each.time)
+    arch.measurements = sorted([*arch.measurements, measurement], key=lambda each: each.time)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from slabwatch.observations.passage import DIRECTIONS
-from slabwatch.observations.scan import filed_chainage, track_chainage
+from slabwatch.observations.scan import scans_file_chainage, track_chainage
 from slabwatch.site.knowledge import Stretch
 from slabwatch.store.database import Store
 from slabwatch.store.maps import read_maps
@@ -20,7 +20,7 @@ def used_bytes(store: Store) -> int:
     return (pages - free) * size
 
 
-def beginnings(store: Store) -> list[tuple[int, float]]:
+def first_scans(store: Store) -> list[tuple[int, float]]:
     """Return the section and time of the first scan of each baseline.
 
     Two scans can count as first: the first to be stored began the baseline in use, and the earliest by date
@@ -32,7 +32,7 @@ def beginnings(store: Store) -> list[tuple[int, float]]:
     return store.db.execute(query).fetchall()
 
 
-def reaches(store: Store) -> Iterator[tuple[int, Stretch]]:
+def section_stretches(store: Store) -> Iterator[tuple[int, Stretch]]:
     """Yield each section's number with the stretches of track on which its stored scans lie today.
 
     The two can disagree, because a scan keeps the section number from the map under which it was stored.
@@ -42,14 +42,14 @@ def reaches(store: Store) -> Iterator[tuple[int, Stretch]]:
         FROM (SELECT DISTINCT section, by_fibre, axis FROM scans) JOIN axes ON axes.id = axis"""
     for section, by_fibre, packed in store.db.execute(query).fetchall():
         for track_map in maps:
-            placed_m = (track_chainage if by_fibre else filed_chainage)(
+            placed_m = (track_chainage if by_fibre else scans_file_chainage)(
                 track_map, np.frombuffer(packed, "<f8")
             )
             if len(placed_m := placed_m[np.isfinite(placed_m)]):
                 yield section, (float(placed_m.min()), float(placed_m.max()))
 
 
-def trains_away(store: Store, section: int, time: float, trains: int) -> float:
+def time_after_trains(store: Store, section: int, time: float, trains: int) -> float:
     """Return the time by which `trains` trains in each direction had passed a section after `time`.
 
     A negative number counts backwards. If a direction has fewer trains, all of them are included.
@@ -65,7 +65,9 @@ def trains_away(store: Store, section: int, time: float, trains: int) -> float:
     return float(furthest(times, default=time))
 
 
-def by_arrival(store: Store, after: int, count: int, trains_kept: int) -> list[tuple[int, int, float]]:
+def scans_in_stored_order(
+    store: Store, after: int, count: int, trains_kept: int
+) -> list[tuple[int, int, float]]:
     """Return the id, section and time of the next scans after id `after`, in the order of storing.
 
     The scans of the newest `trains_kept` trains, and those that wait to be scored, are left out.

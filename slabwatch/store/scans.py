@@ -108,13 +108,13 @@ def count_scans(store: Store) -> int:
     return int(store.db.execute("SELECT count(*) FROM scans").fetchone()[0])
 
 
-def latest_kind(store: Store) -> tuple[int, bool] | None:
+def newest_scan_kind(store: Store) -> tuple[int, bool] | None:
     """Return the newest scan's number of bands and whether it is simulated, or None with no scans."""
     row = store.db.execute("SELECT bands, simulated FROM scans ORDER BY time DESC LIMIT 1").fetchone()
     return row and (row[0], bool(row[1]))
 
 
-def time_of_recent(store: Store, count: int) -> float:
+def start_of_recent_passage(store: Store, count: int) -> float:
     """Return the start of the passage that is `count` before the newest, or −inf if there are too few."""
     query = "SELECT start FROM passages WHERE start <= ? ORDER BY start DESC LIMIT 1 OFFSET ?"
     row = store.db.execute(query, (latest_valid_time(store), count)).fetchone()
@@ -132,7 +132,7 @@ def newest_scores(store: Store, map_version: str, trains: int) -> dict[int, list
     """Return the scores of the newest trains by section, leaving out those scored under another map."""
     query = """SELECT section, scores FROM scans
         WHERE time BETWEEN ? AND ? AND map_version = ? AND scores IS NOT NULL"""
-    found, span = defaultdict(list), (time_of_recent(store, trains - 1), latest_valid_time(store))
+    found, span = defaultdict(list), (start_of_recent_passage(store, trains - 1), latest_valid_time(store))
     for section, packed in store.db.execute(query, (*span, map_version)):
         found[section].append(Scores.unpack(packed))
     return found

@@ -91,11 +91,13 @@ def test_streams_are_trimmed(store, redis_server):
 
 def test_a_second_site_of_the_same_name_learns_where_the_first_runs(store, redis_server, tmp_path):
     client = redis_server.client
-    assert redis_delivery.namesake(store, client, "north", claim=True) is None
+    assert redis_delivery.site_with_same_name(store, client, "north", claim=True) is None
     with Store(tmp_path / "other") as other:
-        assert redis_delivery.namesake(other, client, "south", claim=True) is None
-        assert redis_delivery.namesake(other, client, "north", claim=True).endswith(str(store.folder))
-    assert redis_delivery.namesake(store, client, "north", claim=True) is None
+        assert redis_delivery.site_with_same_name(other, client, "south", claim=True) is None
+        assert redis_delivery.site_with_same_name(other, client, "north", claim=True).endswith(
+            str(store.folder)
+        )
+    assert redis_delivery.site_with_same_name(store, client, "north", claim=True) is None
 
 
 def test_over_tls_with_a_password_from_a_file_and_only_to_a_trusted_server(store, stopped_redis, tmp_path):
@@ -121,7 +123,7 @@ def test_the_manuals_acl_is_enough(store, redis_server):
     queue(store, case())
     with redis_delivery.connect(settings, 30) as client:
         assert redis_delivery.deliver(store, client, settings) == 1
-        assert redis_delivery.namesake(store, client, "north", claim=True) is None
+        assert redis_delivery.site_with_same_name(store, client, "north", claim=True) is None
         redis_delivery.mirror_open_cases(store, client, "north")
         assert client.ping() and client.info() and client.xread({events.ALERTS: "0"}, block=1)
 
