@@ -29,7 +29,7 @@ from daemon.service.systemd import feed_watchdog, notify
 from daemon.service.warm_up import warm_up
 from ingest.envelope.frames import FRAME_S, Envelope, Frame
 from ingest.stream.subscriber import Subscriber
-from ingest.tracking.tracker import MAX_HOLE_S, Observation, Tracker
+from ingest.tracking.tracker import MAX_GAP_S, Observation, Tracker
 from slabwatch.site.config import Site
 from slabwatch.store.database import Store
 from slabwatch.store.maps import Maps, orient_by_file
@@ -174,7 +174,7 @@ class Monitor:
                     paused = silent = False
                     continue
                 quiet_s = time.monotonic() - heard_at - subscriber.message_s
-                if not paused and quiet_s > min(MAX_HOLE_S, source.silence_s):
+                if not paused and quiet_s > min(MAX_GAP_S, source.silence_s):
                     paused = True
                     self._frames.put(RowsPaused())
                 if not silent and quiet_s > source.silence_s:

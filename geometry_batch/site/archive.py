@@ -33,8 +33,8 @@ from slabwatch.store.facts import LAST_GEOMETRY_JOB, LastGeometryJob
 from slabwatch.store.inspections import (
     Inspection,
     InspectionResult,
+    StoredUnassessedStretch,
     Track,
-    UnassessedStretch,
     add_inspection,
     inspections,
     save_track,
@@ -249,7 +249,7 @@ def _result(findings: ArchFindings, via: Alignment | None, date: Dating, track: 
         reference=alignment.reference.name,
         model_version=findings.model_version,
         unassessed=tuple(
-            UnassessedStretch(start_m, end_m, stretch.rail, stretch.reason)
+            StoredUnassessedStretch(start_m, end_m, stretch.rail, stretch.reason)
             for stretch, start_m, end_m in zip(stretches, starts_m, ends_m, strict=True)
         ),
         dated=date.known,

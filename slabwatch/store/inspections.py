@@ -18,7 +18,7 @@ class Track:
 
 
 @dataclass(frozen=True)
-class UnassessedStretch:
+class StoredUnassessedStretch:
     """Track on which an inspection could not be compared with its reference."""
 
     from_m: float
@@ -40,7 +40,7 @@ class InspectionResult:
     """For each rail, how well the two runs agree. It is only ever shown."""
     reference: str
     model_version: str
-    unassessed: tuple[UnassessedStretch, ...]
+    unassessed: tuple[StoredUnassessedStretch, ...]
     dated: bool
     """If false, the inspection's time is only that of its file."""
     risen_mm: dict[str, float] | None
@@ -51,7 +51,7 @@ class InspectionResult:
     reference_digest: str | None
 
 
-_UNASSESSED_FORM = JsonForm(UnassessedStretch, "from_m", "to_m", "rail", "reason")
+_UNASSESSED_FORM = JsonForm(StoredUnassessedStretch, "from_m", "to_m", "rail", "reason")
 RESULT_FORM = JsonForm(
     InspectionResult, "from_m", "to_m", "compared_m", "arches", "agreement", "reference", "model_version",
     _UNASSESSED_FORM.listed_under("unassessed"), "dated", "risen_mm", "reference_digest",
