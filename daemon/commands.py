@@ -27,7 +27,6 @@ AboveZero = Annotated[float | None, Parameter(validator=validators.Number(gt=0, 
 
 @contextmanager
 def _sole_writer(site: Site) -> Iterator[None]:
-    """Hold the lock that lets only one `run` or `replay` use a state folder at a time."""
     with folder_lock(site.state_dir, "monitor") as ours:
         if not ours:
             raise SlabwatchError(
@@ -67,7 +66,7 @@ def replay(
         rate_hz: Rows a second, for .npy files.
         spacing_m: Metres between channels, for .npy files. It overrides a vendor file's own.
         start: When the first .npy file begins (2027-03-01T22:30:00Z, or Unix seconds); the rest follow it.
-        publish: Send the alerts and passages to Redis, as the live daemon would.
+        publish: Send the alerts and passages to Redis, as if they were news.
     """
     site = load_site(config)
     if not files:

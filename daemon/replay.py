@@ -1,4 +1,4 @@
-"""Replays recordings and scans files through the same stages as live data, into the site's store."""
+"""Recordings through the live monitor's stages, into the site's store."""
 
 import heapq
 from collections.abc import Callable, Sequence
@@ -20,10 +20,8 @@ from slabwatch.site.config import Site
 from slabwatch.store.database import Store
 from slabwatch.store.maps import orient_by_file
 
-BATCH_SCANS = 64
-"""The scans stored in one transaction, which is kept short so that people can give verdicts meanwhile."""
-SCORED_BATCH_SCANS = 8
-"""The scans stored in one transaction when a model is live, since each scan then takes longer."""
+BATCH_SCANS, SCORED_BATCH_SCANS = 64, 8
+"""To a transaction, which is kept short so that verdicts can be given meanwhile."""
 
 Advance = Callable[[float], None]
 
@@ -39,10 +37,7 @@ def replay(
     publish: bool = False,
     advance: Advance = lambda share: None,
 ) -> dict[str, Any]:
-    """Check the files, replay them in time order, and return a summary of what they held.
-
-    `advance` is called with each further share of the work that is done, for a progress bar.
-    """
+    """Check the files, replay them in time order, and sum up. `advance` gets shares of the job."""
     is_scans = [path.suffix.lower() == ".npz" for path in paths]
     scans_files = [open_scans_file(path) for path, scans in zip(paths, is_scans, strict=True) if scans]
     rows_paths = [path for path, scans in zip(paths, is_scans, strict=True) if not scans]

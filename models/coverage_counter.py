@@ -8,7 +8,7 @@ from models.preprocessing.grid import FRAGMENT_POINTS, FRAGMENTS
 from models.preprocessing.normalise import NormalisedScan
 from models.saved_state import Arrays
 from slabwatch.arrays import Bools
-from slabwatch.observations.fragment_coverage import MISSED_TRAINS, FragmentState
+from slabwatch.observations.fragment_coverage import MISSED_TRAINS, Cover
 
 
 class CoverageCounter:
@@ -19,7 +19,7 @@ class CoverageCounter:
         self._missed = np.full((2, FRAGMENTS), -1, np.int32)
         """(direction, fragment): the trains in a row that showed nothing usable; −1 before the first."""
         self._cause = np.zeros((2, FRAGMENTS), np.uint8)
-        """(direction, fragment): the `FragmentState` that says why the last train missed the fragment."""
+        """(direction, fragment): the `Cover` that says why the last train missed the fragment."""
 
     def state(self) -> Arrays:
         return {"missed_trains": self._missed, "missed_cause": self._cause}
@@ -29,11 +29,11 @@ class CoverageCounter:
         usable, held = ~np.isnan(scan.track_db[0, points]), scan.held[points]
         missed = np.where(self._missed[at] < 0, MISSED_TRAINS, self._missed[at] + ~held)
         self._missed[at] = np.where(usable, 0, missed)
-        self._cause[at] = np.where(scan.unlike[points], FragmentState.UNLIKE, FragmentState.NOT_HEARD)
+        self._cause[at] = np.where(scan.unlike[points], Cover.UNLIKE, Cover.NOT_HEARD)
 
     def coverage(self, ready: Bools) -> NDArray[np.uint8]:
-        """Each fragment's `FragmentState`, which is the worse of the directions that have had trains."""
-        cover = np.where(ready[:, FRAGMENT_POINTS], FragmentState.MONITORED, FragmentState.WARMING_UP)
+        """Each fragment's `Cover`, which is the worse of the directions that have had trains."""
+        cover = np.where(ready[:, FRAGMENT_POINTS], Cover.MONITORED, Cover.WARMING_UP)
         cover = np.where(self._missed >= MISSED_TRAINS, self._cause, cover)
         return np.asarray(np.where(self._missed < 0, 0, cover).max(axis=0), np.uint8)
 

@@ -17,7 +17,7 @@ from models.preprocessing.normalise import Normaliser
 from models.preprocessing.splice_finder import ConfirmedShift, ShiftAgreement
 from models.saved_state import Arrays, Stateful
 from slabwatch.arrays import Bools
-from slabwatch.cases.defect_rules import Finding, belongs_to_case
+from slabwatch.cases.defect_rules import Finding, belongs
 from slabwatch.cases.tally import TrainEvidence
 from slabwatch.observations.scan import Scan
 from slabwatch.observations.scores import Scores
@@ -90,7 +90,7 @@ class SectionScorer:
         return bool(scan.time > self._newest_time[side(scan.direction)])
 
     def coverage(self) -> bytes:
-        """A `FragmentState` for each of the section's fragments."""
+        """A `Cover` for each of the section's fragments."""
         return self._coverage.coverage(self._ready()).tobytes()
 
     def recall(self, scan: Scan, context: Context) -> None:
@@ -147,7 +147,7 @@ class SectionScorer:
 
     def _with_earlier_trains(self, finding: Finding, newest: ScoredTrain, context: Context) -> Finding:
         """Give a finding that will raise a new case the evidence of every train since it began to show."""
-        if any(belongs_to_case(finding, stretch) for stretch in context.open_cases):
+        if any(belongs(finding, stretch) for stretch in context.open_cases):
             return finding
         trains = sorted((*self._recent[0], *self._recent[1]), key=lambda t: (t is newest, t.scan.time))
         for train in trains:

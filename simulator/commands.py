@@ -12,6 +12,7 @@ from slabwatch.errors import SlabwatchError
 from slabwatch.times import DAY_S
 
 if TYPE_CHECKING:
+    from simulator.effects import Effects
     from simulator.line import Line
 
 app = App(name="simulate", help="Make simulated data: live rows, weeks of scans, or inspections.")
@@ -28,16 +29,54 @@ NewPerKind = Annotated[
         validator=validators.Number(gte=0, lte=1000),
     ),
 ]
+AllEffects = Annotated[
+    float,
+    Parameter(
+        help="The size of the weather, seasons, restarts and changes of traffic, as a multiple of the usual."
+        " 0 gives a line that holds still.",
+        validator=validators.Number(gte=0, lte=4),
+    ),
+]
+OneEffect = Annotated[
+    tuple[str, ...],
+    Parameter(
+        help="One effect's own multiple, such as `rain=2`, in place of that of --effects. May be repeated.",
+        negative=(),
+    ),
+]
+LeadIn = Annotated[
+    float, Parameter(help="Length of fibre between the interrogator and the line, which sets the drift.")
+]
 MAX_SCAN_BYTES = 4e9
 """The largest set of scans that `simulate scans` makes, since it holds them all in memory."""
 
 
+def _effects(factor: float, settings: tuple[str, ...]) -> "Effects":
+    from simulator.effects import USUAL
+
+    factors = {}
+    for setting in settings:
+        name, _, size = setting.partition("=")
+        try:
+            factors[name.strip().replace("-", "_")] = float(size)
+        except ValueError:
+            raise SlabwatchError(f'--effect is "{setting}"; give a name and a size, such as rain=2') from None
+    return USUAL.scaled(factor, **factors)
+
+
 def _line(
-    seed: int, length_m: float, channels: int, layout: Layout, new_per_kind: int, onset: tuple[float, float]
+    seed: int,
+    length_m: float,
+    channels: int,
+    layout: Layout,
+    new_per_kind: int,
+    onset: tuple[float, float],
+    effects: "Effects",
+    lead_in_m: float,
 ) -> "Line":
     from simulator.line import make_line, new_defects, random_features
 
-    line = make_line(seed, length_m=length_m, channels=channels)
+    line = make_line(seed, length_m=length_m, channels=channels, effects=effects, lead_in_m=lead_in_m)
     if layout == "random":
         line = line.with_features(random_features(seed, length_m, max(1, round(length_m / 500))))
     return line.with_features(line.features + new_defects(line, seed, onset, per_kind=new_per_kind))
@@ -62,6 +101,9 @@ def rows(
     channels: int = 9000,
     layout: Layout = "paper",
     new_per_kind: NewPerKind = 1,
+    effects: AllEffects = 1.0,
+    effect: OneEffect = (),
+    lead_in_m: LeadIn = 30_000.0,
     rate_hz: Annotated[float, Parameter(validator=validators.Number(gte=400, lte=5000))] = 2000.0,
     dtype: Literal["int16", "uint16", "float32"] = "int16",
     protocol: Literal["asn", "raw"] = "asn",
@@ -91,7 +133,7 @@ def rows(
     from simulator.rows import simulate_rows
     from simulator.traffic import Scene, busy_scene, ordinary_scene
 
-    line = _line(seed, length_m, channels, layout, new_per_kind, onset=(0, 0))
+    line = _line(seed, length_m, channels, layout, new_per_kind, (0, 0), _effects(effects, effect), lead_in_m)
     next(simulate_rows(line, Scene(), 0, 1, dtype=dtype))  # compile before the clock starts
     with Publisher(
         endpoint,
@@ -125,6 +167,9 @@ def scans(
     bands: Literal[1, 3] = 3,
     layout: Layout = "paper",
     new_per_kind: NewPerKind = 1,
+    effects: AllEffects = 1.0,
+    effect: OneEffect = (),
+    lead_in_m: LeadIn = 30_000.0,
 ) -> None:
     """Write a simulated site with its history up to last midnight (UTC): scans, ledger, ties and site.yaml.
 
@@ -144,7 +189,7 @@ def scans(
     paths = new_files(folder, "scans.npz", "ledger.csv", "ties.csv", "site.yaml")
     end = time.time() // DAY_S * DAY_S
     onset = (end - 0.7 * days * DAY_S, end - 0.3 * days * DAY_S)
-    line = _line(seed, length_m, channels, layout, new_per_kind, onset)
+    line = _line(seed, length_m, channels, layout, new_per_kind, onset, _effects(effects, effect), lead_in_m)
     trains = timetable(seed, end - days * DAY_S, days)
     if 4 * len(trains) * channels * bands > MAX_SCAN_BYTES:
         raise SlabwatchError(

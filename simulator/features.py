@@ -16,7 +16,7 @@ from slabwatch.times import DAY_S
 HOTTEST_HOUR = 14.0
 """The hour of the day, in UTC, at which the simulated track is hottest."""
 MAX_GROWTH_DB = 15.0
-"""A growing defect stops growing when it has gained this many dB."""
+"""A growing defect stops growing when it has gained or lost this many dB."""
 CLEARANCE_M = 25.0
 """The least distance from a randomly placed feature to any other, so that their signals stay apart."""
 _STEP_M = 0.1
@@ -74,14 +74,21 @@ def heat(time: float) -> float:
     return max(0.0, (math.cos(phase) + 0.3) / 1.3)
 
 
+def tapered_box(offset_m: F64, width_m: float, taper_m: float) -> F64:
+    """Return a box of height 1 around offset 0, whose ends are raised cosines that are `taper_m` long."""
+    inside = np.clip((width_m / 2 - np.abs(offset_m)) / taper_m, -0.5, 0.5)
+    return np.asarray(0.5 + 0.5 * np.sin(np.pi * inside))
+
+
 @dataclass(frozen=True)
 class Feature:
     """One defect or asset on the track.
 
     Times are Unix seconds, and a feature with no onset has always been there. `strength` multiplies the
     typical gain of its kind. `width_m` and `gain_db` apply to the kind "plain", which is a box with the same
-    gain in all bands. `heat_share` is the part of the gain that comes and goes with the day's heat, and
-    defaults to that of the kind.
+    gain in all bands; a negative gain is a drop. Each end of the box fades over `taper_m`. `heat_share` is
+    the part of the gain that comes and goes with the day's heat, and defaults to that of the kind. A feature
+    with a `track`, +1 or -1, shows only under the trains on that track.
     """
 
     kind: str
@@ -93,12 +100,18 @@ class Feature:
     width_m: float = 7.0
     gain_db: float = 6.0
     heat_share: float | None = None
+    taper_m: float = 0.0
+    track: int | None = None
 
     def __post_init__(self) -> None:
         if self.kind not in (*SIGNATURES, PLAIN):
             raise SlabwatchError(f'unknown kind "{self.kind}"; expected {", ".join(SIGNATURES)} or {PLAIN}')
         if self.growth_db_per_day and self.onset is None:
             raise SlabwatchError(f"the {self.kind} at {self.chainage_m:g} m grows, so it needs an onset")
+        if self.track not in (None, -1, 1):
+            raise SlabwatchError(f"the {self.kind} at {self.chainage_m:g} m needs a track of +1, -1 or None")
+        if not 0 <= self.taper_m <= self.width_m:
+            raise SlabwatchError(f"the {self.kind} at {self.chainage_m:g} m needs a taper_m of 0 to width_m")
 
     @cached_property
     def typical(self) -> TypicalSignature:
@@ -110,7 +123,8 @@ class Feature:
         if age_days < 0 or (self.repaired is not None and time >= self.repaired):
             return 0.0
         typical = self.typical
-        gain_db = self.strength * typical.peak_db + min(self.growth_db_per_day * age_days, MAX_GROWTH_DB)
+        grown_db = max(-MAX_GROWTH_DB, min(self.growth_db_per_day * age_days, MAX_GROWTH_DB))
+        gain_db = self.strength * typical.peak_db + grown_db
         share = typical.heat_share if self.heat_share is None else self.heat_share
         return gain_db * (1 - share + share * heat(time)) if share else gain_db
 
@@ -129,7 +143,10 @@ class Feature:
             bands = (bands + rng.normal(0, 0.15, 3)) * rng.uniform(0.8, 1.2)
         reach_m = np.abs(lobes[:, :2]).sum(axis=1).max() + RESOLUTION_M
         offset_m = np.arange(-reach_m, reach_m, _STEP_M)
-        shape = lobes[:, 2] @ (np.abs(offset_m - lobes[:, :1]) < lobes[:, 1:2] / 2)
+        if self.kind == PLAIN and self.taper_m:
+            shape = tapered_box(offset_m, self.width_m, self.taper_m)
+        else:
+            shape = lobes[:, 2] @ (np.abs(offset_m - lobes[:, :1]) < lobes[:, 1:2] / 2)
         shape = uniform_filter1d(shape, round(RESOLUTION_M / _STEP_M), mode="constant")
         return np.outer(bands, np.interp(chainage_m - self.chainage_m, offset_m, shape / shape.max(), 0, 0))
 

@@ -10,6 +10,9 @@ from pathlib import Path
 
 import numpy as np
 
+from simulator.climate import fibre_warming_k
+from simulator.effects import USUAL, Effects
+from simulator.events import PERIOD_S, Event, recent_events, seeded_events
 from simulator.features import CLEARANCE_M, DEFECT_KINDS, PLAIN, Feature, random_features, table_1
 from simulator.randomness import stream
 from slabwatch.arrays import F64, Bools
@@ -28,6 +31,18 @@ LOUD_RANGE_DB = (12.0, 38.0)
 """The least and the most extra noise on a loud channel."""
 FAULT_EVERY_M = 1500.0
 """Each such length of track has a deaf stretch, a ringing spot, a dead channel and three loud ones."""
+STRUCTURE_EVERY_M = 1500.0
+"""Each such length of track has one tunnel and one viaduct."""
+STRUCTURE_SHARE = (0.07, 0.2)
+"""The least and the most of that length that a tunnel or a viaduct takes."""
+LEAD_IN_M = 30_000.0
+"""The default length of fibre between the interrogator and channel 0."""
+LEAD_IN_RANGE_M = (0.0, 200_000.0)
+"""The shortest and the longest lead-in that the simulator makes."""
+DRIFT_PER_K = 7.5e-6
+"""The share by which a kelvin of warming lengthens the light's delay in silica, and so every distance."""
+DRIFT_STEP_K = 0.25
+"""The drift follows the temperature in steps of this size, 6 cm at 30 km, so that trains can share a step."""
 LENGTH_RANGE_M = (100.0, 50_000.0)
 """The shortest and the longest track that the simulator makes."""
 CHANNEL_RANGE = (10, 600_000)
@@ -62,6 +77,16 @@ class Line:
     """The direction of travel, +1 or -1, on the track that is nearer to the fibre."""
     splices: tuple[tuple[float, float], ...] = ()
     """Each splice made since the line was surveyed, as (chainage_m, metres of fibre added)."""
+    effects: Effects = USUAL
+    """How much weather, seasons, restarts and traffic change the line."""
+    tunnels: tuple[tuple[float, float], ...] = ()
+    """Each tunnel as its first and last chainage."""
+    viaducts: tuple[tuple[float, float], ...] = ()
+    """Each viaduct as its first and last chainage."""
+    lead_in_m: float = LEAD_IN_M
+    """The length of fibre between the interrogator and channel 0, which warms with the rest."""
+    expansion: float = 0.0
+    """The share by which warmth has lengthened every distance from the interrogator; `at` sets it."""
 
     @cached_property
     def ties(self) -> tuple[tuple[float, float], ...]:
@@ -91,24 +116,59 @@ class Line:
         return np.arange(self.channels, dtype=np.float64) * self.spacing_m
 
     @cached_property
+    def heard_fibre_m(self) -> F64:
+        """The place that each channel hears, as its distance along the fibre at the mean temperature."""
+        moved_m = (self.lead_in_m + self.fibre_m) * (self.expansion / (1 + self.expansion))
+        return np.asarray(np.clip(self.fibre_m - moved_m, 0, self.fibre_m[-1]))
+
+    @cached_property
     def chainage_m(self) -> F64:
         """Each channel's chainage; all the channels of a slack loop have the loop's."""
         fibre_m, chainage_m = np.transpose(self.ties)
-        return np.asarray(np.interp(self.fibre_m, fibre_m, chainage_m))
+        return np.asarray(np.interp(self.heard_fibre_m, fibre_m, chainage_m))
 
     @cached_property
     def in_slack(self) -> Bools:
         """Whether each channel lies in a slack loop or past the end of the track."""
         edges_m = np.array([fibre_m for fibre_m, _ in self.ties[1:]])
-        return np.asarray(edges_m.searchsorted(self.fibre_m) % 2 == 1)
+        return np.asarray(edges_m.searchsorted(self.heard_fibre_m) % 2 == 1)
 
     @cached_property
     def is_deaf(self) -> Bools:
         """Whether each channel lies in a deaf stretch."""
         deaf = np.zeros(self.channels, dtype=bool)
         for from_m, to_m in self.deaf:
-            deaf |= (self.chainage_m >= from_m) & (self.chainage_m <= to_m)
+            deaf[self.chainage_m.searchsorted(from_m) : self.chainage_m.searchsorted(to_m, "right")] = True
         return deaf
+
+    def expansion_at(self, time: float) -> float:
+        """Return the share by which the fibre's temperature lengthens every distance at a time."""
+        warming_k = DRIFT_STEP_K * round(fibre_warming_k(self.seed, time) / DRIFT_STEP_K)
+        return self.effects.drift * DRIFT_PER_K * warming_k
+
+    def drift_m(self, time: float, fibre_m: float = 0.0) -> float:
+        """Return how much further along the fibre than surveyed the place at `fibre_m` shows at a time."""
+        return self.expansion_at(time) * (self.lead_in_m + fibre_m)
+
+    def at(self, time: float) -> "Line":
+        """Return the line with each channel's chainage, slack and deafness as they have drifted at a time."""
+        return replace(self, expansion=self.expansion_at(time))
+
+    def events(self, start: float, end: float) -> tuple[Event, ...]:
+        """Return the events that start between two times, in time order, whatever the effects' sizes."""
+        if self.effects.events is None:
+            return seeded_events(self.seed, start, end)
+        within = (event for event in self.effects.events if start <= event.start < end)
+        return tuple(sorted(within, key=lambda event: event.start))
+
+    def events_affecting(self, time: float) -> tuple[Event, ...]:
+        """Return a short list of events that includes every one that still has an effect at a time."""
+        given = self.effects.events
+        return recent_events(self.seed, int(time // PERIOD_S)) if given is None else given
+
+    def with_effects(self, effects: Effects) -> "Line":
+        """Return the same line with these effects in place of its own."""
+        return replace(self, effects=effects)
 
     def with_features(self, features: Iterable[Feature]) -> "Line":
         """Return the same line with these features in place of its own."""
@@ -159,15 +219,18 @@ def make_line(
     deaf: bool = True,
     bad_channels: bool = True,
     ringing: bool = True,
+    effects: Effects = USUAL,
+    lead_in_m: float = LEAD_IN_M,
 ) -> Line:
     """Make a line whose channels are spread evenly over its fibre, slack loops included.
 
     The features default to those of the DAS paper. Each of the four flags switches one kind of fibre fault on
-    or off.
+    or off. Every effect of weather, seasons, restarts and traffic is on, unless `effects` says otherwise.
     """
     for name, value, (lowest, highest) in (
         ("length_m", length_m, LENGTH_RANGE_M),
         ("channels", channels, CHANNEL_RANGE),
+        ("lead_in_m", lead_in_m, LEAD_IN_RANGE_M),
     ):
         if not lowest <= value <= highest:
             raise SlabwatchError(f"{name} is {value:g}; the simulator takes {lowest:g} to {highest:g}")
@@ -181,6 +244,7 @@ def make_line(
     half_m = np.minimum(rng.uniform(*DEAF_RANGE_M, faults), 0.1 * length_m) / 2
     bad = rng.choice(channels, min(4 * faults, max(2, channels // 50)), replace=False).tolist()
     dead = max(1, len(bad) // 4)
+    tunnels, viaducts = _tunnels_and_viaducts(seed, length_m)
     return Line(
         seed,
         float(length_m),
@@ -194,6 +258,10 @@ def make_line(
         near_direction=int(rng.choice((-1, 1))),
         loud_channels=tuple((channel, rng.uniform(*LOUD_RANGE_DB)) for channel in bad[dead:] if bad_channels),
         dead_channels=tuple(bad[:dead]) if bad_channels else (),
+        effects=effects,
+        tunnels=tunnels,
+        viaducts=viaducts,
+        lead_in_m=lead_in_m,
     )
 
 
@@ -215,6 +283,17 @@ def new_defects(
     return random_features(
         seed, line.length_m, per_kind, onset, kinds=kinds, avoid_m=taken_m, clearance_m=clearance_m
     )
+
+
+def _tunnels_and_viaducts(seed: int, length_m: float) -> list[tuple[tuple[float, float], ...]]:
+    """Draw the tunnels and the viaducts, each within its own slot of track so that none overlap."""
+    rng = stream(seed, "structures")
+    count = max(1, round(length_m / STRUCTURE_EVERY_M))
+    slot_m = length_m / (2 * count)
+    long_m = rng.uniform(*STRUCTURE_SHARE, 2 * count) * length_m / count
+    from_m = rng.permutation(2 * count) * slot_m + rng.uniform(0, slot_m - long_m)
+    stretches = list(zip(from_m.tolist(), (from_m + long_m).tolist(), strict=True))
+    return [tuple(sorted(stretches[:count])), tuple(sorted(stretches[count:]))]
 
 
 def _loop_lengths_m(rng: np.random.Generator, length_m: float) -> list[float]:

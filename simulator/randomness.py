@@ -11,6 +11,8 @@ RESOLUTION_M = 5.8
 """The interrogator's optical resolution: each channel averages the vibration over this length of fibre."""
 RESOLUTION_SD_M = RESOLUTION_M / 2.355
 """The standard deviation of a Gaussian blur whose full width at half maximum is that resolution."""
+SHARED_BY_BANDS = 0.7
+"""The share of each random field's variance that is the same in all bands."""
 _OFFSET_M = np.arange(-30, 31)
 _FINE_KERNEL = np.exp(-0.5 * (_OFFSET_M / (RESOLUTION_SD_M)) ** 2)
 _BROAD_KERNEL = np.exp(-0.5 * (_OFFSET_M / 10.0) ** 2)
@@ -36,3 +38,9 @@ def smooth_field(rng: np.random.Generator, count: int, points: int, broad: float
     white = rng.standard_normal((count, points), dtype=np.float32)
     field: F32 = convolve1d(white, kernel / np.linalg.norm(kernel), mode="wrap")
     return field
+
+
+def band_fields(rng: np.random.Generator, points: int, broad: float) -> F32:
+    """Return smooth noise [band, point] with unit variance, most of which the three bands share."""
+    fields = smooth_field(rng, 4, points, broad)
+    return np.asarray(SHARED_BY_BANDS**0.5 * fields[0] + (1 - SHARED_BY_BANDS) ** 0.5 * fields[1:])

@@ -18,7 +18,7 @@ from simulator.physics.vibration import (
     train_profile,
 )
 from simulator.randomness import stream
-from simulator.traffic import Scene, Train
+from simulator.traffic import Scene, Train, as_run
 from slabwatch.arrays import F32, F64, Ints
 from slabwatch.errors import SlabwatchError
 from slabwatch.jit import compiled
@@ -50,6 +50,8 @@ BLOCK_SAMPLES = 2_000_000
 """The number of samples to aim for in a block, which keeps the working memory small."""
 MAX_KNOTS = 25
 """The most knots in a block, which makes half a second of rows."""
+GROUND_REFRESH_S = 60.0
+"""How often the response to sources beside the track is brought up to date with the weather and the drift."""
 RANDOM_PHASE_COUNTS = 8000
 """The largest sample of the random phase that some interrogators give beyond a cut."""
 
@@ -66,7 +68,8 @@ def simulate_rows(
 ) -> Iterator[Block]:
     """Return the rows of a scene in time order, in blocks of up to half a second.
 
-    The rows of a gap are left out. A dead channel is NaN in float32 and 0 in the integer types.
+    The rows of a gap are left out. A dead channel is NaN in float32 and 0 in the integer types. Each
+    train runs as `as_run` says.
     """
     if dtype not in SAMPLE_RANGES:
         raise SlabwatchError(f'dtype is "{dtype}"; the simulator makes {", ".join(SAMPLE_RANGES)}')
@@ -99,7 +102,7 @@ def _rows_without_gaps(
 ) -> Iterator[Block]:
     """Yield every row of the scene in blocks, each with the number of its first row."""
     rng = stream(seed, "rows", start)
-    scene_power = _ScenePower(line, scene, seed)
+    scene_power = _ScenePower(line, scene, seed, start)
     cut_rng = stream(seed, "cut", start)
     wave_bank = waveforms(rng, rate_hz, WAVEFORM_ROWS)
     below, between = np.divmod(line.fibre_m / NODE_M, 1)
@@ -124,9 +127,8 @@ def _rows_without_gaps(
             if isinstance(cut, FibreCut):
                 span = (np.array([0, cut.seconds]) + (cut.start - start)) * rate_hz - first
                 during = slice(*np.clip(span, 0, len(rows)).round().astype(int))
-                _apply_cut(
-                    rows[during, line.chainage_m.searchsorted(cut.chainage_m) :], cut, rate_hz, cut_rng
-                )
+                beyond = scene_power.vibration.line_at(times[0]).chainage_m.searchsorted(cut.chainage_m)
+                _apply_cut(rows[during, beyond:], cut, rate_hz, cut_rng)
         rows[:, list(line.dead_channels)] = _dead_value(rows)
         yield first, rows[: total_rows - first]
 
@@ -150,17 +152,21 @@ def _apply_cut(rows: NDArray[Any], cut: FibreCut, rate_hz: float, rng: np.random
 class _ScenePower:
     """Adds up the power of a scene's sources, computing only those that are within reach of the fibre."""
 
-    def __init__(self, line: Line, scene: Scene, seed: int) -> None:
+    def __init__(self, line: Line, scene: Scene, seed: int, start: float) -> None:
         self.vibration = Vibration(line)
-        self._line = line
         self._seed = seed
-        self._ground = self.vibration.ground_power()
+        self._refresh(start)
         self._sources = [
-            *scene.trains,
-            *(lower_node for lower_node in scene.nuisances if not isinstance(lower_node, Gap | FibreCut)),
+            *(as_run(line, train) for train in scene.trains),
+            *(source for source in scene.nuisances if not isinstance(source, Gap | FibreCut)),
         ]
         self._spans = np.array([self._span(source) for source in self._sources]).reshape(-1, 2)
         self._train_power: dict[Train, F32] = {}
+
+    def _refresh(self, time: float) -> None:
+        self._refreshed_at = time
+        self._line = self.vibration.line_at(time)
+        self._ground = self.vibration.ground_power(time)
 
     def _span(self, source: Train | RoadVehicle | Machine | Jolt | Knocks) -> tuple[float, float]:
         """Return the first and last times at which a source can shake the fibre."""
@@ -181,6 +187,8 @@ class _ScenePower:
 
     def power(self, times: F64) -> F32:
         """Return the total power [time, component, channel] of all sources at these times."""
+        if times[0] >= self._refreshed_at + GROUND_REFRESH_S:
+            self._refresh(float(times[0]))
         line = self._line
         column = times[:, None]
         power = np.zeros((len(times), COMPONENTS, line.channels), dtype=np.float32)
@@ -205,7 +213,8 @@ class _ScenePower:
 
     def _add_train(self, power: F32, train: Train, times: F64) -> None:
         if train not in self._train_power:
-            self._train_power[train] = self.vibration.on_channels(self.vibration.train_db(train, self._seed))
+            level_db = self.vibration.train_db(train, self._seed)
+            self._train_power[train] = self.vibration.on_channels(level_db, train.enter_time)
         head_m = train.head_m(times, self._line.length_m)
         near = self._near(head_m, train.length_m)
         behind_m = train.direction * (head_m - self._line.chainage_m[near])

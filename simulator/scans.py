@@ -1,7 +1,7 @@
 """Weeks of simulated scans, equal to what the daemon would cut from rows but made without the rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +12,7 @@ from simulator.nuisances import random_gap, random_road_vehicle
 from simulator.physics.spectrum import band_response
 from simulator.physics.vibration import Vibration, nuisance_share, train_profile
 from simulator.randomness import smooth_field, stream
-from simulator.traffic import Train
+from simulator.traffic import Train, as_run
 from slabwatch.arrays import F32, F64, Bools, Ints
 from slabwatch.errors import SlabwatchError
 
@@ -34,10 +34,24 @@ class Scans:
     chainage_m: F64
     time: F64
     direction: Ints
+    speed_kmh: F64 | None = None
+    """Each train's true mean speed over the line."""
+    track: Ints | None = None
+    """Each train's true track, named after the direction that normally uses it. It is never written."""
+
+    def between(self, start: float = -np.inf, end: float = np.inf) -> "Scans":
+        """Return the scans of the trains that enter from `start` until just before `end`."""
+        kept = (start <= self.time) & (self.time < end)
+        by_train = {name: array for name, array in vars(self).items() if name != "chainage_m"}
+        return replace(self, **{name: array[kept] for name, array in by_train.items() if array is not None})
 
     def write(self, path: Path) -> None:
-        """Write the scans as an .npz file that is marked as simulated."""
-        np.savez(path, simulated=True, **vars(self))
+        """Write the scans as an .npz file that is marked as simulated.
+
+        The tracks are left out, because Slabwatch has to recognise them as it would on a real line.
+        """
+        arrays = {name: array for name, array in vars(self).items() if name != "track" and array is not None}
+        np.savez(path, simulated=True, **arrays)
 
 
 def simulate_scans(
@@ -53,38 +67,38 @@ def simulate_scans(
 
     Masked values are NaN. With `nuisances`, some scans have a gap, which is masked, or a lorry alongside,
     which is not. The points keep the chainages that were surveyed, so those beyond a splice are wrong by its
-    length, as in a real file.
+    length, and all are wrong by the thermal drift, as in a real file. Each train runs as `as_run` says.
     """
     if bands not in (1, 3):
         raise SlabwatchError(f"bands is {bands}; the simulator makes 1 or 3")
     band_gain, width_hz = band_response([ONE_BAND_HZ] if bands == 1 else bands_at(rate_hz), rate_hz)
     vibration = Vibration(line)
     kept = np.flatnonzero(~line.surveyed.in_slack)
-    ground = vibration.ground_power()
-    chainage_m = line.chainage_m
-    always_masked = line.is_deaf | np.isin(np.arange(line.channels), line.dead_channels)
+    dead = np.isin(np.arange(line.channels), line.dead_channels)
+    trains = [as_run(line, train) for train in trains]
     time = np.array([train.enter_time for train in trains], dtype=np.float64)
     leave_time = np.array([train.leave_time(line.length_m) for train in trains])
     amplitude = np.empty((len(trains), len(kept), len(band_gain)), dtype=np.float32)
 
     for index, train in enumerate(trains):
         rng = stream(seed, "scan", train.enter_time, train.direction)
+        drifted = vibration.line_at(train.enter_time)
         power = _power_under(vibration, train, seed, rng)
-        masked = always_masked.copy()
+        masked = drifted.is_deaf | dead
         for other in np.flatnonzero((time < leave_time[index] + 20) & (leave_time > time[index] - 20)):
             if other != index:
                 masked |= _under_train_during(
-                    line, train, *_times_over_channels(line, trains[int(other)], CROSSING_MARGIN_M)
+                    drifted, train, *_times_over_channels(drifted, trains[int(other)], CROSSING_MARGIN_M)
                 )
         along_m = rng.uniform(0, line.length_m)
         disturbed_at = float(train.time_after(along_m + train.length_m / 2))
         if nuisances and rng.random() < GAP_SHARE:
             gap = random_gap(rng, disturbed_at)
-            masked |= _under_train_during(line, train, gap.start, gap.start + gap.seconds)
+            masked |= _under_train_during(drifted, train, gap.start, gap.start + gap.seconds)
         if nuisances and rng.random() < LORRY_SHARE:
             lorry = random_road_vehicle(rng, disturbed_at, float(train.head_m(disturbed_at, line.length_m)))
-            power += ground * nuisance_share(
-                lorry, np.linspace(*_times_over_channels(line, train), 16), chainage_m
+            power += vibration.ground_power(train.enter_time) * nuisance_share(
+                lorry, np.linspace(*_times_over_channels(drifted, train), 16), drifted.chainage_m
             ).mean(axis=0)
         energy = band_gain.astype(np.float32) @ power
         energy += np.outer(width_hz.astype(np.float32), vibration.noise_per_hz(train.enter_time))
@@ -93,7 +107,11 @@ def simulate_scans(
 
     direction = np.array([train.direction for train in trains], dtype=np.int64)
     surveyed_m = line.surveyed.chainage_m[kept]
-    return Scans(amplitude[..., 0] if bands == 1 else amplitude, surveyed_m, time, direction)
+    speed_kmh = np.array([train.mean_speed_kmh(line.length_m) for train in trains], dtype=np.float64)
+    track = np.array([train.track for train in trains], dtype=np.int64)
+    return Scans(
+        amplitude[..., 0] if bands == 1 else amplitude, surveyed_m, time, direction, speed_kmh, track
+    )
 
 
 def _power_under(vibration: Vibration, train: Train, seed: int, rng: np.random.Generator) -> F32:
@@ -103,7 +121,9 @@ def _power_under(vibration: Vibration, train: Train, seed: int, rng: np.random.G
     scatter = scatter_db[:, None] * smooth_field(rng, 3, len(vibration.grid_m), 0)
     behind_m, profile = train_profile(train.length_m, train.wheel_flat)
     mean = profile[:, (behind_m >= 0) & (behind_m <= train.length_m)].mean(axis=1, keepdims=True)
-    return np.asarray(mean * vibration.on_channels(vibration.train_db(train, seed) + scatter))
+    return np.asarray(
+        mean * vibration.on_channels(vibration.train_db(train, seed) + scatter, train.enter_time)
+    )
 
 
 def _times_over_channels(line: Line, train: Train, margin_m: float = 0.0) -> tuple[F64, F64]:

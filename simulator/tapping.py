@@ -6,7 +6,7 @@ from dataclasses import replace
 from simulator.line import Line
 from simulator.nuisances import Jolt, Knocks, Machine, Nuisance, random_gap, random_road_vehicle
 from simulator.randomness import stream
-from simulator.traffic import Scene, Train, random_train
+from simulator.traffic import Scene, Train, as_run, random_train
 
 MACHINE_CLEARANCE_M = 250.0
 """The least distance between the tapping crew and a working machine or other nuisance."""
@@ -26,7 +26,7 @@ def tap_scene(
     nuisances: list[Nuisance] = []
     for index, place_m in enumerate(places_m):
         for _ in range(train_before_place.count(index)):
-            train = random_train(rng, time + 4, (-1) ** len(passing))
+            train = as_run(line, random_train(rng, time + 4, (-1) ** len(passing)))
             passing.append(train)
             nuisances.append(random_gap(rng, rng.uniform(time, train.leave_time(line.length_m))))
             time = train.leave_time(line.length_m) + 4

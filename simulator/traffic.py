@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
+from simulator.events import SingleLineWorking, SpeedRestriction
 from simulator.line import Line
 from simulator.nuisances import (
     FibreCut,
@@ -31,6 +32,7 @@ __all__ = [
     "RoadVehicle",
     "Scene",
     "Train",
+    "as_run",
     "busy_scene",
     "ordinary_scene",
     "timetable",
@@ -40,6 +42,10 @@ SERVICE_HOURS = (6.0, 23.5)
 """The hours of the day, in UTC, between which trains run."""
 SPEED_RANGE_KMH = (20.0, 400.0)
 """The speeds at which a train stops braking and stops accelerating, unless it names its own."""
+SPEED_DB_PER_DECADE = 15.0
+"""How much a train's level changes when its speed changes tenfold."""
+UNDER_LIMIT = (0.9, 1.0)
+"""The least and the most of a speed restriction's limit at which drivers run."""
 LIGHT_SHARE = 0.2
 """The share of trains that are of the lighter, shorter and slower type."""
 LIGHT_DB = -8.0
@@ -60,7 +66,11 @@ class Train:
 
     The train then changes speed at `acceleration_ms2`, which is negative for braking, until it reaches
     `final_speed_kmh` (by default 20 or 400). `level_db` is relative to a usual train on the same track. Each
-    `vehicle` type shakes the line in a slightly different pattern.
+    `vehicle` type shakes the line in a different pattern.
+
+    A `track` is named +1 or -1, after the direction of the trains that normally use it. A train with no track
+    is only planned: `as_run` gives it one, and slows it for a speed restriction. A train with a track runs
+    exactly as it is given.
     """
 
     enter_time: float
@@ -72,10 +82,13 @@ class Train:
     final_speed_kmh: float | None = None
     vehicle: int = 0
     wheel_flat: bool = False
+    track: int | None = None
 
     def __post_init__(self) -> None:
         if self.direction not in (-1, 1) or min(self.speed_kmh, self.length_m, self._speed_change[0]) <= 0:
             raise SlabwatchError(f"{self}: needs a direction of +1 or -1, and speeds and a length above 0")
+        if self.track not in (None, -1, 1):
+            raise SlabwatchError(f"{self}: needs a track of +1, -1 or None")
 
     @property
     def _speed_change(self) -> tuple[float, float]:
@@ -138,6 +151,26 @@ class Scene:
     nuisances: tuple[Nuisance, ...] = ()
 
 
+def as_run(line: Line, train: Train) -> Train:
+    """Return a planned train as it really runs, given the line's single-line working and restrictions."""
+    if train.track is not None:
+        return train
+    track = train.direction
+    limit_kmh = np.inf
+    for event in line.events_affecting(train.enter_time):
+        age_days = (train.enter_time - event.start) / DAY_S
+        if isinstance(event, SingleLineWorking) and 0 <= age_days < event.days * line.effects.single_line:
+            track = event.track
+        elif isinstance(event, SpeedRestriction) and 0 <= age_days < event.days and line.effects.slow_trains:
+            limit_kmh = min(limit_kmh, event.limit_kmh)
+    if max(train.speed_kmh, 3.6 * train._speed_change[0]) <= limit_kmh:
+        return replace(train, track=track)
+    driven_kmh = limit_kmh * stream(line.seed, "driver", train.enter_time).uniform(*UNDER_LIMIT)
+    speed_kmh = min(train.speed_kmh, driven_kmh)
+    level_db = train.level_db + SPEED_DB_PER_DECADE * float(np.log10(speed_kmh / train.speed_kmh))
+    return replace(train, track=track, speed_kmh=speed_kmh, level_db=level_db, acceleration_ms2=0.0)
+
+
 def random_train(rng: np.random.Generator, enter_time: float, direction: int) -> Train:
     """Draw a single or double high-speed train, or sometimes a lighter, shorter and slower one."""
     light = rng.random() < LIGHT_SHARE
@@ -182,7 +215,7 @@ def ordinary_scene(line: Line, seed: int, start: float, seconds: float, headway_
     """Return a scene with a train about every `headway_s`, each way in turn, and a little road traffic."""
     rng = stream(seed, "ordinary")
     trains = [
-        random_train(rng, start + after_s + rng.uniform(0, 0.2 * headway_s), (-1) ** index)
+        as_run(line, random_train(rng, start + after_s + rng.uniform(0, 0.2 * headway_s), (-1) ** index))
         for index, after_s in enumerate(np.arange(10, seconds, headway_s).tolist())
     ]
     road = (
@@ -203,14 +236,14 @@ def busy_scene(line: Line, seed: int, start: float, seconds: float) -> Scene:
     trains: list[Train] = []
     time = start + 10
     while True:
-        first = random_train(rng, time, int(rng.choice((-1, 1))))
-        second = random_train(rng, time, -first.direction)
+        first = as_run(line, random_train(rng, time, int(rng.choice((-1, 1)))))
+        second = as_run(line, random_train(rng, time, -first.direction))
         meet_m = rng.uniform(0.3, 0.7) * track_m
         late_s = float(first.time_after(meet_m) - second.time_after(track_m - meet_m))
         first = replace(first, enter_time=time + max(0.0, -late_s))
         second = replace(second, enter_time=time + max(0.0, late_s))
         time = max(first.leave_time(track_m), second.leave_time(track_m)) + rng.uniform(5, 10)
-        third = random_train(rng, time, int(rng.choice((-1, 1))))
+        third = as_run(line, random_train(rng, time, int(rng.choice((-1, 1)))))
         third = replace(third, acceleration_ms2=-rng.uniform(0.5, 0.9), final_speed_kmh=0.4 * third.speed_kmh)
         trains += [first, second, third]
         time = third.leave_time(track_m) + rng.uniform(5, 15)

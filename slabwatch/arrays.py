@@ -1,4 +1,4 @@
-"""Short names for the NumPy array types that appear in type annotations."""
+"""Names for the array types in signatures."""
 
 import numpy as np
 from numpy.typing import NDArray

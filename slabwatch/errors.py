@@ -1,4 +1,4 @@
-"""The error whose message is shown to users in place of a traceback."""
+"""The error that users see."""
 
 
 class SlabwatchError(Exception):
@@ -6,7 +6,7 @@ class SlabwatchError(Exception):
 
 
 def describe(error: Exception) -> str:
-    """Return an error's message on one line, with the file's name if it has one."""
+    """The error on one line."""
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}"
     return " ".join(str(error).split())

@@ -10,10 +10,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def compiled(*, inline: bool = False, fast: bool = False) -> Callable[[Function], Function]:
-    """Return a decorator that compiles a function to run without the GIL, and caches it if possible.
-
-    `fast` allows fused multiply-adds, but NaN is still handled correctly.
-    """
+    """Compile without the GIL, cached if it can be. `fast` allows fused multiply-adds; NaN stays NaN."""
 
     def decorate(function: Function) -> Function:
         options = {"fastmath": {"contract"}} if fast else {}

@@ -28,7 +28,7 @@ def xdas_python():
 
 @pytest.fixture
 def stopped_redis(tmp_path):
-    """A Redis server that has been given a port but has not been started."""
+    """A Redis that has its port, and is yet to be started."""
     needs("redis-server")
     server = RedisServer(tmp_path)
     yield server
@@ -42,14 +42,12 @@ def redis_server(stopped_redis):
 
 @pytest.fixture
 def site_file(tmp_path):
-    """The path of a minimal site.yaml."""
+    """The plainest site's configuration."""
     return write_site(tmp_path / "site")
 
 
 @dataclass
 class Outcome:
-    """The exit status and the output of one command."""
-
     status: int
     out: str
     err: str
@@ -69,7 +67,7 @@ class Outcome:
 
 @pytest.fixture
 def cli(capfd, monkeypatch):
-    """Run `slabwatch ...` in this process, to avoid slow imports. An unexpected exception fails the test."""
+    """Runs `slabwatch ...` in this process, to save its imports. What would be a traceback is raised."""
 
     def run(*arguments):
         capfd.readouterr()

@@ -6,7 +6,7 @@ from typing import Any
 import redis
 
 from daemon.checks.report import CheckResult
-from slabwatch.publishing.redis_delivery import cause, connect, site_with_same_name
+from slabwatch.publishing.redis_delivery import cause, connect, namesake
 from slabwatch.site.config import Site
 from slabwatch.store.database import Store
 from slabwatch.store.outbox import backlog
@@ -26,7 +26,7 @@ def redis_server(site: Site) -> Iterator[CheckResult]:
         try:
             client.ping()
             yield CheckResult("redis", "ok", f"Redis answers; {backlog(store):,} events wait to be sent")
-            if other := site_with_same_name(store, client, site.name):
+            if other := namesake(store, client, site.name):
                 yield CheckResult(
                     "redis",
                     "fail",

@@ -84,7 +84,7 @@ def stream(site: Site, seconds: float) -> Iterator[CheckResult]:
     ahead_s = 0.0
     for rows in live_rows(site.model_copy(update={"source": source}), seconds, threading.Event()):
         arrivals.append((time.monotonic(), continuity.counts.rows))
-        continuity.missing_rows(rows)
+        continuity.judge(rows)
         ahead_s = rows.start_ns / 1e9 - time.time()
         if extremes is None or not extremes.layout.matches(rows.layout):
             extremes = Extremes(rows.layout)

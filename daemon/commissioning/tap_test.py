@@ -19,7 +19,7 @@ from slabwatch.store.cases import cases
 from slabwatch.store.database import Store
 from slabwatch.store.maps import correct_map, follow_file, read_maps
 from slabwatch.store.passages import passages
-from slabwatch.store.scans import start_of_recent_passage
+from slabwatch.store.scans import time_of_recent
 from slabwatch.times import rfc3339
 
 RECENT_PASSAGES = 200
@@ -111,7 +111,7 @@ def fit_heard_taps(
         raise SlabwatchError(
             f"these taps are older than the splice of {rfc3339(maps.starts[-1])}, so tap again"
         )
-    since = max(maps.starts[-1], start_of_recent_passage(store, RECENT_PASSAGES))
+    since = max(maps.starts[-1], time_of_recent(store, RECENT_PASSAGES))
     tracked = [passage for passage in passages(store, since) if passage.speed_kmh is not None]
     # The stored passages and the test's own are weighed separately. The stored ones show only the loops
     # that their map lacked, and may far outnumber the others.

@@ -8,7 +8,7 @@ import structlog
 
 from daemon.pipeline.case_updates import CaseUpdater
 from daemon.pipeline.scoring import LineScorer
-from daemon.pipeline.system_cases import SourceSilence, SystemCases
+from daemon.pipeline.system_cases import Silent, SystemCases
 from ingest.tracking.cut_detector import Cut
 from ingest.tracking.tracker import Observation, StreamStarted
 from ingest.tracking.waterfall import CELL_M
@@ -64,7 +64,7 @@ class Processor:
     def catch_up(self, upcoming: Scan | None = None) -> None:
         """Follow the ledger, the map and the model. Then relearn, or score waiting scans, for one slice."""
         self._follow(
-            (len(upcoming.level_db), upcoming.simulated) if upcoming else scans.newest_scan_kind(self._store)
+            (len(upcoming.level_db), upcoming.simulated) if upcoming else scans.latest_kind(self._store)
         )
         self.scorer.relearn(SLICE_S)
         scores_waiting = self.waiting_scans and not self.scorer.relearning
@@ -76,7 +76,7 @@ class Processor:
                 self._save()
         self._log_progress()
 
-    def process(self, observations: Sequence[Observation | SourceSilence]) -> None:
+    def process(self, observations: Sequence[Observation | Silent]) -> None:
         """Store these observations, and all that follows from them, in one transaction."""
         if scan := next((each for each in observations if isinstance(each, Scan)), None):
             self.catch_up(scan)
@@ -124,13 +124,13 @@ class Processor:
             log.info("relearning the baselines", done=f"{share:.0%}", waiting_scans=self.waiting_scans)
             self._progress_logged_at = now
 
-    def _take(self, observation: Observation | SourceSilence) -> None:
+    def _take(self, observation: Observation | Silent) -> None:
         match observation:
             case Scan():
                 self._take_scan(observation)
             case Passage():
                 self._take_passage(observation)
-            case SourceSilence():
+            case Silent():
                 self._system_cases.source_fell_silent(observation)
             case StreamStarted() if self._is_new(observation.time):
                 self._system_cases.stream_started(observation, self._live)

@@ -131,7 +131,7 @@ class LineScorer:
     def _recall_recent_trains(self) -> None:
         needed = RECALL_MARGIN * max(DEFAULTS.remembered_trains, self._image_trains)
         for scan in scans.read_scans(
-            self._store, self._state.maps, scans.start_of_recent_passage(self._store, needed)
+            self._store, self._state.maps, scans.time_of_recent(self._store, needed)
         ):
             if self._is_usable(scan) and not self.is_new(scan):
                 self._section(scan.section).recall(scan, self._context(scan, scan.time))
@@ -165,7 +165,7 @@ class LineScorer:
             return None
         context = self._context(scan, scan.time)
         if live:
-            context.found_later.clear()  # nothing has been found in the future, so such a date is a slip
+            context.awaited.clear()  # nothing has been found in the future, so such a date is a slip
             context.known += self._context(scan, inf).known  # even if the data's clock has been set back
         model = LiveModel(self.classifier, self._site.defect_kinds) if self.classifier else None
         self._unsaved.add(scan.section)

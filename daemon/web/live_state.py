@@ -1,4 +1,4 @@
-"""Gives the status page access to what the running daemon holds in memory."""
+"""What only the running daemon knows. The HTTP thread reads it, and changes none of it."""
 
 from dataclasses import dataclass
 
@@ -11,8 +11,6 @@ from ingest.tracking.tracker import Tracker
 
 @dataclass(frozen=True)
 class LiveState:
-    """The daemon's running parts. The HTTP thread reads them and must never change them."""
-
     health: Health
     stream: StreamCounts
     tracker: Tracker

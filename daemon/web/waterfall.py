@@ -83,6 +83,6 @@ def _levels(ring: Waterfall, first: int, end: int, edges_m: F64) -> NDArray[np.u
 
 def _outline(trace: Trajectory, frames: int, frame_s: float) -> dict[str, Any]:
     """Return how many seconds ago a train's head and tail passed each of `OUTLINE_POINTS` chainages."""
-    chainage_m = np.linspace(trace.cell_m[0], trace.cell_m[-1], OUTLINE_POINTS)
+    chainage_m = np.linspace(trace.x[0], trace.x[-1], OUTLINE_POINTS)
     head_s, tail_s = (((frames - edge) * frame_s).round(2).tolist() for edge in trace.edges_at(chainage_m))
     return {"chainage_m": chainage_m.round(1).tolist(), "head_s": head_s, "tail_s": tail_s}

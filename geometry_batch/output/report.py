@@ -132,5 +132,5 @@ def _path(heights: F32) -> str:
 
 def _history(arch: Arch, known: Sequence[KnownArch]) -> dict[str, Any]:
     same = next((each for each in known if abs(each.chainage_m - arch.chainage_m) <= SAME_ARCH_M), None)
-    measurements = [(rfc3339(each.time)[:10], each.growth_mm) for each in same.measurements] if same else []
-    return {"case": same and same.case_id, "rate": same and same.mm_per_month, "measurements": measurements}
+    readings = [(rfc3339(each.time)[:10], each.growth_mm) for each in same.readings] if same else []
+    return {"case": same and same.case_id, "rate": same and same.mm_per_month, "readings": readings}

@@ -152,7 +152,7 @@ class Envelope:
 
     def push(self, rows: Rows) -> list[Frame]:
         """Take the next block of rows, and return the frames that it completes. Repeated rows are dropped."""
-        missing = self._continuity.missing_rows(rows)
+        missing = self._continuity.judge(rows)
         samples, start_ns = rows.samples, rows.start_ns
         if missing is None or self._filters is None:
             self._filters = _Filters(rows.layout)

@@ -74,7 +74,7 @@ class Recorder:
 
     def add(self, rows: Rows) -> None:
         """Save as many of these rows as there is room for. A gap or a change of layout starts a new file."""
-        missing = self._continuity.missing_rows(rows)
+        missing = self._continuity.judge(rows)
         layout, current = rows.layout, self._file
         repeated = max(0, -(missing or 0))
         samples, start_ns = rows.samples[repeated:], rows.start_ns + round(repeated * 1e9 / layout.rate_hz)

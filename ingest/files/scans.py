@@ -19,7 +19,7 @@ from ingest.rows import PIECE_BYTES
 from slabwatch.arrays import F64, Ints
 from slabwatch.errors import SlabwatchError
 from slabwatch.observations.passage import Passage, passage_id
-from slabwatch.observations.scan import MAX_BANDS, Scan, scans_file_chainage, section_channels
+from slabwatch.observations.scan import MAX_BANDS, Scan, filed_chainage, section_channels
 from slabwatch.position.chainage import SECTION_M
 from slabwatch.site.config import MAX_CHANNELS
 from slabwatch.store.maps import Maps
@@ -80,7 +80,7 @@ class ScansFile:
             rising = np.argsort(self.chainage_m, kind="stable")
             order = np.argsort(self.time, kind="stable")
             points, filed_m = self.points[rising], self.chainage_m[rising]
-            sections = {each: section_channels(scans_file_chainage(each, filed_m)) for each in maps.maps}
+            sections = {each: section_channels(filed_chainage(each, filed_m)) for each in maps.maps}
             step = max(1, PIECE_BYTES // (64 * len(points)))
             for first in range(0, len(order), step):
                 trains = order[first : first + step]

@@ -28,7 +28,7 @@ class ContinuityCheck:
         self._layout: Layout | None = None
         self._due_ns = 0
 
-    def missing_rows(self, rows: Rows) -> int | None:
+    def judge(self, rows: Rows) -> int | None:
         """Return how many rows are missing before this block, or None if the stream starts afresh with it.
 
         A negative number means that the block starts that many rows early, and so repeats rows.

@@ -21,7 +21,7 @@ from slabwatch.observations.scan import Scan, section_channels, track_chainage
 from slabwatch.position.track_map import TrackMap
 from slabwatch.site.config import Trains
 
-MAX_GAP_S = DEFAULT_PARAMETERS.timing.max_gap_s
+MAX_HOLE_S = DEFAULT_PARAMETERS.timing.max_gap_s
 """With the default parameters, a gap in the stream longer than this many seconds ends every passage."""
 
 

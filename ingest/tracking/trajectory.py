@@ -30,6 +30,10 @@ class Trajectory:
     parameters: TrackerParameters = field(repr=False)
 
     @property
+    def x(self) -> F64:
+        return self.cell_m
+
+    @property
     def head(self) -> F64:
         return np.asarray(self.edges[0])
 

@@ -119,7 +119,7 @@ class ChangeDetector:
         level_db = self._features(scan)
         rises = self._measure(scan, level_db)
         _approach(self._recent_rise_db, rises.total_db, 1 / tuning.recent_trains, scan.heard)
-        around_cases = points_in(self._section, step.context.around_cases)
+        around_cases = points_in(self._section, step.context.suspect)
         findings = self._accumulate(scan, rises, step.context, around_cases)
         gathering = widened(self._sudden.largest() >= tuning.adapts_below, tuning.defect_m)
         self._learn(scan, level_db, ~(gathering | around_cases))
@@ -189,11 +189,11 @@ class ChangeDetector:
         sudden_db = np.where(known_db > 0, np.minimum(rises.sudden_db, total_db), rises.sudden_db)
         allowance_db = rises.allowance_db.copy()
         allowance_db[:-1] += tuning.one_band_extra_db
-        allowance_db[:, points_in(section, context.found_later)] = np.nan
+        allowance_db[:, points_in(section, context.awaited)] = np.nan
         weight = 2 * self._plain_allowance_db(rises.sd_db) / rises.sd_db**2 / tuning.threshold
         # Beside a case nothing adapts, so there the weather builds up as it does on the frozen baseline.
         weather_db = np.float32(tuning.decay_allowance_db - tuning.allowance_db)
-        beside_cases = around_cases & ~points_in(section, context.under_cases)
+        beside_cases = around_cases & ~points_in(section, context.cased)
         extras_db = 0, tuning.one_direction_extra_db, tuning.time_of_day_extra_db
         findings = []
         for name, cusum, excess_db in (

@@ -1,4 +1,4 @@
-"""The grid of points, one a metre, on which a section and its margins are scored, and resampling onto it."""
+"""A section's points, one a metre, margins included; and scans resampled to them."""
 
 from collections.abc import Iterable
 
@@ -13,7 +13,7 @@ from slabwatch.position.chainage import FRAGMENT_M, SECTION_M
 POINTS = SECTION_M + 2 * MARGIN_M
 FRAGMENTS = SECTION_M // FRAGMENT_M
 FRAGMENT_POINTS = MARGIN_M + FRAGMENT_M // 2 + FRAGMENT_M * np.arange(FRAGMENTS)
-"""The index of the grid point at, or half a metre before, the middle of each fragment."""
+"""The point at, or half a metre before, each fragment's middle."""
 
 
 def origin_m(section: int) -> int:
@@ -27,26 +27,20 @@ def section_span(section: int) -> tuple[float, float]:
 
 
 def points_in(section: int, stretches: Iterable[tuple[float, float]]) -> Bools:
-    """Return a mask [point] of the section's points that lie in any of the stretches of chainage."""
     return newly_marked(section, np.zeros(POINTS), [(stretch, 1.0) for stretch in stretches])
 
 
-def newly_marked(
-    section: int, since: F64, dated_stretches: Iterable[tuple[tuple[float, float], float]]
-) -> Bools:
-    """Return a mask [point] of the points in a stretch whose time is later than the point's `since`.
-
-    `since` [point] is updated in place, so that each repair or accepted change is acted on only once.
-    """
+def newly_marked(section: int, since: F64, marks: Iterable[tuple[tuple[float, float], float]]) -> Bools:
+    """The points with a (stretch, time) mark later than their `since`, which is moved up to it."""
     marked = np.zeros(POINTS, bool)
-    if flat := [value for (from_m, to_m), time in dated_stretches for value in (from_m, to_m, time)]:
+    if flat := [value for (from_m, to_m), time in marks for value in (from_m, to_m, time)]:
         _mark(np.array(flat, np.float64).reshape(-1, 3), origin_m(section), since, marked)
     return marked
 
 
 @compiled()
-def _mark(dated_stretches: F64, first_m: int, since: F64, marked: Bools) -> None:
-    for from_m, to_m, time in dated_stretches:
+def _mark(marks: F64, first_m: int, since: F64, marked: Bools) -> None:
+    for from_m, to_m, time in marks:
         first, last = max(np.rint(from_m - first_m), 0), min(np.rint(to_m - first_m), POINTS - 1)
         for point in range(int(min(first, POINTS)), int(max(last, -1)) + 1):
             if since[point] < time:
@@ -57,10 +51,7 @@ def _mark(dated_stretches: F64, first_m: int, since: F64, marked: Bools) -> None
 def _resample(
     offset_m: F64, level_db: F32, widest_spacing_m: float, dense_spacing_m: float, spike_db: float
 ) -> F32:
-    """Resample levels [band, channel] to [band, point], with triangular weights as wide as the spacing.
-
-    The weights average dense channels and interpolate between sparse ones.
-    """
+    """Triangular weights as wide as the spacing: a mean of dense channels, a line between sparse ones."""
     total = np.zeros((len(level_db), POINTS), np.float32)
     heard, present, capped_db = np.zeros(POINTS), np.zeros(POINTS), np.zeros(len(level_db))
     for channel, at_m in enumerate(offset_m):
@@ -95,10 +86,7 @@ def _resample(
 
 
 def resampled(scan: Scan, bands: int, parameters: ResamplingParameters) -> F32:
-    """Return the scan's levels [band, point] in dB, with NaN where it is masked or there is no fibre.
-
-    If one band is asked for and the scan has several, their powers are summed.
-    """
+    """(band, point) in dB; NaN where masked or with no fibre. For one band, the scan's bands are summed."""
     level_db = _resample(
         scan.chainage_m - origin_m(scan.section),
         np.ascontiguousarray(scan.level_db),
@@ -113,7 +101,6 @@ def resampled(scan: Scan, bands: int, parameters: ResamplingParameters) -> F32:
 
 
 def widened(marked: Bools, metres: int) -> Bools:
-    """Return the mask [point] with each marked stretch extended by `metres` at both ends."""
     wide = marked.copy()
     for start, stop in runs(marked, 0):
         wide[max(0, start - metres) : stop + metres] = True
@@ -122,7 +109,7 @@ def widened(marked: Bools, metres: int) -> Bools:
 
 @compiled()
 def runs(marked: Bools, bridge: int) -> Ints:
-    """Return the marked stretches as [run, (start, stop)], joined across gaps of up to `bridge` elements."""
+    """(run, start and stop) of the marked stretches, joined across gaps of up to `bridge`."""
     found, count = np.empty((len(marked), 2), np.int64), 0
     for at in range(len(marked)):
         if marked[at]:

@@ -78,7 +78,7 @@ class Normaliser:
         """Forget the points that have been repaired since the last scan, and return them."""
         repaired = newly_marked(self._section, self._repaired_at, context.repairs)
         # A neighbour's repair must not take away the baseline against which an open case is judged.
-        repaired &= ~points_in(self._section, context.under_cases)
+        repaired &= ~points_in(self._section, context.cased)
         if repaired.any():
             self._baseline.forget(repaired)
         return repaired
@@ -120,7 +120,7 @@ class Normaliser:
         )
 
     def learn(self, scan: NormalisedScan, context: Context) -> None:
-        self._baseline.learn(scan.direction, scan.track_db, ~points_in(self._section, context.around_cases))
+        self._baseline.learn(scan.direction, scan.track_db, ~points_in(self._section, context.suspect))
 
     def _train_level(self, level_db: F32, baseline_db: F32) -> F32:
         """(band, point). Until there is a baseline, the train's level is one figure for the whole scan."""

@@ -1,4 +1,4 @@
-"""Moving means and quantiles along the track, which skip masked (NaN) points."""
+"""Running statistics along the track, which pass over masked points."""
 
 import numpy as np
 
@@ -7,12 +7,12 @@ from slabwatch.arrays import F32, F64, Ints
 from slabwatch.jit import compiled
 
 STRIDE_M = 3
-"""Quantiles use one point in this many metres, because the interrogator resolves nothing finer."""
+"""Quantiles are taken over every third point: the optics leave nothing finer to miss."""
 
 
 @compiled()
 def local_mean(values: F32, metres: int) -> F32:
-    """Return the mean of values [row, point] over `metres` around each point. Masked points stay NaN."""
+    """The mean around each point of (row, point) values; NaN where the value itself is."""
     rows, points = values.shape
     mean, half = np.empty((rows, points), np.float32), metres // 2
     total, count = np.zeros(points + 1), np.zeros(points + 1)
@@ -30,7 +30,7 @@ def local_mean(values: F32, metres: int) -> F32:
 
 @compiled()
 def bridged(values: F32, metres: int) -> F32:
-    """Return values [row, point] with each masked run of up to `metres` filled by linear interpolation."""
+    """(row, point) values, with a line drawn across each masked run of up to that length."""
     result = values.copy()
     for row in result:
         last = -1
@@ -47,11 +47,11 @@ def bridged(values: F32, metres: int) -> F32:
 
 @compiled()
 def _quantiles(samples: F32, metres: int, share: float) -> F64:
-    """Return the `share` quantile around each sample. At the ends, the window shifts instead of shrinking."""
+    """Around each sample, from a window that is kept sorted, and that keeps its length at the ends."""
     size = min(len(samples), metres // STRIDE_M | 1)
     window, result = samples[:size].copy(), np.empty(len(samples))
     for done in range(1, size):
-        _move_into_order(window, done, done + 1)
+        _sift(window, done, done + 1)
     rank = round(share * (size - 1))
     result[:] = window[rank]
     for first in range(1, len(samples) - size + 1):
@@ -59,14 +59,14 @@ def _quantiles(samples: F32, metres: int, share: float) -> F64:
         while window[at] != samples[first - 1]:
             at += 1
         window[at] = samples[first + size - 1]
-        _move_into_order(window, at, size)
+        _sift(window, at, size)
         result[first + size // 2] = window[rank]
     result[len(samples) - size + size // 2 :] = window[rank]
     return result
 
 
 @compiled(inline=True)
-def _move_into_order(window: F32, at: int, size: int) -> None:
+def _sift(window: F32, at: int, size: int) -> None:
     value = window[at]
     while at > 0 and window[at - 1] > value:
         window[at] = window[at - 1]
@@ -78,8 +78,8 @@ def _move_into_order(window: F32, at: int, size: int) -> None:
 
 
 @compiled()
-def _interpolate(known: Ints, sampled: F64, out: F32) -> None:
-    """Fill `out` by linear interpolation between the `known` points, and with constants beyond them."""
+def _spread(known: Ints, sampled: F64, out: F32) -> None:
+    """Lines between the samples at the known points, level beyond them."""
     out[: known[0]], out[known[-1] :] = sampled[0], sampled[-1]
     for at in range(len(known) - 1):
         slope = (sampled[at + 1] - sampled[at]) / (known[at + 1] - known[at])
@@ -89,18 +89,18 @@ def _interpolate(known: Ints, sampled: F64, out: F32) -> None:
 
 @compiled()
 def local_quantile(values: F32, metres: int, share: float) -> F32:
-    """Return the `share` quantile of values [point] around each point, or zeros if all are masked."""
+    """Around each point of one row; 0 if all of it is masked."""
     known, result = np.flatnonzero(~np.isnan(values))[::STRIDE_M].copy(), np.zeros(len(values), np.float32)
     if len(known):
-        _interpolate(known, _quantiles(values[known], metres, share), result)
+        _spread(known, _quantiles(values[known], metres, share), result)
     return result
 
 
 def train_level(values: F32, parameters: TrainLevelParameters) -> F32:
-    """Return the slowly varying part of values [band, point], which comes from the train, not the track.
+    """The slowly varying part of (band, point) values, which is the train's doing and not the track's.
 
-    The result lies between the medians of the track on either side of each point. It therefore follows even
-    an abrupt change of speed, but not a feature shorter than about 60 m.
+    It lies between the medians of the track on either side, so it follows a change of speed, however
+    abrupt, but nothing under about 60 m long.
     """
     windows_m = parameters.side_window_m, parameters.side_offset_m, parameters.near_window_m
     return _train_level(values, *windows_m, parameters.step_db)
@@ -121,5 +121,5 @@ def _train_level(values: F32, side_m: int, side_offset_m: int, near_m: int, step
                 near[max(at - reach, 0) : at + reach + 1].max() if abs(left - right) > step_db else near[at]
             )
             chosen[at] = min(max(here, min(left, right)), max(left, right))
-        _interpolate(known, chosen, level[band])
+        _spread(known, chosen, level[band])
     return level

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Iterator
 from dataclasses import replace
 
+from simulator.effects import USUAL
 from simulator.features import Feature, random_features
 from simulator.line import Line, make_line, new_defects
 from simulator.publisher import Publisher
@@ -31,8 +32,11 @@ SUBSCRIBER_TIMEOUT_S = 300.0
 
 
 def known_line(now: float, channels: int = CHANNELS) -> Line:
-    """Return the demo's line as its ledger knows it: two assets, and two recent defects of each kind."""
-    line = make_line(SEED, channels=channels)
+    """Return the demo's line as its ledger knows it: two assets, and two recent defects of each kind.
+
+    The line has seasons and drift but no events, so that the demo takes the same course on any date.
+    """
+    line = make_line(SEED, channels=channels, effects=USUAL.with_events())
     line = line.with_features(random_features(SEED, line.length_m, 1, kinds=("switch", "highway_below")))
     onset = (now - 9 * DAY_S, now - 6 * DAY_S)
     return line.with_features(line.features + new_defects(line, SEED, onset, per_kind=2, clearance_m=50))

@@ -4,6 +4,7 @@ Simulated rows and simulated scans both come from this model, so they agree with
 lists the measured values that the constants reproduce.
 """
 
+from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
@@ -12,10 +13,11 @@ from scipy.ndimage import gaussian_filter1d
 from simulator.features import heat
 from simulator.line import Line
 from simulator.nuisances import Jolt, Knocks, Machine, RoadVehicle
+from simulator.physics.changes import LineChanges
 from simulator.physics.spectrum import COMPONENTS, NOISE_PER_HZ, RINGING
-from simulator.randomness import RESOLUTION_M, RESOLUTION_SD_M, smooth_field, stream
-from simulator.traffic import Train
-from slabwatch.arrays import F32, F64
+from simulator.randomness import RESOLUTION_M, RESOLUTION_SD_M, band_fields, smooth_field, stream
+from simulator.traffic import SPEED_DB_PER_DECADE, Train
+from slabwatch.arrays import F32, F64, Ints
 from slabwatch.times import DAY_S
 
 SIGNAL_OVER_NOISE_DB = 29.0
@@ -24,8 +26,6 @@ NEAR_OVER_FAR_DB = 8.5
 """How much louder a train is on the track beside the fibre than on the other track."""
 SPECTRUM_DB = np.array([-3.0, -3.5, -11.0])
 """The levels of the low, middle and high components, relative to a usual train's level."""
-SPEED_DB_PER_DECADE = 15.0
-"""How much a train's level changes when its speed changes tenfold."""
 
 COUPLING_DB = np.array([4.1, 4.0, 10.5])
 """The standard deviation of the fixed differences between places, in the low, middle and high components."""
@@ -33,8 +33,6 @@ MAX_COUPLING_DB = 20.0
 """A soft limit on the coupling, so that the samples of the best-coupled spot still fit in 16 bits."""
 COUPLING_SHARED_BY_TRACKS = 0.5
 """The share of the coupling's variance that is the same for both tracks."""
-SHARED_BY_BANDS = 0.7
-"""The share of each random field's variance that is the same in all bands."""
 RESIDUAL_DB = np.array([1.55, 1.6, 1.9])
 """The standard deviation of a place's level from train to train, in the low, middle and high components."""
 RESIDUAL_LOG_SD = 0.1
@@ -116,6 +114,19 @@ def train_profile(length_m: float, wheel_flat: bool) -> tuple[F64, F32]:
     return behind_m, profile.astype(np.float32)
 
 
+@dataclass(frozen=True)
+class _Channels:
+    """What each channel hears at one temperature of the fibre. Every array is [channel]."""
+
+    line: Line
+    below: Ints
+    """The grid point at or before the channel's chainage."""
+    above_share: F32
+    """How far the channel lies from that grid point towards the next."""
+    gain: F32
+    noise_per_hz: F32
+
+
 class Vibration:
     """How one line's fibre responds to trains and to sources on the ground.
 
@@ -125,18 +136,17 @@ class Vibration:
     def __init__(self, line: Line) -> None:
         self.line = line
         self.grid_m = np.arange(int(line.length_m) + 2, dtype=np.float64)
-        self._below = line.chainage_m.astype(np.intp)
-        self._above_share = (line.chainage_m - self._below).astype(np.float32)
+        self._changes = LineChanges(line, self.grid_m)
 
         rng = stream(line.seed, "coupling")
         shared = np.sqrt(COUPLING_SHARED_BY_TRACKS) * self._field(rng, 0.5)
         self._coupling_db: dict[int, F64] = {}
-        for direction in (-1, 0, 1):  # direction 0 stands for sources on the ground beside the track
+        for track in (-1, 0, 1):  # track 0 stands for sources on the ground beside the track
             spread = shared + np.sqrt(1 - COUPLING_SHARED_BY_TRACKS) * self._field(rng, 0.5)
             spread_db = COUPLING_DB[:, None] * spread
             spread_db -= 3 * np.logaddexp(0, (spread_db - MAX_COUPLING_DB) / 3)
-            track_db = direction * line.near_direction * NEAR_OVER_FAR_DB / 2
-            self._coupling_db[direction] = SPECTRUM_DB[:, None] + spread_db + track_db
+            track_db = track * line.near_direction * NEAR_OVER_FAR_DB / 2
+            self._coupling_db[track] = SPECTRUM_DB[:, None] + spread_db + track_db
         self._climate_db = PATTERN_DB * np.array([self._field(rng, 0.5) for _ in range(3)])
         self._residual_field = self._field(rng, 0.5)[0]
         self._vehicle_db: dict[int, F32] = {}
@@ -153,32 +163,50 @@ class Vibration:
             )
             self._signatures.append((feature, near, feature.signature(line.seed, self.grid_m[near])))
 
-        fibre_grid_m = np.arange(int(line.ties[-1][0]) + 2)
-        noise, coil = (
-            np.interp(line.fibre_m, fibre_grid_m, field)
-            for field in smooth_field(stream(line.seed, "fibre"), 2, len(fibre_grid_m), 0.5)
-        )
-        self._channel_gain = _USUAL_POWER * _power(
-            line.in_slack * (SLACK_DB + 2 * coil) + line.is_deaf * DEAF_DB
-        )
-        self._noise_per_hz = NOISE_PER_HZ * _power(NOISE_SPREAD_DB * noise)
+        self._fibre_grid_m = np.arange(int(line.ties[-1][0]) + 2, dtype=np.float64)
+        self._fibre_fields = smooth_field(stream(line.seed, "fibre"), 2, len(self._fibre_grid_m), 0.5)
+        self._channels: _Channels | None = None
 
     def _field(self, rng: np.random.Generator, broad: float) -> F32:
-        """Draw smooth noise [band, grid point] with unit variance, most of which the bands share."""
-        fields = smooth_field(rng, 4, len(self.grid_m), broad)
-        return np.asarray(SHARED_BY_BANDS**0.5 * fields[0] + (1 - SHARED_BY_BANDS) ** 0.5 * fields[1:])
+        return band_fields(rng, len(self.grid_m), broad)
+
+    def _channels_at(self, time: float) -> _Channels:
+        """Return what the channels hear at a time, which is worked out afresh when the fibre has drifted."""
+        if self._channels is None or self._channels.line.expansion != self.line.expansion_at(time):
+            line = self.line.at(time)
+            below = line.chainage_m.astype(np.intp)
+            noise, coil = (
+                np.interp(line.heard_fibre_m, self._fibre_grid_m, field) for field in self._fibre_fields
+            )
+            self._channels = _Channels(
+                line,
+                below,
+                above_share=(line.chainage_m - below).astype(np.float32),
+                gain=_USUAL_POWER * _power(line.in_slack * (SLACK_DB + 2 * coil) + line.is_deaf * DEAF_DB),
+                noise_per_hz=NOISE_PER_HZ * _power(NOISE_SPREAD_DB * noise),
+            )
+        return self._channels
+
+    def line_at(self, time: float) -> Line:
+        """Return `line.at(time)`, without working out the channels' places again for every train."""
+        return self._channels_at(time).line
 
     def noise_per_hz(self, time: float) -> F32:
-        """Return each channel's noise in counts² per hertz. The noise of loud channels drifts over hours."""
-        noise = self._noise_per_hz.copy()
+        """Return each channel's noise in counts² per hertz. Rain lifts it, and a loud channel's wanders."""
+        channels = self._channels_at(time)
+        noise = channels.noise_per_hz.copy()
         for channel, loud_db in self.line.loud_channels:
             noise[channel] *= 10 ** ((loud_db + LOUD_WANDER_DB * np.sin(time / 7000 + channel)) / 10)
+        if rain_db := self._changes.rain_noise_db(time):
+            exposed = self._changes.open_air[channels.below]
+            noise += channels.noise_per_hz * (_power(rain_db * exposed) - 1)
         return noise
 
     def train_db(self, train: Train, seed: int) -> F64:
         """Return the level [band, grid point] under a train, with features and random variation."""
         line = self.line
         time = train.enter_time
+        track = train.track or train.direction
         rng = stream(seed, "passage", time, train.direction)
         if train.vehicle not in self._vehicle_db:
             pattern = self._field(stream(line.seed, "vehicle", train.vehicle), 0.5)
@@ -188,31 +216,34 @@ class Vibration:
         speed_kmh = train.speed_after_kmh(train.from_entry_m(self.grid_m, line.length_m) + train.length_m / 2)
         roughness = np.exp(RESIDUAL_LOG_SD * (rng.normal() + self._residual_field))
         level_db: F64 = (
-            self._coupling_db[train.direction]
+            self._coupling_db[track]
             + self._vehicle_db[train.vehicle]
             + np.einsum("k,kbg->bg", climate, self._climate_db)
             + rng.normal(train.level_db, TILT_DB * np.array([0.5, 0.5, 1.5]))[:, None]
             + SPEED_DB_PER_DECADE * np.log10(speed_kmh / train.speed_kmh)
             + RESIDUAL_DB[:, None] * roughness * self._field(rng, 0.15)
         )
+        level_db += self._changes.at_time_db(time) + self._changes.of_train_db(train.vehicle, speed_kmh)
         for feature, near, signature in self._signatures:
-            level_db[:, near] += feature.peak_db(time) * signature
+            if feature.track in (None, track):
+                level_db[:, near] += feature.peak_db(time) * signature
         return level_db
 
-    def on_channels(self, level_db: F64) -> F32:
-        """Turn a level [band, grid point] into power [component, channel], applying the fibre's faults."""
+    def on_channels(self, level_db: F64, time: float) -> F32:
+        """Turn a level [band, grid point] into power [component, channel], with the faults and the drift."""
+        channels = self._channels_at(time)
         components_db = np.empty((COMPONENTS, len(self.grid_m)))
         components_db[:RINGING] = level_db
         components_db[0] += RINGING_LOW_DB * self._ringing
         components_db[RINGING] = level_db[1] + self._ringing_db
         power = _power(components_db)
-        below = power.take(self._below, axis=1)
-        step = np.diff(power).take(self._below, axis=1)
-        return np.asarray((below + step * self._above_share) * self._channel_gain)
+        below = power.take(channels.below, axis=1)
+        step = np.diff(power).take(channels.below, axis=1)
+        return np.asarray((below + step * channels.above_share) * channels.gain)
 
-    def ground_power(self) -> F32:
+    def ground_power(self, time: float) -> F32:
         """Return the power [component, channel] right under a source of 0 dB beside the track."""
-        power = self.on_channels(self._coupling_db[0])
+        power = self.on_channels(self._coupling_db[0] + self._changes.at_time_db(time), time)
         power[RINGING] = 0
         return power
 

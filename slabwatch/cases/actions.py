@@ -40,12 +40,10 @@ class CaseActions:
         self._site, self._store, self._by = site, store, by
 
     def acknowledge(self, name: str, note: str = "") -> Case:
-        """Record that a person has seen the case. It stays open, and alerts again if it worsens."""
         with self._store.transaction():
             return self._record(find_case(self._store, name), "acknowledged", note)
 
     def shelve(self, name: str, until: float, note: str = "") -> Case:
-        """Keep the case quiet until a time on the data's clock, while its evidence still gathers."""
         with self._store.transaction():
             case = find_case(self._store, name)
             if until <= max(data_time(self._store), case.updated_at):
@@ -65,12 +63,10 @@ class CaseActions:
             return self._record(case, "confirmed", note, kind=kind)
 
     def dismiss(self, name: str, note: str = "") -> Case:
-        """Close a case at which nothing was found."""
         with self._store.transaction():
             return self._record(find_case(self._store, name), "dismissed", note)
 
     def mark_repaired(self, name: str, note: str = "") -> Case:
-        """Close a case whose cause has been repaired. A splice's case is closed by `accept_splice`."""
         with self._store.transaction():
             case = find_case(self._store, name)
             if (case.origin, case.kind) == ("system", SPLICE):

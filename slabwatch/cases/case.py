@@ -19,8 +19,6 @@ OPEN_STATES: tuple[State, ...] = ("open", "acknowledged", "shelved", "confirmed"
 
 @dataclass
 class Case:
-    """One problem at one place. Its times are Unix seconds on the data's clock."""
-
     id: str
     site: str
     origin: Origin
@@ -38,10 +36,10 @@ class Case:
     closed_at: float | None = None
     shelved_until: float | None = None
     confirmed: bool = False
-    """Whether a person has confirmed the defect. It is then a training label, and never clears by itself."""
+    """A person has given its kind, which makes it a label. It then stays open until repaired."""
     model_version: str | None = None
     fibre_m: float | None = None
-    """The fibre distance, which places the case anew when the map is corrected; None from a scans file."""
+    """By which it moves when the map is corrected; None if it was found in a scans file."""
     summary: str = ""
     detail: dict[str, Any] = field(default_factory=dict)
     tally: Tally | None = None
@@ -55,10 +53,7 @@ class Case:
 
     @property
     def can_link(self) -> bool:
-        """Whether the case may be linked to one from the other source, which needs a true chainage.
-
-        A scans file gives chainage even without a track map.
-        """
+        """Fibre distance is no chainage, but a scans file gives chainage with no need of a map."""
         return self.is_open and self.origin != "system" and (self.mapped or self.fibre_m is None)
 
     @property
@@ -67,7 +62,7 @@ class Case:
 
     @property
     def stretch(self) -> tuple[float, float]:
-        """The first and last chainage of the case. An end that has no bound is infinite."""
+        """The chainages that it covers."""
         return -inf if self.from_m is None else self.from_m, inf if self.to_m is None else self.to_m
 
     def as_json(self) -> dict[str, Any]:
@@ -110,7 +105,7 @@ class Case:
 
 
 def case_id(site: str, *identity: object) -> str:
-    """Make a case's id. The same data always gives the same id, and the site's name keeps it unique."""
+    """A name that the same data always gives, and that no other site's case has."""
     return f"{site}-{hashlib.sha256(repr(identity).encode()).hexdigest()[:7]}"
 
 

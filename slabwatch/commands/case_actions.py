@@ -31,7 +31,7 @@ def shelve(
     """Keep a case quiet until a date. Its evidence still gathers.
 
     Args:
-        until: The date or time (UTC) at which the case may alert again.
+        until: A date or time (UTC).
     """
     _act(config, by, "shelved", lambda actions: actions.shelve(case, parse_time(until), note))
 

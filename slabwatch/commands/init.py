@@ -1,4 +1,4 @@
-"""`slabwatch init`: writes a first site.yaml."""
+"""`slabwatch init`."""
 
 import json
 
@@ -37,7 +37,6 @@ source:
 
 
 def template(name: str) -> str:
-    """Return the text of a first site.yaml for a site of this name."""
     return TEMPLATE.format(name=json.dumps(name, ensure_ascii=False))
 
 

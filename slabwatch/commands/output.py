@@ -1,4 +1,4 @@
-"""How commands print: results go to standard output, and logs and progress to standard error."""
+"""Results to standard output; logs and progress to standard error."""
 
 import json
 import sys
@@ -12,22 +12,18 @@ from slabwatch.store.database import Store
 
 
 def print_json(objects: Iterable[dict[str, Any]]) -> None:
-    """Print each object as one line of JSON."""
     for line in map(json.JSONEncoder(allow_nan=False).encode, objects):
         print(line)
 
 
 def plain(value: object) -> str:
-    """Return a value as text with control characters blanked, so that it cannot drive the terminal."""
+    """A value for a terminal, with nothing in it that the terminal would act on."""
     text = "" if value is None else str(value)
     return text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text)
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], empty: str) -> None:
-    """Print aligned columns, or the text `empty` if there are no rows.
-
-    Cells are never wrapped or cut, so that an id can be copied and a line can be searched for.
-    """
+    """Columns that are never wrapped or cut, so that an id can be copied and a line can be searched for."""
     lines = [headings, *([plain(cell) for cell in row] for row in rows)]
     if len(lines) == 1:
         return print(empty)
@@ -44,7 +40,7 @@ def _padded(column: Sequence[str]) -> list[str]:
 
 
 def start_logs() -> None:
-    """Send logs to standard error: as readable text on a terminal, and as JSON elsewhere."""
+    """Readable on a terminal, and JSON elsewhere."""
     import structlog
 
     renderer = structlog.dev.ConsoleRenderer() if sys.stderr.isatty() else structlog.processors.JSONRenderer()
@@ -56,7 +52,7 @@ def start_logs() -> None:
 
 @contextmanager
 def progress(description: str) -> Iterator[Callable[[float], None]]:
-    """Show a progress bar on a terminal, and yield a function that advances it by a share of the job."""
+    """A bar on a terminal, advanced by shares of the whole job."""
     from rich.console import Console
     from rich.progress import Progress
 

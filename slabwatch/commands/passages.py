@@ -1,4 +1,4 @@
-"""`slabwatch passages`: lists the trains that were followed."""
+"""`slabwatch passages`."""
 
 from slabwatch.commands.options import DEFAULT_CONFIG, Config, Json
 from slabwatch.commands.output import print_json, print_table

@@ -1,4 +1,4 @@
-"""`slabwatch schema`: prints the JSON Schema of the events."""
+"""`slabwatch schema`."""
 
 import json
 

@@ -61,7 +61,7 @@ def show(*, config: Config = DEFAULT_CONFIG, out: Path | None = None, json: Json
 
 @app.command
 def accept(*, config: Config = DEFAULT_CONFIG, by: By = None, note: Note = "", json: Json = False) -> None:
-    """Correct the map for the open splice case, and close that case. The daemon may be running."""
+    """Take the open splice case's shift into the map, and close the case. The daemon may be running."""
     site = load_site(config)
     with Store(site.state_dir) as store:
         accepted = CaseActions(site, store, who(by)).accept_splice(note)
@@ -77,5 +77,4 @@ def accept(*, config: Config = DEFAULT_CONFIG, by: By = None, note: Note = "", j
 
 
 def write_ties(path: Path, ties: Iterable[tuple[float, float]]) -> None:
-    """Write ties as a CSV file that the `track_map` setting can read."""
     path.write_text("fibre_m,chainage_m\n" + "".join(f"{f:.3f},{c:.3f}\n" for f, c in ties), encoding="utf-8")

@@ -1,10 +1,10 @@
-"""The states of coverage that the scorer records for each fragment."""
+"""What the trains are showing of one fragment."""
 
 from enum import IntEnum
 
 
-class FragmentState(IntEnum):
-    """Whether a fragment is monitored and, if not, why. The numbers are stored, so they must not change."""
+class Cover(IntEnum):
+    """The values are stored."""
 
     MONITORED = 0
     WARMING_UP = 1
@@ -13,11 +13,8 @@ class FragmentState(IntEnum):
 
 
 REASONS = {
-    FragmentState.NOT_HEARD: "trains are not heard: deaf fibre, slack, a crossing or a gap",
-    FragmentState.UNLIKE: "the fibre no longer resembles its baseline",
+    Cover.NOT_HEARD: "trains are not heard: deaf fibre, slack, a crossing or a gap",
+    Cover.UNLIKE: "the fibre no longer resembles its baseline",
 }
 MISSED_TRAINS = 6
-"""A place is not monitored once this many trains in a row have given no usable scan of it.
-
-A crossing or a gap costs only one or two trains.
-"""
+"""In a row, before a place is not monitored. A crossing or a gap takes one or two."""

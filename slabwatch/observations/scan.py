@@ -1,4 +1,4 @@
-"""A scan is each channel's level while one train was over it. Scans are divided into 1 km sections."""
+"""Each channel's level while one train was over it, and the sections by which such scans go."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,13 +10,13 @@ from slabwatch.position.chainage import SECTION_M
 from slabwatch.position.track_map import TrackMap
 
 MARGIN_M = 100
-"""A section's scan reaches this many metres into each neighbour, so that its ends can be scored too."""
+"""A section's scan reaches this far into its neighbours, so that its ends have their context."""
 MAX_BANDS = 16
 
 
 @dataclass(frozen=True, eq=False)
 class Scan:
-    """The levels of one section's channels while one train was over them."""
+    """One train over one section."""
 
     passage_id: str
     section: int
@@ -27,35 +27,28 @@ class Scan:
     level_db: F32
     """(band, channel), in dB of the interrogator's own unit; NaN where masked."""
     axis_m: F64
-    """(channel): each channel's fibre distance or, from a scans file, the chainage that the file gave."""
+    """(channel): its distance along the fibre or, from a scans file, the chainage that the file gave."""
     by_fibre: bool
-    """Whether `axis_m` is fibre distance. It is False for a scan from a scans file."""
     track_map: TrackMap
     simulated: bool = False
 
     def suits(self, bands: int, simulated: bool, site_simulated: bool) -> bool:
-        """Whether the scan can be used together with scans that have these bands and this origin.
-
-        Several bands can be summed into one, but real and simulated scans are never mixed.
-        """
+        """Whether it can join a history of that kind. Bands add up to one; real and simulated never mix."""
         return bands in (1, len(self.level_db)) and simulated == (self.simulated or site_simulated)
 
     @cached_property
     def chainage_m(self) -> F64:
-        """(channel): each channel's chainage, or NaN for a channel that is not beside the track."""
-        return (track_chainage if self.by_fibre else scans_file_chainage)(self.track_map, self.axis_m)
+        """(channel); NaN for a channel that is not beside the track."""
+        return (track_chainage if self.by_fibre else filed_chainage)(self.track_map, self.axis_m)
 
 
 def track_chainage(track_map: TrackMap, fibre_m: F64) -> F64:
-    """Return each channel's chainage, or NaN for a channel in a slack loop or beyond the map."""
+    """Each channel's chainage; NaN in slack and beyond the map."""
     return np.where(track_map.on_track(fibre_m), track_map.chainage(fibre_m), np.nan)
 
 
 def section_channels(chainage_m: F64) -> dict[int, slice]:
-    """Return the slice of channels in each section, margins included.
-
-    The chainages must rise or fall throughout, apart from NaNs.
-    """
+    """The channels of each section that these (monotonic, or NaN) chainages enter, margins included."""
     beside = np.flatnonzero(np.isfinite(chainage_m))
     order = beside[np.argsort(chainage_m[beside], kind="stable")]
     rising = chainage_m[order]
@@ -67,8 +60,8 @@ def section_channels(chainage_m: F64) -> dict[int, slice]:
     return sections
 
 
-def scans_file_chainage(track_map: TrackMap, chainage_m: F64) -> F64:
-    """Correct the chainages that a scans file gave for the splices in the map, which the file ignores."""
+def filed_chainage(track_map: TrackMap, chainage_m: F64) -> F64:
+    """Where a scans file's points truly lie: they are in chainage already, but know of no splice."""
     if not track_map.splices:
         return chainage_m
     return track_chainage(track_map, replace(track_map, splices=()).fibre(chainage_m))

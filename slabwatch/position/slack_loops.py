@@ -1,4 +1,4 @@
-"""Finds the slack loops that a track map contains, and those that passing trains have revealed."""
+"""Slack loops: those that a map holds, and those that trains have shown."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -11,21 +11,18 @@ from slabwatch.observations.passage import Passage
 from slabwatch.position.track_map import SLACK_BELOW, TrackMap
 
 SAME_LOOP_M = 25.0
-"""Two trains have shown the same loop if they place its middle within this many metres."""
 LEAST_SHARE = 0.2
-"""The share of passages that must show a loop. It is low because crossings and faint trains hide loops."""
+"""Of the passages, that must show a loop. Crossings and faint trains hide it from many."""
 
 
 class Loop(NamedTuple):
-    """A coil of spare fibre, which adds fibre distance but no chainage."""
-
     fibre_m: float
-    """The fibre distance of the loop's middle."""
+    """Its middle."""
     length_m: float
 
 
 def todays_ties(track_map: TrackMap) -> list[tuple[float, float]]:
-    """Return the map's ties, moved by the splices made since. Fibre that a splice added becomes a loop."""
+    """The ties at the fibre distances that they have since the splices. Added fibre becomes a loop."""
     ties = list(track_map.ties)
     for at_m, added_m in track_map.splices if ties else ():
         fibre_m, chainage_m = np.transpose(ties)
@@ -48,7 +45,7 @@ def mapped_loops(track_map: TrackMap) -> list[Loop]:
 
 
 def proposed_loops(known: Sequence[Loop], passages: Sequence[Passage]) -> list[Loop]:
-    """Return the known loops, and each further loop that enough passages show, in order along the fibre."""
+    """The known loops, and the median of each further one that enough passages show; in fibre order."""
     loops = list(known)
     seen = sorted(Loop(*loop) for passage in passages for loop in passage.loops)
     while seen:

@@ -28,18 +28,16 @@ class CaseData(_Object):
     id: str
     site: str
     origin: Origin
-    kind: str = Field(description="The kind of problem. It may be revised while the id stays the same.")
+    kind: str = Field(description="It may be revised under the same id.")
     state: State
     chainage_m: float | None = Field(description="Null for a fault of the whole site.")
     position: str
     uncertainty_m: float | None
-    from_m: float | None = Field(
-        description="Where the case begins. If from_m or to_m is null, it runs to that end of the line."
-    )
+    from_m: float | None = Field(description="Null runs to that end of the line, as for to_m.")
     to_m: float | None
     mapped: bool = Field(description="If false, positions are distances along the fibre.")
     direction: Literal[Direction, "both"] | None
-    confidence: float | None = Field(description="The share of trains that support the case.")
+    confidence: float | None = Field(description="The share of trains that support it.")
     kind_probability: float | None
     change_db: float | None
     trend_db_per_day: float | None
@@ -55,13 +53,11 @@ class CaseData(_Object):
     model_version: str | None
     map_version: str
     linked: list[str] = Field(
-        description="Cases at the same place from the other source: the geometry car, or the fibre."
+        description="Cases at the same place from the other source: the car, or the fibre."
     )
-    revision: int = Field(description="A number that rises with each alert of the case, not always by one.")
-    change: str = Field(
-        description="What happened: a verdict, or a change such as raised, revised, worsened or cleared."
-    )
-    by: str | None = Field(description="The person who made the change, or null if Slabwatch made it.")
+    revision: int = Field(description="It rises with each alert, not always by one.")
+    change: str = Field(description="Such as raised, revised, worsened or cleared, or a verdict.")
+    by: str | None = Field(description="Null for the monitor itself.")
 
 
 class SlackLoop(_Object):
@@ -111,19 +107,16 @@ class PassageEvent(_Event):
 
 
 def schema() -> dict[str, Any]:
-    """Return the JSON Schema that every event meets."""
     heading = {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": "Slabwatch event"}
     return heading | TypeAdapter(AlertEvent | PassageEvent).json_schema()
 
 
 def alert(case: Case, change: str, time: float, who: str | None) -> str:
-    """Return the JSON text of the event that announces a change to a case."""
     data = case.as_json() | {"change": change, "by": who}
     return _event(AlertEvent, f"{case.id}:{case.revision}", f"slabwatch.case.{change}", time, data)
 
 
 def passage(site: str, passage: Passage) -> str:
-    """Return the JSON text of the event that announces a finished passage."""
     data = passage.as_json() | {"site": site}
     return _event(PassageEvent, f"{site}:{passage.id}", "slabwatch.passage.ended", passage.end, data)
 

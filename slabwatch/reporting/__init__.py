@@ -1,1 +1,1 @@
-"""Reports that are made from the store: coverage, the history of a place, exports and HTML pages."""
+"""What is read from the store for people: coverage, the history of a place, exports and reports."""

@@ -1,4 +1,4 @@
-"""Exports the stored scans as a scans file, one train at a time so that little memory is needed."""
+"""Stored scans as a scans file, written a train at a time."""
 
 import tempfile
 import zipfile
@@ -19,31 +19,25 @@ from slabwatch.store.maps import read_maps
 from slabwatch.store.scans import read_scans
 
 NEAR = 0.75
-"""A channel supplies a point's value if it lies within this fraction of the channel spacing from it."""
+"""Of a layout's spacing. A channel this near a point stands for it."""
 
-ScanKind = tuple[int, bool]
+Kind = tuple[int, bool]
 """A train's number of bands, and whether it is simulated."""
-LayoutKey = tuple[str, bool, bytes]
-"""Everything that decides where a scan's channels lie: the map version, the kind of axis and the axis."""
+Layout = tuple[str, bool, bytes]
+"""All that places a scan's channels."""
 
 
 @dataclass(frozen=True)
 class Exported:
-    """The size of an exported scans file."""
-
     trains: int
     points: int
     bands: int
     left_out: int
-    """The number of trains left out because they differ from the newest in bands, or in being simulated."""
+    """Trains with other bands than the newest, or that are real where it is simulated."""
 
 
 def export_scans(store: Store, path: Path, span: tuple[float, float], stretch: Stretch) -> Exported:
-    """Write the scans of a span of time and a stretch of track to a scans file.
-
-    The file's points are the newest layout's channels, with those of earlier layouts only where the newest
-    has none.
-    """
+    """The points are the newest layout's channels, and earlier layouts' only where it has none."""
     store.db.execute("BEGIN")  # both passes see the same scans
     maps = read_maps(store)
 
@@ -53,21 +47,21 @@ def export_scans(store: Store, path: Path, span: tuple[float, float], stretch: S
         )
         return takewhile(lambda scans: scans[0].time < span[1], by_train)
 
-    summaries = []
-    layouts: dict[tuple[ScanKind, LayoutKey], F64] = {}
+    heads = []
+    layouts: dict[tuple[Kind, Layout], F64] = {}
     for scans in trains():
-        summaries.append((scans[0].time, scans[0].direction, _kind(scans)))
+        heads.append((scans[0].time, scans[0].direction, _kind(scans)))
         for scan in scans:
             key = (_kind(scans), _layout(scan))
             layouts[key] = layouts.pop(key) if key in layouts else scan.chainage_m
-    kind = bands, simulated = summaries[-1][2] if summaries else (0, False)
+    kind = bands, simulated = heads[-1][2] if heads else (0, False)
     grid_m = _points([chainage_m for key, chainage_m in reversed(layouts.items()) if key[0] == kind])
     grid_m = grid_m[(stretch[0] <= grid_m) & (grid_m <= stretch[1])]
     if not len(grid_m):
         raise SlabwatchError(
             "no scans are stored for that time and place; `slabwatch passages` lists the trains"
         )
-    time, direction = np.transpose([summary[:2] for summary in summaries if summary[2] == kind])
+    time, direction = np.transpose([head[:2] for head in heads if head[2] == kind])
     grid, outward = _Grid(grid_m), maps.current.orientation
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=f".{path.name}-") as scratch:
         partial = Path(scratch, path.name)
@@ -92,19 +86,19 @@ def export_scans(store: Store, path: Path, span: tuple[float, float], stretch: S
                     file.write(grid.amplitude(scans)[::outward].tobytes())
         partial.replace(path)
     store.db.execute("COMMIT")
-    return Exported(len(time), len(grid_m), bands, len(summaries) - len(time))
+    return Exported(len(time), len(grid_m), bands, len(heads) - len(time))
 
 
-def _kind(scans: list[Scan]) -> ScanKind:
+def _kind(scans: list[Scan]) -> Kind:
     return len(scans[0].level_db), scans[0].simulated
 
 
-def _layout(scan: Scan) -> LayoutKey:
+def _layout(scan: Scan) -> Layout:
     return scan.track_map.version, scan.by_fibre, scan.axis_m.tobytes()
 
 
 def _nearest(rising_m: F64, wanted_m: F64) -> tuple[Ints, F64]:
-    """Return, for each wanted position, the index of the nearest of `rising_m` and the distance to it."""
+    """The index of the nearest of some places to each wanted one, and how far off it is."""
     index = np.searchsorted((rising_m[1:] + rising_m[:-1]) / 2, wanted_m)
     return index, np.abs(rising_m[index] - wanted_m)
 
@@ -123,14 +117,14 @@ def _points(layouts: list[F64]) -> F64:
 
 
 class _Grid:
-    """The points of the exported file, and for each layout the channels that supply their values."""
+    """The file's points, and for each layout the channels that stand for them."""
 
     def __init__(self, chainage_m: F64) -> None:
         self._chainage_m = chainage_m
-        self._picks: dict[LayoutKey, tuple[slice, Ints, Ints]] = {}
+        self._picks: dict[Layout, tuple[slice, Ints, Ints]] = {}
 
     def amplitude(self, scans: list[Scan]) -> F32:
-        """Return one train's linear amplitude as (point, band); NaN where masked or far from any channel."""
+        """(point, band), linear; NaN where the train was masked, or no channel was near."""
         level_db = np.full((len(scans[0].level_db), len(self._chainage_m)), np.nan, "<f4")
         for scan in scans:
             if (layout := _layout(scan)) not in self._picks:

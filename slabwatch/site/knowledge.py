@@ -5,28 +5,22 @@ from dataclasses import dataclass, field
 from math import inf
 
 from slabwatch.cases.case import Case
-from slabwatch.cases.system_faults import BLIND, HOLD_REASONS, SPLICE
+from slabwatch.cases.system_faults import BLIND, HOLDING, SPLICE
 from slabwatch.position.chainage import FRAGMENT_M
 from slabwatch.site.ledger import Entry
 from slabwatch.times import DAY_S
 
 LISTED_M = 15.0
-"""A defect within this many metres of a ledger entry is taken to be that entry's defect.
-
-The ledger's chainages are accurate to 10 m, and a defect has some width.
-"""
+"""A ledger's place is good to 10 m, and a defect has some width."""
 GUARD_M = 25.0
-"""Track within this many metres of a defect may be affected by it, so it is not taken to be healthy."""
-FOUND_LATER_M = 20.0
-"""Before a ledger entry's found date, the change detector ignores the track within this many metres."""
-MAX_SPLICE_UNCERTAINTY_M = 100.0
-"""The most metres that a splice's uncertain position adds, on each side, to the stretch that is relearned."""
+"""This near a defect, the track is neither that defect's centre nor healthy."""
+AWAITED_M = 20.0
+SPLICE_DOUBT_M = 100.0
 UNNOTICED_S = 60 * DAY_S
-"""A listed defect is assumed to have been present for up to this many seconds before it was found."""
+"""How long a listed defect may have been there before it was found."""
 PLANNED_WORK = "planned work"
 
 Stretch = tuple[float, float]
-"""The first and last position of a piece of track or fibre, in metres."""
 
 
 @dataclass(frozen=True)
@@ -44,47 +38,42 @@ class Work:
 
 @dataclass
 class Context:
-    """What the ledger, the cases and planned work say of some track at one moment, for the detectors."""
+    """What is known of some track at one moment."""
 
     held: list[tuple[Stretch, str]] = field(default_factory=list)
-    """Stretches whose scans must be ignored, each with the reason, such as planned work or a cut."""
+    """Scans tell nothing here, for the reason given."""
     repairs: list[tuple[Stretch, float]] = field(default_factory=list)
-    """Stretches that were repaired, each with the time. Baselines from before that time no longer apply."""
+    """All that was learned here before that time no longer holds."""
     accepted: list[tuple[Stretch, float]] = field(default_factory=list)
-    """Stretches of a ledger entry or a dismissed case, each with the time of finding or dismissal.
-
-    The level at that time is accepted, and only a further change raises a case.
-    """
-    found_later: list[Stretch] = field(default_factory=list)
-    """Stretches of ledger entries that were found after this moment, as when history is replayed."""
+    """As it was at that time, this place is known; only a further change is news."""
+    awaited: list[Stretch] = field(default_factory=list)
+    """The ledger already tells what will be found here."""
     known: list[Stretch] = field(default_factory=list)
-    """Stretches of a ledger entry or a dismissed case, where the model's predictions raise no case."""
+    """What the network sees here is no news."""
     listed: list[tuple[float, str]] = field(default_factory=list)
     """The chainage and kind of each defect that the ledger lists as present."""
-    under_cases: list[Stretch] = field(default_factory=list)
-    """Stretches of the cases that were open at this moment, with one fragment more on each side."""
+    cased: list[Stretch] = field(default_factory=list)
+    """Under a case that was open at that moment."""
     open_cases: list[Stretch] = field(default_factory=list)
     """The stretches of the defects' cases that are open now. New evidence there joins such a case."""
 
     @property
-    def around_cases(self) -> list[Stretch]:
-        """The stretches around cases, where baselines must not adapt or they would learn the defect."""
-        return [(from_m - 2 * FRAGMENT_M, to_m + 2 * FRAGMENT_M) for from_m, to_m in self.under_cases]
+    def suspect(self) -> list[Stretch]:
+        """Where nothing may adapt."""
+        return [(from_m - 2 * FRAGMENT_M, to_m + 2 * FRAGMENT_M) for from_m, to_m in self.cased]
 
 
 @dataclass(frozen=True)
 class Knowledge:
-    """All that a site knows of its line apart from the scans: the ledger, the cases and planned work."""
-
     ledger: tuple[Entry, ...]
     cases: list[Case]
     works: tuple[Work, ...]
     defect_kinds: Collection[str]
-    spacing_changes: tuple[float, ...] = ()
-    """When the channel spacing changed. Such a change alters every level, so the baselines restart."""
+    respaced: tuple[float, ...] = ()
+    """When the channels' spacing changed. Each place then reads otherwise, so all baselines start afresh."""
 
     def labels(self) -> list[Entry]:
-        """Return the entries to train on: the ledger's, and one for each confirmed case from the fibre."""
+        """The ledger, and the cases that people confirmed."""
         return [
             *self.ledger,
             *(
@@ -95,18 +84,17 @@ class Knowledge:
         ]
 
     def is_repaired(self, case: Case, time: float) -> bool:
-        """Whether the ledger lists a repair at the case's place, between the case's raising and `time`."""
+        """Whether the ledger tells of a repair at this case's place, since it was raised."""
         return any(
             abs(entry.chainage_m - (case.chainage_m or 0)) <= LISTED_M
             for entry in self.ledger
             if entry.repaired is not None
-            and case.raised_at < _repair_finished_at(entry.repaired)
+            and case.raised_at < _done(entry.repaired)
             and entry.repaired <= time
         )
 
     def context(self, time: float, within: Stretch) -> Context:
-        """Collect what applies to one stretch of track at one time."""
-        context = Context(repairs=[((-inf, inf), since) for since in self.spacing_changes if since <= time])
+        context = Context(repairs=[((-inf, inf), since) for since in self.respaced if since <= time])
         for entry in self.ledger:
             if overlap(guard := (entry.chainage_m - GUARD_M, entry.chainage_m + GUARD_M), within):
                 self._add_entry(context, entry, guard, time)
@@ -120,7 +108,7 @@ class Knowledge:
 
     def _add_entry(self, context: Context, entry: Entry, guard: Stretch, time: float) -> None:
         if entry.repaired is not None and entry.repaired <= time:
-            context.repairs.append((guard, min(_repair_finished_at(entry.repaired), time)))
+            context.repairs.append((guard, min(_done(entry.repaired), time)))
             return
         if entry.found is not None and time < entry.found - UNNOTICED_S:
             return
@@ -128,16 +116,13 @@ class Knowledge:
         if entry.kind in self.defect_kinds:
             context.listed.append((entry.chainage_m, entry.kind))
         if entry.found is not None and time < entry.found:
-            context.found_later.append((entry.chainage_m - FOUND_LATER_M, entry.chainage_m + FOUND_LATER_M))
+            context.awaited.append((entry.chainage_m - AWAITED_M, entry.chainage_m + AWAITED_M))
         elif entry.found is not None:
             context.accepted.append((guard, entry.found))
 
 
-def _repair_finished_at(repaired: float) -> float:
-    """Return when a repair was surely finished.
-
-    A date without a time is stored as midnight, but that day's trains may have come before the crew.
-    """
+def _done(repaired: float) -> float:
+    """A bare date is its midnight, and that day's trains may have come before the crew."""
     return repaired + (DAY_S if repaired % DAY_S == 0 else 0)
 
 
@@ -150,18 +135,16 @@ def _add_case(context: Context, case: Case, time: float) -> None:
     if case.origin == "system":
         since = case.detail.get("since", case.raised_at)
         # An accepted splice leaves its scans usable, through the corrected map.
-        if case.kind in HOLD_REASONS and closed_at is None and case.state != "repaired" and since <= time:
-            context.held.append((guard, HOLD_REASONS[case.kind]))
+        if case.kind in HOLDING and closed_at is None and case.state != "repaired" and since <= time:
+            context.held.append((guard, HOLDING[case.kind]))
         elif case.kind == SPLICE and case.state == "repaired" and since <= time:
             # The splice's own place is known only roughly, and the work has disturbed the fibre there.
-            at_m = case.chainage_m or 0.0
-            near_m = min(case.uncertainty_m or 0.0, MAX_SPLICE_UNCERTAINTY_M) + GUARD_M
+            at_m, near_m = case.chainage_m or 0.0, min(case.uncertainty_m or 0.0, SPLICE_DOUBT_M) + GUARD_M
             context.repairs.append(((at_m - near_m, at_m + near_m), since - 1))
         elif case.kind == BLIND and case.state == "repaired" and closed_at is not None:
             context.repairs.append((guard, closed_at))
     elif closed_at is None:
-        if case.raised_at <= time:
-            context.under_cases.append((from_m - FRAGMENT_M, to_m + FRAGMENT_M))
+        context.cased += [(from_m - FRAGMENT_M, to_m + FRAGMENT_M)] if case.raised_at <= time else []
     elif case.state == "repaired":
         context.repairs.append((guard, closed_at))
     elif case.state == "dismissed":
@@ -170,5 +153,5 @@ def _add_case(context: Context, case: Case, time: float) -> None:
 
 
 def overlap(one: Stretch, other: Stretch, margin: float = 0.0) -> bool:
-    """Whether two stretches touch, or are no more than `margin` metres apart."""
+    """Whether they touch, or are no more than `margin` apart."""
     return one[0] - margin <= other[1] and other[0] <= one[1] + margin

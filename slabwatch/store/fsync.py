@@ -1,4 +1,4 @@
-"""Flushes files to disk, so that they survive a power cut."""
+"""Makes what has been written outlast a power cut."""
 
 import errno
 import os
@@ -6,7 +6,7 @@ from pathlib import Path
 
 
 def sync(path: Path) -> None:
-    """Flush a file's contents, or a folder's list of names, to disk."""
+    """A file's content, or a folder's names."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

@@ -1,4 +1,4 @@
-"""Stores the geometry car's tracks and inspections, and which files of the inbox have been read."""
+"""The geometry car's tracks, inspections and inbox."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -9,16 +9,14 @@ from slabwatch.store.json_form import JsonForm
 
 @dataclass(frozen=True)
 class Track:
-    """One track that the geometry car inspects, and the reference with which its runs are compared."""
-
     name: str
     reference: str
-    """The digest of the track's reference run."""
+    """The digest of its reference run."""
     source: str
 
 
 @dataclass(frozen=True)
-class StoredUnassessedStretch:
+class UnassessedStretch:
     """Track on which an inspection could not be compared with its reference."""
 
     from_m: float
@@ -40,7 +38,7 @@ class InspectionResult:
     """For each rail, how well the two runs agree. It is only ever shown."""
     reference: str
     model_version: str
-    unassessed: tuple[StoredUnassessedStretch, ...]
+    unassessed: tuple[UnassessedStretch, ...]
     dated: bool
     """If false, the inspection's time is only that of its file."""
     risen_mm: dict[str, float] | None
@@ -51,7 +49,7 @@ class InspectionResult:
     reference_digest: str | None
 
 
-_UNASSESSED_FORM = JsonForm(StoredUnassessedStretch, "from_m", "to_m", "rail", "reason")
+_UNASSESSED_FORM = JsonForm(UnassessedStretch, "from_m", "to_m", "rail", "reason")
 RESULT_FORM = JsonForm(
     InspectionResult, "from_m", "to_m", "compared_m", "arches", "agreement", "reference", "model_version",
     _UNASSESSED_FORM.listed_under("unassessed"), "dated", "risen_mm", "reference_digest",
@@ -60,7 +58,7 @@ RESULT_FORM = JsonForm(
 
 @dataclass(frozen=True)
 class Inspection:
-    """One run of the geometry car that the site has compared with its reference."""
+    """One run of the geometry car that the site has taken in."""
 
     id: int
     track: str
@@ -81,13 +79,12 @@ def tracks(store: Store) -> list[Track]:
 
 
 def save_track(store: Store, track: Track) -> None:
-    """Store a track with its reference. Refused inbox files are then tried again."""
     store.db.execute("REPLACE INTO tracks VALUES (?, ?, ?)", (track.name, track.reference, track.source))
     store.db.execute("DELETE FROM inbox WHERE refusal IS NOT NULL")  # the new reference may suit them
 
 
 def inspections(store: Store) -> list[Inspection]:
-    """Return all the stored inspections, oldest first."""
+    """Oldest first."""
     rows = store.db.execute("SELECT * FROM inspections ORDER BY time, id")
     return [Inspection(*row[:-1], RESULT_FORM.loads(row[-1])) for row in rows]  # type: ignore[call-arg]
 
@@ -95,11 +92,7 @@ def inspections(store: Store) -> list[Inspection]:
 def add_inspection(
     store: Store, track: str, digest: str, source: str, time: float, result: InspectionResult
 ) -> int:
-    """Store an inspection and return its id.
-
-    It replaces an earlier copy of the same run, and any run with the same name and date, such as a file that
-    was read while half copied.
-    """
+    """It takes the place of the same run, and of one with the same name and date, such as a part copy."""
     same = "FROM inspections WHERE track = ?1 AND (digest = ?2 OR (source = ?3 AND time = ?4))"
     row = (track, digest, source, time)
     store.db.execute(f"DELETE FROM readings WHERE inspection IN (SELECT id {same})", row)
@@ -109,10 +102,9 @@ def add_inspection(
 
 
 def inbox_entries(store: Store) -> dict[str, tuple[str, str | None]]:
-    """Return, by name, each inbox entry's stamp when it was read and the reason if it was refused."""
+    """By name: how each looked when it was taken, and why it was refused."""
     return {name: (stamp, refusal) for name, stamp, refusal in store.db.execute("SELECT * FROM inbox")}
 
 
 def note_inbox_entry(store: Store, name: str, stamp: str, refusal: str | None) -> None:
-    """Record that an inbox entry has been read, so that it is not read again until its stamp changes."""
     store.db.execute("REPLACE INTO inbox VALUES (?, ?, ?)", (name, stamp, refusal))

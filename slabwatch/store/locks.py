@@ -11,7 +11,7 @@ LOCKS = Path("/proc/locks")
 
 @contextmanager
 def folder_lock(folder: Path, name: str, *, wait: bool = False) -> Iterator[bool]:
-    """Take one of a folder's locks, and yield whether that succeeded. A killed process releases its locks."""
+    """Hold one of the folder's locks, and say whether it was free. A killed process lets it go."""
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / f"{name}.lock").open("a") as file:
         try:
@@ -45,11 +45,7 @@ def monitor_running(state_dir: Path) -> bool | None:
 
 
 def _has_open(pid: str, path: Path) -> bool:
-    """Whether a process has a file open.
-
-    This check is needed on Btrfs and overlay file systems, where `stat` and /proc/locks name different
-    devices.
-    """
+    """For Btrfs and overlays, where `stat` gives another device than the list does."""
     try:
         return any(fd.exists() and fd.samefile(path) for fd in Path("/proc", pid, "fd").iterdir())
     except OSError:

@@ -1,4 +1,4 @@
-"""Stores and finds passages, and derives the data's clock from what is stored."""
+"""Stored passages."""
 
 from collections.abc import Iterator
 from math import inf
@@ -10,12 +10,8 @@ from slabwatch.store.database import Store
 from slabwatch.store.json_form import JsonForm, Key, pairs
 
 SAME_TRAIN_S, SAME_PLACE_M = 2.0, 300.0
-"""Two passages in one direction are the same train if they start, or end, this close in time and place.
-
-Replaying a recording from another starting point can shift a train by that much.
-"""
+"""The same recording, replayed from another starting point, places a train this much alike."""
 LONGEST_PASSAGE_S = 4 * 3600.0
-"""No train is assumed to stay on the fibre for longer than this many seconds."""
 
 PASSAGE_FORM = JsonForm(
     Passage, "id", "start", "end", "direction", "speed_kmh", "length_m", "from_m", "to_m", "partial",
@@ -24,7 +20,7 @@ PASSAGE_FORM = JsonForm(
 
 
 def add_passage(store: Store, passage: Passage) -> bool:
-    """Store a passage unless the same train is already stored, and return whether it was new."""
+    """Store it, unless that train is stored already; say whether it was new."""
     tracked = passage.speed_kmh is not None
     ends = (("start", passage.start, "from_m"), ('"end"', passage.end, "to_m"))
     for column, time, place in ends if tracked else ():
@@ -40,18 +36,12 @@ def add_passage(store: Store, passage: Passage) -> bool:
 
 
 def passages(store: Store, since: float = -inf, until: float = inf) -> Iterator[Passage]:
-    """Iterate over the passages that started between two times, oldest first."""
     query = "SELECT body FROM passages WHERE start >= ? AND start < ? ORDER BY start"
     return (_passage(body) for (body,) in store.db.execute(query, (since, until)))
 
 
-def passage_summaries(
-    store: Store, since: float, until: float
-) -> Iterator[tuple[str, float, int, float | None, str]]:
-    """Iterate over each passage's id, start, direction, speed and map version.
-
-    This is quicker than reading whole passages.
-    """
+def headings(store: Store, since: float, until: float) -> Iterator[tuple[str, float, int, float | None, str]]:
+    """Each passage's id, start, direction, speed and map version, which are quicker to read than all."""
     query = """SELECT id, start, direction,
             json_extract(body, '$.speed_kmh'), json_extract(body, '$.map_version')
         FROM passages WHERE start >= ? AND start < ?"""
@@ -59,22 +49,19 @@ def passage_summaries(
 
 
 def newest_passages(store: Store, count: int) -> list[Passage]:
-    """Return the passages that were stored most recently, newest first."""
+    """The last to be stored, last first."""
     query = "SELECT body FROM passages ORDER BY rowid DESC LIMIT ?"
     return [_passage(body) for (body,) in store.db.execute(query, (count,))]
 
 
 def data_time(store: Store) -> float:
-    """Return the present time on the data's clock, which is the time of the newest scored scan."""
+    """The newest moment that the stored scans have reached."""
     newest = store.db.execute("SELECT max(time) FROM sections").fetchone()[0]
     return -inf if newest is None else float(newest)
 
 
-def latest_valid_time(store: Store) -> float:
-    """Return the latest believable time.
-
-    Anything stored with a later time came from a clock that has since been set back.
-    """
+def horizon(store: Store) -> float:
+    """What is stored with a later time than this came from a clock that has since been set back."""
     last = store.db.execute('SELECT "end" FROM passages ORDER BY rowid DESC LIMIT 1').fetchone()
     return max(data_time(store), last[0]) + LONGEST_PASSAGE_S if last else inf
 

@@ -1,18 +1,18 @@
-"""The queries that choose which scans to prune, and that delete them."""
+"""The queries by which scans are picked for pruning, and pruned."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
 from slabwatch.observations.passage import DIRECTIONS
-from slabwatch.observations.scan import scans_file_chainage, track_chainage
+from slabwatch.observations.scan import filed_chainage, track_chainage
 from slabwatch.site.knowledge import Stretch
 from slabwatch.store.database import Store
 from slabwatch.store.maps import read_maps
 
 
 def used_bytes(store: Store) -> int:
-    """Return the bytes in use in the store. Its file never shrinks, but freed pages are used again."""
+    """What the store holds. Its file does not shrink, but freed pages are filled before it grows."""
     pages, free, size = (
         int(store.db.execute(f"PRAGMA {name}").fetchone()[0])
         for name in ("page_count", "freelist_count", "page_size")
@@ -20,11 +20,10 @@ def used_bytes(store: Store) -> int:
     return (pages - free) * size
 
 
-def first_scans(store: Store) -> list[tuple[int, float]]:
-    """Return the section and time of the first scan of each baseline.
+def beginnings(store: Store) -> list[tuple[int, float]]:
+    """The section and time of the first scan of each kind that has a baseline of its own.
 
-    Two scans can count as first: the first to be stored began the baseline in use, and the earliest by date
-    would begin a relearned one.
+    The first to arrive began the baseline in use, and the first by date would begin a relearned one.
     """
     kinds = "FROM scans GROUP BY section, direction, bands, simulated, by_fibre"
     query = f"""SELECT section, min(time) {kinds}
@@ -32,27 +31,24 @@ def first_scans(store: Store) -> list[tuple[int, float]]:
     return store.db.execute(query).fetchall()
 
 
-def section_stretches(store: Store) -> Iterator[tuple[int, Stretch]]:
-    """Yield each section's number with the stretches of track on which its stored scans lie today.
-
-    The two can disagree, because a scan keeps the section number from the map under which it was stored.
-    """
+def reaches(store: Store) -> Iterator[tuple[int, Stretch]]:
+    """The track that each section's scans lie on today. Their number is that of the map that cut them."""
     maps = read_maps(store).maps
     query = """SELECT section, by_fibre, metres
         FROM (SELECT DISTINCT section, by_fibre, axis FROM scans) JOIN axes ON axes.id = axis"""
     for section, by_fibre, packed in store.db.execute(query).fetchall():
         for track_map in maps:
-            placed_m = (track_chainage if by_fibre else scans_file_chainage)(
+            placed_m = (track_chainage if by_fibre else filed_chainage)(
                 track_map, np.frombuffer(packed, "<f8")
             )
             if len(placed_m := placed_m[np.isfinite(placed_m)]):
                 yield section, (float(placed_m.min()), float(placed_m.max()))
 
 
-def time_after_trains(store: Store, section: int, time: float, trains: int) -> float:
-    """Return the time by which `trains` trains in each direction had passed a section after `time`.
+def trains_away(store: Store, section: int, time: float, trains: int) -> float:
+    """The time by which so many of each direction have passed since, or if negative, passed before.
 
-    A negative number counts backwards. If a direction has fewer trains, all of them are included.
+    A direction with fewer has all of its own inside that time, and holds back none of the other's.
     """
     side, order, furthest = (">=", "ASC", max) if trains > 0 else ("<=", "DESC", min)
     query = f"""SELECT time FROM scans WHERE time {side} ? AND section = ? AND direction = ?
@@ -65,13 +61,8 @@ def time_after_trains(store: Store, section: int, time: float, trains: int) -> f
     return float(furthest(times, default=time))
 
 
-def scans_in_stored_order(
-    store: Store, after: int, count: int, trains_kept: int
-) -> list[tuple[int, int, float]]:
-    """Return the id, section and time of the next scans after id `after`, in the order of storing.
-
-    The scans of the newest `trains_kept` trains, and those that wait to be scored, are left out.
-    """
+def by_arrival(store: Store, after: int, count: int, trains_kept: int) -> list[tuple[int, int, float]]:
+    """The number, section and time of the next scans to have been stored, short of the last trains'."""
     query = """SELECT id, section, time FROM scans WHERE id > ? AND id < (
             SELECT min(id) FROM scans
             WHERE passage_id IN (SELECT id FROM passages ORDER BY rowid DESC LIMIT ?))
@@ -81,7 +72,7 @@ def scans_in_stored_order(
 
 
 def remove_scans(store: Store, ids: list[int]) -> None:
-    """Delete these scans, and each passage that is then left without a scan."""
+    """With each passage that this leaves without a scan."""
     chosen = f"scans WHERE id IN ({','.join('?' * len(ids))})"
     with store.transaction():
         trains = store.db.execute(f"SELECT DISTINCT passage_id FROM {chosen}", ids).fetchall()

@@ -1,8 +1,4 @@
-"""Stores and reads scans.
-
-They are stored by channel and placed on the track when they are read, so that a corrected map applies to old
-scans too.
-"""
+"""Stored scans. They are kept by channel, and placed on the track by whichever map holds when read."""
 
 import hashlib
 from collections import defaultdict
@@ -18,14 +14,11 @@ from slabwatch.observations.scores import Scores
 from slabwatch.position.track_map import TrackMap
 from slabwatch.store.database import Store
 from slabwatch.store.maps import Maps
-from slabwatch.store.passages import latest_valid_time
+from slabwatch.store.passages import horizon
 
 STEP_DB = 0.02
-"""Levels are stored as 16-bit whole numbers of steps of this many dB."""
 MASKED = -32768
-"""The stored value that stands for a masked level."""
 SAME_TRAIN_S = 1.0
-"""Two scans of one section in one direction are of the same train if they are this close in time."""
 PAGE_SCANS = 2000
 """A long history is listed this many scans at a time, so that no single query takes long."""
 
@@ -35,7 +28,7 @@ class _Row(NamedTuple):
     section: int
     time: float
     direction: int
-    """The direction along the stored axis, which for a fibre may be opposite to chainage."""
+    """Along the stored axis, which for a fibre is not always the way that chainage runs."""
     by_fibre: int
     axis: int
     bands: int
@@ -54,7 +47,6 @@ def _along_axis(direction: int, by_fibre: bool, track_map: TrackMap) -> int:
 
 
 def has_scan(store: Store, scan: Scan) -> bool:
-    """Whether this train's scan is already stored, as when a recording is replayed twice."""
     near_s = SAME_TRAIN_S if scan.by_fibre else 0.0
     query = """SELECT 1 FROM scans WHERE passage_id = ?1 AND section = ?2
         UNION ALL SELECT 1 FROM scans WHERE time BETWEEN ?3 AND ?4 AND direction = ?5
@@ -108,31 +100,31 @@ def count_scans(store: Store) -> int:
     return int(store.db.execute("SELECT count(*) FROM scans").fetchone()[0])
 
 
-def newest_scan_kind(store: Store) -> tuple[int, bool] | None:
-    """Return the newest scan's number of bands and whether it is simulated, or None with no scans."""
+def latest_kind(store: Store) -> tuple[int, bool] | None:
+    """The newest scan's number of bands, and whether it is simulated."""
     row = store.db.execute("SELECT bands, simulated FROM scans ORDER BY time DESC LIMIT 1").fetchone()
     return row and (row[0], bool(row[1]))
 
 
-def start_of_recent_passage(store: Store, count: int) -> float:
-    """Return the start of the passage that is `count` before the newest, or −inf if there are too few."""
+def time_of_recent(store: Store, count: int) -> float:
+    """A time since which that many trains have passed, if as many are stored."""
     query = "SELECT start FROM passages WHERE start <= ? ORDER BY start DESC LIMIT 1 OFFSET ?"
-    row = store.db.execute(query, (latest_valid_time(store), count)).fetchone()
+    row = store.db.execute(query, (horizon(store), count)).fetchone()
     return row[0] if row else -inf
 
 
 def scores(store: Store, section: int, since: float, until: float) -> list[tuple[str, float, bytes | None]]:
-    """Return the passage id, time and packed scores of each scan of a section between two times."""
+    """The passage, time and packed scores of a section's scans."""
     query = """SELECT passage_id, time, scores FROM scans
         WHERE time >= ? AND time < ? AND section = ? ORDER BY time"""
     return store.db.execute(query, (since, until, section)).fetchall()
 
 
 def newest_scores(store: Store, map_version: str, trains: int) -> dict[int, list[Scores]]:
-    """Return the scores of the newest trains by section, leaving out those scored under another map."""
+    """By section: what the last trains scored, of those that were scored by this map."""
     query = """SELECT section, scores FROM scans
         WHERE time BETWEEN ? AND ? AND map_version = ? AND scores IS NOT NULL"""
-    found, span = defaultdict(list), (start_of_recent_passage(store, trains - 1), latest_valid_time(store))
+    found, span = defaultdict(list), (time_of_recent(store, trains - 1), horizon(store))
     for section, packed in store.db.execute(query, (*span, map_version)):
         found[section].append(Scores.unpack(packed))
     return found
@@ -150,7 +142,7 @@ def read_scans(store: Store, maps: Maps, since: float = -inf) -> Iterator[Scan]:
 
 
 def read_waiting_train(store: Store, maps: Maps, passage_id: str) -> list[Scan]:
-    """Return the scans of one train that are waiting to be scored."""
+    """Those scans of one train that are waiting to be scored."""
     return list(_read_train(store, maps, passage_id, "+id IN waiting_scans", {}))
 
 
@@ -178,11 +170,10 @@ def _read_train(
             packed = store.db.execute("SELECT metres FROM axes WHERE id = ?", (row.axis,)).fetchone()[0]
             axes[row.axis] = np.frombuffer(packed, "<f8")
     if rows:
-        yield from _scans_on_map(rows, [axes[row.axis] for row in rows], maps.at(rows[0].time))
+        yield from _placed(rows, [axes[row.axis] for row in rows], maps.at(rows[0].time))
 
 
-def _scans_on_map(rows: list[_Row], axes: list[F64], track_map: TrackMap) -> Iterator[Scan]:
-    """Turn one train's stored rows into scans, divided into the sections that this map gives."""
+def _placed(rows: list[_Row], axes: list[F64], track_map: TrackMap) -> Iterator[Scan]:
     first = rows[0]
     by_fibre = bool(first.by_fibre)
     direction = _along_axis(first.direction, by_fibre, track_map)
@@ -208,14 +199,14 @@ def _scans_on_map(rows: list[_Row], axes: list[F64], track_map: TrackMap) -> Ite
     # The map has changed, so the sections' bounds have too: join the train's pieces and cut them afresh.
     metres, index = np.unique(np.concatenate(axes), return_index=True)
     level_db = np.hstack([_levels(row) for row in rows])[:, index]
-    channel_times = [np.full(len(axis), row.time) for row, axis in zip(rows, axes, strict=True)]
-    times = np.concatenate(channel_times)[index]
+    times = np.concatenate([np.full(len(axis), row.time) for row, axis in zip(rows, axes, strict=True)])[
+        index
+    ]
     for section, channels in section_channels(scan(0, 0, metres, level_db).chainage_m).items():
         yield scan(section, float(np.median(times[channels])), metres[channels], level_db[:, channels])
 
 
 def _levels(row: _Row) -> F32:
-    """Return a stored scan's levels in dB as (band, channel), with NaN where masked."""
     steps = np.frombuffer(row.levels, "<i2").reshape(row.bands, -1)
     level_db: F32 = steps * np.float32(STEP_DB)
     level_db[steps == MASKED] = np.nan

@@ -53,7 +53,7 @@ class Corpus:
             raise SlabwatchError(
                 "no labels to train on: list known defects in the site's `ledger`, or confirm a case"
             )
-        self.newest_bands, simulated = scans.newest_scan_kind(store) or (1, False)
+        self.newest_bands, simulated = scans.latest_kind(store) or (1, False)
         self.simulated = simulated or site.simulated
         self.maps_version = state.maps.version
         # Several bands can be summed into one. So a history that began on one band, and has its baseline

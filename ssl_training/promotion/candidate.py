@@ -31,7 +31,7 @@ from ssl_training.evaluation.false_cases import MAX_THRESHOLD, HealthySample
 from ssl_training.evaluation.metrics import ClassificationMetrics
 from ssl_training.promotion import gate
 from ssl_training.promotion.gate import CalibratedPredictions
-from ssl_training.promotion.live_model import LiveModelStandard
+from ssl_training.promotion.live_model import LiveModel
 from ssl_training.training.fit_pool import FitPool, OutOfTimeError
 from ssl_training.training.loop import FittedModel
 from ssl_training.training.novelty_fit import fit_novelty
@@ -93,11 +93,9 @@ def make_candidate(fit_pool: FitPool, site: Site, corpus: Corpus, live: Bundle |
     return bundle
 
 
-def _score_live_model(
-    live: Bundle | None, site: Site, corpus: Corpus, fit_pool: FitPool
-) -> LiveModelStandard | None:
+def _score_live_model(live: Bundle | None, site: Site, corpus: Corpus, fit_pool: FitPool) -> LiveModel | None:
     try:
-        return LiveModelStandard(live, site, corpus, fit_pool.device) if live else None
+        return LiveModel(live, site, corpus, fit_pool.device) if live else None
     except OutOfTimeError:
         raise
     except SlabwatchError as error:
@@ -114,7 +112,7 @@ def _final_bundle(
     labels: Labels,
     trial: _CrossValidated,
     tried: dict[Algorithm, float],
-    live_model: LiveModelStandard | None,
+    live_model: LiveModel | None,
 ) -> Bundle:
     """Fit the trial's recipe to all places, choose its threshold, and apply the gate's remaining checks."""
     metrics = trial.metrics

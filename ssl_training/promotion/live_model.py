@@ -20,7 +20,7 @@ from ssl_training.promotion.gate import CalibratedPredictions, RecallRecord
 log = structlog.get_logger()
 
 
-class LiveModelStandard:
+class LiveModel:
     """The model that is live now, with the gate's checks that compare a candidate with it."""
 
     def __init__(self, bundle: Bundle, site: Site, corpus: Corpus, device: torch.device) -> None:

@@ -1,4 +1,4 @@
-"""The paths of test data and tools that are kept outside the repository."""
+"""Where the things that are not in the repository are found."""
 
 import os
 from pathlib import Path

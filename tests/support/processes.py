@@ -1,4 +1,4 @@
-"""Runs a real Redis and a real daemon for the tests, each as a process on a free loopback port."""
+"""Real parts as processes of their own, each on a loopback port that nothing else has."""
 
 import json
 import shutil
@@ -17,7 +17,7 @@ from prometheus_client.parser import text_string_to_metric_families
 ROOT = Path(__file__).parents[2]
 SLABWATCH = (sys.executable, "-m", "slabwatch")
 START_S = 180
-"""The time allowed for a daemon to start, which is long because the first start compiles numba code."""
+"""The first start compiles the kernels."""
 
 
 def free_port():
@@ -31,7 +31,7 @@ def free_endpoint():
 
 
 def wait_for(condition, timeout_s=30):
-    """Call `condition` until it returns a true value, and return that value."""
+    """The condition's first true value."""
     deadline = time.monotonic() + timeout_s
     while not (value := condition()):
         if time.monotonic() > deadline:
@@ -41,7 +41,7 @@ def wait_for(condition, timeout_s=30):
 
 
 def fetch(url, **headers):
-    """Return the HTTP status and the text at a URL, without using a proxy."""
+    """The status and the text, with no proxy."""
     try:
         with build_opener(ProxyHandler({})).open(Request(url, headers=headers), timeout=60) as page:
             return page.status, page.read().decode()
@@ -50,7 +50,6 @@ def fetch(url, **headers):
 
 
 def needs(*programs):
-    """Skip the test unless all these programs are installed."""
     import pytest
 
     if missing := [name for name in programs if not shutil.which(name)]:
@@ -58,7 +57,7 @@ def needs(*programs):
 
 
 def certificate(folder, name="server"):
-    """Write a self-signed certificate for 127.0.0.1 and its key, and return their paths."""
+    """A self-signed one for 127.0.0.1, and its key."""
     needs("openssl")
     cert, key = folder / f"{name}.crt", folder / f"{name}.key"
     options = "req -x509 -newkey ed25519 -nodes -days 2 -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
@@ -73,7 +72,7 @@ def json_lines(text):
 
 
 def write_site(folder, **keys):
-    """Write a site.yaml that uses free ports instead of the defaults, and return its path."""
+    """A site.yaml whose endpoint and metrics port are its own, never the defaults."""
     site = {"name": "test", "http": {"listen": "127.0.0.1:0"}} | keys
     site["source"] = {"endpoint": free_endpoint()} | keys.get("source", {})
     folder.mkdir(parents=True, exist_ok=True)
@@ -82,7 +81,7 @@ def write_site(folder, **keys):
 
 
 class RedisServer:
-    """A Redis process that can be stopped and restarted on the same port. A restart loses its data."""
+    """It can be stopped and started again on the same port, and comes back empty."""
 
     def __init__(self, folder):
         self._folder, self._port, self._process = folder, free_port(), None
@@ -121,7 +120,7 @@ class RedisServer:
 
 
 class Daemon:
-    """A `slabwatch run` process for a site from `write_site`. `with` waits until it has subscribed."""
+    """`slabwatch run` on a site from `write_site`, which has subscribed by the time it is entered."""
 
     def __init__(self, config, command=SLABWATCH, **process):
         self._command, self._options = command, {"cwd": ROOT} | process
@@ -152,7 +151,7 @@ class Daemon:
         assert self.process.poll() is None, self._log.read_text()
 
     def logs(self):
-        """Return the log's complete lines so far, and fail unless each is JSON."""
+        """Every whole line so far, each of which must be JSON."""
         text = self._log.read_text()
         try:
             return json_lines(text[: text.rfind("\n") + 1])

@@ -31,8 +31,6 @@ def quiet_logs() -> None:
 
 @dataclass(frozen=True)
 class Weeks:
-    """A simulated line and its timetable, from which the scans of days or weeks are made."""
-
     line: Line
     trains: tuple[Train, ...]
     bands: int
@@ -52,7 +50,6 @@ class Weeks:
 
 
 def part(scans: Scans, start: float = -np.inf, end: float = np.inf) -> Scans:
-    """Return the scans of the trains that passed from `start` until `end`."""
     kept = (start <= scans.time) & (scans.time < end)
     return Scans(scans.amplitude[kept], scans.chainage_m, scans.time[kept], scans.direction[kept])
 
@@ -62,7 +59,7 @@ def site_in(folder: Path, **settings) -> Site:
 
 
 def replayed(site: Site, scans: Scans) -> list[Case]:
-    """Replay the scans into the site, and return all of the site's cases."""
+    """All the site's cases, after these scans."""
     with Store(site.state_dir) as store:
         scans.write(site.state_dir / "scans.npz")
         replay(site, store, [site.state_dir / "scans.npz"])

@@ -55,7 +55,7 @@ def test_an_accepted_rise_is_found_again_only_when_it_grows():
 
 def test_a_rise_under_an_open_case_never_fades_into_the_baseline():
     section = commissioned()
-    under_case = Context(under_cases=[(390, 410)], open_cases=[(395, 405)])
+    under_case = Context(cased=[(390, 410)], open_cases=[(395, 405)])
     last = section.run(400, bump(400, 6), under_case)[-20:]
     assert np.mean([each.evidence_at(400, 0).change_db for each in last]) == pytest.approx(6, abs=1)
 

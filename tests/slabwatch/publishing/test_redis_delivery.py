@@ -55,7 +55,7 @@ def test_a_redis_that_never_answers_times_out_and_nothing_is_forgotten(store):
     assert outbox.backlog(store) == 1
 
 
-def test_a_closed_case_is_removed_from_the_hash_of_open_cases(store, redis_server):
+def test_a_closed_case_leaves_the_hash(store, redis_server):
     raised, client = case(), redis_server.client
     queue(store, raised)
     redis_delivery.deliver(store, client, Redis())
@@ -89,15 +89,13 @@ def test_streams_are_trimmed(store, redis_server):
     assert 100 <= len(kept) <= 200 and kept[-1]["subject"] == case(time=599).id
 
 
-def test_a_second_site_of_the_same_name_learns_where_the_first_runs(store, redis_server, tmp_path):
+def test_a_second_site_of_the_same_name_is_told_of_the_first(store, redis_server, tmp_path):
     client = redis_server.client
-    assert redis_delivery.site_with_same_name(store, client, "north", claim=True) is None
+    assert redis_delivery.namesake(store, client, "north", claim=True) is None
     with Store(tmp_path / "other") as other:
-        assert redis_delivery.site_with_same_name(other, client, "south", claim=True) is None
-        assert redis_delivery.site_with_same_name(other, client, "north", claim=True).endswith(
-            str(store.folder)
-        )
-    assert redis_delivery.site_with_same_name(store, client, "north", claim=True) is None
+        assert redis_delivery.namesake(other, client, "south", claim=True) is None
+        assert redis_delivery.namesake(other, client, "north", claim=True).endswith(str(store.folder))
+    assert redis_delivery.namesake(store, client, "north", claim=True) is None
 
 
 def test_over_tls_with_a_password_from_a_file_and_only_to_a_trusted_server(store, stopped_redis, tmp_path):
@@ -123,7 +121,7 @@ def test_the_manuals_acl_is_enough(store, redis_server):
     queue(store, case())
     with redis_delivery.connect(settings, 30) as client:
         assert redis_delivery.deliver(store, client, settings) == 1
-        assert redis_delivery.site_with_same_name(store, client, "north", claim=True) is None
+        assert redis_delivery.namesake(store, client, "north", claim=True) is None
         redis_delivery.mirror_open_cases(store, client, "north")
         assert client.ping() and client.info() and client.xread({events.ALERTS: "0"}, block=1)
 
