@@ -27,6 +27,7 @@ AboveZero = Annotated[float | None, Parameter(validator=validators.Number(gt=0, 
 
 @contextmanager
 def _sole_writer(site: Site) -> Iterator[None]:
+    """Hold the lock that lets only one `run` or `replay` use a state folder at a time."""
     with folder_lock(site.state_dir, "monitor") as ours:
         if not ours:
             raise SlabwatchError(
@@ -59,14 +60,14 @@ def replay(
     publish: Flag = False,
     json: Json = False,
 ) -> None:
-    """Run recordings through the same stages, into the site's store.
+    """Run recordings through the same stages as live data, and keep the results in the site's store.
 
     Args:
         files: Vendor files, .npy rows (time × channel) or .npz scans.
         rate_hz: Rows a second, for .npy files.
         spacing_m: Metres between channels, for .npy files. It overrides a vendor file's own.
         start: When the first .npy file begins (2027-03-01T22:30:00Z, or Unix seconds); the rest follow it.
-        publish: Send the alerts and passages to Redis, as if they were news.
+        publish: Send the alerts and passages to Redis, as the live daemon would.
     """
     site = load_site(config)
     if not files:

@@ -1,4 +1,4 @@
-"""Recordings through the live monitor's stages, into the site's store."""
+"""Replays recordings and scans files through the same stages as live data, into the site's store."""
 
 import heapq
 from collections.abc import Callable, Sequence
@@ -20,8 +20,15 @@ from slabwatch.site.config import Site
 from slabwatch.store.database import Store
 from slabwatch.store.maps import orient_by_file
 
-BATCH_SCANS, SCORED_BATCH_SCANS = 64, 8
-"""To a transaction, which is kept short so that verdicts can be given meanwhile."""
+BATCH_SCANS = 64
+"""How many scans a replay stores in one transaction, which is kept short so that people can give verdicts
+meanwhile.
+"""
+SCORED_BATCH_SCANS = 8
+"""How many scans a replay stores in one transaction when a model is in use.
+
+The batch is smaller than without a model, since each scan takes longer to score.
+"""
 
 Advance = Callable[[float], None]
 
@@ -37,7 +44,10 @@ def replay(
     publish: bool = False,
     advance: Advance = lambda share: None,
 ) -> dict[str, Any]:
-    """Check the files, replay them in time order, and sum up. `advance` gets shares of the job."""
+    """Check the files, replay them in time order, and return a summary of what they held.
+
+    `advance` is called with each further share of the work that is done, for a progress bar.
+    """
     is_scans = [path.suffix.lower() == ".npz" for path in paths]
     scans_files = [open_scans_file(path) for path, scans in zip(paths, is_scans, strict=True) if scans]
     rows_paths = [path for path, scans in zip(paths, is_scans, strict=True) if not scans]
@@ -61,6 +71,7 @@ def replay(
                 _process(processor, tracker.push(frame, processor.state.maps.at(frame.time)))
             advance(len(rows.samples) / job.rows / len(jobs))
     _process(processor, tracker.finish())
+    processor.finish()
     prune(site, store, processor.state.knowledge)
     return _summary(len(paths), recordings, scans_files, envelope.counts, processor)
 

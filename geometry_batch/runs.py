@@ -26,7 +26,7 @@ LONGEST_M = 3_000_000.0
 STRAY_M = 50.0
 """A row whose mileage is further than this from its neighbours' is taken as damaged, and left out."""
 LONGEST_GAP_M = 200.0
-"""The greatest length of the grid that one gap in the mileage may take, however long the gap is."""
+"""However long a gap in a run's mileage is, it is stored as at most this length of empty samples."""
 BRIDGED_M = 1.0
 """A hole in the levels up to this length is filled by interpolation."""
 STUCK_M = 15.0
@@ -64,7 +64,8 @@ class GeometryRun:
     def place(self) -> F64:
         """Each row's position on the grid, in samples.
 
-        A jump back in the mileage counts as one step forward.
+        Where the recorded mileage jumps back, the position still advances by one row's step, so that it
+        always rises.
         """
         steps_m = np.diff(self.chainage_m, prepend=self.chainage_m[0] - self.step_m)
         steps_m = np.where(steps_m > 0, np.minimum(steps_m, LONGEST_GAP_M), self.step_m)
@@ -104,7 +105,7 @@ class GeometryRun:
     def tied(self, ties: F64) -> "GeometryRun":
         """Return the run with its mileage corrected by tie points [tie, (recorded, true)].
 
-        The correction is linear between ties, and constant beyond the first and the last.
+        The correction is linear between tie points, and constant beyond the first and the last of them.
         """
         first_m, last_m = self.chainage_m.min(), self.chainage_m.max()
         if ties[-1, 0] < first_m - LONGEST_GAP_M or ties[0, 0] > last_m + LONGEST_GAP_M:
@@ -221,8 +222,8 @@ def _is_dead(level_mm: F32, rows: int) -> Bools:
 def _without_repeats(run: GeometryRun) -> GeometryRun:
     """Give each row a mileage of its own.
 
-    Where repeats are rare the car stood still, so they are dropped. Where they are common the mileage was
-    rounded, so the rows are spread evenly.
+    Where repeated mileages are rare the car stood still, so those rows are dropped. Where repeated mileages
+    are common the mileage was rounded, so the rows are spread evenly.
     """
     firsts = np.flatnonzero(np.diff(run.chainage_m, prepend=np.nan) != 0)
     counts = np.diff(firsts, append=len(run.chainage_m))

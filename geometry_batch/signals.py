@@ -17,8 +17,9 @@ FREQUENCY = fft.rfftfreq(BLOCK, STEP_M).astype(np.float32)
 PERIODIC_BINS = int(np.searchsorted(FREQUENCY, 0.5))
 """The number of bins that are searched for periodic shapes: those of wavelengths over 2 m."""
 PERIODIC_RATIO = 2.5
-"""A bin this many times the median of its neighbours holds a periodic shape. Noise alone passes this ratio in
-one bin of eighty."""
+"""A frequency bin with this many times the median of its neighbours holds a shape that repeats, such as that
+of the slabs.  Noise alone passes this ratio in one bin of eighty.
+"""
 PERIODIC_NEIGHBOURS = 15
 """The number of neighbouring bins whose median a bin is compared with, to find periodic shapes."""
 
@@ -58,7 +59,7 @@ def running_mean(values: F32, length_m: float) -> F32:
 def running_median(values: F32, count: int) -> F32:
     """Take the running median of `count` values along the last axis.
 
-    SciPy's fast method works on one dimension only, so the rows are padded and laid end to end.
+    SciPy's fast median filter works on one dimension only, so the rows are padded and laid end to end.
     """
     half = count // 2
     padded = np.pad(values, [(0, 0)] * (values.ndim - 1) + [(half, half)], mode="reflect")
@@ -69,7 +70,7 @@ def running_median(values: F32, count: int) -> F32:
 def correlated(values: F32, weights: F32) -> F32:
     """Cross-correlate values [rail, sample] with an odd number of weights.
 
-    The work is done as one matrix product, which is twice as fast as SciPy's `correlate1d`.
+    The cross-correlation is computed as one matrix product, which is twice as fast as SciPy's `correlate1d`.
     """
     hop, half, count = 64, len(weights) // 2, values.shape[1]
     padded = np.pad(values, [(0, 0), (half, half + -count % hop)], mode="symmetric")
@@ -82,8 +83,8 @@ def filtered(values: F32, gain: F32 | None = None, *, repeats: bool = True) -> F
     """Filter values [rail, sample] with a gain for each bin of `FREQUENCY`.
 
     With `repeats=False`, any shape that repeats slab after slab or span after span is removed too, whatever
-    its period. Such a shape is a narrow peak in the spectrum, and is cut down to the level of the bins beside
-    it. A lone shape, such as an arch, has a broad spectrum and passes unchanged.
+    its period. A repeating shape is a narrow peak in the spectrum, and is cut down to the level of the bins
+    beside it. A lone shape, such as an arch, has a broad spectrum and passes unchanged.
     """
     hop, count = BLOCK // 2, values.shape[1]
     result = np.empty_like(values)
@@ -104,8 +105,8 @@ def filtered(values: F32, gain: F32 | None = None, *, repeats: bool = True) -> F
 def usual_power(values: F32) -> F32:
     """Estimate the power of values [rail, sample] in each bin of `FREQUENCY`.
 
-    A quantile over blocks is taken, so that a few odd stretches do not change it. Blocks with much NaN are
-    left out.
+    The estimate is a quantile over 256 m blocks, so that a few odd stretches do not change it. Blocks with
+    much NaN are left out.
     """
     padded = np.pad(values, [(0, 0), (0, max(BLOCK - values.shape[1], 0))], constant_values=np.nan)
     blocks = sliding_window_view(padded, BLOCK, axis=1)[:, :: max(BLOCK // 2, values.shape[1] // 200)]

@@ -29,7 +29,9 @@ class Layout:
     """Each channel's distance along the fibre."""
     simulated: bool = False
     scale: str = ""
-    """The source's own description of its amplitude unit, if any. Levels on two scales cannot be compared."""
+    """The source's own description of its amplitude unit, if any. Levels measured before and after a change
+    of amplitude unit cannot be compared.
+    """
 
     @classmethod
     def even(cls, rate_hz: float, channels: int, spacing_m: float) -> "Layout":

@@ -8,35 +8,38 @@ from models.preprocessing.grid import FRAGMENT_POINTS, FRAGMENTS
 from models.preprocessing.normalise import NormalisedScan
 from models.saved_state import Arrays
 from slabwatch.arrays import Bools
-from slabwatch.observations.fragment_coverage import MISSED_TRAINS, Cover
+from slabwatch.observations.fragment_coverage import MISSED_TRAINS, FragmentState
 
 
 class CoverageCounter:
-    """The counts of one section. `ready` is always (direction, point): where a case can be raised."""
+    """The counts of one section. `ready` is always (track, point): where a case can be raised."""
 
     def __init__(self, blind_trains: int) -> None:
         self._blind_trains = blind_trains
         self._missed = np.full((2, FRAGMENTS), -1, np.int32)
-        """(direction, fragment): the trains in a row that showed nothing usable; −1 before the first."""
+        """(track, fragment): the trains in a row that showed nothing usable; −1 before the first."""
         self._cause = np.zeros((2, FRAGMENTS), np.uint8)
-        """(direction, fragment): the `Cover` that says why the last train missed the fragment."""
+        """(track, fragment): the `FragmentState` that says why the last train missed the fragment."""
 
     def state(self) -> Arrays:
         return {"missed_trains": self._missed, "missed_cause": self._cause}
 
     def add(self, scan: NormalisedScan) -> None:
-        at, points = side(scan.direction), FRAGMENT_POINTS
+        at, points = side(scan.track), FRAGMENT_POINTS
         usable, held = ~np.isnan(scan.track_db[0, points]), scan.held[points]
         missed = np.where(self._missed[at] < 0, MISSED_TRAINS, self._missed[at] + ~held)
         self._missed[at] = np.where(usable, 0, missed)
-        self._cause[at] = np.where(scan.unlike[points], Cover.UNLIKE, Cover.NOT_HEARD)
+        self._cause[at] = np.where(scan.unlike[points], FragmentState.UNLIKE, FragmentState.NOT_HEARD)
 
-    def coverage(self, ready: Bools) -> NDArray[np.uint8]:
-        """Each fragment's `Cover`, which is the worse of the directions that have had trains."""
-        cover = np.where(ready[:, FRAGMENT_POINTS], Cover.MONITORED, Cover.WARMING_UP)
+    def coverage(self, ready: Bools, is_unsettled: bool) -> NDArray[np.uint8]:
+        """Each fragment's `FragmentState`, which is the worse of the tracks that have had trains."""
+        cover = np.where(ready[:, FRAGMENT_POINTS], FragmentState.MONITORED, FragmentState.WARMING_UP)
         cover = np.where(self._missed >= MISSED_TRAINS, self._cause, cover)
-        return np.asarray(np.where(self._missed < 0, 0, cover).max(axis=0), np.uint8)
+        worst = np.asarray(np.where(self._missed < 0, 0, cover).max(axis=0), np.uint8)
+        if is_unsettled:
+            worst[worst == FragmentState.MONITORED] = FragmentState.LESS_SENSITIVE
+        return worst
 
     def blind(self, ready: Bools) -> Bools:
-        """The fragments that were monitored, and that one direction's trains have long stopped showing."""
+        """The fragments that were monitored, and that one track's trains have long stopped showing."""
         return np.asarray((ready[:, FRAGMENT_POINTS] & (self._missed >= self._blind_trains)).any(axis=0))

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
-from itertools import chain
 from typing import TYPE_CHECKING, Protocol
 
 from models.parameters import DetectionParameters
@@ -50,12 +49,19 @@ class Step:
 
     scan: NormalisedScan
     earlier: tuple[Sequence[ScoredTrain], Sequence[ScoredTrain]]
-    """The trains before this one, oldest first: those towards increasing chainage, then the others."""
+    """The trains before this one, oldest first: those of each track."""
     context: Context
     model: LiveModel | None
 
-    def all_earlier(self) -> list[ScoredTrain]:
-        return list(chain(*self.earlier))
+
+@dataclass(frozen=True)
+class Readiness:
+    """What a detector contributes to a section's coverage."""
+
+    warmed_up: Bools
+    """(track, point): where it can raise a case."""
+    is_unsettled: bool = False
+    """Whether the line is in a state that it has yet to learn, so that it is less sensitive than usual."""
 
 
 class Detector(Stateful, Protocol):
@@ -64,14 +70,11 @@ class Detector(Stateful, Protocol):
     def step(self, step: Step) -> tuple[DetectorOutput | None, list[Finding]]:
         """Score one train and learn from it. The output is None if the detector could not judge it."""
 
-    def rescore(self, scan: NormalisedScan) -> DetectorOutput | None:
-        """Score an earlier train whose output is missing, as after a restart, without learning from it."""
-
-    def forget(self, points: Bools, earlier: Sequence[ScoredTrain]) -> None:
+    def forget(self, points: Bools) -> None:
         """Forget all that was learned at these points, because the track there has been repaired."""
 
-    def ready(self) -> Bools | None:
-        """Where it can raise a case, by (direction, point). None if coverage does not depend on it."""
+    def readiness(self) -> Readiness | None:
+        """How well it is watching the section. None if coverage does not depend on this detector."""
 
 
 DetectorFactory = Callable[[int, int, DetectionParameters], Detector]

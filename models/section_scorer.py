@@ -10,14 +10,14 @@ from models.baseline import side
 from models.change.detector import ChangeDetector
 from models.classifier.detector import NetworkDetector
 from models.coverage_counter import CoverageCounter
-from models.detector import DetectorFactory, LiveModel, ScoredTrain, Step
+from models.detector import DetectorFactory, LiveModel, Readiness, ScoredTrain, Step
 from models.parameters import DEFAULTS, DetectionParameters
 from models.preprocessing.grid import FRAGMENT_POINTS, FRAGMENTS, POINTS, origin_m
 from models.preprocessing.normalise import Normaliser
 from models.preprocessing.splice_finder import ConfirmedShift, ShiftAgreement
 from models.saved_state import Arrays, Stateful
 from slabwatch.arrays import Bools
-from slabwatch.cases.defect_rules import Finding, belongs
+from slabwatch.cases.defect_rules import Finding, belongs_to_case
 from slabwatch.cases.tally import TrainEvidence
 from slabwatch.observations.scan import Scan
 from slabwatch.observations.scores import Scores
@@ -48,7 +48,7 @@ class Assessment:
 class SectionScorer:
     """Scores the scans of one section in time order, and learns from them. It touches no store or clock."""
 
-    name, state_version = "scorer", 1
+    name, state_version = "scorer", 2
 
     def __init__(
         self,
@@ -90,23 +90,24 @@ class SectionScorer:
         return bool(scan.time > self._newest_time[side(scan.direction)])
 
     def coverage(self) -> bytes:
-        """A `Cover` for each of the section's fragments."""
-        return self._coverage.coverage(self._ready()).tobytes()
+        """A `FragmentState` for each of the section's fragments."""
+        readiness = self._readiness()
+        return self._coverage.coverage(readiness.warmed_up, readiness.is_unsettled).tobytes()
 
     def recall(self, scan: Scan, context: Context) -> None:
-        """Bring back a train that was scored before a restart, because later images and cases need it."""
-        self._recent[side(scan.direction)].append(ScoredTrain(self._normaliser.normalise(scan, context)))
+        """Bring back a train that was scored before a restart, because later images need it."""
+        normalised = self._normaliser.normalise(scan, context)
+        self._recent[side(normalised.track)].append(ScoredTrain(normalised))
 
     def follow_repairs(self, context: Context) -> bool:
         """Forget the places that have been repaired since the last scan, and say whether there were any."""
         repaired = self._normaliser.forget_repaired(context)
         if not repaired.any():
             return False
-        earlier = [*self._recent[0], *self._recent[1]]
-        for train in earlier:
+        for train in (*self._recent[0], *self._recent[1]):
             train.scan.blank(repaired)
         for detector in self._detectors:
-            detector.forget(repaired, earlier)
+            detector.forget(repaired)
         return True
 
     def step(self, scan: Scan, context: Context, model: LiveModel | None = None) -> Assessment:
@@ -123,22 +124,22 @@ class SectionScorer:
         self._normaliser.learn(train.scan, context)
         self._coverage.add(train.scan)
         self._newest_time[side(scan.direction)] = scan.time
-        self._recent[side(scan.direction)].append(train)
+        self._recent[side(train.scan.track)].append(train)
         return Assessment(
             section=self.section,
             train=train,
             findings=[self._with_earlier_trains(finding, train, context) for finding in findings],
             scores=_scores(train),
-            blind=self._coverage.blind(self._ready()),
+            blind=self._coverage.blind(self._readiness().warmed_up),
             shift=self._shifts.add(train.scan.time, train.scan.shift, train.scan.heard, train.scan.unlike),
         )
 
-    def _ready(self) -> Bools:
-        ready = np.ones((2, POINTS), bool)
+    def _readiness(self) -> Readiness:
+        warmed_up, is_unsettled = np.ones((2, POINTS), bool), False
         for detector in self._detectors:
-            if (own := detector.ready()) is not None:
-                ready &= own
-        return ready
+            if own := detector.readiness():
+                warmed_up, is_unsettled = warmed_up & own.warmed_up, is_unsettled or own.is_unsettled
+        return Readiness(warmed_up, is_unsettled)
 
     def _is_in_section(self, finding: Finding) -> bool:
         """A defect on a boundary is seen from both sections, and either may be the first to raise it."""
@@ -147,13 +148,9 @@ class SectionScorer:
 
     def _with_earlier_trains(self, finding: Finding, newest: ScoredTrain, context: Context) -> Finding:
         """Give a finding that will raise a new case the evidence of every train since it began to show."""
-        if any(belongs(finding, stretch) for stretch in context.open_cases):
+        if any(belongs_to_case(finding, stretch) for stretch in context.open_cases):
             return finding
         trains = sorted((*self._recent[0], *self._recent[1]), key=lambda t: (t is newest, t.scan.time))
-        for train in trains:
-            for detector in self._detectors:
-                if detector.name not in train.outputs and (output := detector.rescore(train.scan)):
-                    train.outputs[detector.name] = output
         evidence = [_evidence(self.section, train, finding.chainage_m, finding.band) for train in trains]
         support = np.array([each.support.get(finding.detector, 0.0) for each in evidence])
         weighted = np.where(support > 0, support, self._parameters.onset_against_weight * support)
@@ -163,7 +160,7 @@ class SectionScorer:
 
 def _evidence(section: int, train: ScoredTrain, chainage_m: float, band: int) -> TrainEvidence:
     point = min(max(round(chainage_m) - origin_m(section), 0), POINTS - 1)
-    evidence = TrainEvidence(train.scan.time, train.scan.direction, {}, None, {})
+    evidence = TrainEvidence(train.scan.time, train.scan.track, {}, None, {})
     for output in train.outputs.values():
         evidence = output.add_to_evidence(evidence, point, band)
     return evidence

@@ -21,7 +21,7 @@ IRREGULAR_DAYS = 5.0
 
 
 def season(time: float) -> float:
-    """Return the cosine of the year at a Unix time: 1 in late July and -1 in mid January."""
+    """Return the season at a Unix time, as a cosine that is 1 in late July and -1 in mid January."""
     return cos(2 * pi * (time / DAY_S - HOTTEST_DAY) / YEAR_DAYS)
 
 

@@ -11,37 +11,46 @@ MAX_SIZE = 4.0
 
 @dataclass(frozen=True)
 class Effects:
-    """The size of each effect, as a multiple of the usual size that docs/simulator.md gives. 0 turns it off.
+    """The size of each effect, as a multiple of the usual size that docs/simulator.md gives. A size of 0
+    turns an effect off.
 
-    A field is a fixed random pattern of gain along the track.
+    Most effects add a fixed random pattern of gain along the track, which the docs call a *field*.
     """
 
     rain: float = 1.0
-    """The field that every rain adds outside tunnels."""
+    """The size of the pattern of gain along the track that every rain adds outside tunnels."""
     rain_noise: float = 1.0
     """The rise of the noise floor while rain falls."""
     rain_variation: float = 1.0
-    """The field that is each rain's own."""
+    """The size of a further pattern of gain along the track, which differs from one rain to the next."""
     rain_tilt: float = 1.0
-    """The shift from the high band to the low one on wet ground."""
+    """How much wet ground strengthens the low frequency band and weakens the high one."""
     restarts: float = 1.0
-    """The fine field that is drawn afresh at each restart of the interrogator."""
+    """The size of the fine pattern of gain along the fibre that is drawn afresh at each restart of the
+    interrogator.
+    """
     stock: float = 1.0
-    """The field of each type of train other than the usual one."""
+    """The size of the pattern of gain along the track that each type of train adds, other than the usual
+    type.
+    """
     slow_trains: float = 1.0
-    """The field of slow trains. At 0 there are no speed restrictions either."""
+    """The size of the pattern of gain along the track that slow trains add. A size of 0 also turns speed
+    restrictions off.
+    """
     single_line: float = 1.0
     """How long single-line working lasts."""
     seasons: float = 1.0
-    """The field that follows the time of year."""
+    """The size of the pattern of gain along the track that comes and goes with the time of year."""
     drift: float = 1.0
     """How far the fibre's temperature moves every position."""
     viaducts: float = 1.0
     """The change that the day's heat makes on viaducts."""
     tunnels: float = 1.0
-    """The field that comes and goes over weeks in tunnels."""
+    """The size of the pattern of gain in tunnels that comes and goes over weeks."""
     events: tuple[Event, ...] | None = None
-    """The only events that happen. With None, events fall at times drawn from the line's seed."""
+    """The rains, restarts and other events that happen, in place of random ones. If `events` is None, events
+    fall at times drawn from the line's seed.
+    """
 
     def __post_init__(self) -> None:
         for name in EFFECT_NAMES:
@@ -51,7 +60,7 @@ class Effects:
     def scaled(self, factor: float = 1.0, /, **factors: float) -> "Effects":
         """Multiply every size by `factor`, except that each named effect is multiplied by its own factor.
 
-        For example, `scaled(0, rain=2)` leaves only the rain's field, at twice its size.
+        For example, `scaled(0, rain=2)` leaves only the effect `rain`, at twice its size.
         """
         if unknown := sorted(factors.keys() - set(EFFECT_NAMES)):
             raise SlabwatchError(f'unknown effect "{unknown[0]}"; expected {", ".join(EFFECT_NAMES)}')
@@ -68,4 +77,6 @@ EFFECT_NAMES = tuple(field.name for field in fields(Effects) if field.name != "e
 USUAL = Effects()
 """Every effect at its usual size, which is the default."""
 STILL = USUAL.scaled(0)
-"""A line that holds still, with every effect off."""
+"""The settings with every effect off, so that weather, seasons, restarts and traffic do not change the
+line.
+"""

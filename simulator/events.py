@@ -21,9 +21,10 @@ SHOWER_RAMP_S = 600.0
 DRY_AFTER = 7.0
 """The ground counts as dry after this many of a rain's `drying_days`, with 0.1% of the water left."""
 PERIOD_S = 35 * DAY_S
-"""Seeded events are drawn for fixed periods of this length, so that every simulated span sees the same ones.
+"""Random events are drawn for fixed periods of this length, so that simulations of overlapping dates get the
+same events.
 
-No seeded event lasts longer than one period.
+No random event lasts longer than `PERIOD_S`.
 """
 
 
@@ -119,7 +120,9 @@ def _events_in_period(seed: int, period: int) -> tuple[Event, ...]:
 
 
 def seeded_events(seed: int, start: float, end: float) -> tuple[Event, ...]:
-    """Return the seed's events that start between two times, in time order. Each kind falls at random."""
+    """Return the seed's events that start between two times, in time order. The events of each kind fall at
+    random times.
+    """
     periods = range(int(start // PERIOD_S), int(end // PERIOD_S) + 1)
     return tuple(
         event for period in periods for event in _events_in_period(seed, period) if start <= event.start < end
@@ -128,7 +131,9 @@ def seeded_events(seed: int, start: float, end: float) -> tuple[Event, ...]:
 
 @lru_cache(maxsize=16)
 def recent_events(seed: int, period: int) -> tuple[Event, ...]:
-    """Return the seeded events that can affect a period: its own, and those back to the last restart."""
+    """Return the random events that can affect a 35-day period: those within it, and earlier ones back to the
+    interrogator's last restart.
+    """
     earlier = _events_in_period(seed, period - 1)
     back = 2
     while not any(isinstance(event, Restart) for event in earlier):

@@ -48,7 +48,9 @@ SIGNATURES = {
     "switch": TypicalSignature(6.5, (0.9, 1.1, 1.1), ((-10, 3, 0.6), (0, 3, 0.5), (10, 3, 1), (0, 22, 0.1))),
     "highway_below": TypicalSignature(4.5, (1.4, 0.5, -0.4), ((0, 26, 1),)),
 }
-"""Each kind's typical signature. All are made up, because no public recording has labelled defects."""
+"""The typical change in vibration that each kind of defect or asset causes. All these signatures are made up,
+because no public recording has labelled defects.
+"""
 DEFECT_KINDS = ("crevice", "beam_gap", "cracking", "bulge")
 PLAIN = "plain"
 """The kind of a box-shaped defect, whose width and gain a test chooses exactly."""
@@ -86,9 +88,9 @@ class Feature:
 
     Times are Unix seconds, and a feature with no onset has always been there. `strength` multiplies the
     typical gain of its kind. `width_m` and `gain_db` apply to the kind "plain", which is a box with the same
-    gain in all bands; a negative gain is a drop. Each end of the box fades over `taper_m`. `heat_share` is
-    the part of the gain that comes and goes with the day's heat, and defaults to that of the kind. A feature
-    with a `track`, +1 or -1, shows only under the trains on that track.
+    gain in all bands; a negative gain is a drop. Each end of a "plain" feature fades over `taper_m`.
+    `heat_share` is the part of the gain that comes and goes with the day's heat, and defaults to that of the
+    kind. A feature with a `track`, +1 or -1, shows only under the trains on that track.
     """
 
     kind: str

@@ -24,7 +24,8 @@ SPAN_M = 32.6
 SPECTRUM = ((0.005, 1.0544e-5, 3.3891), (0.0187, 3.5588e-3, 1.9271), (0.0474, 1.9784e-2, 1.3643),
             (0.1533, 3.9488e-4, 3.4516))  # fmt: skip
 """The power spectrum of the level of Chinese ballastless track, A / fⁿ in mm²·m, in four pieces. Each piece
-gives the frequency f at which it starts, in cycles per metre, then A and n."""
+of the spectrum gives the frequency f at which it starts, in cycles per metre, then A and n.
+"""
 RAIL_CORRELATION = 0.65
 """The correlation between the roughness of the two rails."""
 
@@ -38,14 +39,16 @@ class Conditions:
     band_m: tuple[float, float] = (1.5, 42.0)
     """The shortest and the longest wavelength that the car records."""
     peak_mm: float = 0.0
-    """The greatest height of the local faults that both runs show. There are two per kilometre, or none if
-    this is 0."""
+    """The greatest height of the local faults that both runs show. There are two local faults per kilometre,
+    or none if this height is 0.
+    """
     noise_mm: float = 0.1
     """The standard deviation of each run's measurement noise, which varies along the line by about a quarter.
     """
     spikes_per_km: float = 8.0
-    """The rate of false spikes, about 1 m long and 1 mm high, on each rail of each run. Some are on both
-    rails."""
+    """The rate of false spikes, about 1 m long and 1 mm high, on each rail of each run. Some spikes are on
+    both rails.
+    """
     curl_mm: float = 0.25
     """The most by which summer heat curls every slab."""
     camber_mm: float = 1.0
@@ -57,7 +60,7 @@ class Conditions:
     offset_m: float = 200.0
     """The greatest error in the mileage at which the summer run starts."""
     slips_per_km: float = 0.3
-    """The rate of wheel slips. Each moves the mileage by up to 3 m, and one in four is sudden."""
+    """The rate of wheel slips. Each slip moves the mileage by up to 3 m, and one in four is sudden."""
     dips_per_km: float = 0.1
     """The rate of places that have settled by up to 3 mm, which must not be reported as arches."""
     diversions: int = 0

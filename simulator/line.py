@@ -30,19 +30,23 @@ DEAF_RANGE_M = (20.0, 50.0)
 LOUD_RANGE_DB = (12.0, 38.0)
 """The least and the most extra noise on a loud channel."""
 FAULT_EVERY_M = 1500.0
-"""Each such length of track has a deaf stretch, a ringing spot, a dead channel and three loud ones."""
+"""Each stretch of track of this length has a deaf stretch, a ringing spot, a dead channel and three loud
+ones.
+"""
 STRUCTURE_EVERY_M = 1500.0
-"""Each such length of track has one tunnel and one viaduct."""
+"""Each stretch of track of this length has one tunnel and one viaduct."""
 STRUCTURE_SHARE = (0.07, 0.2)
-"""The least and the most of that length that a tunnel or a viaduct takes."""
+"""The least and the greatest share of `STRUCTURE_EVERY_M` that one tunnel or viaduct takes."""
 LEAD_IN_M = 30_000.0
 """The default length of fibre between the interrogator and channel 0."""
 LEAD_IN_RANGE_M = (0.0, 200_000.0)
-"""The shortest and the longest lead-in that the simulator makes."""
+"""The shortest and the longest fibre between the interrogator and channel 0 that the simulator makes."""
 DRIFT_PER_K = 7.5e-6
 """The share by which a kelvin of warming lengthens the light's delay in silica, and so every distance."""
 DRIFT_STEP_K = 0.25
-"""The drift follows the temperature in steps of this size, 6 cm at 30 km, so that trains can share a step."""
+"""The thermal drift of positions is updated in temperature steps of this size (6 cm of drift at 30 km), so
+that successive trains can reuse the computed positions.
+"""
 LENGTH_RANGE_M = (100.0, 50_000.0)
 """The shortest and the longest track that the simulator makes."""
 CHANNEL_RANGE = (10, 600_000)
@@ -123,7 +127,9 @@ class Line:
 
     @cached_property
     def chainage_m(self) -> F64:
-        """Each channel's chainage; all the channels of a slack loop have the loop's."""
+        """Each channel's chainage; all the channels of a slack loop have the chainage at which the loop is
+        coiled.
+        """
         fibre_m, chainage_m = np.transpose(self.ties)
         return np.asarray(np.interp(self.heard_fibre_m, fibre_m, chainage_m))
 
@@ -177,8 +183,8 @@ class Line:
     def spliced(self, chainage_m: float, added_m: float) -> "Line":
         """Return the same line after a splice has coiled in `added_m` of fibre at a chainage.
 
-        A negative length is taken out of the slack loop at that chainage. The number of channels is
-        unchanged.
+        A negative `added_m` removes fibre from the slack loop at the splice's chainage. A splice leaves the
+        number of channels unchanged.
         """
         slack_m = sum(metres for at_m, metres in (*self.loops, *self.splices) if at_m == chainage_m)
         if not 0 < chainage_m < self.length_m or slack_m + added_m < 0:
@@ -224,8 +230,9 @@ def make_line(
 ) -> Line:
     """Make a line whose channels are spread evenly over its fibre, slack loops included.
 
-    The features default to those of the DAS paper. Each of the four flags switches one kind of fibre fault on
-    or off. Every effect of weather, seasons, restarts and traffic is on, unless `effects` says otherwise.
+    The line's defects and assets default to those of the DAS paper. Each of the four flags switches one kind
+    of fibre fault on or off. Every effect of weather, seasons, restarts and traffic is on, unless `effects`
+    says otherwise.
     """
     for name, value, (lowest, highest) in (
         ("length_m", length_m, LENGTH_RANGE_M),
@@ -276,7 +283,8 @@ def new_defects(
 ) -> tuple[Feature, ...]:
     """Return defects that appear within the span `onset`, at places where nothing else would hide them.
 
-    They keep clear of the line's features, slack loops, ringing spots and deaf stretches.
+    The new defects keep clear of the line's existing defects, assets, slack loops, ringing spots and deaf
+    stretches.
     """
     taken_m = [feature.chainage_m for feature in line.features] + [at_m for at_m, _ in line.loops]
     taken_m += [*line.ringing_m, *(at_m for stretch in line.deaf for at_m in np.linspace(*stretch, 20))]
@@ -297,7 +305,9 @@ def _tunnels_and_viaducts(seed: int, length_m: float) -> list[tuple[tuple[float,
 
 
 def _loop_lengths_m(rng: np.random.Generator, length_m: float) -> list[float]:
-    """Draw loop lengths that add up to `SLACK_SHARE` of the fibre; a short line gets one shortest loop."""
+    """Draw loop lengths that add up to `SLACK_SHARE` of the fibre; a short line gets a single loop of the
+    least length.
+    """
     shortest_m, longest_m = LOOP_RANGE_M
     left_m = length_m * SLACK_SHARE / (1 - SLACK_SHARE)
     loops_m = []

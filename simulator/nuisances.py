@@ -90,7 +90,9 @@ class FibreCut:
     look: Literal["dead", "noise", "loud"] = "noise"
     seconds: float = inf
     noise_db: float = -8.0
-    """The noise beyond the cut relative to an intact fibre's. At 0, only missing trains reveal the cut."""
+    """The noise beyond the cut relative to an intact fibre's. At 0 dB the noise does not change, so only the
+    absence of trains reveals the cut.
+    """
 
 
 Nuisance = RoadVehicle | Machine | Jolt | Gap | Knocks | FibreCut

@@ -23,8 +23,8 @@ QUEUE_BYTES = 64_000_000
 class SentCounts:
     """How much one call of `Publisher.publish` sent.
 
-    `leftover_rows` were not sent: they came just before a gap or the end, and were too few to fill an `asn`
-    message.
+    `leftover_rows` counts the rows that were not sent because they came just before a gap or the end, and
+    were too few to fill an `asn` message.
     """
 
     messages: int
@@ -35,7 +35,8 @@ class SentCounts:
 class Publisher:
     """A bound ZeroMQ socket that plays the part of an interrogator.
 
-    The publisher never drops rows. It waits up to `timeout_s` for a slow subscriber, and then fails.
+    The publisher never drops rows. For a slow subscriber, the publisher waits up to `timeout_s`, and then
+    fails.
     """
 
     def __init__(

@@ -12,7 +12,9 @@ RESOLUTION_M = 5.8
 RESOLUTION_SD_M = RESOLUTION_M / 2.355
 """The standard deviation of a Gaussian blur whose full width at half maximum is that resolution."""
 SHARED_BY_BANDS = 0.7
-"""The share of each random field's variance that is the same in all bands."""
+"""The share of the variance of each random pattern of gain along the track that is the same in all frequency
+bands.
+"""
 _OFFSET_M = np.arange(-30, 31)
 _FINE_KERNEL = np.exp(-0.5 * (_OFFSET_M / (RESOLUTION_SD_M)) ** 2)
 _BROAD_KERNEL = np.exp(-0.5 * (_OFFSET_M / 10.0) ** 2)
@@ -21,7 +23,8 @@ _BROAD_KERNEL = np.exp(-0.5 * (_OFFSET_M / 10.0) ** 2)
 def stream(seed: int, purpose: str, *keys: float) -> np.random.Generator:
     """Return a random generator that depends on these arguments alone.
 
-    Each purpose has its own generator, so that drawing more numbers for one never changes another's.
+    Each purpose has its own generator, so that drawing more numbers for one never changes the numbers drawn
+    for another.
     """
     return np.random.default_rng(
         [seed, zlib.crc32(purpose.encode()), *(round(k * 1e3) % 2**63 for k in keys)]

@@ -35,25 +35,30 @@ SAMPLE_RANGES = {
 }
 """For each sample type: the value of a still fibre, the lowest value and the highest, in counts."""
 KNOT_S = 0.02
-"""The time between knots, at which amplitudes are computed exactly.
+"""The time between *knots*: the moments at which the vibration's amplitudes are computed exactly.
 
-Amplitudes are interpolated linearly between knots. In this time, a train at 400 km/h moves 2.2 m.
+Between those moments amplitudes are interpolated linearly, which is close enough because a train at 400 km/h
+moves only 2.2 m in that time.
 """
 NODE_M = 4.0
-"""The distance between nodes, each of which has its own waveforms.
+"""The distance between *nodes*: the points along the fibre that each have their own independent noise
+waveforms.
 
-A channel blends the waveforms of its two nearest nodes, which imitates the optical resolution.
+Each channel blends the waveforms of the two nearest nodes, so that neighbouring channels are alike, as the
+optics make them on a real fibre.
 """
 WAVEFORM_ROWS = 2**19
-"""The length of the waveforms that all nodes read from. It is a power of two, so that wrapping is cheap."""
+"""The length, in rows, of the stored noise waveforms that are reused all along the fibre. The length is a
+power of two, so that wrapping round to the start is quick.
+"""
 BLOCK_SAMPLES = 2_000_000
 """The number of samples to aim for in a block, which keeps the working memory small."""
 MAX_KNOTS = 25
-"""The most knots in a block, which makes half a second of rows."""
+"""The most steps of `KNOT_S` in one block of rows, which makes half a second."""
 GROUND_REFRESH_S = 60.0
 """How often the response to sources beside the track is brought up to date with the weather and the drift."""
 RANDOM_PHASE_COUNTS = 8000
-"""The largest sample of the random phase that some interrogators give beyond a cut."""
+"""The largest value of the loud random samples that some interrogators give beyond a cut in the fibre."""
 
 
 def simulate_rows(
@@ -68,8 +73,8 @@ def simulate_rows(
 ) -> Iterator[Block]:
     """Return the rows of a scene in time order, in blocks of up to half a second.
 
-    The rows of a gap are left out. A dead channel is NaN in float32 and 0 in the integer types. Each
-    train runs as `as_run` says.
+    The rows of a gap are left out. A dead channel is NaN in float32 and 0 in the integer types. Each train's
+    track and speed follow any single-line working or speed restriction (see `as_run`).
     """
     if dtype not in SAMPLE_RANGES:
         raise SlabwatchError(f'dtype is "{dtype}"; the simulator makes {", ".join(SAMPLE_RANGES)}')
@@ -138,7 +143,9 @@ def _dead_value(rows: NDArray[Any]) -> float:
 
 
 def _apply_cut(rows: NDArray[Any], cut: FibreCut, rate_hz: float, rng: np.random.Generator) -> None:
-    """Overwrite the samples [time, channel] beyond a cut. Their noise is independent between channels."""
+    """Overwrite the samples [time, channel] beyond a cut. The noise beyond a cut is independent between
+    channels.
+    """
     offset = SAMPLE_RANGES[rows.dtype.name][0]
     if cut.look == "dead":
         rows[:] = _dead_value(rows)
@@ -237,8 +244,9 @@ def _mix(
 ) -> None:
     """Fill `rows` [time, channel] with waveforms scaled by `amplitude` [knot, component, channel].
 
-    Each node reads `wave_bank` [waveform, row] from its own `offsets` [waveform, node]. Each channel mixes
-    its `node` and the next by the weights `blend` [2, channel], and adds white noise of RMS `noise`.
+    Each node (a point with noise of its own) reads `wave_bank` [waveform, row] from its own `offsets`
+    [waveform, node]. Each channel mixes its `node` and the next by the weights `blend` [2, channel], and adds
+    white noise of RMS `noise`.
     """
     knot_rows = len(rows) // (len(amplitude) - 1)
     channels = rows.shape[1]

@@ -1,4 +1,6 @@
-"""Weeks of simulated scans, equal to what the daemon would cut from rows but made without the rows."""
+"""Makes weeks of simulated scans directly, equal to those that the daemon would measure from simulated rows
+but without making the rows.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -37,7 +39,9 @@ class Scans:
     speed_kmh: F64 | None = None
     """Each train's true mean speed over the line."""
     track: Ints | None = None
-    """Each train's true track, named after the direction that normally uses it. It is never written."""
+    """Each train's true track, named after the direction that normally uses it. The true track is never
+    written to the scans file.
+    """
 
     def between(self, start: float = -np.inf, end: float = np.inf) -> "Scans":
         """Return the scans of the trains that enter from `start` until just before `end`."""
@@ -66,8 +70,9 @@ def simulate_scans(
     """Return each channel's RMS in counts under each train, leaving out the channels of slack loops.
 
     Masked values are NaN. With `nuisances`, some scans have a gap, which is masked, or a lorry alongside,
-    which is not. The points keep the chainages that were surveyed, so those beyond a splice are wrong by its
-    length, and all are wrong by the thermal drift, as in a real file. Each train runs as `as_run` says.
+    which is not. The points keep the chainages that were surveyed, so points beyond a splice are wrong by the
+    fibre that it added, and all points are wrong by the thermal drift, as in a real file. Each train's track
+    and speed follow any single-line working or speed restriction (see `as_run`).
     """
     if bands not in (1, 3):
         raise SlabwatchError(f"bands is {bands}; the simulator makes 1 or 3")

@@ -45,7 +45,7 @@ SPEED_RANGE_KMH = (20.0, 400.0)
 SPEED_DB_PER_DECADE = 15.0
 """How much a train's level changes when its speed changes tenfold."""
 UNDER_LIMIT = (0.9, 1.0)
-"""The least and the most of a speed restriction's limit at which drivers run."""
+"""The range of speeds at which trains run under a speed restriction, as shares of its limit."""
 LIGHT_SHARE = 0.2
 """The share of trains that are of the lighter, shorter and slower type."""
 LIGHT_DB = -8.0
@@ -69,8 +69,8 @@ class Train:
     `vehicle` type shakes the line in a different pattern.
 
     A `track` is named +1 or -1, after the direction of the trains that normally use it. A train with no track
-    is only planned: `as_run` gives it one, and slows it for a speed restriction. A train with a track runs
-    exactly as it is given.
+    is only planned: `as_run` gives it one, and slows it for a speed restriction. A train that is given a
+    `track` keeps that track and its speed, whatever restrictions or single-line working apply.
     """
 
     enter_time: float

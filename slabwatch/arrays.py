@@ -1,4 +1,4 @@
-"""Names for the array types in signatures."""
+"""Short names for the NumPy array types that appear in type annotations."""
 
 import numpy as np
 from numpy.typing import NDArray

@@ -16,27 +16,32 @@ COMMANDS = (
     ("init", "slabwatch.commands.init:init", "Write a site.yaml to start from."),
     ("check", "daemon.checks.command:check", "Check the settings, stream, Redis, disk, device and model."),
     ("install", "slabwatch.commands.install:install", "Set sites up as systemd services."),
-    ("run", "daemon.commands:run", "Watch the track: the daemon."),
-    ("replay", "daemon.commands:replay", "Run recordings through the same stages."),
+    ("run", "daemon.commands:run", "Run the daemon, which watches the track."),
+    ("replay", "daemon.commands:replay", "Process recordings or scans files as if they were live."),
     ("alerts", "slabwatch.commands.alerts:app", "List, watch and act on cases."),
     ("coverage", "slabwatch.commands.coverage:coverage", "Say what is monitored, what is not, and why."),
-    ("history", "slabwatch.commands.history:history", "Tell one place's story."),
+    ("history", "slabwatch.commands.history:history", "Show the trains, scores and cases at one place."),
     ("passages", "slabwatch.commands.passages:passages", "List the trains that were followed."),
-    ("work", "slabwatch.commands.planned_work:app", "Hold alerts during planned work."),
+    ("work", "slabwatch.commands.planned_work:app", "Announce planned work, so that it raises no case."),
     ("calibrate", "daemon.commissioning.commands:calibrate", "Make a track map from a tap test."),
+    ("survey", "daemon.commissioning.survey_command:survey", "Rank the places that ring, for a first walk."),
     ("map", "slabwatch.commands.track_map:app", "Show the track map, or accept a splice."),
-    ("record", "daemon.commissioning.commands:record", "Save raw rows, under a quota."),
-    ("train", "ssl_training.commands.train:train", "Fit the site's model from its ledger: the nightly job."),
+    (
+        "record",
+        "daemon.commissioning.commands:record",
+        "Save the interrogator's raw rows, up to a size limit.",
+    ),
+    ("train", "ssl_training.commands.train:train", "Train the site's model from its ledger."),
     (
         "evaluate",
         "ssl_training.commands.train:evaluate",
-        "Measure the recipe on places that it has not seen.",
+        "Test the training settings on places kept out of training.",
     ),
-    ("search", "ssl_training.commands.train:search", "Look for a better recipe."),
+    ("search", "ssl_training.commands.train:search", "Look for better training settings."),
     ("models", "ssl_training.commands.models:app", "List, promote and roll back models."),
     ("geometry", "geometry_batch.commands:app", "Find slab arching in the geometry car's inspections."),
-    ("backup", "slabwatch.commands.backups:backup", "Copy a site, while it runs."),
-    ("restore", "slabwatch.commands.backups:restore", "Bring a site back from a backup."),
+    ("backup", "slabwatch.commands.backups:backup", "Back up a site, even while it runs."),
+    ("restore", "slabwatch.commands.backups:restore", "Restore a site from a backup."),
     ("export", "slabwatch.commands.export:export", "Write stored scans as a scans file."),
     ("schema", "slabwatch.commands.schema:schema", "Print the JSON Schema of the events."),
     ("rehearse", "simulator.demo.rehearsal:rehearse", "Write the simulated files for the tutorial."),
@@ -54,9 +59,10 @@ for order, (name, target, summary) in enumerate(COMMANDS):
 
 
 def main() -> None:
+    """Run the command line, and turn each error that a user can mend into a one-line message."""
     # NumPy's products here are small, and its idle threads would spin on the core that receives rows.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Imports make a great many lasting objects, which the collector would visit over and over, and at exit.
+    # Imports make many lasting objects. Collecting garbage less often, and not at exit, saves visiting them.
     gc.set_threshold(20_000)
     atexit.register(gc.freeze)
     try:

@@ -1,4 +1,4 @@
-"""The error that users see."""
+"""The error whose message is shown to users in place of a traceback."""
 
 
 class SlabwatchError(Exception):
@@ -6,7 +6,7 @@ class SlabwatchError(Exception):
 
 
 def describe(error: Exception) -> str:
-    """The error on one line."""
+    """Return an error's message on one line, with the file's name if it has one."""
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}"
     return " ".join(str(error).split())

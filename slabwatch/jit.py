@@ -9,11 +9,18 @@ import numba
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def compiled(*, inline: bool = False, fast: bool = False) -> Callable[[Function], Function]:
-    """Compile without the GIL, cached if it can be. `fast` allows fused multiply-adds; NaN stays NaN."""
+def compiled(
+    *, inline: bool = False, fast: bool = False, reorder: bool = False
+) -> Callable[[Function], Function]:
+    """Return a decorator that compiles a function to run without the GIL, and caches it if possible.
+
+    `fast` allows fused multiply-adds. `reorder` also lets a sum be added up in any order, so that it
+    vectorises. NaN is handled correctly with both `fast` and `reorder`.
+    """
 
     def decorate(function: Function) -> Function:
-        options = {"fastmath": {"contract"}} if fast else {}
+        flags = {"contract", "reassoc"} if reorder else {"contract"}
+        options = {"fastmath": flags} if fast or reorder else {}
         jit = partial(numba.njit, nogil=True, error_model="numpy", inline="always" if inline else "never")
         try:
             return cast(Function, jit(cache=True, **options)(function))

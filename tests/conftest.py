@@ -28,7 +28,7 @@ def xdas_python():
 
 @pytest.fixture
 def stopped_redis(tmp_path):
-    """A Redis that has its port, and is yet to be started."""
+    """A Redis server that has been given a port but has not been started."""
     needs("redis-server")
     server = RedisServer(tmp_path)
     yield server
@@ -42,12 +42,14 @@ def redis_server(stopped_redis):
 
 @pytest.fixture
 def site_file(tmp_path):
-    """The plainest site's configuration."""
+    """The path of a minimal site.yaml."""
     return write_site(tmp_path / "site")
 
 
 @dataclass
 class Outcome:
+    """The exit status and the output of one command."""
+
     status: int
     out: str
     err: str
@@ -67,7 +69,7 @@ class Outcome:
 
 @pytest.fixture
 def cli(capfd, monkeypatch):
-    """Runs `slabwatch ...` in this process, to save its imports. What would be a traceback is raised."""
+    """Run `slabwatch ...` in this process, to avoid slow imports. An unexpected exception fails the test."""
 
     def run(*arguments):
         capfd.readouterr()

@@ -2,10 +2,11 @@
 
     python -m benchmarks.breadth [--folder FOLDER] [--only NAME ...] [--sizes small large] [--seed N]
 
-That least cost is the command's floor. A floor starts Python, imports the libraries that the job needs, and
-then passes once over the job's bytes or takes only its training steps. `jobs.py` defines each floor. Commands
-and floors both run as processes on one thread. The training commands take very few steps here, so their
-ratios show the cost of everything other than the steps.
+The least that a job could cost is called the command's *floor*. A floor is a minimal program that starts
+Python, imports the libraries that the job needs, and then passes once over the job's bytes or takes only its
+training steps. `jobs.py` defines the minimal program for each command. Each command and its minimal program
+both run as processes on one thread. The training commands take very few steps here, so comparing them with
+their minimal programs shows the cost of everything other than training steps.
 """
 
 import argparse
@@ -52,7 +53,7 @@ def command_of(job: Job) -> list[str]:
 
 
 def bare(calls: str) -> list[str]:
-    """Return the command line that runs these calls of the functions in `bare.py`."""
+    """Return the command line that runs the given calls of the minimal jobs in `bare.py`."""
     return [sys.executable, "-c", f"from benchmarks.breadth.bare import *; {calls}"]
 
 
@@ -91,7 +92,7 @@ def cost(command: list[str], folder: Path, out: str, other_end: str | None) -> C
 
 
 def measure(job: Job, folder: Path, facts: dict) -> tuple[Cost, Cost]:
-    """Return the cost of a job's command, and the cost of its floor."""
+    """Return the cost of a job's command, and the cost of its floor (a minimal program for the same job)."""
     command = [sys.executable, "-m", "slabwatch", *command_of(job), *job.arguments.format(**facts).split()]
     other_end = job.beside and job.beside.format(**facts)
     with tempfile.TemporaryDirectory(dir=folder) as scratch:

@@ -1,4 +1,4 @@
-"""The minimal pieces of work from which each command's floor is built.
+"""The minimal pieces of work that make up each command's *floor*: the least that its job could cost.
 
 Each function runs in the folder where its command has just run, so it can see what the command wrote.
 """
@@ -143,7 +143,9 @@ def _fit(recipe: dict, times: int) -> None:
 
 
 def train() -> None:
-    """Do the fits of `slabwatch train`: one for each fold of each algorithm, and a last one on all data."""
+    """Do only the network training of `slabwatch train`: once for each cross-validation fold of each
+    algorithm, and once more on all data.
+    """
     from ssl_training.data.folds import FOLDS
 
     manifest = _result()["manifest"]
@@ -155,14 +157,18 @@ def train() -> None:
 
 
 def evaluate() -> None:
-    """Do the fits of `slabwatch evaluate`: one for each fold, and one for the DAS paper's test."""
+    """Do only the network training of `slabwatch evaluate`: once for each cross-validation fold, and once for
+    the DAS paper's test.
+    """
     from ssl_training.data.folds import FOLDS
 
     _fit(_result()["recipe"], FOLDS + 1)
 
 
 def search() -> None:
-    """Do the fits of `slabwatch search`: one for each fold of each recipe that it tried."""
+    """Do only the network training of `slabwatch search`: once for each cross-validation fold of each set of
+    training settings that the search tried.
+    """
     from ssl_training.data.folds import FOLDS
     from ssl_training.search.greedy_search import INTERVAL_FOLDS
 

@@ -1,9 +1,9 @@
 """Makes one size of simulated input: python -m benchmarks.breadth.inputs FOLDER SIZE SEED
 
-`new/` is a site that has only a ledger and a geometry reference. `old/` is the same site after it has gained
-scans, an inspection, a model, and years of passages and closed cases. `facts.json` holds the ids and sizes
-that the commands need as arguments, and is written last to show that the input is complete. The large input
-copies its model from the folder `small` beside its own.
+`new/` is a site that has only a ledger and a geometry reference. `old/` is the site of `new/` after it has
+gained scans, an inspection, a model, and years of passages and closed cases. `facts.json` holds the ids and
+sizes that the commands need as arguments, and is written last to show that the input is complete. The large
+input copies its model from the folder `small` beside its own.
 """
 
 import json
@@ -117,7 +117,7 @@ def add_past(store: Store, track_map: TrackMap, size: Size, seed: int) -> None:
 def add_present(store: Store, track_map: TrackMap) -> dict[str, object]:
     """Store an open case, planned work and a splice for the commands to act on, and return their ids.
 
-    All three are dated after the last scan.
+    The case, the work and the splice are all dated after the last scan.
     """
     detail = {"added_m": 20.0, "since": day(41)}
     splice = Fault(SPLICE, day(41), "", detail=detail, **Fault.beyond(1400, 1))

@@ -1,6 +1,7 @@
-"""The commands that the breadth benchmark times, each with its floor written as calls of `bare.py`.
+"""The commands that the breadth benchmark times, each with its floor: the least work that its job needs,
+written as calls of `bare.py`.
 
-A name in braces is filled in from the input's facts.json.
+A name in braces in a command's arguments is filled in from the input's facts.json.
 """
 
 from dataclasses import dataclass
@@ -15,14 +16,16 @@ EXEMPT = {
 
 @dataclass(frozen=True)
 class Job:
-    """One command to time, and the floor with which it is compared."""
+    """One command to time, and the minimal program (its floor) with which its cost is compared."""
 
     name: str
     """The command, followed by a word in brackets if it is timed in more than one way."""
     arguments: str
     floor: str
     site: str | None = "old"
-    """The site in a copy of which the command runs, or None for an empty folder."""
+    """The folder of the site that is copied for the command to run in, or None to run it in an empty
+    folder.
+    """
     sized: bool = True
     """Whether the command's cost depends on the input, so that it is timed at both sizes."""
     beside: str | None = None
@@ -30,7 +33,9 @@ class Job:
 
 
 def _query_job(name: str, arguments: str, query: str, more: str = "") -> Job:
-    """Return a job whose floor is to read the settings, run one query and write the output."""
+    """Return a job that is compared with only reading the settings, running one query and writing the
+    output.
+    """
     return Job(name, arguments, f"settings(); query({query!r}); write('stdout'); {more}")
 
 
@@ -77,9 +82,10 @@ JOBS = (
     ),
     _query_job("alerts shelve", "{case} --until 2100-01-01", ONE),
     _query_job("alerts confirm", "{case} --kind bulge", ONE),
-    _query_job("coverage", "", "SELECT coverage FROM watches", "import numpy"),
+    _query_job("coverage", "", "SELECT coverage FROM sections", "import numpy"),
     _query_job("history", "{place}", PLACE, "import numpy"),
     _query_job("history (plot)", "{place} --plot place.png", PLACE, "plot()"),
+    _query_job("survey", "", "SELECT levels FROM scans ORDER BY time DESC LIMIT 108", "import numpy"),
     _query_job("passages", "", "SELECT body FROM passages"),
     _query_job("passages --json", "", "SELECT body FROM passages"),
     _query_job("work add", "300 400 --until 2100-01-01", "SELECT metres FROM axes", "import numpy"),

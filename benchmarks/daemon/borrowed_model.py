@@ -1,4 +1,6 @@
-"""Gives a benchmark's line another site's model, so that the cost of scoring is measured without training."""
+"""Copies another site's trained model to a benchmark's simulated site, so that scoring can be timed without
+training first.
+"""
 
 import shutil
 from collections.abc import Callable
@@ -18,7 +20,7 @@ from tests.support.simulated_weeks import replayed
 
 HELP = "the folder of a simulated site whose live model scores the line; see benchmarks.daemon.cpu_cost"
 SPARE_TRAINS = 8
-"""The trains replayed in each direction beyond the fewest that an image needs."""
+"""The number of extra trains replayed in each direction, beyond the fewest that the model needs to score."""
 HEADWAY_S = 3600
 
 
@@ -27,7 +29,7 @@ def site_with_model(
 ) -> Path:
     """Write a site that uses the live model of `model_site`, if one is given, and return its site.yaml.
 
-    Enough trains are replayed before `start` that the model can score the very next one.
+    Enough trains are replayed before `start` that the model can score the very next train.
     """
     if model_site is None:
         return write_site(folder)

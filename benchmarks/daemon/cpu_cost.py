@@ -4,16 +4,17 @@
         [--site FOLDER]
 
 The daemon's CPU time covers all its threads from the first row to the last, with Redis attached. xdas and
-SciPy, the peers, run afterwards. They filter one band where the daemon filters three, and each is judged by
-its cheapest form. SLABWATCH_XDAS_PYTHON names the interpreter that has xdas. `--site` runs the daemon on a
-copy of a site that has a history and a model, which these commands make:
+SciPy, the libraries that the daemon is compared with, are timed after it. Each library filters one frequency
+band where the daemon filters three, and is judged by its fastest way of doing so. SLABWATCH_XDAS_PYTHON names
+the interpreter that has xdas. `--site` runs the daemon on a copy of a site that has a history and a model,
+which these commands make:
 
     slabwatch simulate scans FOLDER
     slabwatch replay -c FOLDER/site.yaml FOLDER/scans.npz
     slabwatch train -c FOLDER/site.yaml
 
-A real interrogator drops rows for a slow subscriber, but the simulator waits. A daemon that is too slow
-therefore makes the simulator late, and that lateness is printed with the number of rows lost.
+Unlike a real interrogator, the simulator waits for a slow subscriber instead of dropping rows. A daemon that
+is too slow therefore makes the simulator late, and that lateness is printed with the number of rows lost.
 """
 
 import argparse
@@ -177,7 +178,9 @@ def print_trains(feed: Feed, track_m: float, arrivals: list[tuple[float, dict[st
 
 
 def run_peers(line: Line, options: argparse.Namespace) -> dict[str, dict[str, float]]:
-    """Return each peer's CPU seconds per second of data, for each way of writing its filter."""
+    """Return the CPU seconds that xdas and SciPy need per second of data, for each way of writing the
+    filter.
+    """
     second = np.concatenate([rows for _, rows in Feed(line, 1, options).blocks()])
     costs = {"SciPy sosfilt + RMS": scipy_costs(second, options.rows_per_message)}
     if not XDAS_PYTHON.exists():

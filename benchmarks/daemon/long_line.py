@@ -2,8 +2,9 @@
 
     python -m benchmarks.daemon.long_line [--km 50] [--trains 6] [--seconds 180] [--site FOLDER]
 
-The daemon's stages run in this process, on simulated channels 5 m apart. A delay is measured on the data's
-clock, with the CPU time of scoring added. A section's delay is that of the place which the train left first.
+The daemon's stages run in this process, on simulated channels 5 m apart. The delay from a train's passing to
+its score is measured by the data's timestamps, with the CPU time of scoring added. The delay given for each 1
+km section is its longest: that of the place which the train left first.
 """
 
 import argparse

@@ -2,9 +2,9 @@
 
     python -m benchmarks.daemon.many_channels [--channels 90000] [--seconds 120] [--site FOLDER]
 
-The simulator cannot make so many rows in real time on one core. The rows here are a repeated stretch of white
-noise, made 30 dB louder under one train and 24 dB under another. With `--site`, the earlier scans that the
-model needs are just as featureless.
+The simulator cannot make so many channels in real time on one core, so this benchmark repeats a stretch of
+white noise instead. The noise is made 30 dB louder under one train and 24 dB under another. With `--site`,
+the earlier scans that the model needs have the same level everywhere, as white noise does.
 """
 
 import argparse

@@ -2,7 +2,7 @@
 
     peers_xdas.py ENDPOINT MESSAGES_PER_FORM SECTIONS_AS_JSON
 
-The script prints the CPU seconds per message for each ordinary way of writing the filter. It uses one
+The script prints the CPU seconds per message for each ordinary way of writing the filter. The script uses one
 thread, because xdas then takes the least CPU time.
 """
 

@@ -37,7 +37,9 @@ BATCH_TRAINS = 32
 
 
 def cost_s(clock: Callable[[], float], work: Callable[[], object]) -> float:
-    """Return the lowest cost of a few tries. They are a second apart, because pages are cached that long."""
+    """Return the lowest CPU time of a few tries. The tries are a second apart, because the daemon caches its
+    pages for that long.
+    """
     costs = []
     for _ in range(REPEATS):
         time.sleep(1)

@@ -36,7 +36,8 @@ def main() -> None:
         for times in (1, 10):
             with tempfile.TemporaryDirectory() as folder:
                 # In a process of its own, or the replay would inherit its peak memory.
-                code = f"from benchmarks.replay import *; write(Path({folder!r}), {bands}, {times})"
+                code = "from benchmarks.detection.replay_speed import *\n"
+                code += f"write(Path({folder!r}), {bands}, {times})"
                 subprocess.run([sys.executable, "-c", code], check=True)
                 began = time.monotonic()
                 command = [sys.executable, "-m", "slabwatch", "replay", "scans.npz"]

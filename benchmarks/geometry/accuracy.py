@@ -6,7 +6,7 @@
     python -m benchmarks.geometry.accuracy windows
     python -m benchmarks.geometry.accuracy real REFERENCE INSPECTION
 
-An arch is found if one is reported within 5 m of it, and a report with no arch within 5 m is false.
+An arch is found if one is reported within 5 m of it, and a report with no true arch within 5 m is false.
 """
 
 import argparse
@@ -15,8 +15,8 @@ from pathlib import Path
 
 import numpy as np
 
+from geometry_batch.alignment.agreement import agreement
 from geometry_batch.alignment.align import METHODS, Alignment, align
-from geometry_batch.alignment.quality import agreement
 from geometry_batch.detection.cnn import load_model
 from geometry_batch.detection.detect import PAPERS_GROWTH_MM, SAME_ARCH_M, ArchFindings, detect
 from geometry_batch.runs import read_runs
@@ -59,7 +59,7 @@ def places(findings: ArchFindings) -> F64:
 
 
 def within(chainage_m: F64, stretches: list[tuple[float, float]]) -> Bools:
-    """Mark the rising chainages that lie in any of the stretches (from, to)."""
+    """Mark which of the chainages, given in increasing order, lie in any of the stretches (from, to)."""
     inside = np.zeros(len(chainage_m), bool)
     for ends_m in stretches:
         inside[slice(*np.searchsorted(chainage_m, ends_m))] = True
@@ -125,7 +125,7 @@ def windows(options: argparse.Namespace) -> None:
 
 
 def real(options: argparse.Namespace) -> None:
-    """Print the agreement of two real runs, and how many arches are found after planting some in them."""
+    """Print how well two real runs agree, and how many made-up arches are found after adding some to them."""
     reference, inspection = read_runs([[path] for path in options.files], ColumnOptions())
     for method in METHODS:
         print(method, *agreement(align(reference, inspection, method)), sep="\n  ")

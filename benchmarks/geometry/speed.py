@@ -2,8 +2,9 @@
 
     python -m benchmarks.geometry.speed [--km 315 1318] [--repeats 3]
 
-The command is timed whole, in a process of its own. The paper's step moves each 100 m of one rail point by
-point over ±100 m, with `numpy.corrcoef`; every segment costs the same, so 200 of them are timed.
+The command is timed whole, in a process of its own. The paper's correlation step slides each 100 m of one
+rail point by point along the other run, over ±100 m, with `numpy.corrcoef`; every segment costs the same, so
+200 of them are timed.
 """
 
 import argparse

@@ -2,8 +2,8 @@
 
     python -m benchmarks.installation.installs [wheel] [git]
 
-Each installation gets a new environment outside the checkout. That environment uses the dependencies of the
-current one, so nothing is downloaded.
+Each installation gets a new environment outside the checkout. The new environment uses the dependencies that
+are already installed here, so nothing is downloaded.
 """
 
 import subprocess

@@ -2,7 +2,8 @@
 
     python -m benchmarks.robustness.fleet [--sites 20] [--alerts 1000]
 
-One member of the group is killed while it handles an event. `tests/support/fleet.py` does the work.
+One member of the group is killed while it handles an event. The sites and the consumers are run by
+`tests/support/fleet.py`.
 """
 
 import argparse

@@ -3,7 +3,7 @@
     python -m benchmarks.robustness.fuzz [--seconds 60] [--seed 0]
 
 Each input must be either read or refused with a message, within limits of memory and time. An input that
-causes anything else is saved, and its path is printed.
+causes a crash or exceeds those limits is saved, and its path is printed.
 """
 
 import argparse

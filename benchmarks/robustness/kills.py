@@ -2,9 +2,9 @@
 
     python -m benchmarks.robustness.kills [--kills 50]
 
-Half of the kills come at a random time after the daemon's start. The others come within milliseconds of its
-logging a passage or a case, which it does just before it commits and delivers them. Each daemon is forked
-from this process, so that it does not spend time on imports.
+Half of the kills come at a random time after the daemon's start. The other half of the kills come within
+milliseconds of the daemon's logging a passage or a case, which it does just before it commits and delivers
+them. Each daemon is forked from this process, so that it does not spend time on imports.
 """
 
 import argparse

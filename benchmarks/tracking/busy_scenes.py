@@ -8,6 +8,7 @@ import sys
 import numpy as np
 
 from ingest.tracking.cut_detector import Cut
+from simulator.effects import STILL
 from simulator.line import make_line
 from simulator.traffic import busy_scene
 from tests.support.tracked_scenes import SECONDS, START, matched, track_scene
@@ -17,7 +18,7 @@ def main() -> None:
     for mapped in (True, False):
         matches, others, cuts = [], 0, 0
         for seed in range(*map(int, sys.argv[1:] or (100, 150))):
-            line = make_line(seed, channels=800, features=())
+            line = make_line(seed, channels=800, features=(), effects=STILL)
             scene = busy_scene(line, seed, START, SECONDS)
             found = track_scene(line, scene, SECONDS, mapped=mapped)
             of_trains, extra = matched(found, scene.trains, line.length_m)

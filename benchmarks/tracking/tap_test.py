@@ -2,9 +2,11 @@
 
     python -m benchmarks.tracking.tap_test [--first-seed 100] [--seeds 20] [--spacing-m 2] [--trains 3]
 
-Each line is 1.5 km with a 40 m coil, a deaf stretch, a ringing spot and bad channels. The crew knocks at 13
-places some 120 m apart, clear of the deaf stretch and 15 m clear of the coil. The odd ones make the map, and
-the even ones are held out. The coil is known only from the trains in the recording.
+Each simulated line is 1.5 km long, with a 40 m coil of spare fibre, a deaf stretch, a ringing spot and bad
+channels. The crew knocks at 13 places some 120 m apart, clear of the deaf stretch and 15 m clear of the coil.
+The first, third and other odd-numbered taps make the map, and the even-numbered taps are kept back to check
+it. The coil's place and length are not given to the calibration, which must find them from the recorded
+trains.
 """
 
 import argparse

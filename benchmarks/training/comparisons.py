@@ -1,10 +1,11 @@
-"""Images, algorithms, networks and balancers, compared on unseen places; and the DAS paper's own task.
+"""Compares kinds of image, training algorithms, networks and class balancers on places kept out of training,
+and repeats the DAS paper's own experiment.
 
     python -m benchmarks.training.comparisons images|algorithms|networks|paper [--seeds 300 303]
         [--processes 1]
 
-Each seed is another simulated line. Cells are errors, 1 − balanced accuracy: the mean over seeds, and its
-standard error. On a CPU a table takes hours.
+Each seed is another simulated line. Each cell of a printed table is an error rate (1 − balanced accuracy), as
+the mean over seeds with its standard error. On a CPU a table takes hours.
 """
 
 import argparse
@@ -56,8 +57,8 @@ def error(labels: Labels, recipe: Recipe, folds: list[Fold]) -> float:
 
 
 def split(labels: Labels, listed_per_kind: list[int], seed: int) -> Fold:
-    """A fold that holds out six places a kind, trains on `listed_per_kind`, and leaves the rest
-    unlabelled.
+    """Return a split that keeps six places of each kind of defect for testing, trains on `listed_per_kind`
+    others, and leaves the rest unlabelled.
     """
     places = [labels.places[at] for at in np.random.default_rng(seed).permutation(len(labels.places))]
     held_out, kept, seen = [], [], Counter()
@@ -73,14 +74,18 @@ def split(labels: Labels, listed_per_kind: list[int], seed: int) -> Fold:
 
 
 def images(seed: int, image: Image) -> Errors:
-    """The error of one kind of image, cross-validated as in `evaluate`, with six dated places a kind."""
+    """Return the error rate with one kind of image, cross-validated as in `evaluate`, on a line with six
+    dated defects of each kind.
+    """
     with corpus_of(dated(seed, DAYS, 3)) as corpus:
         labels = corpus.labels(image, Recipe.interval)
     return {(image, "error"): error(labels, Recipe(image=image, seed=seed), make_folds(labels, FOLDS, seed))}
 
 
 def algorithms(seed: int, bands: int) -> Errors:
-    """The error of each algorithm with one or two listed places a kind, and six or seven unlisted ones."""
+    """Return each training algorithm's error rate when one or two defects of each kind are labelled, and six
+    or seven are not.
+    """
     with corpus_of(dated(seed, DAYS, bands, 14, 5000)) as corpus:
         labels = corpus.labels(Recipe.image, Recipe.interval)
     return {
@@ -93,7 +98,9 @@ def algorithms(seed: int, bands: int) -> Errors:
 
 
 def networks(seed: int, network: Network) -> Errors:
-    """The error of a supervised network with each balancer, on one band, with 8, 4, 3 and 2 places a kind."""
+    """Return a supervised network's error rate with each method of balancing classes, on one frequency band,
+    when the four kinds of defect have 8, 4, 3 and 2 labelled places.
+    """
     with corpus_of(dated(seed, DAYS, 1, 14, 5000)) as corpus:
         labels = corpus.labels(Recipe.image, Recipe.interval)
     recipe, fold = (
@@ -106,7 +113,7 @@ def networks(seed: int, network: Network) -> Errors:
 
 
 def paper(seed: int, case: tuple[Image, int, bool]) -> Errors:
-    """The errors on the DAS paper's own task, where every place is undated and present from the
+    """Return the error rates on the DAS paper's own task, where every defect is undated and present from the
     first train.
     """
     image, bands, traceless = case

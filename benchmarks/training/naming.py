@@ -1,11 +1,12 @@
-"""Whether defects that appear later, at new places, end up rightly named, and what else is raised.
+"""Measures whether defects that appear after training, at new places, are given the right kind, and what
+other cases are raised.
 
     python -m benchmarks.training.naming [--seeds 311 315] [--bands 1 3] [--without KIND] [--processes 1]
 
-Each 3 km line's ledger has six dated places of each kind. `train` runs on the first 14 days. Over the
-next 35, 16 more defects appear, at 0.6 to 1.5 times the ledger's strength. `--without` leaves a kind out of
-the ledger, so that it ought to stay `unknown`.
-`--training '{network: lenet}'` changes the recipe, here for a quick run.
+Each 3 km line's ledger has six dated places of each kind. `train` runs on the first 14 days. Over the 35 days
+after training, 16 more defects appear, 0.6 to 1.5 times as strong as those in the ledger. `--without` leaves
+a kind out of the ledger, so that cases of that kind ought to stay `unknown`. `--training '{network: lenet}'`
+changes the training settings, here for a quick run.
 """
 
 import argparse
@@ -30,7 +31,9 @@ NEAR_M = 15
 def one_line(
     bands: int, seed: int, without: str | None, training: dict
 ) -> tuple[str, list[tuple[str, float, str]], list[str]]:
-    """How training ended; each later defect's kind, strength and last name; and the other cases."""
+    """Simulate one line, and return how training ended, each later defect's true kind, strength and last
+    predicted kind, and the other cases.
+    """
     weeks = empty_line(seed, LAST_DAY, bands, 3000)
     weeks = weeks.plus(*appearing(weeks, seed, 6, (3, 6), kinds=[k for k in DEFECT_KINDS if k != without]))
     later = appearing(weeks, seed + 1, 4, (TRAINED_DAY + 1, LAST_DAY - 10), (0.6, 1.5))

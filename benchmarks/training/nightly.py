@@ -1,9 +1,11 @@
-"""The default `train` on a site of the DAS paper's size, beside a daemon at full rate; then `evaluate`.
+"""Times the default `train` on a site of the DAS paper's size while a daemon runs at full rate, and then
+times `evaluate`.
 
     python -m benchmarks.training.nightly [--seed 300]
 
-The site has 1,869 trains of 9,000 channels in three bands, and Table 1's places, whose defects appear in its
-first week. The simulator that feeds the daemon shares the machine too.
+The site has 1,869 trains of 9,000 channels in three bands, and the defects and assets of the DAS paper's
+Table 1, with the defects appearing in its first week. The simulator that feeds the daemon shares the machine
+too.
 """
 
 import argparse

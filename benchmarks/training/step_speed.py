@@ -1,10 +1,11 @@
-"""A training step and a scoring pass, beside plain eager PyTorch on the same images, batch and device.
+"""Times a training step and a scoring pass against plain PyTorch, on the same images, batch size and device.
 
     python -m benchmarks.training.step_speed [--device auto] [--ratios 1 7]
 
-The plain network is VGG-16's 13 padded convolutions with batch norm, on 5 × 6, in the same loop. Images are
-random, which does not change the work. On a GPU this also checks that it agrees with the CPU, and exits with
-status 1 if not. It needs only torch, numpy, scipy, numba and safetensors.
+The plain PyTorch network is VGG-16's 13 padded convolutions with batch norm, run on 5 × 6 images in the same
+training loop. The images are random, since their values do not affect the time taken. On a GPU the benchmark
+also checks that the GPU's results agree with the CPU's, and exits with status 1 if not. The benchmark needs
+only torch, numpy, scipy, numba and safetensors.
 """
 
 import argparse
@@ -54,7 +55,9 @@ def plain_model(recipe: Recipe, dataset: Dataset) -> Model:
 
 
 def median_ms(entrants: dict[str, Callable[[], object]], device: torch.device) -> dict[str, float]:
-    """The median time of each entrant. The entrants take turns, and the first turn is a warm-up."""
+    """Return the median time of each function being compared. The functions take turns, and the first turn is
+    a warm-up.
+    """
     calls, warm_up, turns = (20, 1, 7) if device.type == "cuda" else (1, 1, 5)
     times: dict[str, list[float]] = {name: [] for name in entrants}
     for _ in range(warm_up + turns):

@@ -1,11 +1,13 @@
-"""VGG-16 by Winograd's method, beside the same network built from torch's own convolutions.
+"""Times Slabwatch's VGG-16, which uses Winograd's fast convolution, against the same network built from
+torch's own convolutions.
 
     python -m benchmarks.training.winograd [--repeats 25]
 
 The figures are medians of CPU time on one thread, with the networks taking turns. Scoring is in float32, and
 gradients are in bfloat16 where the CPU has it, as in training. The torch networks have the same savings as
-ours: they leave out the taps that only see padding, and have batch norm folded into their weights for
-scoring. Weights and images are random, which does not change the work.
+Slabwatch's: they leave out the kernel weights that only ever multiply padding, and have batch norm folded
+into their weights for scoring. Weights and images are random, since their values do not affect the time
+taken.
 """
 
 import argparse
@@ -58,7 +60,9 @@ def find_gradients(network: nn.Module, images: Tensor) -> None:
 
 
 def compare(work: Callable[[nn.Module, Tensor], None], count: int, repeats: int) -> str:
-    """One line of times for `work` on `count` images. The first turn is a warm-up."""
+    """Return a line of text with each network's time for `work` on `count` images. The first run of each
+    network is a warm-up.
+    """
     images, folded = torch.randn(count, CHANNELS, *IMAGE_SHAPE), work is score
     ours = Vgg16(CHANNELS, CLASSES)
     entrants = {"Winograd": (fold(ours) if folded else ours, images)}

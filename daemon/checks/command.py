@@ -10,6 +10,7 @@ from slabwatch.commands.options import DEFAULT_CONFIG, Config, Flag, Json
 from slabwatch.commands.output import plain, print_json, start_logs
 from slabwatch.errors import SlabwatchError, describe
 from slabwatch.site.config import load_site
+from slabwatch.store.upgrade import UpgradeRefusedError
 
 LISTEN_S = 5.0
 """How long the check listens to the stream by default."""
@@ -66,5 +67,7 @@ def _reports(name: str, run: Callable[[], Iterable[CheckResult]], advice: str) -
     """Yield one check's reports. An error becomes a failed report, so that the later checks still run."""
     try:
         yield from run()
+    except UpgradeRefusedError as error:
+        yield CheckResult(name, "fail", describe(error), "do that first, and then check again")
     except (SlabwatchError, OSError) as error:
         yield CheckResult(name, "fail", describe(error), advice)

@@ -12,14 +12,17 @@ from slabwatch.store.pruning import used_bytes
 SPARE_BYTES = 2e9
 """The free space that is needed for SQLite's write-ahead log, the models and training's scratch files."""
 MAX_STORE_OVER_LIMIT = 1.1
-"""The store may grow to this multiple of its limit without a warning, since pruning runs only hourly."""
+"""The disk check warns only when the store is over this multiple of its size limit, since old scans are
+deleted only once an hour.
+"""
 
 
 def disk(site: Site) -> Iterator[CheckResult]:
     """Check that the state folder is writable, has room to grow, and holds no other user's files."""
     folder = site.state_dir
     limit = site.retention.max_bytes
-    with Store(folder) as store, tempfile.TemporaryFile(dir=folder):
+    folder.mkdir(parents=True, exist_ok=True)
+    with Store(folder, read_only=True) as store, tempfile.TemporaryFile(dir=folder):
         used = used_bytes(store)
         free = shutil.disk_usage(folder).free
     found = f"the store holds {used / 1e9:.2f} of {limit / 1e9:g} GB; {free / 1e9:,.1f} GB are free"

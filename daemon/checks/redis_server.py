@@ -6,14 +6,16 @@ from typing import Any
 import redis
 
 from daemon.checks.report import CheckResult
-from slabwatch.publishing.redis_delivery import cause, connect, namesake
+from slabwatch.publishing.outbox_batches import cause, connect, site_with_same_name
 from slabwatch.site.config import Site
 from slabwatch.store.database import Store
 from slabwatch.store.outbox import backlog
 
 
 def redis_server(site: Site) -> Iterator[CheckResult]:
-    """Check that Redis answers, that no other site there has this name, and that it keeps its data."""
+    """Check that Redis answers, that no other site on that server has this site's name, and that it keeps its
+    data.
+    """
     if site.redis is None:
         yield CheckResult(
             "redis",
@@ -26,7 +28,7 @@ def redis_server(site: Site) -> Iterator[CheckResult]:
         try:
             client.ping()
             yield CheckResult("redis", "ok", f"Redis answers; {backlog(store):,} events wait to be sent")
-            if other := namesake(store, client, site.name):
+            if other := site_with_same_name(store, client, site.name):
                 yield CheckResult(
                     "redis",
                     "fail",

@@ -16,7 +16,7 @@ from slabwatch.site.config import Http, Site, is_loopback
 from slabwatch.store.database import Store
 from slabwatch.store.facts import LAST_TRAINING
 from slabwatch.store.maps import edited_tie_table, read_maps
-from slabwatch.store.scans import latest_kind
+from slabwatch.store.scans import newest_scan_kind
 from slabwatch.tables.ledger import read_ledger
 from slabwatch.times import DAY_S, age
 
@@ -24,6 +24,7 @@ STALE_TRAINING_S = 3 * DAY_S
 
 
 def configuration(site: Site, config: Path) -> Iterator[CheckResult]:
+    """Check that secret files are private, and that the status page can be served safely."""
     yield CheckResult("configuration", "ok", f"{config} describes the site {site.name}")
     for path in _secret_files(site, config):
         if path.stat().st_mode & stat.S_IROTH:
@@ -32,6 +33,7 @@ def configuration(site: Site, config: Path) -> Iterator[CheckResult]:
 
 
 def ledger(site: Site) -> Iterator[CheckResult]:
+    """Check that the site has a ledger and that it can be read."""
     if site.ledger:
         yield CheckResult("ledger", "ok", f"{len(read_ledger(site.ledger, site.kinds)):,} entries")
     else:
@@ -41,6 +43,7 @@ def ledger(site: Site) -> Iterator[CheckResult]:
 
 
 def ties(site: Site) -> Iterator[CheckResult]:
+    """Check that the site has a track map."""
     if count := len(track_map(site).ties):
         yield CheckResult("track map", "ok", f"{count:,} ties")
     else:
@@ -50,7 +53,7 @@ def ties(site: Site) -> Iterator[CheckResult]:
 
 
 def track_map(site: Site) -> TrackMap:
-    """The map that a daemon would start with."""
+    """Return the track map that the daemon would use if it started now."""
     with Store(site.state_dir, read_only=True) as store:
         return edited_tie_table(store, site.track_map) or read_maps(store).current
 
@@ -81,9 +84,10 @@ def _page(http: Http | None) -> CheckResult:
 
 
 def model(site: Site) -> Iterator[CheckResult]:
+    """Check that the site has a live model that suits its data, and that training has run lately."""
     version = live_version(site.state_dir)
     with Store(site.state_dir, read_only=True) as store:
-        kind, training = latest_kind(store), LAST_TRAINING.read(store)
+        kind, training = newest_scan_kind(store), LAST_TRAINING.read(store)
     if version is None:
         reason = f" ({training.reason})" if training and training.reason else ""
         found = f"none{reason}, so changes are found but not named"

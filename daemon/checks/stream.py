@@ -23,7 +23,7 @@ MIN_WAIT_FOR_ROWS_S = 3.0
 RATE_TOLERANCE = 0.1
 """The share by which the measured rate may differ from the declared rate."""
 USUAL_RATE_HZ = (400, 5000)
-"""The range of rates for which the defaults work without tuning."""
+"""The range of the interrogator's rates, in rows a second, for which the defaults work without tuning."""
 USUAL_SPACING_M = (0.1, 10)
 """The range of channel spacings for which the defaults work without tuning."""
 MAX_CLOCK_DIFFERENCE_S = 60.0
@@ -33,7 +33,9 @@ CLIPPED_SHARE = 0.005
 MIN_CLIPPED_ROWS = 10
 """The fewest samples at an extreme that count as clipping, so that a short check is not misled."""
 MIN_CLIPPED_RANGE_COUNTS = 64
-"""An integer channel with no more range than this is quiet noise, which repeats its extremes anyway."""
+"""An integer channel whose values span no more than this many counts is never reported as clipping, because
+quiet noise repeats its highest and lowest values anyway.
+"""
 DEAD_SHARE = 0.05
 """The check warns if more than this share of the channels are dead."""
 
@@ -41,7 +43,8 @@ DEAD_SHARE = 0.05
 class Extremes:
     """Counts how often each channel is at its own highest and lowest value.
 
-    Frequent repeats reveal clipping, without any need to know the limits of the interrogator's converter.
+    A channel that often repeats its highest or lowest value is clipping, so clipping can be found without
+    knowing the limits of the interrogator's converter.
     """
 
     def __init__(self, layout: Layout) -> None:
@@ -84,7 +87,7 @@ def stream(site: Site, seconds: float) -> Iterator[CheckResult]:
     ahead_s = 0.0
     for rows in live_rows(site.model_copy(update={"source": source}), seconds, threading.Event()):
         arrivals.append((time.monotonic(), continuity.counts.rows))
-        continuity.judge(rows)
+        continuity.missing_rows(rows)
         ahead_s = rows.start_ns / 1e9 - time.time()
         if extremes is None or not extremes.layout.matches(rows.layout):
             extremes = Extremes(rows.layout)

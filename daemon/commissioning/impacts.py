@@ -14,21 +14,29 @@ from slabwatch.arrays import F32, F64
 IMPACT_CELL_M = 1.5
 """Channels are averaged into cells this many metres long, finer than the tracker's, to place a tap well."""
 FRAMES_BEFORE = 2
-"""This many frames before its peak an impact has not begun, so that frame shows the background."""
+"""The background level before an impact is read this many frames before its peak, when it has not begun."""
 FRAMES_AFTER = 3
-"""This many frames after its peak an impact has died away, so that frame shows the background too."""
+"""The background level after an impact is read this many frames after its peak, when it has died away."""
 MIN_RISE_DB = 8.5
 """An impact must rise this far above the background before and after it, which noise seldom does."""
 MIN_NEIGHBOUR_RISE_DB = 4.0
-"""A neighbouring cell must rise this far too, because a real impact spreads and a glitch does not."""
+"""A cell beside an impact's loudest cell must rise by this many dB, because a real impact spreads and a
+glitch does not.
+"""
 MAX_SURROUNDINGS_DB = 12.0
 """An impact is ignored if its surroundings are this far above their noise floor, as under a train."""
 NOISY_CELL_DB = 4.0
-"""A cell whose background is this far above its noise floor may be beside a hammering machine."""
+"""A cell (a short piece of fibre) whose background is this far above its noise floor may be beside a
+hammering machine, so an impact there must be stronger to count.
+"""
 MIN_NOISY_RISE_DB = 13.0
-"""An impact in a cell that may be beside a machine must rise this far, so that no beat passes for one."""
+"""An impact in a cell that may be beside a machine must rise this far, so that the machine's beats are not
+taken for the crew's knocks.
+"""
 MIN_LOCAL_RISE_DB = 8.0
-"""An impact must rise this much more than its quieter surroundings, unlike a jolt to the whole cable."""
+"""An impact must rise this many dB more than the quieter fibre around it, so that a jolt to the whole cable
+is not taken for a knock.
+"""
 SURROUNDINGS_M = 60.0
 """An impact's surroundings reach this many metres to each side, beyond where a knock is heard well."""
 PEAK_M = 30.0
@@ -45,11 +53,17 @@ class Impact:
     cell_m: F64
     """The fibre distance of each cell in the impact's surroundings."""
     level_db: F64
-    """The level in each of those cells with the background subtracted, so that no machine shifts the peak."""
+    """The level in each cell around the impact.
+
+    The background is subtracted, so that a machine nearby cannot shift the impact's peak.
+    """
 
 
 class ImpactFinder:
-    """Finds the impacts in frames of one layout. It keeps less than a second of frames."""
+    """Finds the impacts in a stream of frames whose channels do not change.
+
+    The finder keeps less than a second of frames.
+    """
 
     def __init__(self, frame: Frame) -> None:
         self.layout = layout = frame.layout
@@ -68,7 +82,10 @@ class ImpactFinder:
         self._recent: deque[tuple[float, F32]] = deque(maxlen=FRAMES_BEFORE + 1 + FRAMES_AFTER)
 
     def push(self, frame: Frame) -> list[Impact]:
-        """Take a frame, and return the impacts that have just ended. One across two frames may come twice."""
+        """Take a frame, and return the impacts that have just ended.
+
+        An impact that spans two frames may be returned twice.
+        """
         self._add_frame(frame)
         if len(self._recent) <= FRAMES_BEFORE + FRAMES_AFTER:
             return []

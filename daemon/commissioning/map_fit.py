@@ -20,9 +20,13 @@ USUAL_EXCESS_SHARE = 0.02
 LOOP_TOLERANCE_SHARE = 0.15
 """A loop's length, as measured from trains, may be wrong by this share before the excess is flagged."""
 TAP_SPACING_ERROR_M = 6.0
-"""The fibre between two taps may be measured wrong by this many metres."""
+"""The length of fibre between two taps may be measured wrong by this many metres, so a loop keeps the length
+that trains gave it if the taps agree this closely.
+"""
 MIN_LOOP_M = 10.0
-"""A loop is left out if the taps leave fewer metres of spare fibre than this, which may be only error."""
+"""A slack loop is left out of the map if the taps on each side leave less spare fibre than this, since so
+little may be only an error of measurement.
+"""
 CLEAR_OF_TAP_M = 0.5
 """A loop is placed at least this many metres from a tap or another loop, so that the ties stay distinct."""
 
@@ -44,7 +48,10 @@ class MapFit:
     taps: list[Tie]
     """The taps, in order of fibre distance."""
     errors_m: list[float | None]
-    """For each tap, how far from its chainage a map made without it puts it; None for the outermost two."""
+    """For each tap, the error in its chainage when the map is fitted to the other taps alone.
+
+    The error is None for the two outermost taps.
+    """
     loops: list[Loop]
     """The slack loops as they were placed in the map."""
     unexplained: list[ExcessFibre]

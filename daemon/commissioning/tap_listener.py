@@ -21,11 +21,16 @@ class TapListener:
         self._envelope, self._tracker = Envelope(), Tracker(trains)
         self.finder = TapFinder()
         self.passages: list[Passage] = []
-        """The trains heard. They are followed without a track map, so their positions are fibre distances."""
+        """The trains heard.
+
+        During a tap test, trains are followed without a track map, so their positions are fibre distances.
+        """
         self.layout: Layout | None = None
         self._fibre_m = np.empty(0)
         self._levels: dict[int, F64] = {}
-        """For each direction, (total relative level in dB, number of trains) × channel in fibre order."""
+        """For each direction, two rows [2, channel] in fibre order: the sum of each channel's relative level
+        in dB over the trains, and the number of trains in that sum.
+        """
 
     def push(self, rows: Rows) -> None:
         """Take the next block of rows."""
@@ -42,7 +47,10 @@ class TapListener:
         self._add_observations(self._tracker.finish())
 
     def taps(self) -> list[Tap]:
-        """Return the taps so far. Their positions allow for how unevenly the channels heard the trains."""
+        """Return the taps so far.
+
+        Each tap's position is corrected for how loudly each channel hears, as measured from passing trains.
+        """
         if self.layout is None:
             return []
         total_db, count = np.transpose(list(self._levels.values()), (1, 0, 2))

@@ -19,13 +19,15 @@ from slabwatch.store.cases import cases
 from slabwatch.store.database import Store
 from slabwatch.store.maps import correct_map, follow_file, read_maps
 from slabwatch.store.passages import passages
-from slabwatch.store.scans import time_of_recent
+from slabwatch.store.scans import start_of_recent_passage
 from slabwatch.times import rfc3339
 
 RECENT_PASSAGES = 200
 """Slack loops are taken from this many of the newest stored passages, enough for a steady median."""
 MAX_TAPS = 1000
-"""A tap test may have this many places, because the time to check the taps grows with its square."""
+"""A tap test may have at most this many places, because the time to check them grows with the square of their
+number.
+"""
 
 
 def distinct_places(chainages_m: Sequence[float]) -> list[float]:
@@ -39,7 +41,8 @@ def distinct_places(chainages_m: Sequence[float]) -> list[float]:
 def prepare_site(site: Site, store: Store) -> None:
     """Make the site ready for a new map, or refuse if a splice case is open.
 
-    Any edit of the site's `track_map` table is stored now, because later it would replace the new map.
+    Any edit of the site's `track_map` table is stored now, because an edit that was stored later would
+    replace the map from the tap test.
     """
     follow_file(store, site.track_map)
     _refuse_open_splice(store)
@@ -88,7 +91,10 @@ def listen_live(site: Site, wanted: int, seconds: float) -> TapListener:
 def fit_heard_taps(
     store: Store, listener: TapListener, chainages_m: Sequence[float], ignored: Collection[int]
 ) -> MapFit:
-    """Pair the taps heard with the chainages, and fit a map. `ignored` holds tap numbers, from 1."""
+    """Pair the taps heard with the chainages, and fit a map.
+
+    `ignored` holds the numbers of the taps to leave out, counting from 1.
+    """
     heard = dict(enumerate(listener.taps(), 1))
     listing = "; ".join(_described(number, tap) for number, tap in heard.items())
     if not heard:
@@ -111,8 +117,8 @@ def fit_heard_taps(
         raise SlabwatchError(
             f"these taps are older than the splice of {rfc3339(maps.starts[-1])}, so tap again"
         )
-    since = max(maps.starts[-1], time_of_recent(store, RECENT_PASSAGES))
-    tracked = [passage for passage in passages(store, since) if passage.speed_kmh is not None]
+    since = max(maps.starts[-1], start_of_recent_passage(store, RECENT_PASSAGES))
+    tracked = [passage for passage in passages(store, since) if passage.tracked]
     # The stored passages and the test's own are weighed separately. The stored ones show only the loops
     # that their map lacked, and may far outnumber the others.
     loops = proposed_loops(proposed_loops(mapped_loops(maps.current), tracked), listener.passages)
@@ -123,7 +129,10 @@ def fit_heard_taps(
 
 
 def store_map(store: Store, result: MapFit, source: str) -> None:
-    """Store the fitted map as the site's track map, if it differs. `source` says where it came from."""
+    """Store the fitted map as the site's track map, unless the site already has that map.
+
+    `source` says where the map came from.
+    """
     with store.transaction():
         _refuse_open_splice(store)
         if result.track_map != read_maps(store).current:

@@ -25,9 +25,13 @@ MIN_KNOCKS = 3
 MAX_KNOCKS = 30
 """A tap has at most this many knocks. A longer run of impacts comes from a machine."""
 MAX_ECHO_M = DEFAULT_PARAMETERS.linking.max_slack_m + 2 * PEAK_M
-"""One knock can be heard at two places this far apart on the fibre, on both sides of a slack loop."""
+"""One knock can be heard at two places up to this far apart along the fibre, because the two ends of a slack
+loop (a coil of spare fibre) lie side by side.
+"""
 MIN_ECHO_SHARE = 0.7
-"""A group is an echo of a louder one if more than this share of its impacts coincide with that one's."""
+"""A group of impacts is taken for an echo of a louder group if more than this share of its impacts come at
+the same moments as the louder group's.
+"""
 SAME_TAP_M = 8.0
 """Consecutive groups within this many metres are one tap, at which the crew paused and knocked again."""
 SMOOTHING_M = 7.0
@@ -59,7 +63,9 @@ class _ImpactGroup:
         return median(impact.rise_db for impact in self.impacts)
 
     def is_echo_of(self, other: "_ImpactGroup") -> bool:
-        """Return whether this group is the other's knocks, heard faintly beyond a coil or a deaf stretch."""
+        """Return whether this group of impacts is only the `other` group's knocks, heard faintly beyond a
+        coil or a deaf stretch.
+        """
         if other.rise_db <= self.rise_db or abs(other.peak_m - self.peak_m) > MAX_ECHO_M:
             return False
         theirs, ours = (np.array([impact.time for impact in group.impacts]) for group in (other, self))

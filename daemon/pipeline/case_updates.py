@@ -1,4 +1,4 @@
-"""The open cases, as scans and faults change them. Every call belongs inside a transaction."""
+"""Applies scans, faults and repairs to the site's cases, and queues an alert for each change."""
 
 from collections import Counter
 
@@ -22,23 +22,26 @@ log = structlog.get_logger()
 
 
 class CaseUpdater:
+    """Raises, revises and closes cases. Call its methods inside a transaction of the store."""
+
     def __init__(self, site: Site, store: Store, state: SiteState, publish: bool) -> None:
-        self._site, self._store, self._state, self._publish = site, store, state, publish
+        self._site, self._store, self._state, self.publish = site, store, state, publish
         self._unsaved: dict[int, Case] = {}
         self.changes: Counter[str] = Counter()
 
-    def standing(self, kind: str) -> list[Case]:
-        """The system cases of this kind that are open, or that a person has closed."""
+    def known_system_cases(self, kind: str) -> list[Case]:
+        """Return the system cases of this kind that are open, or that a person has closed."""
         return [case for case in self._state.knowledge.cases if case.origin == "system" and case.kind == kind]
 
     def open(self, kind: str) -> list[Case]:
-        return [case for case in self.standing(kind) if case.is_open]
+        return [case for case in self.known_system_cases(kind) if case.is_open]
 
     def sole_open(self, kind: str) -> Case | None:
-        """Of a kind that is revised rather than raised again, and so is open at most once."""
+        """Return the open case of a kind that can have only one, such as a cut fibre."""
         return next(iter(self.open(kind)), None)
 
     def raise_fault(self, fault: Fault) -> None:
+        """Open a system case for a fault of the monitoring."""
         track_map = self._state.maps.at(fault.time)
         case = fault.as_case(self._site.name, track_map.mapped, track_map.version)
         if fault.chainage_m is not None:
@@ -46,6 +49,7 @@ class CaseUpdater:
         self._raise(case)
 
     def revise_fault(self, case: Case, fault: Fault) -> None:
+        """Update a system case with the fault's latest position and description."""
         case.chainage_m, case.from_m, case.to_m = fault.chainage_m, fault.from_m, fault.to_m
         case.uncertainty_m = fault.uncertainty_m
         case.summary, case.detail, case.updated_at = fault.summary, fault.detail, fault.time
@@ -58,62 +62,63 @@ class CaseUpdater:
         self._announce(case, "cleared")
 
     def follow_ledger(self, time: float) -> None:
-        """Close the cases whose repair the ledger tells of."""
+        """Close each defect's case that the ledger lists as repaired by `time`."""
         for case in self._state.knowledge.cases:
             if case.origin == "das" and case.is_open and self._state.knowledge.is_repaired(case, time):
                 transition(case, "repaired", time)
                 self._announce(case, "repaired")
 
     def follow_scan(self, scan: Scan, assessment: Assessment, context: Context, model: str | None) -> None:
-        """Count the scan for or against each defect's case in its section, and raise the new ones."""
+        """Raise a case for each new finding, and count the scan for or against the section's open cases."""
         defects = [case for case in self._state.knowledge.cases if case.origin == "das" and case.is_open]
         here = [case for case in defects if (case.chainage_m or 0) // SECTION_M == scan.section]
         for finding in assessment.findings:
-            if near := [case for case in defects if defect_rules.belongs(finding, case.stretch)]:
+            if near := [case for case in defects if defect_rules.belongs_to_case(finding, case.stretch)]:
                 case = min(near, key=lambda case: abs((case.chainage_m or 0) - finding.chainage_m))
-                defect_rules.absorb(case, finding)
-                self._note(case, scan, model)
+                defect_rules.merge_finding(case, finding)
+                self._record_versions(case, scan, model)
                 continue
             kind = defect_rules.listed_kind(finding.chainage_m, context.listed)
             track_map = scan.track_map
             case = defect_rules.raise_case(
                 self._site.name, finding, finding.trains, kind, track_map.mapped, track_map.version
             )
-            defect_rules.rename(case, self._site.defect_kinds)
-            self._note(case, scan, model)
+            defect_rules.revise_kind(case, self._site.defect_kinds)
+            self._record_versions(case, scan, model)
             self._raise(case)
             defects.append(case)
         for case in here:
             assert case.tally and case.chainage_m is not None
-            change = defect_rules.advance(
+            change = defect_rules.count_train(
                 case, assessment.evidence_at(case.chainage_m, case.tally.band), self._site.defect_kinds
             )
-            self._note(case, scan, model)
+            self._record_versions(case, scan, model)
             if change:
                 self._announce(case, change)
 
-    def touch(self, case: Case) -> None:
-        """Have a change stored that is no news."""
+    def save_without_alert(self, case: Case) -> None:
+        """Have the next `save` store the case, for a change that is too small to send an alert."""
         self._unsaved[id(case)] = case
 
     def save(self) -> None:
+        """Store the cases that were passed to `save_without_alert`."""
         for case in self._unsaved.values():
             save_case(self._store, case)
         self._unsaved.clear()
 
-    def _note(self, case: Case, scan: Scan, model: str | None) -> None:
+    def _record_versions(self, case: Case, scan: Scan, model: str | None) -> None:
         case.model_version, case.map_version = model, scan.track_map.version
         if scan.by_fibre:
             case.fibre_m = float(scan.track_map.fibre(np.array(case.chainage_m)))
-        self.touch(case)
+        self.save_without_alert(case)
 
     def _raise(self, case: Case) -> None:
-        while has_case(self._store, case.id):  # a clock that stuck or was set back has come here again
+        while has_case(self._store, case.id):  # a stuck or reset clock can produce the same id twice
             case.id = case_id(case.site, case.id)
         self._state.knowledge.cases.append(case)
         self._announce(case, "raised")
 
     def _announce(self, case: Case, change: str) -> None:
-        announce(self._store, case, Change(case.id, case.updated_at, change, None, ""), self._publish)
+        announce(self._store, case, Change(case.id, case.updated_at, change, None, ""), self.publish)
         self.changes[change] += 1
         log.info(f"case {change}", id=case.id, origin=case.origin, kind=case.kind, position=case.position)

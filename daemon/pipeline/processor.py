@@ -3,12 +3,13 @@
 import time
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
 import structlog
 
 from daemon.pipeline.case_updates import CaseUpdater
 from daemon.pipeline.scoring import LineScorer
-from daemon.pipeline.system_cases import Silent, SystemCases
+from daemon.pipeline.system_cases import SourceSilence, SystemCases
 from ingest.tracking.cut_detector import Cut
 from ingest.tracking.tracker import Observation, StreamStarted
 from ingest.tracking.waterfall import CELL_M
@@ -17,10 +18,10 @@ from slabwatch.observations.scan import Scan
 from slabwatch.publishing import events
 from slabwatch.site.config import Site
 from slabwatch.site.state import SiteState
-from slabwatch.store import outbox, scans, waiting_scans
+from slabwatch.store import daily_record, outbox, scans, waiting_scans
 from slabwatch.store.database import Store
 from slabwatch.store.facts import RELEARNING, RelearningProgress
-from slabwatch.store.passages import add_passage, data_time, find_passage
+from slabwatch.store.passages import add_passage, data_time, find_passage, update_passage
 
 log = structlog.get_logger()
 
@@ -42,6 +43,8 @@ class Processor:
         self.counts: Counter[str] = Counter()
         self._uncommitted: Counter[str] = Counter()
         self._progress_logged_at: float | None = None
+        self._kind: tuple[int, bool] | None = None
+        """The number of bands of the last scan to arrive, and whether it was simulated."""
         self.reload()
 
     def reload(self) -> None:
@@ -63,8 +66,10 @@ class Processor:
 
     def catch_up(self, upcoming: Scan | None = None) -> None:
         """Follow the ledger, the map and the model. Then relearn, or score waiting scans, for one slice."""
+        if upcoming:
+            self._kind = len(upcoming.level_db), upcoming.simulated
         self._follow(
-            (len(upcoming.level_db), upcoming.simulated) if upcoming else scans.latest_kind(self._store)
+            self._kind or waiting_scans.last_kind(self._store) or scans.newest_scan_kind(self._store)
         )
         self.scorer.relearn(SLICE_S)
         scores_waiting = self.waiting_scans and not self.scorer.relearning
@@ -76,7 +81,7 @@ class Processor:
                 self._save()
         self._log_progress()
 
-    def process(self, observations: Sequence[Observation | Silent]) -> None:
+    def process(self, observations: Sequence[Observation | SourceSilence]) -> None:
         """Store these observations, and all that follows from them, in one transaction."""
         if scan := next((each for each in observations if isinstance(each, Scan)), None):
             self.catch_up(scan)
@@ -91,6 +96,11 @@ class Processor:
                 self._take(observation)
             self._save()
         self.counts.update(self._uncommitted)
+
+    def finish(self) -> None:
+        """Save all that has been learned, so that the next start need not go over the last scans again."""
+        with self._store.transaction():
+            self.scorer.save(everything=True)
 
     def _follow(self, kind: tuple[int, bool] | None) -> None:
         """`kind` is the number of bands in the scans to come, and whether they are simulated."""
@@ -124,13 +134,13 @@ class Processor:
             log.info("relearning the baselines", done=f"{share:.0%}", waiting_scans=self.waiting_scans)
             self._progress_logged_at = now
 
-    def _take(self, observation: Observation | Silent) -> None:
+    def _take(self, observation: Observation | SourceSilence) -> None:
         match observation:
             case Scan():
                 self._take_scan(observation)
             case Passage():
                 self._take_passage(observation)
-            case Silent():
+            case SourceSilence():
                 self._system_cases.source_fell_silent(observation)
             case StreamStarted() if self._is_new(observation.time):
                 self._system_cases.stream_started(observation, self._live)
@@ -154,30 +164,37 @@ class Processor:
             waiting_scans.add(self._store, scans.add_scan(self._store, scan, None))
             self.waiting_scans += 1
         elif can_score and (self._live or self.scorer.is_new(scan)):
-            scans.add_scan(self._store, scan, self._score(scan, live=self._live))
+            scans.add_scan(self._store, *self._score(scan, live=self._live))
         else:
             scans.add_scan(self._store, scan, None)
 
-    def _score(self, scan: Scan, *, live: bool) -> bytes | None:
-        """Score a scan and update the cases by it. Returns its packed scores, if it could be scored."""
+    def _score(self, scan: Scan, *, live: bool) -> tuple[Scan, bytes | None]:
+        """Score a scan if possible, and update the cases. Returns it with its track, and its scores."""
         if not (scored := self.scorer.score(scan, live=live)):
-            return None
+            return scan, None
         assessment, context = scored
+        scan = replace(scan, track=assessment.train.scan.track)
         classifier = self.scorer.classifier
         self._system_cases.follow_scan(scan, assessment)
         self.case_updater.follow_scan(scan, assessment, context, classifier.version if classifier else None)
-        return assessment.scores.pack()
+        daily_record.add_scores(self._store, scan, assessment.scores)
+        return scan, assessment.scores.pack()
 
     def _score_waiting_scans(self) -> None:
         """Score the trains that have waited longest, for one slice of time."""
         store, deadline = self._store, time.monotonic() + SLICE_S
+        # These trains came live, so their alerts are sent even if a replay is what scores them.
+        self.case_updater.publish = self._site.redis is not None
         while time.monotonic() < deadline and (passage_id := waiting_scans.first_train(store)):
             for scan in scans.read_waiting_train(store, self.state.maps, passage_id):
-                if packed := self._score(scan, live=True):
-                    scans.set_scores(store, scan, packed)
+                on_track, packed = self._score(scan, live=True)
+                if packed:
+                    scans.set_scores(store, on_track, packed)
             waiting_scans.remove_train(store, passage_id)
             if passage := find_passage(store, passage_id):
+                update_passage(store, scans.with_track(store, passage))
                 self._end_passage(passage)
+        self.case_updater.publish = self._publish
         self.waiting_scans = waiting_scans.count(store)
 
     def _end_passage(self, passage: Passage) -> None:
@@ -186,6 +203,7 @@ class Processor:
     def _take_passage(self, passage: Passage) -> None:
         if not (self.waiting_scans and waiting_scans.has_train(self._store, passage.id)):
             self._end_passage(passage)
+        passage = scans.with_track(self._store, passage)
         if not add_passage(self._store, passage):
             self._uncommitted["skipped"] += 1
             return

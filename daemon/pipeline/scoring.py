@@ -1,8 +1,9 @@
 """The scorers of all a site's sections and its live model, kept in step with the store."""
 
 import time
+from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import inf
 from typing import TYPE_CHECKING
 
@@ -32,6 +33,8 @@ log = structlog.get_logger()
 
 RECALL_MARGIN = 3
 """A restart reads back this many trains for each that one direction needs: both directions, and a spare."""
+CHECKPOINT_SCANS = 100
+"""A section's state is some 2 MB, so it is stored only after this many scans. A start goes over the rest."""
 
 
 @dataclass
@@ -55,6 +58,9 @@ class LineScorer:
         self._site, self._store, self._state = site, store, state
         self._sections: dict[int, SectionScorer] = {}
         self._unsaved: set[int] = set()
+        self._since_checkpoint: Counter[int] = Counter()
+        """For each section, the scans that it has learned from since its state was last stored."""
+        self._parameters = replace(DEFAULTS, false_cases_per_km_year=site.detection.false_cases_per_km_year)
         self._replaces_stored_state = False
         self._basis: LearningBasis | None = None
         self._image_trains = 0
@@ -109,8 +115,13 @@ class LineScorer:
         self.classifier = model if fits else None
         interval = model.manifest.design.interval if model else self._site.training.interval
         self._image_trains = images.trains_needed(interval)
+        is_under_way = self.relearning is not None and basis == self._basis
         self._basis, self._model_changed = basis, False
-        self._sections, self._unsaved, self.relearning = {}, set(), None
+        if is_under_way:
+            return
+        self._sections, self.relearning = {}, None
+        self._unsaved.clear()
+        self._since_checkpoint.clear()
         self._replaces_stored_state = LEARNING_BASIS.read(self._store) != basis or not self._load_state()
         if self._replaces_stored_state:
             self._sections = {}
@@ -129,11 +140,13 @@ class LineScorer:
         return True
 
     def _recall_recent_trains(self) -> None:
-        needed = RECALL_MARGIN * max(DEFAULTS.remembered_trains, self._image_trains)
-        for scan in scans.read_scans(
-            self._store, self._state.maps, scans.time_of_recent(self._store, needed)
-        ):
-            if self._is_usable(scan) and not self.is_new(scan):
+        """Learn again from the scans since the last checkpoint, and bring back those that images need."""
+        image_trains = self._image_trains if self.classifier else 0
+        since = scans.start_of_recent_passage(self._store, CHECKPOINT_SCANS + RECALL_MARGIN * image_trains)
+        for scan in filter(self._is_usable, scans.read_scans(self._store, self._state.maps, since)):
+            if self.is_new(scan):
+                self._step(scan, self._context(scan, scan.time))
+            elif self.classifier:
                 self._section(scan.section).recall(scan, self._context(scan, scan.time))
 
     def relearn(self, seconds: float) -> None:
@@ -143,8 +156,7 @@ class LineScorer:
         deadline = time.monotonic() + seconds
         for scan in self.relearning.remaining:
             if self._is_usable(scan):
-                self._unsaved.add(scan.section)
-                self._section(scan.section).step(scan, self._context(scan, scan.time))
+                self._step(scan, self._context(scan, scan.time))
             self.relearning.done += 1
             if time.monotonic() > deadline:
                 return
@@ -165,26 +177,38 @@ class LineScorer:
             return None
         context = self._context(scan, scan.time)
         if live:
-            context.awaited.clear()  # nothing has been found in the future, so such a date is a slip
+            context.found_later.clear()  # nothing has been found in the future, so such a date is a slip
             context.known += self._context(scan, inf).known  # even if the data's clock has been set back
         model = LiveModel(self.classifier, self._site.defect_kinds) if self.classifier else None
+        return self._step(scan, context, model), context
+
+    def _step(self, scan: Scan, context: Context, model: LiveModel | None = None) -> Assessment:
         self._unsaved.add(scan.section)
-        return self._section(scan.section).step(scan, context, model), context
+        self._since_checkpoint[scan.section] += 1
+        return self._section(scan.section).step(scan, context, model)
 
     @property
     def has_unsaved_state(self) -> bool:
         return self.relearning is None and (self._replaces_stored_state or bool(self._unsaved))
 
-    def save(self) -> None:
-        """Write what has been learned, in the caller's transaction. Half-relearned state is never written."""
-        if self._basis is None or not self.has_unsaved_state:
+    def save(self, *, everything: bool = False) -> None:
+        """Write the coverage, and the state that is due for a checkpoint, in the caller's transaction.
+
+        Half-relearned state is never written.
+        """
+        if self._basis is None or self.relearning:
             return
         if self._replaces_stored_state:
             detector_state.start_afresh(self._store, self._basis)
         for section in self._unsaved:
             scorer = self._sections[section]
-            state = {part.name: PackedState(part.state_version, pack(part)) for part in scorer.parts}
-            detector_state.save_section(self._store, section, scorer.newest_time, scorer.coverage(), state)
+            detector_state.save_coverage(self._store, section, scorer.newest_time, scorer.coverage())
+        for section, count in list(self._since_checkpoint.items()):
+            if everything or self._replaces_stored_state or count >= CHECKPOINT_SCANS:
+                parts = self._sections[section].parts
+                state = {part.name: PackedState(part.state_version, pack(part)) for part in parts}
+                detector_state.save_state(self._store, section, state)
+                del self._since_checkpoint[section]
         self._replaces_stored_state, self._unsaved = False, set()
 
     def _is_usable(self, scan: Scan) -> bool:
@@ -195,7 +219,7 @@ class LineScorer:
         if section not in self._sections:
             assert self._basis is not None
             self._sections[section] = SectionScorer(
-                section, self._basis.bands, image_trains=self._image_trains
+                section, self._basis.bands, parameters=self._parameters, image_trains=self._image_trains
             )
         return self._sections[section]
 

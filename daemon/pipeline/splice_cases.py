@@ -1,4 +1,4 @@
-"""Raises, refines and clears the case of a splice: fibre added or removed, which shifts all beyond it."""
+"""Keeps the case for a splice: a repair that adds or removes fibre, and so shifts the channels beyond it."""
 
 from collections import Counter
 
@@ -13,19 +13,27 @@ from slabwatch.cases.system_faults import SPLICE, Fault
 from slabwatch.observations.scan import Scan
 from slabwatch.position.chainage import format_position
 
-UNSHIFTED_SCANS, UNSHIFTED_M = 6, 200
+UNSHIFTED_SCANS = 6
+"""A splice's case clears after this many scans in a row show the track beyond it in its old place."""
+UNSHIFTED_M = 200
+"""A scan counts towards clearing a splice only if it covers this much of the track beyond it."""
 REFINEMENT = 0.15
-"""Each further train moves a splice's length this share of the way to its own figure."""
+"""Each new estimate of a splice's length moves the stored length by this share of their difference."""
 SAME_LENGTH_M = 2.0
+"""Two estimates of added fibre belong to the same splice if they differ by no more than this."""
 LEAST_UNCERTAINTY_M = 10.0
+"""A splice's position is never reported as more exact than this."""
 
 
 class SpliceCases:
+    """Raises, refines and clears the site's one open splice case."""
+
     def __init__(self, case_updater: CaseUpdater) -> None:
         self._cases = case_updater
         self._unshifted: Counter[str] = Counter()
 
     def follow_scan(self, scan: Scan, assessment: Assessment) -> None:
+        """Update the splice case from whether this scan shows the channels shifted."""
         case, view = self._cases.sole_open(SPLICE), assessment.train.scan
         if case and view.unlike.any():
             self._unshifted[case.id] = 0
@@ -35,25 +43,38 @@ class SpliceCases:
                 self._cases.clear(case, scan.time)
         if assessment.shift is not None:
             since, shift = assessment.shift.since, assessment.shift.shift
-            self._take(_fault(scan, shift, min(since, case.detail["since"]) if case else since), case)
+            self._raise_or_refine(
+                _splice_fault(scan, shift, min(since, case.detail["since"]) if case else since), case
+            )
 
-    def _take(self, fault: Fault, case: Case | None) -> None:
+    def _raise_or_refine(self, fault: Fault, case: Case | None, outward: int) -> None:
         def longer_m(other: Case) -> float:
             return float(fault.detail["added_m"] - other.detail["added_m"])
 
-        dismissed = [old for old in self._cases.standing(SPLICE) if old.state == "dismissed"]
+        dismissed = [old for old in self._cases.known_system_cases(SPLICE) if old.state == "dismissed"]
         if any(abs(longer_m(old)) <= SAME_LENGTH_M for old in dismissed):
             return
         if case is None:
             self._cases.raise_fault(fault)
-        elif (fault.uncertainty_m or 0) < (case.uncertainty_m or 0) / 2:
+        elif _is_placed_better(fault, case, outward):
             self._cases.revise_fault(case, fault)
         elif abs(longer_m(case)) <= SAME_LENGTH_M:
             case.detail["added_m"] = round(case.detail["added_m"] + REFINEMENT * longer_m(case), 2)
-            self._cases.touch(case)
+            self._cases.save_without_alert(case)
 
 
-def _fault(scan: Scan, shift: Shift, since: float) -> Fault:
+def _is_placed_better(fault: Fault, case: Case, outward: int) -> bool:
+    """Whether a new estimate of a splice's place should replace the case's.
+
+    Every section beyond a splice shows the shift, and may mistake noise for its start. So of two places that
+    lie well apart, the one nearer the interrogator is believed.
+    """
+    new_m, old_m = fault.uncertainty_m or 0, case.uncertainty_m or 0
+    further_m = outward * ((fault.chainage_m or 0) - (case.chainage_m or 0))
+    return further_m < 0 if abs(further_m) > 2 * (new_m + old_m) else new_m < old_m / 2
+
+
+def _splice_fault(scan: Scan, shift: Shift, since: float) -> Fault:
     chainage_m, outward = float(origin_m(scan.section) + shift.point), scan.track_map.orientation
     along_m = chainage_m + outward * np.arange(0.0, 200, 10)
     fibre_per_m = float(np.median(np.diff(scan.track_map.fibre(along_m)))) / 10

@@ -1,4 +1,8 @@
-"""Raises and clears the system cases: silence, a changed or unmapped layout, a cut and blind track."""
+"""Raises and clears the cases about the monitoring itself.
+
+These system cases are: a silent interrogator, a changed or unmapped layout, a cut fibre, and blind track,
+which is track where trains no longer show. Splices are handled in `splice_cases`.
+"""
 
 from dataclasses import dataclass
 
@@ -10,7 +14,7 @@ from ingest.tracking.tracker import StreamStarted
 from models.preprocessing.grid import FRAGMENT_POINTS, origin_m, points_in, runs
 from models.section_scorer import Assessment
 from slabwatch.arrays import Bools
-from slabwatch.cases.system_faults import BLIND, CUT, HOLDING, LAYOUT, OFF_MAP, SILENCE, Fault
+from slabwatch.cases.system_faults import BLIND, CUT, HOLD_REASONS, LAYOUT, OFF_MAP, SILENCE, SPLICE, Fault
 from slabwatch.observations.scan import Scan
 from slabwatch.position.chainage import FRAGMENT_M, SECTION_M, format_position
 from slabwatch.position.track_map import TrackMap
@@ -19,19 +23,29 @@ from slabwatch.store.database import Store
 from slabwatch.store.facts import ACQUISITION, FIBRE_REACH, Acquisition, FibreReach
 
 CUT_TRAINS = 4
-"""In a row, all heard up to one place and no further. It finds a cut that left the noise as it was."""
+"""The fibre counts as cut when this many trains in a row all vanish at the same place.
+
+This test finds a cut that did not change the noise floor beyond it.
+"""
 SAME_PLACE_M = 20.0
+"""Two estimates of where a fault begins or ends are the same place if they are this close."""
 MIN_LOST_M = 50.0
-MOSTLY = 0.6
-HEARD_M, DEAD_CHANNEL_M = 60, 12
-"""A train was heard on a stretch this long, with no break longer than that."""
+"""A train must vanish this far short of the usual end of the fibre to suggest a cut."""
+MIN_RECOVERED_SHARE = 0.6
+"""A cut's case clears when a train shows on this share of a section's track beyond the cut."""
+HEARD_M = 60
+"""A train counts as heard only on stretches at least this long, so that noise is not taken for it."""
+DEAD_CHANNEL_M = 12
+"""A break of up to this length, as from a dead channel, does not end a stretch where a train was heard."""
 MIN_BLIND_FRAGMENTS = 4
+"""Blind track raises a case only if it is at least this many fragments long."""
 BY_SCANS_UNCERTAINTY_M = 10.0
+"""The uncertainty of a cut's position when the cut was found from where trains vanish."""
 
 
 @dataclass(frozen=True)
-class Silent:
-    """A live source has sent nothing for too long."""
+class SourceSilence:
+    """A report that the interrogator has sent no usable rows for `seconds`."""
 
     time: float
     seconds: float
@@ -42,7 +56,11 @@ def _span(scan: Scan) -> tuple[float, float]:
 
 
 def _reach_m(scan: Scan, heard: Bools) -> float:
-    """How far out along the fibre the train was heard, as chainage × orientation."""
+    """Return the furthest point along the fibre at which the train was heard.
+
+    The result is chainage times the map's orientation, so that larger always means further from the
+    interrogator.
+    """
     stretches = runs(heard, DEAD_CHANNEL_M)
     stretches = stretches[stretches[:, 1] - stretches[:, 0] >= HEARD_M]
     return float(
@@ -51,18 +69,21 @@ def _reach_m(scan: Scan, heard: Bools) -> float:
 
 
 class SystemCases:
+    """Watches the stream and the scans for faults of the monitoring, and keeps their cases up to date."""
+
     def __init__(self, store: Store, case_updater: CaseUpdater) -> None:
         self._store, self._cases = store, case_updater
         self._splices = SpliceCases(case_updater)
         self._reached: dict[str, float] = {}
-        """For each train under way: how far out along the fibre, as chainage × orientation, it was heard."""
+        """The furthest `_reach_m` so far of each train that is still on the fibre, by passage id."""
 
-    def source_fell_silent(self, silent: Silent) -> None:
+    def source_fell_silent(self, silent: SourceSilence) -> None:
         if not self._cases.open(SILENCE):
             summary = f"No rows from the interrogator for {silent.seconds:g} s: nothing is monitored."
             self._cases.raise_fault(Fault(SILENCE, silent.time, summary))
 
     def stream_started(self, started: StreamStarted, live: bool) -> None:
+        """Update the cases for silence, layout and unmapped fibre when rows begin or resume."""
         for silence in self._cases.open(SILENCE) if live else ():
             self._cases.clear(silence, started.time)
         self._follow_layout(started)
@@ -103,6 +124,7 @@ class SystemCases:
             self._cases.revise_fault(case, fault)
 
     def fibre_cut(self, time: float, chainage_m: float, uncertainty_m: float, track_map: TrackMap) -> None:
+        """Raise the case for a cut, or move the open one if this cut is nearer the interrogator."""
         where = format_position(chainage_m, track_map.mapped)
         summary = f"The fibre is cut at {where}: nothing beyond it is monitored."
         beyond = Fault.beyond(chainage_m, track_map.orientation)
@@ -114,6 +136,7 @@ class SystemCases:
             self._cases.revise_fault(case, fault)
 
     def follow_scan(self, scan: Scan, assessment: Assessment) -> None:
+        """Use one scan to clear a mended cut, and to update the cases for splices and blind track."""
         outward = scan.track_map.orientation
         view = assessment.train.scan
         recognised = view.heard & (~view.unlike | (view.shift is not None))
@@ -124,13 +147,14 @@ class SystemCases:
             beyond_m = _reach_m(scan, recognised) - outward * (case.chainage_m or 0)
             beyond = points_in(scan.section, [case.stretch]) & points_in(scan.section, [_span(scan)])
             # Under a weak train, a part of the dark fibre's noise can pass for track; most of it cannot.
-            mostly = np.count_nonzero(recognised & beyond) >= MOSTLY * np.count_nonzero(beyond)
+            mostly = np.count_nonzero(recognised & beyond) >= MIN_RECOVERED_SHARE * np.count_nonzero(beyond)
             if scan.time > case.raised_at and beyond_m > SAME_PLACE_M and mostly:
                 self._cases.clear(case, scan.time)
         self._splices.follow_scan(scan, assessment)
         self._follow_blind_track(scan, assessment.blind)
 
     def passage_ended(self, passage_id: str, time: float, track_map: TrackMap) -> None:
+        """Note how far along the fibre the train was heard, and report a cut if trains keep falling short."""
         reach_m = self._reached.pop(passage_id, -np.inf)
         if reach_m == -np.inf:
             return
@@ -140,32 +164,39 @@ class SystemCases:
         usual_m = max(known.usual_m, reach_m)
         short_m = (*known.short_m[1 - CUT_TRAINS :], reach_m) if reach_m < usual_m - MIN_LOST_M else ()
         if len(short_m) == CUT_TRAINS and max(short_m) - min(short_m) <= SAME_PLACE_M:
-            self.fibre_cut(time, track_map.orientation * max(short_m), BY_SCANS_UNCERTAINTY_M, track_map)
+            at_m = track_map.orientation * max(short_m)
+            # Beyond an open splice the trains' pattern is not recognised either, and that is no cut.
+            if not any(overlap((at_m, at_m), case.stretch) for case in self._cases.open(SPLICE)):
+                self.fibre_cut(time, at_m, BY_SCANS_UNCERTAINTY_M, track_map)
             usual_m, short_m = max(short_m), ()
         FIBRE_REACH.write(self._store, FibreReach(track_map.version, usual_m, short_m))
 
     def _follow_blind_track(self, scan: Scan, blind: Bools) -> None:
         first_m = scan.section * SECTION_M
-        # Track that a splice has pushed past the last channel is off the line, as `coverage` tells.
+        # Track that a splice has pushed past the last channel is left to `coverage` to report.
         on_line = points_in(scan.section, [_span(scan)])[FRAGMENT_POINTS]
         lost = [
             (float(first_m + FRAGMENT_M * start), float(first_m + FRAGMENT_M * stop))
             for start, stop in runs(blind & on_line, MIN_BLIND_FRAGMENTS)
-            if stop - start >= MIN_BLIND_FRAGMENTS
+            if np.count_nonzero(blind[start:stop]) >= MIN_BLIND_FRAGMENTS
         ]
-        told = [case for case in self._cases.standing(BLIND) if case.is_open or case.state == "dismissed"]
-        for case in told:
-            still = any(overlap(case.stretch, stretch) for stretch in lost)
-            if case.is_open and case.stretch[0] // SECTION_M == scan.section and not still:
+        reported = [
+            case
+            for case in self._cases.known_system_cases(BLIND)
+            if case.is_open or case.state == "dismissed"
+        ]
+        for case in reported:
+            still_blind = any(overlap(case.stretch, stretch) for stretch in lost)
+            if case.is_open and case.stretch[0] // SECTION_M == scan.section and not still_blind:
                 self._cases.clear(case, scan.time)
-        explained = [case.stretch for kind in HOLDING for case in self._cases.open(kind)]
+        explained = [case.stretch for kind in HOLD_REASONS for case in self._cases.open(kind)]
         for from_m, to_m in lost:
             if any(overlap((from_m - MIN_LOST_M, to_m + MIN_LOST_M), stretch) for stretch in explained):
                 continue
             ends = " to ".join(format_position(end_m, scan.track_map.mapped) for end_m in (from_m, to_m))
             summary = f"{ends} was monitored, but trains no longer show there as they did."
             fault = Fault(BLIND, scan.time, summary, (from_m + to_m) / 2, from_m, to_m, FRAGMENT_M)
-            near = [case for case in told if overlap(case.stretch, (from_m, to_m))]
+            near = [case for case in reported if overlap(case.stretch, (from_m, to_m))]
             if not any(
                 case.stretch[0] - SAME_PLACE_M <= from_m and to_m <= case.stretch[1] + SAME_PLACE_M
                 for case in near

@@ -1,29 +1,37 @@
-"""Whether each stage's loop is turning. Data has no part in it: a silent source is a case, not a hang."""
+"""Tracks whether each stage of the daemon is still running, by the heartbeats that the stages send.
+
+A stage sends heartbeats even when no data arrives, because a silent interrogator is not a hang.
+"""
 
 import time
 from collections.abc import Callable
 from functools import partial
 
 BEAT_S = 1.0
-"""An idle loop turns this often."""
+"""The time between the heartbeats of an idle stage."""
 STUCK_S = 60.0
-"""Longer than any wait that a healthy stage makes, such as for the store's lock."""
+"""A stage is stuck after this long with no heartbeat.
+
+A healthy stage of the daemon never waits that long between heartbeats.
+"""
 
 Beat = Callable[[], None]
 
 
 class Health:
+    """The state of the daemon's stages, as the watchdog, the status page and the metrics read it."""
+
     def __init__(self) -> None:
         self._beats: dict[str, float] = {}
         self.ready = False
-        """Warmed up and subscribed."""
+        """Whether the daemon has warmed up and subscribed to the interrogator's stream."""
         self.unwritable: dict[str, str] = {}
-        """Why, for each thread that is waiting until the store can be written."""
+        """SQLite's error message, by the name of each thread that is waiting to write to the store."""
         self.behind_s = 0.0
-        """Of rows that are waiting for the tracker."""
+        """The seconds of data that are waiting for the tracker."""
 
-    def pulse(self, stage: str) -> Beat:
-        """What the stage is to call each time that it gets on."""
+    def register(self, stage: str) -> Beat:
+        """Start watching a stage, and return the heartbeat function that it must call regularly."""
         self._beat(stage)
         return partial(self._beat, stage)
 
@@ -31,7 +39,7 @@ class Health:
         self._beats[stage] = time.monotonic()
 
     def stalled(self, seconds: float = STUCK_S) -> dict[str, bool]:
-        """For each stage that has begun, whether it has made no progress for so long."""
+        """Return, for each registered stage, whether it has sent no heartbeat for `seconds`."""
         since = time.monotonic() - seconds
         return {stage: beat < since for stage, beat in self._beats.copy().items()}
 

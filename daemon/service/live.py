@@ -1,7 +1,13 @@
-"""The live monitor: threads joined by bounded queues, of which the first never waits."""
+"""Runs the live daemon as four stages, each in its own thread, joined by bounded queues.
+
+The receiver turns rows into frames, and the tracker finds trains in them. The processor (`keeper` in logs and
+metrics) scores and stores the scans, and the publisher (`courier`) sends events to Redis. The receiver never
+waits for a later stage: if its queue is full, it drops frames and counts them.
+"""
 
 import gc
 import queue
+import sqlite3
 import sys
 import threading
 import time
@@ -14,48 +20,62 @@ import structlog
 
 from daemon.pipeline.processor import Processor
 from daemon.pipeline.retention import prune
-from daemon.pipeline.system_cases import Silent
+from daemon.pipeline.system_cases import SourceSilence
 from daemon.service.health import BEAT_S, Beat, Health
 from daemon.service.live_rows import stop_on_signal
 from daemon.service.metrics import Metrics
-from daemon.service.outbox_publisher import OutboxPublisher
+from daemon.service.redis_publisher_thread import OutboxPublisher
 from daemon.service.store_retry import retry_while_unwritable
 from daemon.service.systemd import feed_watchdog, notify
 from daemon.service.warm_up import warm_up
 from ingest.envelope.frames import FRAME_S, Envelope, Frame
 from ingest.stream.subscriber import Subscriber
-from ingest.tracking.tracker import MAX_HOLE_S, Observation, Tracker
+from ingest.tracking.tracker import MAX_GAP_S, Observation, Tracker
 from slabwatch.site.config import Site
 from slabwatch.store.database import Store
 from slabwatch.store.maps import Maps, orient_by_file
 
 log = structlog.get_logger()
 
-FRAME_QUEUE_BYTES, FRAME_QUEUE_S = 256 << 20, 3600.0
+FRAME_QUEUE_BYTES = 256 << 20
+"""The most memory that frames waiting for the tracker may take."""
+FRAME_QUEUE_S = 3600.0
+"""The most seconds of data that may wait for the tracker."""
 OBSERVATION_QUEUE = 256
+"""The most batches of scans and passages that may wait for the processor."""
 PRUNE_EVERY_S = 3600.0
 CATCH_UP_BEATS = 2
+"""An idle processor looks for new verdicts, tables and models once in this many heartbeats."""
 STAGES = "receiver", "tracker", "keeper", "courier"
-STEPS_A_BEAT = 1000
-"""Of SQLite's virtual machine: some thirty scans read."""
+"""The stages' names, as they appear in logs and metrics."""
+SQLITE_STEPS_PER_BEAT = 1000
+"""A long query sends a heartbeat after this many SQLite instructions, or about thirty scans."""
 DRAIN_S = 2.0
-"""At a stop, this long at most goes to the messages that have already arrived."""
+"""At shutdown, the receiver spends at most this long on messages that have already arrived."""
 BACKLOG_S = 15.0
-"""And this long to the frames that wait for the tracker, so that it ends before systemd's patience does."""
+"""At shutdown, the tracker spends at most this long on waiting frames, so that systemd need not kill it."""
 SWITCH_INTERVAL_S = 0.0005
-"""The receiver gives up the GIL for each message, which may be thousands of times a second."""
+"""Python's thread switch interval, shortened so that the receiver gets the GIL back quickly.
+
+The receiver must win the GIL back after each message, which may be thousands of times a second, so a long
+interval would make it fall behind.
+"""
 
 
 @dataclass(frozen=True)
-class Paused:
-    """The rows have stopped, so the trains on the fibre will be followed no further."""
+class RowsPaused:
+    """A notice to the tracker that rows have stopped, so it should finish the trains that it is following."""
 
 
 class Monitor:
+    """The live daemon of one site: its threads, its queues and its status page."""
+
     def __init__(self, site: Site, store: Store) -> None:
         self._site, self._store, self._stop = site, store, threading.Event()
-        self._frames: queue.SimpleQueue[Frame | Paused | Silent | None] = queue.SimpleQueue()
-        self._observations: queue.Queue[list[Observation | Silent] | None] = queue.Queue(OBSERVATION_QUEUE)
+        self._frames: queue.SimpleQueue[Frame | RowsPaused | SourceSilence | None] = queue.SimpleQueue()
+        self._observations: queue.Queue[list[Observation | SourceSilence] | None] = queue.Queue(
+            OBSERVATION_QUEUE
+        )
         self._envelope, self._subscriber = Envelope(), Subscriber(site.source)
         self._tracker, self._health = Tracker(site.trains), Health()
         orient_by_file(store, None)
@@ -68,26 +88,29 @@ class Monitor:
         self._status = f"Subscribed to {site.source.endpoint}"
 
     def run(self) -> None:
-        """Until a signal, and what had arrived by then is stored. A thread that fails ends the run."""
+        """Run until SIGTERM or SIGINT, and store the data that had arrived by then.
+
+        If any thread fails, the daemon stops and that thread's exception is raised.
+        """
         with self._served():
             self._prepare()
             with stop_on_signal(self._stop):
-                self._watch()
+                self._run_stages()
         if self._failure:
             raise self._failure
         log.info("stopped", rows=self._envelope.counts.rows, lost_rows=self._envelope.counts.lost_rows)
 
-    def _watch(self) -> None:
+    def _run_stages(self) -> None:
         stop, health = self._stop, self._health
         sys.setswitchinterval(SWITCH_INTERVAL_S)
-        receiving, tracking, keeping, delivering = map(health.pulse, STAGES)
+        receiving, tracking, processing, delivering = map(health.register, STAGES)
         receiver = self._start("receiver", lambda: self._receive(receiving), lambda: self._frames.put(None))
         self._start("tracker", lambda: self._track(tracking), lambda: self._observations.put(None))
         publisher = self._start("courier", lambda: self._publisher.run(delivering), stop.set)
         self._start("pruner", self._prune)
         self._start("watchdog", lambda: feed_watchdog(health, stop))
         try:
-            self._process(keeping)
+            self._process(processing)
         finally:
             stop.set()
             health.ready = False
@@ -114,7 +137,7 @@ class Monitor:
         warm_up()
         self._processor.catch_up()
         self._maps = self._processor.state.maps
-        # A full collection would hold the GIL for a tenth of a second, over objects that are here to stay.
+        # Exempt start-up's objects from garbage collection: scanning them holds the GIL for 0.1 s.
         gc.collect()
         gc.freeze()
 
@@ -147,24 +170,26 @@ class Monitor:
             notify("READY=1", f"STATUS=Subscribed to {source.endpoint}")
             while not self._stop.is_set():
                 beat()
-                # Only frames count as being heard: rows whose clock has stuck monitor nothing.
+                # Only a frame ends a silence, since rows whose timestamps have stuck are of no use.
                 if frame := self._take_messages():
                     heard_at, data_time = time.monotonic(), frame.time
                     paused = silent = False
                     continue
                 quiet_s = time.monotonic() - heard_at - subscriber.message_s
-                if not paused and quiet_s > min(MAX_HOLE_S, source.silence_s):
+                if not paused and quiet_s > min(MAX_GAP_S, source.silence_s):
                     paused = True
-                    self._frames.put(Paused())
+                    self._frames.put(RowsPaused())
                 if not silent and quiet_s > source.silence_s:
                     silent = True
-                    self._frames.put(Silent(data_time + source.silence_s, source.silence_s))
+                    self._frames.put(SourceSilence(data_time + source.silence_s, source.silence_s))
             deadline = time.monotonic() + DRAIN_S
             while subscriber.has_queued and time.monotonic() < deadline:
                 self._take_messages()
 
     def _take_messages(self) -> Frame | None:
-        """Pass on the frames that the next messages complete, and give the last of them."""
+        """Read the interrogator's next messages, queue each frame whose rows are now all in, and return the
+        last frame, if any.
+        """
         frame = None
         for rows in self._subscriber.receive():
             for frame in self._envelope.push(rows):
@@ -187,7 +212,7 @@ class Monitor:
                 item = self._frames.get(timeout=BEAT_S)
             except queue.Empty:
                 continue
-            found: list[Observation | Silent]
+            found: list[Observation | SourceSilence]
             if isinstance(item, Frame):
                 if time.monotonic() > running_at + BACKLOG_S and self._stop.is_set():
                     continue
@@ -195,9 +220,9 @@ class Monitor:
                 found = [*self._tracker.push(item, self._maps.at(item.time))]
                 self._metrics.tracking.observe(time.perf_counter() - began)
             else:
-                found = [item] if isinstance(item, Silent) else [*self._tracker.finish()]
+                found = [item] if isinstance(item, SourceSilence) else [*self._tracker.finish()]
             while found:
-                beat()  # waiting for the processor is no hang of the tracker's
+                beat()  # the tracker is not stuck while it waits for the processor
                 with suppress(queue.Full):
                     self._observations.put(found, timeout=BEAT_S)
                     break
@@ -206,7 +231,7 @@ class Monitor:
 
     def _process(self, beat: Beat) -> None:
         # A query over years of scans can take a while, and working through it is progress too.
-        self._store.db.set_progress_handler(beat, STEPS_A_BEAT)
+        self._store.db.set_progress_handler(beat, SQLITE_STEPS_PER_BEAT)
         processor, idle_turns = self._processor, 0
         retry = partial(
             retry_while_unwritable, health=self._health, stop=self._stop, beat=beat, undo=processor.reload
@@ -222,8 +247,10 @@ class Monitor:
                     retry(processor.catch_up)
             else:
                 if observations is None:
+                    with suppress(sqlite3.OperationalError):  # it only saves the next start some work
+                        processor.finish()
                     return
-                with self._metrics.keeping.time():
+                with self._metrics.processing.time():
                     retry(partial(processor.process, observations))
                 self._publisher.wake()
             self._maps = processor.state.maps

@@ -1,4 +1,4 @@
-"""The site's live rows for a command other than `run`, which may be listening too."""
+"""Reads the site's live stream for commands other than `run`, without taking rows from a running daemon."""
 
 import signal
 import threading
@@ -15,12 +15,18 @@ from slabwatch.site.config import Site
 from slabwatch.store.locks import monitor_running
 
 CHECK_S = 0.2
-"""A starting daemon holds its lock for seconds before it connects."""
+"""How often a command that reads live rows checks whether a daemon has started.
+
+A new daemon takes its lock seconds before it connects, so the command notices before it can take the daemon's
+rows.
+"""
 GRACE_S = 2.0
+"""The extra time allowed for the requested rows to arrive."""
 
 
 @contextmanager
 def stop_on_signal(given: threading.Event | None = None) -> Iterator[threading.Event]:
+    """Yield an event that SIGTERM and SIGINT set, and restore their handlers afterwards."""
     stop = given or threading.Event()
     before = {
         number: signal.signal(number, lambda *_: stop.set()) for number in (signal.SIGTERM, signal.SIGINT)
@@ -33,15 +39,15 @@ def stop_on_signal(given: threading.Event | None = None) -> Iterator[threading.E
 
 
 def live_rows(site: Site, seconds: float, stop: threading.Event) -> Iterator[Rows]:
-    """Rows until `stop`, or until there have been `seconds` of them or of waiting since the first."""
-    _leave_pull_to_the_daemon(site)
+    """Yield `seconds` of live rows. The rows end early if `stop` is set, or if they come too slowly."""
+    _refuse_if_daemon_pulls(site)
     began = checked = time.monotonic()
     left_s, deadline, heard = seconds, inf, False
     with Subscriber(site.source) as subscriber:
         while not stop.is_set() and (now := time.monotonic()) < deadline:
             if now > checked + CHECK_S:
                 checked = now
-                _leave_pull_to_the_daemon(site)
+                _refuse_if_daemon_pulls(site)
             for rows in subscriber.receive():
                 if not heard:
                     heard, deadline = True, now + seconds + GRACE_S
@@ -59,7 +65,7 @@ def live_rows(site: Site, seconds: float, stop: threading.Event) -> Iterator[Row
                 )
 
 
-def _leave_pull_to_the_daemon(site: Site) -> None:
+def _refuse_if_daemon_pulls(site: Site) -> None:
     if site.source.socket == "pull" and monitor_running(site.state_dir) is not False:
         raise SlabwatchError(
             "a PULL source shares its rows out among its readers, so this would take them from"

@@ -1,4 +1,4 @@
-"""How the site stands, read from the store for the page and the metrics. Each part is read when asked for."""
+"""Reads the site's current state from the store, for the status page and the metrics."""
 
 import shutil
 import time
@@ -20,9 +20,12 @@ from slabwatch.store.pruning import used_bytes
 from slabwatch.store.scans import newest_scores
 
 RECENT_TRAINS = 20
+"""The number of newest trains over which a fragment's rise and predictions are averaged."""
 
 
 class SiteStatus:
+    """The site's state for one request. Each property is read from the store when it is first used."""
+
     def __init__(self, site: Site, store: Store) -> None:
         self.site, self.store, self.now = site, store, time.time()
 
@@ -48,7 +51,7 @@ class SiteStatus:
 
     @cached_property
     def last_successes(self) -> dict[str, float]:
-        """When each of the site's timed jobs last ended well, or 0 if it never has."""
+        """When each scheduled job last succeeded, in Unix seconds, or 0 if it never has."""
         training, geometry = LAST_TRAINING.read(self.store), LAST_GEOMETRY_JOB.read(self.store)
         times = {"training": training.finished_at if training else 0}
         if self.site.geometry.inbox:
@@ -61,19 +64,28 @@ class SiteStatus:
 
     @cached_property
     def change_db(self) -> dict[int, F32]:
-        """By section, (fragment): the last trains' mean rise over the frozen baseline; NaN if unseen."""
-        return {section: _mean([each.change_db for each in all_]) for section, all_ in self._scores.items()}
+        """The recent trains' mean rise in dB over the frozen baseline (each place's first normal level), as
+        one array [fragment] for each section.
+
+        A fragment that none of the recent trains measured is NaN.
+        """
+        return {
+            section: _mean([each.change_db for each in trains]) for section, trains in self._scores.items()
+        }
 
     @property
     def drift_db(self) -> float | None:
-        """Defects are too few to move the median, so it tells of the line's ageing as a whole."""
-        known = _known(list(self.change_db.values()))
+        """How many dB the median fragment is from its frozen baseline, which is its first normal level.
+
+        Defects are too few to move the median, so a large value means that the whole line has changed.
+        """
+        known = _finite_values(list(self.change_db.values()))
         return float(np.median(np.abs(known))) if len(known) else None
 
     @property
     def flagged(self) -> float | None:
         """The share of fragments in which the network has lately seen a defect, if a model is live."""
-        known = _known([_mean([each.defect for each in all_]) for all_ in self._scores.values()])
+        known = _finite_values([_mean([each.defect for each in trains]) for trains in self._scores.values()])
         return float(np.mean(known > 0.5)) if len(known) else None
 
 
@@ -82,6 +94,6 @@ def _mean(trains: list[F32]) -> F32:
         return np.asarray(np.nansum(trains, axis=0) / np.isfinite(trains).sum(axis=0), np.float32)
 
 
-def _known(sections: list[F32]) -> F32:
+def _finite_values(sections: list[F32]) -> F32:
     values = np.array(sections, np.float32)
     return values[np.isfinite(values)]

@@ -1,4 +1,4 @@
-"""Waiting out a store that cannot be written just now. A restart would not mend it, and would lose trains."""
+"""Retries writes while the disk is full or the store is locked, since a restart would only lose trains."""
 
 import sqlite3
 import threading
@@ -10,7 +10,7 @@ from daemon.service.health import Beat, Health
 
 log = structlog.get_logger()
 
-PASSING = sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_BUSY
+TEMPORARY_ERRORS = sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_BUSY
 FIRST_WAIT_S, LONGEST_WAIT_S = 0.5, 16.0
 
 
@@ -21,7 +21,11 @@ def retry_while_unwritable(
     beat: Beat = lambda: None,
     undo: Callable[[], None] = lambda: None,
 ) -> None:
-    """Try until it is done, or fails after `stop`. `undo` forgets what a failed try left in memory."""
+    """Call `work` until it succeeds, waiting longer after each temporary error from SQLite.
+
+    `undo` is called before each retry, to discard what the failed attempt left in memory. Once `stop` is set,
+    an error is raised instead of retried.
+    """
     stage, wait_s = threading.current_thread().name, FIRST_WAIT_S
     while True:
         try:
@@ -29,7 +33,7 @@ def retry_while_unwritable(
                 undo()
             work()
         except sqlite3.OperationalError as error:
-            if error.sqlite_errorcode & 0xFF not in PASSING or stop.is_set():
+            if error.sqlite_errorcode & 0xFF not in TEMPORARY_ERRORS or stop.is_set():
                 raise
             if stage not in health.unwritable:
                 log.error("the store cannot be written; waiting", cause=str(error))

@@ -10,12 +10,12 @@ from daemon.service.health import BEAT_S, Health
 
 log = structlog.get_logger()
 
-PINGS = 4
-"""In each of the watchdog's periods."""
+PINGS_PER_PERIOD = 4
+"""The watchdog is pinged this many times within its timeout, so that one late ping does no harm."""
 
 
 def notify(*assignments: str) -> None:
-    """Tell systemd, if it is listening."""
+    """Send assignments such as `READY=1` to systemd. Nothing is sent if systemd did not start the daemon."""
     if not (address := os.environ.get("NOTIFY_SOCKET")):
         return
     try:
@@ -25,19 +25,19 @@ def notify(*assignments: str) -> None:
                 "\n".join(assignments).encode(), "\0" + address[1:] if address[0] == "@" else address
             )
     except OSError as error:
-        log.warning("systemd was not told", cause=str(error))
+        log.warning("systemd was not logged", cause=str(error))
 
 
 def feed_watchdog(health: Health, stop: threading.Event) -> None:
-    """Ping for as long as every stage is getting on. Without a watchdog it returns at once."""
+    """Ping systemd's watchdog while every stage makes progress. Return at once if there is no watchdog."""
     period_s = int(os.environ.get("WATCHDOG_USEC") or 0) / 1e6
     if not period_s or os.environ.get("WATCHDOG_PID", str(os.getpid())) != str(os.getpid()):
         return
-    told: list[str] = []
-    while not stop.wait(period_s / PINGS):
-        stuck = health.stuck(max(period_s / PINGS, 2 * BEAT_S))
+    logged: list[str] = []
+    while not stop.wait(period_s / PINGS_PER_PERIOD):
+        stuck = health.stuck(max(period_s / PINGS_PER_PERIOD, 2 * BEAT_S))
         if not stuck:
             notify("WATCHDOG=1")
-        elif stuck != told:
+        elif stuck != logged:
             log.warning("the watchdog is not fed until these stages get on", stages=stuck)
-        told = stuck
+        logged = stuck

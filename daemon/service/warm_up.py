@@ -1,4 +1,4 @@
-"""Compiles and imports all that the stages need, so that the first train does not wait for it."""
+"""Compiles the numba functions at start-up, so that the first real train does not wait for the compiler."""
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from slabwatch.site.knowledge import Context
 
 
 def warm_up() -> None:
+    """Run a made-up train through the envelope, the tracker and the scorer, and discard the results."""
     layout = Layout.even(2000.0, 60, 5.0)
     for dtype in NATIVE_TYPES:
         Envelope().push(Rows(layout, 0, np.ones((200, layout.channels), dtype)))

@@ -1,4 +1,4 @@
-"""One case's page: its evidence, its trend and its record."""
+"""The page of one case, with charts of its evidence and the list of its changes."""
 
 from math import isfinite
 from typing import Any
@@ -21,10 +21,13 @@ from slabwatch.times import DAY_S
 TREND_DAYS = 30
 MOST_POINTS = 2000
 AROUND_M = 150
+"""The chart of the surrounding track reaches this far on each side of the case."""
 LEAST_RANGE_DB = -2.0, 4.0
+"""A chart of rises spans at least this range, so that small noise does not look large."""
 
 
 def case_page(status: SiteStatus, live: LiveState, case_id: str) -> dict[str, Any]:
+    """Return the values that the template `case.html` shows."""
     case = find_case(status.store, case_id)
     ledger = () if case.origin == "system" else live.processor.state.knowledge.ledger
     return {
@@ -43,10 +46,10 @@ def case_page(status: SiteStatus, live: LiveState, case_id: str) -> dict[str, An
 
 
 def _trend(status: SiteStatus, case: Case) -> dict[str, Any] | None:
-    """Each train's rise at the case's place, up to the last that bore on it."""
+    """Return the chart of each train's rise at the case's place, up to a day after its last update."""
     until = case.updated_at + DAY_S
-    story = history(status.store, case.chainage_m or 0, until - TREND_DAYS * DAY_S, until, status.now)
-    trains = [train for train in story.trains if train.change_db is not None][-MOST_POINTS:]
+    place = history(status.store, case.chainage_m or 0, until - TREND_DAYS * DAY_S, until, status.now)
+    trains = [train for train in place.trains if train.change_db is not None][-MOST_POINTS:]
     if not trains:
         return None
     x, y = _times([train.time for train in trains]), _decibels([train.change_db or 0 for train in trains])
@@ -55,8 +58,8 @@ def _trend(status: SiteStatus, case: Case) -> dict[str, Any] | None:
             name: dots(x, y, ((each.time, each.change_db or 0) for each in trains if each.direction == way))
             for way, name in DIRECTIONS.items()
         },
-        "spells": [
-            spell for spell in story.unmonitored if overlap((spell.start, spell.end), (x.start, x.end))
+        "unmonitored": [
+            period for period in place.unmonitored if overlap((period.start, period.end), (x.start, x.end))
         ],
         "x": x,
         "y": y,
@@ -65,16 +68,21 @@ def _trend(status: SiteStatus, case: Case) -> dict[str, Any] | None:
 
 
 def _growth(status: SiteStatus, case: Case) -> dict[str, Any] | None:
-    """The arch at each inspection."""
-    readings = [each for arch in arches(status.store) if arch.case_id == case.id for each in arch.readings]
-    if not readings:
+    """Return the chart of an arch's growth at each inspection."""
+    measurements = [
+        each for arch in arches(status.store) if arch.case_id == case.id for each in arch.measurements
+    ]
+    if not measurements:
         return None
-    x, y = _times([each.time for each in readings]), _upward([0, *(each.growth_mm for each in readings)])
-    return {"readings": readings, "x": x, "y": y, "ticks": x.ticks(3, DAY_STEPS_S)}
+    x, y = (
+        _times([each.time for each in measurements]),
+        _upward([0, *(each.growth_mm for each in measurements)]),
+    )
+    return {"measurements": measurements, "x": x, "y": y, "ticks": x.ticks(3, DAY_STEPS_S)}
 
 
 def _profile(status: SiteStatus, case: Case) -> dict[str, Any] | None:
-    """The last trains' mean rise on the track around, which shows whether the change is local."""
+    """Return the chart of the recent mean rise around the case, which shows whether the change is local."""
     centre_m = round((case.chainage_m or 0) / FRAGMENT_M) * FRAGMENT_M
     x, bars = Axis(centre_m - AROUND_M, centre_m + AROUND_M), []
     for from_m in range(centre_m - AROUND_M, centre_m + AROUND_M, FRAGMENT_M):
@@ -91,7 +99,7 @@ def _times(rising: list[float]) -> Axis:
 
 
 def _upward(values: list[float]) -> Axis:
-    """From the top down, as a page's coordinates run."""
+    """Return a vertical axis with the largest value first, because SVG coordinates run downwards."""
     return Axis(max(values) + 0.5, min(values) - 0.5)
 
 

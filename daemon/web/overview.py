@@ -1,4 +1,4 @@
-"""The front page: what a duty engineer must know, weightiest first."""
+"""The status page's front page, which shows a duty engineer the most urgent matter first."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -18,21 +18,29 @@ from slabwatch.store.passages import newest_passages
 from slabwatch.times import rfc3339, to_the_minute
 
 PASSAGES_SHOWN, MOST_LISTED = 8, 200
+RELEARNING = (
+    "After an upgrade or a change of the track map, each place's normal level is learned again from the"
+    " stored trains. New trains are being stored, and will be scored afterwards."
+)
 BEHIND_S = 10.0
-MOSTLY = 0.8
-"""With less of the line monitored, having no cases is not shown as good news."""
+"""The page warns when more than this many seconds of data are waiting for the tracker."""
+MIN_MONITORED_SHARE = 0.8
+"""If less of the line than this is monitored, the page warns even when there are no cases."""
 LEDGER_HEADINGS = "kind", "role", "chainage_m", "position", "found", "repaired", "coverage", "why", "note"
 
 
 @dataclass(frozen=True)
 class Headline:
+    """The banner at the top of the page."""
+
     tone: str
-    """`good`, `warn` or `bad`."""
+    """The CSS class that colours the banner: `good`, `warn` or `bad`."""
     title: str
     detail: str
 
 
 def overview(status: SiteStatus, live: LiveState) -> dict[str, Any]:
+    """Return the values that the template `overview.html` shows."""
     covered, line = status.coverage, status.coverage.stretches
     present = [entry for entry in _ledger(live) if entry.repaired is None or entry.repaired > status.now]
     return {
@@ -45,9 +53,9 @@ def overview(status: SiteStatus, live: LiveState) -> dict[str, Any]:
         "model": live.processor.scorer.classifier,
         "covered": covered,
         "share": _monitored_share(covered),
-        "mostly": MOSTLY,
+        "min_share": MIN_MONITORED_SHARE,
         "x": Axis(line[0].from_m, line[-1].to_m) if line else None,
-        "cases": sorted(status.open_cases, key=_weight),
+        "cases": sorted(status.open_cases, key=_urgency_order),
         "passages": newest_passages(status.store, PASSAGES_SHOWN),
         "unmonitored": [run for run in line if run.state != MONITORED],
         "ledger": present,
@@ -56,10 +64,11 @@ def overview(status: SiteStatus, live: LiveState) -> dict[str, Any]:
 
 
 def headline(status: SiteStatus, live: LiveState) -> Headline:
+    """Return the banner for the most serious condition that holds. The checks run in order of severity."""
     if stuck := live.health.stuck():
         return Headline("bad", "The monitor is stuck", f"Its {' and '.join(stuck)} stopped. Restart it.")
     if not live.health.ready:
-        return Headline("warn", "Starting up", "Nothing is monitored until the daemon has subscribed.")
+        return Headline("warn", "Starting up", "Nothing is monitored until Slabwatch has finished starting.")
     if cause := next(iter(live.health.unwritable.copy().values()), None):
         return Headline(
             "bad", "Nothing can be stored", f"No case can be raised until this is mended: {cause}."
@@ -70,41 +79,50 @@ def headline(status: SiteStatus, live: LiveState) -> Headline:
         return Headline("bad", "Nothing is monitored", next(causes, "No rows are arriving."))
     covered = status.coverage
     detail = ", ".join(f"{covered.total_m(state):,} m {state}" for state in STATES if covered.total_m(state))
+    if (share := live.processor.relearning_share) is not None:
+        detail = f"Nothing is monitored until relearning ends ({share:.0%} done). {RELEARNING}"
+    elif covered.notice:
+        detail = f"{detail}. {covered.notice}"
     detail = " ".join([*(case.summary for case in faults[-1:]), detail])
-    news = [case for case in status.open_cases if case.state == "open"]
-    if places := [case for case in news if case.origin != "system"]:
+    unanswered = [case for case in status.open_cases if case.state == "open"]
+    if places := [case for case in unanswered if case.origin != "system"]:
         title = f"{len(places)} places need a look" if places[1:] else f"{places[0].position} needs a look"
         return Headline("bad", title[0].upper() + title[1:], detail)
-    if news:
+    if unanswered:
         return Headline("bad", "The monitor needs attention", detail)
-    if (share := live.processor.relearning_share) is not None:
-        return Headline(
-            "warn",
-            f"Relearning the line: {share:.0%} done",
-            "After an upgrade or a change of the track map, each place's normal level is learned again from"
-            " the stored trains. New trains are being stored, and will be scored afterwards.",
-        )
+    if share is not None:
+        return Headline("warn", f"Relearning the line: {share:.0%} done", RELEARNING)
     if live.health.behind_s > BEHIND_S:
         return Headline("warn", "The monitor is falling behind", "Stop other work, or send fewer channels.")
     if covered.newest_scan is not None and snapshot.time - covered.newest_scan > NO_TRAINS_S:
         since = f"since {to_the_minute(covered.newest_scan)} UTC"
         return Headline("warn", f"No train has been scanned {since}", "Without trains, no defect can show.")
-    if _monitored_share(covered) < MOSTLY:
+    if _monitored_share(covered) < MIN_MONITORED_SHARE:
         warming = covered.total_m(WARMING_UP) > covered.total_m(NOT_MONITORED)
         return Headline(
             "warn", "Learning the line" if warming else "Much of the line is not monitored", detail
         )
     if refusals := live.processor.state.refusals:
-        return Headline("warn", "An edit was not taken in", f"{refusals[0]}. The last good table stands.")
+        return Headline(
+            "warn",
+            "An edited table cannot be read",
+            f"{refusals[0]}. The last readable version is still in use.",
+        )
     if not live.publisher.reachable:
-        return Headline("warn", "Alerts are not reaching Redis", f"They wait, and show only here. {detail}")
+        return Headline(
+            "warn",
+            "Alerts are not reaching Redis",
+            f"Until Redis answers, they show only on this page. {detail}",
+        )
     if count := len(status.open_cases):
-        return Headline("warn", f"{count} {'cases' if count > 1 else 'case'} in hand, nothing new", detail)
+        return Headline(
+            "warn", f"{count} {'cases' if count > 1 else 'case'} being dealt with, nothing new", detail
+        )
     return Headline("good", "No open cases on the monitored track", detail)
 
 
 def ledger_rows(status: SiteStatus, live: LiveState) -> Iterator[tuple[object, ...]]:
-    """The ledger as it was read, with whether each place is monitored."""
+    """Yield a CSV row for each ledger entry, which also says whether its place is monitored."""
     covered = status.coverage
     for entry in _ledger(live):
         yield (
@@ -126,5 +144,5 @@ def _monitored_share(covered: Coverage) -> float:
     return covered.total_m(MONITORED) / max(1, sum(map(covered.total_m, STATES)))
 
 
-def _weight(case: Case) -> tuple[bool, bool, float]:
+def _urgency_order(case: Case) -> tuple[bool, bool, float]:
     return case.state != "open", case.origin != "system", -case.raised_at

@@ -1,4 +1,8 @@
-"""What is served. Handlers are coroutines so that all run in the one thread, on its one connection."""
+"""The daemon's URLs: the status page, its data, the metrics and the health checks.
+
+Every handler is wrapped in a coroutine, so that all run in one thread and can share one connection to the
+store.
+"""
 
 import io
 import time
@@ -53,6 +57,7 @@ def _templates(site: Site) -> Environment:
 
 
 def routes(site: Site, live: LiveState, metrics: Metrics) -> list[Route]:
+    """Return the routes that the daemon's HTTP server answers."""
     templates, health = _templates(site), live.health
 
     @cache
@@ -61,7 +66,10 @@ def routes(site: Site, live: LiveState, metrics: Metrics) -> list[Route]:
 
     @lru_cache(CACHED_PAGES)
     def rendered(case_id: str | None, second: int) -> str:
-        """Once a second at most, however many are looking."""
+        """Render a page.
+
+        `second` is part of the cache's key, so each page is rendered once a second at most.
+        """
         status = SiteStatus(site, store())
         if case_id is None:
             return templates.get_template("overview.html").render(overview(status, live))
@@ -109,7 +117,7 @@ def routes(site: Site, live: LiveState, metrics: Metrics) -> list[Route]:
 
 
 def _static(path: Path) -> Callable[[Request], Response]:
-    content = path.read_bytes()  # now, so that an upgrade on disk cannot mix two versions
+    content = path.read_bytes()  # read at start-up, so that an upgrade cannot mix two releases' files
     return lambda _: Response(content, media_type=MEDIA_TYPES[path.suffix])
 
 

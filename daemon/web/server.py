@@ -28,7 +28,10 @@ log = structlog.get_logger()
 CPU_SHARE = 0.1
 """The share of one core that the HTTP thread may use on average."""
 BURST_S = 1.0
-"""The CPU time that the thread may use at once. It is well under the 8 s of rows that can be queued."""
+"""The CPU time that the HTTP thread may use without a pause.
+
+The burst is well under the 8 s of rows that can be queued, so that no rows are lost during it.
+"""
 MAX_CONNECTIONS = 128
 """The most connections that are kept open, so that clients cannot use up the daemon's file descriptors."""
 MIN_SECRET_CHARACTERS = 16
@@ -44,15 +47,16 @@ HEADERS = [
     ),
     ("x-content-type-options", "nosniff"),
 ]
-"""Headers sent with every response. They forbid caching, framing, and loading from other servers."""
+"""Headers sent with every response. The headers forbid caching, framing, and loading from other servers."""
 
 
 class CpuLimitedSelector(selectors.DefaultSelector):
     """An event-loop selector that puts its thread to sleep whenever the thread has used over `CPU_SHARE`.
 
     The limit is a token bucket of CPU time, and keeps readers of the page from starving the thread that
-    receives rows. With no limit, a heavily loaded daemon loses rows. With a low thread priority instead, the
-    page stops answering on a busy computer. docs/figures.md has the measurements.
+    receives rows. With no limit on the HTTP thread's CPU time, a heavily loaded daemon loses rows. A low
+    priority for the HTTP thread is no substitute for the limit, because the page then stops answering on a
+    busy computer. docs/figures.md has the measurements of the daemon with and without the limit.
     """
 
     def __init__(self) -> None:
@@ -80,7 +84,8 @@ class CpuLimitedSelector(selectors.DefaultSelector):
 class _Listener(socket.socket):
     """A listening socket that closes its oldest connection when there are more than `MAX_CONNECTIONS`.
 
-    Refusing the newest instead would let idle connections lock everyone else out.
+    Refusing the newest connection instead of closing the oldest would let idle connections lock everyone else
+    out.
     """
 
     _connections: Sequence[socket.socket] = ()
@@ -130,7 +135,10 @@ def _refusal(headers: Headers, secret: str | None) -> Response | None:
 
 
 def uvicorn_config(http: Http, app: ASGIApp) -> uvicorn.Config:
-    """Return uvicorn's settings for the site. The certificate is loaded now, so a bad one fails here."""
+    """Return uvicorn's settings for the site.
+
+    The certificate is loaded now, so that a faulty certificate fails at start-up.
+    """
     config = uvicorn.Config(
         app,
         interface="asgi3",

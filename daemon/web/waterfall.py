@@ -1,6 +1,7 @@
 """The data for the status page's live waterfall.
 
-It is read from the tracker's ring buffer only when a browser asks, so it costs nothing while nobody looks.
+The waterfall is read from the tracker's ring buffer only when a browser asks, so it costs nothing while
+nobody looks.
 """
 
 import secrets
@@ -28,14 +29,18 @@ OUTLINE_POINTS = 40
 """The number of points along each edge of a train's outline."""
 
 _cursor_prefixes: WeakKeyDictionary[Waterfall, str] = WeakKeyDictionary()
-"""A random name for each ring buffer, which reveals a cursor from before a restart or a new layout."""
+"""A random name for each ring buffer, with which the cursors that are sent to browsers begin.
+
+A cursor from before a restart or a new layout of channels has another name, and so is recognised as out of
+date.
+"""
 
 
 def waterfall(snapshot: TrackerSnapshot | None, after: str) -> dict[str, Any] | None:
     """Return the picture's new rows, oldest first, and the outlines of the trains that are being followed.
 
-    `after` is the `cursor` of the browser's previous answer. If it is empty or too old, the whole picture is
-    sent and `follows` is false. The result is None until the tracker has data.
+    `after` is the `cursor` of the browser's previous answer. If the `after` cursor is empty or too old, the
+    whole picture is sent and `follows` is false. The result is None until the tracker has data.
     """
     if snapshot is None:
         return None
@@ -83,6 +88,6 @@ def _levels(ring: Waterfall, first: int, end: int, edges_m: F64) -> NDArray[np.u
 
 def _outline(trace: Trajectory, frames: int, frame_s: float) -> dict[str, Any]:
     """Return how many seconds ago a train's head and tail passed each of `OUTLINE_POINTS` chainages."""
-    chainage_m = np.linspace(trace.x[0], trace.x[-1], OUTLINE_POINTS)
+    chainage_m = np.linspace(trace.cell_m[0], trace.cell_m[-1], OUTLINE_POINTS)
     head_s, tail_s = (((frames - edge) * frame_s).round(2).tolist() for edge in trace.edges_at(chainage_m))
     return {"chainage_m": chainage_m.round(1).tolist(), "head_s": head_s, "tail_s": tail_s}

@@ -21,7 +21,9 @@ LEAST_MATCHED_SHARE = 0.2
 """Two runs are of different track if they match over less than this share of the shorter run, or of the
 mileage that both cover."""
 GAIN_LIMITS = (0.55, 1.8)
-"""The accepted range of the ratio between two runs' levels. Outside it, units or wavebands differ."""
+"""The accepted range of the ratio between the sizes of two runs' levels. A ratio outside this range means
+that the runs have different units or were filtered to different wavelengths.
+"""
 
 
 class DifferentTrackError(SlabwatchError):
@@ -30,7 +32,7 @@ class DifferentTrackError(SlabwatchError):
 
 @dataclass(frozen=True)
 class Alignment:
-    """An inspection laid over its reference.
+    """An inspection matched, sample by sample, to its reference run.
 
     Every array has one value for each sample of the reference's grid.
     """
@@ -38,7 +40,9 @@ class Alignment:
     reference: GeometryRun
     inspection: GeometryRun
     place: F64
-    """The place on the inspection's grid that shows the same piece of track; NaN where there is none."""
+    """For each sample of the reference, the position in the inspection's samples that shows the same piece of
+    track; NaN where there is none.
+    """
     swapped: bool
     """Whether the car faced the other way, so that the inspection's two rails have been exchanged."""
 
@@ -59,7 +63,9 @@ class Alignment:
 
     @cached_property
     def gain(self) -> float:
-        """The ratio of the inspection's levels to the reference's. Cars differ by a few per cent."""
+        """The ratio of the inspection's levels to the reference's. Two geometry cars can measure the same
+        track a few per cent larger or smaller.
+        """
         reference_rise, inspection_rise = (  # over 5 m, so that a difference in zero does not count
             (level[:, 20::5] - level[:, :-20:5]).ravel() for level in (self.reference.grid_mm, self.level_mm)
         )
@@ -69,7 +75,9 @@ class Alignment:
 
     @cached_property
     def comparable_mm(self) -> F32:
-        """The inspection's levels [rail, sample], corrected to the reference's gain and zero."""
+        """The inspection's levels [rail, sample], scaled and offset to match the reference's, so that the two
+        can be subtracted.
+        """
         level_mm = self.level_mm - np.float32(self.gain - 1) * self.reference.grid_mm
         for level, difference in zip(level_mm, (level_mm - self.reference.grid_mm)[:, ::7], strict=True):
             if np.isfinite(difference).any():
@@ -111,15 +119,17 @@ def align(reference: GeometryRun, inspection: GeometryRun, method: str = "contin
 
 
 def _mileage_lags(reference: GeometryRun, inspection: GeometryRun) -> Ints:
-    """For each segment, return the lag that would be right if both runs' mileages were exact."""
+    """For each 100 m segment, return the offset in samples between the runs if both mileages were exact."""
     middles = np.arange(0, max(reference.grid_mm.shape[1] - HOP, 1), HOP) + SEGMENT / 2
     return (inspection.place_at(reference.chainage_at(middles)) - middles).astype(np.int64)
 
 
 def _is_swapped(reference: F32, inspection: F32, lags: F64) -> bool:
-    """Decide from two textures [rail, sample] whether the inspection's rails are exchanged.
+    """Decide from both runs' roughness [rail, sample] whether the inspection's left and right rails are
+    exchanged.
 
-    The two rails are alike enough to match either way round, but left minus right changes its sign.
+    The two rails are alike enough to match either way round, so the test uses left minus right, which changes
+    its sign when they are exchanged.
     """
     matched = np.flatnonzero(np.isfinite(lags))
     if not (len(matched) and reference.any(axis=1).all() and inspection.any(axis=1).all()):

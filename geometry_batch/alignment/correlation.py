@@ -1,7 +1,7 @@
 """The first step of alignment: cross-correlation finds each 100 m of the reference in the inspection.
 
-Each such 100 m is a *segment*. A *lag* is the index of a sample of the inspection, less the index of the
-reference's sample that shows the same piece of track.
+Each 100 m piece of the reference is called a *segment*. A *lag* is the index of a sample of the inspection,
+less the index of the reference's sample that shows the same piece of track.
 """
 
 from collections.abc import Iterator
@@ -18,25 +18,33 @@ SEGMENT = samples(100)
 HOP = samples(50)
 """The distance between the starts of neighbouring segments, in samples, so that they overlap by half."""
 SEARCH_REACH = samples(250)
-"""How far a segment is searched for on either side of a guessed lag, in samples."""
+"""How far, in samples, a 100 m segment is searched for on either side of its guessed position in the
+inspection.
+"""
 DECIMATION = 2
-"""Only every second sample is correlated, because a texture holds no wavelength under 2 m."""
+"""Only every second sample is correlated, because the filtered levels hold no wavelength under 2 m."""
 BATCH = 40
-"""The number of neighbouring segments that are searched for around the same guessed lag."""
+"""The number of neighbouring 100 m segments that are searched for together, around one guess of the offset
+between the runs.
+"""
 PEAKS = 4
-"""The number of correlation peaks that each search keeps as a segment's possible lags."""
+"""The number of correlation peaks that each search keeps as possible positions of a 100 m segment."""
 FAR_REACH = samples(30_000)
 """The least reach, in samples, of the wide search that finds a mistyped mileage."""
 FAR_BUDGET = samples(2_000_000)
-"""The total reach of the wide searches, in samples. The batches share it, so that a short reference is
-searched for along the whole of a long run."""
+"""The total distance, in samples, that the wide searches for a mistyped mileage may cover. All batches of
+segments share that distance, so that a short reference is searched for along the whole of a long run.
+"""
 CHANCE_CORRELATION = 0.36
 """The best correlation that unrelated track usually reaches in a search."""
 JUMP_COST = 0.45
-"""A jump to a new lag is accepted only if it gains this much correlation above chance, summed over segments.
+"""A jump in the offset between the runs is accepted only if it gains this much correlation above chance,
+summed over segments.
 """
 DRIFT = samples(3)
-"""The greatest change of lag between neighbouring segments, in samples, that is not counted as a jump."""
+"""The greatest change in the offset between the runs, in samples, from one segment to the next that is not
+counted as a jump.
+"""
 
 _TEXTURE_GAIN = FREQUENCY / np.hypot(FREQUENCY, 1 / 12) * np.exp(-((FREQUENCY / 0.42) ** 2))
 
@@ -44,9 +52,9 @@ _TEXTURE_GAIN = FREQUENCY / np.hypot(FREQUENCY, 1 / 12) * np.exp(-((FREQUENCY / 
 def texture(level_mm: F32) -> F32:
     """Filter levels [rail, sample] down to their *texture*, the roughness that identifies a place.
 
-    Slabs and bridge spans look the same everywhere, so their periodic shapes are removed. The power is then
-    evened out to about 1, so that one large arch cannot outweigh the rest of its segment. The texture is 0
-    where nothing was measured.
+    Slabs and bridge spans look the same everywhere, so their periodic shapes are removed. The texture's local
+    power is evened out to about 1, so that one large arch cannot outweigh the rest of its segment. The
+    texture is 0 where nothing was measured.
     """
     shape = filtered(filled(level_mm), _TEXTURE_GAIN, repeats=False)
     shape /= np.sqrt(running_mean(shape * shape, 16).clip(0) + np.float32(1e-4))
@@ -55,10 +63,10 @@ def texture(level_mm: F32) -> F32:
 
 
 def segment_lags(reference: F32, inspection: F32, mileage_lags: Ints) -> F64:
-    """Find each segment's lag between two textures [rail, sample].
+    """Find each 100 m segment's lag (its offset between the runs) from both runs' roughness [rail, sample].
 
-    A segment has NaN if its neighbours confirm no match. `mileage_lags` are the lags at which the two runs'
-    mileages agree. Segment k begins at sample k × `HOP`.
+    A segment's lag is NaN unless a neighbouring segment matches at about the same lag. `mileage_lags` are the
+    lags at which the two runs' mileages agree. Segment k begins at sample k × `HOP`.
     """
     reference, inspection = (np.ascontiguousarray(each[:, ::DECIMATION]) for each in (reference, inspection))
     count, width = len(mileage_lags), 3 * PEAKS
@@ -98,10 +106,10 @@ def _guesses(
     mileage_lags: Ints,
     far: int,
 ) -> Iterator[Ints | int]:
-    """Yield up to three lags to search around, the cheapest first.
+    """Yield up to three guesses of the lag (the offset between the runs), the quickest to compute first.
 
-    They are the last lag found, the lag at which the mileages agree, and the result of a wide search for the
-    longest unmatched stretch. The caller updates `unmatched` between guesses.
+    The guesses are the last lag found, the lag at which the mileages agree, and the result of a wide search
+    for the longest unmatched stretch. The caller updates `unmatched` between guesses.
     """
     if previous is not None:
         yield previous
@@ -117,7 +125,9 @@ def _guesses(
 
 
 def _confirmed(lags: Ints, scores: F64) -> Bools:
-    """Mark each segment whose lag agrees with that of the nearest segment that does not overlap it."""
+    """Mark each segment whose offset between the runs agrees with that of the nearest segment that does not
+    overlap it.
+    """
     good = scores > CHANCE_CORRELATION
     agree = (np.abs(lags[2:] - lags[:-2]) <= DRIFT) & good[2:] & good[:-2]
     confirmed = np.zeros(len(lags), bool)
@@ -166,7 +176,9 @@ def _cut(signal: F32, starts: Ints, length: int) -> F32:
 
 
 def _best_path(lags: Ints, scores: F64) -> F64:
-    """Choose one peak or none for each segment, for the most correlation with the fewest jumps (Viterbi)."""
+    """Choose one correlation peak or none for each segment, so that the whole run has the most correlation
+    with the fewest jumps in offset (the Viterbi algorithm).
+    """
     count, none = lags.shape
     gains = np.pad(scores - CHANCE_CORRELATION, [(0, 0), (0, 1)])
     costs = np.full((count, none + 1, none + 1), JUMP_COST, np.float32)  # [segment, to, from]

@@ -1,6 +1,7 @@
-"""The second step of alignment: dynamic time warping (DTW) follows the lag along the whole run.
+"""The second step of alignment: dynamic time warping (DTW) follows the *lag*, the offset between the two
+runs, along the whole run.
 
-The lag is found at *nodes* 2 m apart, with the arching paper's penalty on stretching. The path may also jump,
+The lag is found at *nodes* 2 m apart, with the arching paper's penalty on stretching. The lag may also jump,
 where the mileage does, or have no match, where the runs *diverge* because one took another track.
 """
 
@@ -15,51 +16,74 @@ from slabwatch.arrays import F32, F64, Bools, Ints
 from slabwatch.jit import compiled
 
 NODE = samples(2)
-"""The distance between nodes, in samples."""
+"""The distance, in samples, between *nodes*: the points at which the offset between the runs is found."""
 BAND = samples(5)
-"""How far the path may depart from a segment's lag on either side, in samples."""
+"""How far, in samples, time warping may move the offset between the runs from the one that correlation
+found.
+"""
 OVERHANG = samples(150) // NODE
-"""How far a lag is tried beyond the segments that matched with it, in nodes."""
+"""How far, in 2 m nodes, an offset that correlation found is also tried beyond the segments where it
+matched.
+"""
 NEUTRAL_CORRELATION = 0.45
-"""The correlation at which matching a node costs the same as leaving it unmatched."""
+"""The correlation between the runs at which time warping finds it as costly to match a place as to leave it
+unmatched.
+"""
 STRETCH_COST = 8.0
-"""The cost of changing the lag by one sample between nodes, which grows with the square of the change. For
-scale, a metre of good match lowers a path's cost by about 4."""
+"""The cost to time warping of changing the offset between the runs by one sample within 2 m; the cost grows
+with the square of the change. For scale, a metre of well-matched track lowers an alignment's cost by about 4.
+"""
 JUMP_COST = 70.0
-"""The cost of a jump in the lag, whatever its size."""
+"""The cost to time warping of a jump in the offset between the runs, whatever the jump's size."""
 DIVERGENCE_COST = 50.0
-"""The cost of going from matched to unmatched track, or back."""
+"""The cost to time warping of going from matched to unmatched track, or back."""
 MOST_NODE_COST = 12.0
-"""The cap on one node's cost of mismatch. Without a cap, the path would jump around every arch."""
+"""The most that a mismatch between the runs can cost at one 2 m node. Without this cap, the alignment would
+jump to avoid every arch, since the runs differ there.
+"""
 JUMP = 2.5
-"""A change of lag between nodes of this many samples or more is a jump, since no wheel slips so fast."""
+"""If the offset between the runs changes by this many samples or more within 2 m, the mileage has jumped,
+since no wheel slips so fast.
+"""
 LONGEST_BRIDGE = samples(80) // NODE
-"""The runs may differ for this many nodes, as at a large arch, and still count as the same track if they go
-on with the same lag."""
+"""The runs may differ for this many 2 m nodes, as at a large arch, and still count as the same track if the
+offset between them is the same afterwards.
+"""
 LONGEST_ROW = samples(300) // NODE
 """The longest unmatched stretch, in nodes, that may be a row of large arches and not another route."""
 ROW_DRIFT = samples(1.5)
-"""The greatest change of lag across a row of arches, in samples. Another route differs more in length."""
+"""The most that the offset between the runs may change, in samples, across a row of arches. A larger change
+means that the car took another route, of a different length.
+"""
 ROW_VARIANCE_RATIO = 6.0
-"""In a row of arches, the inspection's variance is over this many times the reference's."""
+"""An unmatched stretch is taken for a row of arches only if the inspection's variance there is over this many
+times the reference's.
+"""
 ROW_PIECE = samples(33)
-"""A row's variance is the median over pieces of this many samples, so that one large fault on another route
-does not pass for a row of arches."""
+"""The variance of a possible row of arches is the median over pieces of this many samples, so that one large
+fault on another route does not pass for such a row.
+"""
 RECHECKED_NODES = samples(150) // NODE
-"""The number of nodes beside a divergence whose match is checked again, because different track can look
-alike for a while."""
+"""Where the runs part on to different tracks, the match of this many 2 m nodes on each side is checked again,
+because different track can look alike for a while.
+"""
 GUARD_NODES = samples(16) // NODE
-"""The number of further nodes beside a divergence that are always left unmatched, as a margin."""
+"""Where the runs part on to different tracks, this many further 2 m nodes are always left unmatched, as a
+margin.
+"""
 LONGEST_STRAY = samples(500) // NODE
 """The longest match, in nodes, that may be a chance resemblance to track elsewhere."""
 STRAY_LAG = samples(25)
-"""A short match is dropped if its lag is this many samples outside the lags before and after it."""
+"""A short match is dropped as chance if its offset between the runs lies this many samples outside the
+offsets before and after it.
+"""
 UNUSED = -(1 << 40)
-"""The value that marks a lane as having no lag at a node."""
+"""The placeholder in the table of candidate offsets between the runs, where a node has no candidate."""
 
 
 def node_lags(reference: F32, inspection: F32, segment_lags: F64, levels_mm: tuple[F32, F32]) -> F64:
-    """Find each node's lag, in samples, between two textures [rail, sample].
+    """Find the lag (the offset between the runs, in samples) at each 2 m node, from both runs' roughness
+    [rail, sample].
 
     A node has NaN where the two runs are not on the same track.
     """
@@ -83,12 +107,16 @@ def node_lags(reference: F32, inspection: F32, segment_lags: F64, levels_mm: tup
 
 
 def joined_nodes(lags: F64) -> Bools:
-    """Mark each node from which the lag goes on to the next node with no jump or gap."""
+    """Mark each 2 m node from which the offset between the runs continues to the next node with no jump or
+    gap.
+    """
     return np.abs(np.diff(lags)) < JUMP
 
 
 def _drop_strays(lags: F64) -> None:
-    """Set to NaN, in place, the short matches whose lag is far from the lags on both sides of them."""
+    """Set to NaN, in place, the short matches whose offset between the runs is far from the offsets on both
+    sides.
+    """
     known = np.flatnonzero(np.isfinite(lags))
     pieces = np.split(known, np.flatnonzero(np.abs(np.diff(lags[known])) > STRAY_LAG) + 1)
     for before, after in pairwise(piece for piece in pieces if len(piece) > LONGEST_STRAY):
@@ -98,7 +126,9 @@ def _drop_strays(lags: F64) -> None:
 
 
 def _bridge(lags: F64, reference_mm: F32, inspection_mm: F32) -> None:
-    """Straighten the lags wherever they jump away and soon come back, so that no arch is warped away."""
+    """Undo any jump in the offset between the runs that soon comes back, so that the alignment cannot skip
+    over an arch.
+    """
     breaks = np.flatnonzero(~joined_nodes(lags) & (np.isfinite(lags[:-1]) | np.isfinite(lags[1:])))
     done = 0
     for index, start in enumerate(breaks):
@@ -128,13 +158,17 @@ def _usual_variance(level_mm: F32, known: Bools) -> float:
 
 
 def _both_have_levels(reference: F32, inspection: F32, node: int, lag: float) -> bool:
-    """Return whether both runs have levels at a node, which tells a divergence from a gap in the data."""
+    """Return whether both runs have levels at a node, which tells a run on another track from a gap in the
+    data.
+    """
     places = ((reference, node * NODE), (inspection, node * NODE + round(lag)))
     return all(0 <= sample < run.shape[1] and run[:, sample].any() for run, sample in places)
 
 
 def _chance_matches(reference: F32, inspection: F32, lags: F64, edge: int, direction: int) -> Ints:
-    """Return the nodes beside a divergence that match worse than the track further from it."""
+    """Return the nodes, next to where the runs part on to different tracks, that match worse than the track
+    further away.
+    """
     nodes = edge + direction * np.arange(2 * RECHECKED_NODES)
     nodes = nodes[(nodes >= 0) & (nodes < len(lags))]
     nodes = nodes[np.isfinite(lags[nodes])]
@@ -149,10 +183,12 @@ def _chance_matches(reference: F32, inspection: F32, lags: F64, edge: int, direc
 
 
 def _lanes(segment_lags: F64, nodes: int) -> Ints:
-    """Return up to two lags [node, lane] for the warping to search around at each node.
+    """Return up to two candidate lags (offsets between the runs) [node, lane] for time warping to search
+    around at each node.
 
-    Successive stretches of agreeing segments take the two lanes in turn. Near a jump both lags are therefore
-    available, and the warping finds where one gives way to the other.
+    The result's two columns, or *lanes*, are filled in turn by successive stretches of steady lag. Near a
+    jump in the mileage, the lags from before and after it are therefore both available, and the warping finds
+    where one gives way to the other.
     """
     lanes = np.full((nodes, 2), UNUSED)
     middles = (np.arange(len(segment_lags)) * HOP + SEGMENT // 2) // NODE
@@ -171,10 +207,10 @@ def _lanes(segment_lags: F64, nodes: int) -> Ints:
 def _warp(
     reference: F32, inspection: F32, lanes: Ints, came_from: NDArray[np.uint8], totals: F32, states: Ints
 ) -> None:
-    """Fill `states` with the cheapest path.
+    """Fill `states` with the alignment of least total cost, as one state for each 2 m node.
 
-    Each state is a lane and a shift from that lane's lag, except the last state, which means that the node
-    has no match.
+    Each state is one of the node's two candidate offsets and a small shift from it, except the last state,
+    which means that the node has no match.
     """
     width = 2 * BAND + 1
     no_match, best = 2 * width, 0

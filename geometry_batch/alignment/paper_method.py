@@ -15,9 +15,10 @@ MOST_SHIFT = 4
 
 
 def segment_places(reference_mm: F32, inspection_mm: F32, node_lags: F64) -> F64:
-    """Return the place on the inspection's grid of each sample of the reference, or NaN if it has none.
+    """For each sample of the reference, return the position in the inspection that shows the same piece of
+    track, or NaN if there is none.
 
-    The nodes' lags are used only to choose the right correlation peak for each segment.
+    The offsets that time warping found are used only to choose the right correlation peak for each segment.
     """
     reference, inspection = filled(reference_mm), filled(inspection_mm)
     lags = np.repeat(node_lags, NODE)[: reference.shape[1]]

@@ -1,4 +1,6 @@
-"""The third step of alignment: turns the nodes' lags into a continuous map, good to a few centimetres."""
+"""The third step of alignment: refines the offsets found every 2 m into a continuous map from one run to the
+other, good to a few centimetres.
+"""
 
 import numpy as np
 from scipy.linalg import solveh_banded
@@ -9,26 +11,38 @@ from geometry_batch.signals import FREQUENCY, filled, filtered, samples, usual_p
 from slabwatch.arrays import F32, F64, Bools
 
 FLEXIBILITIES = ((0.03, 2001), (0.05, 61), (0.1, 41))
-"""The settings of the smoother among which cross-validation chooses. Each gives how far the lag may wander
-from its trend, in samples per node, and the number of nodes over which that trend is taken."""
+"""The degrees of smoothing of the lag (the offset between the runs) among which cross-validation chooses.
+Each setting gives how far the lag may wander from its trend, in samples per 2 m node, and the number of nodes
+over which that trend is taken.
+"""
 HELD_OUT_NODES = 5
 """The length, in nodes, of the alternate stretches that the cross-validation leaves out."""
 ROUNDS = 3
-"""The number of Gauss-Newton steps that refine the lags."""
+"""The number of Gauss-Newton steps that refine the offset between the runs."""
 SLIP_NODES = 15
-"""The number of nodes over which the drift of the lag is averaged, to find wheel slip."""
+"""The number of 2 m nodes over which the change in offset between the runs is averaged, to find wheel
+slip.
+"""
 SLIP = 0.04
-"""A drift that departs from its trend by more than this many samples per node is taken as wheel slip."""
+"""The measuring wheel is taken to have slipped where the offset between the runs changes faster or slower
+than its trend by more than this many samples per 2 m node.
+"""
 SLIP_GAIN = 4
-"""How strongly wheel slip loosens the smoother, so that the map can follow the slip."""
+"""How much less the alignment is smoothed where the measuring wheel slips, so that it can follow the slip."""
 MOST_DRIFT = 0.1
-"""The greatest steady drift of the lag that a worn wheel causes, in samples per node."""
+"""The fastest steady change in the offset between the runs that a worn wheel causes, in samples per 2 m
+node.
+"""
 JUMP_SEARCH = samples(8)
-"""How far on either side of a node the exact sample of a jump is searched for, in samples."""
+"""How far, in samples, to search on either side of a jump in the mileage for the exact sample where it
+occurs.
+"""
 
 
 def refined_places(reference_mm: F32, inspection_mm: F32, node_lags: F64) -> F64:
-    """Return the place on the inspection's grid of each sample of the reference, or NaN if it has none."""
+    """For each sample of the reference, return the position in the inspection that shows the same piece of
+    track, or NaN if there is none.
+    """
     matched = np.isfinite(node_lags)
     joined = joined_nodes(node_lags)
     lags = np.nan_to_num(node_lags)
@@ -65,7 +79,7 @@ def _coherence_gain(reference_mm: F32, moved_mm: F32) -> F32:
 
 
 def _sample_lags(lags: F64, joined: Bools, count: int) -> F64:
-    """Interpolate each sample's lag linearly between joined nodes, and hold it constant towards a jump."""
+    """Interpolate the offset between the runs from the 2 m nodes to every sample, but never across a jump."""
     steps = np.pad(np.diff(lags) * joined, 1)
     within = (np.arange(NODE) + 0.5) / NODE - 0.5
     spread: F64 = (
@@ -85,9 +99,10 @@ def _sampled(signal: F32, places: F64) -> F32:
 def _gauss_newton_terms(
     reference: F32, inspection: F32, lags: F64, matched: Bools, joined: Bools
 ) -> tuple[F64, F64]:
-    """Return each node's weight, and its weight times the change of lag that would fit it best.
+    """Return each 2 m node's weight in the fit, and that weight times the change in offset that would best
+    match the runs there.
 
-    A node has less weight where the runs differ, so that an arch or a spike cannot pull the map.
+    A node has less weight where the runs differ, so that an arch or a spike cannot distort the alignment.
     """
     count = reference.shape[1]
     moved = _sampled(inspection, (np.arange(count) + _sample_lags(lags, joined, count))[::2])
@@ -108,7 +123,9 @@ def _gauss_newton_terms(
 
 
 def _smoothed(weight: F64, pull: F64, lags: F64, joined: Bools, flexibility: tuple[float, int]) -> F64:
-    """Fit smooth lags to the nodes, given that the lag drifts slowly except where a wheel slips."""
+    """Smooth the offset between the runs, given that it drifts slowly except where the measuring wheel
+    slips.
+    """
     wander, trend_nodes = flexibility
     drift = np.diff(lags) * joined
     steady = uniform_filter1d(drift, SLIP_NODES).clip(-MOST_DRIFT, MOST_DRIFT)
@@ -124,9 +141,9 @@ def _smoothed(weight: F64, pull: F64, lags: F64, joined: Bools, flexibility: tup
 
 
 def _cross_validated_flexibility(weight: F64, pull: F64, lags: F64, joined: Bools) -> tuple[float, int]:
-    """Choose the flexibility that best predicts stretches left out of the fit.
+    """Choose how much to smooth the alignment, by which choice best predicts stretches left out of the fit.
 
-    A more flexible map would warp the two runs' noise into agreement.
+    With too little smoothing, the alignment would bend to match the two runs' random noise.
     """
     fold = np.arange(len(lags)) // HELD_OUT_NODES % 2 == 0
 
@@ -138,9 +155,9 @@ def _cross_validated_flexibility(weight: F64, pull: F64, lags: F64, joined: Bool
 
 
 def _place_jump(reference: F32, inspection: F32, places: F64, near: int, before: float, after: float) -> None:
-    """Find the exact sample at which the lag jumps, and correct `places` around it.
+    """Find the exact sample at which the offset between the runs jumps, and correct `places` around it.
 
-    Where the lag falls, the inspection has skipped that much track, which is left unmatched.
+    Where the offset jumps down, the inspection has skipped that much track, which is left unmatched.
     """
     skipped = max(int(np.ceil(before - after)), 0)
     at = np.arange(max(near - JUMP_SEARCH - skipped, 0), min(near + JUMP_SEARCH + skipped, len(places)))

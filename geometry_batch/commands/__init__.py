@@ -1,4 +1,6 @@
-"""The `slabwatch geometry` commands. Each imports its libraries when called, so that `--help` is quick."""
+"""The `slabwatch geometry` commands. Each command imports its libraries when called, so that `--help` is
+quick.
+"""
 
 from collections.abc import Callable
 

@@ -134,8 +134,8 @@ def align(
         inspection: The later run: one file, several files, or a folder of them.
         out: Write the inspection on the reference's grid as CSV, with empty cells where it has no match.
     """
+    from geometry_batch.alignment.agreement import agreement
     from geometry_batch.alignment.align import align
-    from geometry_batch.alignment.quality import agreement
     from geometry_batch.detection.unassessed import unassessed as left_out
     from geometry_batch.output.exports import write_aligned
 
@@ -190,9 +190,10 @@ def images(
 def _report_alignment(
     alignment: "Alignment", stretches: Sequence["UnassessedStretch"], path: Path | None
 ) -> None:
-    """Print exchanged rails, a large mileage error and the unassessed stretches on standard error.
+    """Tell the user, on standard error, of exchanged rails, a large mileage error and the stretches not
+    compared.
 
-    With `path`, the stretches are also written there as CSV.
+    With `path`, the stretches that were not compared are also written to that file as CSV.
     """
     import numpy as np
 

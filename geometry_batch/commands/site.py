@@ -36,13 +36,14 @@ from slabwatch.store.locks import folder_lock
 from slabwatch.times import rfc3339
 
 NEAR_M = 50.0
+"""`geometry arches PLACE` lists the arches within this distance of the place."""
 
 
 def reference(
     *file: Path,
     config: Config = DEFAULT_CONFIG,
     track: str | None = None,
-    reading: ReadOptions = DEFAULT_READ_OPTIONS,
+    measurement: ReadOptions = DEFAULT_READ_OPTIONS,
 ) -> None:
     """Make a winter run a track's reference, in place of the last. With no file, list the references.
 
@@ -52,7 +53,7 @@ def reference(
     """
     site = load_site(config)
     if file:
-        (run,) = reading.runs(file)
+        (run,) = measurement.runs(file)
         with open_archive(site) as (_, archive):
             archive.set_reference(run, track)
     with Store(site.state_dir, read_only=True) as store:
@@ -65,9 +66,10 @@ def inbox(
     *,
     config: Config = DEFAULT_CONFIG,
     wait_s: Annotated[float, Parameter(validator=validators.Number(gte=0, lte=86_400))] = 60.0,
-    reading: ReadOptions = DEFAULT_READ_OPTIONS,
+    measurement: ReadOptions = DEFAULT_READ_OPTIONS,
 ) -> None:
-    """Detect arches in whatever is new in the inbox, and write a report of each. The files are left there.
+    """Detect arches in whatever is new in the inbox, and write a report of each. No file is moved from the
+    inbox.
 
     Args:
         folder: By default, the site's geometry.inbox. A folder inside it is one run in several files.
@@ -80,16 +82,18 @@ def inbox(
         # What was refused is tried again when the user says how to read it.
         entries = inbox_entries(store).items()
         taken = {
-            name: seen for name, (seen, refusal) in entries if not refusal or reading == DEFAULT_READ_OPTIONS
+            name: seen
+            for name, (seen, refusal) in entries
+            if not refusal or measurement == DEFAULT_READ_OPTIONS
         }
         arrived, knowledge = list(arrivals(folder, taken, wait_s)), ledger_of(site)
         with store.transaction():
             close_repaired(store, knowledge, time.time(), site.redis is not None)
         if len(arrived) > 1:
-            arrived.sort(key=lambda arrival: _day(arrival[0], reading) if arrival[1] else inf)
+            arrived.sort(key=lambda arrival: _day(arrival[0], measurement) if arrival[1] else inf)
         for path, seen in arrived:
             try:
-                outcome, refusal = seen and _take(site, path, seen, reading, knowledge), None
+                outcome, refusal = seen and _process_arrival(site, path, seen, measurement, knowledge), None
             except SlabwatchError as error:
                 outcome = refusal = describe(error).encode(errors="backslashreplace").decode()
                 refused.append(label(path))
@@ -104,19 +108,26 @@ def inbox(
         LAST_GEOMETRY_JOB.write(store, LastGeometryJob(time.time()))
 
 
-def _day(path: Path, reading: ReadOptions) -> float:
-    """The run is read again when its turn comes, so that a backlog need not fit in memory."""
+def _day(path: Path, measurement: ReadOptions) -> float:
+    """Return a run's date, for sorting.
+
+    Only the date is kept, so that many waiting runs need not fit in memory at once.
+    """
     with suppress(SlabwatchError, FileNotFoundError):
-        return min(reading.inspection(path).days, default=inf)
+        return min(measurement.inspection(path).days, default=inf)
     return inf
 
 
-def _take(site: Site, path: Path, seen: str, reading: ReadOptions, knowledge: Knowledge) -> str | None:
-    """What was found; None if the copy went on while it was being read."""
+def _process_arrival(
+    site: Site, path: Path, seen: str, measurement: ReadOptions, knowledge: Knowledge
+) -> str | None:
+    """Detect and store a run's arches, and return a summary. Return None if the run's file changed while it
+    was being processed.
+    """
     from geometry_batch.detection.detect import detect
     from geometry_batch.output.report import write_report
 
-    run = reading.inspection(path)
+    run = measurement.inspection(path)
     if fingerprint(path) != seen:
         return None
     with open_archive(site) as (store, archive):
@@ -146,15 +157,15 @@ def arches(place: str | None = None, *, config: Config = DEFAULT_CONFIG, json: J
         found: list[dict[str, Any]] = [
             _as_json(arch) | {"state": states.get(arch.case_id or "")}
             for arch in known_arches(store)
-            if arch.readings and (at_m is None or abs(arch.chainage_m - at_m) <= NEAR_M)
+            if arch.measurements and (at_m is None or abs(arch.chainage_m - at_m) <= NEAR_M)
         ]
     if json:
         return print_json(found)
     keys = ("track", "position", "growth_mm", "growth_mm_per_month", "case", "state")
-    stories = (
+    histories = (
         ", ".join(f"{r['time'][:10]} {r['growth_mm']:.1f}" for r in arch["history"][-6:]) for arch in found
     )
-    rows = ([*(arch[key] for key in keys), story] for arch, story in zip(found, stories, strict=True))
+    rows = ([*(arch[key] for key in keys), history] for arch, history in zip(found, histories, strict=True))
     return print_table(
         (*keys, "history"), rows, "No arches. `slabwatch geometry inspections` says what was compared."
     )
@@ -165,10 +176,12 @@ def _as_json(arch: KnownArch) -> dict[str, Any]:
         "track": arch.track,
         "position": format_position(arch.chainage_m, True),
         "chainage_m": round(arch.chainage_m, 2),
-        "growth_mm": arch.readings[-1].growth_mm,
+        "growth_mm": arch.measurements[-1].growth_mm,
         "growth_mm_per_month": arch.mm_per_month,
         "case": arch.case_id,
-        "history": [vars(reading) | {"time": rfc3339(reading.time)} for reading in arch.readings],
+        "history": [
+            vars(measurement) | {"time": rfc3339(measurement.time)} for measurement in arch.measurements
+        ],
     }
 
 

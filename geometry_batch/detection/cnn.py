@@ -1,13 +1,14 @@
 """The trained arching network: its forward pass in NumPy, and the file that it is stored in.
 
-Training uses the torch form of the network, in `training/networks.py`. Detection does not, because importing
-torch would more than double the time and memory that `geometry detect` takes on a short run, and add a third
-to its time on 315 km. A test holds the two forms equal.
+Training uses the torch form of the network, in `training/networks.py`. Detection uses NumPy instead, because
+importing torch would more than double the time and memory that `geometry detect` takes on a short run, and
+add a third to its time on 315 km. A test checks that the NumPy and torch networks give the same results.
 
-Version 1 of the file is safetensors. Layer n of each kind, counted from 0, has the float32 tensors
-`convolutions.n.weight` and `convolutions.n.bias`, or `dense.n.weight` and `dense.n.bias`. The metadata key
-`slabwatch_arching` holds a JSON object with `format`, `caution` (the threshold) and `record`. Users keep
-these files, so none of those names may change without a new `FORMAT_VERSION`.
+A model's file, in format version 1, is a safetensors file. Convolution or dense layer n, counted from 0, has
+the float32 tensors `convolutions.n.weight` and `convolutions.n.bias`, or `dense.n.weight` and `dense.n.bias`.
+The metadata key `slabwatch_arching` holds a JSON object with `format`, `caution` (the threshold) and
+`record`. Users keep their model files, so no tensor's name or metadata key may change without a new
+`FORMAT_VERSION`.
 """
 
 import hashlib
@@ -50,7 +51,9 @@ class ArchingModel:
     convolutions: tuple[LayerWeights, ...]
     dense: tuple[LayerWeights, ...]
     threshold: float = 0.0
-    """The log-odds that a crest must exceed to be reported. Training raises it to limit false arches."""
+    """The log-odds of being an arch that a rise in the track must exceed to be reported. Training raises this
+    threshold to limit false arches.
+    """
     record: dict[str, Any] = field(default_factory=dict)
     """The size of the training set and the model's scores, as `geometry train` prints them."""
 

@@ -20,25 +20,31 @@ from geometry_batch.signals import correlated, filled, filtered, running_mean, r
 from slabwatch.arrays import F32, F64, Bools, Ints
 
 SPIKE_SAMPLES = 7
-"""The length of the median filter that takes the top off a spike. A longer one would blunt a short arch."""
+"""The length of the median filter that takes the top off a spike. A longer filter would blunt a short
+arch.
+"""
 MATCHED_FILTERS = (kernel(5.5), kernel(8.5), kernel(5.5, "wave"))
-"""The filters that respond to a short hump, a long hump, and a short wave with troughs."""
+"""The filters that detect the shapes of an arch: a short hump, a long hump, and a short wave with troughs."""
 SLAB_M = 6.45
 """The length of one track slab."""
 ARCHED_M = (3.0, 18.0)
-"""The range of fitted lengths that count as an arch. The arching paper's arches are under 10 m, but a
-bell-shaped one is fitted as a much longer hump."""
+"""The range of fitted lengths that count as an arch. The arching paper's arches are under 10 m, but the range
+goes further because a bell-shaped arch is fitted as a much longer hump.
+"""
 HEAVE_MM = 5.0
 """A rise of at least this height counts as an arch however long it is, as when three slabs lift together."""
 MOST_CURL_MM = 2.0
-"""The greatest repeating rise that is taken as the slabs' seasonal curl. A larger one may be a row of arches.
+"""The greatest repeating rise that is taken as the slabs' seasonal curl. A larger repeating rise may be a row
+of arches.
 """
 CURL_M = 40
-"""The length of track, centred on a repeating rise too large for curl, that is listed as unassessed."""
+"""Where a rise repeats from slab to slab by more than seasonal curl explains, this length of track around it
+is listed as unassessed.
+"""
 LEAST_MM = 0.4
-"""The least rise that counts as a crest."""
+"""The least rise in the track that is examined as a possible arch."""
 LEAST_SIGMAS = 3.0
-"""The least rise that counts as a crest, in standard deviations of the local noise."""
+"""The least rise that is examined as a possible arch, in standard deviations of the local noise."""
 NOISE_M = 240
 """The length of track over which the local noise is estimated."""
 NOISIEST_MM = 0.3
@@ -46,12 +52,15 @@ NOISIEST_MM = 0.3
 NOISY_SIGMAS = 5.0
 """The standard deviations by which a crest must stand out where the track is too noisy to assess."""
 LEAST_NOISE_MM = 0.14
-"""The floor under the estimated noise. However quiet a car is, spikes and the seasons move a measured growth
-by about this amount."""
+"""The least value that the estimated noise may take. However precise a geometry car is, spikes and the
+seasons move a measured growth by about this amount.
+"""
 REPEATABILITY = 0.035
 """The share of a track fault's size by which two measurements of that fault differ."""
 ONE_RAIL_WEIGHT = 0.75
-"""The weight of a rise that only one of two measured rails shows, since a slab lifts both rails."""
+"""A rise that only one of two measured rails shows counts as only this share of the evidence, since a real
+arch lifts both rails.
+"""
 
 
 @dataclass(frozen=True)
@@ -78,8 +87,9 @@ class Crests:
 class LevelChange:
     """The change in level between two aligned runs, with spikes, slab curl and bridge camber removed.
 
-    The change is kept at *points*, which are every second sample of the grid. `repeating` marks the points
-    where a periodic rise is too large to be curl.
+    The change in level is stored only at every second sample of the grid, and those samples are called
+    *points*. `repeating` marks the points where a rise repeats from slab to slab by more than seasonal curl
+    explains.
     """
 
     def __init__(self, reference_mm: F32, inspection_mm: F32) -> None:
@@ -138,7 +148,7 @@ class LevelChange:
         return self._evidence[2]
 
     def crests(self, least_mm: float = LEAST_MM, least_sigmas: float = LEAST_SIGMAS) -> Crests:
-        """Find and measure the peaks of the change that are high enough and have an arch's shape."""
+        """Find and measure the places where the level has risen high enough, and in an arch's shape."""
         rise_mm, sigmas, noise_mm = self._evidence
         peak = (sigmas == maximum_filter1d(sigmas, 13)) & (sigmas > NOISY_SIGMAS * (noise_mm > NOISIEST_MM))
         points = np.flatnonzero(peak & (rise_mm >= least_mm) & ((sigmas >= least_sigmas) | (rise_mm >= 2)))

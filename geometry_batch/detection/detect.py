@@ -18,9 +18,13 @@ from slabwatch.arrays import F32, F64, Ints
 from slabwatch.position.chainage import format_position
 
 GROSS_MM = 3.0
-"""A crest that has grown by this height is reported whatever the network predicts, if it is no spike."""
+"""A crest that has risen by this height is reported as an arch whatever the network predicts, unless it looks
+like a measurement spike.
+"""
 GROSS_SIGMAS = 5.0
-"""The standard deviations of noise by which a crest must stand out for `GROSS_MM` to apply."""
+"""A large rise (`GROSS_MM`) overrides the network only if it is also this many standard deviations above the
+noise.
+"""
 PAPERS_GROWTH_MM = 1.0
 """The growth above which the arching paper counts a rise as an arch."""
 BOTH_RAILS_SHARE = 0.4
@@ -41,22 +45,34 @@ MOST_MM = 2.5
 PER_FIT = 8.2
 """The log-odds added when an arch's shape explains the whole of the change around a crest."""
 PER_NETWORK = 0.3
-"""The weight given to the network's own log-odds."""
+"""The factor by which the neural network's log-odds are multiplied before they are added to the other
+evidence for an arch.
+"""
 MOST_NETWORK = 8.0
 PER_NARROWNESS = 12.8
-"""The log-odds taken away for each unit by which a crest's breadth is below `USUAL_BREADTH`."""
+"""The log-odds of an arch that a spike-like crest loses, for each unit by which its breadth (how much better
+an arch fits it than a spike) is below `USUAL_BREADTH`.
+"""
 USUAL_BREADTH = 1.1
 SPIKE_BREADTH = 0.95
-"""A tall crest whose breadth is below this value is counted as a spike."""
+"""A tall crest is counted as a measurement spike if its breadth (how much better an arch fits it than a
+spike) is below this value.
+"""
 SPIKE_SIGMAS = 4.0
-"""The standard deviations of noise from which a crest counts as tall."""
+"""A crest that is this many standard deviations above the noise counts as tall, in the tests for measurement
+spikes.
+"""
 FEW_SPIKES = 5
-"""The number of spikes in a pair of runs at which narrow crests begin to be penalised much."""
+"""Once a pair of runs has about this many measurement spikes, narrow crests need clearly more evidence to
+count as arches.
+"""
 SPIKE_PENALTY = 1.9
 """The log-odds taken from a tall crest that a spike fits better than an arch does."""
 SPIKE_LIKE_BREADTHS = (1.15, 1.3)
-"""The breadths between which the penalty for frequent spikes falls from full to none. Two spikes side by side
-look like a short arch, so a narrow crest needs more evidence where spikes are common."""
+"""In runs with many spikes, a crest is penalised fully below the first of these breadths (how much better an
+arch fits it than a spike), and not at all above the second. Two spikes side by side look like a short arch,
+so a narrow crest needs more evidence where spikes are common.
+"""
 PER_EXTRA_M = 0.3
 """The log-odds taken away for each metre by which a crest is longer than `USUAL_M`."""
 USUAL_M = 14.0
@@ -81,7 +97,9 @@ class Arch:
 
     @property
     def score(self) -> float:
-        """The value from 0 to 1 by which arches are ranked. A certain arch of 1 mm scores 0.5."""
+        """The value from 0 to 1 by which arches are ranked. An arch with 1 mm of growth and a confidence of 1
+        scores 0.5.
+        """
         return self.confidence * self.growth_mm / (self.growth_mm + PAPERS_GROWTH_MM)
 
     def as_json(self) -> dict[str, Any]:

@@ -11,17 +11,19 @@ from geometry_batch.training.planted_arches import SHAPES
 from slabwatch.arrays import F32, F64, Bools, Ints
 
 THIN = 2
-"""The change in level is kept at *points*, which are this many samples of the grid apart."""
+"""The change in level is stored only once in this many samples of the grid, at what are called *points*."""
 POINT_M = THIN * STEP_M
-"""The distance between neighbouring points."""
+"""The distance between neighbouring points at which the change in level is stored."""
 AROUND = np.arange(-32, 33)
-"""The offsets from a crest, in points, over which its shape is fitted."""
+"""The positions on either side of a crest, counted in half-metre points, over which its shape is fitted."""
 FITTED_M = np.array([2, 2.5, 3, 3.5, *np.arange(4, 12, 0.5), 12, 13, 14, 16, 18, 21, 25, 30])
 """The lengths of arch that the fit tries."""
 SPIKES_M = (2.0, 2.75)
 """The lengths of spike that the fit tries, measured at the spike's foot."""
 SHORTEST_ARCH_M = 5.0
-"""The shortest arch, measured at its foot, that is compared with a spike."""
+"""When deciding whether a crest is an arch or a spike, only arches at least this long at the foot are
+tried.
+"""
 
 _FROM_CREST_M = AROUND * POINT_M
 _TAPER = np.cos(np.pi / 2 * AROUND / (AROUND[-1] + 1))
@@ -39,11 +41,15 @@ class ShapeFit:
     """The fitted rise [rail, crest]; NaN for a rail that was not measured."""
     wavelength_m: F64
     match: F32
-    """The projection of the profile on the best shape, which is larger for a better or taller fit."""
+    """How strongly the best arch shape is present in the change in level (their dot product), which is larger
+    for a better or taller fit.
+    """
 
     @property
     def explained(self) -> F32:
-        """The share of each profile's energy that the best shape explains."""
+        """The share of the change in level around each crest, as a sum of squares, that the best arch shape
+        explains.
+        """
         share: F32 = self.match**2 / (_levelled(self.profile) ** 2).sum(axis=1).clip(1e-9)
         return share
 
@@ -80,10 +86,11 @@ def breadth(profile: F32) -> F32:
 
 
 def is_swell(crest: ShapeFit, trough: ShapeFit) -> Bools:
-    """Mark the crests that are only the swell that the car's filter leaves beside a dip.
+    """Mark the crests that are only a *swell*: the false rise that the geometry car's filter leaves beside a
+    dip.
 
-    The same swell appears beyond the troughs of a large arch. `trough` is the fit to the change turned upside
-    down, centred on `deepest(crest)`.
+    Such a false rise also appears beyond the troughs of a large arch. `trough` is the fit to the change
+    turned upside down, centred on `deepest(crest)`.
     """
     height = crest.profile - np.median(crest.profile, axis=1, keepdims=True)
     top = height[:, np.abs(_FROM_CREST_M) <= 1].max(axis=1)
@@ -120,7 +127,7 @@ def _levelled(values: F32) -> F32:
 def _arches() -> tuple[F32, F32, F32]:
     """Return the arch templates [shape, point], each scaled to a norm of 1.
 
-    With them come each template's height, and its weighted mean when its height is 1.
+    The other two results are each template's height, and its weighted mean when its height is 1.
     """
     placed_m = [_FROM_CREST_M + offset_m for offset_m in (0, -0.35, 0.35)]
     raw = np.array([SHAPES[name](m / w) for name in _ARCH_SHAPES for m in placed_m for w in FITTED_M])

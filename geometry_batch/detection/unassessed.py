@@ -16,7 +16,7 @@ NO_REFERENCE, NO_INSPECTION = "no levels in the reference", "no levels in the in
 NO_MATCH, NOISY = "the runs do not match", "too noisy to show an arch of 1.5 mm"
 REPEATING, BEYOND = "risen slab after slab, by too much for curl", "beyond the reference"
 SHORTEST_M = 1.5
-"""A shorter stretch than this is not listed, because no arch could hide in it."""
+"""An uncompared stretch shorter than this is not listed, because no arch could hide in it."""
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,8 @@
 
 Formatting the numbers is most of the cost of such a file, and pydantic's JSON writer does it in compiled
 code. With the `csv` module, `numpy.savetxt` or pandas, `geometry align --out` takes 35% to 65% longer on 315
-km. Polars is about 15% faster there, but slower on a short run, and would add 176 MB to the installation. A
-test holds the output equal to the `csv` module's.
+km. Polars writes 315 km about 15% faster, but is slower on a short run, and would add 176 MB to the
+installation. A test checks that this module writes the same text as the `csv` module.
 """
 
 from collections.abc import Sequence

@@ -8,8 +8,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from geometry_batch.alignment.agreement import agreement, e_and_rho
 from geometry_batch.alignment.align import Alignment
-from geometry_batch.alignment.quality import agreement, e_and_rho
 from geometry_batch.detection.detect import SAME_ARCH_M, Arch, ArchFindings
 from geometry_batch.detection.unassessed import BEYOND
 from geometry_batch.detection.windows import RANGE_MM
@@ -110,7 +110,9 @@ def _frame(panel: Axes, findings: ArchFindings) -> None:
 
 
 def _overlay(alignment: Alignment, arch: Arch) -> dict[str, Any]:
-    """Plot both runs around an arch as SVG paths. Hundreds of Matplotlib figures would take a minute."""
+    """Plot both runs around an arch directly as SVG paths, because hundreds of Matplotlib figures would take
+    a minute.
+    """
     at = arch.sample + np.arange(-PLOT_REACH, PLOT_REACH + 1)
     levels = np.stack(
         [each.take(at, axis=1, mode="clip") for each in (alignment.reference.grid_mm, alignment.level_mm)]
@@ -132,5 +134,5 @@ def _path(heights: F32) -> str:
 
 def _history(arch: Arch, known: Sequence[KnownArch]) -> dict[str, Any]:
     same = next((each for each in known if abs(each.chainage_m - arch.chainage_m) <= SAME_ARCH_M), None)
-    readings = [(rfc3339(each.time)[:10], each.growth_mm) for each in same.readings] if same else []
-    return {"case": same and same.case_id, "rate": same and same.mm_per_month, "readings": readings}
+    measurements = [(rfc3339(each.time)[:10], each.growth_mm) for each in same.measurements] if same else []
+    return {"case": same and same.case_id, "rate": same and same.mm_per_month, "measurements": measurements}

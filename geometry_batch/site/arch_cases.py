@@ -1,4 +1,6 @@
-"""How an arch's readings raise, revise and clear its case. Every call belongs inside a transaction."""
+"""Raises, revises and clears an arch's case from its measurements. Call these functions inside a transaction
+of the site's store.
+"""
 
 import time
 from math import inf
@@ -12,36 +14,39 @@ from slabwatch.store.cases import Change, announce, find_case, has_case, save_ca
 from slabwatch.store.database import Store
 
 WORSE_MM = 0.5
+"""An arch has worsened when it has grown this much since its case was raised or last worsened."""
 GONE_MM = 0.4
+"""An arch has gone when an inspection does not detect it and shows less growth than this."""
 UNCERTAINTY_M = 1.0
-"""Against the reference, whose own mileage may be further out."""
+"""The uncertainty of an arch's position on the reference run, whose own chainage may be further out."""
 
 
 def follow(
     site: Site, store: Store, arch: KnownArch, model_version: str, knowledge: Knowledge, absent_at: float
 ) -> None:
-    """Bring the arch's case into line with its readings, in whatever order they came.
+    """Update the arch's case to match its measurements, whatever order the inspections arrived in.
 
-    An inspection at `absent_at` showed no rise there, but was kept before the arch was known.
+    `absent_at` is the time of the last inspection that showed no rise there but was stored before the arch
+    was found. Measurements dated before `absent_at` raise no case, since the arch had gone by then.
     """
-    reading = arch.readings[-1]
-    gone = (each.time for each in arch.readings if each.amplitude_mm is None and each.growth_mm < GONE_MM)
+    measurement = arch.measurements[-1]
+    gone = (each.time for each in arch.measurements if each.amplitude_mm is None and each.growth_mm < GONE_MM)
     gone_at = max(gone, default=-inf)
-    standing = [each for each in arch.sightings if each.time >= gone_at]
+    since_gone = [each for each in arch.detections if each.time >= gone_at]
     case = find_case(store, arch.case_id) if arch.case_id else None
     before = case.as_json() if case else None
     if case is None or not case.is_open:
-        news = [each for each in standing if each.time >= absent_at and _is_news(each, case)]
-        if not news:
+        fresh = [each for each in since_gone if each.time >= absent_at and _justifies_new_case(each, case)]
+        if not fresh:
             return
-        case, change = _new_case(site, store, arch, news[0]), "raised"
-        if arch.repaired_at(case, knowledge, max(time.time(), reading.time)) is not None:
+        case, change = _new_case(site, store, arch, fresh[0]), "raised"
+        if arch.repaired_at(case, knowledge, max(time.time(), measurement.time)) is not None:
             return
     else:
-        change = _change(case, reading, is_gone=gone_at > -inf and not standing)
+        change = _change(case, measurement, is_gone=gone_at > -inf and not since_gone)
     if change in ("raised", "worsened"):
-        case.detail = case.detail | {"announced_mm": reading.growth_mm}
-    case.updated_at, case.model_version = max(case.updated_at, reading.time), model_version
+        case.detail = case.detail | {"announced_mm": measurement.growth_mm}
+    case.updated_at, case.model_version = max(case.updated_at, measurement.time), model_version
     _describe(case, arch)
     if case.state == "shelved":
         save_case(store, case)
@@ -52,7 +57,7 @@ def follow(
 
 
 def move(site: Site, store: Store, arch: KnownArch, to_m: float) -> None:
-    """Give the arch and its case the chainage of a new reference."""
+    """Move the arch and its case to their chainage on the track's new reference run."""
     if arch.case_id:
         case = find_case(store, arch.case_id)
         was, (from_m, end_m), shift_m = case.position, case.stretch, to_m - arch.chainage_m
@@ -66,39 +71,39 @@ def move(site: Site, store: Store, arch: KnownArch, to_m: float) -> None:
     save_arch(store, arch)
 
 
-def _is_news(reading: ArchMeasurement, closed: Case | None) -> bool:
+def _justifies_new_case(measurement: ArchMeasurement, closed: Case | None) -> bool:
     if closed is None:
         return True
-    worse: bool = reading.growth_mm >= closed.detail["growth_mm"] + WORSE_MM
-    return reading.time > closed.updated_at and (worse or closed.state != "dismissed")
+    worse: bool = measurement.growth_mm >= closed.detail["growth_mm"] + WORSE_MM
+    return measurement.time > closed.updated_at and (worse or closed.state != "dismissed")
 
 
-def _change(case: Case, reading: ArchMeasurement, *, is_gone: bool) -> str:
+def _change(case: Case, measurement: ArchMeasurement, *, is_gone: bool) -> str:
     if is_gone and not case.confirmed:
-        transition(case, "cleared", reading.time)
+        transition(case, "cleared", measurement.time)
         return "cleared"
-    if is_shelved_at(case, reading.time):
+    if is_shelved_at(case, measurement.time):
         return "revised"
-    worse = reading.growth_mm >= case.detail["announced_mm"] + WORSE_MM
+    worse = measurement.growth_mm >= case.detail["announced_mm"] + WORSE_MM
     if not (worse or case.state == "shelved"):
         return "revised"
     trigger: Trigger = "worsened" if worse else "unshelved"
-    transition(case, trigger, reading.time)
+    transition(case, trigger, measurement.time)
     return trigger
 
 
-def _new_case(site: Site, store: Store, arch: KnownArch, reading: ArchMeasurement) -> Case:
-    name = case_id(site.name, "geometry", arch.track, round(reading.time), round(arch.chainage_m))
+def _new_case(site: Site, store: Store, arch: KnownArch, measurement: ArchMeasurement) -> Case:
+    name = case_id(site.name, "geometry", arch.track, round(measurement.time), round(arch.chainage_m))
     while has_case(store, name):
         name = case_id(site.name, name)
-    half_m = (reading.wavelength_m or 0) / 2
+    half_m = (measurement.wavelength_m or 0) / 2
     return Case(
         id=name,
         site=site.name,
         origin="geometry",
         kind=ARCHING,
-        raised_at=reading.time,
-        updated_at=reading.time,
+        raised_at=measurement.time,
+        updated_at=measurement.time,
         chainage_m=arch.chainage_m,
         from_m=arch.chainage_m - half_m,
         to_m=arch.chainage_m + half_m,
@@ -109,14 +114,14 @@ def _new_case(site: Site, store: Store, arch: KnownArch, reading: ArchMeasuremen
 
 
 def _describe(case: Case, arch: KnownArch) -> None:
-    reading, rate = arch.readings[-1], arch.mm_per_month
+    measurement, rate = arch.measurements[-1], arch.mm_per_month
     trend = "" if rate is None else f", changing by {rate:+.1f} mm a month"
-    case.summary = f"On track {arch.track}, the level is up by {reading.growth_mm:.1f} mm{trend}."
+    case.summary = f"On track {arch.track}, the level is up by {measurement.growth_mm:.1f} mm{trend}."
     case.detail = case.detail | {
         "track": arch.track,
-        "growth_mm": reading.growth_mm,
-        "amplitude_mm": reading.amplitude_mm,
-        "wavelength_m": reading.wavelength_m,
+        "growth_mm": measurement.growth_mm,
+        "amplitude_mm": measurement.amplitude_mm,
+        "wavelength_m": measurement.wavelength_m,
         "growth_mm_per_month": rate,
-        "inspections": len(arch.readings),
+        "inspections": len(arch.measurements),
     }

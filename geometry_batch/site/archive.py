@@ -1,4 +1,4 @@
-"""What a site keeps of the geometry car: a reference for each track, its inspections and its arches."""
+"""Stores a site's geometry data: a reference run for each track, its inspections and its arches."""
 
 import hashlib
 import time
@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from geometry_batch.alignment.agreement import agreement
 from geometry_batch.alignment.align import Alignment, DifferentTrackError, align
-from geometry_batch.alignment.quality import agreement
 from geometry_batch.detection.detect import SAME_ARCH_M, ArchFindings, change_of
 from geometry_batch.runs import GeometryRun
 from geometry_batch.signals import samples
@@ -20,14 +20,21 @@ from slabwatch.arrays import Ints
 from slabwatch.errors import SlabwatchError
 from slabwatch.site.config import Site
 from slabwatch.site.knowledge import Knowledge
-from slabwatch.store.arches import ArchMeasurement, KnownArch, add_arch, add_reading, arches, close_repaired
+from slabwatch.store.arches import (
+    ArchMeasurement,
+    KnownArch,
+    add_arch,
+    add_measurement,
+    arches,
+    close_repaired,
+)
 from slabwatch.store.database import Store
 from slabwatch.store.facts import LAST_GEOMETRY_JOB, LastGeometryJob
 from slabwatch.store.inspections import (
     Inspection,
     InspectionResult,
+    StoredUnassessedStretch,
     Track,
-    UnassessedStretch,
     add_inspection,
     inspections,
     save_track,
@@ -38,19 +45,25 @@ FIRST_TRACK = "main"
 
 
 class Dating(NamedTuple):
+    """The date of an inspection, in Unix seconds."""
+
     time: float
     known: bool = True
-    """Otherwise it is the file's time, which may be only that of a copy."""
+    """False if the date is only the file's modification time, which may be the time of a copy."""
 
 
 def digest(run: GeometryRun) -> str:
-    """The same for the same run, whatever its file's name and layout."""
+    """Return a hash of the run's measurements, which does not depend on its file's name or layout."""
     rounded = np.round(run.chainage_m, 3), np.nan_to_num(np.round(run.level_mm, 3), nan=1e3) + 0.0
     return hashlib.sha256(b"".join(each.tobytes() for each in rounded)).hexdigest()[:16]
 
 
 class Archive:
-    """Use it under the folder's `geometry` lock, so that no reference changes beneath it."""
+    """A site's references, inspections and arches.
+
+    Hold the state folder's `geometry` lock while using an archive, so that no other process replaces a
+    reference while it is in use.
+    """
 
     def __init__(self, site: Site, store: Store) -> None:
         self._site, self._store, self._folder = site, store, site.state_dir / "geometry"
@@ -76,7 +89,11 @@ class Archive:
         return max(matches, key=lambda match: np.isfinite(match[1].place).sum())
 
     def set_reference(self, run: GeometryRun, name: str | None) -> Track:
-        """The track's arches take the new run's chainage, and keep the growth that it already shows."""
+        """Make the run a track's reference.
+
+        The track's known arches move to the new run's chainage. Growth that the new reference already
+        contains is added to later measurements, so that changing the reference does not hide an arch.
+        """
         known, between = [track.name for track in tracks(self._store)], None
         if known and name in (None, *known):
             try:
@@ -107,9 +124,10 @@ class Archive:
         return track
 
     def track_of(self, reference: GeometryRun, name: str | None) -> tuple[Track, Alignment | None]:
-        """The track of a reference that the user gave and, unless it is that track's own, how it lies.
+        """Return the track that a reference belongs to, and its alignment with that track's stored reference.
 
-        A track that the site does not know yet gets this reference.
+        The alignment is None if the given reference is the stored one. If no track matches, a new track is
+        made with this reference.
         """
         known, given = tracks(self._store), digest(reference)
         for track in known:
@@ -124,7 +142,7 @@ class Archive:
         return self.set_reference(reference, name), None
 
     def date_of(self, run: GeometryRun, sources: Sequence[Path]) -> Dating:
-        """The date under which it is kept already, or its own, or else that of its file."""
+        """Return the run's date: the one already stored for it, or else its own, or else its file's."""
         given = digest(run)
         kept = [
             Dating(each.time, each.result.dated) for each in inspections(self._store) if each.digest == given
@@ -146,7 +164,11 @@ class Archive:
         knowledge: Knowledge,
         via: Alignment | None = None,
     ) -> None:
-        """Store the inspection and its arches. `via` lays the reference that was used on the track's own."""
+        """Store an inspection and its arches, and update their cases.
+
+        If the inspection was compared with a reference other than the track's stored one, `via` is the
+        alignment of the two references.
+        """
         store, run = self._store, findings.alignment.inspection
         result = _result(findings, via, date, track)
         with store.transaction():
@@ -154,22 +176,26 @@ class Archive:
             number = add_inspection(store, track.name, digest(run), run.name, date.time, result)
             kept = {each.id: each for each in inspections(store) if each.track == track.name}
             comparable = [each for each in kept.values() if each.result.reference_digest == track.reference]
-            for arch, reading in self._readings(kept[number], findings, via):
-                add_reading(store, arch, number, reading)
-                absent_at = self._catch_up(arch, comparable)
+            for arch, measurement in self._readings(kept[number], findings, via):
+                add_measurement(store, arch, number, measurement)
+                absent_at = self._add_later_measurements(arch, comparable)
                 arch_cases.follow(self._site, store, arch, findings.model_version, knowledge, absent_at)
             LAST_GEOMETRY_JOB.write(store, LastGeometryJob(time.time()))
 
-    def _catch_up(self, arch: KnownArch, kept: Iterable[Inspection]) -> float:
-        """Read the arch off later inspections that came before it was known. Says when one last had none."""
-        absent_at, times = -inf, {reading.time for reading in arch.readings}
+    def _add_later_measurements(self, arch: KnownArch, kept: Iterable[Inspection]) -> float:
+        """Measure the arch in inspections that are dated later but were stored before it was found.
+
+        Return the time of the last of those later inspections that showed no rise at the arch, or minus
+        infinity.
+        """
+        absent_at, times = -inf, {measurement.time for measurement in arch.measurements}
         for each in kept:
-            unread = each.time > arch.readings[0].time and each.time not in times
+            unread = each.time > arch.measurements[0].time and each.time not in times
             if unread and each.result.risen_mm is not None and each.assessed(arch.chainage_m):
                 near_m = (round(arch.chainage_m) + step_m for step_m in (-1, 0, 1))
                 if growth_mm := max(each.result.risen_mm.get(str(at_m), 0) for at_m in near_m):
-                    reading = ArchMeasurement(each.time, round(arch.carried_mm + growth_mm, 2))
-                    add_reading(self._store, arch, each.id, reading)
+                    measurement = ArchMeasurement(each.time, round(arch.carried_mm + growth_mm, 2))
+                    add_measurement(self._store, arch, each.id, measurement)
                 else:
                     absent_at = each.time
         return absent_at
@@ -177,7 +203,9 @@ class Archive:
     def _readings(
         self, inspection: Inspection, findings: ArchFindings, via: Alignment | None
     ) -> Iterator[tuple[KnownArch, ArchMeasurement]]:
-        """Of the arches that it found, and then of the known ones that it looked at and did not find."""
+        """Yield a measurement of each arch that the inspection found, then of each known arch on the track
+        that it covered.
+        """
         unseen, date = arches(self._store, inspection.track), inspection.time
         places_m = _placed([found.chainage_m for found in findings.arches], via)
         for found, at_m in zip(findings.arches, places_m, strict=True):
@@ -202,7 +230,7 @@ class Archive:
 
 
 def _placed(chainage_m: Sequence[float], via: Alignment | None) -> list[float]:
-    """In the chainage of the track's own reference."""
+    """Convert chainages to those of the track's stored reference."""
     places_m = np.array(chainage_m, np.float64)
     return list((via.carried(places_m) if via else places_m).round(2).tolist())
 
@@ -222,7 +250,7 @@ def _result(findings: ArchFindings, via: Alignment | None, date: Dating, track: 
         reference=alignment.reference.name,
         model_version=findings.model_version,
         unassessed=tuple(
-            UnassessedStretch(start_m, end_m, stretch.rail, stretch.reason)
+            StoredUnassessedStretch(start_m, end_m, stretch.rail, stretch.reason)
             for stretch, start_m, end_m in zip(stretches, starts_m, ends_m, strict=True)
         ),
         dated=date.known,

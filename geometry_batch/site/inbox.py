@@ -36,7 +36,8 @@ def label(path: Path) -> str:
 def fingerprint(source: Path) -> str:
     """Return the names, sizes and modification times of a run's files, as text that changes when they do.
 
-    The store keeps this text, so its form must stay the same.
+    The store keeps each fingerprint to recognise files already processed, so the fingerprint's format must
+    not change.
     """
     return json.dumps(
         [(path.name, (status := path.stat()).st_size, status.st_mtime_ns) for path in files_of(source)]

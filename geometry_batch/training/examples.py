@@ -15,10 +15,11 @@ from geometry_batch.training.planted_arches import plant, random_arch
 from slabwatch.arrays import F32, F64, Bools, Ints
 
 PLANTED_MM = ((0.7, 1.5), (1.0, 4.5))
-"""The two ranges of growth of planted arches. Half come from each, because small arches are harder to learn.
+"""The two ranges of growth of the made-up arches that are added for training. Half of the arches come from
+the lower range, because small arches are harder to learn.
 """
 PLANTED_EVERY = 5
-"""Arches are planted at least this many windows apart, so that they do not overlap."""
+"""Made-up arches are added at least this many windows apart, so that they do not overlap."""
 LISTED_M = 10.0
 """An arch that the user lists is moved to the largest rise within this distance of the given chainage."""
 GUARD_M = 25.0
@@ -41,8 +42,9 @@ class Examples:
     chainage_m: F64
     """The chainage of each window's middle."""
     hard: Bools
-    """Whether the window is a hard negative. Those are no fair sample of normal track, so they are not
-    validated on."""
+    """Whether the window is a hard negative: normal track chosen because the runs differ most there. Hard
+    negatives are no fair sample of normal track, so they are left out of validation.
+    """
 
     def __len__(self) -> int:
         return len(self.arching)
@@ -73,8 +75,8 @@ def joined(parts: Sequence[Examples]) -> Examples:
 def held_out(chainage_m: F64, examples: Examples, one_in: int = 6) -> Bools:
     """Mark the chainages that are kept for validation: one kilometre in `one_in`.
 
-    The count starts at the first kilometre that has an arch. The default follows the arching paper, which
-    validates on one image in six.
+    Kilometres are counted from the first kilometre that has an arch. The default share follows the arching
+    paper, which validates on one image in six.
     """
     first_m = examples.chainage_m[examples.arching].min()
     aside: Bools = (chainage_m // BLOCK_M - first_m // BLOCK_M) % one_in == 0
@@ -84,7 +86,7 @@ def held_out(chainage_m: F64, examples: Examples, one_in: int = 6) -> Bools:
 def split(examples: Examples, aside: Bools) -> tuple[Examples, Examples]:
     """Split examples into the training set and the validation set, which `aside` marks.
 
-    Windows that cross the border between two kilometres are dropped.
+    Windows that cross the border between two kilometres are dropped, so that no track is in both sets.
     """
     inside = np.abs(examples.chainage_m % BLOCK_M - BLOCK_M / 2) <= (BLOCK_M - WINDOW * STEP_M) / 2
     return examples.where(inside & ~aside), examples.where(inside & aside & ~examples.hard)

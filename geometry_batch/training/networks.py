@@ -15,7 +15,9 @@ from geometry_batch.detection.windows import INPUT_SIZE, draw
 from slabwatch.arrays import F32, Bools
 
 BATCH = 32
-"""The number of windows in a training step. This and the next four values are the arching paper's."""
+"""The number of windows in a training step. The batch size and the four training settings below it are the
+arching paper's.
+"""
 LEARNING_RATE = 1e-3
 RATE_DECAY = 0.95
 """The factor by which the learning rate is multiplied after each epoch."""
@@ -54,8 +56,9 @@ ARCHITECTURES = {
 CHOSEN = ARCHITECTURES[4]
 """The architecture that the arching paper chose, and that `geometry train` uses."""
 PLAIN_DNN = Architecture(0, (), (512, 128, 32))
-"""The network without convolutions that the arching paper compares with. The paper does not give its widths,
-so these are the dense layers of its deepest case."""
+"""The network without convolutions that the arching paper compares with. The paper does not give that
+network's layer widths, so they are copied from its deepest convolutional network.
+"""
 
 
 class ArchingNetwork(nn.Module):

@@ -14,8 +14,9 @@ from geometry_batch.training.networks import ARCHITECTURES, CHOSEN, PLAIN_DNN, A
 from geometry_batch.training.train import fitted, require_enough, scores
 
 SUBSETS = {1: (1, 2), 2: (2, 2), 3: (1, 3), 4: (4 / 7, 24 / 7), 5: (2, 6)}
-"""The training sets of the paper's Table 2. Each gives its numbers of arching and of normal windows, as
-multiples of the number of arching windows before mirroring."""
+"""The training sets of the paper's Table 2. Each set gives its numbers of arching and of normal windows, as
+multiples of the number of arching windows before mirroring.
+"""
 BALANCED_SUBSET = 2
 """The key in `SUBSETS` of the training set that has as many normal windows as arching ones."""
 
@@ -26,8 +27,8 @@ Row = dict[str, Any]
 class Study:
     """Trains networks in several ways, and gives one row of mean scores for each way.
 
-    Every row is scored on the same balanced windows, from the one kilometre in three that is never trained
-    on.
+    Every network is scored on the same windows, half arching and half normal, from the one kilometre in three
+    that is never trained on.
     """
 
     examples: Examples
@@ -42,22 +43,27 @@ class Study:
         self._test = balanced(test, np.random.default_rng(self.seed), flip=False)
 
     def architectures(self) -> Iterator[Row]:
-        """Compare the eight architectures, each trained on the balanced subset."""
+        """Compare the paper's eight architectures, each trained on equal numbers of normal and arching
+        windows.
+        """
         for case, architecture in ARCHITECTURES.items():
             yield {"case": case, "architecture": str(architecture)} | self._trial(
                 architecture, BALANCED_SUBSET
             )
 
     def ratios(self) -> Iterator[Row]:
-        """Compare the five ratios of normal to arching windows, with the chosen architecture."""
+        """Compare the five ratios of normal to arching windows, with the architecture that the paper
+        chose.
+        """
         for subset in SUBSETS:
             yield {"subset": subset} | self._trial(CHOSEN, subset)
 
     def dnn(self) -> Iterator[Row]:
-        """Compare the chosen network with the plain DNN at each class ratio.
+        """Compare the paper's chosen network with one that has no convolutions, at each ratio of normal to
+        arching windows.
 
-        Each `pdi_` value is the relative difference between the two, without its sign, as in the paper's
-        equation 10.
+        Each `pdi_` value is the relative difference between the two networks' scores, without its sign, as in
+        the paper's equation 10.
         """
         for row in self.ratios():
             plain = self._trial(PLAIN_DNN, row["subset"])

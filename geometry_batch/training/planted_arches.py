@@ -16,8 +16,9 @@ SHAPES = {
     "wave": lambda x: np.cos(2 * np.pi * x) * np.exp(-0.5 * (x / 0.42) ** 2),
     "hat": lambda x: (1 - (x / 0.29) ** 2) * np.exp(-0.5 * (x / 0.29) ** 2),
 }
-"""Each shape's height as a function of the distance from its crest, in wavelengths. There are several because
-the arching paper's arches have various waveforms, with and without troughs."""
+"""Each shape's height as a function of the distance from its crest, in wavelengths. There are several shapes
+because the arching paper's arches have various waveforms, with and without troughs.
+"""
 
 
 @dataclass(frozen=True)

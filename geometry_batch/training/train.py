@@ -86,8 +86,8 @@ def with_threshold(
 ) -> ArchingModel:
     """Return the model with its threshold raised, if need be, to keep false arches within `FALSE_PER_KM`.
 
-    Each alignment comes with a mask of the samples to count on. Any crest there that is away from all of
-    `arches_m` is a false one.
+    Each alignment comes with a mask of the samples in which false arches are counted. A crest counts as a
+    false arch if it is away from all the true arches in `arches_m`.
     """
     odds, length_km = [], 0.0
     for alignment, judged in pairs:

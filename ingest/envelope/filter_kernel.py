@@ -1,10 +1,11 @@
 """The compiled loop that passes every sample through three band-pass filters and sums their energy.
 
-A second-order Butterworth band-pass is (1 − z⁻²)² over two pairs of poles, whatever its edges. So the bands
-share that numerator, which also removes any constant offset exactly, and each band adds only its poles.
+A second-order Butterworth band-pass is (1 − z⁻²)² over two pairs of poles, whatever its edges. The numerator
+(1 − z⁻²)² is therefore computed once for all three bands, and it also removes any constant offset exactly.
 
 Rows that come faster than the top band needs are first averaged in twos, fours or more, which at least halves
-the arithmetic. Vibration above the top band is then weakened, and aliases mostly into that band.
+the arithmetic. Averaging rows weakens vibration above the top band, and what remains aliases mostly into that
+band.
 """
 
 from typing import Any
@@ -16,12 +17,17 @@ from slabwatch.arrays import F32
 from slabwatch.jit import compiled
 
 BANDS = 3
-"""The kernel always filters this many bands, because a fixed number lets the compiler unroll the loop."""
+"""The compiled loop always filters this many bands, because a fixed number lets the compiler unroll the
+loop.
+"""
 GROUP = 5
-"""Each channel's state is loaded once for this many averaged rows. Five suits messages of ten rows."""
+"""Each channel's filter state is loaded from memory once for this many averaged rows. A group of five suits
+messages of ten rows, which are averaged in twos.
+"""
 TILE = 2064
-"""The state of this many channels is processed together, so that it stays in the CPU's cache. The number is
-no power of two, because that would make the state's slots compete for the same cache lines.
+"""The filters run on this many channels at a time (one *tile*), so that their state stays in the CPU's cache.
+The tile's size is no power of two, because that would make the state's variables compete for the same cache
+lines.
 """
 
 # A tile's state is SLOTS runs of TILE values. The first four slots hold the last two inputs and their
@@ -47,7 +53,9 @@ def design(bands_hz: list[tuple[float, float]], rate_hz: float) -> tuple[F32, F3
 
 
 def new_state(channels: int) -> F32:
-    """Return a zeroed filter state, by (tile, slot × channel in the tile)."""
+    """Return a zeroed filter state, with one row for each tile (a group of channels filtered together),
+    holding each state variable for all of the tile's channels in turn.
+    """
     return np.zeros((-(-channels // TILE), SLOTS * TILE), np.float32)
 
 
@@ -66,7 +74,9 @@ def _filter_band(state: F32, at: int, a: tuple[Any, ...], run: tuple[Any, ...]) 
 
 @compiled(fast=True)
 def _filter(x: F32, feedback: F32, state: F32, width: int) -> None:
-    """Pass GROUP averaged rows of one tile, laid end to end in `x`, through the filters of all bands."""
+    """Pass GROUP averaged rows of one group of channels, laid end to end in `x`, through the filters of all
+    bands.
+    """
     f = feedback
     low = f[0, 0], f[0, 1], f[0, 2], f[0, 3]
     middle = f[1, 0], f[1, 1], f[1, 2], f[1, 3]
@@ -85,7 +95,8 @@ def _filter(x: F32, feedback: F32, state: F32, width: int) -> None:
 def accumulate(samples: NDArray[Any], averaged: int, feedback: F32, states: F32) -> None:
     """Filter (row, channel) samples and add their energy to `states`.
 
-    `averaged` rows are averaged into one. It must be 1 or even, and GROUP × `averaged` must divide the rows.
+    `averaged` rows are averaged into one. `averaged` must be 1 or even, and the number of rows must be a
+    multiple of GROUP × `averaged`.
     """
     x, share = np.empty(GROUP * TILE, np.float32), np.float32(1 / max(averaged, 2))
     for tile in range(len(states)):
@@ -126,8 +137,8 @@ def restart(first_row: F32, states: F32) -> None:
 def collect_energy(states: F32, scale: F32, energy: F32) -> None:
     """Move the energy into `energy` (band, channel), as NaN where a channel is stuck or not finite.
 
-    The filters of such a channel are reset. Otherwise one NaN would stay in them for ever, and a silent
-    channel would decay into denormal numbers, which are slow.
+    The filters of a stuck or non-finite channel are reset. Without that reset, one NaN would stay in a
+    channel's filters for ever, and a silent channel would decay into denormal numbers, which are slow.
     """
     broken = np.empty(TILE, np.bool_)
     for tile in range(len(states)):

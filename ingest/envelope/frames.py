@@ -12,7 +12,8 @@ from ingest.stream.continuity import ContinuityCheck
 from slabwatch.arrays import F32
 
 BANDS_HZ = ((16.0, 50.0), (50.0, 150.0), (150.0, 450.0))
-"""The lower and upper edge of each frequency band. A scan keeps all three, as a defect changes the spectrum.
+"""The lower and upper edge of each frequency band. A scan keeps all three bands, because a defect changes the
+balance between them.
 """
 FILTER_RATE_HZ = 1000.0
 """Rows are averaged down to no less than this rate before filtering, which still carries the top band."""
@@ -21,7 +22,9 @@ FRAME_S = 0.1
 MIN_BLOCK_ROWS = 20
 """Blocks of fewer rows are buffered first, as loading the filters' state costs more than filtering them."""
 NATIVE_TYPES = (np.dtype(np.int16), np.dtype(np.uint16), np.dtype(np.float32))
-"""The kernel reads these sample types directly. Any other type is first converted to float32."""
+"""The compiled filter loop reads these sample types directly. Samples of any other type are first converted
+to float32.
+"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +40,9 @@ class Frame:
 
 
 def bands_at(rate_hz: float) -> list[tuple[float, float]]:
-    """Return the bands that this rate can carry: those with half an octave below 90% of half the rate."""
+    """Return the frequency bands that can be measured at this row rate: those with at least half an octave
+    below 90% of the Nyquist frequency.
+    """
     top_hz = 0.45 * rate_hz
     bands = [(low, min(high, top_hz)) for low, high in BANDS_HZ if top_hz >= low * 2**0.5]
     return bands or [(top_hz / 4, top_hz)]
@@ -55,7 +60,9 @@ def frame_rows(rate_hz: float) -> int:
 
 
 class _Filters:
-    """The band filters for one layout. The frames do not depend on how the rows were divided into blocks."""
+    """The band filters for one row rate and set of channels. The frames that come out are the same however
+    the rows were divided into blocks.
+    """
 
     def __init__(self, layout: Layout) -> None:
         self.layout = layout
@@ -152,7 +159,7 @@ class Envelope:
 
     def push(self, rows: Rows) -> list[Frame]:
         """Take the next block of rows, and return the frames that it completes. Repeated rows are dropped."""
-        missing = self._continuity.judge(rows)
+        missing = self._continuity.missing_rows(rows)
         samples, start_ns = rows.samples, rows.start_ns
         if missing is None or self._filters is None:
             self._filters = _Filters(rows.layout)

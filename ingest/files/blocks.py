@@ -25,7 +25,9 @@ class Block:
 def recording_of(
     path: Path, layout: Layout, start_ns: int, dtype: np.dtype[Any], blocks: Iterable[Block]
 ) -> Recording:
-    """Return a recording that reads these blocks in turn. Their rows must follow each other with no gap."""
+    """Return a recording that reads these blocks in turn. The blocks' rows must follow each other with no
+    gap.
+    """
     blocks, step = list(blocks), max(1, PIECE_BYTES // (4 * layout.channels))
 
     def pieces() -> Iterator[Rows]:

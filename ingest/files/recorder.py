@@ -24,7 +24,9 @@ QUOTA, DISK = "the quota is reached", "the disk is nearly full"
 
 
 class _OpenFile:
-    """One file of rows with no gap. Its header is always up to date, so a killed recorder loses no file."""
+    """One file of rows with no gap. The file's header is always up to date, so a killed recorder loses no
+    file.
+    """
 
     def __init__(self, folder: Path, sidecar: bytes, start_ns: int, samples: NDArray[Any]) -> None:
         stem = rfc3339(start_ns / 1e9).translate(str.maketrans(".", "_", "-:"))
@@ -50,7 +52,9 @@ class _OpenFile:
 
 
 class Recorder:
-    """Saves rows into a folder, up to a quota that includes earlier recordings. It never deletes a file."""
+    """Saves rows into a folder, up to a quota that includes earlier recordings. The recorder never deletes a
+    file.
+    """
 
     def __init__(self, folder: Path, quota_bytes: int) -> None:
         folder.mkdir(parents=True, exist_ok=True)
@@ -74,7 +78,7 @@ class Recorder:
 
     def add(self, rows: Rows) -> None:
         """Save as many of these rows as there is room for. A gap or a change of layout starts a new file."""
-        missing = self._continuity.judge(rows)
+        missing = self._continuity.missing_rows(rows)
         layout, current = rows.layout, self._file
         repeated = max(0, -(missing or 0))
         samples, start_ns = rows.samples[repeated:], rows.start_ns + round(repeated * 1e9 / layout.rate_hz)

@@ -16,9 +16,11 @@ from slabwatch.times import LATEST_S, rfc3339
 log = structlog.get_logger()
 
 MIN_RATE_HZ = 1e-6
-"""A lower rate than this is refused, because it must be a mistake and the rows' times would overflow."""
+"""A row rate lower than this is refused, because it must be a mistake and the rows' times would overflow."""
 MAX_INTERROGATOR_REACH_M = 200_000
-"""No interrogator reaches further. A longer file with more channels than rows must be transposed."""
+"""No interrogator can measure a fibre longer than this. A file that implies a longer fibre, and has more
+channels than rows, must have been saved as channel × time.
+"""
 
 
 def open_recordings(
@@ -26,8 +28,9 @@ def open_recordings(
 ) -> list[Recording]:
     """Check the files and return their recordings in time order.
 
-    A `.npy` file with no `.rows.json` beside it has no time of its own. Such files are taken to follow each
-    other from `start`, in the order of the counter in their names, or else in the order given.
+    A `.npy` file with no `.rows.json` beside it has no time of its own. Files with no time of their own are
+    taken to follow each other from `start`, in the order of the counter in their names, or else in the order
+    given.
     """
     recordings: list[Recording] = []
     next_ns = None if start is None else round(start * 1e6) * 1000

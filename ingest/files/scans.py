@@ -19,7 +19,7 @@ from ingest.rows import PIECE_BYTES
 from slabwatch.arrays import F64, Ints
 from slabwatch.errors import SlabwatchError
 from slabwatch.observations.passage import Passage, passage_id
-from slabwatch.observations.scan import MAX_BANDS, Scan, filed_chainage, section_channels
+from slabwatch.observations.scan import MAX_BANDS, Scan, scans_file_chainage, section_channels
 from slabwatch.position.chainage import SECTION_M
 from slabwatch.site.config import MAX_CHANNELS
 from slabwatch.store.maps import Maps
@@ -28,7 +28,9 @@ from slabwatch.times import LATEST_S
 MAX_AMPLITUDE_BYTES = 64 << 30
 """The amplitudes may unpack to at most this size, because they are unpacked onto the site's disk."""
 MAX_AXIS_BYTES = 64 << 20
-"""Each of the other arrays may unpack to at most this size, because it is held in memory whole."""
+"""Each array other than the amplitudes may unpack to at most this size, because it is held in memory
+whole.
+"""
 MAX_EXPANSION = 200
 """Amplitudes may unpack to at most this many times the file's size, so a small file cannot fill the disk."""
 ALWAYS_ALLOWED_BYTES = 1 << 30
@@ -39,12 +41,18 @@ MAX_CHAINAGE_M = 1e8
 """A chainage beyond this many metres is refused, as it must be in a smaller unit."""
 MIN_SPACING_M = 0.01
 """Points closer than this many metres on average are refused, as their chainage must be in kilometres."""
+MAX_SPEED_KMH = 1000
+"""A speed above this many km/h is refused, as it must be in another unit or mark a missing value."""
 FALLING_SHARE = 0.9
-"""If chainage falls at over this share of the steps between points, it falls outward along the fibre."""
+"""If chainage falls at over this share of the steps between a file's points, chainage is taken to fall with
+distance from the interrogator.
+"""
 ZIP_DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, KeyError, MemoryError, RuntimeError)
 """The exceptions that unpacking a damaged or encrypted archive can raise."""
 MAX_NEGATIVE_SHARE = 0.1
-"""Up to this share of amplitudes may be negative, to mark missing points. More must be dB or waveforms."""
+"""Up to this share of amplitudes may be negative, to mark missing points. A file with more negative values is
+refused, as it must hold dB or waveforms instead of amplitudes.
+"""
 
 
 @dataclass(frozen=True)
@@ -60,6 +68,8 @@ class ScansFile:
     """The Unix time of each train."""
     direction: Ints
     """The direction of each train: +1 towards increasing chainage, and else −1."""
+    speed_kmh: F64
+    """The speed of each train, or NaN where the file gives none."""
     simulated: bool
 
     def trains(self, maps: Maps, scratch: Path) -> Iterator[tuple[list[Scan], Passage]]:
@@ -80,7 +90,7 @@ class ScansFile:
             rising = np.argsort(self.chainage_m, kind="stable")
             order = np.argsort(self.time, kind="stable")
             points, filed_m = self.points[rising], self.chainage_m[rising]
-            sections = {each: section_channels(filed_chainage(each, filed_m)) for each in maps.maps}
+            sections = {each: section_channels(scans_file_chainage(each, filed_m)) for each in maps.maps}
             step = max(1, PIECE_BYTES // (64 * len(points)))
             for first in range(0, len(order), step):
                 trains = order[first : first + step]
@@ -95,6 +105,7 @@ class ScansFile:
                     time, direction = float(self.time[train]), int(self.direction[train])
                     track_map, by_band = maps.at(time), np.take(level_db.T, points, axis=1)
                     from_m, to_m = filed_m[[0, -1]][::direction].tolist()
+                    speed_kmh = None if np.isnan(self.speed_kmh[train]) else float(self.speed_kmh[train])
                     train_id = passage_id(time, direction, from_m)
                     scans = [
                         Scan(
@@ -107,6 +118,7 @@ class ScansFile:
                             by_fibre=False,
                             track_map=track_map,
                             simulated=self.simulated,
+                            speed_kmh=speed_kmh,
                         )
                         for section, at in sections[track_map].items()
                     ]
@@ -115,7 +127,7 @@ class ScansFile:
                         start=time,
                         end=time,
                         direction=direction,
-                        speed_kmh=None,
+                        speed_kmh=speed_kmh and round(speed_kmh, 1),
                         length_m=None,
                         from_m=from_m,
                         to_m=to_m,
@@ -155,6 +167,13 @@ def open_scans_file(path: Path) -> ScansFile:
     direction = _axis(f"{path}: direction", arrays.get("direction", np.ones(shape[0])), shape[0], "train")
     if (np.abs(direction) != 1).any():
         raise SlabwatchError(f"{path}: direction must be +1 or -1")
+    speeds = arrays.get("speed_kmh", np.full(shape[0], np.nan))
+    speed_kmh = _numbers(f"{path}: speed_kmh", speeds, shape[0], "train")
+    if (impossible := (speed_kmh <= 0) | (speed_kmh > MAX_SPEED_KMH)).any():
+        raise SlabwatchError(
+            f"{path}: speed_kmh of train {impossible.argmax()} is {speed_kmh[impossible.argmax()]:g};"
+            f" expected km/h above 0 and up to {MAX_SPEED_KMH}, or NaN if the speed is not known"
+        )
     if np.abs(time).max() > LATEST_S:
         raise SlabwatchError(f"{path}: time must be in Unix seconds, not milliseconds or finer")
     too_long = np.ptp(chainage_m) > MAX_SPAN_M or np.abs(chainage_m).max() > MAX_CHAINAGE_M
@@ -169,7 +188,7 @@ def open_scans_file(path: Path) -> ScansFile:
     if np.count_nonzero(steps_m < 0) > FALLING_SHARE * np.count_nonzero(steps_m):
         points = points[::-1]
     simulated = bool(np.any(arrays.get("simulated", False)))
-    return ScansFile(path, points, chainage_m[points], time, direction.astype(np.int64), simulated)
+    return ScansFile(path, points, chainage_m[points], time, direction.astype(np.int64), speed_kmh, simulated)
 
 
 def concurrent(files: Iterable[ScansFile]) -> list[list[ScansFile]]:
@@ -192,8 +211,8 @@ def concurrent(files: Iterable[ScansFile]) -> list[list[ScansFile]]:
 def _conflict(one: ScansFile, other: ScansFile) -> bool:
     """Return whether two files give different points for one direction and section.
 
-    Such files cannot be replayed together, because a section's baseline has one set of points for each
-    direction.
+    Files with different points cannot be replayed together, because a section's baseline has one set of
+    points for each direction.
     """
     one_m, other_m = np.sort(one.chainage_m), np.sort(other.chainage_m)
     return bool(
@@ -211,7 +230,9 @@ def _small_arrays(path: Path) -> tuple[dict[str, NDArray[Any]], tuple[int, ...]]
             raise SlabwatchError(
                 f"{path}: no {', '.join(missing)} among its arrays ({', '.join(list(sizes)[:8])})"
             )
-        small = [name for name in ("chainage_m", "time", "direction", "simulated") if name in sizes]
+        small = [
+            name for name in ("chainage_m", "time", "direction", "speed_kmh", "simulated") if name in sizes
+        ]
         max_bytes = min(MAX_AMPLITUDE_BYTES, max(ALWAYS_ALLOWED_BYTES, MAX_EXPANSION * path.stat().st_size))
         if sizes["amplitude"] > max_bytes or any(sizes[name] > MAX_AXIS_BYTES for name in small):
             raise SlabwatchError(
@@ -228,14 +249,19 @@ def _small_arrays(path: Path) -> tuple[dict[str, NDArray[Any]], tuple[int, ...]]
     return arrays, shape
 
 
-def _axis(name: str, values: NDArray[Any], count: int, each: str) -> F64:
-    """Check that an array holds `count` finite numbers, as a row or a column, and return them flat."""
+def _numbers(name: str, values: NDArray[Any], count: int, each: str) -> F64:
+    """Check that an array holds `count` numbers, as a row or a column, and return them flat."""
     if values.dtype.kind not in "iuf":
         held = "text" if values.dtype.kind in "SU" else values.dtype
         raise SlabwatchError(f"{name} holds {held}; expected numbers")
     if not values.size == max(values.shape, default=1) == count:
         raise SlabwatchError(f"{name} must be {count} numbers, one a {each}, but its shape is {values.shape}")
-    numbers = values.ravel().astype(np.float64)
+    return values.ravel().astype(np.float64)
+
+
+def _axis(name: str, values: NDArray[Any], count: int, each: str) -> F64:
+    """Check that an array holds `count` numbers that are all finite, and return them flat."""
+    numbers = _numbers(name, values, count, each)
     if not (finite := np.isfinite(numbers)).all():
         raise SlabwatchError(f"{name} of {each} {finite.argmin()} is not finite; leave that {each} out")
     return numbers

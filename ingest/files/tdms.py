@@ -1,12 +1,13 @@
 """Reads Silixa's TDMS files: DASCore parses the header, and this module locates the rows.
 
-The libraries' own readers lose on these files. DASCore's loads a file whole, and fails on most chunked files
-or puts their rows out of order. npTDMS holds an interleaved segment twice in memory, takes 30 to 60 times as
-long on one, and reads a truncated file without an error.
+The TDMS readers of DASCore and npTDMS are not used, because they handle Silixa's files badly. DASCore's
+reader loads a file whole, and fails on most chunked files or puts their rows out of order. npTDMS holds an
+interleaved segment twice in memory, takes 30 to 60 times as long as this module to read it, and reads a
+truncated file without an error.
 
 The header comes from a private function of DASCore, because the public `dascore.scan` gives neither the
 samples' type nor the chunk size, and rounds the row period to a nanosecond. The tests of this module fail if
-a DASCore release changes that function.
+a DASCore release changes the private function that parses the header.
 """
 
 import struct
@@ -45,7 +46,9 @@ def open_tdms(path: Path, spacing_m: float | None) -> Recording:
 
 
 def _blocks(path: Path, file: BinaryIO, row_bytes: int, chunk_rows: int) -> Iterator[Block]:
-    """Yield each interleaved segment, and each chunk of the others (`chunk_rows` of each channel in turn)."""
+    """Yield the file's blocks of rows: each segment that is stored row by row, and each chunk (`chunk_rows`
+    of each channel in turn) of the other segments.
+    """
     at, size = 0, path.stat().st_size
     while at < size:
         file.seek(at)

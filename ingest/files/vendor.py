@@ -2,8 +2,8 @@
 
 Importing this module replaces PyTables' unpickler for the whole process. DASCore opens HDF5 files with
 PyTables, which by default unpickles their attributes, so merely opening a file could run code hidden in it.
-PyTables' own switch, `ALLOW_PICKLE = False`, prevents that too, but makes DASCore's own format (DASDAE)
-unreadable. The replacement reads DASDAE's plain values and refuses everything else.
+PyTables' own switch, `ALLOW_PICKLE = False`, also stops hidden code from running, but makes DASCore's own
+format (DASDAE) unreadable. This module's unpickler reads DASDAE's plain values and refuses everything else.
 """
 
 import io
@@ -24,7 +24,7 @@ from slabwatch.arrays import Ints
 from slabwatch.errors import SlabwatchError
 
 PICKLE_SNIFF_BYTES = 100
-"""DASCore takes a file for a pickle if its own name appears within this many bytes of the start."""
+"""DASCore takes a file for a pickle if the word "dascore" appears within this many bytes of the start."""
 PROBE_ROWS = 16
 """This many rows are read first, to measure the row period and the channels' distances."""
 PROBE_NS = 1_000_000_000
@@ -32,7 +32,9 @@ PROBE_NS = 1_000_000_000
 FORMATS_DATED_LATE = {"FEBUS"}
 """In these formats DASCore dates every piece one row late, so the last piece must ask for one row more."""
 PLAIN_VALUE_BUILDERS = {"dtype", "encode", "ndarray", "scalar", "_reconstruct"}
-"""The only functions that a pickled attribute may call. They build NumPy numbers, arrays and bytes."""
+"""The only functions that a pickled attribute may call. The allowed functions only build NumPy numbers,
+arrays and bytes.
+"""
 
 
 class _PlainValueUnpickler(pickle.Unpickler):

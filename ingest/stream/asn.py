@@ -11,7 +11,7 @@ from ingest.rows import MAX_FIBRE_M, MAX_MESSAGE_BYTES, Layout, RejectedError, R
 from slabwatch.site.config import MAX_CHANNELS, MAX_RATE_HZ, Positive
 
 MAX_HEADER_BYTES = 1 << 20
-"""A longer header is refused without being parsed, so that it cannot hold up receiving."""
+"""A header longer than this is refused without being parsed, so that it cannot hold up receiving."""
 TIMESTAMP_BYTES = 8
 """Each data message begins with this many bytes, which give the Unix nanoseconds of its first row."""
 LATEST_NS = 2**63
@@ -37,7 +37,9 @@ class _Region(BaseModel, alias_generator=to_camel):
 
 
 class _AsnHeader(BaseModel, alias_generator=to_camel):
-    """The header's keys. Levels are relative, so `data_scale` and `unit` matter only when they change."""
+    """The keys of an ASN header. Slabwatch uses only ratios of levels, so `data_scale` and `unit` matter only
+    when they change.
+    """
 
     n_channels: Annotated[int, Field(gt=0, le=MAX_CHANNELS)]
     n_packages_per_message: Annotated[int, Field(gt=0)]
@@ -54,7 +56,9 @@ class _AsnHeader(BaseModel, alias_generator=to_camel):
 
 
 class AsnDecoder:
-    """Turns ASN messages into rows, using the last valid header. `spacing_m` overrides the header's."""
+    """Turns ASN messages into rows, using the last valid header. `spacing_m` overrides the header's channel
+    spacing.
+    """
 
     max_unread_s = 0.2
     """Messages may be left in the socket's queue this long, so that several are read at one wake-up."""
@@ -71,7 +75,9 @@ class AsnDecoder:
         self._layout = None
 
     def idle(self) -> list[Rows]:
-        """Return the rows held back when no message is coming. This protocol never holds any back."""
+        """Return no rows, because the ASN decoder, unlike the raw one, never holds rows back while it waits
+        for a message.
+        """
         return []
 
     def decode(self, message: memoryview) -> list[Rows]:

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from ingest.rows import Layout, Rows
 
 MAX_REPEAT_S = 2.0
-"""If time steps back by more than this many seconds, the clock was reset and no rows were sent twice."""
+"""If the stream's time steps back by more than this many seconds, the step is taken as a reset of the clock
+and not as repeated rows.
+"""
 
 
 @dataclass(slots=True)
@@ -28,7 +30,7 @@ class ContinuityCheck:
         self._layout: Layout | None = None
         self._due_ns = 0
 
-    def judge(self, rows: Rows) -> int | None:
+    def missing_rows(self, rows: Rows) -> int | None:
         """Return how many rows are missing before this block, or None if the stream starts afresh with it.
 
         A negative number means that the block starts that many rows early, and so repeats rows.

@@ -15,20 +15,28 @@ from ingest.rows import Layout, RejectedError, Rows
 from slabwatch.site.config import Source
 
 MAX_LAG_NS = 500_000_000
-"""Rows that arrive this much later than their count predicts were either delayed or follow a gap."""
+"""Rows that arrive this much later than the row rate predicts are held back, until it is clear whether they
+were only delayed or earlier rows were lost.
+"""
 HOLD_NS = 300_000_000
 """Late rows are held back this long, to see whether the stream catches up with the clock."""
 CATCHING_UP_NS = 100_000_000
-"""If the lag shrinks this much while rows are held back, they were only delayed and none were lost."""
+"""If the stream catches up with the PC's clock by this much while late rows are held back, they were only
+delayed and none were lost.
+"""
 MAX_SLEW = 1e-4
-"""The anchor time follows the PC's clock by at most this share (100 ppm), more than any crystal drifts."""
+"""The rows' times are corrected towards the PC's clock at no more than this rate (100 ppm), which exceeds any
+clock crystal's drift.
+"""
 
 
 class RawDecoder:
     """Turns raw messages into rows, and infers gaps from how far the rows fall behind the PC's clock."""
 
     max_unread_s = 0.04
-    """Messages may be left in the socket's queue this long. A longer wait would look like a delay."""
+    """Messages may be left in the socket's queue this long. A longer wait in the queue would make the rows
+    seem late, because raw rows are dated by when they are read.
+    """
 
     def __init__(self, source: Source, clock_ns: Callable[[], int] = time.time_ns) -> None:
         assert source.channels and source.spacing_m
@@ -70,13 +78,13 @@ class RawDecoder:
         return self.idle() if abs(now_ns - self._waiting_since_ns) >= HOLD_NS else []
 
     def idle(self) -> list[Rows]:
-        """Return the rows held back when no message is coming. Nothing will make up their lag, so it is a
-        gap.
+        """Return the late rows that were held back, now that no message is coming. The stream can no longer
+        catch up with the clock, so the time by which those rows are late is recorded as a gap.
         """
         return self._release(self._lag_ns) if self._waiting else []
 
     def _release(self, shift_ns: int) -> list[Rows]:
-        """Move the anchor time by `shift_ns`, and return all the waiting rows with their times."""
+        """Shift the rows' clock by `shift_ns`, and return all the waiting rows with their times."""
         assert self._anchor_ns is not None
         self._anchor_ns += shift_ns
         released = []

@@ -25,7 +25,9 @@ BATCH_BYTES = 16 << 20
 MAX_LIVE_SPEED = 2.0
 """A stream that keeps arriving at over this many times real time is a recording being played fast."""
 MAX_LIVE_LEAD_S = 1.0
-"""A live stream may run this many seconds ahead of MAX_LIVE_SPEED, as in a burst after a delay."""
+"""A stream still counts as live if it gets up to this many seconds ahead of MAX_LIVE_SPEED, as in a burst
+after a delay.
+"""
 NEVER_MS = 3_600_000
 """This reconnection interval (an hour) in effect turns libzmq's own reconnecting off."""
 HEADER_WAIT_S = 1.0
@@ -49,8 +51,9 @@ class _QueueLimit:
     """Adjusts a socket's queue limit (its high-water mark) to QUEUE_S and QUEUE_BYTES as messages vary.
 
     Inside libzmq, the queue's reader reports its progress to the writer only at each multiple of half the
-    limit. A blocked writer would wait for ever if no such multiple were left in the queue. So the limit is
-    lowered only soon after a report, and raised only just before one.
+    limit. A blocked writer would wait for ever if the queue emptied before the reader's next progress report
+    was due. To keep the writer from blocking for ever, the limit is lowered only soon after a progress
+    report, and raised only just before one.
     """
 
     def __init__(self, socket: zmq.Socket[bytes]) -> None:
@@ -88,7 +91,9 @@ class _PlaybackCheck:
 
 
 class Subscriber:
-    """Receives a site's rows from its interrogator, and counts bad messages. Use it in a `with` block."""
+    """Receives a site's rows from its interrogator, and counts bad messages. Use a subscriber in a `with`
+    block.
+    """
 
     def __init__(self, source: Source) -> None:
         self._source = source

@@ -1,6 +1,6 @@
 """The tracker turns frames into passages and scans: it finds each train, follows it and measures it.
 
-docs/tracking.md explains the steps. The modules share these words:
+docs/tracking.md explains the tracker's steps. The tracker's modules share these words:
 
 - A *cell* is about 5 m of track, whose channels are averaged.
 - The *waterfall* is the level of every cell in every recent frame. A moving vehicle draws a line on it.

@@ -12,15 +12,18 @@ class Vehicle:
 
     trajectory: Trajectory
     extractor: ScanExtractor | None = None
-    """Collects the vehicle's scan, from the time when the vehicle first looks like a train."""
+    """The object that collects the vehicle's scan, from the time when the vehicle first looks like a
+    train.
+    """
     id: str | None = None
-    """The passage's id, set when the first scan is reported. From then on the vehicle counts as a train."""
+    """The passage's id, set when the first scan is reported. A vehicle that has an id counts as a train."""
     gone: bool = False
     """Whether the vehicle has left the fibre or has been lost."""
 
 
 def link(vehicles: list[Vehicle], segment: Trajectory) -> Vehicle:
-    """Add the segment to the vehicle that it fits best, or to a new vehicle, and return that vehicle.
+    """Add a segment (a path through one window) to the vehicle that it fits best, or to a new vehicle, and
+    return that vehicle.
 
     Two vehicles that the segment connects are merged, unless both have been reported as trains.
     """
@@ -48,9 +51,11 @@ def link(vehicles: list[Vehicle], segment: Trajectory) -> Vehicle:
 
 
 def _tie_break_cost(trajectory: Trajectory, segment: Trajectory) -> float:
-    """Return a cost that favours the nearer vehicle and the more similar level.
+    """Return a cost for choosing among vehicles that fit a new piece of path, which favours the nearer
+    vehicle and the more similar level.
 
-    Timing alone cannot choose between a train and a car across a slack loop or a long unseen stretch.
+    Distance and level are needed because timing alone cannot choose between a train and a car across a slack
+    loop or a long unseen stretch.
     """
     linking = trajectory.parameters.linking
     level_cost = abs(trajectory.level_db - segment.level_db) / linking.level_difference_db
@@ -58,7 +63,9 @@ def _tie_break_cost(trajectory: Trajectory, segment: Trajectory) -> float:
 
 
 def _is_poor_duplicate(small: Trajectory, large: Trajectory) -> bool:
-    """Return whether `small` is only a fainter or imprecise part of `large`, which joining would spoil."""
+    """Return whether the trajectory `small` is only a fainter or imprecise copy of part of `large`, so that
+    joining them would spoil `large`.
+    """
     reach_m = large.parameters.linking.max_pick_distance_m
     within = large.cell_m[0] - reach_m <= small.cell_m[0] and small.cell_m[-1] <= large.cell_m[-1] + reach_m
     poorer = not small.precise or small.level_db < large.level_db

@@ -21,14 +21,15 @@ class Cut:
 class CutDetector:
     """Looks for a change in level that starts sharply at one fixed cell and reaches the fibre's far end.
 
-    No light returns from beyond a break. Depending on the interrogator, those channels give no signal at
-    all, fall to the receiver's own noise, or give random phase, which is loud.
+    A break changes the level of every channel beyond it, because no light returns from there. Depending on
+    the interrogator, the channels beyond a break give no signal at all, fall to the receiver's own noise, or
+    give random phase, which is loud.
     """
 
     def __init__(self, waterfall: Waterfall, orientation: int, parameters: CutParameters) -> None:
         self._waterfall = waterfall
         self._outward = slice(None, None, orientation)
-        """Puts the cells in order of their distance from the interrogator."""
+        """The slice that puts the 5 m cells in order of their distance from the interrogator."""
         self._parameters = parameters
         self._frames_per_second = max(1, round(1 / waterfall.frame_s))
         self._floors_db: deque[F32] = deque(maxlen=parameters.reference_age_s)
@@ -36,7 +37,9 @@ class CutDetector:
         self._reported = False
 
     def check(self, time: float) -> Cut | None:
-        """Return a cut once, when it has become certain. Call this after each frame is added."""
+        """Return a fibre cut the first time that it is certain, and otherwise None. Call `check` after each
+        frame is added.
+        """
         waterfall, outward = self._waterfall, self._outward
         if waterfall.frames % self._frames_per_second:
             return None
@@ -59,7 +62,9 @@ class CutDetector:
 
 
 def _first_unlit_cell(level_db: F32, floor_db: F32, parameters: CutParameters) -> int | None:
-    """Return the first cell of a stretch that seems to have lost its light. Cells are in outward order."""
+    """Return the first cell of a stretch that seems to have lost its light. Cells are in order of their
+    distance from the interrogator.
+    """
     min_dead, min_changed = parameters.min_dead_cells, parameters.min_changed_cells
     lit = ~np.isnan(floor_db)
     change_db = level_db - floor_db
@@ -91,7 +96,9 @@ def _first_unlit_cell(level_db: F32, floor_db: F32, parameters: CutParameters) -
 def _start_of_final_run(
     changed: Bools, counted: Bools, min_cells: int, parameters: CutParameters
 ) -> int | None:
-    """Return the cell from which nearly all counted cells have changed, up to the last, if there is one."""
+    """Return the cell from which nearly all usable cells up to the fibre's far end have changed in level, if
+    there is one.
+    """
     score = np.cumsum((np.where(changed, 1, -parameters.unchanged_weight_ratio) * counted)[::-1])
     start = len(score) - 1 - int(score.argmax())
     beyond = changed[start:][counted[start:]]

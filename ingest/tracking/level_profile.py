@@ -1,4 +1,6 @@
-"""Measures a vehicle's level and length from its pulse, averaged over all the cells along its line."""
+"""Measures a vehicle's level and length from how the vibration rises and falls as it passes, averaged over
+the places that it passed.
+"""
 
 from dataclasses import dataclass
 
@@ -12,14 +14,16 @@ from slabwatch.arrays import F32, F64
 
 @dataclass(frozen=True)
 class LevelProfile:
-    """How the mean level rises and falls across one line of the waterfall."""
+    """How the vibration rises and falls as one vehicle passes, averaged over the places along its path."""
 
     level_db: float
     """The vehicle's level above the noise floor."""
     head_frames: float
-    """The time from the line to the vehicle's head, which is negative when the head comes first."""
+    """The time, in frames, from the vehicle's line on the waterfall to its head; negative when the head
+    passes first.
+    """
     tail_frames: float
-    """The time from the line to the vehicle's tail."""
+    """The time, in frames, from the vehicle's line on the waterfall to its tail."""
     falls_db: tuple[float, float]
     """How far the level has fallen a little ahead of the head and behind the tail; NaN where hidden."""
 
@@ -66,5 +70,7 @@ class LevelProfile:
 
 
 def dip_frames(slowness: float, parameters: ProfileParameters) -> int:
-    """Return how many frames a dip in level must last to be the end of a vehicle of this slowness."""
+    """Return how many frames a dip in level must last to be the end of a vehicle of this slowness (frames per
+    metre).
+    """
     return max(2, round(parameters.max_dip_m * abs(slowness)))

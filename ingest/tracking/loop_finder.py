@@ -9,7 +9,9 @@ from ingest.tracking.trajectory import Trajectory, distance_to_nearest
 
 
 def find_loops(trajectory: Trajectory) -> list[tuple[float, float]]:
-    """Return the middle and the length, in metres, of each slack loop with precise picks on both sides."""
+    """Return the middle and the length, in metres, of each slack loop that has the train's passing timed
+    precisely on both sides.
+    """
     parameters, slack = trajectory.parameters, trajectory.parameters.slack
     # A pick with an estimated end can be tens of metres out, and would move the loop with it.
     precise = trajectory.is_precise.all(axis=0)
@@ -32,7 +34,9 @@ def find_loops(trajectory: Trajectory) -> list[tuple[float, float]]:
 
 
 def _measure_loop(trajectory: Trajectory, first: int, stop: int) -> tuple[float, float] | None:
-    """Return the middle and the length of the loop among these cells, or None if they are not clear."""
+    """Return the middle and the length of the slack loop among these cells, or None if the train's timing
+    does not show them clearly.
+    """
     slack = trajectory.parameters.slack
     cell_m, middle = trajectory.cell_m, trajectory.edges.mean(axis=0)
     sides = slice(max(0, first - slack.side_picks), first), slice(stop, stop + slack.side_picks)

@@ -9,7 +9,9 @@ from ingest.tracking.trajectory import Trajectory, upper_median
 from slabwatch.arrays import Bools
 
 AVERAGED_PLACES = 200
-"""The fitted paces are averaged at this many evenly spaced places, which weights them by track length."""
+"""The train's pace (time per metre) is averaged at this many evenly spaced places, so that each stretch
+counts by its length.
+"""
 
 
 class _FittedStretch(NamedTuple):
@@ -19,7 +21,9 @@ class _FittedStretch(NamedTuple):
 
 
 def mean_pace(trajectory: Trajectory, oncoming: list[Trajectory]) -> float:
-    """Return the mean frames per metre. Each stretch is fitted alone, so that slack cannot add speed."""
+    """Return a train's mean time per metre, in frames. Each stretch between slack loops is fitted alone,
+    because a train seems to pass a loop in no time, which would inflate its speed.
+    """
     cell_m, speed = trajectory.cell_m, trajectory.parameters.speed
     duration = trajectory.tail - trajectory.head
     # In a crossing, an end of the other train can pass for one of this train's.
@@ -45,7 +49,7 @@ def mean_pace(trajectory: Trajectory, oncoming: list[Trajectory]) -> float:
 
 
 def _fit_stretches(trajectory: Trajectory, used: Bools) -> list[_FittedStretch]:
-    """Fit a pace to each unbroken stretch of the cells that are marked in `used`."""
+    """Fit the train's time per metre to each unbroken stretch of the cells that are marked in `used`."""
     speed, linking = trajectory.parameters.speed, trajectory.parameters.linking
     cell_m, middle = trajectory.cell_m[used], trajectory.edges.mean(axis=0)[used]
     max_step_m = max(speed.max_step_m, speed.max_step_ratio * upper_median(np.diff(trajectory.cell_m)))

@@ -42,7 +42,9 @@ class ScanExtractor:
         self.reported_sections: set[int] = set()
 
     def measure_passed_channels(self, trajectory: Trajectory, beyond_m: float) -> None:
-        """Measure each channel not yet measured that lies within `beyond_m` of the trajectory's extent."""
+        """Measure the train's level at each channel that it has newly passed, up to `beyond_m` past where it
+        was seen.
+        """
         waterfall, parameters = self._waterfall, self._parameters
         low_m, high_m = trajectory.cell_m[0] - beyond_m, trajectory.cell_m[-1] + beyond_m
         reached = (waterfall.chainage_m >= low_m) & (waterfall.chainage_m <= high_m)
@@ -64,7 +66,8 @@ class ScanExtractor:
     ) -> F32:
         """Return levels in dB by (band, channel), with NaN where the train was not followed or not alone.
 
-        An oncoming train always masks the places where it was met. Other vehicles do so only if loud.
+        An oncoming train always masks the places where it was met. Any other vehicle masks a place only if it
+        is nearly as loud as the train.
         """
         chainage_m = np.nan_to_num(self._waterfall.chainage_m[channels], nan=trajectory.cell_m[0])
         clean = trajectory.followed(chainage_m)

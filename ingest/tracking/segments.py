@@ -1,4 +1,6 @@
-"""Decides whether a loud line in a window is a vehicle, and if so picks its head and tail in each cell."""
+"""Decides whether a loud line on the waterfall is a vehicle, and if so finds when its head and tail passed
+each cell (the *picks*).
+"""
 
 from dataclasses import dataclass
 
@@ -17,23 +19,27 @@ HEAD, TAIL, LEVEL_DB, FRAMES_SEEN = range(4)
 
 @dataclass(frozen=True)
 class _FittedLine:
-    """A straight line fitted to the picks of a vehicle's head, or to those of its tail."""
+    """A straight line fitted to the times at which a vehicle's head, or its tail, passed each cell."""
 
     support: float
-    """The total weight of the picks on the line."""
+    """How well the measured times support the line: about the number of them that lie on it."""
     slowness: float
     frames: F64
-    """The line's frame in each cell."""
+    """The time, in frames, at which the fitted line passes each cell."""
     on_line: Bools
-    """Whether each cell's pick lies on the line."""
+    """Whether the time measured in each cell lies on the fitted line."""
 
 
 @dataclass(frozen=True)
 class _Picks:
     edges: F64
-    """Frames by (head or tail, cell); NaN in a cell that has neither pick."""
+    """When the vehicle's ends passed, in frames by (head or tail, cell); NaN in a cell where neither was
+    timed.
+    """
     measured: Bools
-    """By (head or tail, cell), whether the pick was measured in that cell rather than estimated."""
+    """By (head or tail, cell), whether the time of passing was measured in that cell rather than
+    estimated.
+    """
     slowness: float
 
 
@@ -51,7 +57,9 @@ def _fit_head_and_tail(
     paces: F64,
     parameters: SegmentParameters,
 ) -> tuple[_FittedLine, _FittedLine]:
-    """Fit the lines of heads and tails, at any slowness in either direction that stays within the pulse."""
+    """Fit straight paths to the times of the head and of the tail, trying any speed and direction that stays
+    within the vehicle's stripe on the waterfall.
+    """
     heard_m = offset_m[~np.isnan(pulses[LEVEL_DB])]
     leeway = parameters.slowness_leeway_ratio * profile.duration_frames / (heard_m[-1] - heard_m[0])
     leeway += parameters.slowness_error_share * abs(slowness)
@@ -72,7 +80,9 @@ def _fit_head_and_tail(
 def _picks_from_lines(
     pulses: F64, head: _FittedLine, tail: _FittedLine, min_picks: int, parameters: SegmentParameters
 ) -> _Picks | None:
-    """Keep the picks that lie on the lines. Where one end is hidden, estimate it from the other."""
+    """Keep the times of the head and tail that lie on their fitted lines. Where one end of the vehicle is
+    hidden, estimate its time from the other end.
+    """
     strong_end, weak_end = (TAIL, HEAD) if tail.support > head.support else (HEAD, TAIL)
     strong, weak = (head, tail) if strong_end == HEAD else (tail, head)
     if strong.on_line.sum() < min_picks:
@@ -104,7 +114,9 @@ def _picks_from_lines(
 def _picks_from_profile(
     pulses: F64, line: F64, slowness: float, profile: LevelProfile, parameters: SegmentParameters
 ) -> _Picks | None:
-    """Estimate all picks from the profile: a tram among cars is unclear in each cell, but not on average."""
+    """Estimate when the head and tail passed each cell from the level averaged over all cells, since a tram
+    among cars is unclear in each cell but clear on average.
+    """
     loud = pulses[LEVEL_DB] >= profile.level_db / parameters.loud_cell_ratio
     if loud.mean() < parameters.min_loud_share:
         return None
@@ -125,7 +137,8 @@ def find_segment(
     """Return the path of the vehicle on this line, or None if the line is no vehicle.
 
     `levels_db` and `mask` are (cell, frame), and the path's times are frames of those arrays. `line` gives
-    a frame for each cell. `paces` are the paces that the slant stack tried, in increasing order.
+    the time, in frames, at which the line passes each cell. `paces` are the times per metre that the search
+    tried, in increasing order.
     """
     limits, edge_db = parameters.segment, parameters.profile.edge_db
     offset_m = cell_m - cell_m.mean()

@@ -1,10 +1,12 @@
 """Compiled steps that find a vehicle's line in a window of the waterfall.
 
-A slant stack adds up the levels along a sloping line. The sum is largest along a vehicle's path.
+A slant stack adds up the levels along a sloping line. A slant stack's sum is largest along a vehicle's path,
+which is how vehicles are found.
 
-`levels_db` is always (cell, frame), in dB above the noise floor, and `mask` has the same axes. `offset_m`
-is each cell's distance from the middle of the window. A line is given by its frame at that middle and its
-slowness. Tuning values are arguments, because numba would freeze a global into its cache.
+`levels_db` is always (cell, frame), in dB above the noise floor, and `mask` has the same axes. `offset_m` is
+each cell's distance from the middle of the window. A line is given by the frame at which it passes the
+window's middle, and by its slowness (frames per metre). Tuning values are passed as arguments, because numba
+would compile a global's value into its cached code and miss later changes.
 """
 
 import numpy as np
@@ -14,20 +16,26 @@ from slabwatch.arrays import F32, F64
 from slabwatch.jit import compiled
 
 Mask = NDArray[np.int8]
-"""What already explains each (cell, frame) sample of a window: FREE, MARGIN or a `vehicle_label`."""
+"""A label for each (cell, frame) sample of a window, which says whether a vehicle has already been found
+there: FREE, MARGIN or a `vehicle_label`.
+"""
 FREE = 0
-"""The mask's label for a sample that nothing explains yet."""
+"""The mask's label for a sample where no vehicle or disturbance has been found yet."""
 MARGIN = 1
 """The mask's label for a sample just ahead of or behind a vehicle, or on a loud line that is no vehicle."""
 VEHICLE = 2
 """The lower of the mask's two labels for a sample under a vehicle, one for each direction."""
 
 COUNT_UNIT = 16384.0
-"""Each free sample is raised by this much, so that one sum gives both the samples' count and their total."""
+"""This large number is added to each unmasked sample's level, so that one sum along a line gives both the
+samples' count and their total level.
+"""
 MAX_LEVEL_DB = 100.0
 """Levels are clipped here, so that their total along a line stays below COUNT_UNIT."""
 REFITS = 3
-"""A line is refitted to its reweighted picks this many times, by when it has stopped moving."""
+"""A vehicle's path is refitted this many times, each time giving less weight to the timings far from it,
+which is enough for the fit to settle.
+"""
 
 
 def vehicle_label(slowness: float) -> int:
@@ -46,8 +54,9 @@ def loudest_line(
 ) -> tuple[float, float, float]:
     """Return the mean level in dB, the frame and the slowness of the loudest line through free samples.
 
-    Only a line's free samples are averaged. So a vehicle that is halfway through the window, or half hidden
-    by another, already outranks the lines that merely cross its path.
+    Only the samples that no other vehicle has masked are averaged. Because a line is judged by its mean, a
+    vehicle that is halfway through the window, or half hidden by another, is still found in preference to a
+    line that merely crosses its path.
     """
     cells, frames = levels_db.shape
     free = np.zeros((cells, frames), np.float32)
@@ -101,7 +110,8 @@ def smoothed(levels_db: F32, half_frames: int) -> F32:
 def parallel_line_levels(levels_db: F32, mask: Mask, line: F64, count: int, min_visible_share: float) -> F64:
     """Return the mean level along each of `count` parallel lines, one frame apart, starting with `line`.
 
-    `line` gives a frame for each cell. A mean is NaN where gaps and other vehicles hide too much of its line.
+    `line` gives the frame at which the first line passes each cell. A mean is NaN where gaps and other
+    vehicles hide too much of its line.
     """
     cells, frames = levels_db.shape
     total, visible = np.zeros(count), np.zeros(count)
@@ -122,7 +132,8 @@ def find_edge(
 ) -> tuple[float, bool]:
     """Step from `start` to where the series falls below the threshold and stays there for `dip_frames`.
 
-    Return that position, and whether the fall was seen rather than hidden by a gap or the series' end.
+    Return the position of the fall, and whether the fall was seen rather than hidden by a gap or the series'
+    end.
     """
     last, at = start, start + step
     below = 0
@@ -150,11 +161,13 @@ def measure_pulses(
     oncoming_label: int,
     min_beside_frames: float,
 ) -> F64:
-    """Measure each cell's pulse around `middle_frame`: (head, tail, level in dB, frames seen) × cell.
+    """Measure each cell's pulse (the rise and fall as a vehicle passes) around `middle_frame`: (head, tail,
+    level in dB, frames seen) × cell.
 
-    A head or tail is NaN where a gap, another vehicle or the window's border hides it. A pulse that runs
-    into another vehicle may be only that vehicle's vibration, so it gives just its level. The exception is
-    a pulse that runs into an oncoming vehicle after lasting `min_beside_frames`, as in a crossing.
+    The time of a vehicle's head or tail is NaN where a gap, another vehicle or the window's border hides it.
+    A pulse that runs into another vehicle may be only that vehicle's vibration, so only its level is
+    returned, with no head or tail. In a crossing, however, a pulse that lasts `min_beside_frames` before it
+    runs into the oncoming vehicle is timed as usual.
     """
     cells, frames = levels_db.shape
     found = np.full((4, cells), np.nan)
@@ -193,7 +206,9 @@ def measure_pulses(
 
 @compiled(inline=True)
 def _weight(residual_frames: float, slowness: float, tolerance_m: float) -> float:
-    """Return a pick's weight: 1 on the line, falling to 0 at `tolerance_m` from it."""
+    """Return the weight of one measured time in a line's fit: 1 on the line, falling to 0 at `tolerance_m`
+    from it.
+    """
     miss = residual_frames / (tolerance_m * abs(slowness))
     return 1 - miss * miss if abs(miss) < 1 else 0.0
 
@@ -202,10 +217,11 @@ def _weight(residual_frames: float, slowness: float, tolerance_m: float) -> floa
 def fit_line(
     offset_m: F64, picks: F64, min_slowness: float, max_slowness: float, tolerance_m: float
 ) -> tuple[float, float, float]:
-    """Return the support, frame and slowness of the line through most picks, or zeros if there is none.
+    """Fit the line through most picks (the times at which a vehicle passed each cell), and return its
+    support, frame and slowness, or zeros if there is none.
 
-    A line's support is the total weight of its picks. Lines through pairs of picks compete for the most
-    support, so the fit holds even when half of the picks belong to something else.
+    A line's support is the total weight of its picks. Lines through pairs of measured times are tried and the
+    best supported is kept, so the fit holds even when half of the times belong to something else.
     """
     x = offset_m
     best = 0.0, 0.0, 0.0
@@ -238,7 +254,9 @@ def fit_line(
 
 @compiled()
 def simultaneous_support(picks: F64, slowness: float, tolerance_m: float) -> float:
-    """Return the support for all picks being at one time, weighted as for a line of this slowness."""
+    """Return how well the measured times fit an event that shook every cell at once, on the same scale as
+    `fit_line` gives for a vehicle of this slowness.
+    """
     best = 0.0
     for time in picks:
         support = 0.0
@@ -250,7 +268,9 @@ def simultaneous_support(picks: F64, slowness: float, tolerance_m: float) -> flo
 
 @compiled()
 def add_to_mask(mask: Mask, first: F64, last: F64, label: int) -> None:
-    """Label each cell's frames from `first` to `last`, unless those are NaN. A higher label is kept."""
+    """Label each cell's frames from `first` to `last`, unless those are NaN. A sample that already has a
+    higher label keeps it, so a margin never overwrites a vehicle.
+    """
     for cell in range(len(mask)):
         if not np.isnan(first[cell] + last[cell]):
             for frame in range(max(0, round(first[cell])), min(mask.shape[1], round(last[cell]) + 1)):

@@ -21,7 +21,7 @@ from slabwatch.observations.scan import Scan, section_channels, track_chainage
 from slabwatch.position.track_map import TrackMap
 from slabwatch.site.config import Trains
 
-MAX_HOLE_S = DEFAULT_PARAMETERS.timing.max_gap_s
+MAX_GAP_S = DEFAULT_PARAMETERS.timing.max_gap_s
 """With the default parameters, a gap in the stream longer than this many seconds ends every passage."""
 
 
@@ -32,7 +32,9 @@ class StreamStarted:
     time: float
     layout: Layout
     off_map: str | None
-    """If no channel lies beside the track, a message that says so. No train is followed until a change."""
+    """If no channel lies beside the track, a message that says so. With no channel beside the track, no train
+    is followed until the layout or the track map changes.
+    """
 
 
 Observation = StreamStarted | Scan | Passage | Cut
@@ -41,7 +43,9 @@ Observation = StreamStarted | Scan | Passage | Cut
 
 @dataclass(frozen=True)
 class TrackerSnapshot:
-    """What the tracker sees now, for the status page. The waterfall is no copy, and keeps changing."""
+    """What the tracker sees now, for the status page. The snapshot holds the tracker's own waterfall and not
+    a copy, so that waterfall keeps changing.
+    """
 
     waterfall: Waterfall
     frames: int
@@ -91,7 +95,7 @@ class _LayoutTracker:
         self._first_frame = self._waterfall.frames
         self._time = time - self._frame_s
         self._missing_frames = 0.0
-        """Lost time that does not yet add up to a whole frame."""
+        """The time lost in gaps, in frames, that does not yet add up to a whole frame."""
 
     def push(self, frame: Frame) -> list[Observation]:
         found: list[Observation] = []
@@ -135,7 +139,9 @@ class _LayoutTracker:
         return any(self._looks_like_train(each) and self._exit_frame(each) <= now for each in candidates)
 
     def _search(self, final: bool) -> list[Observation]:
-        """Search every window, link the new segments, and report what they complete."""
+        """Search every window for vehicles, link the new pieces of path, and report the scans and passages
+        that they complete.
+        """
         segments = [segment for window in self._windows for segment in window.search(final)]
         segments.sort(key=lambda segment: segment.head.min())
         moved = [link(self._vehicles, segment) for segment in segments]
@@ -170,7 +176,8 @@ class _LayoutTracker:
     def _has_left(self, vehicle: Vehicle, unfinished: list[Trajectory]) -> bool:
         """Return whether the vehicle is due to have left, and no unfinished segment ahead may be its own.
 
-        Such a segment is joined to a precise vehicle as soon as its tail has passed, to save the usual wait.
+        An unfinished piece of path ahead of a precisely timed vehicle is joined to it as soon as the tail has
+        passed, so that the train is reported sooner.
         """
         now, trajectory = self._waterfall.frames, vehicle.trajectory
         reach_m = self._parameters.linking.max_pick_distance_m
@@ -195,7 +202,9 @@ class _LayoutTracker:
         return is_train(trajectory, speed_kmh, self._trains, self._parameters.train_filter)
 
     def _travelled_far_enough(self, vehicle: Vehicle, final: bool) -> bool:
-        """Return whether a vehicle went further than a local disturbance, or as far as it could be seen."""
+        """Return whether a vehicle travelled far enough to be a train: further than a stationary source
+        shakes, or as far as the fibre could show.
+        """
         trajectory, limits = vehicle.trajectory, self._parameters.train_filter
         if trajectory.followed_m >= limits.min_travel_m:
             return True
@@ -262,12 +271,13 @@ class _LayoutTracker:
                     by_fibre=True,
                     track_map=self.track_map,
                     simulated=self.layout.simulated,
+                    speed_kmh=round(self._speed_kmh(trajectory.pace_between(low_m, high_m)), 1),
                 )
                 scans.append(scan)
         return scans
 
     def _other_traffic(self, vehicle: Vehicle, unfinished: list[Trajectory]) -> list[Trajectory]:
-        """Return the recent trajectories and unfinished segments that are not this vehicle's."""
+        """Return the recent paths, finished or not, of all vehicles other than this one."""
         others = [other.trajectory for other in self._vehicles if other is not vehicle] + unfinished
         return [other for other in others if vehicle.trajectory.mismatch(other) > MISMATCH_LIMIT]
 
@@ -320,7 +330,9 @@ class Tracker:
         self._current: _LayoutTracker | None = None
 
     def push(self, frame: Frame, track_map: TrackMap) -> list[Observation]:
-        """Take the next frame, and return what it completes. A new layout or map ends every passage."""
+        """Take the next frame, and return the scans, passages and other reports that it completes. A new
+        layout or map ends every passage.
+        """
         found: list[Observation] = []
         known = self._started_with
         if known is None or not known[0].matches(frame.layout) or known[1] != track_map:
@@ -332,12 +344,16 @@ class Tracker:
         return found + self._current.push(frame) if self._current else found
 
     def finish(self) -> list[Observation]:
-        """Return the scans and passages of the trains still on the fibre. Call this when the data ends."""
+        """Return the scans and passages of the trains still on the fibre. Call `finish` when the data
+        ends.
+        """
         current = self._current
         self._current = self._started_with = None
         return current.finish() if current else []
 
     def snapshot(self) -> TrackerSnapshot | None:
-        """Return the last minutes of the fibre, or None if no frames are arriving. Any thread may call."""
+        """Return the last minutes of the fibre, or None if no frames are arriving. Any thread may safely call
+        `snapshot`.
+        """
         current = self._current
         return current.snapshot() if current else None

@@ -12,8 +12,8 @@ def is_train(
 ) -> bool:
     """Return whether a vehicle is long and loud enough to be a train.
 
-    The more a vehicle resembles road traffic, the louder it must be. The pulse of a faint bus, or of several
-    cars in a row, spreads out to the length of a tram, whereas a loud pulse shows its true length.
+    The more a vehicle resembles road traffic, the louder it must be. Loudness is required because a faint
+    bus, or several cars in a row, can seem as long as a tram, whereas a loud vehicle shows its true length.
     """
     length_ratio = trajectory.length_m / trains.min_length_m
     if length_ratio < 1:

@@ -9,8 +9,10 @@ from ingest.tracking.parameters import SpeedParameters, TrackerParameters
 from slabwatch.arrays import F64, Bools
 
 MISMATCH_LIMIT = 1.0
-"""Two trajectories with a `mismatch` below this are one vehicle, and above it two. Exactly this value means
-that they fit badly but are at the same place at the same time, so that one is an artefact of the other."""
+"""Two trajectories with a `mismatch` below this are one vehicle, and above it two. A `mismatch` of exactly
+this value means that two trajectories fit badly but are at the same place at the same time, so that one is a
+false copy of the other.
+"""
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,20 +20,20 @@ class Trajectory:
     """When a vehicle's head and tail passed each cell, in one window (a segment) or along the fibre."""
 
     cell_m: F64
-    """The chainage of each cell that has a pick, in increasing order."""
+    """The chainage of each cell in which the vehicle was timed, in increasing order."""
     edges: F64
-    """The picks, in frames, by (head or tail, cell)."""
+    """The times at which the vehicle's ends passed, in frames, by (head or tail, cell)."""
     is_precise: Bools
-    """By (head or tail, cell), whether the pick was measured precisely. Any other is an estimate."""
+    """By (head or tail, cell), whether the time of passing was measured precisely and not just estimated."""
     profiles: F64
-    """What each cell's segment measured: (level in dB, length in m, 1 if both ends were seen) × cell."""
+    """For each cell, the vehicle as it was measured in that cell's window: (level in dB, length in m, 1 if
+    both ends were seen) × cell.
+    """
     slowness: float
-    """Frames per metre of increasing chainage, where the vehicle was last seen."""
+    """The inverse of the vehicle's speed where it was last seen, in frames per metre; negative towards
+    decreasing chainage.
+    """
     parameters: TrackerParameters = field(repr=False)
-
-    @property
-    def x(self) -> F64:
-        return self.cell_m
 
     @property
     def head(self) -> F64:
@@ -61,12 +63,14 @@ class Trajectory:
 
     @property
     def followed_m(self) -> float:
-        """The length of track that has picks, without the stretches where the vehicle was not seen."""
+        """The length of track over which the vehicle was timed, without the stretches where the vehicle was
+        not seen.
+        """
         return len(self.cell_m) * upper_median(np.diff(self.cell_m))
 
     @cached_property
     def precise(self) -> bool:
-        """Whether most of the cells have a precise pick of the head or the tail."""
+        """Whether the vehicle's head or tail was timed precisely in most of the cells."""
         return bool(2 * np.count_nonzero(self.is_precise[0] | self.is_precise[1]) > len(self.cell_m))
 
     @cached_property
@@ -86,7 +90,9 @@ class Trajectory:
         return upper_median(lengths_m[both_ends_seen > 0]) if self.both_ends_seen else float(lengths_m.max())
 
     def edges_at(self, chainage_m: F64) -> tuple[F64, F64]:
-        """Return when the head and the tail pass these places. Beyond the picks, the last speed is used."""
+        """Return when the head and the tail pass these places. Beyond where the vehicle was seen, it is
+        assumed to keep its last speed.
+        """
         beyond = (chainage_m - np.clip(chainage_m, self.cell_m[0], self.cell_m[-1])) * self.slowness
         head = np.interp(chainage_m, self.cell_m, self.head) + beyond
         tail = np.interp(chainage_m, self.cell_m, self.tail) + beyond
@@ -110,7 +116,9 @@ class Trajectory:
         return float(max(self.cell_m[0] - other.cell_m[-1], other.cell_m[0] - self.cell_m[-1], 0))
 
     def mismatch(self, other: "Trajectory") -> float:
-        """Return how badly two trajectories fit where they come closest, in multiples of the tolerance."""
+        """Return how badly two trajectories fit where they come closest, as a multiple of the error that is
+        allowed within one vehicle's path.
+        """
         linking = self.parameters.linking
         fast_pace, slow_pace = sorted((self.pace, other.pace))
         if (
@@ -141,7 +149,9 @@ class Trajectory:
         return min(mismatch, MISMATCH_LIMIT) if overlap.mean() > 0.5 else mismatch
 
     def joined(self, other: "Trajectory") -> "Trajectory":
-        """Return both trajectories as one. A shared cell keeps the more precise picks, or else this one's."""
+        """Return both trajectories as one. A cell that both trajectories cover keeps the more precise times,
+        or this trajectory's if they are equally precise.
+        """
         parameters = self.parameters
         cell_m = np.append(self.cell_m, other.cell_m)
         edges = np.hstack([self.edges, other.edges])
@@ -181,13 +191,23 @@ class Trajectory:
 
     @cached_property
     def in_slack(self) -> Bools:
-        """Whether each cell lies in or right beside fibre that the vehicle passed in no time."""
+        """Whether each cell lies in or right beside a slack loop, which shows as fibre that the vehicle
+        passed in no time.
+        """
         cell_m, speed, slack = self.cell_m, self.parameters.speed, self.parameters.slack
         blocks = np.array_split(np.arange(len(cell_m)), max(1, len(cell_m) // (2 * speed.recent_picks)))
         paces = [_usual_pace(self.local_paces[block], speed) for block in blocks]
         usual = np.interp(cell_m, [cell_m[block].mean() for block in blocks], paces)
         too_fast = self.local_paces < slack.max_pace_ratio * usual
         return distance_to_nearest(cell_m[too_fast], cell_m) <= slack.test_m
+
+    def pace_between(self, from_m: float, to_m: float) -> float:
+        """Return the vehicle's median time per metre over a stretch, leaving out slack loops, or its latest
+        time per metre if it was not seen there.
+        """
+        paces = self.local_paces[(from_m <= self.cell_m) & (self.cell_m <= to_m) & ~self.in_slack]
+        paces = paces[paces > 0]
+        return upper_median(paces) if len(paces) else self.pace
 
     def clear_of_slack(self, chainage_m: F64) -> Bools:
         """Return, for each place, whether its nearest cell is outside all slack."""
@@ -205,7 +225,9 @@ def upper_median(values: F64) -> float:
 
 
 def _usual_pace(paces: F64, parameters: SpeedParameters) -> float:
-    """Return the median of the local paces that slack has not shortened."""
+    """Return the vehicle's median time per metre, leaving out the places where a slack loop has shortened
+    it.
+    """
     usual = np.sort(paces)[int(len(paces) * parameters.usual_pace_share)]
     return upper_median(paces[paces >= min(usual, parameters.min_pace_ratio * usual)])
 

@@ -20,7 +20,9 @@ with np.errstate(invalid="ignore"):
     DB_BY_UPPER_BITS: F32 = 10 * np.log10(
         (np.arange(1 << 16, dtype=np.uint32) << 16 | 0x8000).view(np.float32)
     )
-    """A float32 energy in dB, indexed by its upper 16 bits. A look-up costs a tenth of a logarithm."""
+    """A table of float32 energies in dB, indexed by the energy's upper 16 bits. A look-up in the table takes
+    a tenth of the time of computing a logarithm.
+    """
 
 
 class NoiseFloor:
@@ -32,7 +34,7 @@ class NoiseFloor:
     def __init__(self, channels: int, frame_s: float, parameters: NoiseFloorParameters) -> None:
         self._parameters = parameters
         self.db = np.full(channels, np.nan, np.float32)
-        """The floor of each channel; NaN until the channel has been heard."""
+        """The noise floor of each channel; NaN until the channel has been heard."""
         self._block_frames = max(1, round(parameters.block_s / frame_s))
         self._block_total_db = np.zeros(channels, np.float32)
         self._quietest_db = self.db.copy()
@@ -66,8 +68,8 @@ class NoiseFloor:
 def _average_into_cells(level_db: F32, floor_db: F32, channels: Ints, bounds: Ints, cell_db: F32) -> None:
     """Write the mean level of each cell's channels into `cell_db`.
 
-    The mean is taken in dB, so that one loud channel does not dominate its cell. Levels are averaged
-    relative to their floors, so that the cell's level does not jump when a channel drops out.
+    The mean is taken in dB, so that one loud channel does not dominate its cell. Levels are averaged relative
+    to their channels' noise floors, so that the cell's level does not jump when a channel drops out.
     """
     for cell in range(len(cell_db)):
         total_over_db, heard = 0.0, 0
@@ -86,7 +88,9 @@ def _average_into_cells(level_db: F32, floor_db: F32, channels: Ints, bounds: In
 
 @compiled()
 def _store_energy(energy: F32, upper_bits: NDArray[np.uint16], db_by_upper_bits: F32) -> F32:
-    """Store (band, channel) energy in `upper_bits`, and return each channel's dB in the tracked bands."""
+    """Store (band, channel) energy at half precision in `upper_bits`, and return each channel's level in dB
+    in the bands used for tracking.
+    """
     bits = energy.view(np.uint32)
     tracked = np.zeros(energy.shape[1], np.float32)
     for band in range(len(energy)):
@@ -123,9 +127,13 @@ class Waterfall:
         self.measured_floor_db = np.full(len(starts), np.nan, np.float32)
         """The mean noise floor of each cell's channels."""
         self.cell_floor_db = self.measured_floor_db.copy()
-        """The floor that searches use for each cell: the measured one, but capped at start-up."""
+        """The noise floor that searches use for each cell: the measured one, but capped at start-up in case a
+        train was there.
+        """
         self.cell_db = np.empty((self.depth, len(starts)), np.float32)
-        """Levels by (frame, cell). The floor is not subtracted, so that a search can use the newest one."""
+        """Levels by (frame, cell). Levels are stored without subtracting the noise floor, so that a search
+        can subtract the newest estimate of it.
+        """
         self.is_gap = np.ones(self.depth, bool)
         """Whether each frame is missing from the stream."""
         self.last_loud_frame = np.zeros(len(starts), np.int64)

@@ -17,7 +17,9 @@ from slabwatch.arrays import F32, F64
 
 
 class _MaskedStrip(NamedTuple):
-    """The frames that one line explains in each cell, and the label that they get in the mask."""
+    """The frames that one vehicle or disturbance takes up in each cell, and the label that hides them from
+    further searches.
+    """
 
     first: F64
     last: F64
@@ -25,10 +27,12 @@ class _MaskedStrip(NamedTuple):
 
 
 class Window:
-    """One stretch of cells. A search takes its loudest line, masks that line, and repeats.
+    """One stretch of fibre that is searched for vehicles. A search takes the loudest line on the window's
+    waterfall, hides that line, and repeats.
 
-    A line stays provisional, and is examined again by each search, until nothing more can change it. Then
-    it is settled: it goes into a lasting mask, so that it is not found twice.
+    A possible vehicle's line stays provisional, and is examined again by each search, until later data can no
+    longer change it. A line that can no longer change is *settled*: it is hidden from all later searches, so
+    that it is not found twice.
     """
 
     def __init__(self, waterfall: Waterfall, cells: slice, parameters: TrackerParameters) -> None:
@@ -45,14 +49,20 @@ class Window:
         self._fine_ratios = np.geomspace(1 / ratio, ratio, search.fine_trial_speeds)
         self._first_frame = self._searched_frame = waterfall.frames
         self._settled_mask: Mask = np.zeros((len(self.cell_m), 0), np.int8)
-        """The settled lines by (cell, frame), from `_first_frame` on."""
+        """The mask (cell, frame), from `_first_frame` on, that hides the vehicles and disturbances already
+        dealt with.
+        """
         self._due_frame = math.inf
-        """When a provisional line can next be settled, which needs a search even if the window is quiet."""
+        """The frame at which the window must be searched again even if it is quiet, to decide about a
+        possible vehicle that is still waiting.
+        """
         self.unfinished: list[Trajectory] = []
         """The segments of vehicles that had not yet cleared the window at the last search."""
 
     def search(self, final: bool = False) -> list[Trajectory]:
-        """Return the segments of vehicles that have cleared the window, or of all if the data has ended."""
+        """Return the segments of vehicles that have cleared the window, or of all vehicles if the data has
+        ended.
+        """
         waterfall, search = self._waterfall, self._parameters.search
         now = waterfall.frames
         lead_frames = search.lead_s / waterfall.frame_s
@@ -107,7 +117,9 @@ class Window:
         )
 
     def _exit_frame(self, segment: Trajectory | None) -> float:
-        """Return when a precise segment's tail leaves the window, and infinity for any other."""
+        """Return when a vehicle's tail leaves the window, or infinity if the vehicle was not timed
+        precisely.
+        """
         if segment is None or not segment.precise:
             return math.inf
         _, tail = segment.edges_at(self.cell_m)
@@ -122,7 +134,9 @@ class Window:
     def _examine_line(
         self, unsmoothed_db: F32, mask: Mask, slowness: float
     ) -> tuple[Trajectory | None, list[_MaskedStrip]]:
-        """Return the segment on the loudest line near this slowness, and the strips to mask, widest last."""
+        """Return the vehicle's path along the loudest line near this slowness, and the strips of the
+        waterfall to hide from further searches, widest last.
+        """
         parameters, search = self._parameters, self._parameters.search
         levels_db = slant_stack.smoothed(unsmoothed_db, max(1, round(search.smoothing_m * abs(slowness))))
         _, frame, slowness = self._loudest_line(levels_db, mask, slowness * self._fine_ratios)

@@ -73,7 +73,10 @@ class Manifest:
         return self.simulated == simulated and self.design.bands in (1, bands)
 
     def as_json(self) -> dict[str, Any]:
-        """The keys of `bundle.json` in format 1. Their order is fixed too: a bundle's version hashes it."""
+        """The keys of `bundle.json` in format 1.
+
+        The order of the keys must not change, because a bundle's version is a hash of the file's text.
+        """
         design = self.design
         calibration = self.calibration
         return {

@@ -11,7 +11,7 @@ from models.classifier import images
 from models.classifier.bundle import Calibration
 from models.classifier.novelty import change_db
 from models.cusum import Cusum
-from models.detector import LiveModel, ScoredTrain, Step
+from models.detector import LiveModel, Step
 from models.parameters import DetectionParameters
 from models.preprocessing.grid import FRAGMENT_POINTS, FRAGMENTS, origin_m, points_in, runs
 from models.preprocessing.normalise import NormalisedScan
@@ -67,25 +67,20 @@ class NetworkDetector:
     def state(self) -> Arrays:
         return {"cusum": self._cusum.sums}
 
-    def ready(self) -> None:
+    def readiness(self) -> None:
         return None
 
-    def rescore(self, scan: NormalisedScan) -> None:
-        return None
-
-    def forget(self, points: Bools, earlier: Sequence[ScoredTrain]) -> None:
+    def forget(self, points: Bools) -> None:
         self._cusum.sums[..., points[FRAGMENT_POINTS]] = 0
 
     def step(self, step: Step) -> tuple[Predictions | None, list[Finding]]:
         scan = step.scan
-        same_way = [*(train.scan for train in step.earlier[side(scan.direction)]), scan]
+        same_way = [*(train.scan for train in step.earlier[side(scan.track)]), scan]
         predictions = self._predict(step.model, same_way) if step.model else None
         if predictions is None:
             return None, []
         known = points_in(self._section, step.context.known)[FRAGMENT_POINTS]
-        [sums] = self.accumulate(
-            scan.time, scan.direction, np.where(known, -np.inf, predictions.excess)[None]
-        )
+        [sums] = self.accumulate(scan.time, scan.track, np.where(known, -np.inf, predictions.excess)[None])
         return predictions, [self._finding(sums, start, stop) for start, stop in case_stretches(sums >= 1)]
 
     def accumulate(self, time: float, direction: int, excess: F32) -> F32:

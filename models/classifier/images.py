@@ -1,7 +1,8 @@
 """Cuts the network's input from scans: one fragment and the track around it, as three trains saw it.
 
-The cut-out is called a *strip*. It holds levels in dB, at one point a metre, in two views (`COUPLED` and
-`RELATIVE`). An `ImageForm` says which part of a strip becomes the image that the network sees.
+A piece of track that is cut from three trains' scans is called a *strip*. A strip holds levels in dB, at one
+point a metre, in two views (`COUPLED` and `RELATIVE`). An `ImageForm` says which part of a strip becomes the
+image that the network sees.
 """
 
 from dataclasses import dataclass
@@ -18,12 +19,15 @@ Float = TypeVar("Float", bound=np.floating)
 TRAINS = 3
 VIEWS = 2
 COUPLED = 0
-"""The index of the view that is not compared with the baseline.
+"""The index of a strip's view in which the baseline (each place's normal level) is not subtracted.
 
-It shows old defects, but also the coupling, which is how well the fibre picks up vibration at each spot.
+The view with no baseline subtracted shows old defects, but also the coupling, which is how well the fibre
+picks up vibration at each spot.
 """
 RELATIVE = 1
-"""The index of the view with the baseline subtracted, which shows only what has changed since."""
+"""The index of a strip's view in which the baseline (each place's normal level) is subtracted, so that only
+later changes show.
+"""
 WIDTH = 30
 """The length of a strip in points, and so in metres."""
 CENTRE_M = 8
@@ -39,7 +43,9 @@ class ImageForm:
     span_m: int
     views: tuple[int, ...]
     raw: bool = False
-    """Whether the image shows amplitude scaled by min-max, instead of dB relative to the train's level."""
+    """Whether the image shows amplitude scaled by min-max, instead of dB relative to how loud the train was
+    overall.
+    """
     summed: bool = True
     """Whether the frequency bands are added into one."""
 
@@ -65,9 +71,11 @@ def trains_needed(interval: int) -> int:
 
 
 def cut(planes: NDArray[Float], trains: Ints, points: Ints, width: int = WIDTH) -> NDArray[Float]:
-    """Cut strips (image, train, view, band, point) from planes (train, view, band, point).
+    """Cut strips (image, train, view, band, point) from whole sections' levels, `planes` (train, view, band,
+    point).
 
-    `trains` is (image, train), and `points` gives each strip's middle. Masked points stay NaN.
+    `trains` gives the indices of each strip's trains as (image, train), and `points` gives each strip's
+    middle. Points that could not be measured (masked points) stay NaN in the strips.
     """
     windows = np.lib.stride_tricks.sliding_window_view(planes, width, axis=3)
     return np.asarray(windows[trains, :, :, points[:, None] + 1 - width // 2])

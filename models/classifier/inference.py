@@ -15,7 +15,10 @@ from models.classifier.networks.vgg_folded import fold
 from slabwatch.arrays import F32
 
 GPU_IMAGES = 200
-"""The batch size on a GPU. A CUDA graph has one fixed size, and a section has this many fragments."""
+"""The batch size on a GPU.
+
+A CUDA graph needs one fixed batch size, so the size is the number of fragments in a 1 km section.
+"""
 CPU_IMAGES = 512
 """The batch size on a CPU: large enough to repay reading the weights, and small enough to stay in cache."""
 
@@ -23,7 +26,7 @@ CPU_IMAGES = 512
 class InferenceModel:
     """A frozen copy of a model that turns any number of strips into logits, in batches.
 
-    VGG-16 has its batch norm folded into its weights. On a GPU the copy runs in half precision, as one CUDA
+    VGG-16 has its batch norm folded into its weights. On a GPU the model runs in half precision, as one CUDA
     graph.
     """
 

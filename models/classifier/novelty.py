@@ -1,8 +1,9 @@
 """Novelty detection: whether a change in the track is unlike every defect that was seen in training.
 
 A network gives a known name to whatever it is shown, and is often most confident on what is least familiar.
-So novelty is judged without the network. The change is fitted, at any strength, to each known defect's
-change, and the remainder is compared with the noise of healthy track.
+Whether a change is new to the model is therefore judged by a separate test, and not by the network. The test
+scales each known defect's change to fit the new change, and calls the new change novel if what is left over
+is too large beside the noise of healthy track.
 """
 
 from dataclasses import dataclass
@@ -29,12 +30,17 @@ class Novelty:
     templates: F32
     """The known defects' changes after whitening, as (component, template), each scaled to length 1."""
     tolerance: F32
-    """Two numbers that bound the power that a template may leave unexplained: a fixed part for noise, and a
-    share of the explained power, for the differences among places of one kind.
+    """Two numbers that limit how much of a change's power the best-fitting known defect may leave unexplained
+    before the change is novel.
+
+    The first is a fixed allowance for noise. The second is a share of the explained power, which allows for
+    the differences among places of one kind.
     """
 
     def fit(self, changes_db: F32) -> tuple[F32, F32]:
-        """For each change (image, band × point), the power that the best template explains, and the rest."""
+        """For each change (image, band × point), the power that the best-fitting known defect explains, and
+        the power that is left over.
+        """
         white = changes_db @ self.whitening
         explained = (white @ self.templates).max(axis=1, initial=0) ** 2
         return explained, (white**2).sum(axis=1) - explained

@@ -1,4 +1,4 @@
-"""A section's points, one a metre, margins included; and scans resampled to them."""
+"""The grid of points, one a metre, on which a section and its margins are scored, and resampling onto it."""
 
 from collections.abc import Iterable
 
@@ -13,7 +13,7 @@ from slabwatch.position.chainage import FRAGMENT_M, SECTION_M
 POINTS = SECTION_M + 2 * MARGIN_M
 FRAGMENTS = SECTION_M // FRAGMENT_M
 FRAGMENT_POINTS = MARGIN_M + FRAGMENT_M // 2 + FRAGMENT_M * np.arange(FRAGMENTS)
-"""The point at, or half a metre before, each fragment's middle."""
+"""The index of the grid point at, or half a metre before, the middle of each fragment."""
 
 
 def origin_m(section: int) -> int:
@@ -27,20 +27,26 @@ def section_span(section: int) -> tuple[float, float]:
 
 
 def points_in(section: int, stretches: Iterable[tuple[float, float]]) -> Bools:
+    """Return a mask [point] of the section's points that lie in any of the stretches of chainage."""
     return newly_marked(section, np.zeros(POINTS), [(stretch, 1.0) for stretch in stretches])
 
 
-def newly_marked(section: int, since: F64, marks: Iterable[tuple[tuple[float, float], float]]) -> Bools:
-    """The points with a (stretch, time) mark later than their `since`, which is moved up to it."""
+def newly_marked(
+    section: int, since: F64, dated_stretches: Iterable[tuple[tuple[float, float], float]]
+) -> Bools:
+    """Return a mask [point] of the points in a stretch whose time is later than the point's `since`.
+
+    `since` [point] is updated in place, so that each repair or accepted change is acted on only once.
+    """
     marked = np.zeros(POINTS, bool)
-    if flat := [value for (from_m, to_m), time in marks for value in (from_m, to_m, time)]:
+    if flat := [value for (from_m, to_m), time in dated_stretches for value in (from_m, to_m, time)]:
         _mark(np.array(flat, np.float64).reshape(-1, 3), origin_m(section), since, marked)
     return marked
 
 
 @compiled()
-def _mark(marks: F64, first_m: int, since: F64, marked: Bools) -> None:
-    for from_m, to_m, time in marks:
+def _mark(dated_stretches: F64, first_m: int, since: F64, marked: Bools) -> None:
+    for from_m, to_m, time in dated_stretches:
         first, last = max(np.rint(from_m - first_m), 0), min(np.rint(to_m - first_m), POINTS - 1)
         for point in range(int(min(first, POINTS)), int(max(last, -1)) + 1):
             if since[point] < time:
@@ -49,9 +55,19 @@ def _mark(marks: F64, first_m: int, since: F64, marked: Bools) -> None:
 
 @compiled()
 def _resample(
-    offset_m: F64, level_db: F32, widest_spacing_m: float, dense_spacing_m: float, spike_db: float
+    offset_m: F64,
+    level_db: F32,
+    faults: tuple[Bools, float],
+    widest_spacing_m: float,
+    dense_spacing_m: float,
+    spike_db: float,
+    least_share: float,
 ) -> F32:
-    """Triangular weights as wide as the spacing: a mean of dense channels, a line between sparse ones."""
+    """Resample levels [band, channel] to [band, point], with triangular weights as wide as the spacing.
+
+    The weights average dense channels and interpolate between sparse ones.
+    """
+    bad, drift_m = faults
     total = np.zeros((len(level_db), POINTS), np.float32)
     heard, present, capped_db = np.zeros(POINTS), np.zeros(POINTS), np.zeros(len(level_db))
     for channel, at_m in enumerate(offset_m):
@@ -63,7 +79,10 @@ def _resample(
                 half_m = abs(offset_m[other] - at_m)
         # Where channels are much closer than the optics resolve, one far above both neighbours is noisy.
         # It is capped, not masked: a mask that came and went with the trains' loudness would read as change.
-        dense, usable = half_m < dense_spacing_m and 0 < channel < len(offset_m) - 1, True
+        dense, usable = (
+            half_m < dense_spacing_m and 0 < channel < len(offset_m) - 1,
+            not (0 <= at_m + drift_m < POINTS and bad[int(at_m + drift_m)]),
+        )
         for band, row in enumerate(level_db):
             usable &= np.isfinite(row[channel])
             cap_db = np.fmax(row[channel - 1], row[channel + 1]) + spike_db if dense else np.inf
@@ -79,20 +98,25 @@ def _resample(
                 for band in range(len(level_db)):
                     total[band, point] += weight * capped_db[band]
     for point in range(POINTS):
-        enough = heard[point] >= 0.5 * max(present[point], 1.0)
+        enough = heard[point] >= least_share * max(present[point], 1.0)
         for band in range(len(level_db)):
             total[band, point] = total[band, point] / heard[point] if enough else np.nan
     return total
 
 
-def resampled(scan: Scan, bands: int, parameters: ResamplingParameters) -> F32:
-    """(band, point) in dB; NaN where masked or with no fibre. For one band, the scan's bands are summed."""
+def resampled(scan: Scan, bands: int, parameters: ResamplingParameters, bad: Bools, drift_m: float) -> F32:
+    """Return the scan's levels [band, point] in dB, with NaN where it is masked or there is no fibre.
+
+    If one band is asked for and the scan has several, their powers are summed. `drift_m` is undone.
+    """
     level_db = _resample(
-        scan.chainage_m - origin_m(scan.section),
+        scan.chainage_m - (origin_m(scan.section) + drift_m),
         np.ascontiguousarray(scan.level_db),
+        (bad, drift_m),
         parameters.widest_spacing_m,
         parameters.dense_spacing_m,
         parameters.spike_db,
+        parameters.least_heard_share,
     )
     if bands == len(level_db):
         return level_db
@@ -101,6 +125,7 @@ def resampled(scan: Scan, bands: int, parameters: ResamplingParameters) -> F32:
 
 
 def widened(marked: Bools, metres: int) -> Bools:
+    """Return the mask [point] with each marked stretch extended by `metres` at both ends."""
     wide = marked.copy()
     for start, stop in runs(marked, 0):
         wide[max(0, start - metres) : stop + metres] = True
@@ -109,7 +134,7 @@ def widened(marked: Bools, metres: int) -> Bools:
 
 @compiled()
 def runs(marked: Bools, bridge: int) -> Ints:
-    """(run, start and stop) of the marked stretches, joined across gaps of up to `bridge`."""
+    """Return the marked stretches as [run, (start, stop)], joined across gaps of up to `bridge` elements."""
     found, count = np.empty((len(marked), 2), np.int64), 0
     for at in range(len(marked)):
         if marked[at]:

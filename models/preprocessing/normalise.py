@@ -7,9 +7,12 @@ import numpy as np
 
 from models.baseline import Baseline, side
 from models.parameters import DetectionParameters, TrainLevelParameters
+from models.preprocessing.bad_channels import BadChannels
+from models.preprocessing.drift import DriftTracker
 from models.preprocessing.grid import POINTS, newly_marked, points_in, resampled, runs, widened
 from models.preprocessing.rolling import bridged, local_quantile, train_level
 from models.preprocessing.splice_finder import Shift, SpliceFinder
+from models.preprocessing.track_recognition import is_on_other_track
 from models.saved_state import Arrays
 from slabwatch.arrays import F32, Bools
 from slabwatch.observations.scan import Scan
@@ -24,13 +27,15 @@ class NormalisedScan:
     """One train over one section. The arrays of levels are (band, point), and the masks are (point)."""
 
     time: float
-    direction: int
+    track: int
+    """The track that the train was on, by the direction that this track's trains usually take."""
+    speed_kmh: float | None
+    drift_m: float
+    """The fibre's thermal drift at this train, which has been undone. NaN if the scan could not show it."""
     track_db: F32
     """The scan's level less the train's own, which leaves the track's and the fibre's. NaN where masked."""
-    baseline_db: F32
-    """The frozen baseline of this direction, as it was before this train."""
     relative_db: F32
-    """`track_db` less that baseline. It is NaN too where the baseline has seen too few trains."""
+    """`track_db` less the frozen baseline. It is NaN too where the baseline has seen too few trains."""
     train_db: F32
     """The train's own level, which was taken out."""
     loudness_db: float
@@ -38,6 +43,8 @@ class NormalisedScan:
     heard: Bools
     unlike: Bools
     """Where the train was heard, but the fibre does not show its usual pattern."""
+    channel_faults: Bools
+    """Where this scan showed a noisy channel or the end of a slack loop, before the drift was undone."""
     held: Bools
     """Where planned work, a cut or a splice keeps the scan from being used."""
     shift: Shift | None
@@ -69,25 +76,33 @@ class Normaliser:
         self._section, self._parameters = section, parameters
         self._baseline = Baseline(bands, parameters.baseline)
         self._splice_finder = SpliceFinder(parameters.splice)
+        self._bad_channels = BadChannels(section, parameters.bad_channel)
+        self._drift = DriftTracker(parameters.drift)
         self._repaired_at = np.full(POINTS, -np.inf)
 
     def state(self) -> Arrays:
-        return {"repaired_at": self._repaired_at} | self._baseline.state()
+        return (
+            {"repaired_at": self._repaired_at}
+            | self._baseline.state()
+            | self._drift.state()
+            | self._bad_channels.state()
+        )
 
     def forget_repaired(self, context: Context) -> Bools:
         """Forget the points that have been repaired since the last scan, and return them."""
         repaired = newly_marked(self._section, self._repaired_at, context.repairs)
         # A neighbour's repair must not take away the baseline against which an open case is judged.
-        repaired &= ~points_in(self._section, context.cased)
+        repaired &= ~points_in(self._section, context.under_cases)
         if repaired.any():
             self._baseline.forget(repaired)
         return repaired
 
     def normalise(self, scan: Scan, context: Context) -> NormalisedScan:
-        at, masking = side(scan.direction), self._parameters.masking
-        baseline_db = self._baseline.frozen_db[at].copy()
+        faults = self._bad_channels.faults(scan, self._drift.drift_m)
+        track, level_db, drift_m = self._placed(scan, self._bad_channels.masked(faults))
+        at, masking = side(track), self._parameters.masking
+        baseline_db = self._baseline.frozen_db[at]
         trusted = self._baseline.trains[at] >= masking.least_trains
-        level_db = resampled(scan, len(baseline_db), self._parameters.resampling)
         level_db[:, scan.time < self._repaired_at] = np.nan
         train_db = self._train_level(level_db, baseline_db)
         broadband_train_db = train_db.mean(axis=0)
@@ -98,7 +113,7 @@ class Normaliser:
         finder = self._splice_finder
         unlike, shift = finder.compare(
             finder.pattern(level_db, lit),
-            finder.pattern(baseline_db, trusted & ~deaf),
+            finder.pattern(self._baseline.adapting_db[at], trusted & ~deaf),
             scan.track_map.orientation,
             masking.guard_m,
         )
@@ -106,21 +121,55 @@ class Normaliser:
         track_db = np.where(heard & ~unlike & ~held, level_db - train_db, np.float32(np.nan))
         return NormalisedScan(
             time=scan.time,
-            direction=scan.direction,
+            track=track,
+            speed_kmh=scan.speed_kmh,
+            drift_m=drift_m,
             track_db=track_db,
-            baseline_db=baseline_db,
             relative_db=np.where(trusted, track_db - baseline_db, np.float32(np.nan)),
             train_db=train_db,
             loudness_db=float(broadband_train_db[heard].sum() / max(1, np.count_nonzero(heard))),
             heard=heard,
             unlike=unlike & heard,
             held=held,
+            channel_faults=faults,
             shift=shift,
             train_level_parameters=self._parameters.train_level,
         )
 
     def learn(self, scan: NormalisedScan, context: Context) -> None:
-        self._baseline.learn(scan.direction, scan.track_db, ~points_in(self._section, context.suspect))
+        """Learn from a scan. The frozen baseline, which the network's images are against, takes in no case."""
+        commissioning = (
+            self._baseline.trains[side(scan.track)] < self._parameters.baseline.commissioning_trains
+        )
+        self._baseline.learn(
+            scan.track, scan.track_db, ~(points_in(self._section, context.around_cases) & commissioning)
+        )
+        self._bad_channels.learn(scan.channel_faults)
+        if not np.isnan(scan.drift_m):
+            self._drift.follow(scan.time, scan.drift_m)
+
+    def _placed(self, scan: Scan, bad: Bools) -> tuple[int, F32, float]:
+        """The train's track, its (band, point) levels with the drift undone, and that drift."""
+        tuning, finder, baseline = self._parameters, self._splice_finder, self._baseline
+        bands, drift_m = baseline.frozen_db.shape[1], self._drift.drift_m
+        level_db = resampled(scan, bands, tuning.resampling, bad, drift_m)
+        seen = finder.pattern(level_db, ~np.isnan(level_db[0]))
+        # The adapting baseline matches best, and the frozen one keeps small errors from adding up for ever.
+        own, other = (
+            finder.pattern(
+                (baseline.frozen_db[at] + baseline.adapting_db[at]) / 2,
+                baseline.trains[at] >= tuning.masking.least_trains,
+            )
+            for at in (side(scan.direction), side(-scan.direction))
+        )
+        swapped = is_on_other_track(seen, own, other, tuning.track)
+        track = -scan.direction if swapped else scan.direction
+        further_m = self._drift.further_drift_m(scan.time, seen, other if swapped else own)
+        if further_m is None:
+            return track, level_db, np.nan
+        if abs(further_m) < tuning.drift.redo_m:
+            return track, level_db, drift_m + tuning.drift.follows_share * further_m
+        return track, resampled(scan, bands, tuning.resampling, bad, drift_m + further_m), drift_m + further_m
 
     def _train_level(self, level_db: F32, baseline_db: F32) -> F32:
         """(band, point). Until there is a baseline, the train's level is one figure for the whole scan."""
@@ -141,7 +190,7 @@ class Normaliser:
         """The points outside any long stretch that lost this train, and those of them that heard it."""
         masking = self._parameters.masking
         least_db, dark = train_db.max() - masking.dropped_db, np.zeros(POINTS, bool)
-        for start, stop in runs(train_db < least_db, self._parameters.splice.likeness_window_m // 2):
+        for start, stop in runs(train_db < least_db, masking.dark_bridge_m):
             dark[start:stop] = True
         low = over_baseline_db < least_db
         # Where many are low, leaving them out would leave just those that resemble the pattern by chance.

@@ -1,4 +1,4 @@
-"""Running statistics along the track, which pass over masked points."""
+"""Moving means and quantiles along the track, which skip masked (NaN) points."""
 
 import numpy as np
 
@@ -6,13 +6,13 @@ from models.parameters import TrainLevelParameters
 from slabwatch.arrays import F32, F64, Ints
 from slabwatch.jit import compiled
 
-STRIDE_M = 3
-"""Quantiles are taken over every third point: the optics leave nothing finer to miss."""
+STRIDE = 3
+"""Quantiles use one point in this many metres, because the interrogator resolves nothing finer."""
 
 
 @compiled()
 def local_mean(values: F32, metres: int) -> F32:
-    """The mean around each point of (row, point) values; NaN where the value itself is."""
+    """Return the mean of values [row, point] over `metres` around each point. Masked points stay NaN."""
     rows, points = values.shape
     mean, half = np.empty((rows, points), np.float32), metres // 2
     total, count = np.zeros(points + 1), np.zeros(points + 1)
@@ -30,7 +30,7 @@ def local_mean(values: F32, metres: int) -> F32:
 
 @compiled()
 def bridged(values: F32, metres: int) -> F32:
-    """(row, point) values, with a line drawn across each masked run of up to that length."""
+    """Return values [row, point] with each masked run of up to `metres` filled by linear interpolation."""
     result = values.copy()
     for row in result:
         last = -1
@@ -46,12 +46,12 @@ def bridged(values: F32, metres: int) -> F32:
 
 
 @compiled()
-def _quantiles(samples: F32, metres: int, share: float) -> F64:
-    """Around each sample, from a window that is kept sorted, and that keeps its length at the ends."""
-    size = min(len(samples), metres // STRIDE_M | 1)
+def running_quantiles(samples: F32, metres: int, share: float) -> F64:
+    """Return the `share` quantile around each sample. At the ends, the window shifts instead of shrinking."""
+    size = min(len(samples), metres // STRIDE | 1)
     window, result = samples[:size].copy(), np.empty(len(samples))
     for done in range(1, size):
-        _sift(window, done, done + 1)
+        _move_into_order(window, done, done + 1)
     rank = round(share * (size - 1))
     result[:] = window[rank]
     for first in range(1, len(samples) - size + 1):
@@ -59,14 +59,14 @@ def _quantiles(samples: F32, metres: int, share: float) -> F64:
         while window[at] != samples[first - 1]:
             at += 1
         window[at] = samples[first + size - 1]
-        _sift(window, at, size)
+        _move_into_order(window, at, size)
         result[first + size // 2] = window[rank]
     result[len(samples) - size + size // 2 :] = window[rank]
     return result
 
 
 @compiled(inline=True)
-def _sift(window: F32, at: int, size: int) -> None:
+def _move_into_order(window: F32, at: int, size: int) -> None:
     value = window[at]
     while at > 0 and window[at - 1] > value:
         window[at] = window[at - 1]
@@ -78,8 +78,8 @@ def _sift(window: F32, at: int, size: int) -> None:
 
 
 @compiled()
-def _spread(known: Ints, sampled: F64, out: F32) -> None:
-    """Lines between the samples at the known points, level beyond them."""
+def interpolate(known: Ints, sampled: F64, out: F32) -> None:
+    """Fill `out` by linear interpolation between the `known` points, and with constants beyond them."""
     out[: known[0]], out[known[-1] :] = sampled[0], sampled[-1]
     for at in range(len(known) - 1):
         slope = (sampled[at + 1] - sampled[at]) / (known[at + 1] - known[at])
@@ -89,18 +89,18 @@ def _spread(known: Ints, sampled: F64, out: F32) -> None:
 
 @compiled()
 def local_quantile(values: F32, metres: int, share: float) -> F32:
-    """Around each point of one row; 0 if all of it is masked."""
-    known, result = np.flatnonzero(~np.isnan(values))[::STRIDE_M].copy(), np.zeros(len(values), np.float32)
+    """Return the `share` quantile of values [point] around each point, or zeros if all are masked."""
+    known, result = np.flatnonzero(~np.isnan(values))[::STRIDE].copy(), np.zeros(len(values), np.float32)
     if len(known):
-        _spread(known, _quantiles(values[known], metres, share), result)
+        interpolate(known, running_quantiles(values[known], metres, share), result)
     return result
 
 
 def train_level(values: F32, parameters: TrainLevelParameters) -> F32:
-    """The slowly varying part of (band, point) values, which is the train's doing and not the track's.
+    """Return the slowly varying part of values [band, point], which comes from the train, not the track.
 
-    It lies between the medians of the track on either side, so it follows a change of speed, however
-    abrupt, but nothing under about 60 m long.
+    The result lies between the medians of the track on either side of each point. It therefore follows even
+    an abrupt change of speed, but not a feature shorter than about 60 m.
     """
     windows_m = parameters.side_window_m, parameters.side_offset_m, parameters.near_window_m
     return _train_level(values, *windows_m, parameters.step_db)
@@ -108,11 +108,11 @@ def train_level(values: F32, parameters: TrainLevelParameters) -> F32:
 
 @compiled()
 def _train_level(values: F32, side_m: int, side_offset_m: int, near_m: int, step_db: float) -> F32:
-    known, level = np.flatnonzero(~np.isnan(values[0]))[::STRIDE_M].copy(), np.zeros(values.shape, np.float32)
-    offset, reach = side_offset_m // STRIDE_M, near_m // 2 // STRIDE_M
+    known, level = np.flatnonzero(~np.isnan(values[0]))[::STRIDE].copy(), np.zeros(values.shape, np.float32)
+    offset, reach = side_offset_m // STRIDE, near_m // 2 // STRIDE
     for band in range(len(values) if len(known) else 0):
         samples = values[band][known]
-        wide, near = _quantiles(samples, side_m, 0.5), _quantiles(samples, near_m, 0.5)
+        wide, near = running_quantiles(samples, side_m, 0.5), running_quantiles(samples, near_m, 0.5)
         chosen = np.empty(len(known))
         for at in range(len(known)):
             left, right = wide[max(at - offset, 0)], wide[min(at + offset, len(known) - 1)]
@@ -121,5 +121,5 @@ def _train_level(values: F32, side_m: int, side_offset_m: int, near_m: int, step
                 near[max(at - reach, 0) : at + reach + 1].max() if abs(left - right) > step_db else near[at]
             )
             chosen[at] = min(max(here, min(left, right)), max(left, right))
-        _spread(known, chosen, level[band])
+        interpolate(known, chosen, level[band])
     return level

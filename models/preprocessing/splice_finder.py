@@ -1,14 +1,15 @@
 """Finds a splice: the fibre's fixed pattern of coupling shifts along the track beyond it."""
 
 from collections import deque
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from models.parameters import SpliceParameters
-from models.preprocessing.grid import POINTS, widened
+from models.preprocessing.grid import POINTS
 from models.preprocessing.rolling import local_mean
 from slabwatch.arrays import F32, F64, Bools
+from slabwatch.observations.scan import MARGIN_M
 
 
 @dataclass(frozen=True)
@@ -49,22 +50,30 @@ class SpliceFinder:
     def compare(self, seen: F32, usual: F32, orientation: int, guard_m: int) -> tuple[Bools, Shift | None]:
         """The points that do not show the usual pattern, and the shift that explains that, if one does."""
         tuning = self._parameters
-        likeness = self._likeness(seen, usual, tuning.likeness_window_m)
-        unlike = widened(likeness < tuning.mask_below_likeness, tuning.likeness_window_m // 2)
-        if not (suspect := likeness < tuning.search_below_likeness).any():
-            return unlike, None
-        if shift := self._find_shift(seen, usual, suspect, orientation):
+        outward = np.arange(POINTS)[::orientation]
+        evidence = self._evidence_of_loss(seen[::orientation], usual[::orientation])
+        first = int(evidence.argmax())
+        if evidence[first] < tuning.search_above:
+            return np.zeros(POINTS, bool), None
+        if shift := self._find_shift(seen, usual, outward >= first, orientation):
+            # A small shift of the whole section is drift. Were it a splice, the section before would show it.
+            if abs(shift.added_m) < tuning.drift_m and outward[shift.point] < MARGIN_M / 2:
+                return np.zeros(POINTS, bool), None
             return (np.arange(POINTS) - shift.point) * orientation > -guard_m - shift.uncertainty_m, shift
-        if (self._likeness(seen, usual, 2 * POINTS) < tuning.mask_below_likeness).any():
-            unlike[:] = True  # here and there, noise can pass for a faint stretch of the pattern
-        return unlike, None
+        if evidence[first] < tuning.mask_above:
+            return np.zeros(POINTS, bool), None
+        earliest = int(np.argmax(evidence > evidence[first] - tuning.search_above))
+        return outward >= earliest - guard_m, None
 
-    def _likeness(self, seen: F32, usual: F32, window_m: int) -> F32:
-        """How much of the usual pattern shows around each point: 1 for all of it, and 0 for none."""
-        products = np.array([seen * usual, np.where(np.isnan(seen), seen, usual * usual)])
-        shared, own = local_mean(products, window_m)
-        faint = self._parameters.faint_pattern_db2
-        return np.asarray((shared + faint) / (own + faint))
+    def _evidence_of_loss(self, seen: F32, usual: F32) -> F64:
+        """For each point, outward: the log-likelihood ratio that the usual pattern is gone from there on.
+
+        A cut or a splice changes all the fibre beyond it. Weather only adds to the pattern, and so does a
+        defect, however much either may hide it at one place.
+        """
+        tuning = self._parameters
+        steps = np.nan_to_num(usual * (tuning.lost_below_share * usual - seen))
+        return np.asarray(np.cumsum(steps[::-1], dtype=np.float64)[::-1] / tuning.noise_db2_m)
 
     def _find_shift(self, seen: F32, usual: F32, suspect: Bools, orientation: int) -> Shift | None:
         """The shift that makes the suspect points match the usual pattern again, if there is one."""
@@ -110,7 +119,7 @@ class SpliceFinder:
         start = np.arange(POINTS)
         misfit = before[start] - after[np.minimum(start + max(added_m, 0), POINTS)]
         possible = np.flatnonzero(misfit <= misfit.min() + tolerance)
-        if possible[0] == 0:  # the section shows only that the splice lies before it
+        if possible[0] < MARGIN_M / 2:  # this section shows only that the splice lies before it
             return int(possible[-1]), float(POINTS)
         point = round(np.average(possible, weights=misfit.min() + tolerance - misfit[possible]))
         return point, float(np.abs(possible - point).max())
@@ -133,5 +142,9 @@ class ShiftAgreement:
         added_m = sorted(each.added_m for _, each in self._shifts)
         if len(added_m) < tuning.agreeing_trains or added_m[-1] - added_m[0] > tuning.agreement_m:
             return None
-        surest = min((each for _, each in self._shifts), key=lambda each: each.uncertainty_m)
-        return ConfirmedShift(self._shifts[0][0], replace(surest, added_m=sum(added_m) / len(added_m)))
+        # One train can misplace the splice by far more than it claims, so the trains' spread counts too.
+        places = np.array([(each.point, each.uncertainty_m) for _, each in self._shifts])
+        point, uncertainty_m = np.median(places, axis=0)
+        spread_m = np.ptp(places[:, 0])
+        agreed = Shift(round(point), float(max(uncertainty_m, spread_m)), sum(added_m) / len(added_m))
+        return ConfirmedShift(self._shifts[0][0], agreed)

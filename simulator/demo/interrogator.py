@@ -24,7 +24,7 @@ HEADWAY_S = 35.0
 DURATION_S = 6 * 3600.0
 """The length of the live data, after which the demo ends."""
 PACE = 15.0
-"""The multiple of real time at which rows are sent until the defect is found."""
+"""The multiple of real time at which the demo sends rows until its defect is found."""
 HEALTHY_S = 80.0
 """The seconds of live rows that pass before the new defect appears."""
 SUBSCRIBER_TIMEOUT_S = 300.0
@@ -34,7 +34,8 @@ SUBSCRIBER_TIMEOUT_S = 300.0
 def known_line(now: float, channels: int = CHANNELS) -> Line:
     """Return the demo's line as its ledger knows it: two assets, and two recent defects of each kind.
 
-    The line has seasons and drift but no events, so that the demo takes the same course on any date.
+    The line has seasons and thermal drift but no rain, restarts or other random events, so that the demo
+    takes the same course on any date.
     """
     line = make_line(SEED, channels=channels, effects=USUAL.with_events())
     line = line.with_features(random_features(SEED, line.length_m, 1, kinds=("switch", "highway_below")))

@@ -1,7 +1,8 @@
 """The gain, in dB, that weather, seasons, restarts and the kind of train add along a simulated line.
 
-A field is a fixed random pattern along the track, and its size is its standard deviation. All the sizes here
-are assumed. `simulator.effects.Effects` multiplies each of them.
+A field is a fixed random pattern along the track, and its size is its standard deviation. The sizes of the
+gains in this module are assumed, not measured. `simulator.effects.Effects` gives a factor by which each size
+is multiplied.
 """
 
 from functools import lru_cache
@@ -16,35 +17,59 @@ from simulator.randomness import band_fields, smooth_field, stream
 from slabwatch.arrays import F32, F64
 
 RAIN_DB = 2.0
-"""The size of the field that fully wet ground adds, which is the same for every rain."""
+"""The standard deviation of the pattern of gain along the track that fully wet ground adds, which is the same
+for every rain.
+"""
 RAIN_VARIATION_DB = 1.0
-"""The size of the further field that is each rain's own."""
+"""The standard deviation of a further pattern of gain along the track, which differs from one rain to the
+next.
+"""
 RAIN_TILT_DB = np.array([0.5, 0.0, -1.5], dtype=np.float32)
-"""The even change that fully wet ground makes to the low, middle and high components."""
+"""The gain that fully wet ground adds, equally at every place, to low, middle and high frequencies."""
 RAIN_NOISE_DB = 15.0
 """How far the heaviest rain lifts the noise floor."""
 RESTART_DB = 1.5
-"""The size of the fine field that each restart draws afresh. It is optical, so all bands share it."""
+"""The standard deviation of the fine pattern of gain that each restart of the interrogator draws afresh. The
+pattern comes from the optics, so it is the same in all frequency bands.
+"""
 STOCK_DB = 2.5
-"""The size of the field of each type of train other than the usual one."""
+"""The standard deviation of the pattern of gain along the track that each type of train adds, other than the
+usual type.
+"""
 SLOW_DB = 2.5
-"""The size of a slow train's field."""
+"""The standard deviation of the pattern of gain along the track that a slow train adds."""
 SLOW_RANGE_KMH = (120.0, 200.0)
-"""A train has all of the slow trains' field up to the first speed, and none of it from the second."""
+"""The pattern of gain that slow trains add applies fully up to the first of these speeds, and fades to
+nothing at the second.
+"""
 SEASON_DB = 1.5
-"""The size of the seasons' field at midsummer. At midwinter the field is reversed."""
+"""The standard deviation, at midsummer, of the pattern of gain along the track that the seasons add. At
+midwinter the seasons' pattern has the opposite sign.
+"""
 VIADUCT_DB = 1.0
-"""The size of the field that a viaduct has in the afternoon's heat, as its deck expands."""
+"""The standard deviation of the pattern of gain along a viaduct in the afternoon's heat, as its deck
+expands.
+"""
 VIADUCT_TILT_DB = np.array([1.0, 0.3, 0.0], dtype=np.float32)
-"""The even change that the afternoon's heat makes to the low, middle and high components on a viaduct."""
+"""The gain that the afternoon's heat adds, equally all along a viaduct, to low, middle and high
+frequencies.
+"""
 TUNNEL_DB = 1.0
-"""The root-mean-square size over time of the field that groundwater adds in a tunnel."""
+"""The root-mean-square size over time of the pattern of gain that groundwater adds in a tunnel."""
 TUNNEL_DAYS = 20.0
 """How long the groundwater in a tunnel takes to change."""
 PORTAL_M = 20.0
 """The distance over which an effect fades at the end of a tunnel or viaduct."""
 FIELD_BROAD = 0.15
-"""The weight of broad smoothing in these fields, which makes them smooth over about 10 m."""
+"""The weight of long-range smoothing in the random patterns of gain, which makes them smooth over about 10
+m.
+"""
+BAND_MIXING = 1.06
+"""The factor by which each random pattern of gain is enlarged, so that a scan shows it at its stated size.
+
+A pattern of gain needs enlarging because each band of a scan mixes frequency ranges whose patterns partly
+differ, which averages some of it away.
+"""
 
 
 class LineChanges:
@@ -56,14 +81,14 @@ class LineChanges:
         self._in_tunnel = _share_inside(line.tunnels, grid_m)
         self._on_viaduct = _share_inside(line.viaducts, grid_m)
         self.open_air: F32 = 1 - self._in_tunnel
-        """How far each grid point is exposed to rain, from 0 in a tunnel to 1."""
+        """How much each metre of the track is exposed to rain, from 0 in a tunnel to 1."""
         self._field = lru_cache(maxsize=24)(self._draw_field)
 
     def _draw_field(self, purpose: str, key: float = 0) -> F32:
         rng = stream(self._line.seed, f"{purpose} field", key)
         if purpose == "restart":
             return smooth_field(rng, 1, self._points, 0)
-        return band_fields(rng, self._points, FIELD_BROAD)
+        return BAND_MIXING * band_fields(rng, self._points, FIELD_BROAD)
 
     def at_time_db(self, time: float) -> F32:
         """Return the gain that applies to every source of vibration at a time."""

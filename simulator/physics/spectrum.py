@@ -1,4 +1,6 @@
-"""The spectrum of simulated vibration, which is the sum of four components of band-limited noise."""
+"""The spectrum of simulated vibration, which is the sum of four *components*: noises that each cover one
+range of frequencies.
+"""
 
 from collections.abc import Sequence
 
@@ -9,23 +11,28 @@ from ingest.envelope.frames import averaged_rows
 from slabwatch.arrays import F32, F64
 
 COMPONENTS_HZ = ((12.0, 50.0), (50.0, 150.0), (150.0, 450.0), (70.0, 210.0))
-"""The edges of the low, middle and high components, and of the one that only a ringing spot has."""
+"""The four frequency ranges of which simulated vibration is made: low, middle, high, and one that only a
+ringing spot has.
+"""
 COMPONENTS = len(COMPONENTS_HZ)
 RINGING = 3
-"""The index of the ringing component."""
+"""The index in `COMPONENTS_HZ` of the frequency range that only a ringing spot has."""
 NOISE_PER_HZ = 0.4
 """The interrogator's white noise in counts² per hertz, which gives 20 counts RMS at 2 kHz."""
 
 
 def _densities(frequency_hz: F64) -> F64:
-    """Return the power per hertz [component, frequency]. Each component falls as 1/f and has a total of 1."""
+    """Return the power per hertz [component, frequency] of each frequency range of the vibration. Within its
+    range, each component's power falls as 1/f and adds up to 1.
+    """
     low, high = np.transpose(COMPONENTS_HZ)[:, :, None]
     inside = (frequency_hz >= low) & (frequency_hz < high)
     return np.asarray(inside / (np.maximum(frequency_hz, low) * np.log(high / low)))
 
 
 def waveforms(rng: np.random.Generator, rate_hz: float, rows: int) -> F32:
-    """Return Gaussian noise [waveform, row] with each component's spectrum, followed by one white waveform.
+    """Return Gaussian noise [waveform, row] with one waveform for each frequency range in `COMPONENTS_HZ`,
+    and then one of white noise.
 
     Each waveform can be repeated end to end without a jump. Power above the Nyquist frequency is left out.
     """
@@ -36,10 +43,11 @@ def waveforms(rng: np.random.Generator, rate_hz: float, rows: int) -> F32:
 
 
 def band_response(bands_hz: Sequence[tuple[float, float]], rate_hz: float) -> tuple[F64, F64]:
-    """Return the power [band, component] that the envelope's band-pass filters let through.
+    """Return the share of power [band, component] that each of the daemon's band-pass filters lets through
+    from each simulated frequency range.
 
-    The second result is each band's noise bandwidth in Hz. Together they give a scan's amplitudes without
-    filtering any rows.
+    The second result is each band's noise bandwidth in Hz. The two results let the simulator compute a scan's
+    amplitudes without filtering any rows.
     """
     step_hz = 0.25
     frequency_hz = np.arange(step_hz / 2, rate_hz / 2, step_hz)

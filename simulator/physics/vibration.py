@@ -1,7 +1,7 @@
 """The power, in counts², that each source of vibration puts on each channel.
 
-Simulated rows and simulated scans both come from this model, so they agree with each other. docs/simulator.md
-lists the measured values that the constants reproduce.
+Simulated rows and simulated scans both come from this module's model of vibration, so they agree with each
+other. docs/simulator.md lists the measured values that the constants reproduce.
 """
 
 from dataclasses import dataclass
@@ -25,22 +25,30 @@ SIGNAL_OVER_NOISE_DB = 29.0
 NEAR_OVER_FAR_DB = 8.5
 """How much louder a train is on the track beside the fibre than on the other track."""
 SPECTRUM_DB = np.array([-3.0, -3.5, -11.0])
-"""The levels of the low, middle and high components, relative to a usual train's level."""
+"""A train's levels in the low, middle and high frequency ranges, relative to a usual train's overall
+level.
+"""
 
 COUPLING_DB = np.array([4.1, 4.0, 10.5])
-"""The standard deviation of the fixed differences between places, in the low, middle and high components."""
+"""The standard deviation of the fixed differences in level between places, at low, middle and high
+frequencies.
+"""
 MAX_COUPLING_DB = 20.0
-"""A soft limit on the coupling, so that the samples of the best-coupled spot still fit in 16 bits."""
+"""A soft limit on the coupling (how strongly a place passes vibration to the fibre), so that the loudest
+place's samples still fit in 16 bits.
+"""
 COUPLING_SHARED_BY_TRACKS = 0.5
-"""The share of the coupling's variance that is the same for both tracks."""
+"""The share of the fixed variation in level between places that is the same for trains on either track."""
 RESIDUAL_DB = np.array([1.55, 1.6, 1.9])
-"""The standard deviation of a place's level from train to train, in the low, middle and high components."""
+"""The standard deviation of a place's level from train to train, at low, middle and high frequencies."""
 RESIDUAL_LOG_SD = 0.1
-"""How much the logarithm of `RESIDUAL_DB` varies between trains and places, which gives heavy tails."""
+"""The standard deviation of the logarithm of `RESIDUAL_DB` between trains and places, which makes large
+outliers more common than in Gaussian noise.
+"""
 TILT_DB = 1.0
 """The scale of the random differences between one train's spectrum and another's."""
 PATTERN_DB = 0.4
-"""The standard deviation of the change that vehicle type, heat and weather each make to the coupling."""
+"""The standard deviation of the change that vehicle type, heat and weather each make to a place's level."""
 WEATHER_DAYS = 17.0
 """The period of the slow cycle that stands for the weather."""
 NOISE_SPREAD_DB = 1.5
@@ -53,9 +61,11 @@ SLACK_DB = -15.0
 DEAF_DB = -45.0
 """The level of a train in a deaf stretch, relative to well-coupled fibre."""
 RINGING_DB = 17.0
-"""The level of a ringing spot's own component over the middle component."""
+"""How much louder the ringing of a ringing spot (70 to 210 Hz) is than the ordinary vibration there at 50 to
+150 Hz.
+"""
 RINGING_LOW_DB = -3.0
-"""The change that a ringing spot makes to the low component."""
+"""The change that a ringing spot makes to the vibration below 50 Hz."""
 
 REACH_M = np.array([0, 5, 20, 50, 100, 150, 300, 600])
 """The distances beyond the end of a source at which `REACH_DB` gives its level."""
@@ -66,9 +76,11 @@ CAR_M = 25.0
 BOGIE_FROM_END_M = 3.75
 """The distance from each end of a car to the middle of its bogie."""
 BOGIE_DEPTH = np.array([0.3, 0.5, 0.7, 0.97])
-"""The share of each component's power that comes in bursts as the bogies pass."""
+"""The share of a train's power, in each simulated frequency range, that comes in bursts as the bogies
+pass.
+"""
 WHEEL_FLAT = np.array([0.2, 0.7, 2.0, 0.7])
-"""The power that a wheel flat adds to each component, as a multiple of the whole train's."""
+"""The power that a wheel flat adds in each simulated frequency range, as a multiple of the whole train's."""
 ROAD_FADE_M = 30.0
 """A road vehicle fades in and out over this distance, as its road joins and leaves the track."""
 KNOCK_DURATION_S = 0.2
@@ -120,9 +132,9 @@ class _Channels:
 
     line: Line
     below: Ints
-    """The grid point at or before the channel's chainage."""
+    """The index of the point on the 1 m grid of chainage that is at or just before each channel."""
     above_share: F32
-    """How far the channel lies from that grid point towards the next."""
+    """How far each channel lies from the 1 m grid point before it towards the next, from 0 to 1."""
     gain: F32
     noise_per_hz: F32
 
@@ -171,7 +183,9 @@ class Vibration:
         return band_fields(rng, len(self.grid_m), broad)
 
     def _channels_at(self, time: float) -> _Channels:
-        """Return what the channels hear at a time, which is worked out afresh when the fibre has drifted."""
+        """Return what the channels hear at a time, which is worked out afresh when temperature has shifted
+        their positions.
+        """
         if self._channels is None or self._channels.line.expansion != self.line.expansion_at(time):
             line = self.line.at(time)
             below = line.chainage_m.astype(np.intp)
@@ -188,11 +202,15 @@ class Vibration:
         return self._channels
 
     def line_at(self, time: float) -> Line:
-        """Return `line.at(time)`, without working out the channels' places again for every train."""
+        """Return the line with its channels' positions as temperature has shifted them at a time, reusing the
+        last result where possible.
+        """
         return self._channels_at(time).line
 
     def noise_per_hz(self, time: float) -> F32:
-        """Return each channel's noise in counts² per hertz. Rain lifts it, and a loud channel's wanders."""
+        """Return each channel's noise in counts² per hertz. Rain lifts the noise, and a loud channel's noise
+        wanders over hours.
+        """
         channels = self._channels_at(time)
         noise = channels.noise_per_hz.copy()
         for channel, loud_db in self.line.loud_channels:
@@ -203,7 +221,9 @@ class Vibration:
         return noise
 
     def train_db(self, train: Train, seed: int) -> F64:
-        """Return the level [band, grid point] under a train, with features and random variation."""
+        """Return the level [band, grid point] under a train, including defects, assets and random
+        variation.
+        """
         line = self.line
         time = train.enter_time
         track = train.track or train.direction
@@ -230,7 +250,9 @@ class Vibration:
         return level_db
 
     def on_channels(self, level_db: F64, time: float) -> F32:
-        """Turn a level [band, grid point] into power [component, channel], with the faults and the drift."""
+        """Turn a level along the track [band, grid point] into the power on each channel
+        [frequency range, channel], allowing for the fibre's faults and thermal drift.
+        """
         channels = self._channels_at(time)
         components_db = np.empty((COMPONENTS, len(self.grid_m)))
         components_db[:RINGING] = level_db
@@ -249,7 +271,8 @@ class Vibration:
 
 
 def nuisance_share(nuisance: RoadVehicle | Machine, time: F64, chainage_m: F64) -> F32:
-    """Return the multiple of `Vibration.ground_power` that a road vehicle or a machine gives.
+    """Return the power of a road vehicle or a machine at given times and places, as a multiple of
+    `Vibration.ground_power`.
 
     `time` and `chainage_m` broadcast together to the shape of the result.
     """
@@ -267,7 +290,7 @@ def nuisance_share(nuisance: RoadVehicle | Machine, time: F64, chainage_m: F64) 
 
 
 def knock_share(knocks: Knocks, time: F64, chainage_m: F64) -> F32:
-    """Return the multiple [time, place] of `Vibration.ground_power` that hammer blows give.
+    """Return the power [time, place] of hammer blows, as a multiple of `Vibration.ground_power`.
 
     The power of each blow spreads as 1/r², is damped by the ground, and is blurred by the optics.
     """

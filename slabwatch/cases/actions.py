@@ -30,7 +30,9 @@ class AcceptedSplice:
 
 
 class CaseActions:
-    """Records one person's verdicts, and queues the alert for each. It works while the daemon runs.
+    """Records one person's verdicts, and queues the alert for each.
+
+    Verdicts can be recorded while the daemon runs.
 
     A case is named by its id, or by the part of the id after the site's name. A refused action raises
     `SlabwatchError` and changes nothing.
@@ -40,10 +42,15 @@ class CaseActions:
         self._site, self._store, self._by = site, store, by
 
     def acknowledge(self, name: str, note: str = "") -> Case:
+        """Record that a person has seen the case. The case stays open, and alerts again if it worsens."""
         with self._store.transaction():
             return self._record(find_case(self._store, name), "acknowledged", note)
 
     def shelve(self, name: str, until: float, note: str = "") -> Case:
+        """Stop the case's alerts until a time on the data's clock.
+
+        Trains go on adding evidence to the case meanwhile.
+        """
         with self._store.transaction():
             case = find_case(self._store, name)
             if until <= max(data_time(self._store), case.updated_at):
@@ -63,10 +70,12 @@ class CaseActions:
             return self._record(case, "confirmed", note, kind=kind)
 
     def dismiss(self, name: str, note: str = "") -> Case:
+        """Close a case at which nothing was found."""
         with self._store.transaction():
             return self._record(find_case(self._store, name), "dismissed", note)
 
     def mark_repaired(self, name: str, note: str = "") -> Case:
+        """Close a case whose cause has been repaired. A splice's case is closed by `accept_splice`."""
         with self._store.transaction():
             case = find_case(self._store, name)
             if (case.origin, case.kind) == ("system", SPLICE):

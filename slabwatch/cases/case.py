@@ -19,6 +19,8 @@ OPEN_STATES: tuple[State, ...] = ("open", "acknowledged", "shelved", "confirmed"
 
 @dataclass
 class Case:
+    """One problem at one place. Its times are Unix seconds on the data's clock."""
+
     id: str
     site: str
     origin: Origin
@@ -36,10 +38,13 @@ class Case:
     closed_at: float | None = None
     shelved_until: float | None = None
     confirmed: bool = False
-    """A person has given its kind, which makes it a label. It then stays open until repaired."""
+    """Whether a person has confirmed the defect.
+
+    A confirmed case is used as a label for training, and never clears by itself.
+    """
     model_version: str | None = None
     fibre_m: float | None = None
-    """By which it moves when the map is corrected; None if it was found in a scans file."""
+    """The fibre distance, which places the case anew when the map is corrected; None from a scans file."""
     summary: str = ""
     detail: dict[str, Any] = field(default_factory=dict)
     tally: Tally | None = None
@@ -53,7 +58,11 @@ class Case:
 
     @property
     def can_link(self) -> bool:
-        """Fibre distance is no chainage, but a scans file gives chainage with no need of a map."""
+        """Whether the case has a true chainage, which it needs before a case from the fibre and one from the
+        geometry car can be linked.
+
+        A case from a scans file can be linked even without a track map, because the file gives chainages.
+        """
         return self.is_open and self.origin != "system" and (self.mapped or self.fibre_m is None)
 
     @property
@@ -62,7 +71,7 @@ class Case:
 
     @property
     def stretch(self) -> tuple[float, float]:
-        """The chainages that it covers."""
+        """The first and last chainage of the case. An end that has no bound is infinite."""
         return -inf if self.from_m is None else self.from_m, inf if self.to_m is None else self.to_m
 
     def as_json(self) -> dict[str, Any]:
@@ -105,7 +114,7 @@ class Case:
 
 
 def case_id(site: str, *identity: object) -> str:
-    """A name that the same data always gives, and that no other site's case has."""
+    """Make a case's id. The same data always gives the same id, and the site's name keeps it unique."""
     return f"{site}-{hashlib.sha256(repr(identity).encode()).hexdigest()[:7]}"
 
 

@@ -1,4 +1,4 @@
-"""The state machine of a case. Nothing else changes a case's state."""
+"""The state machine of a case. No other module changes a case's state."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -18,10 +18,14 @@ class Transition:
 
     to: State
     to_if_confirmed: State | None = None
-    """The state for a defect that a person has confirmed, if that differs."""
+    """The state to which a case moves if a person has confirmed its defect, or None if that is the same as
+    `to`.
+    """
     allowed_from: tuple[State, ...] = OPEN_STATES
     after_clearing: bool = False
-    """Whether it also applies to a defect whose case has cleared, as a defect of the heat does in winter."""
+    """Whether the transition is also allowed for a defect's case that has cleared by itself, as happens in
+    winter to a defect that shows only in the heat.
+    """
 
 
 TRANSITIONS: dict[Trigger, Transition] = {

@@ -1,4 +1,4 @@
-"""Cases about the monitor itself: whatever keeps it from seeing the track."""
+"""The kinds of system case: faults that keep Slabwatch from monitoring the track."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -7,28 +7,34 @@ from slabwatch.cases.case import Case, case_id
 
 SILENCE, CUT, LAYOUT, SPLICE, BLIND = "silence", "fibre_cut", "layout_changed", "splice", "blind"
 OFF_MAP = "off_map"
-HOLDING = {CUT: "fibre cut", SPLICE: "fibre shifted by a splice"}
-"""While such a case is open its stretch is not monitored, for this reason."""
+HOLD_REASONS = {CUT: "fibre cut", SPLICE: "fibre shifted by a splice"}
+"""The kinds of system case whose stretch is not monitored while they are open, and the reason to show."""
 
 
 @dataclass(frozen=True)
 class Fault:
+    """A fault of the monitoring that has just been detected, from which a system case is made."""
+
     kind: str
     time: float
     summary: str
     chainage_m: float | None = None
     from_m: float | None = None
     to_m: float | None = None
-    """The stretch affected; None runs to that end of the line."""
+    """With `from_m`, the stretch that is affected.
+
+    Where either end is None, the affected stretch runs to that end of the line.
+    """
     uncertainty_m: float | None = None
     detail: dict[str, Any] = field(default_factory=dict)
 
     @staticmethod
     def beyond(chainage_m: float, orientation: int) -> dict[str, Any]:
-        """The position fields for all the fibre past this chainage."""
+        """Return the position fields of a fault that affects all the fibre past this chainage."""
         return {"chainage_m": chainage_m, "from_m" if orientation > 0 else "to_m": chainage_m}
 
     def as_case(self, site: str, mapped: bool, map_version: str) -> Case:
+        """Make the system case that reports this fault."""
         return Case(
             id=case_id(site, self.kind, round(self.time), round(self.chainage_m or 0)),
             site=site,

@@ -1,4 +1,4 @@
-"""`slabwatch alerts`: reading the cases."""
+"""`slabwatch alerts`: the sub-commands that list, show and watch cases."""
 
 import json as json_module
 import sys
@@ -36,6 +36,7 @@ WORK_LIST = (
     "position", "chainage_m", "uncertainty_m", "kind", "state", "direction", "change_db", "trend_db_per_day",
     "confidence", "trains_for", "trains_against", "raised_at", "origin", "summary", "id",
 )  # fmt: skip
+"""The columns of the work list, in order."""
 
 
 @app.command(name="list")
@@ -43,7 +44,7 @@ def list_cases(*, config: Config = DEFAULT_CONFIG, all: Flag = False, json: Json
     """List the open cases, oldest first.
 
     Args:
-        all: Closed cases too.
+        all: List closed cases too.
     """
     with Store(load_site(config).state_dir, read_only=True) as store:
         found = [case.as_json() for case in (cases(store) if all else cases(store, OPEN_STATES))]
@@ -59,7 +60,7 @@ def show(case: str, *, config: Config = DEFAULT_CONFIG, json: Json = False) -> N
     """Show one case, with its evidence and its record.
 
     Args:
-        case: Its id, or the part after the site's name.
+        case: The case's id, or the part after the site's name.
     """
     with Store(load_site(config).state_dir, read_only=True) as store:
         found = find_case(store, case)
@@ -79,7 +80,7 @@ def worklist(*, config: Config = DEFAULT_CONFIG, out: Path | None = None) -> Non
     """Write the places worth a visit as CSV, in chainage order. Shelved cases are left out.
 
     Args:
-        out: A file for a spreadsheet; by default, standard output.
+        out: The CSV file to write; by default, the list goes to standard output.
     """
     with Store(load_site(config).state_dir, read_only=True) as store:
         found = [case for case in cases(store, OPEN_STATES) if (case.shelved_until or 0) <= time.time()]
@@ -93,13 +94,17 @@ def worklist(*, config: Config = DEFAULT_CONFIG, out: Path | None = None) -> Non
 
 @app.command
 def watch(*, config: Config = DEFAULT_CONFIG, json: Json = False) -> None:
-    """Print each alert as it comes: from Redis, with every site's, or with no Redis from the store."""
+    """Print each alert as it comes.
+
+    With Redis the command shows every site's alerts, and without Redis only this site's.
+    """
     site = load_site(config)
     for event in _from_redis(site.redis) if site.redis else _from_store(site):
         print(event if json else describe_alert(json_module.loads(event)), flush=True)
 
 
 def describe_alert(event: dict[str, Any]) -> str:
+    """Summarise an alert event in one line for a terminal."""
     case = event["data"]
     rise = f", {case['change_db']:+.1f} dB" if case["change_db"] is not None else ""
     text = f"{event['time']}  {case['id']} {case['change']}: {case['kind']} at {case['position']}{rise}"
@@ -119,10 +124,10 @@ def _from_store(site: Site) -> Iterator[str]:
 
 
 def _from_redis(settings: Redis) -> Iterator[str]:
-    """Reads on from the last entry seen, so that a lost connection loses no alert."""
+    """Yield new alerts from Redis. Reading resumes at the last one seen, so a lost connection loses none."""
     import redis
 
-    from slabwatch.publishing.redis_delivery import connect
+    from slabwatch.publishing.outbox_batches import connect
 
     client: Any = connect(settings)
     last, reachable = None, True

@@ -13,7 +13,7 @@ def backup(folder: Path, *, config: Config = DEFAULT_CONFIG, json: Json = False)
     """Copy the store, the models, site.yaml and the site's tables. The daemon may be running.
 
     Args:
-        folder: A new folder.
+        folder: The folder to create for the backup.
     """
     manifest = backups.back_up(load_site(config), config, folder)
     size = sum((folder / name).stat().st_size for name in manifest.sha256)
@@ -30,8 +30,8 @@ def restore(
     """Bring back a site's state, and whichever of site.yaml and its tables are missing.
 
     Args:
-        folder: One that `slabwatch backup` made. Its checksums are tested first.
-        replace: If the site has a store, set it aside in the state folder.
+        folder: A folder that `slabwatch backup` made. Its checksums are tested first.
+        replace: Restore even if the site has a store. The old one is set aside in the state folder.
     """
     manifest, aside = backups.restore(folder, config, replace)
     if json:

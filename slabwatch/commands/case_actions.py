@@ -1,4 +1,4 @@
-"""`slabwatch alerts`: acting on a case. All of these work while the daemon runs."""
+"""`slabwatch alerts`: acting on a case. All of these commands work while the daemon runs."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -21,17 +21,17 @@ CaseName = Annotated[str, Parameter(help="The case's id, or the part after the s
 
 
 def acknowledge(case: CaseName, *, config: Config = DEFAULT_CONFIG, by: By = None, note: Note = "") -> None:
-    """Say that you have seen a case. It stays open, and alerts again if it worsens."""
+    """Say that you have seen a case. The case stays open, and alerts again if it worsens."""
     _act(config, by, "acknowledged", lambda actions: actions.acknowledge(case, note))
 
 
 def shelve(
     case: CaseName, *, until: str, config: Config = DEFAULT_CONFIG, by: By = None, note: Note = ""
 ) -> None:
-    """Keep a case quiet until a date. Its evidence still gathers.
+    """Keep a case quiet until a date. Trains still add evidence to a shelved case.
 
     Args:
-        until: A date or time (UTC).
+        until: The date or time (UTC) at which the case may alert again.
     """
     _act(config, by, "shelved", lambda actions: actions.shelve(case, parse_time(until), note))
 
@@ -39,7 +39,7 @@ def shelve(
 def confirm(
     case: CaseName, *, kind: str = "", config: Config = DEFAULT_CONFIG, by: By = None, note: Note = ""
 ) -> None:
-    """Say that the defect was found, and what it is. That becomes a label for training.
+    """Say that the defect was found, and what it is. A confirmed case becomes an example for training.
 
     Args:
         kind: One of the site's kinds, such as crevice, cracking, bulge or beam_gap. An arch needs none.
@@ -48,7 +48,10 @@ def confirm(
 
 
 def dismiss(case: CaseName, *, config: Config = DEFAULT_CONFIG, by: By = None, note: Note = "") -> None:
-    """Close a case at which nothing was found. The place stays unlabelled, and alerts again if it worsens."""
+    """Close a case at which nothing was found.
+
+    Training does not take a dismissed place for healthy track, and the place alerts again if it worsens.
+    """
     _act(config, by, "dismissed", lambda actions: actions.dismiss(case, note))
 
 

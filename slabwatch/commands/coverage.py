@@ -1,4 +1,4 @@
-"""`slabwatch coverage`."""
+"""`slabwatch coverage`: which stretches of the line are monitored."""
 
 import time
 from collections.abc import Iterable
@@ -15,9 +15,9 @@ from slabwatch.store.maps import edited_tie_table, read_maps
 from slabwatch.times import age, to_the_minute
 
 RUNNING = {
-    True: "A monitor is at work on this site.",
-    False: "No `slabwatch run` is at work on this site, so NOTHING IS BEING MONITORED NOW.",
-    None: "This system does not say whether `slabwatch run` is at work; if not, nothing is monitored.",
+    True: "Slabwatch is running on this site.",
+    False: "`slabwatch run` is not running on this site, so NOTHING IS BEING MONITORED NOW.",
+    None: "This system does not say whether `slabwatch run` is running; if not, nothing is monitored.",
 }
 
 
@@ -33,12 +33,12 @@ def coverage(*, config: Config = DEFAULT_CONFIG, json: Json = False) -> None:
     print(f"{headline(found, now)}\n")
     rows = (
         (
-            *(format_position(end_m, found.mapped) for end_m in (run.from_m, run.to_m)),
-            run.to_m - run.from_m,
-            run.state,
-            run.reason,
+            *(format_position(end_m, found.mapped) for end_m in (part.from_m, part.to_m)),
+            part.to_m - part.from_m,
+            part.state,
+            part.reason,
         )
-        for run in found.stretches
+        for part in found.stretches
     )
     state = "state" if found.running or found.newest_scan is None else "state at the newest scan"
     print_table(
@@ -46,6 +46,8 @@ def coverage(*, config: Config = DEFAULT_CONFIG, json: Json = False) -> None:
     )
     if found.stretches:
         print(f"\n{', '.join(f'{found.total_m(state):,} m {state}' for state in STATES)}.")
+    if found.notice:
+        print(found.notice)
     print_unmapped(found.unmapped_fibre)
     if found.total_m(NOT_MONITORED) or found.total_m(WARMING_UP):
         print("Where the track is not monitored or is warming up, a defect may raise no case.")
@@ -53,6 +55,7 @@ def coverage(*, config: Config = DEFAULT_CONFIG, json: Json = False) -> None:
 
 
 def headline(found: Coverage, now: float) -> str:
+    """Return the opening line, which says whether Slabwatch is running and how old the newest scan is."""
     if found.newest_scan is None:
         return f"{RUNNING[found.running]} No train has been scanned."
     when = f"{to_the_minute(found.newest_scan)} UTC, {age(now - found.newest_scan)}"
@@ -60,6 +63,7 @@ def headline(found: Coverage, now: float) -> str:
 
 
 def print_unmapped(fibre: Iterable[Stretch]) -> None:
+    """Warn of each stretch of fibre that lies beyond the track map's ties."""
     for from_m, to_m in fibre:
         print(
             f"Fibre distance {from_m:.0f} to {to_m:.0f} m lies beyond the ties: unmapped, and not monitored."

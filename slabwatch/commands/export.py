@@ -1,4 +1,4 @@
-"""`slabwatch export`."""
+"""`slabwatch export`: writes stored scans to a scans file."""
 
 from math import inf
 from pathlib import Path
@@ -11,6 +11,8 @@ from slabwatch.reporting.scans_export import export_scans
 from slabwatch.site.config import load_site
 from slabwatch.store.database import Store
 from slabwatch.times import parse_span
+
+_LEFT_OUT = "they differ from the newest train in their bands, or in being simulated"
 
 
 def export(
@@ -30,7 +32,7 @@ def export(
         since: From this date or time (UTC).
         until: Up to this time, or to the end of this date.
         from_: From this chainage, in metres or as K123+456.
-        to: Up to this one.
+        to: Up to this chainage.
     """
     if file.suffix != ".npz" or file.exists() or not file.parent.is_dir():
         raise SlabwatchError(f"{file}: name a new file that ends in .npz, in a folder that exists")
@@ -39,8 +41,10 @@ def export(
     with Store(load_site(config).state_dir, read_only=True) as store:
         done = export_scans(store, file, span, (from_m, to_m))
     if json:
-        return print_json([vars(done)])
-    others = f" {done.left_out:,} trains of another kind were left out." if done.left_out else ""
+        return print_json(
+            [{"trains": done.trains, "points": done.points, "bands": done.bands, "left_out": done.left_out}]
+        )
+    others = f" {done.left_out:,} trains were left out: {_LEFT_OUT}." if done.left_out else ""
     return print(
         f"Wrote {done.trains:,} trains × {done.points:,} points × {done.bands} bands to {file}.{others}"
     )

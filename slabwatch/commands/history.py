@@ -1,4 +1,4 @@
-"""`slabwatch history`."""
+"""`slabwatch history`: what is recorded of one place."""
 
 import time
 from collections import Counter
@@ -11,10 +11,10 @@ from slabwatch.commands.coverage import headline
 from slabwatch.commands.options import DEFAULT_CONFIG, Config, Json
 from slabwatch.commands.output import print_json, print_table
 from slabwatch.commands.planned_work import show_works, work_as_json
-from slabwatch.observations.passage import DIRECTIONS
+from slabwatch.observations.passage import DIRECTIONS, track_name
 from slabwatch.position.chainage import format_position, parse_chainage
 from slabwatch.reporting.coverage import coverage, line_extent
-from slabwatch.reporting.place_history import SEEN, SIGHTS, History, Pass
+from slabwatch.reporting.place_history import SEEN, STATUSES, History, TrainAtPlace
 from slabwatch.reporting.place_history import history as read_history
 from slabwatch.site.config import load_site
 from slabwatch.store.cases import with_record
@@ -23,6 +23,7 @@ from slabwatch.store.maps import read_maps
 from slabwatch.times import DAY_S, parse_span, rfc3339, to_the_minute
 
 MOST_TRAINS_LISTED = 200
+"""With more trains than this, only the days are listed, and not each train."""
 
 
 def history(
@@ -37,53 +38,56 @@ def history(
     """Say whether a place was monitored, which trains passed, what they scored, and who did what.
 
     Args:
-        place: In metres, or as K123+456.
+        place: The chainage, in metres or as K123+456.
         since: From this date or time (UTC).
         until: Up to this time, or to the end of this date.
-        plot: Draw it too, in this .png, .svg or .pdf file.
+        plot: Also plot the history, in this .png, .svg or .pdf file.
     """
     chainage_m, now = parse_chainage(place), time.time()
     first, last = parse_span(since, until)
     with Store(load_site(config).state_dir, read_only=True) as store:
         if extent := line_extent(store, read_maps(store).current):
             extent.require(chainage_m, chainage_m)
-        story, covered = read_history(store, chainage_m, first, last, now), coverage(store, now)
+        found, covered = read_history(store, chainage_m, first, last, now), coverage(store, now)
     if plot:
         from slabwatch.reporting.history_plot import plot_history
 
-        plot_history(story, plot, first if since else None, last if until else None)
+        plot_history(found, plot, first if since else None, last if until else None)
     state, reason = covered.at(chainage_m)
     if json:
-        return print_json([_as_json(story) | {"running": covered.running, "state": state, "reason": reason}])
+        return print_json([_as_json(found) | {"running": covered.running, "state": state, "reason": reason}])
     print(headline(covered, now))
     when = "now" if covered.running or covered.newest_scan is None else "at the newest scan"
     print(
-        f"{format_position(chainage_m, story.mapped)}, {when}: {state}{f' ({reason})' if reason else ''}.\n"
+        f"{format_position(chainage_m, found.mapped)}, {when}: {state}{f' ({reason})' if reason else ''}.\n"
     )
-    return _print_story(story)
+    return _print_history(found)
 
 
-def _print_story(story: History) -> None:
-    counts = Counter(train.sight for train in story.trains)
-    if story.trains:
+def _print_history(found: History) -> None:
+    counts = Counter(train.status for train in found.trains)
+    if found.trains:
         print(
-            f"{len(story.trains):,} trains: {', '.join(f'{counts[s]:,} {s}' for s in SIGHTS if counts[s])}."
+            f"{len(found.trains):,} trains: {', '.join(f'{counts[s]:,} {s}' for s in STATUSES if counts[s])}."
         )
-    if len(story.trains) > MOST_TRAINS_LISTED:
-        days = groupby(story.trains, lambda train: train.time // DAY_S)
-        print_table(("day", "trains", "seen", "median dB", "most dB"), (_day([*day]) for _, day in days), "")
+    if found.days or len(found.trains) > MOST_TRAINS_LISTED:
+        _print_days(found)
+        print()
+    if len(found.trains) > MOST_TRAINS_LISTED:
         print("For each train, narrow --since and --until, or use --json.")
     else:
-        keys = ("time", "direction", "speed_kmh", "sight", "change_db", "defect")
-        rows = ([line[key] for key in keys] for line in map(_train_as_json, story.trains))
-        print_table(keys, rows, "No trains are recorded, so nothing is known of the track here.")
-    if story.unmonitored:
+        keys = ("time", "direction", "track", "speed_kmh", "sight", "change_db", "defect")
+        rows = ([line[key] for key in keys] for line in map(_train_as_json, found.trains))
+        headings = ("time", "direction", "track", "km/h", "scan", "rise dB", "defect probability")
+        unknown = "No trains are recorded, so nothing is known of the track here."
+        print_table(headings, rows, "No single trains are stored for that time." if found.days else unknown)
+    if found.unmonitored:
         print()
-        spells = ((to_the_minute(s.start), to_the_minute(s.end), s.reason) for s in story.unmonitored)
-        print_table(("not monitored from", "to (UTC)", "why"), spells, "")
+        periods = ((to_the_minute(s.start), to_the_minute(s.end), s.reason) for s in found.unmonitored)
+        print_table(("not monitored from", "to (UTC)", "why"), periods, "")
     print()
     record = sorted(
-        ((change, case) for case, made in story.cases for change in made), key=lambda r: r[0].time
+        ((change, case) for case, made in found.cases for change in made), key=lambda r: r[0].time
     )
     lines = (
         (to_the_minute(c.time), case.id, case.kind, case.position, c.change, c.who or "slabwatch", c.note)
@@ -91,28 +95,64 @@ def _print_story(story: History) -> None:
     )
     print_table(("UTC", "case", "kind", "position", "change", "by", "note"), lines, "No cases here.")
     print()
-    show_works(story.works, story.mapped, json=False)
+    show_works(found.works, found.mapped, json=False)
 
 
-def _day(trains: list[Pass]) -> tuple[object, ...]:
+def _print_days(found: History) -> None:
+    """Print a line for each day, with its stored trains and with each track's daily condition record."""
+    by_day = groupby(found.trains, lambda train: train.time // DAY_S * DAY_S)
+    stored = {start: list(trains) for start, trains in by_day}
+    recorded = {(day.start, day.track): f"{day.change_db:+.1f} ({day.trains})" for day in found.days}
+    rows = (
+        (
+            rfc3339(start)[:10],
+            *_day_summary(stored.get(start, [])),
+            *(recorded.get((start, track)) for track in DIRECTIONS),
+        )
+        for start in sorted(stored.keys() | {day.start for day in found.days})
+    )
+    tracks = (f"{name} track" for name in DIRECTIONS.values())
+    print_table(("day", "stored trains", "seen", "median dB", "highest dB", *tracks), rows, "")
+    print("Under each track is the day's mean rise in dB, with the number of trains in that mean.")
+
+
+def _day_summary(trains: list[TrainAtPlace]) -> tuple[object, ...]:
     changes_db = [train.change_db for train in trains if train.change_db is not None]
     levels = (f"{pick(changes_db):+.1f}" if changes_db else "" for pick in (median, max))
-    return rfc3339(trains[0].time)[:10], len(trains), sum(train.sight == SEEN for train in trains), *levels
+    return len(trains), sum(train.status == SEEN for train in trains), *levels
 
 
-def _train_as_json(train: Pass) -> dict[str, Any]:
-    return train._asdict() | {"time": rfc3339(train.time), "direction": DIRECTIONS[train.direction]}
-
-
-def _as_json(story: History) -> dict[str, Any]:
+def _train_as_json(train: TrainAtPlace) -> dict[str, Any]:
     return {
-        "chainage_m": story.chainage_m,
-        "position": format_position(story.chainage_m, story.mapped),
-        "mapped": story.mapped,
+        "passage_id": train.passage_id,
+        "time": rfc3339(train.time),
+        "direction": DIRECTIONS[train.direction],
+        "track": track_name(train.track),
+        "speed_kmh": train.speed_kmh,
+        "sight": train.status,
+        "change_db": train.change_db,
+        "defect": train.defect,
+    }
+
+
+def _as_json(found: History) -> dict[str, Any]:
+    return {
+        "chainage_m": found.chainage_m,
+        "position": format_position(found.chainage_m, found.mapped),
+        "mapped": found.mapped,
         "unmonitored": [
-            {"start": rfc3339(s.start), "end": rfc3339(s.end), "reason": s.reason} for s in story.unmonitored
+            {"start": rfc3339(s.start), "end": rfc3339(s.end), "reason": s.reason} for s in found.unmonitored
         ],
-        "trains": [_train_as_json(train) for train in story.trains],
-        "cases": [with_record(case, record) for case, record in story.cases],
-        "works": [work_as_json(work, story.mapped) for work in story.works],
+        "trains": [_train_as_json(train) for train in found.trains],
+        "days": [
+            {
+                "day": rfc3339(day.start)[:10],
+                "track": track_name(day.track),
+                "trains": day.trains,
+                "change_db": day.change_db,
+            }
+            for day in found.days
+        ],
+        "cases": [with_record(case, record) for case, record in found.cases],
+        "works": [work_as_json(work, found.mapped) for work in found.works],
     }

@@ -1,4 +1,4 @@
-"""`slabwatch init`."""
+"""`slabwatch init`: writes a first site.yaml."""
 
 import json
 
@@ -37,6 +37,7 @@ source:
 
 
 def template(name: str) -> str:
+    """Return the text of a first site.yaml for a site of this name."""
     return TEMPLATE.format(name=json.dumps(name, ensure_ascii=False))
 
 

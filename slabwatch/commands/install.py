@@ -1,4 +1,4 @@
-"""`slabwatch install`: sites as systemd services."""
+"""`slabwatch install`: sets sites up as systemd services."""
 
 import os
 import re
@@ -20,7 +20,7 @@ SITES, UNITS = Path("var/lib/slabwatch"), Path("etc/systemd/system")
 SYSUSERS, COMMAND = Path("etc/sysusers.d/slabwatch.conf"), Path("usr/local/bin/slabwatch")
 MONITORING = Path("usr/local/share/slabwatch/monitoring")
 HIDDEN = "/home", "/root", "/run/user", "/tmp", "/var/tmp"
-"""From the services, by ProtectHome and PrivateTmp."""
+"""The folders that systemd's ProtectHome and PrivateTmp settings hide from the services."""
 
 
 def install(*names: str, root: Path = Path("/")) -> None:
@@ -51,7 +51,7 @@ def install(*names: str, root: Path = Path("/")) -> None:
 
 
 def shipped(folder: str) -> Path:
-    """`systemd` or `monitoring`: inside the package in a wheel, and beside it in a checkout."""
+    """Return the path of the `systemd` or `monitoring` folder, in an installed package or a checkout."""
     package = Path(slabwatch.__file__).parent
     return package / "data" / folder if (package / "data").is_dir() else package.parent / folder
 
@@ -91,7 +91,7 @@ def _make_site(root: Path, name: str) -> None:
 
 
 def _unused_port(root: Path) -> int:
-    """By this PC's other sites."""
+    """Return the first HTTP port that none of this computer's other sites is configured to use."""
     taken = set()
     for config in (root / SITES).glob("*/site.yaml"):
         with suppress(SlabwatchError):

@@ -1,4 +1,4 @@
-"""Results to standard output; logs and progress to standard error."""
+"""How commands print: results go to standard output, and logs and progress to standard error."""
 
 import json
 import sys
@@ -12,18 +12,22 @@ from slabwatch.store.database import Store
 
 
 def print_json(objects: Iterable[dict[str, Any]]) -> None:
+    """Print each object as one line of JSON."""
     for line in map(json.JSONEncoder(allow_nan=False).encode, objects):
         print(line)
 
 
 def plain(value: object) -> str:
-    """A value for a terminal, with nothing in it that the terminal would act on."""
+    """Return a value as text with control characters blanked, so that it cannot drive the terminal."""
     text = "" if value is None else str(value)
     return text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text)
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], empty: str) -> None:
-    """Columns that are never wrapped or cut, so that an id can be copied and a line can be searched for."""
+    """Print aligned columns, or the text `empty` if there are no rows.
+
+    Cells are never wrapped or cut, so that an id can be copied and a line can be searched for.
+    """
     lines = [headings, *([plain(cell) for cell in row] for row in rows)]
     if len(lines) == 1:
         return print(empty)
@@ -40,7 +44,7 @@ def _padded(column: Sequence[str]) -> list[str]:
 
 
 def start_logs() -> None:
-    """Readable on a terminal, and JSON elsewhere."""
+    """Send logs to standard error: as readable text on a terminal, and as JSON elsewhere."""
     import structlog
 
     renderer = structlog.dev.ConsoleRenderer() if sys.stderr.isatty() else structlog.processors.JSONRenderer()
@@ -52,7 +56,7 @@ def start_logs() -> None:
 
 @contextmanager
 def progress(description: str) -> Iterator[Callable[[float], None]]:
-    """A bar on a terminal, advanced by shares of the whole job."""
+    """Show a progress bar on a terminal, and yield a function that advances it by a share of the job."""
     from rich.console import Console
     from rich.progress import Progress
 
@@ -67,7 +71,7 @@ def send_queued(site: Site, store: Store) -> None:
         return
     import redis
 
-    from slabwatch.publishing.redis_delivery import cause, connect, deliver
+    from slabwatch.publishing.outbox_batches import cause, connect, deliver
 
     try:
         with connect(site.redis) as client:

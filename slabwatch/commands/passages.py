@@ -1,8 +1,8 @@
-"""`slabwatch passages`."""
+"""`slabwatch passages`: lists the trains that were followed."""
 
 from slabwatch.commands.options import DEFAULT_CONFIG, Config, Json
 from slabwatch.commands.output import print_json, print_table
-from slabwatch.observations.passage import DIRECTIONS
+from slabwatch.observations.passage import DIRECTIONS, track_name
 from slabwatch.position.chainage import format_position
 from slabwatch.site.config import load_site
 from slabwatch.store import passages as stored
@@ -28,6 +28,7 @@ def passages(
             (
                 rfc3339(p.start),
                 DIRECTIONS[p.direction],
+                track_name(p.track),
                 p.speed_kmh,
                 p.length_m,
                 *(format_position(end_m, p.mapped) for end_m in (p.from_m, p.to_m)),
@@ -35,4 +36,5 @@ def passages(
             )
             for p in found
         )
-        return print_table(("start", "direction", "km/h", "length m", "from", "to", ""), rows, "No passages.")
+        headings = ("start", "direction", "track", "km/h", "length m", "from", "to", "")
+        return print_table(headings, rows, "No passages.")

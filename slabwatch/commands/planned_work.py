@@ -1,4 +1,4 @@
-"""`slabwatch work`: planned work, whose stretch gives no evidence while it lasts."""
+"""`slabwatch work`: announces planned work, during which changes on its stretch of track raise no case."""
 
 import time
 from collections.abc import Iterable
@@ -17,7 +17,7 @@ from slabwatch.store.maps import follow_file, read_maps
 from slabwatch.store.planned_work import add_work, end_work, works
 from slabwatch.times import parse_end, parse_time, rfc3339
 
-app = App(name="work", help="Hold alerts during planned work.")
+app = App(name="work", help="Announce planned work, so that it raises no case.")
 
 
 @app.command
@@ -33,13 +33,13 @@ def add(
     note: Note = "",
     json: Json = False,
 ) -> None:
-    """Hold a stretch for a time. It counts as not monitored until then.
+    """Announce work on a stretch. While the work lasts, the stretch raises no case and is not monitored.
 
     Args:
-        from_: One end, in metres or as K123+456.
+        from_: One end of the stretch, in metres or as K123+456.
         to: The other end.
-        until: A time (UTC), or a date, to whose end the work lasts.
-        start: A date or time (UTC); by default, now.
+        until: When the work ends (UTC). A date alone means the end of that day.
+        start: When the work begins (UTC); by default, now.
     """
     from slabwatch.reporting.coverage import line_extent
 
@@ -65,7 +65,7 @@ def list_works(*, config: Config = DEFAULT_CONFIG, all: Flag = False, json: Json
     """List the work that is under way or still to come.
 
     Args:
-        all: Work that is over too.
+        all: Also list work that is over or was called off.
     """
     with Store(load_site(config).state_dir, read_only=True) as store:
         found = [work for work in works(store) if all or _state(work) in ("planned", "under way")]
@@ -77,7 +77,7 @@ def end(id: int, /, *, config: Config = DEFAULT_CONFIG, json: Json = False) -> N
     """End work now, or call it off if it has not begun.
 
     Args:
-        id: Its number in `work list`.
+        id: The work's number in `work list`.
     """
     site = load_site(config)
     with Store(site.state_dir) as store:
@@ -87,6 +87,7 @@ def end(id: int, /, *, config: Config = DEFAULT_CONFIG, json: Json = False) -> N
 
 
 def work_as_json(work: Work, mapped: bool) -> dict[str, Any]:
+    """Return planned work as `work list --json` prints it."""
     return {
         "id": work.id,
         "from_m": work.from_m,
@@ -103,6 +104,7 @@ def work_as_json(work: Work, mapped: bool) -> dict[str, Any]:
 
 
 def show_works(found: Iterable[Work], mapped: bool, json: bool) -> None:
+    """Print planned work as a table, or as JSON."""
     lines = [work_as_json(work, mapped) for work in found]
     if json:
         return print_json(lines)

@@ -1,4 +1,4 @@
-"""`slabwatch schema`."""
+"""`slabwatch schema`: prints the JSON Schema of the events."""
 
 import json
 

@@ -21,7 +21,7 @@ app = App(name="map", help="Show the track map, or accept a splice.")
 
 @app.command
 def show(*, config: Config = DEFAULT_CONFIG, out: Path | None = None, json: Json = False) -> None:
-    """Show the track map: its ties at today's fibre distances, its splices and its versions.
+    """Show the track map: its splices, its versions, and its ties as the splices have moved them.
 
     Args:
         out: Write the ties to this CSV file, in the form that `track_map` reads.
@@ -61,7 +61,7 @@ def show(*, config: Config = DEFAULT_CONFIG, out: Path | None = None, json: Json
 
 @app.command
 def accept(*, config: Config = DEFAULT_CONFIG, by: By = None, note: Note = "", json: Json = False) -> None:
-    """Take the open splice case's shift into the map, and close the case. The daemon may be running."""
+    """Correct the map for the open splice case, and close that case. The daemon may be running."""
     site = load_site(config)
     with Store(site.state_dir) as store:
         accepted = CaseActions(site, store, who(by)).accept_splice(note)
@@ -77,4 +77,5 @@ def accept(*, config: Config = DEFAULT_CONFIG, by: By = None, note: Note = "", j
 
 
 def write_ties(path: Path, ties: Iterable[tuple[float, float]]) -> None:
+    """Write ties as a CSV file that the `track_map` setting can read."""
     path.write_text("fibre_m,chainage_m\n" + "".join(f"{f:.3f},{c:.3f}\n" for f, c in ties), encoding="utf-8")

@@ -1,1 +1,1 @@
-"""The values that one train leaves behind: its passage, its scans and their scores."""
+"""The data that one train produces: its passage, its scans and their scores."""

@@ -1,20 +1,28 @@
-"""What the trains are showing of one fragment."""
+"""The states of coverage that the scorer records for each fragment."""
 
 from enum import IntEnum
 
 
-class Cover(IntEnum):
-    """The values are stored."""
+class FragmentState(IntEnum):
+    """Whether a fragment is monitored and, if not, why. The numbers are stored, so they must not change."""
 
     MONITORED = 0
     WARMING_UP = 1
     NOT_HEARD = 2
     UNLIKE = 3
+    LESS_SENSITIVE = 4
+    """The fragment is monitored, but less sensitively for a few trains, while the detector learns a change of
+    the whole line, as after rain or a restart of the interrogator.
+    """
 
 
 REASONS = {
-    Cover.NOT_HEARD: "trains are not heard: deaf fibre, slack, a crossing or a gap",
-    Cover.UNLIKE: "the fibre no longer resembles its baseline",
+    FragmentState.NOT_HEARD: "trains are not heard: deaf fibre, slack, a crossing or a gap",
+    FragmentState.UNLIKE: "the fibre no longer resembles its baseline",
 }
 MISSED_TRAINS = 6
-"""In a row, before a place is not monitored. A crossing or a gap takes one or two."""
+"""A place is not monitored once this many trains in a row have given no usable scan of it.
+
+Two trains crossing, or a gap in the data, spoils only one or two scans, and so does not make a place
+unmonitored.
+"""

@@ -8,14 +8,21 @@ from slabwatch.times import rfc3339
 DIRECTIONS = {1: "increasing", -1: "decreasing"}
 
 
+def track_name(track: int | None) -> str | None:
+    """Name a track after the direction that usually uses it. An unknown track has no name."""
+    return None if track is None else DIRECTIONS[track]
+
+
 def passage_id(unix_s: float, direction: int, chainage_m: float) -> str:
-    """A name from when and where the train was first seen, so that replay gives the same one."""
+    """Make a passage's id from when and where the train was first seen, so that replay gives the same id."""
     when = rfc3339(unix_s).replace("-", "").replace(":", "")
     return f"{when}-{DIRECTIONS[direction][:3]}-{round(chainage_m)}"
 
 
 @dataclass(frozen=True)
 class Passage:
+    """One train's journey along the fibre, with its times, direction, speed and length."""
+
     id: str
     start: float
     """Unix time at which the head was at `from_m`."""
@@ -24,18 +31,34 @@ class Passage:
     direction: int
     """+1 towards increasing chainage, else −1."""
     speed_kmh: float | None
-    """None, as is the length, for a passage that came from a scans file."""
+    """The train's mean speed, or None if it came from a scans file that gave no speed."""
     length_m: float | None
+    """The train's length, which only the tracker measures.
+
+    The length is None for a train from a scans file.
+    """
     from_m: float
     to_m: float
     partial: bool
-    """The data began or ended under the train, or the train was lost short of the fibre's end."""
+    """Whether the data began or ended during the passage, or the train was lost before the fibre's end."""
     mapped: bool
     map_version: str
     loops: tuple[tuple[float, float], ...] = ()
-    """Slack that the map does not know: the fibre distance of each loop's middle, and its length."""
+    """The slack loops that this train showed and the map lacks, as (fibre distance of middle, length)."""
+    track: int | None = None
+    """The track on which most of the train's scans were made (see `Scan.track`), or None if not known."""
+
+    @property
+    def tracked(self) -> bool:
+        """Whether the tracker followed this train in the fibre's rows.
+
+        A train that the tracker did not follow came from a scans file.
+        """
+        return self.length_m is not None
 
     def as_json(self) -> dict[str, Any]:
+        """Return the passage as `passages --json` and the events show it."""
         shown = {"start": rfc3339(self.start), "end": rfc3339(self.end)}
         loops = [{"fibre_m": fibre_m, "length_m": length_m} for fibre_m, length_m in self.loops]
-        return vars(self) | shown | {"direction": DIRECTIONS[self.direction], "loops": loops}
+        named = {"direction": DIRECTIONS[self.direction], "track": track_name(self.track)}
+        return vars(self) | shown | named | {"loops": loops}

@@ -1,4 +1,4 @@
-"""Each channel's level while one train was over it, and the sections by which such scans go."""
+"""A scan is each channel's level while one train was over it. Scans are divided into 1 km sections."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,13 +10,13 @@ from slabwatch.position.chainage import SECTION_M
 from slabwatch.position.track_map import TrackMap
 
 MARGIN_M = 100
-"""A section's scan reaches this far into its neighbours, so that its ends have their context."""
+"""A section's scan reaches this many metres into each neighbour, so that its ends can be scored too."""
 MAX_BANDS = 16
 
 
 @dataclass(frozen=True, eq=False)
 class Scan:
-    """One train over one section."""
+    """The levels of one section's channels while one train was over them."""
 
     passage_id: str
     section: int
@@ -27,28 +27,46 @@ class Scan:
     level_db: F32
     """(band, channel), in dB of the interrogator's own unit; NaN where masked."""
     axis_m: F64
-    """(channel): its distance along the fibre or, from a scans file, the chainage that the file gave."""
+    """(channel): each channel's fibre distance or, from a scans file, the chainage that the file gave."""
     by_fibre: bool
+    """Whether `axis_m` is fibre distance.
+
+    A scan from a scans file has chainages instead of fibre distances.
+    """
     track_map: TrackMap
     simulated: bool = False
+    speed_kmh: float | None = None
+    """The train's speed over this section, or None if it is not known."""
+    track: int | None = None
+    """The track that the train was on: +1 or −1, after the direction that usually uses it.
+
+    Scoring recognises the track, so this is None for a scan that has not been scored.
+    """
 
     def suits(self, bands: int, simulated: bool, site_simulated: bool) -> bool:
-        """Whether it can join a history of that kind. Bands add up to one; real and simulated never mix."""
+        """Whether the scan can be used together with scans that have this many bands, and are simulated or
+        real as given.
+
+        Several bands can be summed into one, but real and simulated scans are never mixed.
+        """
         return bands in (1, len(self.level_db)) and simulated == (self.simulated or site_simulated)
 
     @cached_property
     def chainage_m(self) -> F64:
-        """(channel); NaN for a channel that is not beside the track."""
-        return (track_chainage if self.by_fibre else filed_chainage)(self.track_map, self.axis_m)
+        """(channel): each channel's chainage, or NaN for a channel that is not beside the track."""
+        return (track_chainage if self.by_fibre else scans_file_chainage)(self.track_map, self.axis_m)
 
 
 def track_chainage(track_map: TrackMap, fibre_m: F64) -> F64:
-    """Each channel's chainage; NaN in slack and beyond the map."""
+    """Return each channel's chainage, or NaN for a channel in a slack loop or beyond the map."""
     return np.where(track_map.on_track(fibre_m), track_map.chainage(fibre_m), np.nan)
 
 
 def section_channels(chainage_m: F64) -> dict[int, slice]:
-    """The channels of each section that these (monotonic, or NaN) chainages enter, margins included."""
+    """Return the slice of channels in each section, margins included.
+
+    The chainages must rise or fall throughout, apart from NaNs.
+    """
     beside = np.flatnonzero(np.isfinite(chainage_m))
     order = beside[np.argsort(chainage_m[beside], kind="stable")]
     rising = chainage_m[order]
@@ -60,8 +78,10 @@ def section_channels(chainage_m: F64) -> dict[int, slice]:
     return sections
 
 
-def filed_chainage(track_map: TrackMap, chainage_m: F64) -> F64:
-    """Where a scans file's points truly lie: they are in chainage already, but know of no splice."""
+def scans_file_chainage(track_map: TrackMap, chainage_m: F64) -> F64:
+    """Shift a scans file's chainages by the fibre that the map's splices added or removed, since the file
+    does not allow for splices.
+    """
     if not track_map.splices:
         return chainage_m
     return track_chainage(track_map, replace(track_map, splices=()).fibre(chainage_m))

@@ -13,15 +13,19 @@ _THREE_HALVES = struct.Struct("<3e")
 
 @dataclass(frozen=True)
 class Scores:
-    """Arrays are by fragment."""
+    """One train's scores in one section. Each array has one value for each fragment."""
 
     seen: Bools
+    """Whether the fragment was measured, rather than masked."""
     change_db: F32
-    """Over the commissioning baseline; NaN while that warms up."""
+    """The rise in dB over the frozen baseline (the place's first normal level), or NaN until that
+    is learned.
+    """
     defect: F32
     """The network's probability of any defect; NaN with no model or no image."""
 
     def pack(self) -> bytes:
+        """Return the scores as they are stored: 16-bit floats with the axes (field, fragment)."""
         return np.array([self.seen, self.change_db, self.defect], "<f2").tobytes()
 
     @classmethod
@@ -31,6 +35,6 @@ class Scores:
 
     @staticmethod
     def unpack_fragment(packed: bytes, fragment: int) -> tuple[float, float, float]:
-        """One fragment's `seen`, `change_db` and `defect`."""
+        """Read just one fragment's `seen`, `change_db` and `defect` from packed scores."""
         halves = memoryview(packed).cast("H")
         return _THREE_HALVES.unpack(halves[fragment :: len(halves) // 3].tobytes())

@@ -1,4 +1,4 @@
-"""Slack loops: those that a map holds, and those that trains have shown."""
+"""Finds the slack loops that a track map contains, and those that passing trains have revealed."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -11,18 +11,24 @@ from slabwatch.observations.passage import Passage
 from slabwatch.position.track_map import SLACK_BELOW, TrackMap
 
 SAME_LOOP_M = 25.0
+"""Two trains have shown the same loop if they place its middle within this many metres."""
 LEAST_SHARE = 0.2
-"""Of the passages, that must show a loop. Crossings and faint trains hide it from many."""
+"""The share of passages that must show a slack loop before it is believed.
+
+The share is low because a faint train, or two trains crossing, can hide a real loop.
+"""
 
 
 class Loop(NamedTuple):
+    """A coil of spare fibre, which adds fibre distance but no chainage."""
+
     fibre_m: float
-    """Its middle."""
+    """The fibre distance of the loop's middle."""
     length_m: float
 
 
 def todays_ties(track_map: TrackMap) -> list[tuple[float, float]]:
-    """The ties at the fibre distances that they have since the splices. Added fibre becomes a loop."""
+    """Return the map's ties, moved by the splices made since. Fibre that a splice added becomes a loop."""
     ties = list(track_map.ties)
     for at_m, added_m in track_map.splices if ties else ():
         fibre_m, chainage_m = np.transpose(ties)
@@ -34,7 +40,7 @@ def todays_ties(track_map: TrackMap) -> list[tuple[float, float]]:
 
 
 def mapped_loops(track_map: TrackMap) -> list[Loop]:
-    """The loops that the map holds, at today's fibre distances."""
+    """The slack loops that the map holds, with their fibre distances corrected for the splices made since."""
     if not track_map.mapped:
         return []
     return [
@@ -45,7 +51,7 @@ def mapped_loops(track_map: TrackMap) -> list[Loop]:
 
 
 def proposed_loops(known: Sequence[Loop], passages: Sequence[Passage]) -> list[Loop]:
-    """The known loops, and the median of each further one that enough passages show; in fibre order."""
+    """Return the known loops, and each further loop that enough passages show, in order along the fibre."""
     loops = list(known)
     seen = sorted(Loop(*loop) for passage in passages for loop in passage.loops)
     while seen:

@@ -9,10 +9,15 @@ import numpy as np
 from slabwatch.arrays import F64, Bools
 from slabwatch.errors import SlabwatchError
 
-SLACK_BELOW = 0.2  # metres of track per metre of fibre
-# Fibre is never shorter than the track beside it, but its scale and the taps are not exact.
+SLACK_BELOW = 0.2
+"""Fibre is a slack loop where it runs beside less than this many metres of track per metre of fibre."""
 SCALE_TOLERANCE = 0.05
+"""The fraction by which track may seem longer than the fibre beside it, since the fibre's scale is inexact.
+"""
 TIE_TOLERANCE_M = 10.0
+"""The track between two ties may seem this many metres longer than its fibre, on top of `SCALE_TOLERANCE`,
+since ties are measured inexactly.
+"""
 
 
 class ImpossibleTieError(SlabwatchError):
@@ -25,11 +30,14 @@ class ImpossibleTieError(SlabwatchError):
 
 @dataclass(frozen=True)
 class TrackMap:
-    """Ties are (fibre_m, chainage_m) in rising fibre order. With none, chainage is fibre distance."""
+    """Converts between fibre distance and chainage.
+
+    Its ties are (fibre_m, chainage_m) in order along the fibre. With no ties, positions are fibre distances.
+    """
 
     ties: tuple[tuple[float, float], ...]
     splices: tuple[tuple[float, float], ...] = ()
-    """Since the ties, oldest first: the fibre distance, and the metres added (or removed) there."""
+    """The splices since the ties were measured, oldest first, as (fibre distance, metres added)."""
     falls_from_m: float | None = None
     """With no ties: the position of a scans file's first point, if its positions fall along the fibre."""
 
@@ -58,7 +66,10 @@ class TrackMap:
         return hashlib.sha256(millimetres.tobytes()).hexdigest()[:8]
 
     def chainage(self, fibre_m: F64) -> F64:
-        """Chainage at each fibre distance: NaN outside the ties, and the loop's own inside slack."""
+        """Return the chainage at each fibre distance, or NaN beyond the ties.
+
+        Fibre in a slack loop gets the chainage of the loop.
+        """
         fibre_m, _ = self._before_splices(fibre_m)
         if not self.mapped:
             return self._turned(fibre_m)
@@ -77,7 +88,10 @@ class TrackMap:
         return np.asarray((beside[before] | beside[after]) & ~added)
 
     def fibre(self, chainage_m: F64) -> F64:
-        """The fibre distance beside each chainage; beyond the ties, that of the last one."""
+        """Return the fibre distance beside each chainage.
+
+        A chainage beyond the ties gets the fibre distance of the nearest tie.
+        """
         fibre_m = self._turned(np.array(chainage_m, dtype=np.float64))
         if self.mapped:
             fibre, chainage = self._columns()
@@ -98,7 +112,7 @@ class TrackMap:
         return fibre_m, added
 
     def _columns(self) -> F64:
-        """(fibre and chainage, tie)."""
+        """Return the ties as two rows: their fibre distances and their chainages."""
         return np.array(self.ties, dtype=np.float64).T
 
 

@@ -28,16 +28,18 @@ class CaseData(_Object):
     id: str
     site: str
     origin: Origin
-    kind: str = Field(description="It may be revised under the same id.")
+    kind: str = Field(description="The kind of problem. It may be revised while the id stays the same.")
     state: State
     chainage_m: float | None = Field(description="Null for a fault of the whole site.")
     position: str
     uncertainty_m: float | None
-    from_m: float | None = Field(description="Null runs to that end of the line, as for to_m.")
+    from_m: float | None = Field(
+        description="Where the case begins. If from_m or to_m is null, it runs to that end of the line."
+    )
     to_m: float | None
     mapped: bool = Field(description="If false, positions are distances along the fibre.")
     direction: Literal[Direction, "both"] | None
-    confidence: float | None = Field(description="The share of trains that support it.")
+    confidence: float | None = Field(description="The share of trains that support the case.")
     kind_probability: float | None
     change_db: float | None
     trend_db_per_day: float | None
@@ -53,11 +55,13 @@ class CaseData(_Object):
     model_version: str | None
     map_version: str
     linked: list[str] = Field(
-        description="Cases at the same place from the other source: the car, or the fibre."
+        description="Cases at the same place from the other source: the geometry car, or the fibre."
     )
-    revision: int = Field(description="It rises with each alert, not always by one.")
-    change: str = Field(description="Such as raised, revised, worsened or cleared, or a verdict.")
-    by: str | None = Field(description="Null for the monitor itself.")
+    revision: int = Field(description="A number that rises with each alert of the case, not always by one.")
+    change: str = Field(
+        description="What happened: a verdict, or a change such as raised, revised, worsened or cleared."
+    )
+    by: str | None = Field(description="The person who made the change, or null if Slabwatch made it.")
 
 
 class SlackLoop(_Object):
@@ -72,8 +76,12 @@ class PassageData(_Object):
     start: Time
     end: Time
     direction: Direction
-    speed_kmh: float | None = Field(description="Null, as is length_m, for a train from a scans file.")
-    length_m: float | None
+    track: Direction | None = Field(
+        default=None,
+        description="The train's track, named after the direction that usually uses it. Null if not known.",
+    )
+    speed_kmh: float | None = Field(description="Null for a train from a scans file that gives no speed.")
+    length_m: float | None = Field(description="Null for a train from a scans file.")
     from_m: float
     to_m: float
     partial: bool
@@ -107,16 +115,19 @@ class PassageEvent(_Event):
 
 
 def schema() -> dict[str, Any]:
+    """Return the JSON Schema that every event meets."""
     heading = {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": "Slabwatch event"}
     return heading | TypeAdapter(AlertEvent | PassageEvent).json_schema()
 
 
 def alert(case: Case, change: str, time: float, who: str | None) -> str:
+    """Return the JSON text of the event that announces a change to a case."""
     data = case.as_json() | {"change": change, "by": who}
     return _event(AlertEvent, f"{case.id}:{case.revision}", f"slabwatch.case.{change}", time, data)
 
 
 def passage(site: str, passage: Passage) -> str:
+    """Return the JSON text of the event that announces a finished passage."""
     data = passage.as_json() | {"site": site}
     return _event(PassageEvent, f"{site}:{passage.id}", "slabwatch.passage.ended", passage.end, data)
 

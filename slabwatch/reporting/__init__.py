@@ -1,1 +1,1 @@
-"""What is read from the store for people: coverage, the history of a place, exports and reports."""
+"""Reports that are made from the store: coverage, the history of a place, exports and HTML pages."""

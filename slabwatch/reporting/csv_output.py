@@ -1,4 +1,4 @@
-"""CSV that a spreadsheet shows as it was written."""
+"""Writes CSV files that are safe to open in a spreadsheet."""
 
 import csv
 from collections.abc import Iterable, Sequence
@@ -8,7 +8,7 @@ FORMULA_STARTS = tuple("=+-@＝＋－＠")
 
 
 def write_csv(file: TextIO, headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Numbers stay numbers, None is an empty cell, and text is never taken for a formula.
+    """Write a table in which numbers stay numbers, None is an empty cell, and text is never a formula.
 
     Open a file with `newline=""`, and with `encoding="utf-8-sig"` if Excel is to read it.
     """

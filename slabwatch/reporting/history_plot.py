@@ -11,65 +11,75 @@ from slabwatch.errors import SlabwatchError
 from slabwatch.observations.passage import DIRECTIONS
 from slabwatch.position.chainage import format_position
 from slabwatch.reporting.place_history import History
-from slabwatch.times import EPOCH, to_the_minute
+from slabwatch.times import DAY_S, EPOCH, to_the_minute
 
 STYLES = {1: ("#0072B2", "^"), -1: ("#E69F00", "v")}  # told apart with any colour vision
 CASE_COLOUR, UNSEEN_COLOUR = "#B2182B", "#555555"
 MARGIN = 0.02
 
 
-def plot_history(story: History, path: Path, since: float | None, until: float | None) -> None:
-    """Scores by train, with a strip of the trains that gave none, over the times that were not monitored."""
-    networked = any(train.defect is not None for train in story.trains)
-    figure = Figure(figsize=(11, 5.5 + 1.5 * networked), layout="constrained")
+def plot_history(history: History, path: Path, since: float | None, until: float | None) -> None:
+    """Plot each train's scores at one place, and each day's mean, against time.
+
+    A strip below shows the trains that gave no score, and the periods that were not monitored are shaded.
+    """
+    has_predictions = any(train.defect is not None for train in history.trains)
+    figure = Figure(figsize=(11, 5.5 + 1.5 * has_predictions), layout="constrained")
     formats = figure.canvas.get_supported_filetypes()
     if path.suffix.lower()[1:] not in formats:
         raise SlabwatchError(f"{path}: end its name in .png, .svg or .pdf")
     change, *middle, strip = panels = figure.subplots(
-        2 + networked, sharex=True, height_ratios=[5, *[2] * networked, 1]
+        2 + has_predictions, sharex=True, height_ratios=[5, *[2] * has_predictions, 1]
     )
-    size = 20 if len(story.trains) < 3000 else 6
+    size = 20 if len(history.trains) < 3000 else 6
     for direction, (colour, marker) in STYLES.items():
-        one_way = [train for train in story.trains if train.direction == direction]
+        one_way = [train for train in history.trains if train.direction == direction]
         for panel, key in zip((change, *middle), ("change_db", "defect"), strict=False):
             scored = [train for train in one_way if getattr(train, key) is not None]
             points = [_date(train.time) for train in scored], [getattr(train, key) for train in scored]
             name = f"train, {DIRECTIONS[direction]} chainage"
             panel.scatter(*points, s=size, c=colour, marker=marker, linewidths=0, label=name)
+        if days := [day for day in history.days if day.track == direction]:
+            means = [_date(day.start + DAY_S / 2) for day in days], [day.change_db for day in days]
+            name = f"daily mean, {DIRECTIONS[direction]} track"
+            change.scatter(*means, s=2 * size, c=colour, edgecolors="black", zorder=3, label=name)
     for row, seen in enumerate((False, True)):
-        unscored = [t for t in story.trains if t.change_db is None and (t.sight == "seen") == seen]
+        unscored = [t for t in history.trains if t.change_db is None and (t.status == "seen") == seen]
         strip.plot([_date(t.time) for t in unscored], [row] * len(unscored), "|", color=UNSEEN_COLOUR)
     strip.set(yticks=[0, 1], yticklabels=["not seen", "warming up"], ylim=(-0.7, 1.7))
     for panel in panels:
-        for index, spell in enumerate(story.unmonitored):
+        for index, period in enumerate(history.unmonitored):
             label = None if index else "not monitored"
-            panel.axvspan(_date(spell.start), _date(spell.end), color="0.87", zorder=0, lw=0, label=label)
+            panel.axvspan(_date(period.start), _date(period.end), color="0.87", zorder=0, lw=0, label=label)
     for panel in middle:
-        panel.set(ylabel="network: defect", ylim=(-0.05, 1.05))
+        panel.set(ylabel="model: defect\nprobability", ylim=(-0.05, 1.05))
     change.axhline(0, color="0.4", linewidth=0.6)
-    change.set(ylabel="change over the baseline (dB)", title=format_position(story.chainage_m, story.mapped))
-    times = [train.time for train in story.trains] or [spell.start for spell in story.unmonitored] or [0.0]
+    change.set(
+        ylabel="change over the baseline (dB)", title=format_position(history.chainage_m, history.mapped)
+    )
+    times = [train.time for train in history.trains] + [day.start + DAY_S / 2 for day in history.days]
+    times = times or [period.start for period in history.unmonitored] or [0.0]
     first, last = min(times) if since is None else since, max(times) if until is None else until
     margin_s = max(MARGIN * (last - first), 60)
-    _mark_cases(change, story, first - margin_s, last + margin_s)
+    _mark_cases(change, history, first - margin_s, last + margin_s)
     strip.set_xlabel(f"{to_the_minute(first)} to {to_the_minute(last)} UTC")
     strip.set_xlim(_date(first - margin_s), _date(last + margin_s))
     locator = AutoDateLocator()  # type: ignore[no-untyped-call]
     formatter = ConciseDateFormatter(locator, show_offset=False)  # type: ignore[no-untyped-call]
     strip.xaxis.set(major_locator=locator, major_formatter=formatter)
-    figure.legend(*change.get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False)
+    figure.legend(*change.get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False)
     figure.savefig(path, dpi=120)
 
 
-def _mark_cases(panel: Axes, story: History, first: float, last: float) -> None:
-    marks = sorted(
+def _mark_cases(panel: Axes, history: History, first: float, last: float) -> None:
+    case_changes = sorted(
         (change.time, f"{case.kind} {change.change}")
-        for case, record in story.cases
+        for case, record in history.cases
         for change in record
         if first <= change.time <= last
     )
     labelled = -float("inf")
-    for index, (time, text) in enumerate(marks):
+    for index, (time, text) in enumerate(case_changes):
         label = None if index else "a case changed"
         panel.axvline(_date(time), color=CASE_COLOUR, linewidth=0.8, linestyle="--", label=label)  # type: ignore[arg-type]
         if time - labelled > MARGIN * (last - first):

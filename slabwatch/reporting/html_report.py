@@ -20,7 +20,7 @@ def render(package: str, template: str, **values: object) -> str:
 
 
 def figure_uri(figure: "Figure") -> str:
-    """A plot as the `src` of an image."""
+    """Return a plot as a data URI, for use as the `src` of an image."""
     png = io.BytesIO()
     figure.savefig(png, format="png", dpi=130)
     return f"data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}"

@@ -1,6 +1,7 @@
-"""One place's story: the trains that passed it, what they scored, and what people did."""
+"""The history of one place: the trains that passed it, what they scored, and what people did."""
 
-from dataclasses import dataclass, replace
+from collections import Counter
+from dataclasses import dataclass
 from itertools import groupby, pairwise
 from math import isfinite, isnan
 from typing import NamedTuple
@@ -10,40 +11,65 @@ import numpy as np
 from slabwatch.cases.case import Case
 from slabwatch.observations.fragment_coverage import MISSED_TRAINS
 from slabwatch.observations.passage import DIRECTIONS
-from slabwatch.observations.scan import filed_chainage, track_chainage
 from slabwatch.observations.scores import Scores
-from slabwatch.position.chainage import FRAGMENT_M, SECTION_M
-from slabwatch.position.track_map import TrackMap
-from slabwatch.reporting.coverage import BLINDING
+from slabwatch.reporting.coverage import UNMONITORED_REASONS
+from slabwatch.reporting.daily_condition import TRACKS, condition_at
+from slabwatch.reporting.scored_places import ScoredPlaces
 from slabwatch.site.knowledge import LISTED_M, Work
 from slabwatch.store import scan_index
 from slabwatch.store.cases import Change, cases_on, changes
 from slabwatch.store.database import Store
 from slabwatch.store.maps import Maps, read_maps
-from slabwatch.store.passages import LONGEST_PASSAGE_S, headings
+from slabwatch.store.passages import LONGEST_PASSAGE_S, passage_summaries
 from slabwatch.store.planned_work import works
+from slabwatch.times import DAY_S
 
-SEEN, MASKED, NOT_SCORED, NOT_SCANNED = SIGHTS = "seen", "masked", "not scored", "not scanned"
+SEEN, MASKED, NOT_SCORED, NOT_SCANNED = STATUSES = "seen", "masked", "not scored", "not scanned"
+UNSCORED_REASONS = {
+    SEEN: "the baseline was still warming up",
+    MASKED: "the place was masked, as by deaf fibre, a crossing, a gap or planned work",
+    NOT_SCORED: "their scans have not been scored",
+    NOT_SCANNED: "they were not scanned at this place",
+}
+"""For each status that a train can have at a place, the reason to show when the train has no score there."""
 NO_TRAINS_S = 12 * 3600.0
-"""Longer than any night's pause."""
+"""A pause of more than this many seconds between trains counts as not monitored.
+
+The limit is longer than any nightly break in traffic.
+"""
 
 
-class Pass(NamedTuple):
-    """One train at the place."""
+class TrainAtPlace(NamedTuple):
+    """One train as it passed the place. Its `status` is one of `STATUSES`."""
 
     passage_id: str
     time: float
     direction: int
+    track: int | None
+    """The track that the train was on (see `Passage.track`), or None if it is not known."""
     speed_kmh: float | None
-    sight: str
+    status: str
     change_db: float | None = None
-    """Over the commissioning baseline; None while that warms up."""
+    """The rise in dB over the frozen baseline (the place's first normal level), or None if there is none, as
+    while the baseline warms up.
+    """
     defect: float | None = None
+    """The model's probability of any defect, or None if it made no prediction."""
+
+
+class DayAtPlace(NamedTuple):
+    """The place's daily condition record for one track and one UTC day, which begins at `start`."""
+
+    start: float
+    track: int
+    trains: int
+    change_db: float
+    """The place's change in dB from its baseline, averaged over the day's trains on this track."""
 
 
 @dataclass(frozen=True)
-class Spell:
-    """A time for which the place was not monitored."""
+class UnmonitoredPeriod:
+    """A period in which the place was not monitored, and the reason."""
 
     start: float
     end: float
@@ -52,16 +78,19 @@ class Spell:
 
 @dataclass(frozen=True)
 class History:
+    """All that is recorded of one place between two times."""
+
     chainage_m: float
     mapped: bool
-    trains: list[Pass]
-    unmonitored: list[Spell]
+    trains: list[TrainAtPlace]
+    days: list[DayAtPlace]
+    unmonitored: list[UnmonitoredPeriod]
     cases: list[tuple[Case, list[Change]]]
     works: list[Work]
 
 
 def history(store: Store, chainage_m: float, since: float, until: float, now: float) -> History:
-    """The story of the fragment at this chainage of today's map."""
+    """Collect the history of the fragment that lies at this chainage on the current track map."""
     maps = read_maps(store)
     trains = _trains(store, maps, chainage_m, since, until)
     around = chainage_m - LISTED_M, chainage_m + LISTED_M
@@ -71,74 +100,108 @@ def history(store: Store, chainage_m: float, since: float, until: float, now: fl
         for work in works(store)
         if work.from_m <= chainage_m <= work.to_m and max(work.start, since) < min(work.end, until)
     ]
-    spells = _unmonitored(trains, since, min(until, now))
-    spells += [Spell(work.start, work.end, f"planned work {work.id}") for work in planned]
+    days = _days(store, chainage_m, since, until)
+    periods = _unmonitored(trains, _pruned_days(days, trains, since, until), since, min(until, now))
+    periods += [UnmonitoredPeriod(work.start, work.end, f"planned work {work.id}") for work in planned]
     last = min(until, max([now, *(train.time for train in trains[-1:])]))
-    spells += [
-        Spell(start := case.detail.get("since", case.raised_at), case.closed_at or max(start, last), reason)
+    periods += [
+        UnmonitoredPeriod(
+            start := case.detail.get("since", case.raised_at), case.closed_at or max(start, last), reason
+        )
         for case, _ in near
-        if (reason := BLINDING.get(case.kind)) and case.origin == "system"
+        if (reason := UNMONITORED_REASONS.get(case.kind)) and case.origin == "system"
     ]
-    spells.sort(key=lambda spell: spell.start)
-    return History(chainage_m, maps.current.mapped, trains, spells, near, planned)
+    periods.sort(key=lambda period: period.start)
+    return History(chainage_m, maps.current.mapped, trains, days, periods, near, planned)
 
 
-def _scored_at(chainage_m: float, today: TrackMap, then: TrackMap, by_fibre: bool) -> float:
-    """The chainage that the map of that time gave this piece of track; NaN if it gave none."""
-    if today == then or not (by_fibre or today.splices or then.splices):
-        return chainage_m
-    fibre_m = today.fibre(np.array([chainage_m]))
-    if abs(today.chainage(fibre_m)[0] - chainage_m) > FRAGMENT_M:
-        return np.nan
-    if by_fibre:
-        return round(float(track_chainage(then, fibre_m)[0]), 3)
-    return round(float(filed_chainage(then, replace(today, splices=()).chainage(fibre_m))[0]), 3)
+def _days(store: Store, chainage_m: float, since: float, until: float) -> list[DayAtPlace]:
+    record = condition_at(store, np.array([chainage_m]), since, until)
+    return [
+        DayAtPlace(start, track, trains, round(float(record.change_db[row, day, 0]), 2))
+        for day, start in enumerate(record.day_start.tolist())
+        for row, track in enumerate(TRACKS)
+        if (trains := int(record.trains[row, day, 0]))
+    ]
 
 
-def _trains(store: Store, maps: Maps, chainage_m: float, since: float, until: float) -> list[Pass]:
+def _pruned_days(
+    days: list[DayAtPlace], trains: list[TrainAtPlace], since: float, until: float
+) -> set[float]:
+    """Return the start of each whole day that has lost scans to pruning.
+
+    A day has lost scans if its daily condition record counts more scored trains than the store still holds.
+    """
+    recorded: Counter[float] = Counter()
+    for day in days:
+        recorded[day.start] += day.trains
+    stored = Counter(train.time // DAY_S * DAY_S for train in trains if train.change_db is not None)
+    return {start for start in recorded - stored if since <= start <= until - DAY_S}
+
+
+def _trains(store: Store, maps: Maps, chainage_m: float, since: float, until: float) -> list[TrainAtPlace]:
     versions = scan_index.every_map(store)
-    scored_m = {
-        (today.version, version, by_fibre): _scored_at(chainage_m, today, then, by_fibre)
-        for today in maps.maps
-        for version, (_, then) in versions.items()
-        for by_fibre in (False, True)
-    }
-    sections = {int(at_m // SECTION_M) for at_m in scored_m.values() if isfinite(at_m)}
+    places = ScoredPlaces(store, maps, np.array([chainage_m]))
     # A train's start and its scan here can lie on either side of the dates asked for.
     wider = since - LONGEST_PASSAGE_S, until + LONGEST_PASSAGE_S
     trains = {}
-    turns = {version: then.orientation * maps.current.orientation for version, (_, then) in versions.items()}
-    for name, start, direction, speed_kmh, version in headings(store, *wider):
-        turn = 1 if speed_kmh is None else turns[version]
-        trains[name] = Pass(name, start, direction * turn, speed_kmh, NOT_SCANNED)
-    era_starts = dict(zip((each.version for each in maps.maps), maps.starts, strict=True))
-    for scan in scan_index.scored_scans(store, sections, *wider):
-        today = maps.at(scan.time)
-        at_m = scored_m[today.version, scan.map_version, bool(scan.by_fibre)]
-        if at_m // SECTION_M != scan.section:
+    flips = {version: then.orientation * maps.current.orientation for version, (_, then) in versions.items()}
+    for passage in passage_summaries(store, *wider):
+        flip = flips[passage.map_version] if passage.tracked else 1
+        direction, track = passage.direction * flip, passage.track and passage.track * flip
+        trains[passage.id] = TrainAtPlace(
+            passage.id, passage.start, direction, track, passage.speed_kmh, NOT_SCANNED
+        )
+    for scan in scan_index.scored_scans(store, places.sections, *wider):
+        placement = places.placement(scan.time, scan.map_version, scan.by_fibre)
+        if placement.section[0] != scan.section:
             continue
-        speed_kmh = trains[scan.passage_id].speed_kmh if scan.passage_id in trains else None
-        direction = scan.direction * (today.orientation if scan.by_fibre else 1)
-        sight = NOT_SCORED
+        # The scan's own speed and track are stored behind its levels, so they would be slow to read.
+        known = trains.get(scan.passage_id)
+        track, speed_kmh = (known.track, known.speed_kmh) if known else (None, None)
+        direction = scan.direction * placement.flip
+        status = NOT_SCORED
         values: list[float] = []
-        # Between a splice and its acceptance, shifted fibre was compared with another place's baseline.
-        shifted = versions[scan.map_version][0] != era_starts[today.version] and abs(at_m - chainage_m) > 1
-        if scan.scores is not None and not shifted:
-            seen, *values = Scores.unpack_fragment(scan.scores, int(at_m % SECTION_M // FRAGMENT_M))
-            sight, values = (SEEN, values) if seen else (MASKED, [])
+        if scan.scores is not None and not placement.shifted[0]:
+            seen, *values = Scores.unpack_fragment(scan.scores, int(placement.fragment[0]))
+            status, values = (SEEN, values) if seen else (MASKED, [])
         shown = (None if isnan(value) else round(value, 2) for value in values)
-        trains[scan.passage_id] = Pass(scan.passage_id, scan.time, direction, speed_kmh, sight, *shown)
+        trains[scan.passage_id] = TrainAtPlace(
+            scan.passage_id, scan.time, direction, track, speed_kmh, status, *shown
+        )
     return sorted((train for train in trains.values() if since <= train.time < until), key=lambda t: t.time)
 
 
-def _unmonitored(trains: list[Pass], since: float, until: float) -> list[Spell]:
-    times = [time for time in (since, *(train.time for train in trains), until) if isfinite(time)]
-    spells = [Spell(a, b, "no trains are recorded") for a, b in pairwise(times) if b - a > NO_TRAINS_S]
+def _unmonitored(
+    trains: list[TrainAtPlace], pruned_days: set[float], since: float, until: float
+) -> list[UnmonitoredPeriod]:
+    """Find the periods that had no trains, or in which several trains in a row gave no score.
+
+    A day whose scans were pruned counts as monitored, since its record shows that trains were scored.
+    """
+    watched = [start + hour * 3600 for start in pruned_days for hour in range(25)]
+    watched = sorted(watched + [train.time for train in trains])
+    times = [time for time in (since, *watched, until) if isfinite(time)]
+
+    def is_unscored(train: TrainAtPlace) -> bool:
+        return train.change_db is None and train.time // DAY_S * DAY_S not in pruned_days
+
+    periods = [
+        UnmonitoredPeriod(a, b, "no trains are recorded") for a, b in pairwise(times) if b - a > NO_TRAINS_S
+    ]
     for direction, name in DIRECTIONS.items():
         one_way = (train for train in trains if train.direction == direction)
-        for blind, group in groupby(one_way, lambda train: train.change_db is None):
+        for unscored, group in groupby(one_way, is_unscored):
             run = list(group)
-            if blind and len(run) >= MISSED_TRAINS:
-                reason = f"{len(run)} trains in a row towards {name} chainage gave no score"
-                spells.append(Spell(run[0].time, run[-1].time, reason))
-    return spells
+            if unscored and len(run) >= MISSED_TRAINS:
+                reason = (
+                    f"{len(run)} trains in a row, running towards {name} chainage, could not be checked here:"
+                    f" {_why_unscored(run)}"
+                )
+                periods.append(UnmonitoredPeriod(run[0].time, run[-1].time, reason))
+    return periods
+
+
+def _why_unscored(trains: list[TrainAtPlace]) -> str:
+    statuses = {train.status for train in trains}
+    return ", or ".join(reason for status, reason in UNSCORED_REASONS.items() if status in statuses)

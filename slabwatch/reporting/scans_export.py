@@ -1,12 +1,13 @@
-"""Stored scans as a scans file, written a train at a time."""
+"""Exports the stored scans as a scans file, one train at a time so that little memory is needed."""
 
 import tempfile
 import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby, takewhile
-from math import log
+from math import log, nan
 from pathlib import Path
+from statistics import median
 
 import numpy as np
 
@@ -19,25 +20,31 @@ from slabwatch.store.maps import read_maps
 from slabwatch.store.scans import read_scans
 
 NEAR = 0.75
-"""Of a layout's spacing. A channel this near a point stands for it."""
+"""A channel supplies a point's value if it lies within this fraction of the channel spacing from it."""
 
-Kind = tuple[int, bool]
+ScanKind = tuple[int, bool]
 """A train's number of bands, and whether it is simulated."""
-Layout = tuple[str, bool, bytes]
-"""All that places a scan's channels."""
+LayoutKey = tuple[str, bool, bytes]
+"""Everything that decides where a scan's channels lie: the map version, the kind of axis and the axis."""
 
 
 @dataclass(frozen=True)
 class Exported:
+    """The size of an exported scans file."""
+
     trains: int
     points: int
     bands: int
     left_out: int
-    """Trains with other bands than the newest, or that are real where it is simulated."""
+    """The number of trains left out because they differ from the newest in bands, or in being simulated."""
 
 
 def export_scans(store: Store, path: Path, span: tuple[float, float], stretch: Stretch) -> Exported:
-    """The points are the newest layout's channels, and earlier layouts' only where it has none."""
+    """Write the scans of a span of time and a stretch of track to a scans file.
+
+    The file has a point at each channel of the newest scans. Channels of older scans add points only on track
+    where the newest scans have no channel.
+    """
     store.db.execute("BEGIN")  # both passes see the same scans
     maps = read_maps(store)
 
@@ -47,21 +54,21 @@ def export_scans(store: Store, path: Path, span: tuple[float, float], stretch: S
         )
         return takewhile(lambda scans: scans[0].time < span[1], by_train)
 
-    heads = []
-    layouts: dict[tuple[Kind, Layout], F64] = {}
+    summaries = []
+    layouts: dict[tuple[ScanKind, LayoutKey], F64] = {}
     for scans in trains():
-        heads.append((scans[0].time, scans[0].direction, _kind(scans)))
+        summaries.append((scans[0].time, scans[0].direction, _speed_kmh(scans), _kind(scans)))
         for scan in scans:
             key = (_kind(scans), _layout(scan))
             layouts[key] = layouts.pop(key) if key in layouts else scan.chainage_m
-    kind = bands, simulated = heads[-1][2] if heads else (0, False)
+    kind = bands, simulated = summaries[-1][-1] if summaries else (0, False)
     grid_m = _points([chainage_m for key, chainage_m in reversed(layouts.items()) if key[0] == kind])
     grid_m = grid_m[(stretch[0] <= grid_m) & (grid_m <= stretch[1])]
     if not len(grid_m):
         raise SlabwatchError(
             "no scans are stored for that time and place; `slabwatch passages` lists the trains"
         )
-    time, direction = np.transpose([head[:2] for head in heads if head[2] == kind])
+    time, direction, speed_kmh = np.transpose([summary[:-1] for summary in summaries if summary[-1] == kind])
     grid, outward = _Grid(grid_m), maps.current.orientation
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=f".{path.name}-") as scratch:
         partial = Path(scratch, path.name)
@@ -70,6 +77,7 @@ def export_scans(store: Store, path: Path, span: tuple[float, float], stretch: S
             chainage_m=grid_m[::outward],
             time=time,
             direction=direction.astype(np.int64),
+            speed_kmh=speed_kmh,
             mapped=maps.current.mapped,
             simulated=simulated,
         )
@@ -86,19 +94,24 @@ def export_scans(store: Store, path: Path, span: tuple[float, float], stretch: S
                     file.write(grid.amplitude(scans)[::outward].tobytes())
         partial.replace(path)
     store.db.execute("COMMIT")
-    return Exported(len(time), len(grid_m), bands, len(heads) - len(time))
+    return Exported(len(time), len(grid_m), bands, len(summaries) - len(time))
 
 
-def _kind(scans: list[Scan]) -> Kind:
+def _speed_kmh(scans: list[Scan]) -> float:
+    """Return the median of a train's speeds over its sections, or NaN if none is known."""
+    return median([scan.speed_kmh for scan in scans if scan.speed_kmh is not None] or [nan])
+
+
+def _kind(scans: list[Scan]) -> ScanKind:
     return len(scans[0].level_db), scans[0].simulated
 
 
-def _layout(scan: Scan) -> Layout:
+def _layout(scan: Scan) -> LayoutKey:
     return scan.track_map.version, scan.by_fibre, scan.axis_m.tobytes()
 
 
 def _nearest(rising_m: F64, wanted_m: F64) -> tuple[Ints, F64]:
-    """The index of the nearest of some places to each wanted one, and how far off it is."""
+    """Return, for each wanted position, the index of the nearest of `rising_m` and the distance to it."""
     index = np.searchsorted((rising_m[1:] + rising_m[:-1]) / 2, wanted_m)
     return index, np.abs(rising_m[index] - wanted_m)
 
@@ -117,14 +130,14 @@ def _points(layouts: list[F64]) -> F64:
 
 
 class _Grid:
-    """The file's points, and for each layout the channels that stand for them."""
+    """The points of the exported file, and for each layout the channels that supply their values."""
 
     def __init__(self, chainage_m: F64) -> None:
         self._chainage_m = chainage_m
-        self._picks: dict[Layout, tuple[slice, Ints, Ints]] = {}
+        self._picks: dict[LayoutKey, tuple[slice, Ints, Ints]] = {}
 
     def amplitude(self, scans: list[Scan]) -> F32:
-        """(point, band), linear; NaN where the train was masked, or no channel was near."""
+        """Return one train's linear amplitude as (point, band); NaN where masked or far from any channel."""
         level_db = np.full((len(scans[0].level_db), len(self._chainage_m)), np.nan, "<f4")
         for scan in scans:
             if (layout := _layout(scan)) not in self._picks:
@@ -138,7 +151,9 @@ class _Grid:
         return amplitude
 
     def _pick(self, chainage_m: F64) -> tuple[slice, Ints, Ints]:
-        """The points within a layout's reach, the channel nearest to each, and which of those are too far."""
+        """The file's points that lie in the span of these channels, the channel nearest to each point, and
+        the points that are too far from any channel to get a value.
+        """
         rising_m, channels = np.unique(chainage_m, return_index=True)
         if not len(rising_m := rising_m[np.isfinite(rising_m)]):
             return slice(0), channels[:0], channels[:0]

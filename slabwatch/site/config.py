@@ -1,4 +1,4 @@
-"""site.yaml: one interrogator and the track that it watches."""
+"""Reads and checks site.yaml, which describes one interrogator and the track that it watches."""
 
 from ipaddress import ip_address
 from pathlib import Path
@@ -27,7 +27,7 @@ MAX_RATE_HZ = 1e6
 HTTP_PORT = 9470
 
 
-def _beside_file(path: Path, info: ValidationInfo) -> Path:
+def _relative_to_config(path: Path, info: ValidationInfo) -> Path:
     if "\0" in str(path):
         raise ValueError("not a path; write a backslash in single quotes")
     try:
@@ -36,29 +36,36 @@ def _beside_file(path: Path, info: ValidationInfo) -> Path:
         raise ValueError(f"there is no home folder {path.parts[0]}") from None
 
 
-SitePath = Annotated[Path, AfterValidator(_beside_file)]
+SitePath = Annotated[Path, AfterValidator(_relative_to_config)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 
-class Section(BaseModel):
+class _Settings(BaseModel):
+    """A group of keys in site.yaml. Unknown keys are refused, so that a misspelling is noticed."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, coerce_numbers_to_str=True)
 
 
-class Source(Section):
+class Source(_Settings):
+    """Where the interrogator's rows come from, and how they are encoded."""
+
     protocol: Literal["asn", "raw"] = "asn"
     endpoint: str = "tcp://127.0.0.1:3333"
     spacing_m: Annotated[Positive, Field(le=1000)] | None = None
-    """Between channels. For `asn` it overrides the header."""
+    """The distance between channels.
+
+    For the `asn` protocol, this setting overrides the spacing in the stream's header.
+    """
     socket: Literal["sub", "pull"] = "sub"
     channels: Annotated[int, Field(gt=0, le=MAX_CHANNELS)] | None = None
     dtype: Literal["int16", "uint16", "int32", "float32", "float64"] = "int16"
     rate_hz: Annotated[float, Field(ge=1, le=MAX_RATE_HZ)] = 2000.0
     silence_s: Positive = 30.0
-    """With no rows for this long, a system case is raised."""
+    """A system case is raised when no rows have arrived for this many seconds."""
 
     @property
     def known_rate_hz(self) -> float | None:
-        """None where only the stream's header tells it."""
+        """The configured rate of rows, or None if the rate comes from the stream's header."""
         return self.rate_hz if self.protocol == "raw" else None
 
     @field_validator("endpoint")
@@ -80,16 +87,18 @@ class Source(Section):
         return self
 
 
-class Redis(Section):
+class Redis(_Settings):
+    """The Redis server to which events are sent."""
+
     url: str = Field(default="redis://127.0.0.1:6379/0", repr=False)
     password_file: SitePath | None = None
     ca_file: SitePath | None = None
-    """Trusted beside the system's authorities."""
+    """A certificate authority to trust in addition to the system's own."""
     cert_file: SitePath | None = None
     key_file: SitePath | None = None
-    """With `cert_file`, for a server that asks its clients for certificates."""
+    """The private key of `cert_file`, for a server that asks its clients for certificates."""
     max_entries: Annotated[int, Field(ge=100, le=1 << 40)] = 100_000
-    """Each stream is trimmed to about this many."""
+    """Each Redis stream is trimmed to about this many events."""
 
     @field_validator("url")
     @classmethod
@@ -117,18 +126,21 @@ class Redis(Section):
 
 
 def is_loopback(host: str) -> bool:
+    """Whether a host name or address can be reached only from this computer."""
     try:
         return ip_address(host).is_loopback
     except ValueError:
         return host.lower() == "localhost"
 
 
-class Http(Section):
+class Http(_Settings):
+    """Where the status page and the metrics are served, and how they are protected."""
+
     listen: str = f"127.0.0.1:{HTTP_PORT}"
     secret_file: SitePath | None = None
     cert_file: SitePath | None = None
     key_file: SitePath | None = None
-    """With `cert_file`, for HTTPS."""
+    """The private key of `cert_file`, for serving HTTPS."""
 
     @field_validator("listen")
     @classmethod
@@ -152,19 +164,33 @@ class Http(Section):
         return host.strip("[]"), int(port)
 
 
-class Trains(Section):
-    """What the tracker takes for a train."""
+class Trains(_Settings):
+    """The least length and level that the tracker accepts as a train."""
 
     min_length_m: Positive = 40.0
     min_level_db: Positive = 12.0
 
 
-class Geometry(Section):
+class Detection(_Settings):
+    """How many false cases the change detector may raise, which decides its thresholds."""
+
+    false_cases_per_km_year: Annotated[float, Field(ge=0.001, le=100)] = 1.0
+    """How many false cases the site will put up with.
+
+    Allowing fewer false cases means that small defects are found later.
+    """
+
+
+class Geometry(_Settings):
+    """The settings for the geometry car's inspections."""
+
     inbox: SitePath | None = None
     """The folder into which inspections are dropped."""
 
 
-class Retention(Section):
+class Retention(_Settings):
+    """The limit on the size of the store."""
+
     max_gb: Annotated[Positive, Field(le=1e6)] = 20.0
     """Past this size, the store's oldest scans are pruned."""
 
@@ -173,7 +199,9 @@ class Retention(Section):
         return round(self.max_gb * 1e9)
 
 
-class Site(Section):
+class Site(_Settings):
+    """The whole of a site's configuration, as read from site.yaml."""
+
     name: Annotated[str, Field(min_length=1, max_length=100)]
     state_dir: SitePath = Field(default=Path("state"), validate_default=True)
     source: Source = Field(default_factory=Source)
@@ -182,8 +210,9 @@ class Site(Section):
     ledger: SitePath | None = None
     track_map: SitePath | None = None
     roles: dict[Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]*$")], Literal["defect", "asset"]] = {}
-    """Changes the role of a kind, or adds a kind."""
+    """Says whether a kind is a defect or an asset. An entry can add a kind, or change a built-in one."""
     trains: Trains = Field(default_factory=Trains)
+    detection: Detection = Field(default_factory=Detection)
     training: Recipe = Field(default_factory=Recipe)
     geometry: Geometry = Field(default_factory=Geometry)
     retention: Retention = Field(default_factory=Retention)
@@ -192,11 +221,15 @@ class Site(Section):
 
     @property
     def kinds(self) -> dict[str, str]:
-        """Each kind's role."""
+        """Every kind that the site knows, with its role: `defect` or `asset`."""
         return dict.fromkeys(DEFECT_KINDS, "defect") | dict.fromkeys(ASSET_KINDS, "asset") | self.roles
 
     def role(self, kind: str) -> str:
-        """A kind that has left `roles`, but stands in the last good ledger, is never alerted."""
+        """Return a kind's role.
+
+        A kind that was removed from site.yaml but remains in the last readable ledger counts as an asset, so
+        that it raises no alert.
+        """
         return self.kinds.get(kind, "asset")
 
     @property
@@ -205,7 +238,7 @@ class Site(Section):
 
 
 class _Loader(yaml.SafeLoader):
-    """Refuses a key given twice, of which YAML would silently keep the last."""
+    """A YAML loader that refuses a key given twice, where YAML would silently keep the last value."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
@@ -222,6 +255,7 @@ for _tag in ("bool", "float", "int", "timestamp"):
 
 
 def load_site(path: Path) -> Site:
+    """Read site.yaml. Any fault in it raises a `SlabwatchError` that names the line or the key."""
     if path.stat().st_size > MAX_FILE_BYTES:
         raise SlabwatchError(
             f"{path}: larger than {MAX_FILE_BYTES >> 20} MiB; is this the site's configuration?"

@@ -5,27 +5,37 @@ from dataclasses import dataclass, field
 from math import inf
 
 from slabwatch.cases.case import Case
-from slabwatch.cases.system_faults import BLIND, HOLDING, SPLICE
+from slabwatch.cases.system_faults import BLIND, HOLD_REASONS, SPLICE
 from slabwatch.position.chainage import FRAGMENT_M
 from slabwatch.site.ledger import Entry
 from slabwatch.times import DAY_S
 
 LISTED_M = 15.0
-"""A ledger's place is good to 10 m, and a defect has some width."""
+"""A defect within this many metres of a ledger entry is taken to be that entry's defect.
+
+The distance allows for the ledger's chainages being accurate only to 10 m, and for the width of a defect.
+"""
 GUARD_M = 25.0
-"""This near a defect, the track is neither that defect's centre nor healthy."""
-AWAITED_M = 20.0
-SPLICE_DOUBT_M = 100.0
+"""Track within this many metres of a defect may be affected by it, so it is not taken to be healthy."""
+FOUND_LATER_M = 20.0
+"""Before a ledger entry's found date, the change detector ignores the track within this many metres."""
+MAX_SPLICE_UNCERTAINTY_M = 100.0
+"""Baselines are learned afresh around an accepted splice.
+
+The stretch whose baselines are learned afresh is widened on each side by the uncertainty of the splice's
+position, up to this many metres.
+"""
 UNNOTICED_S = 60 * DAY_S
-"""How long a listed defect may have been there before it was found."""
+"""A listed defect is assumed to have been present for up to this many seconds before it was found."""
 PLANNED_WORK = "planned work"
 
 Stretch = tuple[float, float]
+"""The first and last position of a piece of track or fibre, in metres."""
 
 
 @dataclass(frozen=True)
 class Work:
-    """Planned work, during which its stretch gives no evidence."""
+    """Planned work, during which the scans of its stretch of track are ignored."""
 
     id: int
     from_m: float
@@ -38,42 +48,59 @@ class Work:
 
 @dataclass
 class Context:
-    """What is known of some track at one moment."""
+    """What the ledger, the cases and planned work say of some track at one moment, for the detectors."""
 
     held: list[tuple[Stretch, str]] = field(default_factory=list)
-    """Scans tell nothing here, for the reason given."""
+    """Stretches whose scans must be ignored, each with the reason, such as planned work or a cut."""
     repairs: list[tuple[Stretch, float]] = field(default_factory=list)
-    """All that was learned here before that time no longer holds."""
+    """Stretches that were repaired, each with the time.
+
+    A baseline that was learned before a repair no longer applies there.
+    """
     accepted: list[tuple[Stretch, float]] = field(default_factory=list)
-    """As it was at that time, this place is known; only a further change is news."""
-    awaited: list[Stretch] = field(default_factory=list)
-    """The ledger already tells what will be found here."""
+    """Stretches of a ledger entry or a dismissed case, each with the time of finding or dismissal.
+
+    The level of vibration when the defect was found, or the case dismissed, is accepted, and only a further
+    change raises a case.
+    """
+    found_later: list[Stretch] = field(default_factory=list)
+    """Stretches of ledger entries whose `found` date is later than the scan that is being scored, as when
+    history is replayed.
+    """
     known: list[Stretch] = field(default_factory=list)
-    """What the network sees here is no news."""
+    """Stretches of a ledger entry or a dismissed case, where the model's predictions raise no case."""
     listed: list[tuple[float, str]] = field(default_factory=list)
     """The chainage and kind of each defect that the ledger lists as present."""
-    cased: list[Stretch] = field(default_factory=list)
-    """Under a case that was open at that moment."""
+    under_cases: list[Stretch] = field(default_factory=list)
+    """Stretches of the cases that were open at the time of the scan, with one fragment more on each side."""
     open_cases: list[Stretch] = field(default_factory=list)
-    """The stretches of the defects' cases that are open now. New evidence there joins such a case."""
+    """The stretches of the defects' cases that are open now.
+
+    New evidence on an open case's stretch is added to that case, and raises no new one.
+    """
 
     @property
-    def suspect(self) -> list[Stretch]:
-        """Where nothing may adapt."""
-        return [(from_m - 2 * FRAGMENT_M, to_m + 2 * FRAGMENT_M) for from_m, to_m in self.cased]
+    def around_cases(self) -> list[Stretch]:
+        """The stretches around cases, where baselines must not adapt or they would learn the defect."""
+        return [(from_m - 2 * FRAGMENT_M, to_m + 2 * FRAGMENT_M) for from_m, to_m in self.under_cases]
 
 
 @dataclass(frozen=True)
 class Knowledge:
+    """All that a site knows of its line apart from the scans: the ledger, the cases and planned work."""
+
     ledger: tuple[Entry, ...]
     cases: list[Case]
     works: tuple[Work, ...]
     defect_kinds: Collection[str]
-    respaced: tuple[float, ...] = ()
-    """When the channels' spacing changed. Each place then reads otherwise, so all baselines start afresh."""
+    spacing_changes: tuple[float, ...] = ()
+    """When the channel spacing changed.
+
+    A change of channel spacing alters every level, so the baselines restart.
+    """
 
     def labels(self) -> list[Entry]:
-        """The ledger, and the cases that people confirmed."""
+        """Return the entries to train on: the ledger's, and one for each confirmed case from the fibre."""
         return [
             *self.ledger,
             *(
@@ -84,17 +111,18 @@ class Knowledge:
         ]
 
     def is_repaired(self, case: Case, time: float) -> bool:
-        """Whether the ledger tells of a repair at this case's place, since it was raised."""
+        """Whether the ledger lists a repair at the case's place, between the case's raising and `time`."""
         return any(
             abs(entry.chainage_m - (case.chainage_m or 0)) <= LISTED_M
             for entry in self.ledger
             if entry.repaired is not None
-            and case.raised_at < _done(entry.repaired)
+            and case.raised_at < _repair_finished_at(entry.repaired)
             and entry.repaired <= time
         )
 
     def context(self, time: float, within: Stretch) -> Context:
-        context = Context(repairs=[((-inf, inf), since) for since in self.respaced if since <= time])
+        """Collect what applies to one stretch of track at one time."""
+        context = Context(repairs=[((-inf, inf), since) for since in self.spacing_changes if since <= time])
         for entry in self.ledger:
             if overlap(guard := (entry.chainage_m - GUARD_M, entry.chainage_m + GUARD_M), within):
                 self._add_entry(context, entry, guard, time)
@@ -108,7 +136,7 @@ class Knowledge:
 
     def _add_entry(self, context: Context, entry: Entry, guard: Stretch, time: float) -> None:
         if entry.repaired is not None and entry.repaired <= time:
-            context.repairs.append((guard, min(_done(entry.repaired), time)))
+            context.repairs.append((guard, min(_repair_finished_at(entry.repaired), time)))
             return
         if entry.found is not None and time < entry.found - UNNOTICED_S:
             return
@@ -116,13 +144,17 @@ class Knowledge:
         if entry.kind in self.defect_kinds:
             context.listed.append((entry.chainage_m, entry.kind))
         if entry.found is not None and time < entry.found:
-            context.awaited.append((entry.chainage_m - AWAITED_M, entry.chainage_m + AWAITED_M))
+            context.found_later.append((entry.chainage_m - FOUND_LATER_M, entry.chainage_m + FOUND_LATER_M))
         elif entry.found is not None:
             context.accepted.append((guard, entry.found))
 
 
-def _done(repaired: float) -> float:
-    """A bare date is its midnight, and that day's trains may have come before the crew."""
+def _repair_finished_at(repaired: float) -> float:
+    """Return when a repair was surely finished.
+
+    A date without a time is stored as midnight, but that day's trains may have come before the crew, so a
+    repair with only a date counts as finished at the end of its day.
+    """
     return repaired + (DAY_S if repaired % DAY_S == 0 else 0)
 
 
@@ -135,16 +167,18 @@ def _add_case(context: Context, case: Case, time: float) -> None:
     if case.origin == "system":
         since = case.detail.get("since", case.raised_at)
         # An accepted splice leaves its scans usable, through the corrected map.
-        if case.kind in HOLDING and closed_at is None and case.state != "repaired" and since <= time:
-            context.held.append((guard, HOLDING[case.kind]))
+        if case.kind in HOLD_REASONS and closed_at is None and case.state != "repaired" and since <= time:
+            context.held.append((guard, HOLD_REASONS[case.kind]))
         elif case.kind == SPLICE and case.state == "repaired" and since <= time:
             # The splice's own place is known only roughly, and the work has disturbed the fibre there.
-            at_m, near_m = case.chainage_m or 0.0, min(case.uncertainty_m or 0.0, SPLICE_DOUBT_M) + GUARD_M
+            at_m = case.chainage_m or 0.0
+            near_m = min(case.uncertainty_m or 0.0, MAX_SPLICE_UNCERTAINTY_M) + GUARD_M
             context.repairs.append(((at_m - near_m, at_m + near_m), since - 1))
         elif case.kind == BLIND and case.state == "repaired" and closed_at is not None:
             context.repairs.append((guard, closed_at))
     elif closed_at is None:
-        context.cased += [(from_m - FRAGMENT_M, to_m + FRAGMENT_M)] if case.raised_at <= time else []
+        if case.raised_at <= time:
+            context.under_cases.append((from_m - FRAGMENT_M, to_m + FRAGMENT_M))
     elif case.state == "repaired":
         context.repairs.append((guard, closed_at))
     elif case.state == "dismissed":
@@ -153,5 +187,5 @@ def _add_case(context: Context, case: Case, time: float) -> None:
 
 
 def overlap(one: Stretch, other: Stretch, margin: float = 0.0) -> bool:
-    """Whether they touch, or are no more than `margin` apart."""
+    """Whether two stretches touch, or are no more than `margin` metres apart."""
     return one[0] - margin <= other[1] and other[0] <= one[1] + margin

@@ -1,4 +1,4 @@
-"""What the maintainers know: defects and assets, with places and dates. A ledger is a tuple of entries."""
+"""The maintainers' known defects and assets, with their places and dates. A ledger is a tuple of entries."""
 
 from dataclasses import dataclass
 

@@ -8,7 +8,7 @@ MAX_BYTES = 4096
 
 
 def read_secret(path: Path) -> str:
-    """The file's one line, without the blanks around it."""
+    """Return the secret that is a file's only line, without the white space around it."""
     with path.open("rb") as file:
         content = file.read(MAX_BYTES + 1)
     secret = content.decode("utf-8-sig", "replace").strip()

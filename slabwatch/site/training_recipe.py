@@ -1,7 +1,7 @@
 """The recipe for a site's model, which is the `training` section of site.yaml.
 
 The recipe is a plain dataclass, so that the training loop can be imported without pydantic. Pydantic still
-checks it like any other section.
+checks the recipe like any other section of site.yaml.
 """
 
 from dataclasses import dataclass
@@ -14,7 +14,9 @@ Algorithm = Literal["fixmatch", "uda", "tri_training", "consistency", "supervise
 Optimiser = Literal["sgdm", "rmsprop", "adam"]
 
 MAX_INTERVAL = 54
-"""The most trains that may be skipped between those of one image, as in the DAS paper's search."""
+"""The most trains that may be skipped between each two of the three trains that make one image, as in the DAS
+paper's search.
+"""
 _RANGES = {
     "interval": (0, MAX_INTERVAL),
     "steps": (1, 1_000_000),
@@ -37,12 +39,15 @@ class Recipe:
 
     image: Image = "bands"
     interval: int = 17
-    """How many trains are skipped between each two of an image's three trains. The DAS paper calls it `t`."""
+    """How many trains are skipped between each two of an image's three trains.
+
+    The DAS paper calls this interval `t`.
+    """
     network: Network = "vgg16"
     balancer: Balancer = "s_enn"
     algorithm: Algorithm = "fixmatch"
     unlabelled_ratio: int = 1
-    """How many unlabelled images a training step takes for each labelled one. FixMatch calls it μ."""
+    """How many unlabelled images a training step takes for each labelled one. FixMatch calls this ratio μ."""
     unlabelled_share: float | None = None
     """The share of all training images that are unlabelled (the DAS paper's μ), or None for no limit."""
     optimiser: Optimiser = "sgdm"
@@ -54,7 +59,10 @@ class Recipe:
     steps: int = 800
     seed: int = 0
     false_cases_per_week: float = 0.02
-    """How many false cases a week the network may raise over the whole site. This sets its threshold."""
+    """How many false cases a week the network may raise over the whole site.
+
+    The allowed number of false cases decides the model's threshold.
+    """
     budget_minutes: float = 60.0
     """How long `slabwatch train` may run before it gives up and leaves the live model in place."""
 
@@ -64,7 +72,11 @@ class Recipe:
                 raise ValueError(f"{name} is {value}; expected {least} to {most}")
 
     def as_json(self) -> dict[str, Any]:
-        """The recipe as bundles and searches store it. The order is fixed too, because digests hash it."""
+        """The recipe as bundles and searches store it.
+
+        The order of the keys must not change, because the stored hashes that detect a changed recipe depend
+        on it.
+        """
         return {
             "image": self.image,
             "interval": self.interval,

@@ -1,4 +1,8 @@
-"""A backup is a plain folder: `state/`, the site's own files in `site/`, and their checksums."""
+"""Makes and restores backups.
+
+A backup is a plain folder that holds `state/`, the site's configuration and tables in `site/`, and their
+checksums.
+"""
 
 import hashlib
 import shutil
@@ -26,6 +30,7 @@ LEFT_OUT = shutil.ignore_patterns(
     f"{FILE_NAME}*", "*.lock", ".*", "tmp*", "replay-*", RECORDINGS, f"{REPLACED}*"
 )
 REVISION_LEAP = 1000
+"""A restore raises each case's revision by at least this number, so that no alert's id is used twice."""
 WRITERS = {
     "monitor": "`slabwatch run` or `replay`",
     "train": "`slabwatch train`",
@@ -33,33 +38,40 @@ WRITERS = {
     "inbox": "`slabwatch geometry`",
     "geometry": "`slabwatch geometry`",
 }
-"""By their locks. One that had the store open through a restore would go on writing to the old one."""
+"""The commands that write to the store, by the name of their lock.
+
+No command that writes to the store may run during a restore, because it would go on writing to the old store.
+"""
 
 
 class BackupManifest(BaseModel):
+    """The contents of backup.json: which site was backed up, when, and each file's checksum."""
+
     format: Literal[1] = 1
     site: str
     made_at: float
     sha256: dict[str, str]
-    """By path within the backup."""
+    """Each file's checksum, by its path within the backup."""
 
 
-def _own_files(site: Site, config: Path) -> dict[str, Path]:
-    """By their names in a backup. Secrets are left out."""
+def _site_files(site: Site, config: Path) -> dict[str, Path]:
+    """Return the site's configuration and tables, by their names in a backup. Secrets are left out."""
     files = {"site.yaml": config, "ledger": site.ledger, "track_map": site.track_map}
     return {f"{Path(name).stem}{path.suffix}": path for name, path in files.items() if path}
 
 
-def _not_state(site: Site, config: Path) -> set[Path]:
-    """What may lie in the state folder, as with `state_dir: .`, and is no part of the state."""
-    paths = [*_own_files(site, config).values(), site.geometry.inbox]
+def _paths_outside_state(site: Site, config: Path) -> set[Path]:
+    """Return the site's paths that must not be treated as stored state, even if they lie in the state folder,
+    as they do with `state_dir: .`.
+    """
+    paths = [*_site_files(site, config).values(), site.geometry.inbox]
     for section in filter(None, (site.http, site.redis)):
         paths += [value for _, value in section if isinstance(value, Path)]
     return {path.resolve() for path in paths if path}
 
 
 def back_up(site: Site, config: Path, folder: Path) -> BackupManifest:
-    """The folder appears only when it is whole."""
+    """Back up a site into a new folder, which appears only when the backup is complete."""
     if folder.exists():
         raise SlabwatchError(f"{folder} exists already; name a new folder")
     if not (site.state_dir / FILE_NAME).exists():
@@ -70,9 +82,9 @@ def back_up(site: Site, config: Path, folder: Path) -> BackupManifest:
         partial = Path(scratch, "backup")
         partial.mkdir(0o700)
         (partial / STATE).mkdir()
-        _copy_state(site.state_dir, partial / STATE, _not_state(site, config))
+        _copy_state(site.state_dir, partial / STATE, _paths_outside_state(site, config))
         (partial / SITE).mkdir()
-        for name, path in _own_files(site, config).items():
+        for name, path in _site_files(site, config).items():
             shutil.copy(path, partial / SITE / name)
         manifest = BackupManifest(site=site.name, made_at=time.time(), sha256=dict(_checksums(partial)))
         (partial / MANIFEST).write_text(manifest.model_dump_json(indent=2))
@@ -83,19 +95,26 @@ def back_up(site: Site, config: Path, folder: Path) -> BackupManifest:
 
 
 def _copy_state(state_dir: Path, copy: Path, others: set[Path]) -> None:
-    """Geometry and training wait meanwhile, so that their files agree with the store. The daemon does not."""
+    """Copy the state folder while the daemon runs on.
+
+    Geometry and training jobs are made to wait, so that their files agree with the store.
+    """
 
     def left_out(folder: str, names: list[str]) -> set[str]:
         return LEFT_OUT(folder, names) | {name for name in names if Path(folder, name).resolve() in others}
 
     with folder_lock(state_dir, "geometry", wait=True), folder_lock(state_dir, "models", wait=True):
         # The store is copied as it is, so that a backup can be taken ahead of an upgrade.
-        with closing(sqlite3.connect(state_dir / FILE_NAME, BUSY_TIMEOUT_S)) as db:
+        with (
+            folder_lock(state_dir, "schema", wait=True),
+            closing(sqlite3.connect(state_dir / FILE_NAME, BUSY_TIMEOUT_S)) as db,
+        ):
             db.execute("VACUUM INTO ?", (str(copy / FILE_NAME),))
         shutil.copytree(state_dir, copy, ignore=left_out, dirs_exist_ok=True)
 
 
 def verify(folder: Path) -> BackupManifest:
+    """Check every file of a backup against its checksum, and return the backup's manifest."""
     try:
         manifest = BackupManifest.model_validate_json((folder / MANIFEST).read_bytes())
     except (FileNotFoundError, NotADirectoryError, ValidationError):
@@ -107,7 +126,10 @@ def verify(folder: Path) -> BackupManifest:
 
 
 def restore(folder: Path, config: Path, replace: bool) -> tuple[BackupManifest, Path | None]:
-    """The backup's manifest, and where the state that it replaced has gone. No file is overwritten."""
+    """Restore a backup without overwriting any file.
+
+    Return the backup's manifest, and the folder to which any existing state was moved.
+    """
     manifest = verify(folder)
     if not config.exists():
         config.parent.mkdir(parents=True, exist_ok=True)
@@ -123,21 +145,21 @@ def restore(folder: Path, config: Path, replace: bool) -> tuple[BackupManifest, 
             raise SlabwatchError(f"{site.state_dir} has a store; --replace sets it aside and restores anyway")
         with tempfile.TemporaryDirectory(dir=site.state_dir) as scratch:
             staged = Path(scratch, STATE)
-            # Only what was checked, and not its modes: a backup is often made read-only.
+            # Copy only the verified files, without their permissions: a backup is often read-only.
             for name in manifest.sha256:
                 Path(scratch, name).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(folder / name, Path(scratch, name))
-            _ready(staged, manifest)
+            _prepare_restored_store(staged, manifest)
             aside = _swap_in(staged, site.state_dir)
         sync(site.state_dir)
-    for name, path in _own_files(site, config).items():
+    for name, path in _site_files(site, config).items():
         if (folder / SITE / name).exists() and not path.exists():
             path.parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(folder / SITE / name, path)
     return manifest, aside
 
 
-def _ready(staged: Path, manifest: BackupManifest) -> None:
+def _prepare_restored_store(staged: Path, manifest: BackupManifest) -> None:
     with closing(sqlite3.connect(staged / FILE_NAME, isolation_level=None)) as copy:
         copy.execute("PRAGMA journal_mode = WAL")
         if not is_current(copy, staged / FILE_NAME):
@@ -152,6 +174,7 @@ def _ready(staged: Path, manifest: BackupManifest) -> None:
 
 
 def _swap_in(staged: Path, state_dir: Path) -> Path | None:
+    """Move the restored state into place, and return the folder to which the old state was moved."""
     new = [path for path in staged.iterdir() if path.suffix != ".lock"]
     names = {path.name for path in new} | {f"{FILE_NAME}-wal", f"{FILE_NAME}-shm", "models", "geometry"}
     old = [state_dir / name for name in names if (state_dir / name).exists()]

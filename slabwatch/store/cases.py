@@ -9,18 +9,23 @@ from slabwatch.errors import SlabwatchError
 from slabwatch.publishing import events
 from slabwatch.site.knowledge import Stretch
 from slabwatch.store.database import Store
-from slabwatch.store.json_form import JsonForm
+from slabwatch.store.json_form import JsonForm, Key
 from slabwatch.store.outbox import queue
 from slabwatch.times import rfc3339
 
-STANDING_STATES = (*OPEN_STATES, "dismissed", "repaired")
-"""Those in which a case still says something of its place."""
+UNCLEARED_STATES = (*OPEN_STATES, "dismissed", "repaired")
+"""The states in which a case still affects how its place is monitored: all but `cleared`."""
 LINKED_M = 20.0
-"""The track map and a car's mileage are each good to about 10 m."""
+"""A case from the fibre and an arch are linked if they are within this many metres.
+
+The distance allows for the track map and the geometry car's chainage each being accurate to about 10 m.
+"""
 
 TALLY_FORM = JsonForm(
-    Tally, "detectors", "band", "seen", "supporting", "clean", "trains_for", "trains_against", "change_db",
-    "changes", "days", "votes", "ballots", "voted", "announced_db", "announced_width_m",
+    Tally, "detectors", "band", Key("seen", "trains_seen"), Key("supporting", "trains_supporting"),
+    Key("clean", "clean_trains"), "trains_for", "trains_against", "change_db", Key("changes", "change_count"),
+    Key("days", "daily_change"), Key("votes", "mean_probabilities"), Key("ballots", "prediction_count"),
+    Key("voted", "named_by_model"), "announced_db", "announced_width_m",
 )  # fmt: skip
 CASE_FORM = JsonForm(
     Case, "id", "site", "origin", "kind", "raised_at", "updated_at", "chainage_m", "from_m", "to_m",
@@ -31,23 +36,24 @@ CASE_FORM = JsonForm(
 
 @dataclass(frozen=True)
 class Change:
-    """One line of a case's record."""
+    """One entry in a case's record: what changed, when, and who changed it."""
 
     case_id: str
     time: float
     change: str
     who: str | None
-    """None for the monitor itself."""
+    """The person who made the change, or None if Slabwatch made it."""
     note: str
 
 
 def with_record(case: Case, record: list[Change]) -> dict[str, Any]:
-    """As `alerts show --json` gives it."""
+    """Return a case with its record of changes, as `alerts show --json` prints it."""
     lines = [{"time": rfc3339(c.time), "change": c.change, "by": c.who, "note": c.note} for c in record]
     return case.as_json() | {"record": lines}
 
 
 def save_case(store: Store, case: Case) -> None:
+    """Save the case without recording a change or sending an alert."""
     body = CASE_FORM.dumps(case)
     store.db.execute(
         "INSERT INTO cases VALUES (?1, ?2, ?3, ?4) ON CONFLICT (id) DO UPDATE SET state = ?2, body = ?4",
@@ -89,15 +95,17 @@ def _unlinked_partners(store: Store, case: Case) -> list[Case]:
 
 
 def cases(store: Store, states: tuple[str, ...] = get_args(State)) -> list[Case]:
+    """Return the cases that are in any of these states, oldest first."""
     return _cases_where(store, _among(states), *states)
 
 
 def system_cases(store: Store, states: tuple[str, ...]) -> list[Case]:
+    """Return the system cases that are in any of these states, oldest first."""
     return _cases_where(store, f"{_among(states)} AND json_extract(body, '$.origin') = 'system'", *states)
 
 
 def cases_on(store: Store, stretch: Stretch, since: float, until: float) -> list[Case]:
-    """Those that touch this stretch, and were open at some time between these."""
+    """Return the cases that touch a stretch and were open at some time between `since` and `until`."""
     test = """raised_at < ?4 AND coalesce(json_extract(body, '$.closed_at'), ?3) >= ?3
         AND coalesce(json_extract(body, '$.from_m'), ?2) <= ?2
         AND coalesce(json_extract(body, '$.to_m'), ?1) >= ?1"""
@@ -109,7 +117,7 @@ def has_case(store: Store, case_id: str) -> bool:
 
 
 def find_case(store: Store, name: str) -> Case:
-    """The case with this id, or with this part after the site's name."""
+    """Find a case by its id, or by the part of its id after the site's name."""
     found = _cases_where(store, "id = ?", name)
     if not (found := found or _cases_where(store, "substr(id, -length(?1)) = ?1", f"-{name.lower()}")):
         raise SlabwatchError(f"no case {name!r}; `slabwatch alerts list --all` shows them")
@@ -117,12 +125,16 @@ def find_case(store: Store, name: str) -> Case:
 
 
 def changes(store: Store, case_id: str) -> list[Change]:
+    """Return a case's record of changes, in the order in which they were made."""
     query = "SELECT case_id, time, change, who, note FROM changes WHERE case_id = ? ORDER BY seq"
     return [Change(*row) for row in store.db.execute(query, (case_id,))]
 
 
 def alerts_after(store: Store, seq: int | None) -> tuple[int, list[str]]:
-    """The place reached in the record, and the alerts since `seq`; with None, only the place."""
+    """Return the newest alert's sequence number, and the alerts that came after number `seq`.
+
+    With `seq` None, no alerts are returned, so that a watcher can start from the present.
+    """
     if seq is None:
         return store.db.execute("SELECT coalesce(max(seq), 0) FROM changes").fetchone()[0], []
     rows = store.db.execute("SELECT seq, event FROM changes WHERE seq > ? ORDER BY seq", (seq,)).fetchall()
@@ -134,6 +146,6 @@ def _among(states: tuple[str, ...]) -> str:
 
 
 def _cases_where(store: Store, test: str, *values: object) -> list[Case]:
-    """Oldest first."""
+    """Return the cases that meet an SQL condition, oldest first."""
     rows = store.db.execute(f"SELECT body FROM cases WHERE {test} ORDER BY raised_at, id", values)
     return [CASE_FORM.loads(body) for (body,) in rows]

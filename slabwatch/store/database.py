@@ -15,9 +15,12 @@ BUSY_TIMEOUT_S = 20.0
 
 
 class Store:
-    """One connection to a site's store, for one thread. Opening it upgrades a store of an earlier release.
+    """One connection to a site's store, for one thread.
 
-    A `read_only` store refuses every write. If the site has no store yet, it reads as empty and creates none.
+    Opening a connection upgrades a store of an earlier release.
+
+    A `read_only` store refuses every write. If the site has no store yet, a `read_only` connection reads as
+    empty and creates no file.
     """
 
     def __init__(self, folder: Path, *, read_only: bool = False) -> None:
@@ -58,7 +61,12 @@ def _connect_if_current(path: Path) -> sqlite3.Connection | None:
     with ExitStack() as cleanup:
         db = sqlite3.connect(path, BUSY_TIMEOUT_S, isolation_level=None)
         cleanup.callback(db.close)
-        if not is_current(db, path):
-            return None
+        try:
+            if not is_current(db, path):
+                return None
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY:
+                raise
+            return None  # only a long upgrade shuts readers out, and `upgrade` waits for that one to end
         cleanup.pop_all()
         return db

@@ -1,6 +1,7 @@
 """What has been learned of each section from its scans, and the coverage that follows from it.
 
-All of this is derived, so it is never migrated for a change of method: it is relearned from the scans.
+The detectors' state is derived from the scans, so when a detector's method changes, its state is relearned
+from the scans and not migrated.
 """
 
 from collections import defaultdict
@@ -12,17 +13,21 @@ from slabwatch.store.facts import LEARNING_BASIS, LearningBasis
 
 
 class PackedState(NamedTuple):
-    """The arrays of one part of a section's scorer, as safetensors, and the version of their meaning."""
+    """What one part of a section's scorer has learned, as arrays in the safetensors format, with a version
+    number that changes when the arrays' meaning does.
+    """
 
     version: int
     arrays: bytes
 
 
-def save_section(
-    store: Store, section: int, time: float, coverage: bytes, state: Mapping[str, PackedState]
-) -> None:
-    """Store a section's coverage and its state by part, as they are after the scan at `time`."""
+def save_coverage(store: Store, section: int, time: float, coverage: bytes) -> None:
+    """Store a section's coverage, as it is after the scan at `time`."""
     store.db.execute("REPLACE INTO sections VALUES (?, ?, ?)", (section, time, coverage))
+
+
+def save_state(store: Store, section: int, state: Mapping[str, PackedState]) -> None:
+    """Store what each part of a section's scorer has learned."""
     rows = [(section, part, packed.version, packed.arrays) for part, packed in state.items()]
     store.db.executemany("REPLACE INTO section_state VALUES (?, ?, ?, ?)", rows)
 
@@ -36,12 +41,14 @@ def section_states(store: Store) -> dict[int, dict[str, PackedState]]:
 
 
 def coverages(store: Store) -> list[tuple[int, float, bytes]]:
-    """Each section, the time of its last scan, and a `Cover` for each of its fragments."""
+    """Each section, the time of its last scan, and a `FragmentState` for each of its fragments."""
     return store.db.execute("SELECT section, time, coverage FROM sections ORDER BY section").fetchall()
 
 
 def start_afresh(store: Store, basis: LearningBasis) -> None:
-    """Delete all that was learned, and note what the state that is saved next was learned from."""
+    """Delete all that the detectors have learned, and record the track maps and the kind of scans from which
+    they will learn again.
+    """
     LEARNING_BASIS.write(store, basis)
     store.db.execute("DELETE FROM sections")
     store.db.execute("DELETE FROM section_state")

@@ -1,4 +1,4 @@
-"""The values of which a site stores just one each, such as the layout of its stream or its last training."""
+"""Stores the values that a site has only one of, such as the layout of its stream or its last training."""
 
 from dataclasses import dataclass
 from typing import Generic, Literal
@@ -41,15 +41,20 @@ ACQUISITION = Fact("layout", JsonForm(Acquisition, "rate_hz", "channels", "from_
 
 @dataclass(frozen=True)
 class FibreReach:
-    """How far along the fibre trains are heard. When they all stop short at one place, the fibre is cut.
+    """How far along the fibre trains are heard.
 
-    Distances are chainage times the map's orientation, so that they grow away from the interrogator.
+    When all trains stop being heard at one place short of the usual end, the fibre is taken to be cut there.
+
+    Each distance is a chainage, negated if chainage falls along the fibre, so that distances always grow away
+    from the interrogator.
     """
 
     map_version: str
     usual_m: float
     short_m: tuple[float, ...]
-    """The reach of each of the last trains, as long as they have all fallen short of the usual one."""
+    """How far along the fibre each of the latest trains was heard, for the unbroken run of trains that were
+    not heard as far as `usual_m`.
+    """
 
 
 FIBRE_REACH = Fact(
@@ -70,7 +75,7 @@ LAST_GOOD_LEDGER = Fact("ledger", JsonForm(LastGoodLedger, _ENTRY.listed_under("
 
 @dataclass(frozen=True)
 class TieTable:
-    """The map version that the site's tie table gave when it was last taken in."""
+    """The version of the track map that was last read from the site's table of tie points."""
 
     version: str
 
@@ -111,7 +116,10 @@ SPACING_CHANGES = Fact("respaced", JsonForm(SpacingChanges, Key("times", load=tu
 
 @dataclass(frozen=True)
 class LearningBasis:
-    """The maps and the kind of scans that the baselines were learned from. Any other needs relearning."""
+    """The maps and the kind of scans that the baselines were learned from.
+
+    If the track maps or the kind of scans change, the baselines must be relearned.
+    """
 
     maps_version: str
     bands: int
@@ -123,7 +131,10 @@ LEARNING_BASIS = Fact("learned_from", JsonForm(LearningBasis, "maps_version", "b
 
 @dataclass(frozen=True)
 class RelearningProgress:
-    """How far the baselines have been relearned. It is stored until the waiting scans are scored too."""
+    """How far the baselines have been relearned.
+
+    The progress stays in the store until the scans that arrived during relearning have been scored too.
+    """
 
     share_done: float
 
@@ -138,7 +149,10 @@ class TrainingInputs:
     settings_digest: str
     data_digest: str
     live_version: str | None
-    """The model that this training left live. If another is live now, a person has chosen it."""
+    """The model that was in use when the last training ended.
+
+    If a different model is in use now, a person must have chosen it.
+    """
 
 
 TRAINING_INPUTS = Fact(

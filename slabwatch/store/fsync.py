@@ -1,4 +1,4 @@
-"""Makes what has been written outlast a power cut."""
+"""Flushes files to disk, so that they survive a power cut."""
 
 import errno
 import os
@@ -6,7 +6,7 @@ from pathlib import Path
 
 
 def sync(path: Path) -> None:
-    """A file's content, or a folder's names."""
+    """Flush a file's contents, or a folder's list of names, to disk."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

@@ -1,4 +1,4 @@
-"""The geometry car's tracks, inspections and inbox."""
+"""Stores the geometry car's tracks and inspections, and which files of the inbox have been read."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -9,14 +9,16 @@ from slabwatch.store.json_form import JsonForm
 
 @dataclass(frozen=True)
 class Track:
+    """One track that the geometry car inspects, and the reference with which its runs are compared."""
+
     name: str
     reference: str
-    """The digest of its reference run."""
+    """The hash that identifies the track's reference run, with which later inspections are compared."""
     source: str
 
 
 @dataclass(frozen=True)
-class UnassessedStretch:
+class StoredUnassessedStretch:
     """Track on which an inspection could not be compared with its reference."""
 
     from_m: float
@@ -35,21 +37,26 @@ class InspectionResult:
     compared_m: int
     arches: int
     agreement: list[dict[str, Any]]
-    """For each rail, how well the two runs agree. It is only ever shown."""
+    """For each rail, how well the inspection agrees with the reference.
+
+    The agreement is shown to users, and decides nothing.
+    """
     reference: str
     model_version: str
-    unassessed: tuple[UnassessedStretch, ...]
+    unassessed: tuple[StoredUnassessedStretch, ...]
     dated: bool
-    """If false, the inspection's time is only that of its file."""
+    """Whether the inspection's date is known. An undated inspection is given the time of its file."""
     risen_mm: dict[str, float] | None
-    """The rise at each whole metre where it is too large for an arch there to count as gone.
+    """How far the rail has risen since the reference, at each metre where the rise is too large for an arch
+    there to count as gone.
 
-    It is None if the inspection cannot show that an arch has gone: it is undated, or had another reference.
+    The value is None if the inspection cannot show that an arch has gone: it is undated, or had another
+    reference.
     """
     reference_digest: str | None
 
 
-_UNASSESSED_FORM = JsonForm(UnassessedStretch, "from_m", "to_m", "rail", "reason")
+_UNASSESSED_FORM = JsonForm(StoredUnassessedStretch, "from_m", "to_m", "rail", "reason")
 RESULT_FORM = JsonForm(
     InspectionResult, "from_m", "to_m", "compared_m", "arches", "agreement", "reference", "model_version",
     _UNASSESSED_FORM.listed_under("unassessed"), "dated", "risen_mm", "reference_digest",
@@ -58,7 +65,7 @@ RESULT_FORM = JsonForm(
 
 @dataclass(frozen=True)
 class Inspection:
-    """One run of the geometry car that the site has taken in."""
+    """One run of the geometry car that the site has compared with its reference."""
 
     id: int
     track: str
@@ -79,12 +86,16 @@ def tracks(store: Store) -> list[Track]:
 
 
 def save_track(store: Store, track: Track) -> None:
+    """Store a track with its reference.
+
+    Inbox files that were refused are then tried again, since the new reference may suit them.
+    """
     store.db.execute("REPLACE INTO tracks VALUES (?, ?, ?)", (track.name, track.reference, track.source))
     store.db.execute("DELETE FROM inbox WHERE refusal IS NOT NULL")  # the new reference may suit them
 
 
 def inspections(store: Store) -> list[Inspection]:
-    """Oldest first."""
+    """Return all the stored inspections, oldest first."""
     rows = store.db.execute("SELECT * FROM inspections ORDER BY time, id")
     return [Inspection(*row[:-1], RESULT_FORM.loads(row[-1])) for row in rows]  # type: ignore[call-arg]
 
@@ -92,7 +103,11 @@ def inspections(store: Store) -> list[Inspection]:
 def add_inspection(
     store: Store, track: str, digest: str, source: str, time: float, result: InspectionResult
 ) -> int:
-    """It takes the place of the same run, and of one with the same name and date, such as a part copy."""
+    """Store an inspection and return its id.
+
+    The new inspection replaces an earlier copy of the same run, and any run with the same name and date, such
+    as a file that was read while half copied.
+    """
     same = "FROM inspections WHERE track = ?1 AND (digest = ?2 OR (source = ?3 AND time = ?4))"
     row = (track, digest, source, time)
     store.db.execute(f"DELETE FROM readings WHERE inspection IN (SELECT id {same})", row)
@@ -102,9 +117,12 @@ def add_inspection(
 
 
 def inbox_entries(store: Store) -> dict[str, tuple[str, str | None]]:
-    """By name: how each looked when it was taken, and why it was refused."""
+    """Return, by name, each inbox entry's stamp (which changes with the file) from when it was read, and the
+    reason if it was refused.
+    """
     return {name: (stamp, refusal) for name, stamp, refusal in store.db.execute("SELECT * FROM inbox")}
 
 
 def note_inbox_entry(store: Store, name: str, stamp: str, refusal: str | None) -> None:
+    """Record that an inbox entry has been read, so that it is not read again until the file changes."""
     store.db.execute("REPLACE INTO inbox VALUES (?, ?, ?)", (name, stamp, refusal))

@@ -1,7 +1,7 @@
 """The JSON keys under which a dataclass is stored, declared apart from the names of its fields.
 
-Renaming a field then changes only one line of its form. Adding, removing or renaming a key changes what is
-stored, and so needs a migration in `slabwatch.store.migrations`.
+Because the keys are declared separately, a field can be renamed without changing what is stored. Adding,
+removing or renaming a key changes what is stored, and so needs a migration in `slabwatch.store.migrations`.
 """
 
 import json
@@ -15,7 +15,10 @@ Conversion = Callable[[Any], Any]
 
 @dataclass(frozen=True)
 class Key:
-    """One stored key that needs more than its name. Neither conversion is applied to None."""
+    """A stored JSON key whose field has another name, or whose value must be converted.
+
+    The `load` and `dump` conversions are not applied to None.
+    """
 
     name: str
     field: str = ""
@@ -57,11 +60,11 @@ class JsonForm(Generic[Value]):
         return self.from_object(json.loads(text))
 
     def under(self, name: str) -> Key:
-        """A key of another form, which holds one value of this form."""
+        """Make a key by which an enclosing JSON object holds one value of this dataclass."""
         return Key(name, load=self.from_object, dump=self.to_object)
 
     def listed_under(self, name: str) -> Key:
-        """A key of another form, which holds a tuple of values of this form."""
+        """Make a key by which an enclosing JSON object holds a tuple of values of this dataclass."""
         return Key(
             name,
             load=lambda objects: tuple(map(self.from_object, objects)),

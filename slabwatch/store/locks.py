@@ -11,7 +11,7 @@ LOCKS = Path("/proc/locks")
 
 @contextmanager
 def folder_lock(folder: Path, name: str, *, wait: bool = False) -> Iterator[bool]:
-    """Hold one of the folder's locks, and say whether it was free. A killed process lets it go."""
+    """Take one of a folder's locks, and yield whether that succeeded. A killed process releases its locks."""
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / f"{name}.lock").open("a") as file:
         try:
@@ -26,7 +26,8 @@ def folder_lock(folder: Path, name: str, *, wait: bool = False) -> Iterator[bool
 def monitor_running(state_dir: Path) -> bool | None:
     """Whether a `run` or `replay` holds the folder's lock; None if the system does not say.
 
-    It reads the kernel's list: to try the lock, however briefly, could turn a starting daemon away.
+    The answer comes from the kernel's list of locks, because taking the lock to test it, however briefly,
+    could make a starting daemon refuse to run.
     """
     lock = state_dir / "monitor.lock"
     if not lock.exists():
@@ -45,7 +46,11 @@ def monitor_running(state_dir: Path) -> bool | None:
 
 
 def _has_open(pid: str, path: Path) -> bool:
-    """For Btrfs and overlays, where `stat` gives another device than the list does."""
+    """Whether a process has a file open.
+
+    Looking at a process's open files is needed to find a lock's holder on Btrfs and overlay file systems,
+    where `stat` and /proc/locks name different devices.
+    """
     try:
         return any(fd.exists() and fd.samefile(path) for fd in Path("/proc", pid, "fd").iterdir())
     except OSError:

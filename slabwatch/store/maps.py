@@ -1,4 +1,9 @@
-"""The versions of the track map. A correction applies to history; a splice starts a new era."""
+"""Stores the versions of the track map.
+
+An era is the time between two splices, during which the fibre does not change. Each splice of the fibre
+starts a new era, which has its own track map. A correction of the tie points applies to the maps from before
+and after every splice, and so to all stored scans.
+"""
 
 import time
 from bisect import bisect_right
@@ -22,7 +27,7 @@ MAP_FORM = JsonForm(TrackMap, Key("ties", load=pairs), Key("splices", load=pairs
 
 @dataclass(frozen=True)
 class Maps:
-    """The newest map of each era."""
+    """The newest map of each era, oldest era first. An era is the time between two splices of the fibre."""
 
     starts: tuple[float, ...]
     maps: tuple[TrackMap, ...]
@@ -33,13 +38,19 @@ class Maps:
 
     @property
     def version(self) -> str:
+        """A name for the whole set of maps, which changes when any of them does."""
         return "+".join(track_map.version for track_map in self.maps)
 
     def at(self, time: float) -> TrackMap:
+        """Return the track map for the fibre as it was at this time, with only the splices made by then."""
         return self.maps[bisect_right(self.starts, time) - 1]
 
 
 def read_maps(store: Store) -> Maps:
+    """Read the newest track map for each period between splices (each era).
+
+    A site without a track map gets one map, in which positions are fibre distances.
+    """
     eras = {-inf: UNMAPPED}
     for start, body in store.db.execute("SELECT era_start, body FROM maps ORDER BY seq"):
         eras[-inf if start is None else start] = MAP_FORM.loads(body)
@@ -47,23 +58,25 @@ def read_maps(store: Store) -> Maps:
 
 
 def map_versions(store: Store) -> list[tuple[str, str, float]]:
-    """Each one's version, source and the time at which it was made, oldest first."""
+    """Return each stored map's version, its source and the time at which it was made, oldest first."""
     return store.db.execute("SELECT version, source, made_at FROM maps ORDER BY seq").fetchall()
 
 
 def correct_map(store: Store, track_map: TrackMap, source: str) -> None:
-    """Replace the present era's map, and move the cases that it placed. Earlier eras follow."""
+    """Replace the present map, derive from it the maps for the fibre before each splice, and move the cases
+    to match.
+    """
     maps = read_maps(store)
     _insert(store, maps.starts[-1], track_map, source)
     # Today's ties fit an earlier fibre once the splices made since are undone, newest first.
     undone = track_map.splices
     replaced = {maps.current.version: track_map}
     for era in reversed(range(len(maps.maps) - 1)):
-        at_m, added_m = _splice_of(store, maps.starts[era + 1])
+        at_m, added_m = _splice_that_began(store, maps.starts[era + 1])
         undone = (*undone, (at_m, -added_m))
         replaced[maps.maps[era].version] = replace(track_map, splices=undone)
         _insert(store, maps.starts[era], replaced[maps.maps[era].version], source)
-    # Work typed as true chainage stays there; work typed as fibre distance goes with the fibre.
+    # Planned work that was entered as fibre distance moves with the map. A true chainage stays as it is.
     for work in () if maps.current.mapped else works(store):
         ends_m = track_map.chainage(maps.current.fibre(np.array([work.from_m, work.to_m])))
         if np.isfinite(ends_m).all():
@@ -75,26 +88,30 @@ def correct_map(store: Store, track_map: TrackMap, source: str) -> None:
 
 
 def _move(case: Case, old: TrackMap, new: TrackMap) -> None:
-    """A case beyond a map's ties is placed by fibre distance."""
+    """Place a case by a new map. A case that lies beyond the map's ties gets its fibre distance instead."""
     was_facing = old.orientation if case.mapped == old.mapped else 1
     case.mapped, case.map_version = new.mapped, new.version
     if case.fibre_m is None or case.chainage_m is None:
         return
-    moved_m, facing = float(new.chainage(np.array(case.fibre_m))), new.orientation
+    moved_m = float(new.chainage(np.array(case.fibre_m)))
+    facing = new.orientation
     if not np.isfinite(moved_m):
         case.mapped, moved_m, facing = False, case.fibre_m, 1
-    turn = facing * was_facing
+    flip = facing * was_facing
     ends = [
-        None if end is None else moved_m + turn * (end - case.chainage_m) for end in (case.from_m, case.to_m)
+        None if end is None else moved_m + flip * (end - case.chainage_m) for end in (case.from_m, case.to_m)
     ]
-    case.chainage_m, (case.from_m, case.to_m) = moved_m, ends[::turn]
-    if case.tally and turn < 0:
-        case.tally.seen.reverse()
-        case.tally.supporting.reverse()
+    case.chainage_m = moved_m
+    case.from_m, case.to_m = ends[::flip]
+    if case.tally and flip < 0:
+        case.tally.trains_seen.reverse()
+        case.tally.trains_supporting.reverse()
 
 
 def add_splice(store: Store, since: float, at_m: float, added_m: float, source: str) -> TrackMap:
-    """Start an era in which the fibre is longer, or shorter, at `at_m`."""
+    """Record a splice that made the fibre `added_m` longer at fibre distance `at_m`, and return the map that
+    applies from then on.
+    """
     before = read_maps(store).current
     spliced = replace(before, splices=(*before.splices, (at_m, added_m)))
     _insert(store, since, spliced, source)
@@ -102,7 +119,7 @@ def add_splice(store: Store, since: float, at_m: float, added_m: float, source: 
 
 
 def edited_tie_table(store: Store, path: Path | None) -> TrackMap | None:
-    """The map in the site's tie table, if the table has changed since the store last took it in."""
+    """Return the map in the site's tie table, or None if the table is unchanged since it was last stored."""
     if path is None:
         return None
     from slabwatch.tables.ties import read_track_map
@@ -112,7 +129,7 @@ def edited_tie_table(store: Store, path: Path | None) -> TrackMap | None:
 
 
 def follow_file(store: Store, path: Path | None) -> Maps:
-    """Take in the site's tie table if it has changed, and return the maps as they then are."""
+    """Store the site's tie table as a correction if it has changed, and return the maps."""
     if path and (track_map := edited_tie_table(store, path)):
         with store.transaction():
             TIE_TABLE.write(store, TieTable(track_map.version))
@@ -121,22 +138,25 @@ def follow_file(store: Store, path: Path | None) -> Maps:
 
 
 def orient_by_file(store: Store, filed_m: F64 | None) -> None:
-    """With no map, a site's first scans file tells which way the fibre runs, until rows come (None)."""
+    """On a site without a map, set which way the fibre runs from the chainages of its first scans file.
+
+    Pass None when the interrogator's rows arrive, which puts positions back to fibre distance.
+    """
     current = read_maps(store).current
     if current.mapped:
         return
     with store.transaction():
         if filed_m is None and current.falls_from_m is not None:
             correct_map(store, UNMAPPED, "the interrogator's rows")
-        elif filed_m is not None and filed_m[-1] < filed_m[0] and _is_new(store):
+        elif filed_m is not None and filed_m[-1] < filed_m[0] and _site_has_no_data(store):
             correct_map(store, TrackMap((), (), float(filed_m[0])), "a scans file whose chainage falls")
 
 
-def _is_new(store: Store) -> bool:
+def _site_has_no_data(store: Store) -> bool:
     return not (ACQUISITION.read(store) or store.db.execute("SELECT 1 FROM scans LIMIT 1").fetchone())
 
 
-def _splice_of(store: Store, era_start: float) -> tuple[float, float]:
+def _splice_that_began(store: Store, era_start: float) -> tuple[float, float]:
     query = "SELECT body FROM maps WHERE era_start = ? ORDER BY seq LIMIT 1"
     return MAP_FORM.loads(store.db.execute(query, (era_start,)).fetchone()[0]).splices[-1]
 

@@ -1,7 +1,8 @@
-"""Stored passages."""
+"""Stores and finds passages, and derives the data's clock from what is stored."""
 
 from collections.abc import Iterator
 from math import inf
+from typing import NamedTuple
 
 from pydantic_core import from_json
 
@@ -10,18 +11,34 @@ from slabwatch.store.database import Store
 from slabwatch.store.json_form import JsonForm, Key, pairs
 
 SAME_TRAIN_S, SAME_PLACE_M = 2.0, 300.0
-"""The same recording, replayed from another starting point, places a train this much alike."""
+"""Two passages in one direction are the same train if they start, or end, this close in time and place.
+
+Replaying a recording from another starting point can shift a train by up to these seconds and metres.
+"""
 LONGEST_PASSAGE_S = 4 * 3600.0
+"""No train is assumed to stay on the fibre for longer than this many seconds."""
 
 PASSAGE_FORM = JsonForm(
     Passage, "id", "start", "end", "direction", "speed_kmh", "length_m", "from_m", "to_m", "partial",
-    "mapped", "map_version", Key("loops", load=pairs),
+    "mapped", "map_version", Key("loops", load=pairs), "track",
 )  # fmt: skip
 
 
+class PassageSummary(NamedTuple):
+    """The few fields of a stored passage that a place's history needs."""
+
+    id: str
+    start: float
+    direction: int
+    tracked: int
+    speed_kmh: float | None
+    track: int | None
+    map_version: str
+
+
 def add_passage(store: Store, passage: Passage) -> bool:
-    """Store it, unless that train is stored already; say whether it was new."""
-    tracked = passage.speed_kmh is not None
+    """Store a passage unless the same train is already stored, and return whether it was new."""
+    tracked = passage.tracked
     ends = (("start", passage.start, "from_m"), ('"end"', passage.end, "to_m"))
     for column, time, place in ends if tracked else ():
         for (body,) in store.db.execute(
@@ -35,33 +52,49 @@ def add_passage(store: Store, passage: Passage) -> bool:
     return store.db.execute("INSERT OR IGNORE INTO passages VALUES (?, ?, ?, ?, ?, ?)", row).rowcount > 0
 
 
+def update_passage(store: Store, passage: Passage) -> None:
+    """Store a passage again, as when its track has been recognised since it ended."""
+    store.db.execute("UPDATE passages SET body = ? WHERE id = ?", (PASSAGE_FORM.dumps(passage), passage.id))
+
+
 def passages(store: Store, since: float = -inf, until: float = inf) -> Iterator[Passage]:
+    """Iterate over the passages that started between two times, oldest first."""
     query = "SELECT body FROM passages WHERE start >= ? AND start < ? ORDER BY start"
     return (_passage(body) for (body,) in store.db.execute(query, (since, until)))
 
 
-def headings(store: Store, since: float, until: float) -> Iterator[tuple[str, float, int, float | None, str]]:
-    """Each passage's id, start, direction, speed and map version, which are quicker to read than all."""
-    query = """SELECT id, start, direction,
-            json_extract(body, '$.speed_kmh'), json_extract(body, '$.map_version')
+def passage_summaries(store: Store, since: float, until: float) -> Iterator[PassageSummary]:
+    """Summarise the passages that started between two times, which is quicker than reading them whole."""
+    query = """SELECT id, start, direction, tracked, json_extract(body, '$.speed_kmh'),
+            json_extract(body, '$.track'), json_extract(body, '$.map_version')
         FROM passages WHERE start >= ? AND start < ?"""
-    return store.db.execute(query, (since, until))
+    return map(PassageSummary._make, store.db.execute(query, (since, until)))
 
 
 def newest_passages(store: Store, count: int) -> list[Passage]:
-    """The last to be stored, last first."""
+    """Return the passages that were stored most recently, newest first."""
     query = "SELECT body FROM passages ORDER BY rowid DESC LIMIT ?"
     return [_passage(body) for (body,) in store.db.execute(query, (count,))]
 
 
+def newest_starts(store: Store, since: float, until: float, count: int) -> list[float]:
+    """Return the start times of the last `count` passages that started between two times, newest first."""
+    query = "SELECT start FROM passages WHERE start >= ? AND start < ? ORDER BY start DESC LIMIT ?"
+    return [start for (start,) in store.db.execute(query, (since, until, count))]
+
+
 def data_time(store: Store) -> float:
-    """The newest moment that the stored scans have reached."""
+    """Return the present time on the data's clock, which is the time of the newest scored scan."""
     newest = store.db.execute("SELECT max(time) FROM sections").fetchone()[0]
     return -inf if newest is None else float(newest)
 
 
-def horizon(store: Store) -> float:
-    """What is stored with a later time than this came from a clock that has since been set back."""
+def latest_valid_time(store: Store) -> float:
+    """Return the latest believable time.
+
+    Anything stored with a time beyond the latest believable one came from a clock that has since been set
+    back.
+    """
     last = store.db.execute('SELECT "end" FROM passages ORDER BY rowid DESC LIMIT 1').fetchone()
     return max(data_time(store), last[0]) + LONGEST_PASSAGE_S if last else inf
 

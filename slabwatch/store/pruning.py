@@ -1,18 +1,22 @@
-"""The queries by which scans are picked for pruning, and pruned."""
+"""The queries that choose which scans to prune, and that delete them."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
 from slabwatch.observations.passage import DIRECTIONS
-from slabwatch.observations.scan import filed_chainage, track_chainage
+from slabwatch.observations.scan import scans_file_chainage, track_chainage
 from slabwatch.site.knowledge import Stretch
 from slabwatch.store.database import Store
 from slabwatch.store.maps import read_maps
 
 
 def used_bytes(store: Store) -> int:
-    """What the store holds. Its file does not shrink, but freed pages are filled before it grows."""
+    """Return the bytes in use in the store.
+
+    The size of the store's file would overstate its use, because the file never shrinks and its freed pages
+    are used again.
+    """
     pages, free, size = (
         int(store.db.execute(f"PRAGMA {name}").fetchone()[0])
         for name in ("page_count", "freelist_count", "page_size")
@@ -20,10 +24,11 @@ def used_bytes(store: Store) -> int:
     return (pages - free) * size
 
 
-def beginnings(store: Store) -> list[tuple[int, float]]:
-    """The section and time of the first scan of each kind that has a baseline of its own.
+def first_scans(store: Store) -> list[tuple[int, float]]:
+    """Return the section and time of the first scan of each baseline.
 
-    The first to arrive began the baseline in use, and the first by date would begin a relearned one.
+    A baseline can have two first scans, and both are returned: the scan that was stored first began the
+    baseline in use, and the earliest by date would begin a relearned baseline.
     """
     kinds = "FROM scans GROUP BY section, direction, bands, simulated, by_fibre"
     query = f"""SELECT section, min(time) {kinds}
@@ -31,24 +36,30 @@ def beginnings(store: Store) -> list[tuple[int, float]]:
     return store.db.execute(query).fetchall()
 
 
-def reaches(store: Store) -> Iterator[tuple[int, Stretch]]:
-    """The track that each section's scans lie on today. Their number is that of the map that cut them."""
+def section_stretches(store: Store) -> Iterator[tuple[int, Stretch]]:
+    """Yield each stored section number with the stretches of chainage that its scans cover on the current
+    track maps.
+
+    After the track map is corrected, a scan may lie outside the kilometre that its section number names,
+    because the scan keeps the number that it was stored with.
+    """
     maps = read_maps(store).maps
     query = """SELECT section, by_fibre, metres
         FROM (SELECT DISTINCT section, by_fibre, axis FROM scans) JOIN axes ON axes.id = axis"""
     for section, by_fibre, packed in store.db.execute(query).fetchall():
         for track_map in maps:
-            placed_m = (track_chainage if by_fibre else filed_chainage)(
+            placed_m = (track_chainage if by_fibre else scans_file_chainage)(
                 track_map, np.frombuffer(packed, "<f8")
             )
             if len(placed_m := placed_m[np.isfinite(placed_m)]):
                 yield section, (float(placed_m.min()), float(placed_m.max()))
 
 
-def trains_away(store: Store, section: int, time: float, trains: int) -> float:
-    """The time by which so many of each direction have passed since, or if negative, passed before.
+def time_after_trains(store: Store, section: int, time: float, trains: int) -> float:
+    """Return the time by which `trains` trains in each direction had passed a section after `time`.
 
-    A direction with fewer has all of its own inside that time, and holds back none of the other's.
+    A negative `trains` counts backwards from `time`. If a direction has fewer trains than were asked for, all
+    of its trains are included.
     """
     side, order, furthest = (">=", "ASC", max) if trains > 0 else ("<=", "DESC", min)
     query = f"""SELECT time FROM scans WHERE time {side} ? AND section = ? AND direction = ?
@@ -61,8 +72,13 @@ def trains_away(store: Store, section: int, time: float, trains: int) -> float:
     return float(furthest(times, default=time))
 
 
-def by_arrival(store: Store, after: int, count: int, trains_kept: int) -> list[tuple[int, int, float]]:
-    """The number, section and time of the next scans to have been stored, short of the last trains'."""
+def scans_in_stored_order(
+    store: Store, after: int, count: int, trains_kept: int
+) -> list[tuple[int, int, float]]:
+    """Return the id, section and time of the next scans after id `after`, in the order of storing.
+
+    The scans of the newest `trains_kept` trains, and those that wait to be scored, are left out.
+    """
     query = """SELECT id, section, time FROM scans WHERE id > ? AND id < (
             SELECT min(id) FROM scans
             WHERE passage_id IN (SELECT id FROM passages ORDER BY rowid DESC LIMIT ?))
@@ -72,7 +88,7 @@ def by_arrival(store: Store, after: int, count: int, trains_kept: int) -> list[t
 
 
 def remove_scans(store: Store, ids: list[int]) -> None:
-    """With each passage that this leaves without a scan."""
+    """Delete these scans, and each passage that is then left without a scan."""
     chosen = f"scans WHERE id IN ({','.join('?' * len(ids))})"
     with store.transaction():
         trains = store.db.execute(f"SELECT DISTINCT passage_id FROM {chosen}", ids).fetchall()

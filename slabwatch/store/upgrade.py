@@ -1,5 +1,7 @@
 """Brings a store up to the newest schema version: all at once or not at all, and after keeping a copy."""
 
+import json
+import os
 import shutil
 import sqlite3
 import sys
@@ -13,7 +15,14 @@ from slabwatch.store.locks import folder_lock
 from slabwatch.store.migrations import MIGRATIONS
 
 IN_USE_TIMEOUT_S = 5.0
-"""How long an upgrade waits for other programs to close the store. A short command ends within this time."""
+"""How long an upgrade waits for other programs to close the store.
+
+The wait is long enough for a short command that has the store open to end.
+"""
+
+
+class UpgradeRefusedError(SlabwatchError):
+    """The store needs an upgrade that cannot be made just now. The message says what to do."""
 
 
 def is_current(db: sqlite3.Connection, path: Path) -> bool:
@@ -68,9 +77,12 @@ def _statements(script: str) -> Iterator[str]:
 
 
 def _shut_out_other_programs(db: sqlite3.Connection, path: Path) -> None:
-    """Lock the file until `db` is closed. SQLite grants that only if no other connection is open.
+    """Lock the file until `db` is closed.
 
-    An older daemon that was left running would otherwise go on writing the old forms into the new store.
+    SQLite grants an exclusive lock only if no other connection is open.
+
+    Without the exclusive lock, an older daemon that was left running would go on writing data in the old
+    format into the upgraded store.
     """
     db.execute("PRAGMA locking_mode = EXCLUSIVE")
     try:
@@ -78,7 +90,7 @@ def _shut_out_other_programs(db: sqlite3.Connection, path: Path) -> None:
     except sqlite3.OperationalError as error:
         if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY:
             raise
-        raise SlabwatchError(
+        raise UpgradeRefusedError(
             f"{path} must be upgraded for this version of Slabwatch, but another program has it open."
             " Restart the daemon, which is probably still the older version, or stop that program"
         ) from None
@@ -86,21 +98,26 @@ def _shut_out_other_programs(db: sqlite3.Connection, path: Path) -> None:
 
 
 def _keep_copy(db: sqlite3.Connection, path: Path) -> None:
-    """Copy the store to `slabwatch.db.version-N`. That name appears only when the copy is whole."""
+    """Copy the store to `slabwatch.db.version-N`. The copy gets its final name only when it is complete."""
     copy = path.with_name(f"{path.name}.version-{_version(db)}")
     partial = path.with_name(f"{copy.name}.partial")
     partial.unlink(missing_ok=True)
     needed, free = path.stat().st_size, shutil.disk_usage(path.parent).free
     if needed > free:
-        raise SlabwatchError(
+        raise UpgradeRefusedError(
             f"{path} must be upgraded for this version of Slabwatch, and a copy of it is kept first."
             f" The copy needs {needed / 1e6:,.0f} MB, but the disk has {free / 1e6:,.0f} MB free; make room"
         )
-    if sys.stderr.isatty():
-        print(f"Upgrading the store. The old one is kept as {copy}.", file=sys.stderr)
+    notice = f"Upgrading the store. The old one is kept as {copy}."
+    print(notice if sys.stderr.isatty() else json.dumps({"event": notice, "level": "info"}), file=sys.stderr)
     try:
-        partial.touch(path.stat().st_mode & 0o777)
+        status = path.stat()
+        partial.touch(status.st_mode & 0o777)
+        if os.geteuid() == 0:
+            os.chown(partial, status.st_uid, status.st_gid)
         db.execute("VACUUM INTO ?", (str(partial),))
+        with closing(sqlite3.connect(partial)) as kept:
+            kept.execute("PRAGMA journal_mode = WAL")
         sync(partial)
         partial.replace(copy)
     finally:

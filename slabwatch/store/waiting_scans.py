@@ -27,3 +27,9 @@ def has_train(store: Store, passage_id: str) -> bool:
 def remove_train(store: Store, passage_id: str) -> None:
     query = "DELETE FROM waiting_scans WHERE scan IN (SELECT id FROM scans WHERE passage_id = ?)"
     store.db.execute(query, (passage_id,))
+
+
+def last_kind(store: Store) -> tuple[int, bool] | None:
+    """The number of bands of the last scan to wait, and whether it is simulated."""
+    row = store.db.execute(f"SELECT bands, simulated FROM {_WAITING} ORDER BY scan DESC LIMIT 1").fetchone()
+    return row and (row[0], bool(row[1]))

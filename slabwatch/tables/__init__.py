@@ -1,1 +1,4 @@
-"""Reads users' tables (CSV, text or Excel) as people really save them. All go through `reader.read_table`."""
+"""Reads users' tables (CSV, text or Excel) as people really save them.
+
+Every table is read through `reader.read_table`.
+"""

@@ -23,8 +23,10 @@ UNMEASURED = (
 )
 """The texts, in lower case, that people and programs write where there is no number."""
 SMALLEST_BYTES = 1_000_000
-"""The smallest file that is read with pandas. A smaller one is read row by row in less time than pandas takes
-to import."""
+"""The smallest file that is read with pandas.
+
+A smaller file is read row by row in less time than pandas takes to import.
+"""
 _CHUNK_CELLS = 1_000_000
 
 

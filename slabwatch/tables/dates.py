@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 from slabwatch.tables.reader import Table, fold
 
 YEARS = range(1950, 2200)
-"""The years that a date may have. Anything outside them is taken not to be a date."""
+"""The years that a date may have. A value outside this range of years is taken not to be a date."""
 
 _NO_DATE = {"", "na", "nan", "nat", "null", "none", "无", "無", "未修复", "未修復"}
 _SPREADSHEET_DAY_ZERO = datetime(1899, 12, 30, tzinfo=UTC)
@@ -62,7 +62,8 @@ def looks_like_date(cell: str) -> bool:
 def dates_in(text: str) -> set[float]:
     """Return the days that the first date in a title or file name could mean, in Unix seconds.
 
-    There are none if the text has no date, and two if the day and month could be exchanged.
+    No day is returned if the text has no date, and two days are returned if the day and month could be
+    exchanged.
     """
     for written in _WITHIN_TEXT.findall(unicodedata.normalize("NFKC", text[:1000])):
         if days := set(_interpretations(written.replace("_", "-")).values()):

@@ -19,10 +19,11 @@ CHAINAGE = Column(
 )
 """The chainage column, with the headings under which any table may give it."""
 LONGEST_LINE_KM = 10_000
-"""The greatest distance that is accepted. A larger one is most likely in the wrong unit."""
+"""The greatest distance that is accepted. A larger distance is most likely in the wrong unit."""
 LONGEST_KM_STEP = 0.005
-"""A run with no unit is in kilometres if its rows differ by less than this number, because no car samples as
-finely as every 5 mm or as coarsely as every 5 m."""
+"""A geometry car's mileage with no unit is read as kilometres if it steps by less than this from row to row,
+because no car samples as finely as every 5 mm or as coarsely as every 5 m.
+"""
 
 _NOT_FINITE = ("nan", "inf", "infinity")
 _QUANTITY = re.compile(rf"([-+]?[\d.,][\d.,' ]*(?:e[-+]?\d+)?) ?({'|'.join(UNITS_M)})?")
@@ -36,8 +37,8 @@ _NUMBER_WITH = {
 def read_metres(table: Table, name: str, *, unit: str = "", sampled: bool = False) -> F64:
     """Read a column of distances as metres [row]. Cells may be numbers, numbers with units, or K123+456.
 
-    `unit` applies if the heading gives none. Failing that, `sampled` says that the rows are a geometry car's
-    evenly spaced samples, so that their step shows the unit.
+    `unit` applies if the heading gives no unit. If no unit is given at all, `sampled` says that the rows are
+    a geometry car's evenly spaced samples, so that the step between rows shows the unit.
     """
     cells, heading_scale = table.cells(name), _heading_scale(table, name, unit)
     values, scale = _plain_numbers(table, cells), np.full(len(cells), heading_scale)

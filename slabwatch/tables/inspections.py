@@ -28,8 +28,10 @@ UNITS_MM = {
 }
 """The number of millimetres in each unit that a level's heading may give."""
 USUAL_LEVEL_MM = (0.06, 8.0)
-"""The range in which the median size of the level lies on any track that is open to traffic. A column with no
-unit is taken as millimetres only if it fits this range."""
+"""The range in which the median size of the level lies on any track that is open to traffic.
+
+A column with no unit is taken as millimetres only if its median size is within this usual range.
+"""
 LARGEST_LEVEL_MM = 90.0
 """A level larger than this is a car's code for no reading, such as 99.99 or −999."""
 MOST_SHARE_WITHOUT_MILEAGE = 0.1
@@ -106,7 +108,10 @@ def read_run_file(path: Path, layout: ColumnOptions, others: bool) -> RunFile:
 
 
 def _rows_with_mileage(table: Table) -> Table:
-    """Drop the rows that have no mileage. No mileage is guessed for them, so they become a gap in the run."""
+    """Drop the rows that have no mileage.
+
+    No mileage is guessed for a row that lacks one, so such rows become a gap in the run.
+    """
     void = np.flatnonzero(lacks_chainage(table))
     if not len(void):
         return table

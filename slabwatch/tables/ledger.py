@@ -85,7 +85,8 @@ def _read_kinds(table: Table, kinds: Collection[str]) -> list[str]:
 def _refuse_overlooked_dates(table: Table) -> None:
     """Refuse a column of dates whose heading is nearly that of `found` or `repaired`.
 
-    Both columns are optional, so a misspelt heading would otherwise lose its dates silently.
+    The `found` and `repaired` columns are optional, so without this check a misspelt heading would lose its
+    dates silently.
     """
     for position, heading in enumerate(table.headings):
         for name, hint in _DATE_HINTS.items():

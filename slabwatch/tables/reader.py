@@ -34,9 +34,11 @@ class Column:
 
     name: str
     spellings: str
-    """The accepted headings, separated by spaces, in the form that `fold` gives and without units. If a
-    header has several of them, the earliest listed wins. One that starts with `=` must match a whole heading,
-    brackets included."""
+    """The accepted headings, separated by spaces, in the form that `fold` gives and without units.
+
+    If a header has several of the accepted headings, the earliest listed wins. An accepted heading that
+    starts with `=` must match a whole heading, brackets included.
+    """
     required: bool = True
     units: Collection[str] = tuple(UNITS_M)
     unless: str = ""
@@ -98,7 +100,7 @@ def read_table(
 def if_garbled(text: str) -> str:
     """Return advice on encodings to end an error that quotes `text`, or nothing if the text is ASCII.
 
-    A file with only a few other characters may have been decoded wrongly.
+    The advice is given because a file with only a few non-ASCII characters may have been decoded wrongly.
     """
     return "" if text.isascii() else f"; if that is garbled, {SAVE_PLAINLY}"
 

@@ -33,8 +33,8 @@ def train(
 ) -> None:
     """Train a model to name defects, from the stored scans and the ledger.
 
-    The new model goes live only if it passes a set of checks, called the gate. A running daemon then switches
-    to it by itself.
+    The new model goes live only if it passes a set of checks, called the gate. A running daemon switches to a
+    new live model by itself.
     """
     site = load_site(config)
     start_logs()

@@ -15,9 +15,11 @@ Oversampler = Callable[[F32, Bools, int, np.random.Generator], F32]
 """Makes new samples of one class, given all samples, a mask of that class and how many are wanted."""
 
 MIN_KEPT_SHARE = 0.5
-"""The share of a class that must survive cleaning, or else the class is not cleaned at all.
+"""Cleaning, which drops samples that lie among another class, is skipped for a class unless at least this
+share of the class would survive it.
 
-A class that loses more than this is faint rather than mislabelled.
+A class that would lose most of its samples to cleaning is faint rather than mislabelled, so its samples are
+kept.
 """
 
 
@@ -37,7 +39,8 @@ def _from_library(sampler: Any) -> Oversampler:
 def _edited_neighbours() -> Any:
     """The cleaner that drops a sample if most of its neighbours are of another class.
 
-    The library's default drops it if any neighbour differs, which erases whole classes from noisy data.
+    The default of imbalanced-learn is not used, because it drops a sample if any neighbour is of another
+    class, which erases whole classes from noisy data.
     """
     return EditedNearestNeighbours(sampling_strategy="all", kind_sel="mode")
 
@@ -64,8 +67,8 @@ def balance(
     """Oversample each class of samples (sample, feature) towards `size`, clean them, and return their
     classes.
 
-    A class stays smaller if the method finds no sample to start from. Cleaning compares every sample with
-    every other, so to save time it looks only at the `compared` columns.
+    A class stays smaller than `size` if the method finds no sample to start from. Cleaning compares every
+    sample with every other, so to save time it looks only at the `compared` columns.
     """
     oversample, cleaner = BALANCERS[name]
     parts = [(samples, classes)]

@@ -53,7 +53,7 @@ class Corpus:
             raise SlabwatchError(
                 "no labels to train on: list known defects in the site's `ledger`, or confirm a case"
             )
-        self.newest_bands, simulated = scans.latest_kind(store) or (1, False)
+        self.newest_bands, simulated = scans.newest_scan_kind(store) or (1, False)
         self.simulated = simulated or site.simulated
         self.maps_version = state.maps.version
         # Several bands can be summed into one. So a history that began on one band, and has its baseline
@@ -123,7 +123,8 @@ class Corpus:
     def _is_wanted(self, scan: Scan) -> bool:
         """Whether a scan is kept when a long history is thinned.
 
-        Each section keeps one week in every few, and the last week of each of its listed places.
+        For each section, thinning keeps one week of scans in every few, and also the last week in which each
+        of its listed defects or assets was present.
         """
         if ((self.until - scan.time) // WEEK_S + scan.section) % ceil(self._scans / MAX_SCANS) == 0:
             return True

@@ -24,7 +24,9 @@ class LabelledImages:
     signatures: F32
     """The change in dB that each image's defect made, as (image, train, band, point); 0 on healthy track."""
     movable: Bools
-    """For each image, whether its signature is known, so that augmentation can move it onto other track."""
+    """For each image, whether the change that its defect made is known, so that augmentation can move that
+    change onto other track.
+    """
 
     def arrays(self) -> tuple[F32, Ints, F32, Bools]:
         return self.strips, self.classes, self.signatures, self.movable
@@ -38,7 +40,10 @@ class LabelledImages:
 
 @dataclass(frozen=True)
 class Dataset:
-    """All the data for one fit. The first of the `classes` is `no_event`, which is healthy track."""
+    """All the data for training one network.
+
+    The first of the `classes` is `no_event`, which is healthy track.
+    """
 
     classes: list[str]
     labelled: LabelledImages

@@ -1,8 +1,9 @@
-"""Digests of what a training run was based on, which tell the next run whether anything is new.
+"""Digests (hashes) of what a training run was based on, which tell the next run whether anything is new.
 
-Sites store these digests, so the text that is hashed is a stored format. If that text changed, every site
-would retrain, forget that someone chose its live model, and begin its searches again. The names in the text
-are therefore written out here, and do not follow the names of Python classes or fields.
+Sites store these digests, so the text that is hashed is a stored format. If the text that is hashed changed,
+every site would retrain, forget that someone chose its live model, and begin its searches again. To keep the
+hashed text fixed, the names in it are written out in this module, and do not follow the names of Python
+classes or fields.
 """
 
 import hashlib

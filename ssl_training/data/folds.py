@@ -17,9 +17,11 @@ from ssl_training.data.labelled_places import LabelledPlace
 from ssl_training.data.labels import Labels
 
 FOLDS = 3
-"""The number of folds. Each costs one fit, and three keep the nightly job short."""
+"""The number of folds. Each fold costs one training run, and three folds keep the nightly job short."""
 APART_M = 20.0
-"""Training uses no image this near to held-out track, because such an image would show that track."""
+"""Training uses no image this near to held-out track, because a nearer image would include some of the track
+that is kept for testing.
+"""
 PLACE_MARGIN_M = 32.0
 """Healthy and unlabelled images keep this far from a held-out place, so that none shows even its edge."""
 BLOCK_M = 100.0
@@ -30,7 +32,7 @@ BLOCK_M = 100.0
 class Fold:
     """One split of the places and the track into a part to train on and a part that is held out for testing.
 
-    The two masks of track are (section, fragment).
+    The masks of training track and of held-out track have the axes (section, fragment).
     """
 
     train_places: list[LabelledPlace]

@@ -18,21 +18,32 @@ from slabwatch.times import DAY_S
 from ssl_training.data.scan_history import ScanHistory
 
 TRAINING_WIDTH = 48
-"""The length of a training strip in points. It is wider than an image, to leave room to shift and stretch."""
+"""The length of a training strip in points.
+
+A training strip is wider than an image, so that augmentation has room to shift and stretch it.
+"""
 OFFSETS = np.arange(TRAINING_WIDTH) + 1 - TRAINING_WIDTH // 2
 """The distance in metres of each point of a training strip from the strip's middle."""
 MIN_IMAGES = 5
 """A listed place is used for training only if at least this many images show it."""
 DATED_CHANGE_DB = 1.3
-"""The rise above the baseline that shows a defect with a `found` date to be newer than the baseline."""
+"""A defect with a `found` date counts as having appeared after the baseline was learned if its level is at
+least this far above the baseline.
+"""
 UNDATED_CHANGE_DB = 2.5
-"""The rise that shows an undated defect to be new. It is higher, so that weather cannot pass for a defect."""
+"""A defect with no `found` date counts as having appeared after the baseline was learned if its level is at
+least this far above the baseline.
+
+An undated defect needs a larger rise than a dated one, so that weather cannot pass for a defect.
+"""
 RECENT_TRAINS = 100
 """The change at an undated place is measured over this many of the latest trains."""
 MAX_AVERAGED_SCANS = 400
 """A place's mean change is taken over at most this many scans, to bound the work."""
 STEADY_TRAINS = 5
-"""The strength, in trains, of the prior belief that a defect is equally strong at every time of day."""
+"""The fit of a defect's daily cycle is pulled towards no cycle at all, with the weight of this many
+trains.
+"""
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +63,9 @@ class LabelledPlace:
     """The daily cycle of the change's strength, as coefficients of the cosine and sine of the time of day."""
 
     def gain(self, time: F64) -> F64:
-        """The factor by which the daily cycle multiplies the signature at each of the given times."""
+        """The factor by which the daily cycle multiplies the defect's mean change at each of the
+        given times.
+        """
         return np.asarray(np.maximum(1 + _time_of_day(time) @ self.daily, 0))
 
     @property
@@ -60,8 +73,8 @@ class LabelledPlace:
         return _fragment(self.point)
 
     def cells(self, most: int) -> Ints:
-        """Up to `most` of the place's images, spread evenly over its lifetime, as cells of the scan
-        history.
+        """Up to `most` of the place's images, spread evenly over its lifetime, as cell numbers (a cell is one
+        fragment of one scan).
         """
         return evenly_spaced(self.scans, most) * FRAGMENTS + self.fragment
 
@@ -102,7 +115,9 @@ def find_place(
 def _appeared(
     history: ScanHistory, usable: Bools, listed: LabelledPlace, own: Bools, dated: bool
 ) -> LabelledPlace | None:
-    """The place, re-centred on its change from one baseline, or None if it shows no such change."""
+    """The listed place, moved to the middle of its rise over the baseline, or None if its scans
+    show no rise.
+    """
     scans = listed.scans
     point = listed.point
     change_db = _mean_change(history, scans if dated else scans[-RECENT_TRAINS:], point)
@@ -167,7 +182,8 @@ def _measured_centre(change_db: F32, own: Bools, least_db: float) -> int | None:
 def _own_track(entry: Entry, entries: Sequence[Entry]) -> Bools:
     """For each point around an entry, whether a change there belongs to that entry and not to a neighbour.
 
-    Where an undated entry is near a dated one, the dated entry gets the disputed points.
+    Where an entry with no `found` date is near one that has a date, the points that could belong to either go
+    to the dated entry.
     """
     own = np.ones(TRAINING_WIDTH, bool)
     for other in entries:

@@ -17,7 +17,10 @@ from ssl_training.data.labels import Labels
 from ssl_training.data.scan_history import F16, ScanHistory
 
 IMAGES_PER_KIND = 500
-"""How many labelled images are cut for the kind with the most places. Other kinds get as many a place."""
+"""How many labelled images are cut for the kind with the most places.
+
+Every other kind gets the same number of images for each of its places.
+"""
 HEALTHY_PER_KIND = 1.5
 """The labelled set has this many times as many healthy images as `IMAGES_PER_KIND`."""
 CHANGED_SHARE = 0.8
@@ -26,12 +29,15 @@ CHANGED_SHARE = 0.8
 If the batch were drawn evenly, nine images in ten would show plain healthy track and teach little.
 """
 COMPARED_EVERY_M = 4
-"""Cleaning compares strips only at points this far apart, because the interrogator resolves little more."""
+"""The balancer's search for mislabelled strips compares them only at points this far apart, because the
+interrogator resolves little more.
+"""
 CARRIED_SCALE = 1e-4
-"""The factor that shrinks signatures and flags while they pass through a balancer beside their strips.
+"""The factor that shrinks each strip's extra data (its defect's change and its `movable` flag) while the
+class balancer makes new strips.
 
-The balancer then interpolates them with the strips, but they are too small to affect which strips are
-neighbours.
+The balancer interpolates the shrunken data along with the strips, but the data is too small to affect which
+strips count as neighbours.
 """
 
 
@@ -56,7 +62,7 @@ def make_dataset(labels: Labels, fold: Fold, recipe: Recipe) -> Dataset:
 def healthy_cells(healthy: Bools) -> Ints:
     """The cell numbers in a (scan, fragment) mask of healthy images.
 
-    An empty mask is an error for the user.
+    If there is no healthy image, an error tells the user how much healthy track training needs.
     """
     if not healthy.any():
         raise SlabwatchError(

@@ -52,9 +52,10 @@ class ScanHistory:
 
     @cached_property
     def merged(self) -> Ints:
-        """For each scan, the three scans of the images in which it is the newest, as (scan, 3).
+        """For each scan, the indices of the three scans that make up an image with that scan as the newest,
+        as (scan, 3).
 
-        The row holds −1 where too few trains came before the scan.
+        A scan's row holds −1 if too few trains came before it to make an image.
         """
         merged = np.full((len(self.time), images.TRAINS), -1)
         for members in self.sequences:
@@ -63,13 +64,13 @@ class ScanHistory:
         return merged
 
     def cut(self, scans: Ints, points: Ints, width: int = images.WIDTH) -> F16:
-        """The strips (image, train, view, band, point) that end on the given scans, around the
+        """The strips (image, train, view, band, point) whose newest trains are the given scans, around the
         given points.
         """
         return images.cut(self.planes, self.merged[scans], points, width)
 
     def cut_cells(self, cells: Ints, width: int = images.WIDTH) -> F16:
-        """The strips (image, train, view, band, point) of the given cells."""
+        """The strips (image, train, view, band, point) of the given cells, each one fragment of one scan."""
         scans, fragments = np.divmod(cells, FRAGMENTS)
         return self.cut(scans, FRAGMENT_POINTS[fragments], width)
 

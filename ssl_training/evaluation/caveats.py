@@ -1,4 +1,6 @@
-"""The warnings in an evaluation or a bundle that say what the site's ledger is too thin to show."""
+"""The warnings in an evaluation or a bundle about results for which the site's ledger lists too few
+places.
+"""
 
 from collections.abc import Collection
 

@@ -53,7 +53,7 @@ class FoldResult:
 
 
 def score_cells(score: ScoreFunction, history: ScanHistory, cells: Ints) -> F32:
-    """The logits (image, class) of the given cells of the history."""
+    """The logits (image, class) of the given cells, each of which is one fragment of one scan."""
     parts = np.array_split(cells, 1 + len(cells) // IMAGES_PER_BATCH)
     return np.concatenate([score(history.cut_cells(part)) for part in parts])
 
@@ -90,7 +90,7 @@ def _some_healthy(labels: Labels, track: Bools) -> Ints:
 def cross_validate(
     fit_pool: FitPool, labels: Labels, recipe: Recipe, folds: Sequence[Fold]
 ) -> list[Future[FoldResult]]:
-    """Start one fit for each fold, and return at once with the results to come."""
+    """Start one fit for each fold, and return at once with a future for each fold's result."""
 
     def score_held_out(fold: Fold, fitted: FittedModel) -> FoldResult:
         return FoldResult(

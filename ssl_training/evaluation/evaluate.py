@@ -94,8 +94,8 @@ def _false_cases(
 ) -> dict[str, Any]:
     """Count the false cases that the folds' models would raise on held-out healthy track.
 
-    Each fold is counted at the threshold that the other folds choose, so no threshold is tested on the track
-    that set it.
+    Each fold's false cases are counted at a threshold that is chosen from the other folds, so no threshold is
+    tested on the track that set it.
     """
     parts = []
     for fold_result in (each for each in fold_results if each.fold.held_out_track.any()):

@@ -25,9 +25,15 @@ from ssl_training.evaluation.cross_validation import ScoreFunction, score_cells
 SCREENED_IMAGES = 24_000
 """How many healthy images of the whole line are scored at random, to find the days that look worst."""
 FOLLOWED_IMAGES = 12_000
-"""How many images are then scored on the worst days of the worst fragments, taking every train of each."""
+"""How many healthy images are scored in the second pass, which takes every train on the days and fragments
+that looked most like a defect in the random first pass.
+"""
 MIN_SCREENED_SHARE = 1 / 12
-"""At least this share of the searched images is screened. In a longer history, fewer days are searched."""
+"""The random first pass must score at least this share of the healthy images on the days that are searched
+for false cases.
+
+A history too long for that is searched on only some of its days.
+"""
 THRESHOLDS = np.arange(-12, 20, 0.25, dtype=np.float32)
 """The candidate thresholds, as natural logarithms of the likelihood ratio for a defect."""
 MIN_THRESHOLD_BY_WEEKS = {0: 5.0, 2: 2.0, 5: 1.0}
@@ -38,7 +44,7 @@ A short history needs a higher threshold, because it has not yet shown all kinds
 MAX_THRESHOLD = 10.0
 """The gate refuses a model that needs a higher threshold than this to keep within the budget."""
 PLACE_FRAGMENTS = 5
-"""Peaks that are fewer than this many fragments apart are reported as one place."""
+"""False cases that are fewer than this many fragments apart are reported as one place."""
 TAIL_PLACES = 10
 """The threshold is extrapolated from this many of the worst false cases."""
 WORST_PLACES = 5
@@ -52,7 +58,7 @@ class HealthySample:
     cells: Ints
     logits: F32
     weeks: float
-    """How much history was searched for those cells, in weeks of the whole line."""
+    """How much history was searched for false cases, in weeks of the whole line."""
 
 
 @dataclass(frozen=True)
@@ -77,10 +83,10 @@ class FalseCaseCurve:
     def threshold_for(self, cases_per_week: float) -> float:
         """The threshold at which the model is expected to raise `cases_per_week` false cases.
 
-        Most histories are so short that the budget allows less than one case, which cannot be counted. So the
-        method measures how far the threshold must rise to halve the ten worst cases, and assumes that each
-        such rise halves them again. The very worst cases do not affect that step, because they may be true
-        defects that nobody has listed.
+        Most histories are so short that the budget allows less than one false case in them, so the threshold
+        cannot be found by counting. The method measures how far the threshold must rise to cut the ten worst
+        false cases to five, and assumes that each further rise of that size halves the number again. The very
+        worst false cases do not affect the estimate, because they may be true defects that nobody has listed.
         """
         count = min(TAIL_PLACES, int(self.raised.max()))
         least = float(
@@ -96,7 +102,7 @@ class FalseCaseCurve:
 def sample_healthy_track(score: ScoreFunction, labels: Labels, track: Bools) -> HealthySample:
     """Find and score the days and fragments of healthy `track` that look most like a defect to a model.
 
-    Scoring every image would take too long. So a random sample is screened first, and then every train is
+    Because scoring every image would take too long, a random sample is scored first, and then every train is
     scored on the days and fragments that came out worst. `track` is a mask of (section, fragment).
     """
     history = labels.history
@@ -126,7 +132,8 @@ def sample_healthy_track(score: ScoreFunction, labels: Labels, track: Bools) -> 
 def _daily_cells(labels: Labels, day: Ints) -> float:
     """How many healthy images the whole line gives in a day.
 
-    Each section is averaged over its own days, because a thinned history keeps different days of each.
+    Each section is averaged over its own days, because a long history is thinned to different days in each
+    section.
     """
     counts = labels.healthy.sum(axis=1)
     owns = ((labels.history.section == section) & (counts > 0) for section in labels.sections)

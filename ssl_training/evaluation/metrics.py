@@ -42,8 +42,8 @@ class Estimate:
 def estimate(recalls: dict[str, list[float]]) -> Estimate:
     """The balanced accuracy of each class's recalls by place, with an interval from the Bayesian bootstrap.
 
-    Each class is given half a place that is all wrong and half a place that is all right (Jeffreys' prior),
-    so that two perfect places do not count as certainty.
+    For the interval, each class gets an imaginary half of a place that is all wrong and half of a place that
+    is all right (Jeffreys' prior), so that two perfect places do not count as certainty.
     """
     rng = np.random.default_rng(0)
     draws = [
@@ -109,7 +109,9 @@ class ClassificationMetrics:
 
     @cached_property
     def naming(self) -> Estimate | None:
-        """The balanced accuracy when `no_event` is not a choice, or None with fewer than two kinds."""
+        """The balanced accuracy at telling the kinds apart, with healthy track (`no_event`) ruled out as an
+        answer, or None with fewer than two kinds.
+        """
         recalls = self.recalls(first=1)
         return estimate(recalls) if len(recalls) > 1 else None
 
@@ -142,7 +144,8 @@ class ClassificationMetrics:
     def temperature(self) -> float:
         """The divisor of the logits that makes their probabilities most accurate (temperature scaling).
 
-        Kinds that were not learned are left out, or they would flatten the probabilities of all the others.
+        Kinds that the model failed to learn are left out of the temperature's fit, or they would flatten the
+        probabilities of all the others.
         """
         metrics = self.without_assets
         learned = [kind for kind, each in metrics.recalls().items() if np.mean(each) >= LEARNED_RECALL]

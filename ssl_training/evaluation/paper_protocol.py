@@ -1,7 +1,8 @@
 """The DAS paper's own test: balance all images, split them at random, and hide half of the training labels.
 
-Every place ends up on both sides of such a split. The test therefore measures how well places are remembered,
-and gives a high score even when the defects leave no trace in the data.
+A random split puts images of every place into both the training set and the test set. The paper's test
+therefore measures how well places are remembered, and gives a high score even when the defects leave no trace
+in the data.
 """
 
 from concurrent.futures import Future

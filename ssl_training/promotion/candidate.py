@@ -31,7 +31,7 @@ from ssl_training.evaluation.false_cases import MAX_THRESHOLD, HealthySample
 from ssl_training.evaluation.metrics import ClassificationMetrics
 from ssl_training.promotion import gate
 from ssl_training.promotion.gate import CalibratedPredictions
-from ssl_training.promotion.live_model import LiveModel
+from ssl_training.promotion.live_model import LiveModelStandard
 from ssl_training.training.fit_pool import FitPool, OutOfTimeError
 from ssl_training.training.loop import FittedModel
 from ssl_training.training.novelty_fit import fit_novelty
@@ -39,10 +39,12 @@ from ssl_training.training.novelty_fit import fit_novelty
 log = structlog.get_logger()
 
 NAMING_RECALL = 0.3
-"""The recall among the kinds, on held-out places, that lets a model name a kind that was seen to appear."""
+"""A model may name a kind of defect that appeared after the baseline was learned if it names at least this
+share of that kind's held-out images rightly, with healthy track ruled out as an answer.
+"""
 OLD_KIND_RECALL = 0.6
-"""The recall on held-out places that lets a model name a kind whose places are all older than the
-baseline.
+"""If every listed place is older than the baseline, a model may name a kind only if it names at least this
+share of that kind's held-out images rightly.
 """
 
 FinalFit = tuple[Model, list[PlacePredictions], HealthySample]
@@ -51,7 +53,9 @@ FinalFit = tuple[Model, list[PlacePredictions], HealthySample]
 
 @dataclass(frozen=True)
 class _CrossValidated:
-    """A recipe with its cross-validation results, and the gate's reason if those already rule it out."""
+    """A recipe with its cross-validation results, and the reason for refusing it if those results already
+    fail the gate.
+    """
 
     recipe: Recipe
     metrics: ClassificationMetrics
@@ -63,8 +67,8 @@ def make_candidate(fit_pool: FitPool, site: Site, corpus: Corpus, live: Bundle |
     """Train a candidate bundle, whose manifest says whether the gate refused it.
 
     The site's recipe is compared with a control, which is the same recipe trained without unlabelled images.
-    The recipe's model is used if it is at least as accurate and passes the gate. Otherwise the control's is
-    tried.
+    The recipe's model is used if it is at least as accurate as that control and passes the gate. If the
+    recipe's model is less accurate or is refused, the model trained without unlabelled images is tried.
     """
     labels = corpus.labels(site.training.image, site.training.interval)
     folds = make_folds(labels, FOLDS, site.training.seed)
@@ -93,9 +97,11 @@ def make_candidate(fit_pool: FitPool, site: Site, corpus: Corpus, live: Bundle |
     return bundle
 
 
-def _score_live_model(live: Bundle | None, site: Site, corpus: Corpus, fit_pool: FitPool) -> LiveModel | None:
+def _score_live_model(
+    live: Bundle | None, site: Site, corpus: Corpus, fit_pool: FitPool
+) -> LiveModelStandard | None:
     try:
-        return LiveModel(live, site, corpus, fit_pool.device) if live else None
+        return LiveModelStandard(live, site, corpus, fit_pool.device) if live else None
     except OutOfTimeError:
         raise
     except SlabwatchError as error:
@@ -112,7 +118,7 @@ def _final_bundle(
     labels: Labels,
     trial: _CrossValidated,
     tried: dict[Algorithm, float],
-    live_model: LiveModel | None,
+    live_model: LiveModelStandard | None,
 ) -> Bundle:
     """Fit the trial's recipe to all places, choose its threshold, and apply the gate's remaining checks."""
     metrics = trial.metrics
@@ -169,10 +175,12 @@ def _fit_to_all(fit_pool: FitPool, labels: Labels, recipe: Recipe) -> FinalFit:
 
 
 def _nameable(labels: Labels, metrics: ClassificationMetrics) -> list[str]:
-    """The kinds that the model has shown it can name at new places.
+    """The kinds of defect or asset that the model may put on a case, because it named them well at places
+    that were left out of its training.
 
-    A new defect differs from the baseline, and a defect older than the baseline does not. A model that has
-    seen any kind appear takes every new defect for such a kind, so it may then name only those kinds.
+    If any listed defects appeared after the baseline was learned, the model may name only their kinds. A
+    defect that is older than the baseline shows no change from it, so the model takes every new change for
+    one of the kinds that it has seen appear, and may not name the older kinds.
     """
     if appeared := {place.kind for place in labels.places if place.signature is not None}:
         named = metrics.recalls(first=1)

@@ -22,23 +22,28 @@ MIN_SKILL = 1 / 3
 DETECTED_SHARE = 0.7
 """A model detects a defect if at least this share of the defect's images exceed the model's threshold."""
 LOST_SHARE = 0.35
-"""A defect that was detected before is lost if less than this share of its images now exceed the
-threshold.
+"""A candidate model has lost a defect that an earlier model detected if less than this share of the defect's
+images exceed the candidate's threshold.
 """
 MAX_EXCUSED_SHARE = 0.5
-"""The largest share of the detected defects that may be lost in order to keep within the false-case
-budget.
+"""A candidate may miss at most this share of the defects that the live model detects, and only where the
+false-case budget now calls for a higher threshold.
 """
 TOLERANCE = 0.02
-"""A candidate's balanced accuracy may be this much below the live model's, since two seeds differ too."""
+"""A candidate's balanced accuracy may be this much below the live model's, since two trainings that differ
+only in their random seed also differ in accuracy.
+"""
 STANDARD_ERRORS = 2.0
-"""A drop in accuracy counts against a candidate only if it also exceeds this many standard errors."""
+"""A drop in accuracy counts against a candidate only if the drop exceeds both `TOLERANCE` and this many
+standard errors.
+"""
 
 Value = TypeVar("Value")
 RecallRecord = list[tuple[str, float, float | None]]
 """The kind, chainage and held-out recall of each place that a model was trained on.
 
-Bundles store these triples under `evaluation.standard.record`, so their order is part of the format.
+Bundles store these triples under `evaluation.standard.record`, so the order of kind, chainage and recall must
+not change.
 """
 
 
@@ -79,8 +84,9 @@ class CalibratedPredictions:
 def refuse_unskilled(metrics: ClassificationMetrics) -> str | None:
     """Refuse a model that does little better than guessing on held-out places.
 
-    Naming the kinds is checked separately, because a model that was trained on shuffled kinds can still tell
-    defects from healthy track. Assets do not count, because they raise no alerts and are seldom learned.
+    Skill at telling the kinds of defect apart is checked separately, because a model that was trained on
+    shuffled kinds can still tell defects from healthy track. Assets, such as switches, are left out of the
+    test of skill, because they raise no alerts and are seldom learned.
     """
     metrics = metrics.without_assets
     for what, skill in (
@@ -107,9 +113,9 @@ def refuse_lost_defect(
 ) -> str | None:
     """Refuse a candidate that misses a defect which an earlier model detected, each at its own threshold.
 
-    A loss is excused if the earlier model would also miss the defect at the threshold that it would need on
-    today's history. `threshold_today` works that threshold out, and is slow, so it is called only when
-    needed.
+    A missed defect is excused if the earlier model would also miss it at the threshold that it would need to
+    keep within the false-case budget on the scans stored now. `threshold_today` works out the earlier model's
+    up-to-date threshold, and is slow, so it is called only when a defect has been missed.
     """
     pairs = [(now, earlier.at(now)) for now in candidate.defects]
     detected = [(now, before) for now, before in pairs if before and earlier.detects(before)]
@@ -171,8 +177,8 @@ def gain_over_live(
     """How much better a candidate's balanced accuracy is than the live model's, and the standard error of
     that.
 
-    The two are compared place by place. Where the live model was trained on a place, its score there would
-    flatter it, so the held-out recall in its `record` is used instead.
+    The candidate and the live model are compared place by place. Where the live model was trained on a place,
+    its score there would flatter it, so the held-out recall in its `record` is used instead.
     """
     gains: dict[str, list[float]] = {}
     for prediction in metrics.without_assets.predictions:
@@ -195,10 +201,11 @@ def refuse_worse_than_live(gain: float, error: float) -> str | None:
 
 
 def keep_live_recalls(own: RecallRecord, live: RecallRecord) -> RecallRecord:
-    """A candidate's record, with the live model's recall in place of its own wherever the live model has one.
+    """A candidate's list of recalls by place, with the live model's recall put in wherever the live model has
+    one.
 
-    A candidate that passed while slightly worse stores this record, so that the bar cannot drop night by
-    night.
+    A candidate that passed while slightly worse than the live model stores the live model's recalls, so that
+    the accuracy required of later candidates cannot drop night by night.
     """
     return [
         (kind, at_m, next(iter(_values_at(live, kind, at_m)), None) or value) for kind, at_m, value in own

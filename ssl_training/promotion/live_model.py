@@ -1,4 +1,6 @@
-"""Scores the live model on today's history, so that the gate can compare a candidate with it."""
+"""Scores the live model on the scans that are stored now, so that the gate can compare a candidate
+with it.
+"""
 
 from functools import cached_property
 
@@ -20,7 +22,7 @@ from ssl_training.promotion.gate import CalibratedPredictions, RecallRecord
 log = structlog.get_logger()
 
 
-class LiveModel:
+class LiveModelStandard:
     """The model that is live now, with the gate's checks that compare a candidate with it."""
 
     def __init__(self, bundle: Bundle, site: Site, corpus: Corpus, device: torch.device) -> None:
@@ -63,7 +65,9 @@ class LiveModel:
 
     @cached_property
     def _threshold_today(self) -> float:
-        """The threshold that the live model would need to keep within today's budget on today's history."""
+        """The threshold that the live model would need to keep within the site's present false-case budget,
+        on the scans that are stored now.
+        """
         labels = self._labels
         manifest = self._manifest
         sample = false_cases.sample_healthy_track(self._score, labels, no_hold_out(labels).train_track)

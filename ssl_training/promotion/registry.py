@@ -17,7 +17,10 @@ from slabwatch.store.locks import folder_lock
 KEPT_LIVE = 10
 """How many bundles are kept for rolling back, counting the live one."""
 KEPT_OTHERS = 3
-"""How many of the newest other bundles, such as refused candidates, are kept."""
+"""How many of the newest bundles are kept besides those for rolling back.
+
+Refused candidates are among these extra bundles.
+"""
 PARTIAL = ".partial"
 """The folder in which a change is prepared before it is renamed into place."""
 

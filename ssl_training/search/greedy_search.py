@@ -1,8 +1,8 @@
 """The DAS paper's greedy search for a recipe, which settles a few settings at a time, in stages.
 
 Each stage is an Optuna study. Every result is kept in Optuna's storage, so that a search can resume and
-several machines can share it. The stages' names and the trial attribute "recipe" are therefore a stored
-format.
+several machines can share it. The stages' names and the trial attribute "recipe" must not change, or stored
+searches could not resume.
 """
 
 import random

@@ -33,7 +33,8 @@ def search_site(
 ) -> dict[str, Any]:
     """Search for up to `minutes`, and return each stage's progress and the best settings, as JSON.
 
-    A search resumes only while the labels, settings and options are the same. Otherwise a new one begins.
+    A search resumes only while the labels, settings and options are the same. If the labels, settings or
+    options have changed, a new search begins.
     """
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     start = site.training
@@ -84,7 +85,9 @@ def search_site(
 
 
 def _fair_intervals(corpus: Corpus, start: Recipe, intervals: Sequence[int]) -> list[int]:
-    """The intervals that can be compared fairly, because they keep every place and half of the history."""
+    """The values of `interval` (trains skipped within an image) that can be compared fairly, because each
+    leaves images of every listed place and of at least half of the history.
+    """
     labels = corpus.labels(start.image, start.interval)
     longest = max(map(len, labels.history.sequences)) // 4 - 1
 

@@ -1,8 +1,8 @@
 """The semi-supervised algorithms, each of which is a loss on unlabelled images.
 
 Each image is augmented twice, weakly and strongly. A loss takes the `weak_logits`, which carry no gradient,
-and the `logits` of the strong view, both as (member, image, class). It returns the loss of each (member,
-image), and whether that image is to be used.
+and the `logits` of the strong view, both as (member, image, class). Each loss function returns the loss of
+each (member, image), and whether that image is to be used.
 """
 
 from collections.abc import Callable
@@ -18,7 +18,9 @@ FIXMATCH_CONFIDENCE = 0.95
 UDA_CONFIDENCE = 0.8
 """UDA uses an image only if its likeliest class has this probability, as published."""
 UDA_TEMPERATURE = 0.4
-"""UDA sharpens the weak view's prediction by dividing its logits by this number, as published."""
+"""UDA sharpens the prediction on a weakly augmented image by dividing its logits by this number, as
+published.
+"""
 
 
 def cross_entropy(logits: Tensor, classes: Tensor) -> Tensor:
@@ -27,13 +29,17 @@ def cross_entropy(logits: Tensor, classes: Tensor) -> Tensor:
 
 
 def fixmatch(weak_logits: Tensor, logits: Tensor) -> tuple[Tensor, Tensor]:
-    """FixMatch: a confident prediction on the weak view becomes the label of the strong view."""
+    """FixMatch: a confident prediction on a weakly augmented image becomes the label of its strongly
+    augmented copy.
+    """
     confidence, pseudo_label = weak_logits.softmax(dim=-1).max(dim=-1)
     return cross_entropy(logits, pseudo_label), confidence >= FIXMATCH_CONFIDENCE
 
 
 def uda(weak_logits: Tensor, logits: Tensor) -> tuple[Tensor, Tensor]:
-    """Unsupervised data augmentation: the strong view learns the weak view's sharpened prediction."""
+    """Unsupervised data augmentation: the sharpened prediction on a weakly augmented image is the target for
+    its strongly augmented copy.
+    """
     sharpened = (weak_logits / UDA_TEMPERATURE).log_softmax(dim=-1)
     divergence = (sharpened.exp() * (sharpened - logits.log_softmax(dim=-1))).sum(dim=-1)
     return divergence, weak_logits.softmax(dim=-1).amax(dim=-1) >= UDA_CONFIDENCE
@@ -48,7 +54,9 @@ def tri_training(weak_logits: Tensor, logits: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def consistency(weak_logits: Tensor, logits: Tensor) -> tuple[Tensor, Tensor]:
-    """The DAS paper's Eq. 2: the squared difference between the predictions on the two views."""
+    """The DAS paper's Eq. 2: the squared difference between the predictions on an image's weakly and strongly
+    augmented copies.
+    """
     error = (logits.softmax(dim=-1) - weak_logits.softmax(dim=-1)).square().sum(dim=-1)
     return error, torch.ones_like(error, dtype=torch.bool)
 

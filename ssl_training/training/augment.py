@@ -18,10 +18,13 @@ from models.classifier.model import interpolation
 SHIFT_M = 3.5
 """The furthest that a labelled strip is shifted.
 
-A defect may lie anywhere in its fragment, and its measured centre may be a metre or two out.
+The shift is this large because a defect may lie anywhere in its fragment, and its measured centre may be a
+metre or two out.
 """
 PLANTED_SHARE = 0.7
-"""Where a defect's signature is known, this share of its images are made by planting it on healthy track."""
+"""Where the change that a defect made is known, this share of its training images are made by planting that
+change, which means adding it to a strip of healthy track.
+"""
 STRENGTH = (0.45, 1.55)
 """The range of factors by which a planted defect is made weaker or stronger."""
 STRETCH = (0.8, 1.25)
@@ -37,14 +40,17 @@ RECENT_SHARE = 0.15
 DRIFT_DB = 0.4
 """The standard deviation of the drift that is added to labelled strips.
 
-Over a year, healthy track drifts further from its baseline than a short training history shows.
+Drift is added because, over a year, healthy track drifts further from its baseline than a short training
+history shows.
 """
 SMOOTH_M = 3.0
 """The length over which added noise is smoothed, because the interrogator blurs nearby points together."""
 SHARED_BY_BANDS = 0.7
 """The share of the added noise's variance that all frequency bands have in common."""
 MAX_OVERLAID_SHARE = 0.5
-"""The largest share of another place's coupling pattern that is added to a labelled strip's own."""
+"""At most this share of another place's coupling (how well the fibre picks up vibration at each point) is
+added to a labelled strip.
+"""
 
 
 class TensorRng:
@@ -91,14 +97,14 @@ def _per_image(values: Tensor) -> Tensor:
 
 
 def _along(strips: Tensor, matrices: Tensor) -> Tensor:
-    """Apply each image's own (point, point) matrix to all its lines."""
+    """Apply each image's own (point, point) matrix along the track, in every train, view and band."""
     return (strips.flatten(1, -2) @ matrices).view_as(strips)
 
 
 def moved(strips: Tensor, shift_m: Tensor, scale: Tensor) -> Tensor:
     """Shift each strip by `shift_m` and stretch it about its middle by `scale`.
 
-    A negative scale reverses it.
+    A negative scale reverses the strip.
     """
     points = strips.shape[-1]
     offsets = torch.arange(points, device=strips.device) - (points - 1) / 2
@@ -133,8 +139,10 @@ def weak(strips: Tensor, rng: TensorRng, shift_m: float = 1.0) -> Tensor:
 def labelled(strips: Tensor, signatures: Tensor, movable: Tensor, hosts: Tensor, rng: TensorRng) -> Tensor:
     """Augment labelled strips, so that the network learns the defect and not the place where it was.
 
-    `hosts` are strips of healthy track. A `movable` strip either has its signature planted on a host, or
-    takes the host's coupling. Every strip then gets some more coupling, some drift and a shift.
+    `hosts` are strips of healthy track. For a `movable` strip, either its defect's change is added to a
+    healthy strip, or its coupling (the fibre's sensitivity at each point) is replaced by a healthy strip's.
+    Every strip then gets part of another strip's coupling, a random drift in level and a shift along the
+    track.
     """
     count, trains, _, bands, points = strips.shape
     change = moved(signatures, torch.zeros(count, device=rng.device), rng.uniform(count, between=STRETCH))
@@ -203,7 +211,9 @@ def rescale(strips: Tensor, strength: Tensor, rng: TensorRng) -> Tensor:
 
 
 def overlay(strips: Tensor, strength: Tensor, rng: TensorRng) -> Tensor:
-    """Add the coupling pattern of another strip of the batch."""
+    """Add to each strip another strip's coupling, which is how well the fibre picks up vibration at each
+    point.
+    """
     return _overlaid(strips, strips.roll(1, 0), strength)
 
 

@@ -1,4 +1,6 @@
-"""CTAugment (Berthelot et al., 2020), which learns how strong an augmentation can be and keep the class."""
+"""CTAugment (Berthelot et al., 2020), which learns how strongly an image can be altered before the network no
+longer recognises its class.
+"""
 
 import torch
 from torch import Tensor
@@ -10,9 +12,11 @@ BINS = 6
 DEPTH = 2
 """How many augmentations are applied to each strip."""
 DECAY = 0.99
-"""The share of a bin's weight that is kept each time that a probe tests the bin."""
+"""The share of a strength bin's weight that is kept each time that the bin is tested on a labelled strip."""
 MIN_WEIGHT_SHARE = 0.8
-"""A bin is used on unlabelled images only if its weight is at least this share of the best bin's."""
+"""A bin of augmentation strength is used on unlabelled images only if its weight is at least this share of
+the best bin's.
+"""
 
 
 class CTAugment:
@@ -27,7 +31,8 @@ class CTAugment:
     def __call__(self, strips: Tensor, probes: int) -> tuple[Tensor, Tensor]:
         """Augment the strips, and return them with the choices made, as 0 or 1 by (image, operation, bin).
 
-        The last `probes` strips draw from all bins evenly, so that every bin goes on being tested.
+        The last `probes` strips are labelled test strips, whose strengths are drawn evenly from all bins, so
+        that every bin goes on being tested.
         """
         rng = self._tensor_rng
         count = len(strips)
@@ -45,7 +50,8 @@ class CTAugment:
         ).float()
 
     def learn(self, choices: Tensor, right: Tensor) -> None:
-        """Move the weights of the bins that the probes used towards how well those probes were classified.
+        """Move each strength bin's weight towards how well the network classified the labelled strips
+        (probes) that were augmented at that strength.
 
         `right` is the probability that the network gave to each probe's true class, which equals the paper's
         1 − ½‖p − y‖₁.

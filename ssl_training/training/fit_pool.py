@@ -1,7 +1,8 @@
 """Runs several fits side by side, each on one thread, within a time budget.
 
-One thread for each fit uses two cores better than splitting a fit between them, and keeps its speed beside a
-busy daemon. It also gives the same weights however many cores the machine has.
+Giving each fit (each training of one network) its own thread uses two cores better than splitting one fit
+between them, and is not slowed by a busy daemon. One thread for each fit also gives the same weights however
+many cores the machine has.
 """
 
 import time
@@ -21,7 +22,7 @@ from ssl_training.training.loop import FittedModel, fit
 Result = TypeVar("Result")
 
 CPU_WORKERS = 2
-"""How many fits run at once on a CPU. More would need over 2 GB of memory."""
+"""How many fits run at once on a CPU. More fits at once would need over 2 GB of memory."""
 
 
 class OutOfTimeError(SlabwatchError):
@@ -66,7 +67,9 @@ class FitPool:
     def fit(
         self, recipe: Recipe, dataset: Callable[[], Dataset], then: Callable[[FittedModel], Result]
     ) -> Future[Result]:
-        """Queue a fit, whose result is what `then` makes of the fitted model.
+        """Queue the training of one model.
+
+        The result is what the function `then` returns for the trained model.
 
         `dataset` is called only when the fit starts, so that few datasets are in memory at once.
         """

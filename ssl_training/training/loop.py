@@ -1,4 +1,7 @@
-"""The training loop that every algorithm shares. It needs only torch, numpy, scipy and numba."""
+"""The training loop that every algorithm shares.
+
+The training loop needs only torch, numpy, scipy and numba.
+"""
 
 import copy
 import math
@@ -32,7 +35,7 @@ WARM_UP_SHARE = 0.08
 RAMP = (0.25, 0.45)
 """The shares of the steps between which the weight of the unlabelled loss rises from 0 to 1.
 
-Before that, the network's predictions are too poor to learn from.
+Unlabelled images are ignored early in training, when the network's predictions are too poor to learn from.
 """
 AVERAGED_SHARE = 0.08
 """The final weights are a moving average over about this share of the steps."""
@@ -65,8 +68,8 @@ class FittedModel:
 class Trainer:
     """The state of one fit: the model, its moving average, the optimiser and the random generators.
 
-    Each loss adds the log of its batch's class prior to the logits (logit adjustment). The model thus learns
-    likelihoods, which do not depend on how common each class was in training.
+    Each loss adds the log of its batch's class prior to the logits (logit adjustment). With logit adjustment
+    the model learns likelihoods, which do not depend on how common each class was in training.
     """
 
     def __init__(self, model: Model, recipe: Recipe, dataset: Dataset, device: torch.device) -> None:
@@ -169,9 +172,11 @@ class Trainer:
     def _weak_and_strong_views(
         self, unlabelled: Tensor, probes: Tensor, classes: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """The logits of the unlabelled strips' weak views, and their strong views.
+        """The logits of the unlabelled strips after weak augmentation, and the same strips after strong
+        augmentation.
 
-        The probes update CTAugment.
+        The `probes`, which are labelled strips, are strongly augmented too, so that CTAugment learns which
+        strengths are safe.
         """
         weak = augment.weak(unlabelled, self._tensor_rng)
         strong, choices = self._strong(torch.cat([weak, probes]), PROBES)

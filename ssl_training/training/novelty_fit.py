@@ -14,24 +14,33 @@ from ssl_training.training import augment
 HEALTHY_IMAGES = 4000
 """The noise of healthy track is measured on at most this many images."""
 MAX_PLACES = 60
-"""Templates are made from at most this many places, to bound the work of scoring."""
+"""The templates of known defects, with which new changes are compared, are made from at most this many
+places, to bound the work of scoring.
+"""
 SHIFTS_M = np.arange(-8, 8.1)
-"""Each place's change becomes a template at each of these shifts along the track."""
+"""Each place's change is stored as a template of a known defect at each of these shifts along the track."""
 SCALES = (-1.2, -1, -0.83, 0.83, 1, 1.2)
-"""Each place's change becomes a template at each of these stretches. A negative one reverses it."""
+"""Each place's change is stored as a template of a known defect, stretched by each of these factors.
+
+A negative factor reverses the change along the track.
+"""
 NOISE_FLOOR = 0.1
 """The share of the mean variance that is added to every component before whitening.
 
-Without it, detail finer than the interrogator resolves would be magnified and count for too much.
+Without the added variance, detail finer than the interrogator resolves would be magnified and count for too
+much.
 """
 NOISE_SHARE = 0.8
-"""The tolerance for noise is set to cover this share of the healthy images."""
+"""The allowance for noise is set so that this share of healthy images would not count as a novel change."""
 PLACES_SHARE = 0.95
-"""The tolerance for differences among places covers this share of them, each compared with the others."""
+"""The allowance for differences among places is set so that this share of the known defects would not count
+as novel, when each is compared with all the others.
+"""
 
 
 def fit_novelty(labels: Labels) -> Novelty:
-    """Make templates from the places that appeared after the baseline, and measure the tolerance.
+    """Store as templates the changes made by defects that appeared after the baseline was learned, and
+    measure how far a change may differ from them before it counts as novel.
 
     If no kind has appeared twice, nothing shows how much places of one kind differ, and no change counts as
     novel.

@@ -98,7 +98,7 @@ def test_npy_files_go_by_their_counter_and_otherwise_as_given(tmp_path, given, e
     assert [each.path.stem for each in open_recordings(paths, 2000, 2, 0)] == expected.split()
 
 
-def test_a_npy_file_with_more_channels_than_rows_is_replayed_but_doubted(cli, site_file, tmp_path):
+def test_a_npy_file_with_more_channels_than_rows_is_replayed_with_a_warning(cli, site_file, tmp_path):
     np.save(tmp_path / "a.npy", noise(50, 200))
     outcome = cli("replay", "-c", site_file, tmp_path / "a.npy", *SAMPLING, "--json")
     assert outcome.json[0]["rows"] == 50 and "more channels than rows" in outcome.err
@@ -269,6 +269,9 @@ def test_a_scans_file_reads_alike_however_it_was_saved(tmp_path, variant):
         ({"time": np.where(np.arange(6) == 4, np.nan, PLAIN["time"])}, "time of train 4 is not finite"),
         ({"chainage_m": PLAIN["chainage_m"] / 1000}, "in metres"),
         ({"direction": np.zeros(6)}, "+1 or -1"),
+        ({"speed_kmh": np.full(5, 300)}, "speed_kmh must be 6 numbers"),
+        ({"speed_kmh": [300, np.nan, -300, 1, 1, 1]}, "speed_kmh of train 2 is -300"),
+        ({"speed_kmh": np.full(6, np.inf)}, "speed_kmh of train 0 is inf"),
     ],
 )
 def test_a_bad_scans_file_gives_its_cause_and_stores_nothing(cli, site_file, tmp_path, changes, cause):
@@ -315,7 +318,7 @@ def test_two_stretches_of_one_section_are_refused_and_not_half_scored(cli, site_
     assert "join them" in cli("replay", "-c", site_file, *tmp_path.glob("*.npz")).refusal
 
 
-def test_history_is_stored_once_and_is_news_only_with_publish(cli, redis_server, tmp_path):
+def test_history_is_stored_once_and_is_sent_only_with_publish(cli, redis_server, tmp_path):
     config = write_site(tmp_path, redis={"url": redis_server.url})
     np.savez(tmp_path / "old.npz", **scans(time=PLAIN["time"] - 86_400))
     np.savez(tmp_path / "new.npz", **scans(direction=[1, -1] * 3))

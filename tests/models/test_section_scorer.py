@@ -28,13 +28,10 @@ class LoudSpotDetector:
         at_m = self._first_m + int(rise_db.argmax())
         return None, [Finding(self.name, at_m, at_m, at_m, 5, 0)] if rise_db.max() > 15 else []
 
-    def rescore(self, scan):
-        return None
-
-    def forget(self, points, earlier):
+    def forget(self, points):
         pass
 
-    def ready(self):
+    def readiness(self):
         return None
 
 

@@ -5,16 +5,28 @@ import pytest
 from scipy import signal
 
 from ingest.envelope.frames import bands_at
+from simulator.effects import STILL, USUAL
+from simulator.events import Rain, Restart, SingleLineWorking, SpeedRestriction
 from simulator.line import Feature, make_line
 from simulator.rows import simulate_rows
 from simulator.scans import simulate_scans
-from simulator.traffic import Gap, Jolt, Machine, RoadVehicle, Scene, Train
+from simulator.traffic import Gap, Jolt, Machine, RoadVehicle, Scene, Train, as_run
 from slabwatch.errors import SlabwatchError
 
 START = 1_800_000_000.0
 RATE_HZ = 1000
-CLEAN = {"features": (), "slack": False, "deaf": False, "bad_channels": False, "ringing": False}
+CLEAN = {
+    "features": (),
+    "slack": False,
+    "deaf": False,
+    "bad_channels": False,
+    "ringing": False,
+    "effects": STILL,
+}
 LINE = make_line(length_m=600, channels=120, **CLEAN)
+EVENTFUL = USUAL.with_events(
+    Rain(START - 7200), Restart(START - 60), SpeedRestriction(START), SingleLineWorking(START)
+)
 
 
 def record(line, seconds, trains=(), nuisances=(), rate_hz=RATE_HZ, dtype="float32", seed=0):
@@ -78,16 +90,30 @@ def test_most_energy_is_below_150_hz_and_the_rest_spreads_by_9_db(passage):
 
 
 @pytest.mark.parametrize("rate_hz", [400, 2000])
-def test_scans_are_what_the_rows_hold_under_the_train(rate_hz):
-    line = make_line(2, length_m=500, channels=110, features=[Feature("crevice", 100)], deaf=False)
+@pytest.mark.parametrize("effects", [STILL, EVENTFUL], ids=["still", "eventful"])
+def test_scans_are_what_the_rows_hold_under_the_train(rate_hz, effects):
+    line = make_line(
+        2, length_m=500, channels=110, features=[Feature("crevice", 100)], deaf=False, effects=effects
+    )
     train = Train(START + 1, -1, speed_kmh=200, acceleration_ms2=-0.5, wheel_flat=True)
-    rows = record(line, 16, [train], rate_hz=rate_hz)
-    cut = [under_db(line, train, energy(rows, band, 2, rate_hz), rate_hz) for band in bands_at(rate_hz)]
+    ran = as_run(line, train)
+    rows = record(line, ran.leave_time(line.length_m) - START + 1, [train], rate_hz=rate_hz)
+    cut = [
+        under_db(line.at(START), ran, energy(rows, band, 2, rate_hz), rate_hz) for band in bands_at(rate_hz)
+    ]
     scan = simulate_scans(line, [train], rate_hz=rate_hz, nuisances=False).amplitude[0]
     difference = np.transpose(cut)[~line.in_slack] - 20 * np.log10(scan)
     assert np.isnan(difference).any(axis=1).sum() <= len(line.dead_channels)
     assert np.abs(np.nanmean(difference, axis=0)).max() < 0.3
     assert np.nanstd(difference, axis=0).max() < 0.7
+
+
+def test_rain_lifts_the_noise_floor_of_the_rows():
+    rainy = LINE.with_effects(USUAL.scaled(0, rain_noise=1).with_events(Rain(START - 7200)))
+    lift_db = mean_db(energy(record(rainy, 1))) - mean_db(energy(record(LINE, 1)))
+    [tunnel_m] = LINE.tunnels
+    assert np.median(lift_db) == pytest.approx(15, abs=0.1)
+    assert lift_db[LINE.chainage_m.searchsorted(np.mean(tunnel_m))] == pytest.approx(0, abs=0.1)
 
 
 def test_a_ringing_spot_sounds_at_70_to_210_hz_in_bursts():

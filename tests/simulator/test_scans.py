@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from simulator.effects import STILL
 from simulator.features import SIGNATURES
 from simulator.line import Feature, make_line
 from simulator.scans import simulate_scans
@@ -8,7 +9,9 @@ from simulator.traffic import Train, timetable
 from slabwatch.times import DAY_S
 
 MIDNIGHT = 20_000 * DAY_S
-SHORT = make_line(length_m=400, channels=400, features=(), slack=False, deaf=False, bad_channels=False)
+SHORT = make_line(
+    length_m=400, channels=400, features=(), slack=False, deaf=False, bad_channels=False, effects=STILL
+)
 
 
 def in_db(line, trains, bands=3, **options):
@@ -29,7 +32,7 @@ def week():
 
     A profile is a scan in dB less its median level.
     """
-    line = make_line(3, length_m=6000, channels=1250, features=(), bad_channels=False)
+    line = make_line(3, length_m=6000, channels=1250, features=(), bad_channels=False, effects=STILL)
     trains = timetable(3, MIDNIGHT, 7)
     scans = in_db(line, trains, bands=1)
     scans = scans[:, np.isfinite(scans).any(axis=0)]
@@ -102,7 +105,7 @@ def test_a_wheel_flat_lifts_the_high_band_everywhere():
 
 
 def test_slack_is_dropped_and_deaf_dead_and_crossed_channels_are_masked():
-    line = make_line(channels=1600)
+    line = make_line(channels=1600, effects=STILL)
     scans = simulate_scans(line, [Train(0, 1), Train(0, -1), Train(900, 1)], nuisances=False)
     crossed, _, alone = np.isnan(scans.amplitude).all(axis=2)
     unheard = line.is_deaf | np.isin(np.arange(1600), line.dead_channels)
@@ -111,6 +114,33 @@ def test_slack_is_dropped_and_deaf_dead_and_crossed_channels_are_masked():
     np.testing.assert_array_equal(crossed, alone | (np.abs(scans.chainage_m - 750) < 150))
 
 
+def test_the_mask_of_a_deaf_stretch_drifts_with_the_fibre():
+    line = make_line(channels=1600, slack=False, bad_channels=False)
+    scans = simulate_scans(line, [Train(0)], bands=1, nuisances=False)
+    masked_m = scans.chainage_m[np.isnan(scans.amplitude[0])]
+    assert line.drift_m(0) < -2
+    np.testing.assert_allclose(masked_m[[0, -1]], np.add(line.deaf[0], line.drift_m(0)), atol=1)
+
+
 def test_some_scans_have_gaps():
     masked = np.isnan(in_db(SHORT, [Train(600.0 * k) for k in range(300)], bands=1)).any(axis=1)
     assert 0 < masked.mean() < 0.06
+
+
+def test_a_defect_may_be_a_drop():
+    [gain] = gain_db(Feature("plain", 200, gain_db=-6), [MIDNIGHT])
+    assert gain.min() == pytest.approx(-6, abs=0.3)
+    assert np.flatnonzero(gain < -3).tolist() == list(range(197, 204))
+
+
+def test_a_long_rise_has_smooth_ends():
+    [gain] = gain_db(Feature("plain", 200, width_m=300, gain_db=4, taper_m=60), [MIDNIGHT])
+    np.testing.assert_allclose(gain[[10, 50, 90, 200, 310, 350, 390]], [0, 2, 4, 4, 4, 2, 0], atol=0.15)
+    assert np.abs(np.diff(gain)).max() < 0.15
+
+
+def test_a_defect_on_one_track_shows_only_under_trains_on_that_track():
+    trains = [Train(0, 1), Train(600, -1, level_db=20), Train(1200, 1, level_db=20, track=-1)]
+    damaged = SHORT.with_features([Feature("plain", 200, track=-1)])
+    gain = in_db(damaged, trains, 1, nuisances=False) - in_db(SHORT, trains, 1, nuisances=False)
+    np.testing.assert_allclose(gain[:, 200], [0, 6, 6], atol=0.2)

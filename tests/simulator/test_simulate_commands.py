@@ -7,6 +7,7 @@ import yaml
 import zmq
 
 from simulator.commands import app
+from simulator.effects import EFFECT_NAMES
 from slabwatch.errors import SlabwatchError
 
 
@@ -23,7 +24,8 @@ def test_scans_writes_a_marked_site_and_overwrites_nothing(tmp_path):
     with np.load(tmp_path / "scans.npz") as scans:
         assert scans["simulated"]
         assert scans["amplitude"].shape == (108, len(scans["chainage_m"]))
-        assert scans["time"].shape == scans["direction"].shape == (108,)
+        assert scans["time"].shape == scans["direction"].shape == scans["speed_kmh"].shape == (108,)
+        assert "track" not in scans
     with pytest.raises(SlabwatchError, match="exists already"):
         simulate("scans", tmp_path)
 
@@ -39,3 +41,18 @@ def test_rows_publishes_what_was_asked_for(tmp_path):
         assert json.loads(socket.recv())["simulated"] is True
         assert [len(socket.recv()) for _ in range(20)] == [8 + 100 * 200 * 2] * 20
         publishing.result()
+
+
+def test_scans_takes_the_size_of_all_effects_and_of_each(tmp_path):
+    def amplitude(name, *options):
+        simulate("scans", tmp_path / name, "--days", 1, "--channels", 100, *options)
+        with np.load(tmp_path / name / "scans.npz") as scans:
+            return np.nan_to_num(scans["amplitude"])
+
+    still = amplitude("still", "--effects", 0)
+    assert (amplitude("usual") != still).any()
+    assert (amplitude("stock", "--effects", 0, "--effect", "stock=2") != still).any()
+    each_off = [word for name in EFFECT_NAMES for word in ("--effect", f"{name}=0")]
+    np.testing.assert_array_equal(amplitude("each", *each_off), still)
+    with pytest.raises(SlabwatchError, match="such as rain=2"):
+        amplitude("bad", "--effect", "rain")

@@ -13,7 +13,7 @@ SPLICE_M, ADDED_M, CUT_M = 760.0, 20.0, 830.0
 
 
 def _scaled(scans: Scans, gain_db: np.ndarray) -> Scans:
-    """With (point) or (train, point) gains from the day of the disturbance."""
+    """Apply gains [point] or [train, point] to the scans, from the day of the disturbance onwards."""
     gain = np.where((scans.time >= day(FROM_DAY))[:, None], 10 ** (gain_db / 20), 1).astype(np.float32)
     return replace(
         scans, amplitude=scans.amplitude * gain.reshape(gain.shape + (1,) * (scans.amplitude.ndim - 2))
@@ -31,7 +31,7 @@ def _joined(before: Scans, after: Scans) -> Scans:
 
 
 def speed_restriction(weeks: Weeks) -> Scans:
-    """8 dB quieter over 400 m, and more abruptly than a train can brake."""
+    """Make trains 8 dB quieter over 400 m, with edges more abrupt than a train can brake."""
     scans = weeks.scans()
     return _scaled(scans, np.where(np.abs(scans.chainage_m - 700) < 200, -8.0, 0.0))
 
@@ -51,10 +51,12 @@ def _noise(scans: Scans, points: np.ndarray, level_db: float) -> np.ndarray:
 
 
 def splice(weeks: Weeks) -> Scans:
+    """Add `ADDED_M` of fibre at `SPLICE_M`, from the day of the disturbance onwards."""
     return _joined(weeks.scans(), replace(weeks, line=weeks.line.spliced(SPLICE_M, ADDED_M)).scans())
 
 
 def cut(weeks: Weeks) -> Scans:
+    """Replace everything beyond `CUT_M` with noise, from the day of the disturbance onwards."""
     before, after = weeks.scans(), weeks.scans()
     beyond = after.chainage_m > CUT_M
     after.amplitude[:, beyond] = _noise(after, beyond, -28)

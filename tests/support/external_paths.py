@@ -1,4 +1,4 @@
-"""Where the things that are not in the repository are found."""
+"""The paths of test data and tools that are kept outside the repository."""
 
 import os
 from pathlib import Path

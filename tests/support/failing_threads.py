@@ -7,7 +7,7 @@ import torch  # noqa: F401 (imported once, for all the runs)
 
 from daemon.pipeline.processor import Processor
 from daemon.service import live
-from daemon.service.outbox_publisher import OutboxPublisher
+from daemon.service.redis_publisher_thread import OutboxPublisher
 from daemon.web.server import _Server
 from ingest.stream.subscriber import Subscriber
 from slabwatch.cli import main

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ingest.tracking.cut_detector import Cut
+from simulator.effects import STILL
 from simulator.line import make_line
 from simulator.nuisances import FibreCut
 from simulator.traffic import busy_scene
@@ -16,7 +17,7 @@ def cut_report_errors(seed: int, look: str) -> list[tuple[float, float]]:
 
     `look` is what the channels beyond the cut give: "dead", "noise" or "loud".
     """
-    line, rng = make_line(seed, channels=500, features=()), np.random.default_rng(seed)
+    line, rng = make_line(seed, channels=500, features=(), effects=STILL), np.random.default_rng(seed)
     scene = busy_scene(line, seed, START, SECONDS)
     cut = FibreCut(rng.uniform(100, 1400), START + rng.uniform(20, SECONDS - 20), look)
     found = track_scene(line, type(scene)(scene.trains, (*scene.nuisances, cut)), SECONDS)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from simulator.effects import STILL
 from simulator.features import DEFECT_KINDS, Feature, table_1
 from simulator.line import make_line, new_defects
 from simulator.traffic import timetable
@@ -18,7 +19,9 @@ PAPER_TRAINS = 1869
 
 
 def empty_line(seed: int, days: float, bands: int, length_m: float) -> Weeks:
-    line = make_line(seed, length_m=length_m, channels=round(POINTS_PER_M * length_m), features=())
+    line = make_line(
+        seed, length_m=length_m, channels=round(POINTS_PER_M * length_m), features=(), effects=STILL
+    )
     return Weeks(line, timetable(seed, START, days), bands)
 
 
@@ -47,7 +50,7 @@ def papers_line(seed: int, bands: int = 1, channels: int = 1000) -> Weeks:
     """The DAS paper's line: the places of its Table 1 on 1.5 km, all present from the first of
     1,869 trains.
     """
-    line = make_line(seed, channels=channels, features=table_1(seed, 1500))
+    line = make_line(seed, channels=channels, features=table_1(seed, 1500), effects=STILL)
     return Weeks(line, timetable(seed, START, 40)[:PAPER_TRAINS], bands)
 
 

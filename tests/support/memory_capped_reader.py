@@ -1,4 +1,4 @@
-"""Gives each file named to its reader, under a cap on memory, and prints the CPU time and the refusal."""
+"""Reads each named file with limited memory, and prints the CPU time taken and any error message."""
 
 import resource
 import sys

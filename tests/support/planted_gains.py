@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from models.change.cells import chainage_of
 from models.parameters import DEFAULTS
-from models.preprocessing.grid import origin_m
 from models.section_scorer import SectionScorer
 from slabwatch.observations.scan import Scan
 from slabwatch.site.knowledge import Context
@@ -26,8 +26,8 @@ def strongest_change_m(scans: list[Scan], channel: int, first: int, gain_db: flo
         level_db = scan.level_db.copy()
         level_db[:, channel : channel + 2] += gain_db
         assessment = deepcopy(scorer).step(replace(scan, level_db=level_db), Context())
-        rises.append(assessment.train.outputs["change"].sudden_db[-1])
-    return origin_m(0) + float(np.nansum(rises, axis=0).argmax())
+        rises.append(assessment.train.outputs["change"].local_db[-1])
+    return chainage_of(0, np.nansum(rises, axis=0).argmax())
 
 
 def planted(found: list, gain_db: float) -> tuple[int, int]:

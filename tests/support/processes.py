@@ -1,4 +1,4 @@
-"""Real parts as processes of their own, each on a loopback port that nothing else has."""
+"""Runs a real Redis and a real daemon for the tests, each as a process on a free loopback port."""
 
 import json
 import shutil
@@ -17,7 +17,7 @@ from prometheus_client.parser import text_string_to_metric_families
 ROOT = Path(__file__).parents[2]
 SLABWATCH = (sys.executable, "-m", "slabwatch")
 START_S = 180
-"""The first start compiles the kernels."""
+"""The time allowed for a daemon to start, which is long because the first start compiles numba code."""
 
 
 def free_port():
@@ -31,7 +31,7 @@ def free_endpoint():
 
 
 def wait_for(condition, timeout_s=30):
-    """The condition's first true value."""
+    """Call `condition` until it returns a true value, and return that value."""
     deadline = time.monotonic() + timeout_s
     while not (value := condition()):
         if time.monotonic() > deadline:
@@ -41,7 +41,7 @@ def wait_for(condition, timeout_s=30):
 
 
 def fetch(url, **headers):
-    """The status and the text, with no proxy."""
+    """Return the HTTP status and the text at a URL, without using a proxy."""
     try:
         with build_opener(ProxyHandler({})).open(Request(url, headers=headers), timeout=60) as page:
             return page.status, page.read().decode()
@@ -50,6 +50,7 @@ def fetch(url, **headers):
 
 
 def needs(*programs):
+    """Skip the test unless all these programs are installed."""
     import pytest
 
     if missing := [name for name in programs if not shutil.which(name)]:
@@ -57,7 +58,7 @@ def needs(*programs):
 
 
 def certificate(folder, name="server"):
-    """A self-signed one for 127.0.0.1, and its key."""
+    """Write a self-signed certificate for 127.0.0.1 and its key, and return their paths."""
     needs("openssl")
     cert, key = folder / f"{name}.crt", folder / f"{name}.key"
     options = "req -x509 -newkey ed25519 -nodes -days 2 -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
@@ -72,7 +73,7 @@ def json_lines(text):
 
 
 def write_site(folder, **keys):
-    """A site.yaml whose endpoint and metrics port are its own, never the defaults."""
+    """Write a site.yaml that uses free ports instead of the defaults, and return its path."""
     site = {"name": "test", "http": {"listen": "127.0.0.1:0"}} | keys
     site["source"] = {"endpoint": free_endpoint()} | keys.get("source", {})
     folder.mkdir(parents=True, exist_ok=True)
@@ -81,7 +82,7 @@ def write_site(folder, **keys):
 
 
 class RedisServer:
-    """It can be stopped and started again on the same port, and comes back empty."""
+    """A Redis process that can be stopped and restarted on the same port. A restart loses its data."""
 
     def __init__(self, folder):
         self._folder, self._port, self._process = folder, free_port(), None
@@ -120,7 +121,7 @@ class RedisServer:
 
 
 class Daemon:
-    """`slabwatch run` on a site from `write_site`, which has subscribed by the time it is entered."""
+    """A `slabwatch run` process for a site from `write_site`. `with` waits until it has subscribed."""
 
     def __init__(self, config, command=SLABWATCH, **process):
         self._command, self._options = command, {"cwd": ROOT} | process
@@ -151,7 +152,7 @@ class Daemon:
         assert self.process.poll() is None, self._log.read_text()
 
     def logs(self):
-        """Every whole line so far, each of which must be JSON."""
+        """Return the log's complete lines so far, and fail unless each is JSON."""
         text = self._log.read_text()
         try:
             return json_lines(text[: text.rfind("\n") + 1])

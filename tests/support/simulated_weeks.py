@@ -8,6 +8,7 @@ import numpy as np
 import structlog
 
 from daemon.replay import replay
+from simulator.effects import STILL, Effects
 from simulator.line import Line, make_line
 from simulator.scans import Scans, simulate_scans
 from simulator.traffic import Train, timetable
@@ -31,13 +32,19 @@ def quiet_logs() -> None:
 
 @dataclass(frozen=True)
 class Weeks:
+    """A simulated line and its timetable, from which the scans of days or weeks are made."""
+
     line: Line
     trains: tuple[Train, ...]
     bands: int
 
     @classmethod
-    def healthy(cls, seed: int, days: float, bands: int = 3) -> "Weeks":
-        return cls(make_line(seed, channels=CHANNELS, features=()), timetable(seed, START, days), bands)
+    def healthy(cls, seed: int, days: float, bands: int = 3, effects: Effects = STILL) -> "Weeks":
+        return cls(
+            make_line(seed, channels=CHANNELS, features=(), effects=effects),
+            timetable(seed, START, days),
+            bands,
+        )
 
     def plus(self, *features) -> "Weeks":
         return replace(self, line=self.line.with_features((*self.line.features, *features)))
@@ -50,8 +57,8 @@ class Weeks:
 
 
 def part(scans: Scans, start: float = -np.inf, end: float = np.inf) -> Scans:
-    kept = (start <= scans.time) & (scans.time < end)
-    return Scans(scans.amplitude[kept], scans.chainage_m, scans.time[kept], scans.direction[kept])
+    """Return the scans of the trains that passed from `start` until `end`."""
+    return scans.between(start, end)
 
 
 def site_in(folder: Path, **settings) -> Site:
@@ -59,7 +66,7 @@ def site_in(folder: Path, **settings) -> Site:
 
 
 def replayed(site: Site, scans: Scans) -> list[Case]:
-    """All the site's cases, after these scans."""
+    """Replay the scans into the site, and return all of the site's cases."""
     with Store(site.state_dir) as store:
         scans.write(site.state_dir / "scans.npz")
         replay(site, store, [site.state_dir / "scans.npz"])

@@ -1,4 +1,4 @@
 """The DAS paper's six networks, adapted to images of 5 × 6.
 
-None of them has dropout, because augmentation already keeps them from overfitting.
+None of the networks has dropout, because augmentation already keeps them from overfitting.
 """

@@ -19,7 +19,8 @@ COLUMN = (7, 1)
 INITIAL_BIAS = 1.5
 """The bias with which every batch norm starts, so that each ReLU is nearly linear at first.
 
-Without the bias the network does not learn: it has 47 layers, no shortcuts, and tiny maps to average over.
+Without this starting bias in its batch norms, the network does not learn: it has 47 layers, no shortcuts, and
+tiny maps to average over.
 """
 
 Branch = Sequence[tuple[int, Shape]]

@@ -1,6 +1,7 @@
 """LeNet-5 and AlexNet for images of 5 × 6.
 
-Both keep the number and widths of their convolutions, but have stride 1, padding and batch norm.
+LeNet-5 and AlexNet keep the number and widths of their original convolutions, but have stride 1, padding and
+batch norm.
 """
 
 import math

@@ -4,12 +4,14 @@ The feature maps are so small (5 × 6, 3 × 3, 2 × 2, 1 × 1) that each is a si
 convolution becomes three matrix products. Maps are laid out as (positions, batch, channels), with positions
 in row-major order, so that no product needs a copy.
 
-This is used instead of `nn.Conv2d` because it finds gradients about twice as fast on a CPU, and gradients are
-most of the nightly job's work. Scoring gains much less. `benchmarks/training/winograd.py` measures both.
+Winograd's method is used instead of `nn.Conv2d` because it finds gradients about twice as fast on a CPU, and
+gradients are most of the nightly job's work. Winograd's method speeds up scoring much less than it speeds up
+training. `benchmarks/training/winograd.py` measures the speed of training and of scoring.
 
-The transforms of the two larger maps magnify rounding errors. Those layers therefore stay in float32 under
-mixed precision, and TF32 matrix products must stay off, which is torch's default. Most of the arithmetic is
-in the other layers.
+Winograd's transforms magnify rounding errors on the maps of 5 × 6 and 3 × 3. To limit rounding errors, the
+layers on maps of 5 × 6 and 3 × 3 stay in float32 under mixed precision, and TF32 matrix products must stay
+off, which is torch's default. Keeping the larger maps in float32 costs little, because most of the arithmetic
+is in the layers on smaller maps.
 """
 
 import math
@@ -33,7 +35,7 @@ _MAX_STABLE_POSITIONS = 4
 def _line_transforms(length: int) -> tuple[Tensor, Tensor, Tensor]:
     """The three Winograd matrices for a line of `length` points and a filter of three taps (weights).
 
-    With them, `gather @ ((spread @ line) * (expand @ taps))` filters the zero-padded line.
+    With the three matrices, `gather @ ((spread @ line) * (expand @ taps))` filters the zero-padded line.
     """
     if length == 1:  # the outer taps see only padding, and are left out
         one = torch.ones(1, 1, dtype=torch.float64)
@@ -55,7 +57,7 @@ def _line_transforms(length: int) -> tuple[Tensor, Tensor, Tensor]:
 
 
 def _mix(matrix: Tensor, stack: Tensor) -> Tensor:
-    """Apply a matrix along the first of three axes."""
+    """Multiply a three-dimensional tensor by a matrix along the tensor's first axis."""
     return (matrix @ stack.flatten(1)).view(len(matrix), *stack.shape[1:])
 
 

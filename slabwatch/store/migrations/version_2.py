@@ -1,4 +1,8 @@
-"""Version 2 of the store: every stored value has a name of its own, and scans can wait to be scored."""
+"""Version 2 of the store.
+
+Every stored value has a name of its own, scans can wait to be scored, a scan keeps its train's speed and
+track, and each day leaves a record. No step rewrites or indexes the scans, which may fill gigabytes.
+"""
 
 import json
 import sqlite3
@@ -7,54 +11,21 @@ from typing import Any
 
 TABLES = """
 ALTER TABLE watches RENAME TO sections;
+-- The method of detection has changed, so its state is dropped, and is then relearned from the scans.
+ALTER TABLE sections DROP COLUMN state;
+DELETE FROM facts WHERE name = 'learned_from';
 CREATE TABLE section_state (
     section INTEGER NOT NULL, part TEXT NOT NULL, version INTEGER NOT NULL, arrays BLOB NOT NULL,
     PRIMARY KEY (section, part));
 CREATE TABLE waiting_scans (scan INTEGER PRIMARY KEY REFERENCES scans);
+ALTER TABLE scans ADD COLUMN speed_kmh REAL;
+ALTER TABLE scans ADD COLUMN track INTEGER;
+UPDATE passages SET body = json_set(body, '$.track', NULL);
+CREATE TABLE daily_record (
+    section INTEGER NOT NULL, day INTEGER NOT NULL, track INTEGER NOT NULL, by_fibre INTEGER NOT NULL,
+    map_version TEXT NOT NULL, time REAL NOT NULL, fragments BLOB NOT NULL,
+    PRIMARY KEY (section, day, track, by_fibre, map_version));
 """
-
-STATE_ARRAYS = {
-    "scorer": {
-        "newest": "newest_time",
-        "viewer.since": "repaired_at",
-        "viewer.baseline.frozen": "baseline.frozen_db",
-        "viewer.baseline.adapting": "baseline.adapting_db",
-        "viewer.baseline.variance": "baseline.variance_db2",
-        "viewer.baseline.count": "baseline.trains",
-        "hearing.missed": "missed_trains",
-        "hearing.cause": "missed_cause",
-    },
-    "change": {
-        "change.baseline.frozen": "baseline.frozen_db",
-        "change.baseline.adapting": "baseline.adapting_db",
-        "change.baseline.variance": "baseline.variance_db2",
-        "change.baseline.count": "baseline.trains",
-        "change.accepted.rise_db": "accepted_db",
-        "change.accepted.since": "accepted_at",
-        "change.change.sums": "sudden_cusum",
-        "change.decay.sums": "decay_cusum",
-        "change.lately_db": "recent_rise_db",
-        "change.daily_db": "daily_cycle_db",
-        "change.spell_trains": "trains_by_time_of_day",
-        "change.levels": "train_levels",
-        "change.echo": "level_covariance",
-    },
-    "network": {"network.sums": "cusum"},
-}
-"""For each part of a section's learned state: the name that each array had, and the name that it gets."""
-
-
-def split_section_state(db: sqlite3.Connection) -> None:
-    """Store each detector's state apart from the others, under a version number."""
-    for (section,) in db.execute("SELECT section FROM sections").fetchall():
-        import safetensors.numpy  # here, so that making a new store does not import NumPy
-
-        [packed] = db.execute("SELECT state FROM sections WHERE section = ?", (section,)).fetchone()
-        old = safetensors.numpy.load(packed)
-        for part, names in STATE_ARRAYS.items():
-            arrays = safetensors.numpy.save({new: old[name] for name, new in names.items()})
-            db.execute("INSERT INTO section_state VALUES (?, ?, 1, ?)", (section, part, arrays))
-    db.execute("ALTER TABLE sections DROP COLUMN state")
 
 
 def name_the_values_of_maps(db: sqlite3.Connection) -> None:
@@ -66,7 +37,6 @@ def name_the_values_of_maps(db: sqlite3.Connection) -> None:
 def name_the_values_of_facts(db: sqlite3.Connection) -> None:
     """Turn each fact that was a bare value or a list into a JSON object."""
     conversions: dict[str, Callable[[Any], dict[str, Any]]] = {
-        "learned_from": lambda value: _named(value, "maps_version", "bands", "simulated"),
         "trained_on": lambda value: _named(value, "settings_digest", "data_digest", "live_version"),
         "track_map_file": lambda value: {"version": value},
         "respaced": lambda value: {"times": value},
@@ -100,7 +70,6 @@ def _named(values: list[Any], *keys: str) -> dict[str, Any]:
 
 STEPS = (
     TABLES,
-    split_section_state,
     name_the_values_of_maps,
     name_the_values_of_facts,
     name_the_values_of_inspections,

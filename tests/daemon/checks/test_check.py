@@ -39,7 +39,7 @@ def checked(cli, config):
     return {report["check"]: (report["status"], report["found"]) for report in reports}
 
 
-def test_it_tells_of_the_layout_clipping_and_a_redis_that_would_forget(cli, redis_server, tmp_path):
+def test_check_reports_the_layout_clipping_and_a_redis_that_loses_data(cli, redis_server, tmp_path):
     config = write_site(tmp_path, redis={"url": redis_server.url})
     rails = np.where(np.arange(40) < 3, 60, 30_000).astype(np.int16)
 
@@ -54,9 +54,7 @@ def test_it_tells_of_the_layout_clipping_and_a_redis_that_would_forget(cli, redi
     assert statuses == ["ok", "warn", "ok", "warn", "warn"] and "disk" in found
 
 
-def test_each_fault_is_told_though_others_come_first_and_no_secret_is(
-    cli, stopped_redis, tmp_path, monkeypatch
-):
+def test_every_fault_is_reported_and_no_secret_is_printed(cli, stopped_redis, tmp_path, monkeypatch):
     monkeypatch.setattr(stream, "MIN_WAIT_FOR_ROWS_S", 0.1)
     stopped_redis.start("--requirepass", "right")
     (tmp_path / "password").write_text("hunter2")
@@ -72,7 +70,7 @@ def test_each_fault_is_told_though_others_come_first_and_no_secret_is(
     assert told.status == 1 and "hunter2" not in told.out + told.err
 
 
-def test_two_bad_tables_are_both_told_and_the_stream_is_not_blamed(cli, tmp_path):
+def test_two_bad_tables_are_both_reported_and_the_stream_is_not_blamed(cli, tmp_path):
     (tmp_path / "ties.csv").write_text("fibre_m,chainage_m\n0,0\n")
     config = write_site(tmp_path, ledger="absent.csv", track_map="ties.csv")
     with streaming(load_site(config).source.endpoint, lambda row: data(row, noise(100, 40)), header(40, 100)):

@@ -1,6 +1,7 @@
 """After a change of map or of detector, live trains are stored at once and scored when relearning is done."""
 
 import time
+from dataclasses import replace
 
 import pytest
 
@@ -10,10 +11,12 @@ from ingest.files.scans import open_scans_file
 from models.change.detector import ChangeDetector
 from simulator.features import Feature
 from slabwatch.position.track_map import TrackMap
+from slabwatch.publishing.events import ALERTS
 from slabwatch.reporting.coverage import MONITORED, coverage
 from slabwatch.store.cases import cases
 from slabwatch.store.database import Store
 from slabwatch.store.maps import correct_map
+from slabwatch.store.outbox import oldest
 from tests.support.simulated_weeks import Weeks, day, part, replayed, site_in
 
 SCANS = Weeks.healthy(21, 4, bands=1).plus(Feature("plain", 600.0, day(3.3))).scans()
@@ -81,3 +84,44 @@ def test_trains_that_wait_through_a_second_change_of_map_are_scored_by_the_newes
         [case] = cases(store)
         assert case.chainage_m == pytest.approx(600, abs=4) and case.raised_at < day(3.5)
         assert case.map_version == processor.state.maps.current.version
+
+
+def test_a_replay_that_scores_the_waiting_live_trains_sends_their_alert(tmp_path):
+    with_three_days(tmp_path)
+    site = site_in(tmp_path, redis={"url": f"unix://{tmp_path}/absent"})
+    with Store(site.state_dir) as store:
+        correct_map(store, TrackMap(((0, 0), (1600, 1600))), "a correction")
+        receive_the_fourth_day(Processor(site, store, live=True, publish=True), site)
+        replayed(site, part(SCANS, end=day(1)))
+        assert [stream for _, stream, _ in oldest(store, 100)].count(ALERTS) == 1
+
+
+def test_live_trains_of_another_kind_are_scored_even_if_stored_history_is_dated_later(tmp_path):
+    site = with_three_days(tmp_path)
+    part(Weeks.healthy(21, 1, bands=3).scans(), end=day(0.5)).write(tmp_path / "live.npz")
+    with Store(site.state_dir) as store:
+        processor = Processor(site, store, live=True, publish=False)
+        for scans, _ in open_scans_file(tmp_path / "live.npz").trains(processor.state.maps, tmp_path):
+            processor.process(
+                [replace(scan, time=scan.time - 1e6, passage_id=f"early {scan.time}") for scan in scans]
+            )
+            catch_up(processor)
+        assert store.db.execute(
+            "SELECT count(*) > 10, count(*) - count(scores) FROM scans WHERE bands = 3"
+        ).fetchone() == (1, 0)
+
+
+def test_a_kill_between_checkpoints_loses_nothing_that_was_learned(tmp_path):
+    outcomes = []
+    for name in ("undisturbed", "killed"):
+        site = with_three_days(tmp_path / name)
+        with Store(site.state_dir) as store:
+            processor = Processor(site, store, live=True, publish=False)
+            for scans, passage in open_scans_file(tmp_path / name / "live.npz").trains(
+                processor.state.maps, tmp_path
+            ):
+                processor.process([*scans, passage])
+                if name == "killed" and day(3.3) < passage.start < day(3.4):
+                    processor = Processor(site, store, live=True, publish=False)
+            outcomes.append([(case.id, case.raised_at) for case in cases(store)])
+    assert outcomes[0] == outcomes[1] != []

@@ -57,7 +57,7 @@ def unplayed(tmp_path_factory):
 
 @pytest.fixture
 def recording(unplayed, cli):
-    """With what its replay found."""
+    """The recording, together with what replaying it found."""
     if unplayed.passages is None:
         config = write_site(unplayed.path.parent)
         unplayed.replay(cli, config)

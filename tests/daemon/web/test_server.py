@@ -109,7 +109,7 @@ def test_requests_get_no_more_than_their_share_of_the_processor(monkeypatch):
 
 def test_a_stage_is_stuck_when_its_heartbeat_stops(monkeypatch):
     health = Health()
-    _, beat = health.pulse("keeper"), health.pulse("tracker")
+    _, beat = health.register("keeper"), health.register("tracker")
     assert health.stuck() == []
     later = time.monotonic() + 61
     monkeypatch.setattr("daemon.service.health.time", SimpleNamespace(monotonic=lambda: later))

@@ -4,9 +4,9 @@ from itertools import combinations_with_replacement
 import numpy as np
 import pytest
 
+from geometry_batch.alignment.agreement import agreement
 from geometry_batch.alignment.align import DifferentTrackError, align
 from geometry_batch.alignment.paper_method import ALPHA, pinned_warp
-from geometry_batch.alignment.quality import agreement
 from geometry_batch.detection.unassessed import BEYOND, NO_INSPECTION, NO_MATCH, NO_REFERENCE, unassessed
 from geometry_batch.runs import GeometryRun
 from simulator.geometry import ORDINARY, TRACKS, simulate_pair

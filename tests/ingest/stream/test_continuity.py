@@ -23,7 +23,9 @@ def test_each_row_is_counted_once_as_received_repeated_or_lost(blocks):
     continuity, due, taken, sent = ContinuityCheck(), 0, set(), 0
     for step, count, jitter_ns in [(0, 1, 0), *blocks]:
         first = due + step
-        missing = continuity.judge(Rows(LAYOUT, START_NS + first * ROW_NS + jitter_ns, np.zeros((count, 1))))
+        missing = continuity.missing_rows(
+            Rows(LAYOUT, START_NS + first * ROW_NS + jitter_ns, np.zeros((count, 1)))
+        )
         assert missing == (step if sent else None)
         taken |= set(range(max(first, due), first + count))
         due, sent = max(due, first + count), sent + count
@@ -58,6 +60,6 @@ def test_raw_loses_and_repeats_no_row_whatever_the_pcs_clock_does(messages):
         sent += count
     found += decoder.idle()
     for rows in found:
-        continuity.judge(rows)
+        continuity.missing_rows(rows)
     assert [value for rows in found for value in rows.samples[:, 0]] == list(range(sent))
     assert continuity.counts.rows == sent

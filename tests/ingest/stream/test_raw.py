@@ -19,7 +19,7 @@ def receive(arrivals_s):
     blocks = [rows for _ in arrivals_s for rows in decoder.decode(memoryview(SAMPLES.tobytes()))]
     blocks += decoder.idle()
     for rows in blocks:
-        continuity.judge(rows)
+        continuity.missing_rows(rows)
     assert continuity.counts.rows == 100 * len(arrivals_s)
     return blocks, continuity.counts
 

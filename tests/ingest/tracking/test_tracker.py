@@ -1,7 +1,10 @@
+from functools import partial
+
 import numpy as np
 import pytest
 
 from ingest.tracking.cut_detector import Cut
+from simulator.effects import STILL
 from simulator.line import make_line
 from simulator.scans import simulate_scans
 from simulator.traffic import Gap, Jolt, Machine, RoadVehicle, Scene, Train, busy_scene
@@ -9,7 +12,7 @@ from slabwatch.observations.scan import Scan
 from tests.support import fibre_cuts
 from tests.support.tracked_scenes import START, matched, track_scene
 
-LINE = make_line(5, channels=400, features=())
+LINE = make_line(5, channels=400, features=(), effects=STILL)
 
 
 def train(after_s, *arguments, **options):
@@ -38,7 +41,7 @@ def scan_of(found, match):
 @pytest.mark.parametrize("mapped", [True, False])
 @pytest.mark.parametrize("seed", [60, 61, 62])
 def test_a_busy_line_gives_each_train_once_promptly_with_its_speed_and_length(seed, mapped):
-    line = make_line(seed, channels=400, features=())
+    line = make_line(seed, channels=400, features=(), effects=STILL)
     scene = busy_scene(line, seed, START, 90)
     matches, _ = follow(scene.trains, 90, scene.nuisances, line, mapped)
     for match, truth in zip(matches, scene.trains, strict=True):
@@ -49,7 +52,7 @@ def test_a_busy_line_gives_each_train_once_promptly_with_its_speed_and_length(se
 
 @pytest.mark.parametrize("seed", [103, 191], ids=["a car behind a faint train", "braking beside a machine"])
 def test_a_nuisance_neither_splits_a_train_nor_changes_its_speed(seed):
-    line = make_line(seed, channels=800, features=())
+    line = make_line(seed, channels=800, features=(), effects=STILL)
     scene = busy_scene(line, seed, START, 100)
     matches, others = matched(track_scene(line, scene, 100), scene.trains, line.length_m)
     assert not others
@@ -67,7 +70,7 @@ def test_a_nuisance_neither_splits_a_train_nor_changes_its_speed(seed):
     ids=["20 km/h", "400 km/h at 10 m", "a fibre shorter than the train, at 0.1 m", "hard braking"],
 )
 def test_defaults_hold_across_speeds_and_spacings(length_m, channels, runs, seconds):
-    line = make_line(
+    line = partial(make_line, effects=STILL)(
         5, length_m=length_m, channels=channels, features=(), slack=length_m > 200, deaf=length_m > 200
     )
     [match], _ = follow([runs], seconds, line=line)
@@ -102,8 +105,22 @@ def test_a_scan_is_the_lines_level_with_deaf_fibre_and_unmapped_slack_masked():
     assert abs(np.nanmean(error_db)) < 0.5 and np.nanstd(error_db) < 1 and np.isfinite(error_db).mean() > 0.85
 
 
+@pytest.mark.parametrize("mapped", [True, False])
+def test_each_scan_of_a_braking_train_has_the_speed_over_its_own_section(mapped):
+    line, runs = (
+        make_line(5, length_m=3000, channels=400, features=(), effects=STILL),
+        train(5, 1, 300, 200, 0, -0.7, 40),
+    )
+    _, found = follow([runs], 70, line=line, mapped=mapped)
+    scans = [each for _, each in found if isinstance(each, Scan) and each.section < 3]
+    for scan in scans:
+        true_kmh = 3.6 * float(runs.head_m(scan.time + 0.5, 3000) - runs.head_m(scan.time - 0.5, 3000))
+        assert scan.speed_kmh == pytest.approx(true_kmh, rel=0.03)
+    assert scans[0].speed_kmh > scans[2].speed_kmh + 50
+
+
 def test_a_section_is_reported_while_the_train_is_still_on_the_fibre():
-    line, runs = make_line(5, length_m=4000, channels=500, features=()), train(5, 1, 300, 200)
+    line, runs = make_line(5, length_m=4000, channels=500, features=(), effects=STILL), train(5, 1, 300, 200)
     _, found = follow([runs], 60, line=line)
     given = {each.section: time for time, each in found if isinstance(each, Scan)}
     assert list(given) == [0, 1, 2, 3]

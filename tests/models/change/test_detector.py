@@ -1,10 +1,13 @@
 """The change detector, through a section's scorer and with no store or simulator."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
+from models.parameters import DEFAULTS
 from slabwatch.site.knowledge import Context
-from tests.support.made_up_section import Section, bump
+from tests.support.made_up_section import Section, bump, field
 
 
 def commissioned(bands=1, **options):
@@ -55,7 +58,7 @@ def test_an_accepted_rise_is_found_again_only_when_it_grows():
 
 def test_a_rise_under_an_open_case_never_fades_into_the_baseline():
     section = commissioned()
-    under_case = Context(cased=[(390, 410)], open_cases=[(395, 405)])
+    under_case = Context(under_cases=[(390, 410)], open_cases=[(395, 405)])
     last = section.run(400, bump(400, 6), under_case)[-20:]
     assert np.mean([each.evidence_at(400, 0).change_db for each in last]) == pytest.approx(6, abs=1)
 
@@ -63,3 +66,37 @@ def test_a_rise_under_an_open_case_never_fades_into_the_baseline():
 def test_held_track_gives_no_evidence_either_way():
     held = commissioned().run(10, bump(400, 10), Context(held=[((350, 450), "planned work")]))
     assert first_finding(held) == (None, None) and held[-1].evidence_at(400, 0).support == {}
+
+
+def test_a_new_pattern_over_the_whole_section_is_no_finding_and_does_not_alter_a_defects_size():
+    section = commissioned()
+    under_case = Context(under_cases=[(390, 410)], open_cases=[(395, 405)])
+    section.run(80, bump(400, 6), under_case)
+    for _ in range(6):
+        assessments = section.run(100, bump(400, 6) + field(section.rng, 2), under_case)
+        assert first_finding(assessments) == (None, None)
+        assert np.mean([each.evidence_at(400, 0).change_db for each in assessments[20:]]) == pytest.approx(
+            6.5, abs=1.2
+        )
+
+
+def test_a_drop_is_found_as_one():
+    trains, finding = first_finding(commissioned().run(10, bump(400, -6)))
+    assert trains <= 6 and finding.detector == "drop"
+
+
+def test_growth_too_slow_for_the_library_is_found_in_the_daily_means():
+    section = commissioned()
+    section.run(500)
+    for days in np.arange(0, 20, 0.25):
+        if finding := first_finding(section.run(14, bump(400, 0.2 * days)))[1]:
+            break
+    assert finding.detector == "decay" and finding.chainage_m == pytest.approx(400, abs=2) and 0.2 * days < 3
+
+
+def test_a_smaller_budget_of_false_cases_needs_more_trains():
+    sections = (
+        commissioned(parameters=replace(DEFAULTS, false_cases_per_km_year=each)) for each in (100, 0.001)
+    )
+    eager, wary = (first_finding(section.run(60, bump(400, 2.5)))[0] for section in sections)
+    assert eager < wary

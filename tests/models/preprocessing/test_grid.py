@@ -14,6 +14,8 @@ def on_points(fibre_m, level_db, track_map=UNMAPPED, bands=1):
         Scan("", 0, 0, 1, np.atleast_2d(level_db).astype(np.float32), fibre_m, True, track_map),
         bands,
         ResamplingParameters(),
+        np.zeros(POINTS, bool),
+        0.0,
     )
 
 

@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from models.parameters import TrainLevelParameters
-from models.preprocessing.rolling import STRIDE_M, local_mean, local_quantile, train_level
+from models.preprocessing.rolling import STRIDE, local_mean, local_quantile, train_level
 
 
 @settings(derandomize=True, deadline=None, max_examples=30, database=None)
@@ -16,7 +16,7 @@ def test_running_statistics_equal_numpys(seed, points, masked):
     known = np.flatnonzero(~np.isnan(values))
     means = [np.nanmean(values[max(0, at - 3) : at + 4]) for at in known]
     np.testing.assert_allclose(local_mean(values[None], 7)[0, known], means, atol=1e-5)
-    sampled = known[::STRIDE_M]
+    sampled = known[::STRIDE]
     for index in range(5, len(sampled) - 5):
         assert local_quantile(values, 33, 0.5)[sampled[index]] == np.median(
             values[sampled[index - 5 : index + 6]]

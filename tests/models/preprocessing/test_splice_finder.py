@@ -50,4 +50,4 @@ def test_a_shift_is_confirmed_by_three_trains_that_agree_and_an_unshifted_train_
 
     assert [add(time, added_m) for time, added_m in enumerate([20, 20, None, 20, 35, 20, 21])] == [None] * 7
     confirmed = add(7, 19, uncertainty_m=5)
-    assert (confirmed.since, confirmed.shift) == (5, Shift(405, 5, 20))
+    assert (confirmed.since, confirmed.shift) == (5, Shift(430, 30, 20))

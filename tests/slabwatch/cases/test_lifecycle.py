@@ -21,13 +21,15 @@ VERDICTS = ("acknowledged", "shelved", "confirmed", "dismissed", "repaired")
 
 def reading(chance, time, support):
     seen = chance.random() < 0.8
-    votes = {kind: chance.random() ** 4 for kind in DEFECT_KINDS} if seen else {}
+    probabilities = {kind: chance.random() ** 4 for kind in DEFECT_KINDS} if seen else {}
     change_db = chance.uniform(0, 20) if seen else None
-    return TrainEvidence(time, chance.choice((1, -1)), {"change": support} if seen else {}, change_db, votes)
+    return TrainEvidence(
+        time, chance.choice((1, -1)), {"change": support} if seen else {}, change_db, probabilities
+    )
 
 
 def after_a_train(case, train):
-    before, change = copy.deepcopy(case), defect_rules.advance(case, train, DEFECT_KINDS)
+    before, change = copy.deepcopy(case), defect_rules.count_train(case, train, DEFECT_KINDS)
     if change is None:
         assert (case.state, case.kind) == (before.state, before.kind)
     if before.confirmed:

@@ -17,9 +17,9 @@ NOW = 1_700_000_000.0
 
 
 def defect_at(chainage_m, minute=0):
-    readings = [TrainEvidence(NOW + 60 * minute + train, 1, {"change": 1.0}, 5.0, {}) for train in range(5)]
+    evidence = [TrainEvidence(NOW + 60 * minute + train, 1, {"change": 1.0}, 5.0, {}) for train in range(5)]
     finding = Finding("change", chainage_m, chainage_m - 3, chainage_m + 3, 3.5, 0)
-    return raise_case("test", finding, readings, "unknown", True, "v1")
+    return raise_case("test", finding, evidence, "unknown", True, "v1")
 
 
 @pytest.fixture
@@ -89,7 +89,7 @@ def test_the_work_list_is_in_chainage_order_and_holds_no_formula(stored, alerts)
     assert rows[1]["summary"] == "'=HYPERLINK(1)"
 
 
-def test_a_note_cannot_drive_the_terminal(stored, alerts):
+def test_control_characters_in_a_note_are_not_printed(stored, alerts):
     name = stored(defect_at(100))
     alerts("acknowledge", name, "--note", "\x1b[2Jgone\nline")
     assert " [2Jgone line" in alerts("show", name).out

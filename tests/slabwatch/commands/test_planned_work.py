@@ -25,5 +25,5 @@ def test_work_is_added_listed_and_ended(cli, site_file):
         (("end", "7"), "no planned work 7"),
     ],
 )
-def test_slips_are_refused(cli, site_file, arguments, cause):
+def test_mistyped_work_is_refused(cli, site_file, arguments, cause):
     assert cause in cli("work", *arguments, "-c", site_file).refusal

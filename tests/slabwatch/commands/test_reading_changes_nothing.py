@@ -17,7 +17,7 @@ def test_reading_does_not_take_in_an_edited_tie_table(cli, tmp_path):
     replay_day(cli, write_site(tmp_path), 0, per_day=6)
     config, before = write_site(tmp_path, track_map="ties.csv"), stored()
     (tmp_path / "ties.csv").write_text("fibre_m,chainage_m\n0,100\n1400,1500\n")
-    for command in READING:
+    for command in (*READING, "survey"):
         assert cli(*command.split(), "-c", config).status == 0 and stored() == before, command
     [shown] = cli("map", "show", "-c", config, "--json").json
     assert (shown["ties"][0]["chainage_m"], shown["in_use"]) == (100, False)

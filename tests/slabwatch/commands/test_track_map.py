@@ -44,6 +44,6 @@ def test_an_accepted_splice_puts_the_track_beyond_it_back_under_watch(cli, site_
     assert sum(track_map == maps.current for _, track_map in eras) == 10
     replay_day(cli, site_file, 2, spliced, per_day=20)
     assert cli("alerts", "list", *options).json == []
-    (story,) = cli("history", "1200", *options).json
-    assert story["state"] == "monitored"
-    assert {train["change_db"] for train in story["trains"][54:64]} == {None}
+    (history,) = cli("history", "1200", *options).json
+    assert history["state"] == "monitored"
+    assert {train["change_db"] for train in history["trains"][54:64]} == {None}

@@ -24,7 +24,7 @@ def test_spellings_give_the_same_place(text):
 
 
 @pytest.mark.parametrize("text", ["", "nan", "inf", "K12", "K12+1200", "K1+200-K1+300", "1,234"])
-def test_what_names_no_single_place_is_refused(text):
+def test_an_ambiguous_or_malformed_chainage_is_refused(text):
     with pytest.raises(SlabwatchError, match="not a position"):
         parse_chainage(text)
 

@@ -50,7 +50,7 @@ def test_a_section_that_trains_no_longer_reach_is_not_monitored(cli, site_file, 
     assert at(50, 1350) == ["monitored", PASSED_BY]
 
 
-def test_work_a_cut_and_silence_blind_their_stretches(cli, site_file, store, at):
+def test_planned_work_a_cut_and_silence_leave_their_stretches_unmonitored(cli, site_file, store, at):
     replay_day(cli, site_file, 0)
     cli("work", "add", "20", "60", "--until", "2200-01-01", "-c", site_file)
     cut = Fault(CUT, START + DAY_S, "", **Fault.beyond(1300, 1)).as_case("test", False, "unmapped")
@@ -75,7 +75,7 @@ def test_track_without_channels_and_fibre_without_ties_are_named(cli, site_file,
     assert "Fibre distance 0 to 100 m lies beyond the ties" in cli("coverage", "-c", site_file).out
 
 
-def test_it_says_whether_a_monitor_holds_the_lock(cli, site_file, store):
+def test_coverage_says_whether_the_daemon_is_running(cli, site_file, store):
     with folder_lock(store.folder, "monitor"):
         assert cli("coverage", "-c", site_file, "--json").json[0]["running"] is True
     assert "NOTHING IS BEING MONITORED NOW" in cli("coverage", "-c", site_file).out

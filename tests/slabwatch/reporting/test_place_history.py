@@ -35,11 +35,15 @@ def test_a_defect_shows_with_its_scores_its_case_and_who_acted(cli, site_file, t
 def test_a_deaf_place_and_a_day_without_trains_read_as_not_monitored(cli, site_file):
     for day in (0, 2):
         replay_day(cli, site_file, day, per_day=14)
-    (story,) = cli(
+    (history,) = cli(
         "history", sum(LINE.deaf[0]) / 2, "-c", site_file, "--until", START + 3 * DAY_S, "--json"
     ).json
-    assert {(train["sight"], train["change_db"]) for train in story["trains"]} == {("masked", None)}
-    assert [spell["reason"][:9] for spell in story["unmonitored"]] == ["14 trains", "14 trains", "no trains"]
+    assert {(train["sight"], train["change_db"]) for train in history["trains"]} == {("masked", None)}
+    assert [period["reason"][:9] for period in history["unmonitored"]] == [
+        "14 trains",
+        "14 trains",
+        "no trains",
+    ]
 
 
 def test_scores_follow_their_fibre_when_the_map_changes(cli, site_file):

@@ -10,13 +10,16 @@ def replay(cli, config, chainage_m, bands=3, first_s=1.8e9):
     amplitude[2, 5:9] = np.nan
     arrays = {"amplitude": amplitude, "chainage_m": chainage_m}
     arrays |= {"time": first_s + 600 * np.arange(6), "direction": np.array([1, -1] * 3)}
+    arrays["speed_kmh"] = np.array([300, 251.25, np.nan, 80, 160, 350])
     np.savez(config.with_name("in.npz"), **arrays)
     assert cli("replay", "-c", config, config.with_name("in.npz")).status == 0
     return arrays
 
 
 @pytest.mark.parametrize(("bands", "step"), [(1, 1), (3, -1)])
-def test_what_was_replayed_comes_back_across_sections_and_replays(cli, site_file, tmp_path, bands, step):
+def test_an_export_returns_the_replayed_scans_across_sections_and_replays(
+    cli, site_file, tmp_path, bands, step
+):
     given = replay(cli, site_file, np.arange(700, 2300, 2.5)[::step], bands)
     assert cli("export", tmp_path / "out.npz", "-c", site_file, "--json").json[0]["trains"] == 6
     with np.load(tmp_path / "out.npz") as exported:
@@ -27,7 +30,7 @@ def test_what_was_replayed_comes_back_across_sections_and_replays(cli, site_file
     )
 
 
-def test_earlier_layouts_go_onto_the_newests_points_within_the_time_and_place_asked(cli, site_file, tmp_path):
+def test_earlier_layouts_are_exported_on_the_newest_layouts_points(cli, site_file, tmp_path):
     old = replay(cli, site_file, np.arange(0.0, 600, 2))
     replay(cli, site_file, np.arange(0.5, 400, 2), first_s=1.8e9 + 3600)
     options = ("--since", 1_800_000_600, "--until", 1_800_004_000, "--from", "K0+100", "--to", 500)

@@ -11,7 +11,7 @@ def test_only_a_name_is_needed_and_paths_lie_beside_the_file(tmp_path):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_it_reads_as_windows_saves_it(tmp_path, encoding):
+def test_a_configuration_in_a_windows_encoding_is_read(tmp_path, encoding):
     (tmp_path / "site.yaml").write_bytes("# 注\r\nname: 北桥\r\n".encode(encoding))
     assert load_site(tmp_path / "site.yaml").name == "北桥"
 

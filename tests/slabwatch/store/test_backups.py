@@ -79,7 +79,7 @@ def test_a_replaced_store_is_set_aside_and_no_alerts_id_is_used_again(cli, confi
     ] > lost.revision
 
 
-def test_what_cannot_be_trusted_is_refused(cli, config, tmp_path):
+def test_a_damaged_or_unsuitable_backup_is_refused(cli, config, tmp_path):
     backup = tmp_path / "backup"
     cli("backup", backup, "-c", config)
     assert "exists already" in cli("backup", backup, "-c", config).refusal

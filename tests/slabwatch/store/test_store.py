@@ -25,7 +25,7 @@ def store(tmp_path):
 
 
 def add_train(store, time, track_map):
-    """Its level in dB is a hundredth of the fibre distance, and masked from 100 to 110 m."""
+    """Make a scan whose level in dB is a hundredth of the fibre distance, masked from 100 to 110 m."""
     level_db = np.where((FIBRE_M >= 100) & (FIBRE_M <= 110), np.nan, FIBRE_M / 100).astype(np.float32)[None]
     for section, at in section_channels(track_chainage(track_map, FIBRE_M)).items():
         scan = Scan(
@@ -68,9 +68,9 @@ def test_a_splice_applies_only_from_its_time_even_after_a_new_survey(store):
 
 
 def test_a_case_moves_with_the_first_map_and_turns_with_it(store):
-    readings = [TrainEvidence(time, 1, {"change": 1.0}, 5.0, {}) for time in range(5)]
+    evidence = [TrainEvidence(time, 1, {"change": 1.0}, 5.0, {}) for time in range(5)]
     case = raise_case(
-        "site", Finding("change", 300, 298, 306, 3.5, 0), readings, "unknown", False, "unmapped"
+        "site", Finding("change", 300, 298, 306, 3.5, 0), evidence, "unknown", False, "unmapped"
     )
     case.fibre_m = 300.0
     save_case(store, case)

@@ -1,4 +1,7 @@
-"""The thread that feeds Redis, so that nothing else ever waits for it."""
+"""The daemon's publishing thread, which owns the long-lived connection to Redis and retries when it fails.
+
+Events are sent from a thread of their own so that no other stage of the daemon waits for Redis.
+"""
 
 import threading
 import time
@@ -10,13 +13,13 @@ import structlog
 from daemon.service.health import Beat, Health
 from daemon.service.metrics import Metrics
 from daemon.service.store_retry import retry_while_unwritable
-from slabwatch.publishing.redis_delivery import (
+from slabwatch.publishing.outbox_batches import (
     TIMEOUT_S,
     cause,
     connect,
     deliver,
     mirror_open_cases,
-    namesake,
+    site_with_same_name,
 )
 from slabwatch.site.config import Site
 from slabwatch.store import outbox
@@ -25,29 +28,37 @@ from slabwatch.store.database import Store
 log = structlog.get_logger()
 
 POLL_S = 0.5
-"""Predictions are queued by other processes, and found this soon."""
+"""The time between checks of the outbox, which other processes add to when a person gives a verdict."""
 MIRROR_S = 5.0
+"""The time between updates of Redis's copy of the open cases."""
 
 
 class OutboxPublisher:
+    """Delivers queued events to Redis, and keeps Redis's copy of the open cases up to date."""
+
     def __init__(self, site: Site, metrics: Metrics, health: Health, stop: threading.Event) -> None:
         self._site, self._metrics, self._health, self._stop = site, metrics, health, stop
         self._client = site.redis and connect(site.redis)
         self._woken = threading.Event()
         self._finishing = False
-        self._namesake: str | None = None
+        self._site_with_same_name: str | None = None
         self.reachable = True
 
     def wake(self) -> None:
+        """Have the thread check the outbox now, without waiting for its next poll."""
         self._woken.set()
 
     def finish(self, thread: threading.Thread) -> None:
-        """One last try. Whatever Redis has not taken by then stays in the outbox for the next run."""
+        """Try once more to deliver, then end the thread.
+
+        Unsent events stay in the outbox for the next run.
+        """
         self._finishing = True
         self.wake()
         thread.join(TIMEOUT_S)
 
     def run(self, beat: Beat) -> None:
+        """Deliver events until `finish` is called, and keep trying while Redis is unreachable."""
         mirror_at = 0.0
         with Store(self._site.state_dir) as store:
             while True:
@@ -75,7 +86,11 @@ class OutboxPublisher:
 
     def _deliver(self, store: Store, beat: Beat) -> int:
         def forget(store: Store, up_to: int) -> None:
-            """Sent over and over while the disk is full, a batch would trim all else from the stream."""
+            """Remove sent events from the outbox, waiting if the disk is full.
+
+            If sent events stayed in the outbox, they would be sent again and again, and would push all other
+            events out of Redis's stream, whose length is capped.
+            """
             retry_while_unwritable(partial(outbox.forget, store, up_to), self._health, self._stop, beat)
 
         began, settings = time.perf_counter(), self._site.redis
@@ -86,13 +101,16 @@ class OutboxPublisher:
         return sent
 
     def _mirror(self, store: Store, client: redis.Redis) -> None:
-        """Two sites of one name would each delete the other's open cases, so the later one holds back."""
+        """Copy the open cases to Redis, unless another site already uses this site's name there.
+
+        Two sites of one name would each delete the other's cases.
+        """
         try:
-            other = namesake(store, client, self._site.name, claim=True)
+            other = site_with_same_name(store, client, self._site.name, claim=True)
         except redis.exceptions.NoPermissionError:  # an ACL that grants only the streams and the hash
             other = None
         if other is None:
             mirror_open_cases(store, client, self._site.name)
-        elif other != self._namesake:
+        elif other != self._site_with_same_name:
             log.error("another site on this Redis has this one's name; rename one of them", other=other)
-        self._namesake = other
+        self._site_with_same_name = other

@@ -1,4 +1,7 @@
-"""Feeds Redis from the outbox: at least once, in order, with stable ids."""
+"""Sends the outbox's events to Redis in order, one batch at a time.
+
+An event may be sent twice, but then keeps its id.
+"""
 
 import json
 import socket
@@ -21,11 +24,13 @@ from slabwatch.store.locks import folder_lock
 
 TIMEOUT_S = 2.0
 BATCH = 200
+"""The most events that are sent in one Redis transaction."""
 CLAIM_S = 30
+"""A site's claim to its name in Redis expires after this many seconds, unless it is renewed."""
 
 
 def connect(settings: Redis, timeout_s: float = TIMEOUT_S) -> redis.Redis:
-    """A client that never hangs and never retries by itself: the outbox does that."""
+    """Make a Redis client that times out and does not retry, because the outbox keeps events for retrying."""
     try:
         client: redis.Redis = redis.Redis.from_url(
             settings.url,
@@ -58,18 +63,21 @@ def _credentials(settings: Redis) -> dict[str, Any]:
 
 
 def cause(error: Exception) -> str:
-    """Without the arguments that Redis quotes of a command it does not know, since that may be AUTH."""
+    """Describe an error without the command arguments that Redis may quote, which could hold the password."""
     return describe(error).partition(", with args")[0]
 
 
 def deliver(
     store: Store, client: redis.Redis, settings: Redis, forget: Callable[[Store, int], None] = outbox.forget
 ) -> int:
-    """Send the oldest batch, and say how many events that was. Raises `redis.RedisError` and keeps them."""
+    """Send the oldest batch of events and return their number.
+
+    If `redis.RedisError` is raised, the events stay in the outbox.
+    """
     if not outbox.oldest(store, 1):
         return 0
-    with folder_lock(store.folder, "outbox") as ours:
-        batch = outbox.oldest(store, BATCH) if ours else []
+    with folder_lock(store.folder, "outbox") as locked:
+        batch = outbox.oldest(store, BATCH) if locked else []
         if not batch:
             return 0
         with client.pipeline(transaction=True) as pipeline:
@@ -83,8 +91,11 @@ def deliver(
         return len(batch)
 
 
-def namesake(store: Store, client: redis.Redis, site: str, *, claim: bool = False) -> str | None:
-    """The computer and folder of another running site that has this one's name on this Redis."""
+def site_with_same_name(store: Store, client: redis.Redis, site: str, *, claim: bool = False) -> str | None:
+    """Return the computer and folder of another running site that uses this name on this Redis, if any.
+
+    With `claim`, a name that is free is reserved for this site.
+    """
     key, own = f"{SITE}:{site}", f"{socket.gethostname()}:{store.folder.resolve()}"
     holder = client.get(key)
     if holder not in (None, own):
@@ -95,14 +106,14 @@ def namesake(store: Store, client: redis.Redis, site: str, *, claim: bool = Fals
 
 
 def mirror_open_cases(store: Store, client: redis.Redis, site: str) -> None:
-    """Make the site's part of the hash equal the store, as after Redis came back empty."""
-    with folder_lock(store.folder, "outbox") as ours:
-        if not ours or outbox.backlog(store):
+    """Make this site's entries in Redis's hash of open cases match the store, in case Redis lost them."""
+    with folder_lock(store.folder, "outbox") as locked:
+        if not locked or outbox.backlog(store):
             return
         wanted = {case.id: case.as_json() for case in cases(store, OPEN_STATES)}
-        held = [name for name, _ in client.hscan_iter(OPEN) if name.rpartition("-")[0] == site]
+        mirrored = [name for name, _ in client.hscan_iter(OPEN) if name.rpartition("-")[0] == site]
         with client.pipeline(transaction=True) as pipeline:
-            for name in set(held) - wanted.keys():
+            for name in set(mirrored) - wanted.keys():
                 pipeline.hdel(OPEN, name)
             for case in wanted.values():
                 _mirror(pipeline, case)

@@ -14,8 +14,8 @@ from slabwatch.arrays import F32
 class Agreement:
     """How well one rail's levels agree between two runs, before and after alignment.
 
-    E is the sum of absolute differences per kilometre, and rho is the correlation. Both are None where the
-    runs share too little mileage. The field names are the keys that `geometry align --json` prints.
+    E is the sum of absolute differences per kilometre, and rho is the correlation. E and rho are None where
+    the runs share too little mileage. The field names are the keys that `geometry align --json` prints.
     """
 
     rail: str
@@ -44,7 +44,7 @@ def agreement(alignment: Alignment) -> list[Agreement]:
 def e_and_rho(reference_mm: F32, inspection_mm: F32) -> tuple[float | None, float | None]:
     """Return the sum of absolute differences per kilometre (E), and the correlation, of two levels [sample].
 
-    Both are None if less than 20 m is shared, or if a level is constant.
+    E and the correlation are None if less than 20 m is shared, or if a level is constant.
     """
     both = np.isfinite(reference_mm + inspection_mm)
     reference_mm, inspection_mm = reference_mm[both], inspection_mm[both]

@@ -7,7 +7,7 @@ import redis
 
 from slabwatch.cases.system_faults import Fault
 from slabwatch.errors import SlabwatchError
-from slabwatch.publishing import events, redis_delivery
+from slabwatch.publishing import events, outbox_batches
 from slabwatch.site.config import Redis
 from slabwatch.store import outbox
 from slabwatch.store.cases import save_case
@@ -30,16 +30,16 @@ def queue(store, case, change="raised"):
 
 
 def test_a_backlog_waits_for_redis_and_then_goes_in_order(store, stopped_redis):
-    cases = [case(time=1.8e9 + second) for second in range(redis_delivery.BATCH + 5)]
+    cases = [case(time=1.8e9 + second) for second in range(outbox_batches.BATCH + 5)]
     with store.transaction():
         for each in cases:
             queue(store, each)
-    with redis_delivery.connect(Redis(url=stopped_redis.url)) as client:
+    with outbox_batches.connect(Redis(url=stopped_redis.url)) as client:
         with pytest.raises(redis.ConnectionError):
-            redis_delivery.deliver(store, client, Redis())
+            outbox_batches.deliver(store, client, Redis())
         stopped_redis.start()
-        assert [redis_delivery.deliver(store, client, Redis()) for _ in range(3)] == [
-            redis_delivery.BATCH,
+        assert [outbox_batches.deliver(store, client, Redis()) for _ in range(3)] == [
+            outbox_batches.BATCH,
             5,
             0,
         ]
@@ -50,19 +50,19 @@ def test_a_redis_that_never_answers_times_out_and_nothing_is_forgotten(store):
     queue(store, case())
     with socket.create_server(("127.0.0.1", 0)) as mute:
         settings = Redis(url=f"redis://127.0.0.1:{mute.getsockname()[1]}/0")
-        with redis_delivery.connect(settings, 0.1) as client, pytest.raises(redis.TimeoutError):
-            redis_delivery.deliver(store, client, Redis())
+        with outbox_batches.connect(settings, 0.1) as client, pytest.raises(redis.TimeoutError):
+            outbox_batches.deliver(store, client, Redis())
     assert outbox.backlog(store) == 1
 
 
-def test_a_closed_case_leaves_the_hash(store, redis_server):
+def test_a_closed_case_is_removed_from_the_hash_of_open_cases(store, redis_server):
     raised, client = case(), redis_server.client
     queue(store, raised)
-    redis_delivery.deliver(store, client, Redis())
+    outbox_batches.deliver(store, client, Redis())
     assert json.loads(client.hget(events.OPEN, raised.id))["state"] == "open"
     raised.state = "cleared"
     queue(store, raised, "cleared")
-    redis_delivery.deliver(store, client, Redis())
+    outbox_batches.deliver(store, client, Redis())
     assert client.hgetall(events.OPEN) == {}
 
 
@@ -70,32 +70,34 @@ def test_mirroring_mends_this_sites_part_of_the_hash_and_no_other(store, redis_s
     own, stale, others = case(), case(time=0), case("north-2")
     save_case(store, own)
     redis_server.client.hset(events.OPEN, mapping={stale.id: "{}", others.id: "{}"})
-    redis_delivery.mirror_open_cases(store, redis_server.client, "north")
+    outbox_batches.mirror_open_cases(store, redis_server.client, "north")
     assert set(redis_server.client.hkeys(events.OPEN)) == {own.id, others.id}
 
 
 def test_an_unknown_option_in_the_url_is_refused(stopped_redis):
     with pytest.raises(SlabwatchError, match=r"redis\.url.*colour"):
-        redis_delivery.connect(Redis(url=f"{stopped_redis.url}?colour=red"))
+        outbox_batches.connect(Redis(url=f"{stopped_redis.url}?colour=red"))
 
 
 def test_streams_are_trimmed(store, redis_server):
     with store.transaction():
         for second in range(600):
             queue(store, case(time=second))
-    while redis_delivery.deliver(store, redis_server.client, Redis(max_entries=100)):
+    while outbox_batches.deliver(store, redis_server.client, Redis(max_entries=100)):
         pass
     kept = redis_server.events(events.ALERTS)
     assert 100 <= len(kept) <= 200 and kept[-1]["subject"] == case(time=599).id
 
 
-def test_a_second_site_of_the_same_name_is_told_of_the_first(store, redis_server, tmp_path):
+def test_a_second_site_of_the_same_name_learns_where_the_first_runs(store, redis_server, tmp_path):
     client = redis_server.client
-    assert redis_delivery.namesake(store, client, "north", claim=True) is None
+    assert outbox_batches.site_with_same_name(store, client, "north", claim=True) is None
     with Store(tmp_path / "other") as other:
-        assert redis_delivery.namesake(other, client, "south", claim=True) is None
-        assert redis_delivery.namesake(other, client, "north", claim=True).endswith(str(store.folder))
-    assert redis_delivery.namesake(store, client, "north", claim=True) is None
+        assert outbox_batches.site_with_same_name(other, client, "south", claim=True) is None
+        assert outbox_batches.site_with_same_name(other, client, "north", claim=True).endswith(
+            str(store.folder)
+        )
+    assert outbox_batches.site_with_same_name(store, client, "north", claim=True) is None
 
 
 def test_over_tls_with_a_password_from_a_file_and_only_to_a_trusted_server(store, stopped_redis, tmp_path):
@@ -107,11 +109,11 @@ def test_over_tls_with_a_password_from_a_file_and_only_to_a_trusted_server(store
     settings = Redis(url=url, password_file=tmp_path / "password", ca_file=cert, cert_file=cert, key_file=key)
     queue(store, case())
     for change in ({"ca_file": None}, {"url": url.replace("127.0.0.1", "localhost")}):
-        doubting = redis_delivery.connect(settings.model_copy(update=change), 30)
+        doubting = outbox_batches.connect(settings.model_copy(update=change), 30)
         with doubting, pytest.raises(redis.ConnectionError, match="certificate verify failed"):
-            redis_delivery.deliver(store, doubting, settings)
-    with redis_delivery.connect(settings, 30) as client:
-        assert redis_delivery.deliver(store, client, settings) == 1 == client.xlen(events.ALERTS)
+            outbox_batches.deliver(store, doubting, settings)
+    with outbox_batches.connect(settings, 30) as client:
+        assert outbox_batches.deliver(store, client, settings) == 1 == client.xlen(events.ALERTS)
 
 
 def test_the_manuals_acl_is_enough(store, redis_server):
@@ -119,18 +121,18 @@ def test_the_manuals_acl_is_enough(store, redis_server):
     redis_server.client.execute_command("ACL", "SETUSER", "slabwatch", *rules.split())
     settings = Redis(url=redis_server.url.replace("//", "//slabwatch:PASSWORD@").replace("/0", "/1"))
     queue(store, case())
-    with redis_delivery.connect(settings, 30) as client:
-        assert redis_delivery.deliver(store, client, settings) == 1
-        assert redis_delivery.namesake(store, client, "north", claim=True) is None
-        redis_delivery.mirror_open_cases(store, client, "north")
+    with outbox_batches.connect(settings, 30) as client:
+        assert outbox_batches.deliver(store, client, settings) == 1
+        assert outbox_batches.site_with_same_name(store, client, "north", claim=True) is None
+        outbox_batches.mirror_open_cases(store, client, "north")
         assert client.ping() and client.info() and client.xread({events.ALERTS: "0"}, block=1)
 
 
 def test_a_redis_that_quotes_the_password_back_is_not_repeated(stopped_redis):
     stopped_redis.start("--rename-command", "AUTH", "")
-    client = redis_delivery.connect(Redis(url=stopped_redis.url.replace("//", "//:hunter2@")), 30)
+    client = outbox_batches.connect(Redis(url=stopped_redis.url.replace("//", "//:hunter2@")), 30)
     with client, pytest.raises(redis.RedisError, match="hunter2") as refusal:
         client.ping()
-    assert "AUTH" in redis_delivery.cause(refusal.value) and "hunter2" not in redis_delivery.cause(
+    assert "AUTH" in outbox_batches.cause(refusal.value) and "hunter2" not in outbox_batches.cause(
         refusal.value
     )

@@ -1,0 +1,171 @@
+"""Turns the known changes into findings, leaving out those that people already know of."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.ndimage import maximum_filter1d
+
+from models.change.cells import CELL_M, CELLS, any_point, cells_in, chainage_of
+from models.parameters import FindingParameters
+from models.preprocessing.grid import FRAGMENT_POINTS, POINTS, newly_marked, runs
+from models.saved_state import Arrays
+from slabwatch.arrays import F32, Bools
+from slabwatch.cases.defect_rules import NEIGHBOUR_M, Finding, belongs_to_case
+from slabwatch.cases.tally import TrainEvidence
+from slabwatch.observations.scan import MARGIN_M
+from slabwatch.observations.scores import Scores
+from slabwatch.site.knowledge import LISTED_M, Context
+from slabwatch.times import DAY_S
+
+CHANGE, DECAY, DROP, LONG_RISE = "change", "decay", "drop", "long_rise"
+"""The names of the findings: a sudden rise, a slow rise, a local drop, and a rise of a long stretch."""
+LONG_FEATURE = -2
+"""In place of a band, this says that a finding is measured in the long changes."""
+RISES, DROPS, LONG = range(3)
+
+
+@dataclass(frozen=True)
+class Changes:
+    """How far one train's scan lay from healthy track. Arrays are NaN where it could not be judged."""
+
+    local_db: F32
+    """(feature, cell): the known local changes, plus this train's residual."""
+    known_db: F32
+    """(feature, cell): the known local changes alone."""
+    long_db: F32
+    """(cell): the known long changes, plus this train's profile."""
+    long_rise_db: F32
+    """(cell): the known long rises alone."""
+    parameters: FindingParameters
+
+    def add_to_evidence(self, evidence: TrainEvidence, point: int, band: int) -> TrainEvidence:
+        tuning, cell = self.parameters, point // CELL_M
+        feature = -1 if band < 0 else min(band, len(self.local_db) - 1)
+        # A case's place is only good to a few metres, so it is measured at the peak of the change there.
+        first = max(0, cell - tuning.peak_within_m // CELL_M)
+        known_db = np.abs(self.known_db[feature, first : cell + tuning.peak_within_m // CELL_M + 1])
+        peak = first + int(known_db.argmax()) if known_db.any() else cell
+        local_db, long_db = float(self.local_db[feature, peak]), float(self.long_db[cell])
+        change_db = long_db if band == LONG_FEATURE else local_db
+        if np.isnan(change_db):
+            return evidence
+        if band == LONG_FEATURE:
+            support = {LONG_RISE: self._support(long_db, float(self.long_rise_db[cell]))}
+        else:
+            known = float(self.known_db[feature, peak])
+            rise = self._support(local_db, known)
+            support = {CHANGE: rise, DECAY: rise, DROP: self._support(-local_db, -known)}
+        return replace(evidence, support=evidence.support | support, change_db=change_db)
+
+    def _support(self, change_db: float, known_db: float) -> float:
+        """From −1 to 1. A small change that is still there must not let its case clear by chance."""
+        tuning = self.parameters
+        needed_db = tuning.supporting_db
+        if known_db >= tuning.still_there_db:
+            needed_db = min(needed_db, known_db * tuning.supporting_share)
+        return min(max((change_db - needed_db) / tuning.supporting_db, -1.0), 1.0)
+
+    def add_to_scores(self, scores: Scores) -> Scores:
+        before, after = (FRAGMENT_POINTS - 1) // CELL_M, (FRAGMENT_POINTS + 1) // CELL_M
+        total_db = self.local_db[-1] + self.long_rise_db
+        return replace(scores, change_db=(total_db[before] + total_db[after]) / 2)
+
+
+class FindingRules:
+    """Decides which of one section's known changes need a case.
+
+    Its arrays are (sort, cell), where the sorts are `RISES`, `DROPS` and `LONG`, all counted positive.
+    """
+
+    def __init__(self, section: int, parameters: FindingParameters) -> None:
+        self._section, self._parameters = section, parameters
+        self._peak_db = np.zeros((3, CELLS), np.float32)
+        """The largest size that each change has lately had. A defect of the heat is larger by day."""
+        self._accepted_db = np.zeros((3, CELLS), np.float32)
+        self._accepted_at = np.full(POINTS, -np.inf)
+        self._time = np.full(1, np.nan)
+
+    def state(self) -> Arrays:
+        return {
+            "findings.peak_db": self._peak_db,
+            "findings.accepted_db": self._accepted_db,
+            "findings.accepted_at": self._accepted_at,
+            "findings.time": self._time,
+        }
+
+    def forget(self, cells: Bools) -> None:
+        self._peak_db[:, cells] = self._accepted_db[:, cells] = 0
+
+    def accept(self, context: Context) -> None:
+        """Take the changes as known wherever a person has just dismissed a case or listed a defect."""
+        cells = any_point(newly_marked(self._section, self._accepted_at, context.accepted))
+        if cells.any():
+            nearby_db = maximum_filter1d(self._peak_db, 2 * (self._parameters.peak_within_m // CELL_M) + 1)
+            self._accepted_db[:, cells] = nearby_db[:, cells]
+
+    def findings(
+        self, time: float, changes: Changes, gradual: Bools, altered: Bools, context: Context
+    ) -> list[Finding]:
+        """The changes of this train's track that have no case, and those `altered` by this train."""
+        tuning, known_db = self._parameters, changes.known_db
+        if not (known_db.any() or changes.long_rise_db.any()):
+            return []
+        shares = np.array([tuning.one_band_share] * (len(known_db) - 1) + [1], np.float32)
+        weighted_db = known_db * shares[:, None]
+        sizes_db = np.array([weighted_db.max(axis=0), -weighted_db.min(axis=0), changes.long_rise_db])
+        days = abs(float(np.nan_to_num(time - self._time[0]))) / DAY_S
+        np.maximum(
+            sizes_db, self._peak_db - np.float32(tuning.peak_fades_db_per_day * days), out=self._peak_db
+        )
+        self._time[0] = time
+
+        listed = cells_in(self._section, [(at_m - LISTED_M, at_m + LISTED_M) for at_m, _ in context.listed])
+        least_db = (
+            np.array([[tuning.least_db], [tuning.least_drop_db], [0]]) + tuning.listed_extra_db * listed
+        )
+        least_db = np.maximum(
+            least_db, (self._accepted_db + tuning.beyond_accepted_db) * (self._accepted_db > 0)
+        )
+        passed = (sizes_db > least_db) & ~cells_in(self._section, context.found_later)
+        local, findings = (passed[RISES] | passed[DROPS]) & ~np.isnan(changes.long_db), []
+        for start, stop in runs(local, round(NEIGHBOUR_M / CELL_M)).tolist():
+            size_db, shown_db = known_db[:, start:stop], np.nan_to_num(changes.local_db[:, start:stop])
+            if (shown_db * size_db).sum() > tuning.showing_share * (size_db**2).sum():
+                findings.append(self._local(weighted_db, known_db, slice(start, stop), gradual))
+        for start, stop in runs(passed[LONG], tuning.long_bridge_m // CELL_M).tolist():
+            if (stop - start) * CELL_M >= tuning.least_long_m:
+                findings.append(self._long(start, stop))
+        return [each for each in findings if self._is_new(each, altered, context)]
+
+    def _is_new(self, finding: Finding, altered: Bools, context: Context) -> bool:
+        if not any(belongs_to_case(finding, stretch) for stretch in context.open_cases):
+            return True
+        return bool(
+            altered.any() and (altered & cells_in(self._section, [(finding.from_m, finding.to_m)])).any()
+        )
+
+    def _local(self, weighted_db: F32, known_db: F32, cells: slice, gradual: Bools) -> Finding:
+        """Place a finding at the middle of the change, which for a pair of peaks lies between them."""
+        tuning, part_db = self._parameters, weighted_db[:, cells]
+        # A bulge lifts one slab and lowers its neighbours, so a rise is preferred to a drop of like size.
+        sign = 1 if part_db.max() > -part_db.min() * tuning.rise_preferred_share else -1
+        feature = int((sign * part_db).max(axis=1).argmax())
+        size_db = sign * known_db[feature, cells]
+        weights = np.maximum(size_db - tuning.placing_share * size_db.max(), 0)
+        places = np.arange(cells.start, cells.stop)
+        centre = float(places @ weights / weights.sum())
+        spread_m = CELL_M * float(np.sqrt((places - centre) ** 2 @ weights / weights.sum()))
+        name = DROP if sign < 0 else DECAY if gradual[cells].any() else CHANGE
+        centre_m, from_m, to_m = (
+            chainage_of(self._section, at) for at in (centre, cells.start, cells.stop - 1)
+        )
+        return Finding(name, centre_m, from_m, to_m, max(tuning.least_uncertainty_m, spread_m), feature)
+
+    def _long(self, start: int, stop: int) -> Finding:
+        """The case is placed in the middle of the rise, but inside this section, which then follows it."""
+        margin = MARGIN_M // CELL_M
+        centre = (start + stop) // 2
+        if start < CELLS - margin and stop > margin:
+            centre = min(max(centre, margin), CELLS - margin - 1)
+        centre_m, from_m, to_m = (chainage_of(self._section, at) for at in (centre, start, stop - 1))
+        return Finding(LONG_RISE, centre_m, from_m, to_m, (to_m - from_m) / 2, LONG_FEATURE)

@@ -1,0 +1,119 @@
+"""Predicts a scan from a library of earlier scans, weighted so that they match it along the whole section.
+
+Weather, a restart of the interrogator or other rolling stock change every place at once, so some mix of
+earlier scans shows the same change. A defect changes one place, which hardly moves the weights. It is
+therefore left over when the prediction is taken away. Statisticians call this a synthetic control.
+"""
+
+import numpy as np
+from scipy.linalg import lapack
+
+from models.change.cells import CELL_M, CELLS
+from models.parameters import LibraryParameters
+from models.preprocessing.rolling import local_mean
+from models.saved_state import Arrays
+from slabwatch.arrays import F32, F64, Bools, Ints
+
+
+class SyntheticControl:
+    """The library of one section. Scans are (band, cell) in dB, less each track's usual levels."""
+
+    def __init__(self, bands: int, parameters: LibraryParameters) -> None:
+        self._parameters = parameters
+        size = parameters.recent_scans + parameters.older_scans
+        self.scans_db = np.zeros((size, bands, CELLS), np.float32)
+        """(slot, band, cell): the recent scans in a ring, and then a ring of older ones."""
+        self.times = np.full(size, -np.inf)
+        self.tracks = np.full(size, -1, np.int8)
+        """The index of each scan's track, or −1 for an empty slot."""
+        self._added = np.zeros(1, np.int64)
+        self._products = np.zeros((size, size))
+        """The sum of products of each pair of scans' fine structure."""
+        self._fine_db: F32 | None = None
+
+    def state(self) -> Arrays:
+        return {
+            "library.scans_db": self.scans_db,
+            "library.times": self.times,
+            "library.tracks": self.tracks,
+            "library.added": self._added,
+            "library.products": self._products,
+        }
+
+    @property
+    def added(self) -> int:
+        """The number of scans that have ever been added."""
+        return int(self._added[0])
+
+    def last_slots(self, count: int) -> Ints:
+        """The slots of the last so many scans, newest first."""
+        recent = self._parameters.recent_scans
+        return np.asarray((self.added - 1 - np.arange(min(count, self.added, recent))) % recent)
+
+    def predict(self, track: int, scan_db: F32, fitted: Bools, noise_db2: float) -> F32:
+        """The healthy scan that matches this one best at the `fitted` cells, but for its train's own level."""
+        tuning, (size, bands, _) = self._parameters, self.scans_db.shape
+        same_track = (self.tracks == track) & (np.arange(size) < tuning.recent_scans)
+        weights = same_track.astype(np.float32)
+        weights /= max(weights.sum(), 1e-6)
+        flat = self.scans_db.reshape(size, -1)
+        mean_db = (weights @ flat).reshape(bands, CELLS)
+        cells = np.count_nonzero(fitted)
+        if cells * CELL_M < tuning.least_fitted_m:
+            return np.asarray(mean_db)
+        target = self._fine(np.where(fitted, scan_db - mean_db, np.float32(np.nan)))
+        target = np.where(fitted, np.clip(target, -tuning.fit_limit_db, tuning.fit_limit_db), np.float32(0))
+        fine = self._library_fine_db()
+        products, matches = self._products_over(fitted), fine.reshape(size, -1) @ target.ravel()
+        # Pure noise gives the products eigenvalues up to the Marchenko-Pastur edge. Only modes beyond it count.
+        samples = cells * CELL_M / tuning.independent_m * np.sqrt(bands)
+        edge = (1 + np.sqrt(min(size, self.added) / samples)) ** 2 * noise_db2 * cells * bands
+        extra = _filtered_solve(products, matches.astype(np.float64), tuning.mode_threshold * edge)
+        return np.asarray(mean_db + (extra.astype(np.float32) @ flat).reshape(bands, CELLS))
+
+    def add(self, time: float, track: int, scan_db: F32) -> None:
+        """Put a scan in the library. Every cell must have a value, and one that was never heard holds 0."""
+        tuning = self._parameters
+        slot, fine = self.added % tuning.recent_scans, self._library_fine_db()
+        if tuning.older_scans and self.added % tuning.older_every == 0 and self.tracks[slot] >= 0:
+            older = tuning.recent_scans + self.added // tuning.older_every % tuning.older_scans
+            for array in (self.scans_db, self.times, self.tracks, fine, self._products):
+                array[older] = array[slot]
+            self._products[:, older] = self._products[:, slot]
+        self.scans_db[slot], self.times[slot], self.tracks[slot] = scan_db, time, track
+        fine[slot] = self._fine(self.scans_db[slot])
+        self._products[slot] = self._products[:, slot] = fine.reshape(len(fine), -1) @ fine[slot].ravel()
+        self._added += 1
+
+    def correct(self, slots: Ints, cells: slice, by_db: F32) -> None:
+        """Add (slot, band, cell) amounts to scans in the library, to take a defect out of them."""
+        self.scans_db[slots, :, cells] += by_db
+        self._fine_db = None
+        flat = self._library_fine_db().reshape(len(self.scans_db), -1)
+        self._products[...] = flat @ flat.T
+
+    def _fine(self, scan_db: F32) -> F32:
+        """The scan less its running mean, which takes out the train's own level."""
+        return scan_db - local_mean(scan_db, self._parameters.fine_structure_m // CELL_M)
+
+    def _library_fine_db(self) -> F32:
+        if self._fine_db is None:
+            self._fine_db = self._fine(self.scans_db.reshape(-1, CELLS)).reshape(self.scans_db.shape)
+        return self._fine_db
+
+    def _products_over(self, fitted: Bools) -> F64:
+        fine = self._library_fine_db()
+        left_out = np.flatnonzero(~fitted & (self.scans_db[self.last_slots(1), 0] != 0).any(axis=0))
+        part = fine.take(left_out, axis=2).reshape(len(fine), -1)
+        return np.asarray(self._products - part @ part.T)
+
+
+def _filtered_solve(products: F64, matches: F64, threshold: float) -> F64:
+    """Least-squares weights in which a mode with eigenvalue e counts e² / (e² + threshold²).
+
+    Unlike ridge regression, this leaves strong modes almost unshrunk, and passes almost no noise.
+    """
+    squared = products @ products.T
+    squared.flat[:: len(squared) + 1] += threshold**2
+    _, weights, failed = lapack.dposv(squared.T, products @ matches, overwrite_a=True)
+    return np.zeros(len(matches)) if failed else np.asarray(weights)

@@ -1,0 +1,76 @@
+"""Sets a test's threshold from a budget of false cases and from how the site's own statistic behaves."""
+
+from math import log
+
+import numpy as np
+
+from models.change.cells import CELL_M, CELLS
+from models.parameters import ThresholdParameters
+from models.saved_state import Arrays
+from slabwatch.times import DAY_S
+
+YEAR_S = 365.25 * DAY_S
+
+
+class SelfCalibratingThreshold:
+    """Counts how often healthy track passes two lower levels, and extrapolates to the budget.
+
+    False cases are too rare to count, but passes of the lower levels are common. The logarithm of their rate
+    falls in step with the square of the level, so the two counts say where it will have fallen to the budget.
+    """
+
+    def __init__(self, name: str, per_km_year: float, parameters: ThresholdParameters) -> None:
+        self._name, self._budget, self._parameters = name, per_km_year, parameters
+        self._passes = np.zeros(2)
+        self._km_years = np.zeros(1)
+        self._last_time = np.full(1, np.nan)
+        self._passed_at = np.full((2, CELLS), -np.inf)
+        """When each cell last passed each level. Passes that follow each other closely count once."""
+
+    def state(self) -> Arrays:
+        return {
+            f"{self._name}.passes": self._passes,
+            f"{self._name}.km_years": self._km_years,
+            f"{self._name}.last_time": self._last_time,
+            f"{self._name}.passed_at": self._passed_at,
+        }
+
+    @property
+    def levels(self) -> tuple[float, float]:
+        return self._parameters.levels
+
+    @property
+    def value(self) -> float:
+        tuning = self._parameters
+        (low, high), km_years = tuning.levels, self._km_years[0] + tuning.prior_km_years
+        low_rate, high_rate = (
+            self._passes + np.multiply(tuning.prior_rates, tuning.prior_km_years)
+        ) / km_years
+        fall = np.clip(log(low_rate / high_rate) / (high**2 - low**2), *tuning.falls)
+        squared = high**2 + max(0, log(high_rate / self._budget)) / fall
+        return float(min(max(squared**0.5, tuning.least), tuning.most))
+
+    def watch(self, time: float, cells: int) -> None:
+        """Count the time since the last test as watched, on so many cells, and forget a little of the past."""
+        tuning = self._parameters
+        years = min(max(float(np.nan_to_num(time - self._last_time[0])), 0), 2 * DAY_S) / YEAR_S
+        kept = 1 - years / tuning.memory_years
+        self._passes *= kept
+        self._km_years[0] = kept * self._km_years[0] + years * cells * CELL_M / 1000
+        self._last_time[0] = time
+
+    def count(self, time: float, cells: slice, height: float) -> None:
+        """Note a peak of this height on healthy track."""
+        for index, level in enumerate(self._parameters.levels):
+            if height > level:
+                self._passes[index] += not self._passed_lately(index, time, cells)
+                self._passed_at[index, cells] = time
+
+    def discount(self, time: float, cells: slice) -> None:
+        """Take back the passes of a peak that has turned out to be a real change."""
+        for index in range(2):
+            self._passes[index] = max(0, self._passes[index] - self._passed_lately(index, time, cells))
+            self._passed_at[index, cells] = -np.inf
+
+    def _passed_lately(self, index: int, time: float, cells: slice) -> bool:
+        return bool((np.abs(time - self._passed_at[index, cells]) < self._parameters.same_pass_s).any())

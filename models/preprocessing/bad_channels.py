@@ -1,0 +1,71 @@
+"""Finds the channels that do not show the track: noisy ones, and those at the end of a slack loop.
+
+Both stand out from their neighbours more abruptly than anything that the optics could have heard. Both also
+come and go, with the loudness of the trains and with the fibre's drift, which would read as a change of the
+track. So a channel that has shown either fault a few times is masked for every train.
+"""
+
+import numpy as np
+
+from models.parameters import BadChannelParameters
+from models.preprocessing.grid import POINTS, origin_m
+from models.saved_state import Arrays
+from slabwatch.arrays import F32, F64, Bools
+from slabwatch.jit import compiled
+from slabwatch.observations.scan import Scan
+
+
+class BadChannels:
+    """Remembers one section's bad channels by the metre that they lie in, before any drift is undone."""
+
+    def __init__(self, section: int, parameters: BadChannelParameters) -> None:
+        self._section, self._parameters = section, parameters
+        self._sightings = np.zeros(POINTS, np.float32)
+        """How many trains have shown a fault in each metre. Older trains count for less."""
+
+    def state(self) -> Arrays:
+        return {"bad_channel_sightings": self._sightings}
+
+    def faults(self, scan: Scan, drift_m: float) -> Bools:
+        """(point): the metres in which this scan shows a fault."""
+        tuning = self._parameters
+        return _faults(
+            scan.chainage_m - origin_m(self._section),
+            np.ascontiguousarray(scan.level_db[0]),
+            (tuning.dense_spacing_m, tuning.spike_db),
+            (abs(drift_m) + tuning.slack_margin_m, tuning.slack_edge_db, tuning.slack_depth_db),
+        )
+
+    def masked(self, faults: Bools) -> Bools:
+        """(point): the metres whose channels must not be used, given the faults of the present scan."""
+        return np.asarray(faults | (self._sightings >= self._parameters.least_trains))
+
+    def learn(self, faults: Bools) -> None:
+        self._sightings *= np.float32(1 - 1 / self._parameters.memory_trains)
+        self._sightings += faults
+
+
+@compiled()
+def _faults(
+    offset_m: F64, level_db: F32, spike: tuple[float, float], dip: tuple[float, float, float]
+) -> Bools:
+    dense_spacing_m, spike_db = spike
+    widest_m, edge_db, depth_db = dip
+    marked, count = np.zeros(POINTS, np.bool_), len(level_db)
+    for first in range(1, count - 1):
+        stop, step_db = first, level_db[first] - level_db[first - 1]
+        if step_db > spike_db:
+            is_dense = abs(offset_m[first] - offset_m[first - 1]) < dense_spacing_m
+            stop += is_dense and level_db[first] - level_db[first + 1] > spike_db
+        elif step_db < -edge_db:
+            for after in range(first + 1, count):
+                if not abs(offset_m[after] - offset_m[first]) <= widest_m:
+                    break
+                if level_db[after] - level_db[after - 1] > edge_db:
+                    if (level_db[first - 1] + level_db[after]) / 2 - level_db[first:after].mean() > depth_db:
+                        stop = after
+                    break
+        for channel in range(first, stop):
+            if 0 <= offset_m[channel] < POINTS:
+                marked[int(offset_m[channel])] = True
+    return marked

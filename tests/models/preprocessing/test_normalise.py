@@ -1,0 +1,36 @@
+"""Drift, tracks and bad channels, through a section's scorer and with no simulator."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from slabwatch.site.knowledge import Context
+from tests.support.made_up_section import CHAINAGE_M, Section, field
+
+
+def test_slow_drift_is_followed_so_that_the_pattern_stays_in_place():
+    section = Section(detectors=())
+    section.run(60)
+    for drift_m in np.linspace(0, 9, 100):
+        scan = section.next_scan()
+        assessment = section.scorer.step(replace(scan, axis_m=scan.axis_m + drift_m), Context())
+        assert assessment.shift is None and not assessment.train.scan.unlike.any()
+    assert assessment.train.scan.drift_m == pytest.approx(9, abs=0.4)
+    assert np.nanstd(assessment.train.scan.relative_db) < 1.5
+
+
+def test_a_track_is_known_by_its_pattern_and_a_single_track_by_the_direction():
+    two, one = Section(detectors=()), Section(detectors=())
+    own_db = {direction: field(two.rng, 3) for direction in (1, -1)}
+    for _ in range(20):
+        two.run(1, own_db[1]), two.run(1, own_db[-1])
+    assert [each.train.scan.track for each in two.run(6, own_db[-1])] == [-1] * 6
+    assert [each.train.scan.track for each in one.run(40)] == [1, -1] * 20
+
+
+def test_a_channel_that_is_sometimes_loud_is_then_masked_for_every_train():
+    section = Section(detectors=())
+    section.run(6, 20 * (CHAINAGE_M == 300))
+    [track_db] = section.run(1)[0].train.scan.track_db
+    assert CHAINAGE_M[np.isnan(track_db)].tolist() == [300]
