@@ -48,9 +48,9 @@ class GeometryRun:
     name: str
     chainage_m: F64
     level_mm: F32
-    """The longitudinal level [rail, row], left rail first; NaN where nothing was measured."""
+    """The longitudinal level (indexed by rail and row), left rail first; NaN where nothing was measured."""
     others: dict[str, F32] = field(default_factory=dict)
-    """The file's other columns of numbers [row], by heading."""
+    """The file's other columns of numbers (indexed by row), by heading."""
     days: frozenset[float] = frozenset()
     """The days, in Unix seconds, that the run's written date could mean: none, one, or two if it is
     ambiguous."""
@@ -73,7 +73,7 @@ class GeometryRun:
 
     @cached_property
     def grid_mm(self) -> F32:
-        """The levels [rail, sample], resampled to one sample every `STEP_M`."""
+        """The levels (indexed by rail and sample), resampled to one sample every `STEP_M`."""
         at = np.arange(int(self.place[-1]) + 1, dtype=np.float64)
         return np.stack([self.values_at(at, level) for level in self._smoothed()])
 
@@ -90,7 +90,9 @@ class GeometryRun:
         return np.interp(chainage_m, self.chainage_m[order], self.place[order], beyond, beyond)
 
     def values_at(self, place: F64, values: F32) -> F32:
-        """Interpolate one of the run's columns [row] at places on its grid, giving NaN in the run's gaps."""
+        """Interpolate one of the run's columns (indexed by row) at places on its grid, giving NaN in the
+        run's gaps.
+        """
         known = np.isfinite(values)
         if not known.any():
             return np.full(len(place), np.nan, np.float32)

@@ -37,7 +37,9 @@ def runs_of(mask: Bools) -> Ints:
 
 
 def filled(values: F32) -> F32:
-    """Copy levels [rail, sample] with each hole bridged by a straight line, so that filters do not ring."""
+    """Copy levels (indexed by rail and sample) with each hole bridged by a straight line, so that filters do
+    not ring.
+    """
     whole = np.array(values, order="C")
     for row in whole:
         holes = np.isnan(row)
@@ -68,7 +70,7 @@ def running_median(values: F32, count: int) -> F32:
 
 
 def correlated(values: F32, weights: F32) -> F32:
-    """Cross-correlate values [rail, sample] with an odd number of weights.
+    """Cross-correlate values (indexed by rail and sample) with an odd number of weights.
 
     The cross-correlation is computed as one matrix product, which is twice as fast as SciPy's `correlate1d`.
     """
@@ -80,7 +82,7 @@ def correlated(values: F32, weights: F32) -> F32:
 
 
 def filtered(values: F32, gain: F32 | None = None, *, repeats: bool = True) -> F32:
-    """Filter values [rail, sample] with a gain for each bin of `FREQUENCY`.
+    """Filter values (indexed by rail and sample) with a gain for each bin of `FREQUENCY`.
 
     With `repeats=False`, any shape that repeats slab after slab or span after span is removed too, whatever
     its period. A repeating shape is a narrow peak in the spectrum, and is cut down to the level of the bins
@@ -103,7 +105,7 @@ def filtered(values: F32, gain: F32 | None = None, *, repeats: bool = True) -> F
 
 
 def usual_power(values: F32) -> F32:
-    """Estimate the power of values [rail, sample] in each bin of `FREQUENCY`.
+    """Estimate the power of values (indexed by rail and sample) in each bin of `FREQUENCY`.
 
     The estimate is a quantile over 256 m blocks, so that a few odd stretches do not change it. Blocks with
     much NaN are left out.

@@ -1,1 +1,1 @@
-"""Scans to evidence: baselines, images, networks, bundles and the scoring step."""
+"""Turns scans into evidence of defects, with baselines, the change detector and the neural network."""

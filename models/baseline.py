@@ -1,4 +1,4 @@
-"""What each place normally looks like to the trains of each direction."""
+"""Learns what level each place normally has under the trains of each track."""
 
 import numpy as np
 
@@ -10,15 +10,15 @@ from slabwatch.jit import compiled
 
 
 def side(direction: int) -> int:
-    """The index of a direction in an array: 0 towards increasing chainage, and 1 towards decreasing."""
+    """Return the array index of a track or direction: 0 for increasing chainage, and 1 for decreasing."""
     return (1 - direction) // 2
 
 
 class Baseline:
-    """Two running means of each place's level, and its variance. They are NaN until a train has shown it.
+    """Keeps two running means of each place's level, and its variance, as (track, band, point) arrays.
 
     The *frozen* mean stops at the end of commissioning, so slow decay cannot move it. The *adapting* mean
-    goes on following the trains. These arrays are (direction, feature, point).
+    goes on following the trains. The means and the variance are NaN until a train has shown the place.
     """
 
     def __init__(self, features: int, parameters: BaselineParameters) -> None:
@@ -27,7 +27,7 @@ class Baseline:
         self.adapting_db = self.frozen_db.copy()
         self.variance_db2 = self.frozen_db.copy()
         self.trains = np.zeros((2, POINTS), np.float32)
-        """(direction, point): the number of trains that each place has been learned from."""
+        """An array by track and point: the number of trains that each place has been learned from."""
 
     def state(self) -> Arrays:
         return {
@@ -37,12 +37,8 @@ class Baseline:
             "baseline.trains": self.trains,
         }
 
-    def warmed_up(self) -> Bools:
-        """(direction, point): the places that have seen enough trains to raise a case."""
-        return np.asarray(self.trains >= self._parameters.warm_up_trains)
-
     def learn(self, direction: int, level_db: F32, allowed: Bools) -> None:
-        """Take in one train's (feature, point) levels, at the points that are allowed or still warming up."""
+        """Take in one train's (band, point) levels, at the points that are allowed or still warming up."""
         at, tuning = side(direction), self._parameters
         _learn(
             level_db,
@@ -54,6 +50,7 @@ class Baseline:
         )
 
     def forget(self, points: Bools) -> None:
+        """Drop the baseline at these points, so that it is learned afresh, as after a repair."""
         for learned in (self.frozen_db, self.adapting_db, self.variance_db2):
             learned[..., points] = np.nan
         self.trains[:, points] = 0

@@ -1,4 +1,4 @@
-"""Counts the trains that have missed each fragment, from which its coverage follows."""
+"""Counts the trains that gave no usable level for each fragment, to tell which track is not monitored."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,19 +12,27 @@ from slabwatch.observations.fragment_coverage import MISSED_TRAINS, FragmentStat
 
 
 class CoverageCounter:
-    """The counts of one section. `ready` is always (track, point): where a case can be raised."""
+    """Counts, for each fragment of one section, the trains in a row that gave no usable level there.
+
+    The argument `ready` is always a (track, point) mask of the places where a case can be raised.
+    """
 
     def __init__(self, blind_trains: int) -> None:
         self._blind_trains = blind_trains
         self._missed = np.full((2, FRAGMENTS), -1, np.int32)
-        """(track, fragment): the trains in a row that showed nothing usable; −1 before the first."""
+        """An array by track and fragment: the trains in a row that showed nothing usable; −1 before the
+        first.
+        """
         self._cause = np.zeros((2, FRAGMENTS), np.uint8)
-        """(track, fragment): the `FragmentState` that says why the last train missed the fragment."""
+        """An array by track and fragment: the `FragmentState` that says why the last train missed the
+        fragment.
+        """
 
     def state(self) -> Arrays:
         return {"missed_trains": self._missed, "missed_cause": self._cause}
 
     def add(self, scan: NormalisedScan) -> None:
+        """Count one train against the fragments that it missed, and reset the counts of those it showed."""
         at, points = side(scan.track), FRAGMENT_POINTS
         usable, held = ~np.isnan(scan.track_db[0, points]), scan.held[points]
         missed = np.where(self._missed[at] < 0, MISSED_TRAINS, self._missed[at] + ~held)
@@ -32,7 +40,7 @@ class CoverageCounter:
         self._cause[at] = np.where(scan.unlike[points], FragmentState.UNLIKE, FragmentState.NOT_HEARD)
 
     def coverage(self, ready: Bools, is_unsettled: bool) -> NDArray[np.uint8]:
-        """Each fragment's `FragmentState`, which is the worse of the tracks that have had trains."""
+        """Return each fragment's `FragmentState`, taking the worse of the tracks that have had trains."""
         cover = np.where(ready[:, FRAGMENT_POINTS], FragmentState.MONITORED, FragmentState.WARMING_UP)
         cover = np.where(self._missed >= MISSED_TRAINS, self._cause, cover)
         worst = np.asarray(np.where(self._missed < 0, 0, cover).max(axis=0), np.uint8)

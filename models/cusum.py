@@ -10,7 +10,7 @@ from slabwatch.jit import compiled
 
 
 class Cusum:
-    """Keeps several sums for each place: one of all trains, one per direction and one per time-of-day bin.
+    """Keeps several sums for each place: one of all trains, one per track and one per time-of-day bin.
 
     With a single sum, a defect of one track or of the afternoon heat would be outweighed by the other trains.
     """
@@ -18,25 +18,20 @@ class Cusum:
     def __init__(self, features: int, places: int, parameters: CusumParameters) -> None:
         self._limits = np.float32(parameters.most_per_train), np.float32(parameters.ceiling)
         self.sums = np.zeros((3 + TIME_OF_DAY_BINS, features, places), np.float32)
-        """(group of trains, feature, place), scaled so that 1 is the threshold."""
+        """An array by group of trains, feature and place: the sums of evidence, scaled so that 1 raises a
+        case.
+        """
 
-    def add(self, time: float, direction: int, steps: F32, direction_steps: F32, bin_steps: F32) -> F32:
-        """Add one train's (feature, place) steps to the three sums that it belongs to. NaN adds nothing.
+    def add(self, time: float, track: int, steps: F32) -> F32:
+        """Add one train's (feature, place) evidence to the sums for all trains, its track and its hour.
 
-        Returns the largest of those sums wherever this train's own step is positive, and 0 elsewhere.
+        Evidence that is NaN adds nothing. Returns the largest of the three updated sums wherever this train's
+        own evidence is positive, and 0 elsewhere.
         """
         largest = np.zeros_like(steps)
-        for group, each in (
-            (0, steps),
-            (1 + side(direction), direction_steps),
-            (3 + time_of_day_bin(time), bin_steps),
-        ):
-            _add(self.sums[group], each, largest, *self._limits)
+        for group in (0, 1 + side(track), 3 + time_of_day_bin(time)):
+            _add(self.sums[group], steps, largest, *self._limits)
         return largest
-
-    def largest(self) -> F32:
-        """(place): the largest sum of any group and feature."""
-        return np.asarray(self.sums.max(axis=(0, 1)))
 
 
 @compiled()

@@ -1,4 +1,4 @@
-"""The interface of a detector. To add one, write such a class and list it in `section_scorer.DETECTORS`."""
+"""Defines the interface of a detector. A new detector must be listed in `section_scorer.DETECTORS`."""
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
@@ -26,7 +26,7 @@ class LiveModel:
 
 
 class DetectorOutput(Protocol):
-    """What one detector made of one train. It is plain data, which later trains do not alter."""
+    """One detector's result for one train, as plain data that is never altered in place."""
 
     def add_to_evidence(self, evidence: TrainEvidence, point: int, band: int) -> TrainEvidence:
         """Add what this detector saw at one of the section's points to the evidence for a case there."""
@@ -45,27 +45,28 @@ class ScoredTrain:
 
 @dataclass(frozen=True)
 class Step:
-    """All that a detector is given to score one train."""
+    """Holds all that a detector is given to score one train."""
 
     scan: NormalisedScan
     earlier: tuple[Sequence[ScoredTrain], Sequence[ScoredTrain]]
-    """The trains before this one, oldest first: those of each track."""
+    """For each of the two tracks, the trains before this one, oldest first."""
     context: Context
     model: LiveModel | None
 
 
 @dataclass(frozen=True)
 class Readiness:
-    """What a detector contributes to a section's coverage."""
+    """Says where one detector can raise a case in a section, from which the section's coverage follows."""
 
     warmed_up: Bools
-    """(track, point): where it can raise a case."""
+    """An array by track and point: the places at which the detector has seen enough trains to raise a case.
+    """
     is_unsettled: bool = False
-    """Whether the line is in a state that it has yet to learn, so that it is less sensitive than usual."""
+    """Whether the detector is less sensitive than usual because the whole line has changed, as in rain."""
 
 
 class Detector(Stateful, Protocol):
-    """Looks for defects in one section. It touches no store, socket or clock."""
+    """A detector looks for defects in one section, and touches no store, socket or clock."""
 
     def step(self, step: Step) -> tuple[DetectorOutput | None, list[Finding]]:
         """Score one train and learn from it. The output is None if the detector could not judge it."""
@@ -74,7 +75,7 @@ class Detector(Stateful, Protocol):
         """Forget all that was learned at these points, because the track there has been repaired."""
 
     def readiness(self) -> Readiness | None:
-        """How well it is watching the section. None if coverage does not depend on this detector."""
+        """Report where the detector can raise a case, or None if coverage does not depend on it."""
 
 
 DetectorFactory = Callable[[int, int, DetectionParameters], Detector]

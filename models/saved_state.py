@@ -1,4 +1,4 @@
-"""Saves what a section's scorer has learned, under names that do not depend on Python's."""
+"""Saves what a section's scorer has learned, under fixed names, so that renaming code loses no state."""
 
 from typing import Any, Protocol
 
@@ -14,23 +14,24 @@ class Stateful(Protocol):
 
     @property
     def name(self) -> str:
-        """The name under which its state is stored."""
+        """The name under which this part's learned state is stored."""
 
     @property
     def state_version(self) -> int:
-        """A stored state of any other version is not loaded. The site relearns from its scans instead."""
+        """The version of the state's format. A site with another version stored relearns from its scans."""
 
     def state(self) -> Arrays:
-        """The learned arrays themselves, not copies, by their stored names."""
+        """Return the learned arrays by their stored names, uncopied, so that `unpack` can fill them."""
 
 
 def pack(part: Stateful) -> bytes:
+    """Return a part's learned arrays as bytes in the safetensors format."""
     arrays = {name: np.ascontiguousarray(array) for name, array in part.state().items()}
     return bytes(safetensors.numpy.save(arrays))
 
 
 def unpack(packed: bytes, part: Stateful) -> bool:
-    """Fill the part's arrays. Returns False, and changes nothing, if the stored ones do not fit them."""
+    """Fill a part's arrays from stored bytes, or return False and change nothing if they do not fit."""
     try:
         stored = safetensors.numpy.load(packed)
     except safetensors.SafetensorError:

@@ -1,4 +1,4 @@
-"""The one scoring step, which the daemon, replay and training all call: a scan in, an assessment out."""
+"""Turns each scan into an assessment, by the one scoring step that the daemon, replay and training share."""
 
 from collections import deque
 from collections.abc import Sequence
@@ -29,24 +29,26 @@ DETECTORS: tuple[DetectorFactory, ...] = (ChangeDetector, NetworkDetector)
 
 @dataclass(frozen=True)
 class Assessment:
-    """All that the case rules need to know of one scan."""
+    """Holds the findings and scores of one scan, which is all that the rules for cases need of it."""
 
     section: int
     train: ScoredTrain
     findings: list[Finding]
     scores: Scores
     blind: Bools
-    """(fragment): track that was monitored, but that one direction's trains have long stopped showing."""
+    """An array by fragment: the places that were monitored, but that one track's trains have long stopped
+    showing.
+    """
     shift: ConfirmedShift | None
     """The shift of the fibre that the last few trains agree on, as after a splice."""
 
     def evidence_at(self, chainage_m: float, band: int) -> TrainEvidence:
-        """What this train showed at the place of a case."""
+        """Return this train's evidence for or against a case at the given chainage."""
         return _evidence(self.section, self.train, chainage_m, band)
 
 
 class SectionScorer:
-    """Scores the scans of one section in time order, and learns from them. It touches no store or clock."""
+    """Scores the scans of one section in time order and learns from them, using no store or clock."""
 
     name, state_version = "scorer", 2
 
@@ -59,7 +61,7 @@ class SectionScorer:
         parameters: DetectionParameters = DEFAULTS,
         image_trains: int = 0,
     ) -> None:
-        """`image_trains` is how many trains of one direction the network's images reach over."""
+        """`image_trains` is how many trains of one track must be remembered to build the network's images."""
         self.section, self._parameters = section, parameters
         self._normaliser = Normaliser(section, bands, parameters)
         self._detectors = [make(section, bands, parameters) for make in detectors]
@@ -90,12 +92,12 @@ class SectionScorer:
         return bool(scan.time > self._newest_time[side(scan.direction)])
 
     def coverage(self) -> bytes:
-        """A `FragmentState` for each of the section's fragments."""
+        """Return one `FragmentState` byte for each fragment, saying whether that fragment is monitored."""
         readiness = self._readiness()
         return self._coverage.coverage(readiness.warmed_up, readiness.is_unsettled).tobytes()
 
     def recall(self, scan: Scan, context: Context) -> None:
-        """Bring back a train that was scored before a restart, because later images need it."""
+        """Reload a train that was scored before a restart, because the network's next images include it."""
         normalised = self._normaliser.normalise(scan, context)
         self._recent[side(normalised.track)].append(ScoredTrain(normalised))
 
@@ -142,7 +144,9 @@ class SectionScorer:
         return Readiness(warmed_up, is_unsettled)
 
     def _is_in_section(self, finding: Finding) -> bool:
-        """A defect on a boundary is seen from both sections, and either may be the first to raise it."""
+        """Whether a finding lies in this section or just outside, as either section may raise a boundary
+        defect.
+        """
         first_m = self.section * SECTION_M
         return first_m - FRAGMENT_M <= finding.chainage_m <= first_m + SECTION_M + FRAGMENT_M
 

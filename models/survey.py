@@ -1,8 +1,8 @@
 """Ranks the places that ring unlike the rest of the line, from a few trains and with no baseline or labels.
 
 How well the fibre is coupled to the track changes a place's level in all frequency bands together. A ringing
-place is loud in the upper bands alone. So a place is scored by what its upper bands have beyond what its
-lowest band predicts, in units of the spread of that figure along the line.
+place is loud in the upper bands alone. A place is therefore scored by how far its upper bands exceed what its
+lowest band predicts, in standard deviations of that excess along the line.
 """
 
 from collections import defaultdict
@@ -26,14 +26,14 @@ A bad channel is loud or dead alone, while the ground and the optics spread a re
 COUPLING_SHARE = 0.7
 """This share of a place's level in the lowest band is expected to show in its upper bands too.
 
-It is less than 1 because coupling differs somewhat between bands.
+The share is less than 1 because the fibre's coupling to the track differs somewhat between bands.
 """
 MIN_SPREAD_DB = 1.0
-"""The spread along the line counts as at least this many dB, so that a very even line magnifies no trifle."""
+"""The spread along the line counts as at least this many dB, so tiny bumps on an even line score low."""
 ENOUGH_TRAINS = 3
 """A point needs this many trains, or a quarter of all the trains if that is fewer, to be scored."""
 MIN_SCORE = 1.0
-"""A place is listed only if it scores more than this."""
+"""A place is listed only if it stands out from the line by more than this many standard deviations."""
 CREST_SHARE = 0.8
 """A place's chainage is the centre of the points that reach this share of its score."""
 SAME_PLACE_M = 10
@@ -48,12 +48,12 @@ MAD_TO_SD = 1.4826
 
 _OFFSET_M = np.arange(-MARGIN_M, SECTION_M + MARGIN_M, STEP_M) + STEP_M / 2
 _OWN = slice(MARGIN_M // STEP_M, (MARGIN_M + SECTION_M) // STEP_M)
-"""The points of a section without its margins."""
+"""This slice picks the points of a section without its margins."""
 
 
 @dataclass(frozen=True)
 class RingingPlace:
-    """One place that rings more than the line does as a rule."""
+    """One place whose upper frequency bands are louder than is usual along the line."""
 
     chainage_m: float
     from_m: float
@@ -81,7 +81,7 @@ def ringing_places(scans: Iterable[Scan]) -> list[RingingPlace]:
     chainage_m = np.concatenate([section * SECTION_M + _OFFSET_M[_OWN] for section in sections])
     usual = [_usual_levels(by_section[section]) for section in sections]
     level_db, trains = (np.concatenate(each, axis=-1) for each in zip(*usual, strict=True))
-    # The mean of the two tracks joins them as a third, where their separate couplings partly cancel.
+    # The two tracks' mean is scored as a third track, because their separate couplings partly cancel in it.
     level_db = np.concatenate([level_db, level_db.mean(axis=1, keepdims=True)], axis=1)
     trains = np.vstack([trains, trains.sum(axis=0)])
     level_db[:, trains < min(ENOUGH_TRAINS, ceil(len(passages) / 4))] = np.nan
@@ -105,7 +105,9 @@ def ringing_places(scans: Iterable[Scan]) -> list[RingingPlace]:
 
 
 def _at_points(scan: Scan) -> F32:
-    """Return a scan's levels [band, point], without its bad channels, and NaN where it has no measurement."""
+    """Return a scan's levels (indexed by band and point), without its bad channels, and NaN where it has no
+    measurement.
+    """
     chainage_m, channels = np.unique(scan.chainage_m, return_index=True)
     offset_m = chainage_m[np.isfinite(chainage_m)] - scan.section * SECTION_M
     if len(offset_m) < 3:
@@ -115,7 +117,7 @@ def _at_points(scan: Scan) -> F32:
     apart = min(max(1, round(NEIGHBOUR_M / spacing_m)), (len(offset_m) - 1) // 2)
     middle = nearest.clip(apart, len(offset_m) - 1 - apart)
     before, own, after = (scan.level_db[:, channels[middle + step]] for step in (-apart, 0, apart))
-    # This is the median of three in which a masked neighbour counts as the quietest.
+    # The level is a median of three channels, in which a masked neighbour counts as the quietest.
     level_db: F32 = np.fmax(np.minimum(before, after), np.minimum(own, np.fmax(before, after)))
     near = np.abs(offset_m[nearest] - _OFFSET_M) <= max(spacing_m, STEP_M / 2)
     level_db[:, ~(near & np.isfinite(own + level_db).all(axis=0))] = np.nan
@@ -123,11 +125,12 @@ def _at_points(scan: Scan) -> F32:
 
 
 def _usual_levels(trains: list[tuple[int, F32]]) -> tuple[F32, Ints]:
-    """Turn one section's trains, each a track and its levels [band, point], into each track's usual level.
+    """Turn one section's trains, each a track and its levels (indexed by band and point), into each track's
+    usual level.
 
-    Returns the medians [band, track, point] over the section's own median, and their counts [track, point].
-    Each train's loudness in each band is taken out by median polish, which is fair to a train that was
-    measured on only a loud or a quiet part of the section.
+    Returns the medians (indexed by band, track and point) over the section's own median, and their counts
+    (indexed by track and point). Each train's loudness in each band is taken out by median polish, which is
+    fair to a train that was measured on only a loud or a quiet part of the section.
     """
     level_db = np.array([own_db for _, own_db in trains])
     shared_db = np.zeros(level_db.shape[1:], np.float32)
@@ -141,9 +144,10 @@ def _usual_levels(trains: list[tuple[int, F32]]) -> tuple[F32, Ints]:
 
 
 def _scores(level_db: F32) -> F32:
-    """Turn usual levels [band, track, point] into scores [track, point], in the line's standard deviations.
+    """Turn usual levels (indexed by band, track and point) into scores (indexed by track and point), in the
+    line's standard deviations.
 
-    With one band, the level is all there is to go by. A point scores 0 unless its upper bands are louder than
+    With one band, a point is scored by its level. A point scores 0 unless its upper bands are louder than
     usual, because deaf and slack fibre hear mostly noise, which has the balance of ringing but is quiet.
     """
     points_db = level_db.reshape(len(level_db), -1)

@@ -131,7 +131,8 @@ class Feature:
         return gain_db * (1 - share + share * heat(time)) if share else gain_db
 
     def signature(self, seed: int, chainage_m: F64) -> F64:
-        """Return the gain [band, point] that each dB of `peak_db` causes at the given chainages.
+        """Return the gain (indexed by band and point) that each dB of `peak_db` causes at the given
+        chainages.
 
         Width, height and bands are varied at random, so that no two features of a kind are quite alike.
         """

@@ -39,7 +39,7 @@ class Conditions:
     band_m: tuple[float, float] = (1.5, 42.0)
     """The shortest and the longest wavelength that the car records."""
     peak_mm: float = 0.0
-    """The greatest height of the local faults that both runs show. There are two local faults per kilometre,
+    """The height limit for simulated bumps and dips that are not arches. Both runs show two per kilometre,
     or none if this height is 0.
     """
     noise_mm: float = 0.1
@@ -154,7 +154,7 @@ def random_conditions(rng: np.random.Generator) -> Conditions:
 
 
 def _track(rng: np.random.Generator, track_m: F64, conditions: Conditions) -> F32:
-    """Make the true winter level [rail, point] from roughness, slabs, spans and local faults."""
+    """Make the true winter level (by rail and point) from roughness, slabs, spans and local faults."""
     frequency = fft.rfftfreq(len(track_m), FINE_M).clip(SPECTRUM[0][0])
     starts, scales, powers = np.array(SPECTRUM).T
     part = np.searchsorted(starts, frequency, side="right") - 1
@@ -207,7 +207,7 @@ def _odometer(
 
 
 def _measured(rng: np.random.Generator, track_m: F64, level: F32, at_m: F64, conditions: Conditions) -> F32:
-    """Sample the true level [rail, point] at `at_m`, and add the car's noise and spikes."""
+    """Sample the true level (indexed by rail and point) at `at_m`, and add the car's noise and spikes."""
     frequency = fft.rfftfreq(len(at_m), STEP_M).astype(np.float32)
     noise = fft.irfft(fft.rfft(_two_rails(rng, len(at_m), 0.4)) / np.hypot(1, frequency / 0.3), len(at_m))
     noise *= conditions.noise_mm / noise.std() * np.exp(0.25 * _slow_noise(rng, at_m, 400))
@@ -234,7 +234,7 @@ def _slow_noise(rng: np.random.Generator, at_m: F64, length_m: float) -> F64:
 
 
 def _filtered(level: F32 | F64, conditions: Conditions, shape: F32 | float = 1.0) -> F32:
-    """Filter levels [rail, point] to the band of wavelengths that the car records."""
+    """Filter levels (indexed by rail and point) to the band of wavelengths that the car records."""
     frequency = fft.rfftfreq(level.shape[1], FINE_M).clip(1e-4)
     shortest_m, longest_m = conditions.band_m
     band = ((1 + (frequency * shortest_m) ** 8) * (1 + (frequency * longest_m) ** -8)) ** -0.5

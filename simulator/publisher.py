@@ -115,7 +115,7 @@ class Publisher:
     def publish(self, blocks: Iterable[tuple[int, NDArray[Any]]], pace: float | None = 1.0) -> SentCounts:
         """Send blocks at `pace` times real time, or as fast as they are read if `pace` is None or 0.
 
-        Each block is its first row's time in Unix nanoseconds, and its rows [time, channel].
+        Each block is its first row's time in Unix nanoseconds, and its rows (indexed by time and channel).
         """
         self.wait_for_subscriber()
         messages = sent_rows = leftover_rows = 0

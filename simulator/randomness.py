@@ -32,7 +32,7 @@ def stream(seed: int, purpose: str, *keys: float) -> np.random.Generator:
 
 
 def smooth_field(rng: np.random.Generator, count: int, points: int, broad: float) -> F32:
-    """Return `count` curves of smooth noise with unit variance, as [curve, point] on a 1 m grid.
+    """Return `count` curves of smooth noise with unit variance, indexed by curve and point on a 1 m grid.
 
     The noise is smoothed over the optical resolution, and `broad` is the weight of a further smoothing over
     tens of metres.
@@ -44,6 +44,8 @@ def smooth_field(rng: np.random.Generator, count: int, points: int, broad: float
 
 
 def band_fields(rng: np.random.Generator, points: int, broad: float) -> F32:
-    """Return smooth noise [band, point] with unit variance, most of which the three bands share."""
+    """Return smooth noise (indexed by band and point) with unit variance, most of which the three bands
+    share.
+    """
     fields = smooth_field(rng, 4, points, broad)
     return np.asarray(SHARED_BY_BANDS**0.5 * fields[0] + (1 - SHARED_BY_BANDS) ** 0.5 * fields[1:])

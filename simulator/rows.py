@@ -24,7 +24,7 @@ from slabwatch.errors import SlabwatchError
 from slabwatch.jit import compiled
 
 Block = tuple[int, NDArray[Any]]
-"""The time of a block's first row in Unix nanoseconds, and its rows [time, channel]."""
+"""The time of a block's first row in Unix nanoseconds, and its rows (indexed by time and channel)."""
 
 RATE_RANGE_HZ = (400.0, 5000.0)
 """The lowest and the highest number of rows a second that the simulator makes."""
@@ -143,8 +143,8 @@ def _dead_value(rows: NDArray[Any]) -> float:
 
 
 def _apply_cut(rows: NDArray[Any], cut: FibreCut, rate_hz: float, rng: np.random.Generator) -> None:
-    """Overwrite the samples [time, channel] beyond a cut. The noise beyond a cut is independent between
-    channels.
+    """Overwrite the samples (indexed by time and channel) beyond a cut. The noise beyond a cut is independent
+    between channels.
     """
     offset = SAMPLE_RANGES[rows.dtype.name][0]
     if cut.look == "dead":
@@ -193,7 +193,7 @@ class _ScenePower:
         )
 
     def power(self, times: F64) -> F32:
-        """Return the total power [time, component, channel] of all sources at these times."""
+        """Return the total power (indexed by time, component and channel) of all sources at these times."""
         if times[0] >= self._refreshed_at + GROUND_REFRESH_S:
             self._refresh(float(times[0]))
         line = self._line
@@ -242,11 +242,12 @@ def _mix(
     sample_range: F32,
     round_to_integers: bool,
 ) -> None:
-    """Fill `rows` [time, channel] with waveforms scaled by `amplitude` [knot, component, channel].
+    """Fill `rows` (indexed by time and channel) with waveforms scaled by `amplitude` (indexed by knot,
+    component and channel).
 
-    Each node (a point with noise of its own) reads `wave_bank` [waveform, row] from its own `offsets`
-    [waveform, node]. Each channel mixes its `node` and the next by the weights `blend` [2, channel], and adds
-    white noise of RMS `noise`.
+    Each node (a point with noise of its own) reads `wave_bank` (indexed by waveform and row) from its own
+    `offsets` (indexed by waveform and node). Each channel mixes its `node` and the next by the weights
+    `blend` [2, channel], and adds white noise of RMS `noise`.
     """
     knot_rows = len(rows) // (len(amplitude) - 1)
     channels = rows.shape[1]

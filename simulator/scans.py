@@ -30,7 +30,9 @@ LORRY_SHARE = 0.05
 
 @dataclass(frozen=True)
 class Scans:
-    """The arrays of a scans file. `amplitude` is [train, point, band], or [train, point] for one band."""
+    """The arrays of a scans file. `amplitude` is indexed by train, point and band, or by train and
+    point for one band.
+    """
 
     amplitude: F32
     chainage_m: F64
@@ -120,7 +122,9 @@ def simulate_scans(
 
 
 def _power_under(vibration: Vibration, train: Train, seed: int, rng: np.random.Generator) -> F32:
-    """Return the mean power [component, channel] under a train, with the scatter that a short average has."""
+    """Return the mean power (indexed by component and channel) under a train, with the scatter that a short
+    average has.
+    """
     seconds = train.length_m / train.speed_kmh * 3.6
     scatter_db = 10 / np.log(10) / np.sqrt(np.ptp(BANDS_HZ, axis=1) * seconds)
     scatter = scatter_db[:, None] * smooth_field(rng, 3, len(vibration.grid_m), 0)

@@ -29,7 +29,7 @@ class Job:
     sized: bool = True
     """Whether the command's cost depends on the input, so that it is timed at both sizes."""
     beside: str | None = None
-    """The calls of `bare.py` that run at the other end of the command's socket."""
+    """Python calls from `bare.py` that stand in for the program with which the command exchanges rows."""
 
 
 def _query_job(name: str, arguments: str, query: str, more: str = "") -> Job:

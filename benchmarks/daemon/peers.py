@@ -21,7 +21,9 @@ SCIPY_ROUNDS = 5
 
 
 def scipy_costs(samples: NDArray[Any], rows_per_message: int) -> dict[str, float]:
-    """Return SciPy's median CPU seconds per second of `samples` [time, channel], in each precision."""
+    """Return SciPy's median CPU seconds per second of `samples` (indexed by time and channel), in each
+    precision.
+    """
     costs = {}
     for dtype in ("float64", "float32"):
         sections = BAND_PASS_SOS.astype(dtype)

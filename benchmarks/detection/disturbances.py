@@ -1,4 +1,4 @@
-"""What is no defect must raise no defect's case, and a fault of the fibre must raise its own.
+"""Checks that harmless disturbances raise no defect's case, and that fibre faults raise a system case.
 
 python -m benchmarks.detection.disturbances [--seeds 100 110] [--bands 1 3] [--only NAME ...]
 """

@@ -1,9 +1,10 @@
-"""The change detector through months of weather, seasons, restarts and single-line working, by `replay`.
+"""Measures the change detector over simulated months of weather, restarts and single-line working.
 
     python -m benchmarks.detection.railway [--seeds 100 110] [--bands 1 3] [--days 365] [--km 1.5]
         [--effects 0 0.5 1 2] [--plant local|long|restart|nothing] [--budget 1]
 
-Each line reports its false cases, how soon each planted defect was raised, and the sizes at the end.
+The benchmark replays each simulated line, and reports the false cases, how soon each planted defect was
+raised, and how well the defects' sizes were known at the end.
 """
 
 import argparse
@@ -36,21 +37,25 @@ GOALS = {"6 dB": 6, "4 dB": 12, "3 dB": 24, "-6 dB": 8, "0.2 dB a day": 4.5}
 
 @dataclass
 class Outcome:
-    """What came of one simulated line."""
+    """The false cases, detection delays and errors that were measured on one simulated line."""
 
     false: list[str] = field(default_factory=list)
     system: list[str] = field(default_factory=list)
     delays: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
     size_errors_db: list[float] = field(default_factory=list)
-    """Of the steady defects that were raised half a year before the end; infinite if the case has closed."""
+    """The size error of each steady defect raised over half a year before the end; infinite if closed."""
     misses_m: list[float] = field(default_factory=list)
     further_cases: int = 0
-    """Cases at a planted defect beyond its first one."""
+    """The number of duplicate cases: those raised at a planted defect after its first case."""
     right_track: float = 0.0
 
 
 def planted(weeks: Weeks, what: str) -> tuple[Weeks, list[Feature]]:
-    """Add defects to a healthy line. Each sort is given as its count, dB, length in m and dB a day."""
+    """Add the defects that `what` names to a healthy line, and return the line and the defects.
+
+    Each sort of defect in the table is given as its count, size in dB, length in metres and growth in dB a
+    day.
+    """
     length_m = (60, 120, 300, 300, 1000)[weeks.line.seed % 5]
     sorts = {
         "local": [(3, 6, 7, 0), (3, 4, 7, 0), (3, 3, 7, 0), (2, -6, 7, 0), (2, 0, 7, 0.2)],
@@ -76,17 +81,20 @@ def planted(weeks: Weeks, what: str) -> tuple[Weeks, list[Feature]]:
 
 
 def sort_of(defect: Feature) -> str:
+    """Return the name under which a planted defect is reported, such as "6 dB" or "0.2 dB a day"."""
     if defect.growth_db_per_day:
         return f"{defect.growth_db_per_day:g} dB a day"
     return f"{defect.gain_db:g} dB" + (f" over {defect.width_m:g} m" if defect.width_m > 7 else "")
 
 
 def is_at(case: Case, defect: Feature) -> bool:
+    """Whether a case was raised near a planted defect, and after that defect appeared."""
     stretch = defect.chainage_m - defect.width_m / 2, defect.chainage_m + defect.width_m / 2
     return case.origin == "das" and case.raised_at >= defect.onset and overlap(case.stretch, stretch, NEAR_M)
 
 
 def run(seed: int, bands: int, effects: float, options: argparse.Namespace) -> Outcome:
+    """Simulate and replay one line, and compare its cases with the defects that were planted."""
     quiet_logs()
     weeks, defects = planted(railway(seed, options.days, bands, 1000 * options.km, effects), options.plant)
     scans, outcome = weeks.scans(), Outcome()
@@ -122,6 +130,7 @@ def run(seed: int, bands: int, effects: float, options: argparse.Namespace) -> O
 
 
 def report(outcomes: list[Outcome], verbose: bool) -> None:
+    """Print the false cases, delays and errors of all the simulated lines together."""
     false, system = (
         [each for outcome in outcomes for each in getattr(outcome, name)] for name in ("false", "system")
     )

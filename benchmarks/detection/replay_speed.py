@@ -1,4 +1,6 @@
-"""`slabwatch replay` on the paper's 1,869 scans of 9,000 points, and on ten times as many, with no model.
+"""Times `slabwatch replay`, with no model, on 1,869 simulated scans of 9,000 points and on ten times as many.
+
+The smaller run has the size of the data set in the DAS paper (see docs/glossary.md).
 
 python -m benchmarks.detection.replay_speed [BANDS ...]
 """
@@ -14,6 +16,7 @@ SCANS, POINTS = 1869, 9000
 
 
 def write(folder: Path, bands: int, times: int) -> None:
+    """Write a site into `folder`, with a file of simulated scans that are repeated `times` times."""
     import numpy as np
 
     from simulator.line import make_line
@@ -35,7 +38,7 @@ def main() -> None:
     for bands in map(int, sys.argv[1:] or (1, 3)):
         for times in (1, 10):
             with tempfile.TemporaryDirectory() as folder:
-                # In a process of its own, or the replay would inherit its peak memory.
+                # The scans are made in another process, or the replay would inherit that peak memory.
                 code = "from benchmarks.detection.replay_speed import *\n"
                 code += f"write(Path({folder!r}), {bands}, {times})"
                 subprocess.run([sys.executable, "-c", code], check=True)

@@ -1,9 +1,10 @@
-"""Scoring one train's fragments, beside stock VGG-16 on the same images enlarged to 32 × 32.
+"""Times the network on one train's images, beside stock VGG-16 on the same images enlarged to 32 × 32.
 
     python -m benchmarks.detection.scoring_speed [--images 300] [--channels 18] [--repeats 5]
 
-Weights and images are random, which does not change the work. One thread, and caches emptied before each
-call, since trains come minutes apart. Enlarging the images is not counted against the stock network.
+Weights and images are random, which does not change the work. The CPU's caches are emptied before each
+call, since trains come minutes apart. Each network runs on one thread. Enlarging the images is not counted
+against the stock network.
 """
 
 import argparse
@@ -23,7 +24,7 @@ EVICTION_BYTES = 512 << 20  # more than a CPU's caches hold
 
 
 def stock_vgg16(channels: int) -> nn.Module:
-    """Simonyan and Zisserman's configuration D, with the usual 7 × 7 adaptive pool before its head."""
+    """Build the standard VGG-16 (Simonyan and Zisserman's configuration D), with its 7 × 7 adaptive pool."""
     layers: list[nn.Module] = []
     for widths in STAGE_WIDTHS:
         for width in widths:
@@ -37,7 +38,7 @@ def stock_vgg16(channels: int) -> nn.Module:
 
 
 def median_ms(entrants: dict[str, tuple[nn.Module, Tensor]], repeats: int) -> dict[str, list[float]]:
-    """Each network's CPU and wall time on its images. They take turns, and the first turn is a warm-up."""
+    """Return each network's median CPU and wall time, running the networks in turn after one warm-up."""
     eviction = torch.zeros(EVICTION_BYTES, dtype=torch.uint8)
     times: dict[str, list[tuple[float, float]]] = {name: [] for name in entrants}
     for _ in range(1 + repeats):

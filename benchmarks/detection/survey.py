@@ -1,4 +1,4 @@
-"""Where `slabwatch survey` ranks ringing spots and old defects, on simulated lines and on the real trams.
+"""Measures how high `slabwatch survey` ranks ringing spots and old defects, on simulated and tram data.
 
 python -m benchmarks.detection.survey [LINES]
 """
@@ -21,7 +21,7 @@ from tests.support.simulated_weeks import quiet_logs
 from tests.support.surveys import TRAM_SPOT_M, first_day, rank_of, site_with_scans, site_with_trams, surveyed
 
 FIRST_SEED = 1000
-"""The method was chosen on seeds 0 to 11, so the figures come from others."""
+"""The survey's method was chosen on seeds 0 to 11, so it is measured on fresh seeds from this one up."""
 FIRST_ROWS = (0, 1, 17, 333, 2500, 5000, 12_345, 20_000, 31_000, 45_000)
 _FOLDER_NUMBERS = count()
 
@@ -31,6 +31,7 @@ def new_folder(scratch: Path) -> Path:
 
 
 def simulated_lines(scratch: Path, lines: int, bands: int, trains: int | None) -> None:
+    """Print how often a survey ranks a simulated line's ringing spot and old defects near the top."""
     ranks, found, by_chance = [], [], []
     for seed in range(FIRST_SEED, FIRST_SEED + lines):
         line = make_line(seed, channels=1000)
@@ -51,6 +52,7 @@ def simulated_lines(scratch: Path, lines: int, bands: int, trains: int | None) -
 
 
 def long_line(scratch: Path) -> None:
+    """Time a survey of a simulated 50 km line, and print how many of its ringing spots lead the list."""
     line = make_line(FIRST_SEED, length_m=50_000, channels=25_000, features=())
     config = site_with_scans(new_folder(scratch), first_day(line))
     began = time.monotonic()
@@ -66,6 +68,7 @@ def long_line(scratch: Path) -> None:
 
 
 def real_trams(scratch: Path) -> None:
+    """Print whether the known ringing spot ranks first in various excerpts of the real tram recording."""
     cuts = [(range(5), first_row) for first_row in FIRST_ROWS]
     cuts += [(range(first, end), 0) for first, end in combinations(range(6), 2) if end - first < 5]
     for parts, first_row in cuts:

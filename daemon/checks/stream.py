@@ -56,7 +56,7 @@ class Extremes:
         self._hits = np.zeros((2, layout.channels), np.int64)
 
     def add(self, samples: NDArray[Any]) -> None:
-        """Take in a block of samples [time, channel]."""
+        """Take in a block of samples (indexed by time and channel)."""
         self.rows = self.rows + len(samples)
         self._is_integer = samples.dtype.kind != "f"
         extremes = np.fmax.reduce(samples), np.fmin.reduce(samples)

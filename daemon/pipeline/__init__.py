@@ -1,1 +1,1 @@
-"""What happens to each scan and passage, live or replayed: scoring, case updates and storage."""
+"""Scores each scan, updates the cases and stores the results, for live and replayed data alike."""

@@ -22,7 +22,7 @@ log = structlog.get_logger()
 
 
 class CaseUpdater:
-    """Raises, revises and closes cases. Call its methods inside a transaction of the store."""
+    """Raises, revises and closes cases, and must be called inside a transaction of the store."""
 
     def __init__(self, site: Site, store: Store, state: SiteState, publish: bool) -> None:
         self._site, self._store, self._state, self.publish = site, store, state, publish
@@ -34,6 +34,7 @@ class CaseUpdater:
         return [case for case in self._state.knowledge.cases if case.origin == "system" and case.kind == kind]
 
     def open(self, kind: str) -> list[Case]:
+        """Return the system cases of this kind that are open."""
         return [case for case in self.known_system_cases(kind) if case.is_open]
 
     def sole_open(self, kind: str) -> Case | None:
@@ -58,6 +59,7 @@ class CaseUpdater:
         self._announce(case, "revised")
 
     def clear(self, case: Case, time: float) -> None:
+        """Close a case because its problem has gone, and queue the alert that says so."""
         transition(case, "cleared", time)
         self._announce(case, "cleared")
 

@@ -1,4 +1,4 @@
-"""Takes each observation into the store. Its scores, case changes and events commit in one transaction."""
+"""Stores each observation together with its scores, case changes and events, in one transaction."""
 
 import time
 from collections import Counter
@@ -28,10 +28,11 @@ log = structlog.get_logger()
 SLICE_S = 0.25
 """Relearning and the scoring of waiting scans stop after this long, so that new trains can be stored."""
 PROGRESS_LOG_S = 10.0
+"""The progress of relearning the baselines is logged at most once in this many seconds."""
 
 
 class Processor:
-    """Serves the live daemon and replay alike.
+    """Scores and stores the tracker's observations, for the live daemon and for replay alike.
 
     Live data always counts as new, whatever its date. Replayed data counts only if it is later than what the
     store already has. While the baselines are relearned, live scans are stored and wait to be scored.
@@ -59,13 +60,13 @@ class Processor:
 
     @property
     def relearning_share(self) -> float | None:
-        """The share of the history that is relearned. It is 1 while scans still wait, and then None."""
+        """The share of the stored scans relearned: 1 while new scans wait for scoring, and then None."""
         if relearning := self.scorer.relearning:
             return relearning.share_done
         return 1.0 if self.waiting_scans else None
 
     def catch_up(self, upcoming: Scan | None = None) -> None:
-        """Follow the ledger, the map and the model. Then relearn, or score waiting scans, for one slice."""
+        """Pick up any new ledger, map or model, then relearn or score waiting scans for about `SLICE_S`."""
         if upcoming:
             self._kind = len(upcoming.level_db), upcoming.simulated
         self._follow(
@@ -103,7 +104,7 @@ class Processor:
             self.scorer.save(everything=True)
 
     def _follow(self, kind: tuple[int, bool] | None) -> None:
-        """`kind` is the number of bands in the scans to come, and whether they are simulated."""
+        """Pick up any new ledger, map or model, and prepare for scans of this (bands, simulated) `kind`."""
         self.state.follow_files()
         self.state.follow_store()
         self.scorer.follow_model()
@@ -121,7 +122,7 @@ class Processor:
             self._stored_progress = progress
 
     def _progress(self) -> RelearningProgress | None:
-        """The progress to the nearest per cent, so that it is written a hundred times at most."""
+        """Return relearning's progress in whole per cent, so that it is stored about 100 times at most."""
         share = self.relearning_share
         return None if share is None else RelearningProgress(round(share, 2))
 
@@ -169,7 +170,7 @@ class Processor:
             scans.add_scan(self._store, scan, None)
 
     def _score(self, scan: Scan, *, live: bool) -> tuple[Scan, bytes | None]:
-        """Score a scan if possible, and update the cases. Returns it with its track, and its scores."""
+        """Score a scan if possible, update the cases, and return the scan with its track and scores."""
         if not (scored := self.scorer.score(scan, live=live)):
             return scan, None
         assessment, context = scored
@@ -181,9 +182,9 @@ class Processor:
         return scan, assessment.scores.pack()
 
     def _score_waiting_scans(self) -> None:
-        """Score the trains that have waited longest, for one slice of time."""
+        """Score the stored trains that have waited longest, stopping after about `SLICE_S`."""
         store, deadline = self._store, time.monotonic() + SLICE_S
-        # These trains came live, so their alerts are sent even if a replay is what scores them.
+        # Waiting trains came live, so their alerts are sent even if a replay is what scores them.
         self.case_updater.publish = self._site.redis is not None
         while time.monotonic() < deadline and (passage_id := waiting_scans.first_train(store)):
             for scan in scans.read_waiting_train(store, self.state.maps, passage_id):

@@ -1,6 +1,6 @@
 """Keeps the store within `retention.max_gb` by deleting the earliest stored scans that nothing needs.
 
-Scans go in order of arrival and never because of their date, so a wrong clock cannot delete data. Cases,
+Scans are deleted in order of arrival and never by their date, so a wrong clock cannot delete data. Cases,
 their histories and the outbox are never deleted.
 """
 
@@ -24,20 +24,20 @@ BATCH_SCANS = 100
 BASELINE_TRAINS = 2 * DEFAULTS.baseline.commissioning_trains
 """The trains per direction that are kept for relearning a baseline.
 
-This is twice what a baseline needs, because some trains are masked at any one place.
+Twice as many trains are kept as a baseline needs, because some trains are masked at any one place.
 """
 LEAD_TRAINS = 120
 """The trains per direction that are kept from before a defect was found.
 
-The network's images reach back 111 trains at most.
+The trains kept are enough for the network's images, which reach back 111 trains at most.
 """
 SAMPLE_TRAINS = 500
 """The trains per direction that are kept as training examples of an asset or an undated defect.
 
-Such a ledger entry labels every scan of its place, so keeping them all would keep everything.
+An asset or an undated defect labels every scan of its place, so without a limit none could be deleted.
 """
-NEWEST_TRAINS = 400
-"""This many of the newest trains are always kept, which is more than the daemon rereads at a restart."""
+NEWEST_TRAINS = 450
+"""This many of the newest trains are always kept, because the daemon rereads recent trains at a restart."""
 
 Span = tuple[float, float]
 

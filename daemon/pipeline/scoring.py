@@ -1,4 +1,4 @@
-"""The scorers of all a site's sections and its live model, kept in step with the store."""
+"""Keeps the scorers of all a site's sections, and the site's live model, in step with the store."""
 
 import time
 from collections import Counter
@@ -32,14 +32,17 @@ if TYPE_CHECKING:
 log = structlog.get_logger()
 
 RECALL_MARGIN = 3
-"""A restart reads back this many trains for each that one direction needs: both directions, and a spare."""
+"""A restart rereads this many trains for each one that an image needs: one a track, and a spare."""
 CHECKPOINT_SCANS = 100
-"""A section's state is some 2 MB, so it is stored only after this many scans. A start goes over the rest."""
+"""A section's learned state is some 2 MB, so it is stored only once in this many scans.
+
+After a restart, the daemon learns again from the scans that came after the state was last stored.
+"""
 
 
 @dataclass
 class Relearning:
-    """A pass over all the stored scans that is under way."""
+    """The progress of learning the baselines again from all the stored scans."""
 
     remaining: Iterator[Scan]
     total: int
@@ -47,7 +50,7 @@ class Relearning:
 
     @property
     def share_done(self) -> float:
-        """It stays below 1 until the end, although a new map may cut the history into more scans."""
+        """The share of the stored scans relearned, capped at 0.99 as a new map may split them into more."""
         return min(self.done / max(self.total, 1), 0.99)
 
 
@@ -68,12 +71,12 @@ class LineScorer:
         self._loaded_version: str | None = None
         self._model_changed = False
         self.classifier: Classifier | None = None
-        """The live model, if it fits the scans."""
+        """The live model, or None if there is none or it was trained on another kind of scan."""
         self.relearning: Relearning | None = None
-        """While this is set, no new scan can be scored."""
+        """The relearning of the baselines that is under way, if any, during which no new scan is scored."""
 
     def follow_model(self) -> None:
-        """Load the live model if it has changed. Without one, the change detector carries on alone."""
+        """Load the live model if it has changed. With no model, the change detector works alone."""
         version = live_version(self._site.state_dir)
         if version == self._loaded_version:
             return
@@ -94,7 +97,7 @@ class LineScorer:
             raise SlabwatchError(
                 f"model {version} belongs to the site {bundle.manifest.site!r}; run `slabwatch train`"
             )
-        torch.set_num_threads(1)  # a second one would mostly spin, and take the receiver's core
+        torch.set_num_threads(1)  # a second thread would mostly spin, and take the receiver's core
         device = pick_device(self._site.device)
         classifier = Classifier(bundle, device, lambda cause: log.error("scoring on the CPU", cause=cause))
         log.info("model loaded", version=version, device=describe_device(device))
@@ -131,7 +134,7 @@ class LineScorer:
             self._recall_recent_trains()
 
     def _load_state(self) -> bool:
-        """Load what each section had learned. Returns False if any of it is of another version."""
+        """Load what each section had learned, and return False if any of it is missing or does not fit."""
         for section, stored in detector_state.section_states(self._store).items():
             for part in self._section(section).parts:
                 packed = stored.get(part.name)
@@ -140,7 +143,7 @@ class LineScorer:
         return True
 
     def _recall_recent_trains(self) -> None:
-        """Learn again from the scans since the last checkpoint, and bring back those that images need."""
+        """Learn again from the scans since the state was last stored, and reload those that images need."""
         image_trains = self._image_trains if self.classifier else 0
         since = scans.start_of_recent_passage(self._store, CHECKPOINT_SCANS + RECALL_MARGIN * image_trains)
         for scan in filter(self._is_usable, scans.read_scans(self._store, self._state.maps, since)):
@@ -150,7 +153,7 @@ class LineScorer:
                 self._section(scan.section).recall(scan, self._context(scan, scan.time))
 
     def relearn(self, seconds: float) -> None:
-        """Go on through the stored scans for about this long. Call it outside a transaction."""
+        """Learn from further stored scans for about `seconds`. The caller must not be in a transaction."""
         if self.relearning is None:
             return
         deadline = time.monotonic() + seconds
@@ -172,7 +175,7 @@ class LineScorer:
         return self._basis is not None and self._basis.maps_version == self._state.maps.version
 
     def score(self, scan: Scan, *, live: bool) -> tuple[Assessment, Context] | None:
-        """Score a scan, unless it cannot join the baselines: it has other bands, or is simulated."""
+        """Score a scan, or return None if its bands or its being simulated do not match the baselines."""
         if not self._is_usable(scan):
             return None
         context = self._context(scan, scan.time)
@@ -189,12 +192,13 @@ class LineScorer:
 
     @property
     def has_unsaved_state(self) -> bool:
+        """Whether `save` has anything new to write to the store."""
         return self.relearning is None and (self._replaces_stored_state or bool(self._unsaved))
 
     def save(self, *, everything: bool = False) -> None:
-        """Write the coverage, and the state that is due for a checkpoint, in the caller's transaction.
+        """Write each section's coverage, and its learned state if that is due, in the caller's transaction.
 
-        Half-relearned state is never written.
+        Nothing is written during relearning, so that the store never holds half-learned baselines.
         """
         if self._basis is None or self.relearning:
             return

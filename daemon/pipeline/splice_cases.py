@@ -5,9 +5,11 @@ from collections import Counter
 import numpy as np
 
 from daemon.pipeline.case_updates import CaseUpdater
+from models.parameters import DEFAULTS
 from models.preprocessing.grid import origin_m, points_in
 from models.preprocessing.splice_finder import Shift
 from models.section_scorer import Assessment
+from slabwatch.arrays import Bools
 from slabwatch.cases.case import Case
 from slabwatch.cases.system_faults import SPLICE, Fault
 from slabwatch.observations.scan import Scan
@@ -37,15 +39,14 @@ class SpliceCases:
         case, view = self._cases.sole_open(SPLICE), assessment.train.scan
         if case and view.unlike.any():
             self._unshifted[case.id] = 0
-        elif case and (view.heard & points_in(scan.section, [case.stretch])).sum() >= UNSHIFTED_M:
+        elif case and _would_show_shift(case, scan.section, view.heard):
             self._unshifted[case.id] += 1
             if self._unshifted[case.id] >= UNSHIFTED_SCANS:
                 self._cases.clear(case, scan.time)
         if assessment.shift is not None:
             since, shift = assessment.shift.since, assessment.shift.shift
-            self._raise_or_refine(
-                _splice_fault(scan, shift, min(since, case.detail["since"]) if case else since), case
-            )
+            fault = _splice_fault(scan, shift, min(since, case.detail["since"]) if case else since)
+            self._raise_or_refine(fault, case, scan.track_map.orientation)
 
     def _raise_or_refine(self, fault: Fault, case: Case | None, outward: int) -> None:
         def longer_m(other: Case) -> float:
@@ -63,11 +64,23 @@ class SpliceCases:
             self._cases.save_without_alert(case)
 
 
+def _would_show_shift(case: Case, section: int, heard: Bools) -> bool:
+    """Whether a scan heard the track that it needs in order to show the case's splice, if that is real.
+
+    A short shift of a whole section passes for thermal drift, so only the splice's own section can show it.
+    """
+    beyond = points_in(section, [case.stretch])
+    is_short = abs(case.detail["added_m"]) < DEFAULTS.splice.drift_m
+    return bool(
+        (heard & beyond).sum() >= UNSHIFTED_M and not (is_short and (heard & ~beyond).sum() < UNSHIFTED_M)
+    )
+
+
 def _is_placed_better(fault: Fault, case: Case, outward: int) -> bool:
     """Whether a new estimate of a splice's place should replace the case's.
 
-    Every section beyond a splice shows the shift, and may mistake noise for its start. So of two places that
-    lie well apart, the one nearer the interrogator is believed.
+    Every section beyond a splice shows the shift, and may mistake noise for its start. Of two estimates that
+    put a splice well apart, the one nearer the interrogator is therefore believed.
     """
     new_m, old_m = fault.uncertainty_m or 0, case.uncertainty_m or 0
     further_m = outward * ((fault.chainage_m or 0) - (case.chainage_m or 0))

@@ -1,6 +1,6 @@
 """Raises and clears the cases about the monitoring itself.
 
-These system cases are: a silent interrogator, a changed or unmapped layout, a cut fibre, and blind track,
+System cases report a silent interrogator, a changed or unmapped layout, a cut fibre, and blind track,
 which is track where trains no longer show. Splices are handled in `splice_cases`.
 """
 
@@ -25,7 +25,7 @@ from slabwatch.store.facts import ACQUISITION, FIBRE_REACH, Acquisition, FibreRe
 CUT_TRAINS = 4
 """The fibre counts as cut when this many trains in a row all vanish at the same place.
 
-This test finds a cut that did not change the noise floor beyond it.
+Watching where trains vanish finds a cut that did not change the noise floor beyond it.
 """
 SAME_PLACE_M = 20.0
 """Two estimates of where a fault begins or ends are the same place if they are this close."""
@@ -75,9 +75,10 @@ class SystemCases:
         self._store, self._cases = store, case_updater
         self._splices = SpliceCases(case_updater)
         self._reached: dict[str, float] = {}
-        """The furthest `_reach_m` so far of each train that is still on the fibre, by passage id."""
+        """For each train still on the fibre, by passage id, the furthest point at which it has been heard."""
 
     def source_fell_silent(self, silent: SourceSilence) -> None:
+        """Raise the case for an interrogator that sends no rows, unless that case is already open."""
         if not self._cases.open(SILENCE):
             summary = f"No rows from the interrogator for {silent.seconds:g} s: nothing is monitored."
             self._cases.raise_fault(Fault(SILENCE, silent.time, summary))

@@ -64,8 +64,8 @@ class SiteStatus:
 
     @cached_property
     def change_db(self) -> dict[int, F32]:
-        """The recent trains' mean rise in dB over the frozen baseline (each place's first normal level), as
-        one array [fragment] for each section.
+        """The recent trains' mean rise in dB over the healthy level, as an array indexed by fragment per
+        section.
 
         A fragment that none of the recent trains measured is NaN.
         """
@@ -75,9 +75,9 @@ class SiteStatus:
 
     @property
     def drift_db(self) -> float | None:
-        """How many dB the median fragment is from its frozen baseline, which is its first normal level.
+        """How many dB the median fragment is from its predicted healthy level.
 
-        Defects are too few to move the median, so a large value means that the whole line has changed.
+        Defects are too few to move the median, so a large value means that the line is being predicted badly.
         """
         known = _finite_values(list(self.change_db.values()))
         return float(np.median(np.abs(known))) if len(known) else None

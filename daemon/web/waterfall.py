@@ -73,7 +73,8 @@ def waterfall(snapshot: TrackerSnapshot | None, after: str) -> dict[str, Any] | 
 
 
 def _levels(ring: Waterfall, first: int, end: int, edges_m: F64) -> NDArray[np.uint8]:
-    """Return the picture's pixels [row, column], each of which shows the highest level that it covers.
+    """Return the picture's pixels (indexed by row and column), each of which shows the highest level that it
+    covers.
 
     A pixel runs from 1 at the noise floor to 255 at `TOP_DB`, and is 0 where there is no data.
     """

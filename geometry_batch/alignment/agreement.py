@@ -42,7 +42,8 @@ def agreement(alignment: Alignment) -> list[Agreement]:
 
 
 def e_and_rho(reference_mm: F32, inspection_mm: F32) -> tuple[float | None, float | None]:
-    """Return the sum of absolute differences per kilometre (E), and the correlation, of two levels [sample].
+    """Return the sum of absolute differences per kilometre (E), and the correlation, of two levels (indexed
+    by sample).
 
     E and the correlation are None if less than 20 m is shared, or if a level is constant.
     """

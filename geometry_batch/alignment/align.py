@@ -58,7 +58,7 @@ class Alignment:
 
     @cached_property
     def level_mm(self) -> F32:
-        """The inspection's levels [rail, sample], moved on to the reference's grid."""
+        """The inspection's levels (indexed by rail and sample), moved on to the reference's grid."""
         return np.stack([self.inspection.values_at(self.place, level) for level in self.inspection.level_mm])
 
     @cached_property
@@ -75,8 +75,8 @@ class Alignment:
 
     @cached_property
     def comparable_mm(self) -> F32:
-        """The inspection's levels [rail, sample], scaled and offset to match the reference's, so that the two
-        can be subtracted.
+        """The inspection's levels (indexed by rail and sample), scaled and offset to match the reference's,
+        so that the two can be subtracted.
         """
         level_mm = self.level_mm - np.float32(self.gain - 1) * self.reference.grid_mm
         for level, difference in zip(level_mm, (level_mm - self.reference.grid_mm)[:, ::7], strict=True):
@@ -125,8 +125,8 @@ def _mileage_lags(reference: GeometryRun, inspection: GeometryRun) -> Ints:
 
 
 def _is_swapped(reference: F32, inspection: F32, lags: F64) -> bool:
-    """Decide from both runs' roughness [rail, sample] whether the inspection's left and right rails are
-    exchanged.
+    """Decide from both runs' roughness (indexed by rail and sample) whether the inspection's left and right
+    rails are exchanged.
 
     The two rails are alike enough to match either way round, so the test uses left minus right, which changes
     its sign when they are exchanged.

@@ -50,7 +50,8 @@ _TEXTURE_GAIN = FREQUENCY / np.hypot(FREQUENCY, 1 / 12) * np.exp(-((FREQUENCY / 
 
 
 def texture(level_mm: F32) -> F32:
-    """Filter levels [rail, sample] down to their *texture*, the roughness that identifies a place.
+    """Filter levels (indexed by rail and sample) down to their *texture*, the roughness that identifies a
+    place.
 
     Slabs and bridge spans look the same everywhere, so their periodic shapes are removed. The texture's local
     power is evened out to about 1, so that one large arch cannot outweigh the rest of its segment. The
@@ -63,7 +64,8 @@ def texture(level_mm: F32) -> F32:
 
 
 def segment_lags(reference: F32, inspection: F32, mileage_lags: Ints) -> F64:
-    """Find each 100 m segment's lag (its offset between the runs) from both runs' roughness [rail, sample].
+    """Find each 100 m segment's lag (its offset between the runs) from both runs' roughness (indexed by rail
+    and sample).
 
     A segment's lag is NaN unless a neighbouring segment matches at about the same lag. `mileage_lags` are the
     lags at which the two runs' mileages agree. Segment k begins at sample k × `HOP`.
@@ -139,7 +141,8 @@ def _confirmed(lags: Ints, scores: F64) -> Bools:
 def _peaks(
     reference: F32, inspection: F32, starts: Ints, lowest: Ints, length: int, reach: int
 ) -> tuple[Ints, F32]:
-    """Return the lags [piece, peak] that correlate best, and their correlations [piece, peak].
+    """Return the lags (indexed by piece and peak) that correlate best, and their correlations (indexed by
+    piece and peak).
 
     Each piece of the reference is tried against the inspection from sample `lowest` to `reach` samples beyond
     it.
@@ -164,7 +167,9 @@ def _peaks(
 
 
 def _cut(signal: F32, starts: Ints, length: int) -> F32:
-    """Cut pieces [rail, piece, sample] out of a signal [rail, sample], with zeros beyond its ends."""
+    """Cut pieces (indexed by rail, piece and sample) out of a signal (indexed by rail and sample), with zeros
+    beyond its ends.
+    """
     pieces = np.zeros((len(signal), len(starts), length), np.float32)
     inside = (starts >= 0) & (starts + length <= signal.shape[1])
     if inside.any():

@@ -83,7 +83,7 @@ UNUSED = -(1 << 40)
 
 def node_lags(reference: F32, inspection: F32, segment_lags: F64, levels_mm: tuple[F32, F32]) -> F64:
     """Find the lag (the offset between the runs, in samples) at each 2 m node, from both runs' roughness
-    [rail, sample].
+    (indexed by rail and sample).
 
     A node has NaN where the two runs are not on the same track.
     """
@@ -126,7 +126,7 @@ def _drop_strays(lags: F64) -> None:
 
 
 def _bridge(lags: F64, reference_mm: F32, inspection_mm: F32) -> None:
-    """Undo any jump in the offset between the runs that soon comes back, so that the alignment cannot skip
+    """Undo any jump in the offset between the runs that is soon reversed, so that the alignment cannot skip
     over an arch.
     """
     breaks = np.flatnonzero(~joined_nodes(lags) & (np.isfinite(lags[:-1]) | np.isfinite(lags[1:])))
@@ -151,7 +151,7 @@ def _bridge(lags: F64, reference_mm: F32, inspection_mm: F32) -> None:
 
 
 def _usual_variance(level_mm: F32, known: Bools) -> float:
-    """Return the median variance of levels [rail, sample] over pieces of `ROW_PIECE` samples."""
+    """Return the median variance of levels (by rail and sample) over pieces of `ROW_PIECE` samples."""
     count = max(level_mm.shape[1] // ROW_PIECE, 1)
     pieces = zip(*(np.array_split(each, count, axis=1) for each in (level_mm, known)), strict=True)
     return float(np.median([piece[usable].var() for piece, usable in pieces if usable.any()]))
@@ -183,8 +183,8 @@ def _chance_matches(reference: F32, inspection: F32, lags: F64, edge: int, direc
 
 
 def _lanes(segment_lags: F64, nodes: int) -> Ints:
-    """Return up to two candidate lags (offsets between the runs) [node, lane] for time warping to search
-    around at each node.
+    """Return up to two candidate lags (offsets between the runs) (indexed by node and lane) for time warping
+    to search around at each node.
 
     The result's two columns, or *lanes*, are filled in turn by successive stretches of steady lag. Near a
     jump in the mileage, the lags from before and after it are therefore both available, and the warping finds

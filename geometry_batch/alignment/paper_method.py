@@ -41,7 +41,7 @@ def segment_places(reference_mm: F32, inspection_mm: F32, node_lags: F64) -> F64
 
 @compiled()
 def pinned_warp(reference: F32, inspection: F32) -> Ints:
-    """Warp two segments [rail, sample] of equal length on to each other, with both ends fixed.
+    """Warp two segments (indexed by rail and sample) of equal length on to each other, with both ends fixed.
 
     The result gives, for each sample of the inspection, the sample of the reference that it matches: P(j) in
     the paper's equations 2 to 4.

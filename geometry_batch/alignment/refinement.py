@@ -89,7 +89,7 @@ def _sample_lags(lags: F64, joined: Bools, count: int) -> F64:
 
 
 def _sampled(signal: F32, places: F64) -> F32:
-    """Interpolate a signal [rail, sample] linearly at `places`, giving NaN beyond its ends."""
+    """Interpolate a signal (indexed by rail and sample) linearly at `places`, giving NaN beyond its ends."""
     below = np.floor(places).astype(np.int64)
     part = np.where((below >= 0) & (below < signal.shape[1] - 1), places - below, np.nan).astype(np.float32)
     low = signal.take(below, axis=1, mode="clip")

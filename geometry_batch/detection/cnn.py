@@ -40,7 +40,9 @@ class LayerWeights(NamedTuple):
     """The parameters of one layer of the network."""
 
     weight: F32
-    """The weights: [kernel, channel, row, column] for a convolution, or [output, input] for a dense layer."""
+    """The weights, indexed by kernel, channel, row and column for a convolution, or by output and
+    input for a dense layer.
+    """
     bias: F32
 
 
@@ -65,7 +67,7 @@ class ArchingModel:
         return hashlib.sha256(content).hexdigest()[:8]
 
     def log_odds(self, levels_mm: F32) -> F32:
-        """Return the log-odds of arching [window] for levels [window, run, sample]."""
+        """Return the log-odds of arching (by window) for levels (by window, run and sample)."""
         log_odds = np.empty(len(levels_mm), np.float32)
         for first in range(0, len(levels_mm), BATCH):
             batch = slice(first, first + BATCH)
@@ -130,14 +132,16 @@ def _stored_layers(tensors: dict[str, F32], name: str) -> tuple[LayerWeights, ..
 
 
 def _convolved(maps: F32, weight: F32) -> F32:
-    """Convolve maps [channel, window, row, column] without padding, giving one channel for each kernel."""
+    """Convolve maps (indexed by channel, window, row and column) without padding, giving one channel for each
+    kernel.
+    """
     patches = sliding_window_view(maps, weight.shape[2:], axis=(2, 3))
     convolved: F32 = np.tensordot(weight, patches, axes=((1, 2, 3), (0, 4, 5)))
     return convolved
 
 
 def _max_pooled(maps: F32) -> F32:
-    """Keep the largest of each 2 × 2 pixels of maps [channel, window, row, column]."""
+    """Keep the largest of each 2 × 2 pixels of maps (indexed by channel, window, row and column)."""
     rows = np.maximum(maps[..., :-1:2, :], maps[..., 1::2, :])
     pooled: F32 = np.maximum(rows[..., :-1:2], rows[..., 1::2])
     return pooled

@@ -65,14 +65,16 @@ arch lifts both rails.
 
 @dataclass(frozen=True)
 class Crests:
-    """The measurements of the places that may be arches. Arrays are [crest] unless they say otherwise."""
+    """The measurements of the places that may be arches. Arrays are indexed by crest unless they say
+    otherwise.
+    """
 
     sample: Ints
     """The crest's index on the reference's grid."""
     sigmas: F32
     """The rise, in standard deviations of the noise of the track around it."""
     growth_mm: F32
-    """The rise since the reference [rail, crest]; NaN for a rail that was not measured."""
+    """The rise since the reference (indexed by rail and crest); NaN for a rail that was not measured."""
     wavelength_m: F64
     fit: F32
     """The share of the nearby change in level that an arch's shape explains, from 0 to 1."""
@@ -175,7 +177,9 @@ class LevelChange:
 
 
 def _around(values: F32 | Bools, points: Ints) -> F32:
-    """Cut the values [rail, crest, point] around each crest out of values [rail, point]."""
+    """Cut the values (indexed by rail, crest and point) around each crest out of values (indexed by rail and
+    point).
+    """
     return values.take(points[:, None] + AROUND, axis=1, mode="clip").astype(np.float32)
 
 

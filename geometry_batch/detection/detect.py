@@ -147,7 +147,7 @@ def detect(alignment: Alignment, model: ArchingModel) -> ArchFindings:
 
 
 def log_odds(alignment: Alignment, crests: Crests, model: ArchingModel) -> F64:
-    """Return the log-odds [crest] that each crest is an arch, less the model's threshold."""
+    """Return the log-odds (indexed by crest) that each crest is an arch, less the model's threshold."""
     reference, growth_mm = alignment.reference.grid_mm, np.fmax(*crests.growth_mm)
     spike_fits_better, tall = crests.breadth < 1, crests.sigmas >= SPIKE_SIGMAS
     spikes = (tall & (crests.breadth < SPIKE_BREADTH)).sum()
@@ -200,5 +200,5 @@ def ranked(alignment: Alignment, crests: Crests, odds: F64) -> list[Arch]:
 
 
 def _around(level_mm: F32, sample: Ints) -> F32:
-    """Cut out the levels [rail, crest, sample] within a metre of each crest."""
+    """Cut out the levels (indexed by rail, crest and sample) within a metre of each crest."""
     return np.nan_to_num(level_mm.take(sample[:, None] + np.arange(-4, 5), axis=1, mode="clip"))

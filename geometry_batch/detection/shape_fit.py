@@ -33,12 +33,14 @@ _ARCH_SHAPES = ("hump", "hat", "wave")
 
 @dataclass(frozen=True)
 class ShapeFit:
-    """The arch shape that best fits each crest. Arrays are [crest] unless they say otherwise."""
+    """The arch shape that best fits each crest. Arrays are indexed by crest unless they say otherwise."""
 
     profile: F32
-    """The change in level [crest, point]: the mean of the rails, weighted by how far each has risen."""
+    """The change in level (indexed by crest and point): the mean of the rails, weighted by how far each has
+    risen.
+    """
     growth_mm: F32
-    """The fitted rise [rail, crest]; NaN for a rail that was not measured."""
+    """The fitted rise (indexed by rail and crest); NaN for a rail that was not measured."""
     wavelength_m: F64
     match: F32
     """How strongly the best arch shape is present in the change in level (their dot product), which is larger
@@ -55,9 +57,9 @@ class ShapeFit:
 
 
 def fitted(around: F32, known: Bools) -> ShapeFit:
-    """Fit an arch to the change in level [rail, crest, point] around each crest.
+    """Fit an arch to the change in level (indexed by rail, crest and point) around each crest.
 
-    `known` [rail, crest] marks the rails that were measured there.
+    `known` (indexed by rail and crest) marks the rails that were measured there.
     """
     shares = (around @ kernel(SHORTEST_ARCH_M)).clip(1e-6) * known
     profile: F32 = np.einsum("rc,rcp->cp", shares / shares.sum(axis=0).clip(1e-6), around)
@@ -73,7 +75,9 @@ def fitted(around: F32, known: Bools) -> ShapeFit:
 
 
 def breadth(profile: F32) -> F32:
-    """Return how much better an arch fits each profile [crest, point] than a spike: over 1 if it does."""
+    """Return how much better an arch fits each profile (indexed by crest and point) than a spike: over 1 if
+    it does.
+    """
     offsets_m = np.arange(-1, 1.1, STEP_M)
     spikes = _levelled(
         np.array([SHAPES["hump"]((_FROM_CREST_M - m) / w) for w in SPIKES_M for m in offsets_m])
@@ -110,7 +114,7 @@ def deepest(crest: ShapeFit) -> Ints:
 
 @cache
 def kernel(wavelength_m: float, shape: str = "hump") -> F32:
-    """Return the filter weights [point] that measure an arch's height, whatever slope it is on."""
+    """Return the filter weights (indexed by point) that measure an arch's height, whatever slope it is on."""
     arch = SHAPES[shape](_FROM_CREST_M / wavelength_m).round(3)
     wider = SHAPES["hump"](_FROM_CREST_M / (12 + wavelength_m))
     weights = arch - wider * arch.sum() / wider.sum()
@@ -125,7 +129,7 @@ def _levelled(values: F32) -> F32:
 
 @cache
 def _arches() -> tuple[F32, F32, F32]:
-    """Return the arch templates [shape, point], each scaled to a norm of 1.
+    """Return the arch templates (indexed by shape and point), each scaled to a norm of 1.
 
     The other two results are each template's height, and its weighted mean when its height is 1.
     """

@@ -18,8 +18,8 @@ INPUT_SIZE = (60, 60)
 LINE_WIDTH_MM = 0.16
 """The thickness of a drawn line, on the scale of the levels."""
 INKS = 1 - np.array([[31, 119, 180], [255, 127, 14]], np.float32) / 255
-"""The red, green and blue [run, colour] that each run's line subtracts from a white image, so that the
-reference is drawn blue and the inspection orange.
+"""The red, green and blue (indexed by run and colour) that each run's line subtracts from a white image, so
+that the reference is drawn blue and the inspection orange.
 """
 
 
@@ -34,8 +34,8 @@ def window_of(sample: Ints, sample_count: int) -> Ints:
 
 
 def cut(reference_mm: F32, inspection_mm: F32, rails: Ints, windows: Ints) -> F32:
-    """Return both runs' levels [window, run, sample] in the given 20 m windows of the given rails; run 0 is
-    the reference.
+    """Return both runs' levels (indexed by window, run and sample) in the given 20 m windows of the given
+    rails; run 0 is the reference.
 
     A hole is filled by interpolating the difference between the runs, so that it never looks like a change.
     """
@@ -46,7 +46,8 @@ def cut(reference_mm: F32, inspection_mm: F32, rails: Ints, windows: Ints) -> F3
 
 
 def draw(levels_mm: F32, size: tuple[int, int] = INPUT_SIZE) -> F32:
-    """Draw levels [window, run, sample] as anti-aliased images [window, row, column, colour].
+    """Draw levels (indexed by window, run and sample) as anti-aliased images (indexed by window, row, column
+    and colour).
 
     Each pixel's value is how much darker than white it is, so the background is 0.
     """

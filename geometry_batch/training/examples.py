@@ -34,10 +34,11 @@ BLOCK_M = 1000
 
 @dataclass(frozen=True)
 class Examples:
-    """Labelled windows for the network. Arrays are [window] unless they say otherwise."""
+    """Labelled windows for the network. Arrays are indexed by window unless they say otherwise."""
 
     levels_mm: F32
-    """The levels [window, run, sample], where run 0 is the reference and run 1 the inspection."""
+    """The levels (indexed by window, run and sample), where run 0 is the reference and run 1 the inspection.
+    """
     arching: Bools
     chainage_m: F64
     """The chainage of each window's middle."""

@@ -79,7 +79,7 @@ class ArchingNetwork(nn.Module):
                 nn.init.zeros_(parameter)
 
     def forward(self, images: Tensor) -> Tensor:
-        """Return logits [window, (normal, arching)] for images [window, row, column, colour]."""
+        """Return logits [window, (normal, arching)] for images (by window, row, column and colour)."""
         maps = images.permute(0, 3, 1, 2)
         for convolution in self.convolutions:
             maps = F.relu(F.max_pool2d(convolution(maps), 2))
@@ -115,7 +115,9 @@ def fit(
     device: torch.device,
     advance: Callable[[float], None] = lambda _: None,
 ) -> None:
-    """Train a network in place on levels [window, run, sample]. Seed torch first for a repeatable result."""
+    """Train a network in place on levels (indexed by window, run and sample). Seed torch first for a
+    repeatable result.
+    """
     network.to(device).train()
     dense = [parameter for name, parameter in network.dense.named_parameters() if name.endswith("weight")]
     others = [parameter for parameter in network.parameters() if not any(parameter is each for each in dense)]

@@ -42,7 +42,9 @@ def random_arch(rng: np.random.Generator, chainage_m: float, growth_mm: tuple[fl
 
 
 def plant(level_mm: F32, chainage_m: F64, arches: list[PlantedArch]) -> F32:
-    """Return a copy of levels [rail, sample] with the arches added. `chainage_m` [sample] must rise."""
+    """Return a copy of levels (indexed by rail and sample) with the arches added. `chainage_m` (indexed by
+    sample) must rise.
+    """
     planted = level_mm.copy()
     for arch in arches:
         near = slice(*np.searchsorted(chainage_m, [arch.chainage_m - REACH_M, arch.chainage_m + REACH_M]))

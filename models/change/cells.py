@@ -1,8 +1,8 @@
-"""The change detector's grid: cells of 2 m, which is as fine as the optics resolve."""
+"""The change detector divides the track into cells of 2 m, which is as fine as the optics resolve."""
 
 import numpy as np
 
-from models.parameters import Kernel
+from models.change.parameters import Kernel
 from models.preprocessing.grid import POINTS, origin_m, points_in
 from slabwatch.arrays import F32, Bools
 from slabwatch.jit import compiled
@@ -14,7 +14,7 @@ CELLS = POINTS // CELL_M
 
 @compiled()
 def to_cells(level_db: F32) -> F32:
-    """Turn (band, point) levels into (band, cell) levels. A cell is NaN if either of its points is."""
+    """Average (band, point) levels, one a metre, into 2 m cells. A cell is NaN if either point in it is."""
     cells = np.empty((len(level_db), CELLS), np.float32)
     for band in range(len(level_db)):
         for cell in range(CELLS):
@@ -23,29 +23,31 @@ def to_cells(level_db: F32) -> F32:
 
 
 def any_point(marked: Bools) -> Bools:
-    """The cells that hold a marked point."""
+    """Turn a mask of 1 m points into a mask of the 2 m cells that hold a marked point."""
     return np.asarray(marked[::CELL_M] | marked[1::CELL_M])
 
 
 def cells_in(section: int, stretches: list[Stretch]) -> Bools:
+    """Return a mask of the section's 2 m cells that lie in any of the stretches of chainage."""
     return any_point(points_in(section, stretches))
 
 
 def chainage_of(section: int, cell: float) -> float:
-    """The chainage of a cell's middle."""
+    """Return the chainage of the middle of one of a section's 2 m cells."""
     return origin_m(section) + CELL_M * cell + (CELL_M - 1) / 2
 
 
 def around(cells: slice, metres: int) -> slice:
-    """The same cells, and those within this distance on either side."""
+    """Widen a run of 2 m cells by `metres` on each side, as far as the section's grid reaches."""
     return slice(max(0, cells.start - metres // CELL_M), min(CELLS, cells.stop + metres // CELL_M))
 
 
 def filtered(values_db: F32, kernel: Kernel, spike_db: float = np.inf) -> F32:
-    """Filter (band, cell) values along the track, with a gain of 1 for a wide change. NaN counts as 0.
+    """Filter (band, cell) values along the track so that a wide change keeps its size. NaN counts as 0.
 
-    The result is (feature, cell). The *features* are the bands and, if there are several, their mean. A single
-    cell that stands more than `spike_db` beyond both of its neighbours is first cut back to that.
+    The result is (feature, cell), with a *feature* for each frequency band and, if there are several bands,
+    one for their mean. Before filtering, a single cell that stands more than `spike_db` beyond both of its
+    neighbours is cut back to `spike_db` beyond them.
     """
     total = kernel[0] + 2 * sum(kernel[1:])
     return _filtered(values_db, np.array(kernel, np.float32) / np.float32(total), np.float32(spike_db))

@@ -1,7 +1,9 @@
-"""The change detector. It judges each place against what the rest of the line predicts, and needs no labels.
+"""The change detector judges each place against what the rest of the line predicts, and needs no labels.
 
-The line model explains each scan. Three tests look at what it leaves: for sudden, gradual and long changes.
-Whatever a test finds becomes a known change, and is taken back out of the scans that the library has learned.
+`LineModel` predicts each scan from a library of earlier scans, and the scan less the prediction is its
+*residual*. Three tests look for sudden local changes, gradual local changes and rises of a long stretch. A
+local change that a test finds is recorded as a *known change*, and is subtracted from the earlier scans so
+that they go on predicting healthy track.
 """
 
 from dataclasses import replace
@@ -25,7 +27,7 @@ from slabwatch.cases.defect_rules import Finding
 
 
 class ChangeDetector:
-    """Looks for changes in one section."""
+    """Looks for changes of the vibration level in one section, train by train."""
 
     name, state_version = CHANGE, 2
 
@@ -39,7 +41,9 @@ class ChangeDetector:
         self._rules = FindingRules(section, parameters.finding)
         remembered = parameters.sudden.windows[-1]
         self._residuals_db = np.full((remembered, bands, CELLS), np.nan, np.float32)
-        """The last trains' residuals, in a ring, from which a sudden change is first measured."""
+        """An array by train, band and cell: how far recent scans lay from the prediction, kept to size a new
+        change.
+        """
         self._limits_db = np.zeros(remembered, np.float32)
 
     def state(self) -> Arrays:
@@ -49,20 +53,25 @@ class ChangeDetector:
         return state
 
     def readiness(self) -> Readiness:
+        """Report where a case can be raised, and whether sensitivity is reduced, as after rain."""
         return Readiness(np.repeat(self._warmed_up(), CELL_M, axis=1), self._sudden.is_unsettled)
 
     def _warmed_up(self) -> Bools:
-        """(track, cell): the places that are tested, by their own levels or across a short gap."""
+        """An array by track and cell: the places that have seen enough trains to test, and short gaps between
+        them.
+        """
         gap = self._parameters.line_model.bridged_m // CELL_M
         return np.asarray(bridged(np.where(self._line.warmed_up(), np.float32(1), NAN), gap) == 1)
 
     def forget(self, points: Bools) -> None:
+        """Forget the usual levels, changes and recent evidence at points that have been repaired."""
         cells = any_point(points)
         for part in (self._line, self._known, self._sudden, self._long, self._rules):
             part.forget(cells)
         self._residuals_db[..., cells] = np.nan
 
     def step(self, step: Step) -> tuple[Changes | None, list[Finding]]:
+        """Compare one train's scan with its prediction, learn from the scan, and return any findings."""
         time, track = step.scan.time, side(step.scan.track)
         level_db = to_cells(step.scan.track_db + step.scan.train_db)
         self._rules.accept(step.context)
@@ -97,16 +106,16 @@ class ChangeDetector:
         return changes, self._rules.findings(time, changes, self._known.came_gradually, altered, step.context)
 
     def _test(self, step: Step, scan: Explanation) -> Bools:
-        """Test for local changes, take in any, and return the cells whose known change has altered."""
+        """Run the sudden and gradual tests, record what they find, and return a mask of where they did."""
         time, altered, healthy = step.scan.time, np.zeros(CELLS, bool), self._known.healthy
         for sudden in self._sudden.test(time, scan.track, healthy):
-            if self._is_steady(sudden) and (sudden.is_sure or self._has_recovered(sudden)):
+            is_found = self._is_steady(sudden) and (sudden.is_sure or self._has_recovered(sudden))
+            if is_found and not self._long.explains(sudden.cells, sudden.trains):
                 altered[self._take_in_sudden(sudden)] = True
         if self._gradual.close_day(time, self._line.library):
             warm = np.asarray(self._warmed_up().any(axis=0) & self._line.steadily_heard())
-            for gradual in self._gradual.test(
-                time, warm, healthy, self._known.growing, self._line.steepness_db(scan)
-            ):
+            steepness_db = self._line.steepness_db(scan) + self._known.steepness_db()
+            for gradual in self._gradual.test(time, warm, healthy, self._known.growing, steepness_db):
                 altered[self._take_in_gradual(step, gradual)] = True
             gone = self._known.gone()
             self._line.usual_db[..., gone] += self._known.size_db[..., gone]
@@ -114,12 +123,12 @@ class ChangeDetector:
         return altered
 
     def _last_residuals(self, trains: int) -> tuple[Ints, Ints]:
-        """Where the last so many trains are, newest first: their library slots, and their residuals' places."""
+        """Return the newest trains' indices in the library of scans and in `_residuals_db`, newest first."""
         slots = self._line.library.last_slots(trains)
         return slots, (self._line.library.added - 1 - np.arange(len(slots))) % len(self._limits_db)
 
     def _is_steady(self, change: SuddenChange) -> bool:
-        """Whether enough trains show a like change. If not, it is a few loud ones and some chance noise."""
+        """Whether enough trains show the change at a like size to rule out a few loud trains plus noise."""
         tuning = self._parameters.sudden
         _, ring = self._last_residuals(len(self._limits_db))
         residuals_db = np.nan_to_num(self._residuals_db[ring][..., change.cells])
@@ -132,7 +141,7 @@ class ChangeDetector:
         )
 
     def _has_recovered(self, change: SuddenChange) -> bool:
-        """Whether the last trains have taken back much of the known change at this place."""
+        """Whether the last trains show that most of a change found earlier at this place has gone."""
         slots, ring = self._last_residuals(change.trains)
         known_db = self._known.size_db[..., change.cells][self._line.library.tracks[slots]]
         residuals_db = self._residuals_db[ring][..., change.cells]
@@ -144,6 +153,7 @@ class ChangeDetector:
         )
 
     def _take_in_sudden(self, change: SuddenChange) -> slice:
+        """Record a sudden change, subtract it from the recent scans, and return the cells it covers."""
         library, cells = self._line.library, around(change.cells, self._parameters.known_change.margin_m)
         slots, ring = self._last_residuals(change.trains)
         residuals_db, limits_db = self._residuals_db[ring][..., cells], self._limits_db[ring, None, None]
@@ -162,6 +172,7 @@ class ChangeDetector:
         return cells
 
     def _take_in_gradual(self, step: Step, change: GradualChange) -> slice:
+        """Record a gradual change, subtract it from the earlier scans, and return the cells it covers."""
         library, cells = self._line.library, around(change.cells, self._parameters.known_change.margin_m)
         course, size_db = change.course, change.size_db[:, cells]
         self._known.add_gradual(cells, size_db, course.days if course.is_ramp else None)
@@ -173,7 +184,10 @@ class ChangeDetector:
         return cells
 
     def _revise(self, step: Step, change: GradualChange, cells: slice) -> None:
-        """Add a gradual change to the earlier trains' outputs, from which the library had absorbed it."""
+        """Add a newly found gradual change to earlier trains' outputs, so that they support its case.
+
+        Until a gradual change is found, the prediction follows it, and so each train's output hides it.
+        """
         size_db = np.zeros_like(change.size_db)
         size_db[:, cells] = change.size_db[:, cells]
         added_db = filtered(size_db, self._parameters.known_change.size_kernel)
@@ -183,7 +197,7 @@ class ChangeDetector:
                 train.outputs[self.name] = replace(old, local_db=old.local_db + share * added_db)
 
     def _revise_for_long_rise(self, step: Step, track: int, cells: Bools) -> None:
-        """Likewise give the trains that showed a long rise its size."""
+        """Write a newly found long rise into the outputs of the recent trains, which showed that rise."""
         for train in list(step.earlier[track])[-self._parameters.long_rise.after_trains :]:
             if isinstance(old := train.outputs.get(self.name), Changes):
                 long_db = np.where(cells, self._long.size_db[track] + 0 * old.long_db, old.long_db)

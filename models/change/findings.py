@@ -1,4 +1,4 @@
-"""Turns the known changes into findings, leaving out those that people already know of."""
+"""Turns the changes that the tests have found into findings, leaving out those that people know of."""
 
 from dataclasses import dataclass, replace
 
@@ -6,7 +6,7 @@ import numpy as np
 from scipy.ndimage import maximum_filter1d
 
 from models.change.cells import CELL_M, CELLS, any_point, cells_in, chainage_of
-from models.parameters import FindingParameters
+from models.change.parameters import FindingParameters
 from models.preprocessing.grid import FRAGMENT_POINTS, POINTS, newly_marked, runs
 from models.saved_state import Arrays
 from slabwatch.arrays import F32, Bools
@@ -18,27 +18,38 @@ from slabwatch.site.knowledge import LISTED_M, Context
 from slabwatch.times import DAY_S
 
 CHANGE, DECAY, DROP, LONG_RISE = "change", "decay", "drop", "long_rise"
-"""The names of the findings: a sudden rise, a slow rise, a local drop, and a rise of a long stretch."""
+"""The ways in which vibration can change: a sudden rise, a slow rise as track decays, a drop, a long rise."""
 LONG_FEATURE = -2
-"""In place of a band, this says that a finding is measured in the long changes."""
+"""A finding has this value in place of a band if it is measured as the rise of a long stretch."""
 RISES, DROPS, LONG = range(3)
+"""The row numbers of local rises, local drops and long rises in the arrays of `FindingRules`."""
 
 
 @dataclass(frozen=True)
 class Changes:
-    """How far one train's scan lay from healthy track. Arrays are NaN where it could not be judged."""
+    """How far one train's scan lay from healthy track. The arrays are NaN where track was not judged.
+
+    The arrays run over 2 m cells, and their *feature* axis holds each frequency band and then the bands'
+    mean.
+    """
 
     local_db: F32
-    """(feature, cell): the known local changes, plus this train's residual."""
+    """An array by feature and cell: the local changes found so far, plus this train's departure from the
+    prediction.
+    """
     known_db: F32
-    """(feature, cell): the known local changes alone."""
+    """An array by feature and cell: the size of each local change found so far, without this train's noise.
+    """
     long_db: F32
-    """(cell): the known long changes, plus this train's profile."""
+    """An array by cell: the long rises found so far, plus the slow variation of this train's level along the
+    track.
+    """
     long_rise_db: F32
-    """(cell): the known long rises alone."""
+    """An array by cell: the size of each rise of a long stretch found so far, without this train's noise."""
     parameters: FindingParameters
 
     def add_to_evidence(self, evidence: TrainEvidence, point: int, band: int) -> TrainEvidence:
+        """Add the change that this train showed at a case's point, and how far it supports the case."""
         tuning, cell = self.parameters, point // CELL_M
         feature = -1 if band < 0 else min(band, len(self.local_db) - 1)
         # A case's place is only good to a few metres, so it is measured at the peak of the change there.
@@ -58,7 +69,11 @@ class Changes:
         return replace(evidence, support=evidence.support | support, change_db=change_db)
 
     def _support(self, change_db: float, known_db: float) -> float:
-        """From −1 to 1. A small change that is still there must not let its case clear by chance."""
+        """Rate a train's change from −1 (against the case) to 1 (for the case).
+
+        A small change that is still there needs less from each train, so that its case does not clear by
+        chance.
+        """
         tuning = self.parameters
         needed_db = tuning.supporting_db
         if known_db >= tuning.still_there_db:
@@ -66,21 +81,22 @@ class Changes:
         return min(max((change_db - needed_db) / tuning.supporting_db, -1.0), 1.0)
 
     def add_to_scores(self, scores: Scores) -> Scores:
+        """Fill in each fragment's change in dB, averaged over the bands, to be stored with the scan."""
         before, after = (FRAGMENT_POINTS - 1) // CELL_M, (FRAGMENT_POINTS + 1) // CELL_M
         total_db = self.local_db[-1] + self.long_rise_db
         return replace(scores, change_db=(total_db[before] + total_db[after]) / 2)
 
 
 class FindingRules:
-    """Decides which of one section's known changes need a case.
+    """Decides which of the changes found in one section need a case.
 
-    Its arrays are (sort, cell), where the sorts are `RISES`, `DROPS` and `LONG`, all counted positive.
+    The arrays of sizes are (sort, cell), with rows for local rises, local drops and long rises, all positive.
     """
 
     def __init__(self, section: int, parameters: FindingParameters) -> None:
         self._section, self._parameters = section, parameters
         self._peak_db = np.zeros((3, CELLS), np.float32)
-        """The largest size that each change has lately had. A defect of the heat is larger by day."""
+        """The largest size that each change has lately had, kept since a heat defect shrinks at night."""
         self._accepted_db = np.zeros((3, CELLS), np.float32)
         self._accepted_at = np.full(POINTS, -np.inf)
         self._time = np.full(1, np.nan)
@@ -97,27 +113,39 @@ class FindingRules:
         self._peak_db[:, cells] = self._accepted_db[:, cells] = 0
 
     def accept(self, context: Context) -> None:
-        """Take the changes as known wherever a person has just dismissed a case or listed a defect."""
+        """Note the size of each change that a person has just dismissed or listed, so it raises no case."""
         cells = any_point(newly_marked(self._section, self._accepted_at, context.accepted))
         if cells.any():
-            nearby_db = maximum_filter1d(self._peak_db, 2 * (self._parameters.peak_within_m // CELL_M) + 1)
-            self._accepted_db[:, cells] = nearby_db[:, cells]
+            self._accepted_db[:, cells] = self._nearby_peak_db()[:, cells]
+
+    def _nearby_peak_db(self) -> F32:
+        width = 2 * (self._parameters.peak_within_m // CELL_M) + 1
+        return np.asarray(maximum_filter1d(self._peak_db, width))
+
+    def _follow_peaks(self, time: float, sizes_db: F32) -> None:
+        """Let the remembered sizes fade, so that a dismissed change which has gone hides no later defect."""
+        days = min(abs(float(np.nan_to_num(time - self._time[0]))) / DAY_S, 1)
+        self._time[0] = time
+        faded_db = self._peak_db - np.float32(self._parameters.peak_fades_db_per_day * days)
+        np.maximum(faded_db, 0, out=self._peak_db)
+        if self._accepted_db.any():
+            np.minimum(self._accepted_db, self._nearby_peak_db(), out=self._accepted_db)
+        np.maximum(sizes_db, self._peak_db, out=self._peak_db)
 
     def findings(
         self, time: float, changes: Changes, gradual: Bools, altered: Bools, context: Context
     ) -> list[Finding]:
-        """The changes of this train's track that have no case, and those `altered` by this train."""
+        """Return a finding for each large change on this train's track that has no open case.
+
+        A change with an open case is reported again only where this train has `altered` its recorded size.
+        """
         tuning, known_db = self._parameters, changes.known_db
-        if not (known_db.any() or changes.long_rise_db.any()):
+        if not (known_db.any() or changes.long_rise_db.any() or self._peak_db.any()):
             return []
         shares = np.array([tuning.one_band_share] * (len(known_db) - 1) + [1], np.float32)
         weighted_db = known_db * shares[:, None]
         sizes_db = np.array([weighted_db.max(axis=0), -weighted_db.min(axis=0), changes.long_rise_db])
-        days = abs(float(np.nan_to_num(time - self._time[0]))) / DAY_S
-        np.maximum(
-            sizes_db, self._peak_db - np.float32(tuning.peak_fades_db_per_day * days), out=self._peak_db
-        )
-        self._time[0] = time
+        self._follow_peaks(time, sizes_db)
 
         listed = cells_in(self._section, [(at_m - LISTED_M, at_m + LISTED_M) for at_m, _ in context.listed])
         least_db = (
@@ -145,7 +173,7 @@ class FindingRules:
         )
 
     def _local(self, weighted_db: F32, known_db: F32, cells: slice, gradual: Bools) -> Finding:
-        """Place a finding at the middle of the change, which for a pair of peaks lies between them."""
+        """Make the finding for a local change, placed at its middle, which may lie between two peaks."""
         tuning, part_db = self._parameters, weighted_db[:, cells]
         # A bulge lifts one slab and lowers its neighbours, so a rise is preferred to a drop of like size.
         sign = 1 if part_db.max() > -part_db.min() * tuning.rise_preferred_share else -1
@@ -162,7 +190,10 @@ class FindingRules:
         return Finding(name, centre_m, from_m, to_m, max(tuning.least_uncertainty_m, spread_m), feature)
 
     def _long(self, start: int, stop: int) -> Finding:
-        """The case is placed in the middle of the rise, but inside this section, which then follows it."""
+        """Make the finding for a long rise, placed at the rise's middle but kept inside this section.
+
+        A case is updated only by the scans of the section in which it is placed.
+        """
         margin = MARGIN_M // CELL_M
         centre = (start + stop) // 2
         if start < CELLS - margin and stop > margin:

@@ -1,8 +1,8 @@
-"""The test for a change that is too slow, or too small, to show against the library. It uses daily means.
+"""Tests daily mean levels for a change that is too slow, or too small, to show from train to train.
 
-The covariance of the days is measured across the places of the section. It holds whatever the whole line has
-been through, such as rain, restarts and the season. Each place's own days are then fitted, by generalised
-least squares, to ramps and to steps that began on various days.
+The covariance between days is measured across the places of the section, so it captures whatever the whole
+line has been through, such as rain, restarts and the season. Each place's daily means are fitted, by
+generalised least squares with that covariance, to ramps and to steps that began on various days.
 """
 
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ from slabwatch.times import DAY_S
 
 @dataclass(frozen=True)
 class Course:
-    """How a change has developed from 0 at its `onset` to 1 `now`: by a steady ramp, or in one step."""
+    """The shape of a change over time, from 0 at its `onset` to 1 `now`: a steady ramp, or one step."""
 
     onset: float
     now: float
@@ -34,6 +34,7 @@ class Course:
         return (self.now - self.onset) / DAY_S
 
     def at(self, times: F64) -> F32:
+        """Return the share of its present size that the change had reached at each of these times."""
         share = (
             np.clip((times - self.onset) / (self.now - self.onset), 0, 1)
             if self.is_ramp
@@ -44,16 +45,17 @@ class Course:
 
 @dataclass(frozen=True)
 class GradualChange:
-    """A place whose last weeks fit a ramp or a step."""
+    """A place whose daily mean levels over the last weeks fit a steady ramp or a step."""
 
     cells: slice
     course: Course
     size_db: F32
-    """(band, cell), over the whole section: the size that this course has reached now."""
+    """An array by band and cell: the present size of the fitted ramp or step, at every place of the section.
+    """
 
 
 class GradualTest:
-    """Keeps one section's daily means, and tests them once a day."""
+    """Keeps one section's daily mean levels, and tests them once a day for a ramp or a step."""
 
     def __init__(self, bands: int, parameters: DetectionParameters) -> None:
         self._parameters = tuning = parameters.gradual
@@ -61,10 +63,10 @@ class GradualTest:
         budget = parameters.false_cases_per_km_year * tuning.budget_share
         self.threshold = SelfCalibratingThreshold("gradual", budget, tuning.threshold)
         self._days_db = np.zeros((tuning.days, bands, CELLS), np.float16)
-        """(day, band, cell), oldest first."""
+        """An array by day, band and cell: each day's mean level over the usual level, oldest day first."""
         self._times = np.full(tuning.days, -np.inf)
         self._day_began = np.array([np.nan, 0])
-        """The time at which the present day began, and the number of scans that the library had then had."""
+        """The time at which the present day began, and how many scans had been learned by then."""
 
     def state(self) -> Arrays:
         own: Arrays = {
@@ -75,7 +77,7 @@ class GradualTest:
         return own | self.threshold.state()
 
     def close_day(self, time: float, library: SyntheticControl) -> bool:
-        """Add the mean of the library's newest scans as a day, if a day has passed with enough trains."""
+        """Store the day's mean scan if a day with enough trains has passed, and return whether it has."""
         began, scans = self._day_began[0], library.added - int(self._day_began[1])
         if np.isnan(began) or time < began:
             self._day_began[:] = time, library.added
@@ -87,17 +89,22 @@ class GradualTest:
         return True
 
     def add_day(self, time: float, mean_db: F32) -> None:
+        """Store one day's (band, cell) mean levels, and drop the oldest day."""
         self._days_db[:-1], self._times[:-1] = self._days_db[1:], self._times[1:]
         self._days_db[-1], self._times[-1] = mean_db, time
 
     def take_out(self, cells: slice, course: Course, size_db: F32) -> None:
-        """Remove a change of this (band, cell) size from the days, because it is now a known change."""
+        """Subtract a newly found change from the stored daily means, so that it is not found again."""
         self._days_db[..., cells] -= course.at(self._times)[:, None, None] * size_db
 
     def test(
         self, now: float, tested: Bools, healthy: Bools, growing: Bools, steepness_db: F32
     ) -> list[GradualChange]:
-        """The places that pass the threshold, or a lower one if they are known to be `growing`."""
+        """Return the places whose daily means fit a ramp or a step well enough to pass the threshold.
+
+        A place that is already known to be `growing` has a lower threshold, so that its growth rate is
+        corrected.
+        """
         tuning, filled = self._parameters, np.isfinite(self._times)
         times = self._times[filled]
         if len(times) < tuning.least_days or np.count_nonzero(tested) * CELL_M < tuning.least_m:
@@ -121,7 +128,7 @@ class GradualTest:
             feature, course, cell = map(int, np.unravel_index(among.argmax(), among.shape))
             line, peak = z[feature, course], start + cell
             height = among.max() - abs(line[peak]) + against_surroundings(line, peak, tuning.surroundings)
-            # The extras only decide whether there is a change. It is measured by the likeliest course.
+            # Threshold penalties decide only whether there is a change. The likeliest shape gives its size.
             cells, fits = extent(line, peak), z[feature, :, peak] * np.sign(line[peak])
             course = int(
                 (
@@ -146,7 +153,11 @@ class GradualTest:
         return changes
 
     def _extra(self, course: Course) -> float:
-        """A step or a short ramp is more often the weather's doing, as when one place dries out slowly."""
+        """Return the amount by which the threshold is raised for a step or a short ramp.
+
+        The weather mimics a step or a short ramp more often than a long ramp, as when one place dries out
+        slowly.
+        """
         tuning = self._parameters
         return tuning.short_extra * (course.days < tuning.short_days) if course.is_ramp else tuning.step_extra
 
@@ -154,17 +165,18 @@ class GradualTest:
         tuning, count = self._parameters, len(times)
         ramps = [Course(times[-min(days, count)], now, True) for days in tuning.ramp_days]
         steps = [
-            Course(times[-days - 1 : -days + 1 or None].mean(), now, False)
+            Course(times[-days - 1 : -days + 1].mean(), now, False)
             for days in tuning.step_days
             if days < count - 1
         ]
         return list(dict.fromkeys(ramps + steps))
 
     def _fit(self, shapes: F32, features_db: F32, tested: Bools) -> tuple[F64, F32]:
-        """Fit (course, day) shapes to (day, feature, cell) levels.
+        """Fit each candidate ramp or step, given as (course, day) shapes, to (day, feature, cell) levels.
 
-        Returns the (course, day) weights that measure each course's size, and (feature, course, cell) z-scores.
-        Each place is fitted with a covariance from other places, so that a defect cannot explain itself away.
+        Returns (course, day) weights that turn daily levels into each shape's size, and (feature, course,
+        cell) z-scores. Each place is fitted with a covariance from other places, so that a defect is not
+        mistaken for ordinary variation.
         """
         tuning, centred = self._parameters, shapes - shapes.mean(axis=1, keepdims=True)
         fold = np.arange(CELLS) // (tuning.fold_m // CELL_M) % tuning.folds

@@ -1,10 +1,10 @@
-"""The local changes that the tests have found in one section, and their present size."""
+"""Keeps one section's *known changes*: the local rises and drops that the tests have already found."""
 
 import numpy as np
 
 from models.change.cells import CELLS, filtered
 from models.change.line_model import Explanation
-from models.parameters import KnownChangeParameters
+from models.change.parameters import KnownChangeParameters
 from models.preprocessing.grid import runs
 from models.saved_state import Arrays
 from slabwatch.arrays import F32, Bools
@@ -12,20 +12,24 @@ from slabwatch.times import DAY_S
 
 
 class KnownChanges:
-    """A change is measured over its first trains, and then held at that size until a test finds another.
+    """Measures each newly found change over its first trains, then holds that size until a test alters it.
 
-    Holding it still is what keeps the weather out of its size: all that the tests take for ordinary goes into
-    the library instead.
+    Holding a change's size fixed keeps the weather out of that size, because ordinary variation is learned by
+    the prediction of healthy track instead.
     """
 
     def __init__(self, bands: int, parameters: KnownChangeParameters) -> None:
         self._parameters = parameters
         self.size_db = np.zeros((2, bands, CELLS), np.float32)
-        """(track, band, cell). It is exactly 0 on healthy track."""
+        """An array by track, band and cell: the size of the change found at each place, and exactly 0 on
+        healthy track.
+        """
         self.growth_db_per_day = np.zeros((bands, CELLS), np.float32)
         self.came_gradually = np.zeros(CELLS, bool)
         self._measured_trains = np.full((2, CELLS), np.inf, np.float32)
-        """(track, cell): the trains that have measured each change. It is infinite once that is over."""
+        """An array by track and cell: how many trains have measured each change, or infinity once its size is
+        fixed.
+        """
         self._time = np.full(1, np.nan)
 
     def state(self) -> Arrays:
@@ -39,27 +43,33 @@ class KnownChanges:
 
     @property
     def healthy(self) -> Bools:
-        """(cell): where no change is known."""
+        """An array by cell: a mask of the places at which no change has been found on either track."""
         return np.asarray((self.size_db[0, 0] == 0) & (self.size_db[1, 0] == 0))
 
     @property
     def growing(self) -> Bools:
+        """An array by cell: a mask of the places whose change is expected to go on growing day by day."""
         return np.asarray(self.growth_db_per_day[0] != 0)
 
+    def steepness_db(self) -> F32:
+        """An array by cell: the weighted slope of steady changes, whose flanks magnify position errors."""
+        slope_db = np.abs(np.gradient(self.size_db.mean(axis=(0, 1))))
+        return np.asarray(slope_db * ~self.growing * np.float32(self._parameters.flank_weight))
+
     def advance(self, time: float) -> None:
-        """Let the changes that are growing grow up to this time."""
+        """Enlarge each growing change by its daily rate, for the time since the last train."""
         if self.growth_db_per_day.any():
             days = min(max((time - self._time[0]) / DAY_S, 0), self._parameters.most_growth_days)
             self.size_db += self.growth_db_per_day * np.float32(days)
         self._time[0] = time
 
     def add_sudden(self, track: int, cells: slice, size_db: F32, trains: F32) -> None:
-        """Add a (band, cell) change that so many trains have shown, and begin to measure it."""
+        """Record a (band, cell) change that `trains` trains have shown, and begin to refine its size."""
         self.size_db[track, :, cells] += size_db
         self._measured_trains[track, cells] = np.minimum(trains / 2, self._parameters.first_estimate_trains)
 
     def add_gradual(self, cells: slice, size_db: F32, days: float | None) -> None:
-        """Add a (band, cell) change of both tracks, which has grown over so many days, or came at once."""
+        """Record a (band, cell) change of both tracks that grew over `days`, or in one step if None."""
         self.came_gradually[cells] |= self.healthy[cells] & (days is not None)
         self.size_db[..., cells] += size_db
         if days is None:
@@ -73,7 +83,11 @@ class KnownChanges:
                 self.growth_db_per_day[:, start:stop] = 0
 
     def measure(self, scan: Explanation, tested: Bools) -> F32:
-        """Refine the size of each new change by this train. Returns the clipped residual that is then left."""
+        """Refine the size of each newly found change with this train's scan.
+
+        Returns the scan's (band, cell) departure from the prediction, with outliers clipped and the
+        refinement subtracted.
+        """
         residual_db = np.clip(scan.residual_db, -scan.limit_db, scan.limit_db)
         trains = self._measured_trains[scan.track]
         if (measuring := tested & (trains < np.inf)).any():
@@ -85,7 +99,7 @@ class KnownChanges:
         return residual_db
 
     def gone(self) -> Bools:
-        """The cells of the changes that have been measured, and are now too small to be told from none."""
+        """Return a mask of the cells whose change is fully measured, and too small to tell from none."""
         tuning, gone = self._parameters, np.zeros(CELLS, bool)
         size_db = np.abs([filtered(each, tuning.size_kernel) for each in self.size_db]).max(axis=(0, 1))
         busy = (self._measured_trains < np.inf).all(axis=0) | self.growing
@@ -95,5 +109,6 @@ class KnownChanges:
         return gone
 
     def forget(self, cells: Bools) -> None:
+        """Drop the changes at these cells, so that the track there counts as healthy again."""
         self.size_db[..., cells] = self.growth_db_per_day[:, cells] = self.came_gradually[cells] = 0
         self._measured_trains[:, cells] = np.inf

@@ -1,12 +1,12 @@
-"""Explains a scan by everything that is not a new defect, and gives what is left over.
+"""Splits a scan into its ordinary causes and a *residual*, in which a new defect shows.
 
 A scan is the sum of these terms, each by (band, cell):
 
-    usual levels + known changes + the line's present state + the train's own level + a residual
+    usual levels + changes already found + the line's present state + the train's own level + a residual
 
-The library of earlier scans predicts the line's state. Known changes are taken out of a scan before it joins
-the library, so the library holds only healthy track. It therefore goes on following the weather under a
-defect, while the defect keeps its size.
+A library of earlier scans predicts the line's present state, such as the effect of rain. Changes already
+found are subtracted from a scan before it joins the library, so the library holds only healthy track. The
+prediction therefore goes on following the weather at a defect, while the defect keeps its measured size.
 """
 
 from dataclasses import dataclass
@@ -28,38 +28,42 @@ NAN, ZERO = np.float32(np.nan), np.float32(0)
 
 @dataclass(frozen=True)
 class Explanation:
-    """One scan, taken apart. The arrays of levels are (band, cell), and NaN where the scan was masked."""
+    """One scan, split into the line's state, the train's own level and an unexplained residual.
+
+    The arrays of levels are (band, cell), and `profile_db` and `residual_db` are NaN where the scan was
+    masked.
+    """
 
     track: int
     seen: Bools
     state_db: F32
-    """The line's present state, as the library predicts it."""
-    loudness_db: float
-    """The train's own level over the section as a whole."""
+    """How far weather and other line-wide causes have moved each place, as predicted from earlier scans."""
     profile_db: F32
-    """The slow part of what is left, less that loudness. It shows braking, restrictions and long changes."""
+    """How the train's level varies slowly along the track, as from braking, a speed limit or a long rise."""
     residual_db: F32
-    """The rest, in which a new local defect shows."""
+    """The part of the scan that neither the line's state nor the train explains, where a new defect shows."""
     limit_db: np.float32
-    """A residual larger than this is an outlier for this train, such as a lorry beside the line."""
+    """A departure from the prediction beyond this size is an outlier, as from a lorry beside the line."""
     weight: float
-    """How much this train's residual can be trusted: 1 usually, and less while the line is unsettled."""
+    """How far this scan is trusted: usually 1, and less if it fits the prediction worse than usual."""
 
 
 class LineModel:
-    """One section's usual levels for each track, and its library of scans."""
+    """Predicts one section's healthy scans from each track's usual levels and a library of earlier scans."""
 
     def __init__(self, bands: int, parameters: DetectionParameters) -> None:
         self._parameters, self._warm_up_trains = parameters.line_model, parameters.baseline.warm_up_trains
         self.library = SyntheticControl(bands, parameters.library)
         self.usual_db = np.zeros((2, bands, CELLS), np.float32)
-        """(track, band, cell): each place's mean level over its first trains."""
+        """An array by track, band and cell: each place's mean level over its first trains."""
         self._trains = np.zeros((2, CELLS), np.float32)
         self._noise_db2 = np.full(1, parameters.baseline.prior_sd_db**2)
         self._mean_profile_db = np.zeros(CELLS, np.float32)
         self._heard_share = np.zeros(CELLS, np.float32)
         self._missed_db2 = np.zeros(CELLS, np.float32)
-        """How much the line's state has changed while each cell was masked, and the library could not learn it."""
+        """An array by cell: the variance of the line-wide changes that went unlearned while each place was
+        masked.
+        """
 
     def state(self) -> Arrays:
         own: Arrays = {"usual_db": self.usual_db, "trains": self._trains, "noise_db2": self._noise_db2}
@@ -74,20 +78,24 @@ class LineModel:
         )
 
     def warmed_up(self) -> Bools:
-        """(track, cell): the places whose usual level is known well enough to test."""
+        """An array by track and cell: the places whose usual level is known well enough to test."""
         return np.asarray(self._trains >= self._warm_up_trains)
 
     def steadily_heard(self) -> Bools:
-        """(cell): the places that nearly every train shows, and that lie at no edge of a mask."""
+        """An array by cell: the places that most trains show, and that are not beside often-masked track."""
         tuning = self._parameters
         unsteady = self._heard_share <= tuning.steady_share * self._heard_share.max()
         return ~widened(unsteady, tuning.edge_m // CELL_M)
 
     def forget(self, cells: Bools) -> None:
+        """Make these cells learn their usual level afresh, as after a repair."""
         self._trains[:, cells] = 0
 
     def explain(self, track: int, level_db: F32) -> Explanation:
-        """Take apart a (band, cell) scan from which the known changes have been subtracted."""
+        """Split a (band, cell) scan into the line's state, the train's own level and a residual.
+
+        The caller must first subtract the changes that have already been found.
+        """
         tuning, noise_db2 = self._parameters, float(self._noise_db2[0])
         seen = ~np.isnan(level_db[0])
         established = seen & (self._trains[track] > 0)
@@ -107,7 +115,6 @@ class LineModel:
             track=track,
             seen=seen,
             state_db=state_db,
-            loudness_db=float(loudness_db.sum()) / len(loudness_db),
             profile_db=np.where(established, slow_db - loudness_db, NAN),
             residual_db=residual_db,
             limit_db=np.float32(tuning.outlier_sd * spread_db),
@@ -115,7 +122,11 @@ class LineModel:
         )
 
     def learn(self, time: float, scan: Explanation, healthy_residual_db: F32) -> None:
-        """Add the scan to the library, with this residual: clipped, and less any change being measured."""
+        """Learn the usual levels and the noise from a scan, and add it to the library of earlier scans.
+
+        `healthy_residual_db` is the scan's departure from the prediction, with outliers clipped and any newly
+        found change subtracted.
+        """
         tuning, trains = self._parameters, self._trains[scan.track]
         limit_db = tuning.profile_limit_db
         profile_db = np.fmax(np.fmin(scan.profile_db, limit_db), -limit_db)
@@ -131,7 +142,7 @@ class LineModel:
             new_db = np.where(trains <= 1, NAN, new_db * (1 - share))
         # A short gap, as at a dead channel, follows its neighbours. A longer one keeps the prediction.
         new_db = bridged(new_db, tuning.bridged_m // CELL_M)
-        # Drift moves such gaps along the track. A cell that has long been in one warms up again when it leaves.
+        # Drift moves short gaps along the track, so a cell that was long in a gap must warm up again.
         trains -= (trains > 0) & ~scan.seen & ~np.isnan(new_db[0])
         surprise_db2 = (
             float(scan.limit_db) / tuning.outlier_sd
@@ -149,9 +160,10 @@ class LineModel:
         self._noise_db2 += (spread_db2 - self._noise_db2) / min(self.library.added + 1, tuning.noise_trains)
 
     def extra_variance(self) -> F32:
-        """(cell): how much less sure the prediction is than usual, in units of the noise's variance.
+        """An array by cell: the prediction's variance beyond the usual noise's, as a multiple of the latter.
 
-        The prediction is poor where a mask hid a change of the line, and at the edge of a long change.
+        The prediction is poor where a place was masked while the line changed, and at the edge of a long
+        change.
         """
         tuning, reach = self._parameters, self._parameters.step_reach_m // CELL_M
         edge_db = np.zeros(CELLS, np.float32)
@@ -162,7 +174,7 @@ class LineModel:
         return np.asarray(at_edges + self._missed_db2 * np.float32(tuning.missed_weight / self._noise_db2[0]))
 
     def steepness_db(self, scan: Explanation) -> F32:
-        """(cell): how much the healthy level changes from one cell to the next, in the mean of the bands."""
+        """By cell: how much the healthy level, averaged over the bands, differs from that 2 m away."""
         level_db = (self.usual_db[scan.track] + scan.state_db).sum(axis=0) / np.float32(len(scan.state_db))
         steps_db = np.zeros(CELLS + 1, np.float32)
         steps_db[1:-1] = np.abs(level_db[1:] - level_db[:-1]) * (scan.seen[1:] & scan.seen[:-1])

@@ -1,18 +1,20 @@
-"""The test for a rise that is too long to tell from one train's own level, such as corrugation.
+"""Tests for a rise of a long stretch, such as corrugation, which in one scan looks like a louder train.
 
-The library soon takes such a change for a new state of the line. So this test compares each track's last
-trains directly with those before them, and looks for one stretch that has stepped against all the rest. A
-speed restriction is such a step too. Only track that has become louder than it first was counts as having
-risen, so neither a restriction nor its end does.
+The prediction from earlier scans soon absorbs a long rise, as it does the weather. The long-rise test
+therefore compares each track's last trains directly with those before them, and looks for one stretch whose
+level has stepped against the rest of the section. The start or end of a speed restriction also makes one
+stretch step against the rest. Only track that has become louder than it first was counts as having risen, so
+that a speed restriction raises no case.
 """
 
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
 
 from models.change.cells import CELL_M, CELLS
+from models.change.parameters import LongRiseParameters
 from models.change.spread import robust_spread
-from models.parameters import LongRiseParameters
 from models.preprocessing.grid import runs
 from models.saved_state import Arrays
 from slabwatch.arrays import F32, Bools
@@ -20,35 +22,35 @@ from slabwatch.jit import compiled
 
 BLOCK_CELLS = 3
 BLOCK_M, BLOCKS = BLOCK_CELLS * CELL_M, CELLS // BLOCK_CELLS
-"""This test works on blocks of cells, since it needs no finer grid."""
+"""The long-rise test averages the track into blocks of 6 m, since it needs no finer grid."""
 LOUDNESS, SPEED = BLOCKS, BLOCKS + 1
-"""The two columns that follow a train's blocks: its mean level in dB, and its speed in km/h."""
+"""The columns in which a train's mean level (dB) and speed (km/h) are stored, after its levels by place."""
 
 
 @dataclass(frozen=True)
 class LongStep:
-    """A stretch whose level has stepped against the rest of the section. The masks are by block."""
+    """A stretch whose level has stepped against the rest of the section. The masks run over 6 m blocks."""
 
     higher: Bools
     lower: Bools
     size_db: float
     is_enclosed: bool
-    """Whether the stretch has other track on both sides, which shows that it is the one that changed."""
+    """Whether other track lies on both sides of the stretch, which shows that the stretch is what changed."""
     has_risen: bool
-    """Whether the stretch is the higher of the two parts."""
+    """Whether the stretch has stepped up, rather than down, against the rest of the section."""
 
 
 class LongRises:
-    """One section's known long rises, and the last trains from which new ones are found."""
+    """Finds and remembers the long stretches of one section that have become louder."""
 
     def __init__(self, parameters: LongRiseParameters) -> None:
         self._parameters = parameters
         self.size_db = np.zeros((2, CELLS), np.float32)
-        """(track, cell): the long rises that are known, and 0 elsewhere."""
+        """An array by track and cell: the size of each long rise that has been found, and 0 elsewhere."""
         self._trains = np.full(
             (2, parameters.after_trains + parameters.before_trains, BLOCKS + 2), np.nan, np.float32
         )
-        """(track, train, column), newest first: each block's level over its usual one, less the train's mean."""
+        """(track, train, column), newest first: each 6 m block's rise, less the train's mean rise."""
         self._since_step = np.zeros(2, np.int64)
 
     def state(self) -> Arrays:
@@ -59,11 +61,12 @@ class LongRises:
         }
 
     def forget(self, cells: Bools) -> None:
+        """Drop the long rises and the recent trains' levels at these cells, as after a repair."""
         self.size_db[:, cells] = 0
         self._trains[..., :BLOCKS][..., cells[::BLOCK_CELLS]] = np.nan
 
     def add(self, track: int, over_usual_db: F32, speed_kmh: float | None) -> Bools | None:
-        """Take in one train's (band, cell) levels. If a rise has come or gone, return its cells."""
+        """Take in one train's (band, cell) levels, and return the cells of a long rise that came or went."""
         blocks_db = over_usual_db.sum(axis=0).reshape(BLOCKS, -1).sum(axis=1) / (
             BLOCK_CELLS * len(over_usual_db)
         )
@@ -79,6 +82,34 @@ class LongRises:
         )
         self._since_step[track] += 1
         return None if self._since_step[track] % self._parameters.test_every else self._test(track)
+
+    def explains(self, cells: slice, trains: int) -> bool:
+        """Whether a local change in the last `trains` trains is only the edge or middle of a longer change.
+
+        The prediction learns a long change unevenly, which can leave a local error. The plain levels tell
+        such an error from a defect, because the track beside the error has changed just as much.
+        """
+        tuning, kept = self._parameters, self._trains[..., :BLOCKS]
+        last, earlier = kept[:, : min((trains + 1) // 2, tuning.after_trains)], kept[:, tuning.after_trains :]
+        changes_db = [
+            own_last - _medians(own_earlier[filled])
+            for own_last, own_earlier in zip(last, earlier, strict=True)
+            if (filled := ~np.isnan(own_earlier).all(axis=1)).any()
+        ]
+        start, stop = cells.start // BLOCK_CELLS, -(-cells.stop // BLOCK_CELLS)
+        reach = tuning.beside_m // BLOCK_M
+        parts = slice(start, stop), slice(max(0, start - reach), start), slice(stop, stop + reach)
+        means_db = [
+            [np.nanmean(train[parts[0]]), np.nanmedian(train[parts[1]]), np.nanmedian(train[parts[2]])]
+            for train in itertools.chain(*changes_db)
+            if not any(np.isnan(train[part]).all() for part in parts)
+        ]
+        if not means_db:
+            return False
+        here_db, *sides_db = map(float, np.mean(means_db, axis=0))
+        low_db, high_db = min(0, *sides_db), max(0, *sides_db)
+        is_between = low_db - tuning.standing_out_db < here_db < max(sides_db) + tuning.standing_out_db
+        return high_db - low_db >= tuning.beside_db and is_between
 
     def _test(self, track: int) -> Bools | None:
         tuning, trains = self._parameters, self._trains[track]
@@ -102,7 +133,7 @@ class LongRises:
         return None
 
     def _is_rise(self, step: LongStep, change_db: F32, after: F32, before: F32) -> bool:
-        """Whether the higher part has risen, or else the lower part has dropped. Both make the same step."""
+        """Whether a step between two parts of the section is a rise of one, and not a drop of the other."""
         tuning = self._parameters
         if step.is_enclosed:
             return step.has_risen
@@ -113,7 +144,7 @@ class LongRises:
         return risen_db > step.size_db * (tuning.shorter_part_share if is_shorter else 0.5)
 
     def _find_step(self, change_db: F32) -> LongStep | None:
-        """The stretch that best explains a (block) change, if the weather could not have made it."""
+        """Return the stretch whose change differs most from the rest, unless weather could explain it."""
         tuning, known = self._parameters, np.flatnonzero(~np.isnan(change_db))
         least = tuning.least_m // BLOCK_M
         start, stop = _best_stretch(change_db[known], least)
@@ -133,7 +164,7 @@ class LongRises:
         return LongStep(*parts, size_db, min(start, len(known) - stop) >= least, inside_db > outside_db)
 
     def _alter(self, track: int, blocks: Bools, by_db: float) -> Bools:
-        """Change the known rise on these blocks and the gaps among them, and drop what is then too small."""
+        """Add `by_db` to the recorded rise on these blocks, and drop any rise left too small or too short."""
         tuning, size_db = self._parameters, self.size_db[track]
         cells = np.zeros(CELLS, bool)
         for start, stop in runs(blocks, tuning.least_m // BLOCK_M - 1).tolist():
@@ -146,7 +177,7 @@ class LongRises:
 
 
 def _contrast_db(values_db: F32, step: LongStep) -> float:
-    """How far the step's higher part stands above its lower part; NaN if either is mostly masked."""
+    """Return the mean level of a step's higher part over its lower part, or NaN if one is mostly masked."""
     parts = [values_db[part & ~np.isnan(values_db)] for part in (step.higher, step.lower)]
     if any(
         2 * len(seen) < np.count_nonzero(part)
@@ -157,7 +188,7 @@ def _contrast_db(values_db: F32, step: LongStep) -> float:
 
 
 def _medians(trains: F32) -> F32:
-    """Each column's median over the trains; NaN where more than half of them are NaN."""
+    """Return each column's median over the trains, or NaN where more than half of its values are NaN."""
     ordered, count = np.sort(trains, axis=0), len(trains) - np.isnan(trains).sum(axis=0)
     middle = ordered[[(count - 1) // 2, count // 2], np.arange(trains.shape[1])]
     return np.where(2 * count >= len(trains), (middle[0] + middle[1]) / 2, np.float32(np.nan))

@@ -1,19 +1,20 @@
-"""Takes the train's own level out of a residual. That level varies slowly along the track, or in steps."""
+"""Estimates the train's own level in a scan, which varies along the track only slowly or in steps."""
 
 import numpy as np
 
 from models.change.cells import CELL_M
-from models.parameters import LineModelParameters
+from models.change.parameters import LineModelParameters
 from models.preprocessing.rolling import STRIDE, interpolate, running_quantiles
 from slabwatch.arrays import F32
 from slabwatch.jit import compiled
 
 
 def slow_level(values_db: F32, parameters: LineModelParameters) -> F32:
-    """The slow part of (band, cell) values: midway between the medians of the track on either side.
+    """Return the slowly varying part of (band, cell) values: midway between the medians on either side.
 
-    Where those two medians differ widely, as at the start of a speed restriction, any value between them
-    counts as the train's. So the edge of a long change never reads as a local rise or drop.
+    Where the medians before and after a place differ widely, as at the start of a speed restriction, any
+    value between them counts as the train's own level. The edge of a long change therefore never reads as a
+    local rise or drop.
     """
     window, offset = parameters.side_window_m // CELL_M, parameters.side_offset_m // CELL_M
     return _slow_level(values_db, window, offset // STRIDE, parameters.step_db)

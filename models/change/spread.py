@@ -1,19 +1,21 @@
-"""How widely a statistic scatters along the track. A place has changed only if it stands out from that."""
+"""Measures how widely a statistic scatters along the track, since a real change must exceed that scatter."""
 
 import numpy as np
 
 from models.change.cells import CELL_M
-from models.parameters import SurroundingsParameters
+from models.change.parameters import SurroundingsParameters
 from slabwatch.arrays import F32
 from slabwatch.jit import compiled
 
 CLIP_SD, CLIPPED_RMS = 2.5, 0.9887
-"""Values are clipped at this many standard deviations, which leaves this RMS of a unit normal variable."""
+"""`robust_spread` clips values at `CLIP_SD` standard deviations, which scales normal
+noise's RMS by `CLIPPED_RMS`.
+"""
 
 
 @compiled(reorder=True)
 def robust_spread(values: F32, guess: float) -> float:
-    """The standard deviation about zero, little moved by a few outliers. Exact zeros count as missing."""
+    """Return the standard deviation about zero, little moved by outliers. Exact zeros count as missing."""
     count = 0
     for value in values:
         count += value != 0
@@ -29,16 +31,17 @@ def robust_spread(values: F32, guess: float) -> float:
 
 
 def extent(z: F32, peak: int) -> slice:
-    """The cells around a peak that stand out in the same direction by at least a third as much."""
+    """Return the run of cells around a peak whose z-scores have its sign and at least a third of its size."""
     low = np.flatnonzero(z * np.sign(z[peak]) < abs(z[peak]) / 3)
     after = int(low.searchsorted(peak))
     return slice(int(low[after - 1]) + 1 if after else 0, int(low[after]) if after < len(low) else len(z))
 
 
 def against_surroundings(z: F32, peak: int, parameters: SurroundingsParameters) -> float:
-    """A peak's height, reduced if the track beside it is more unsettled than the section as a whole.
+    """Return a peak's z-score, reduced if the track beside it scatters more than the whole section does.
 
-    Rain on a viaduct, for example, unsettles only the viaduct. `z` is (cell), scaled to the whole section.
+    Rain on a viaduct, for example, adds scatter only on the viaduct, where a peak must then be higher to
+    count. `z` holds a z-score for each 2 m cell, scaled by the scatter of the whole section.
     """
     own, guard, reach = extent(z, peak), parameters.guard_m // CELL_M, parameters.reach_m // CELL_M
     before = z[max(0, own.start - guard - reach) : max(0, own.start - guard)]

@@ -1,4 +1,7 @@
-"""The test for a sudden change: the mean residual of the last few trains, against its spread along the track."""
+"""Tests for a sudden local change in the *residuals*, which are the scans less their predictions.
+
+A place has changed if its mean residual over the last few trains stands out from those along the section.
+"""
 
 from dataclasses import dataclass
 
@@ -16,17 +19,17 @@ from slabwatch.jit import compiled
 
 @dataclass(frozen=True)
 class SuddenChange:
-    """A place that has just passed the test."""
+    """A place at which the last few trains have shown a sudden rise or drop."""
 
     cells: slice
     trains: int
     """How many of the last trains, of both tracks, have shown the change."""
     is_sure: bool
-    """Whether it passed the threshold. If not, it is a lower peak at a place that is already known to have changed."""
+    """Whether the change passed the full threshold, and not just the lower one for a defect that has gone."""
 
 
 class SuddenTest:
-    """Keeps the last trains' residuals for one section, and tests them after each train."""
+    """Keeps how far one section's last scans lay from their predictions, and tests that after each train."""
 
     def __init__(self, bands: int, parameters: DetectionParameters) -> None:
         self._parameters = tuning = parameters.sudden
@@ -34,17 +37,22 @@ class SuddenTest:
         budget = parameters.false_cases_per_km_year * (1 - parameters.gradual.budget_share)
         self.threshold = SelfCalibratingThreshold("sudden", budget, tuning.threshold)
         self._scores = np.zeros((size, count, CELLS), np.float32)
-        """(train, feature, cell), in a ring: clipped residuals in standard deviations, times a weight."""
+        """An array by train, feature and cell: recent prediction errors in standard deviations, clipped and
+        weighted.
+        """
         self._weights = np.zeros((size, CELLS), np.float32)
-        """The square of that weight. It is 0 where the train was not seen, and small if it was noisy."""
+        """An array by train and cell: each train's squared weight, which is 0 where masked and small for a
+        noisy train.
+        """
         self._tracks = np.full(size, -1, np.int64)
         self._place_variance = np.ones((2, count, CELLS), np.float32)
-        """(track, feature, cell): how much noisier than the section's usual place each place is."""
+        """An array by track, feature and cell: how much noisier than the section's usual place each place is.
+        """
         self._usual_db = np.full((2, count), parameters.baseline.prior_sd_db, np.float32)
-        """(track, feature): the usual spread of one train's residual."""
+        """An array by track and feature: the usual standard deviation of one scan about its prediction."""
         self._trains = np.zeros(2, np.int64)
         self._unsettled = np.ones(2, np.float32)
-        """How many times their usual spread the last few trains have had, and the last one alone."""
+        """The prediction error as a multiple of the usual: for the last few trains, and for the last one."""
 
     def state(self) -> Arrays:
         return self.threshold.state() | {
@@ -63,10 +71,10 @@ class SuddenTest:
         return bool(self._unsettled[0] > self._parameters.unsettled_spread)
 
     def add(self, track: int, residual_db: F32, steepness_db: F32, extra_variance: F32) -> None:
-        """Take in one train's (band, cell) residuals, which are NaN where they must not be tested."""
+        """Store one scan's (band, cell) departures from its prediction, with NaN where not to be tested."""
         tuning, slot = self._parameters, int(self._trains.sum()) % len(self._tracks)
         scores, weights = self._scores[slot], self._weights[slot]
-        # A place's variance is learned from the train that leaves the ring. By then a defect has been found.
+        # Variance is learned from the oldest kept train, from which any defect has been removed by now.
         if (old := self._tracks[slot]) >= 0:
             rate = 1 / min(int(self._trains[old]) + tuning.place_prior_trains, tuning.place_trains)
             _learn_variance(self._place_variance[old], scores, weights, tuning.least_place_variance, rate)
@@ -82,11 +90,14 @@ class SuddenTest:
         )
 
     def forget(self, cells: slice | Bools) -> None:
-        """Drop the evidence at these cells, because it has been accounted for."""
+        """Drop the recent trains' evidence at these cells, after a change there is recorded or repaired."""
         self._scores[..., cells] = self._weights[..., cells] = 0
 
     def test(self, time: float, track: int, healthy: Bools) -> list[SuddenChange]:
-        """The places that pass the threshold. Lower peaks on `healthy` cells calibrate that threshold."""
+        """Return the places at which the last trains' mean departure from prediction passes the threshold.
+
+        Peaks that fall short on `healthy` track are counted, because their rate calibrates the threshold.
+        """
         tuning, size = self._parameters, len(self._tracks)
         newest_first = (int(self._trains.sum()) - 1 - np.arange(size)) % size
         own_first = newest_first[self._tracks[newest_first] == track]
@@ -133,7 +144,10 @@ def _standardise(
     limits: tuple[float, float],
     usual_rate: float,
 ) -> float:
-    """Fill in one train's scores and weights, and learn the spreads. Returns its spread over the usual one."""
+    """Scale one train's prediction errors to z-scores, fill in its weights, and update the usual scatter.
+
+    Returns the train's scatter as a multiple of the usual scatter.
+    """
     place_variance, extra_variance = variances
     usual_db, scores, weights = arrays
     clip, least_variance = np.float32(limits[0]), np.float32(limits[1])
@@ -160,7 +174,7 @@ def _standardise(
 
 @compiled()
 def _learn_variance(variance: F32, scores: F32, weights: F32, least: float, rate: float) -> None:
-    """Move each place's variance towards what one train's scores imply."""
+    """Move each place's noise variance towards the value that one train's z-scores imply."""
     for feature in range(len(scores)):
         for cell in range(CELLS):
             old = variance[feature, cell]
@@ -172,9 +186,11 @@ def _learn_variance(variance: F32, scores: F32, weights: F32, least: float, rate
 def _window_means(
     scores: F32, weights: F32, slots: Ints, windows: Ints, extra: F32, z: F32, best: F32
 ) -> float:
-    """Fill `z` (window, feature, cell) with each window's mean score in units of its own spread.
+    """Fill `z` (window, feature, cell) with the z-score of the mean of each *window* of latest trains.
 
-    `best` is raised to each cell's greatest height, less the feature's `extra`. Returns the second window's spread.
+    `best` is raised to each cell's largest absolute z-score, less the penalty `extra` for a single band.
+    Returns the scatter along the track of the second-shortest window's means, which shows how well the line
+    is being predicted.
     """
     total, weight = np.zeros(scores.shape[1:], np.float32), np.full(CELLS, 1e-6, np.float32)
     scale, done, second_spread = np.empty(CELLS, np.float32), 0, 1.0

@@ -1,34 +1,40 @@
 """Predicts a scan from a library of earlier scans, weighted so that they match it along the whole section.
 
 Weather, a restart of the interrogator or other rolling stock change every place at once, so some mix of
-earlier scans shows the same change. A defect changes one place, which hardly moves the weights. It is
-therefore left over when the prediction is taken away. Statisticians call this a synthetic control.
+earlier scans shows the same change. A defect changes only one place, so it hardly alters the mix of earlier
+scans, and is left over when the prediction is subtracted. Statisticians call a prediction from a weighted mix
+of comparable records a synthetic control.
 """
 
 import numpy as np
 from scipy.linalg import lapack
 
 from models.change.cells import CELL_M, CELLS
-from models.parameters import LibraryParameters
+from models.change.parameters import LibraryParameters
 from models.preprocessing.rolling import local_mean
 from models.saved_state import Arrays
 from slabwatch.arrays import F32, F64, Bools, Ints
 
 
 class SyntheticControl:
-    """The library of one section. Scans are (band, cell) in dB, less each track's usual levels."""
+    """Keeps a library of one section's earlier scans, and predicts each new scan as a mix of them.
+
+    Every scan here is (band, cell) in dB, with its track's usual levels subtracted.
+    """
 
     def __init__(self, bands: int, parameters: LibraryParameters) -> None:
         self._parameters = parameters
         size = parameters.recent_scans + parameters.older_scans
         self.scans_db = np.zeros((size, bands, CELLS), np.float32)
-        """(slot, band, cell): the recent scans in a ring, and then a ring of older ones."""
+        """An array by slot, band and cell: a ring buffer of the recent scans, followed by a ring buffer of
+        older ones.
+        """
         self.times = np.full(size, -np.inf)
         self.tracks = np.full(size, -1, np.int8)
-        """The index of each scan's track, or −1 for an empty slot."""
+        """The index of each kept scan's track, or −1 where no scan has been kept yet."""
         self._added = np.zeros(1, np.int64)
         self._products = np.zeros((size, size))
-        """The sum of products of each pair of scans' fine structure."""
+        """The dot product of each pair of kept scans, after each scan's running mean is subtracted."""
         self._fine_db: F32 | None = None
 
     def state(self) -> Arrays:
@@ -46,12 +52,15 @@ class SyntheticControl:
         return int(self._added[0])
 
     def last_slots(self, count: int) -> Ints:
-        """The slots of the last so many scans, newest first."""
+        """Return the indices in `scans_db` of the newest `count` scans, newest first."""
         recent = self._parameters.recent_scans
         return np.asarray((self.added - 1 - np.arange(min(count, self.added, recent))) % recent)
 
     def predict(self, track: int, scan_db: F32, fitted: Bools, noise_db2: float) -> F32:
-        """The healthy scan that matches this one best at the `fitted` cells, but for its train's own level."""
+        """Return the mix of earlier scans that best matches this scan at the `fitted` cells.
+
+        The train's own level is neither matched nor predicted.
+        """
         tuning, (size, bands, _) = self._parameters, self.scans_db.shape
         same_track = (self.tracks == track) & (np.arange(size) < tuning.recent_scans)
         weights = same_track.astype(np.float32)
@@ -65,14 +74,17 @@ class SyntheticControl:
         target = np.where(fitted, np.clip(target, -tuning.fit_limit_db, tuning.fit_limit_db), np.float32(0))
         fine = self._library_fine_db()
         products, matches = self._products_over(fitted), fine.reshape(size, -1) @ target.ravel()
-        # Pure noise gives the products eigenvalues up to the Marchenko-Pastur edge. Only modes beyond it count.
+        # Noise alone gives eigenvalues up to the Marchenko-Pastur edge, so only larger ones are used.
         samples = cells * CELL_M / tuning.independent_m * np.sqrt(bands)
         edge = (1 + np.sqrt(min(size, self.added) / samples)) ** 2 * noise_db2 * cells * bands
         extra = _filtered_solve(products, matches.astype(np.float64), tuning.mode_threshold * edge)
         return np.asarray(mean_db + (extra.astype(np.float32) @ flat).reshape(bands, CELLS))
 
     def add(self, time: float, track: int, scan_db: F32) -> None:
-        """Put a scan in the library. Every cell must have a value, and one that was never heard holds 0."""
+        """Keep a scan for later predictions.
+
+        The scan must hold no NaN, and 0 where no train was ever heard.
+        """
         tuning = self._parameters
         slot, fine = self.added % tuning.recent_scans, self._library_fine_db()
         if tuning.older_scans and self.added % tuning.older_every == 0 and self.tracks[slot] >= 0:
@@ -86,14 +98,14 @@ class SyntheticControl:
         self._added += 1
 
     def correct(self, slots: Ints, cells: slice, by_db: F32) -> None:
-        """Add (slot, band, cell) amounts to scans in the library, to take a defect out of them."""
+        """Add (slot, band, cell) amounts to the kept scans, to take a newly found defect out of them."""
         self.scans_db[slots, :, cells] += by_db
         self._fine_db = None
         flat = self._library_fine_db().reshape(len(self.scans_db), -1)
         self._products[...] = flat @ flat.T
 
     def _fine(self, scan_db: F32) -> F32:
-        """The scan less its running mean, which takes out the train's own level."""
+        """Return the scan less its running mean along the track, which removes the train's own level."""
         return scan_db - local_mean(scan_db, self._parameters.fine_structure_m // CELL_M)
 
     def _library_fine_db(self) -> F32:
@@ -109,9 +121,10 @@ class SyntheticControl:
 
 
 def _filtered_solve(products: F64, matches: F64, threshold: float) -> F64:
-    """Least-squares weights in which a mode with eigenvalue e counts e² / (e² + threshold²).
+    """Solve for least-squares weights, scaling an eigenvector of eigenvalue e by e² / (e² + threshold²).
 
-    Unlike ridge regression, this leaves strong modes almost unshrunk, and passes almost no noise.
+    Unlike ridge regression, this filter leaves strong patterns almost unshrunk while letting almost no noise
+    through.
     """
     squared = products @ products.T
     squared.flat[:: len(squared) + 1] += threshold**2

@@ -1,11 +1,11 @@
-"""Sets a test's threshold from a budget of false cases and from how the site's own statistic behaves."""
+"""Sets a test's threshold so that the site's own noise raises no more false cases than the budget allows."""
 
 from math import log
 
 import numpy as np
 
 from models.change.cells import CELL_M, CELLS
-from models.parameters import ThresholdParameters
+from models.change.parameters import ThresholdParameters
 from models.saved_state import Arrays
 from slabwatch.times import DAY_S
 
@@ -13,10 +13,11 @@ YEAR_S = 365.25 * DAY_S
 
 
 class SelfCalibratingThreshold:
-    """Counts how often healthy track passes two lower levels, and extrapolates to the budget.
+    """Counts how often healthy track exceeds two low z-scores, and extrapolates to a threshold from that.
 
-    False cases are too rare to count, but passes of the lower levels are common. The logarithm of their rate
-    falls in step with the square of the level, so the two counts say where it will have fallen to the budget.
+    False cases are too rare to count, so the common exceedances of two lower z-scores are counted instead.
+    The logarithm of the rate of exceedances falls in step with the square of the z-score, so the two counts
+    give the z-score at which the rate equals the budget of false cases.
     """
 
     def __init__(self, name: str, per_km_year: float, parameters: ThresholdParameters) -> None:
@@ -25,7 +26,9 @@ class SelfCalibratingThreshold:
         self._km_years = np.zeros(1)
         self._last_time = np.full(1, np.nan)
         self._passed_at = np.full((2, CELLS), -np.inf)
-        """When each cell last passed each level. Passes that follow each other closely count once."""
+        """An array by level and cell: when each place last exceeded each z-score, so that quick repeats count
+        once.
+        """
 
     def state(self) -> Arrays:
         return {
@@ -37,10 +40,12 @@ class SelfCalibratingThreshold:
 
     @property
     def levels(self) -> tuple[float, float]:
+        """The two z-scores, below the threshold, whose exceedances on healthy track are counted."""
         return self._parameters.levels
 
     @property
     def value(self) -> float:
+        """The z-score that healthy track is expected to exceed as often as the false-case budget allows."""
         tuning = self._parameters
         (low, high), km_years = tuning.levels, self._km_years[0] + tuning.prior_km_years
         low_rate, high_rate = (
@@ -51,7 +56,7 @@ class SelfCalibratingThreshold:
         return float(min(max(squared**0.5, tuning.least), tuning.most))
 
     def watch(self, time: float, cells: int) -> None:
-        """Count the time since the last test as watched, on so many cells, and forget a little of the past."""
+        """Add the kilometre-years monitored since the last test, and let the older counts fade a little."""
         tuning = self._parameters
         years = min(max(float(np.nan_to_num(time - self._last_time[0])), 0), 2 * DAY_S) / YEAR_S
         kept = 1 - years / tuning.memory_years
@@ -60,14 +65,14 @@ class SelfCalibratingThreshold:
         self._last_time[0] = time
 
     def count(self, time: float, cells: slice, height: float) -> None:
-        """Note a peak of this height on healthy track."""
+        """Count a peak on healthy track against each of the two z-scores that its `height` exceeds."""
         for index, level in enumerate(self._parameters.levels):
             if height > level:
                 self._passes[index] += not self._passed_lately(index, time, cells)
                 self._passed_at[index, cells] = time
 
     def discount(self, time: float, cells: slice) -> None:
-        """Take back the passes of a peak that has turned out to be a real change."""
+        """Remove a peak from the counts of healthy track, because it has turned out to be a real change."""
         for index in range(2):
             self._passes[index] = max(0, self._passes[index] - self._passed_lately(index, time, cells))
             self._passed_at[index, cells] = -np.inf

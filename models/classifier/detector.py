@@ -27,19 +27,20 @@ from slabwatch.position.chainage import FRAGMENT_M
 
 @dataclass(frozen=True)
 class Predictions:
-    """What the network said of one train. Arrays are by fragment, and NaN where there was no image."""
+    """The network's predictions for one train, in arrays by fragment, with NaN where there was no image."""
 
     defect: F32
     """The probability of any defect."""
     excess: F32
-    """The weight of evidence for a defect, less the model's threshold."""
+    """Each image's log-likelihood ratio for a defect, less the model's threshold."""
     kinds: dict[str, F32]
     """The probability of each kind that the model may name."""
     novel: Bools
-    """Where the change is unlike all that the model was trained on, so that it names no kind."""
+    """The fragments whose change is unlike all the training data, for which the model names no kind."""
     keeping_weight: float
 
     def add_to_evidence(self, evidence: TrainEvidence, point: int, band: int) -> TrainEvidence:
+        """Add the network's support for a case at this point, and its probability for each kind."""
         fragment = min(max((point - MARGIN_M) // FRAGMENT_M, 0), FRAGMENTS - 1)
         if np.isnan(self.defect[fragment]):
             return evidence
@@ -49,18 +50,19 @@ class Predictions:
         return replace(evidence, support=evidence.support | {NETWORK: support}, probabilities=named)
 
     def add_to_scores(self, scores: Scores) -> Scores:
+        """Fill in each fragment's probability of a defect, to be stored with the scan."""
         return replace(scores, defect=self.defect)
 
 
 class NetworkDetector:
-    """Runs the live model over one section. With no model it finds nothing, and keeps its sums."""
+    """Runs the live model over one section. With no model, the detector finds and forgets nothing."""
 
     name, state_version = NETWORK, 1
 
     def __init__(
         self, section: int, bands: int, parameters: DetectionParameters, thresholds: int = 1
     ) -> None:
-        """The gate tries many `thresholds` at once, with a CUSUM for each. The daemon has just one."""
+        """Keep one CUSUM for each of `thresholds` thresholds: many to test a new model, one in the daemon."""
         self._section, self._parameters = section, parameters.network
         self._cusum = Cusum(thresholds, FRAGMENTS, parameters.cusum)
 
@@ -68,12 +70,15 @@ class NetworkDetector:
         return {"cusum": self._cusum.sums}
 
     def readiness(self) -> None:
+        # Whether track counts as monitored does not depend on the network.
         return None
 
     def forget(self, points: Bools) -> None:
+        """Reset the summed evidence at these points, because the track there has been repaired."""
         self._cusum.sums[..., points[FRAGMENT_POINTS]] = 0
 
     def step(self, step: Step) -> tuple[Predictions | None, list[Finding]]:
+        """Classify one train's images, and return a finding wherever the summed evidence raises a case."""
         scan = step.scan
         same_way = [*(train.scan for train in step.earlier[side(scan.track)]), scan]
         predictions = self._predict(step.model, same_way) if step.model else None
@@ -90,10 +95,10 @@ class NetworkDetector:
         """
         tuning = self._parameters
         steps = np.asarray(np.minimum(excess, tuning.most_weight) / tuning.threshold, np.float32)
-        return self._cusum.add(time, direction, steps, steps, steps)
+        return self._cusum.add(time, direction, steps)
 
     def _predict(self, model: LiveModel, scans: Sequence[NormalisedScan]) -> Predictions | None:
-        """Classify the images of the last of one direction's scans, if enough trains came before it."""
+        """Classify the images of the last of one track's scans, if enough trains came before it."""
         classifier, defect_kinds = model.classifier, model.defect_kinds
         design, calibration = classifier.manifest.design, classifier.manifest.calibration
         if len(scans) < images.trains_needed(design.interval):
@@ -131,7 +136,7 @@ class NetworkDetector:
 def weight_of_evidence(
     log_probabilities: F32, calibration: Calibration, classes: Sequence[str], defect_kinds: Collection[str]
 ) -> F32:
-    """How far each image has moved the log-odds of a defect away from their prior."""
+    """Return how far each image has moved the log-odds of a defect away from their prior."""
     is_defect = np.isin(classes, list(defect_kinds))
     if not is_defect.any():
         return np.full(len(log_probabilities), -np.inf, np.float32)
@@ -144,5 +149,5 @@ def weight_of_evidence(
 
 
 def case_stretches(passed: Bools) -> Ints:
-    """The start and stop fragment of each case. Neighbouring fragments that have passed make one case."""
+    """Return each case's start and stop fragment, joining nearby fragments that passed the threshold."""
     return runs(passed, round(NEIGHBOUR_M / FRAGMENT_M))

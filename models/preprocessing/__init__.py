@@ -1,1 +1,1 @@
-"""Prepares a scan for the detectors: resampling, masking, and taking out the train's own level."""
+"""Prepares a scan for the detectors: resamples it, masks bad parts, and allows for each train's loudness."""

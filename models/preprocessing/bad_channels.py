@@ -1,12 +1,13 @@
 """Finds the channels that do not show the track: noisy ones, and those at the end of a slack loop.
 
-Both stand out from their neighbours more abruptly than anything that the optics could have heard. Both also
-come and go, with the loudness of the trains and with the fibre's drift, which would read as a change of the
-track. So a channel that has shown either fault a few times is masked for every train.
+A bad channel differs from its neighbours far more abruptly than the other channels of the same fibre do.
+A channel's fault comes and goes with the loudness of the trains and with the fibre's drift, which would read
+as a change of the track. A channel that has shown a fault a few times is therefore masked for every train.
 """
 
 import numpy as np
 
+from models.change.spread import robust_spread
 from models.parameters import BadChannelParameters
 from models.preprocessing.grid import POINTS, origin_m
 from models.saved_state import Arrays
@@ -21,28 +22,42 @@ class BadChannels:
     def __init__(self, section: int, parameters: BadChannelParameters) -> None:
         self._section, self._parameters = section, parameters
         self._sightings = np.zeros(POINTS, np.float32)
-        """How many trains have shown a fault in each metre. Older trains count for less."""
+        """How many trains have shown a bad channel in each metre, with older trains counting for less."""
 
     def state(self) -> Arrays:
         return {"bad_channel_sightings": self._sightings}
 
     def faults(self, scan: Scan, drift_m: float) -> Bools:
-        """(point): the metres in which this scan shows a fault."""
-        tuning = self._parameters
+        """By point: the metres in which this scan shows a noisy channel or the end of a slack loop."""
+        tuning, level_db = self._parameters, np.ascontiguousarray(scan.level_db[0])
+        least_db = tuning.roughness_sd * _roughness_db(level_db)
         return _faults(
             scan.chainage_m - origin_m(self._section),
-            np.ascontiguousarray(scan.level_db[0]),
-            (tuning.dense_spacing_m, tuning.spike_db),
-            (abs(drift_m) + tuning.slack_margin_m, tuning.slack_edge_db, tuning.slack_depth_db),
+            level_db,
+            (tuning.dense_spacing_m, max(tuning.spike_db, least_db)),
+            (
+                abs(drift_m) + tuning.slack_margin_m,
+                tuning.slack_edge_db,
+                max(tuning.slack_depth_db, least_db),
+            ),
         )
 
     def masked(self, faults: Bools) -> Bools:
-        """(point): the metres whose channels must not be used, given the faults of the present scan."""
+        """An array by point: the metres whose channels are unusable, being bad in this scan or in several
+        before.
+        """
         return np.asarray(faults | (self._sightings >= self._parameters.least_trains))
 
     def learn(self, faults: Bools) -> None:
+        """Count the bad channels that one scan has shown, and let the older counts fade."""
         self._sightings *= np.float32(1 - 1 / self._parameters.memory_trains)
         self._sightings += faults
+
+
+def _roughness_db(level_db: F32) -> float:
+    """Return the robust standard deviation of a channel's level about the mean of its two neighbours."""
+    apart_db = level_db[1:-1] - (level_db[:-2] + level_db[2:]) / np.float32(2)
+    return float(robust_spread(apart_db[np.isfinite(apart_db)], 2.0))
 
 
 @compiled()

@@ -13,7 +13,7 @@ from slabwatch.jit import compiled
 
 
 class DriftTracker:
-    """How far one section's scans have moved along the track since its baseline was begun."""
+    """Follows how far temperature has moved one section's scans along the track since its baseline began."""
 
     def __init__(self, parameters: DriftParameters) -> None:
         self._parameters = parameters
@@ -28,9 +28,11 @@ class DriftTracker:
         return float(self._drift_m[0])
 
     def further_drift_m(self, time: float, seen: F32, usual: F32) -> float | None:
-        """How far a scan's pattern lies from the usual one, or None if no match is within reach.
+        """Return how far a scan's coupling pattern is shifted from the usual one, or None if no shift
+        matches.
 
-        The reach grows with the time since the last match. A longer jump is left for the splice finder.
+        The range of shifts that is searched grows with the time since the last match. A shift beyond the
+        searched range is left for the splice finder.
         """
         tuning = self._parameters
         hours = abs(float(np.nan_to_num(time - self._measured_at[0]))) / 3600
@@ -40,9 +42,12 @@ class DriftTracker:
         if not 0 < best < len(correlation) - 1 or correlation[best] < tuning.least_correlation:
             return None
         left, peak, right = correlation[best - 1 : best + 2].tolist()
-        return best - reach_m - 1 + float(right - left) / max(2 * float(2 * peak - left - right), 1e-6)
+        shift_m = best - reach_m - 1 + float(right - left) / max(2 * float(2 * peak - left - right), 1e-6)
+        most_m = tuning.least_step_m + tuning.most_m_per_hour * hours
+        return min(max(shift_m, -most_m), most_m)
 
     def follow(self, time: float, drift_m: float) -> None:
+        """Record the drift that was measured at this time."""
         self._drift_m[0], self._measured_at[0] = drift_m, time
 
 

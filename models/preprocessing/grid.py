@@ -1,4 +1,4 @@
-"""The grid of points, one a metre, on which a section and its margins are scored, and resampling onto it."""
+"""Defines the grid, one point a metre, on which a section is scored, and resamples scans onto that grid."""
 
 from collections.abc import Iterable
 
@@ -27,16 +27,18 @@ def section_span(section: int) -> tuple[float, float]:
 
 
 def points_in(section: int, stretches: Iterable[tuple[float, float]]) -> Bools:
-    """Return a mask [point] of the section's points that lie in any of the stretches of chainage."""
+    """Return a mask (by point) of the section's points that lie in any of the stretches of chainage."""
     return newly_marked(section, np.zeros(POINTS), [(stretch, 1.0) for stretch in stretches])
 
 
 def newly_marked(
     section: int, since: F64, dated_stretches: Iterable[tuple[tuple[float, float], float]]
 ) -> Bools:
-    """Return a mask [point] of the points in a stretch whose time is later than the point's `since`.
+    """Return a mask (indexed by point) of the points in a stretch whose time is later than the point's
+    `since`.
 
-    `since` [point] is updated in place, so that each repair or accepted change is acted on only once.
+    `since` (indexed by point) is updated in place, so that each repair or accepted change is acted on only
+    once.
     """
     marked = np.zeros(POINTS, bool)
     if flat := [value for (from_m, to_m), time in dated_stretches for value in (from_m, to_m, time)]:
@@ -63,7 +65,8 @@ def _resample(
     spike_db: float,
     least_share: float,
 ) -> F32:
-    """Resample levels [band, channel] to [band, point], with triangular weights as wide as the spacing.
+    """Resample each band's levels from channels to points, with triangular weights
+    as wide as the spacing.
 
     The weights average dense channels and interpolate between sparse ones.
     """
@@ -78,7 +81,7 @@ def _resample(
             if 0 <= other < len(offset_m) and abs(offset_m[other] - at_m) < half_m:
                 half_m = abs(offset_m[other] - at_m)
         # Where channels are much closer than the optics resolve, one far above both neighbours is noisy.
-        # It is capped, not masked: a mask that came and went with the trains' loudness would read as change.
+        # A noisy channel is capped, since a mask that varied with the trains' loudness would read as change.
         dense, usable = (
             half_m < dense_spacing_m and 0 < channel < len(offset_m) - 1,
             not (0 <= at_m + drift_m < POINTS and bad[int(at_m + drift_m)]),
@@ -105,9 +108,11 @@ def _resample(
 
 
 def resampled(scan: Scan, bands: int, parameters: ResamplingParameters, bad: Bools, drift_m: float) -> F32:
-    """Return the scan's levels [band, point] in dB, with NaN where it is masked or there is no fibre.
+    """Return the scan's levels (indexed by band and point) in dB, with NaN where it is masked or there is no
+    fibre.
 
-    If one band is asked for and the scan has several, their powers are summed. `drift_m` is undone.
+    If one band is asked for and the scan has several, their powers are summed. The channels are moved back
+    by `drift_m`, the fibre's thermal drift.
     """
     level_db = _resample(
         scan.chainage_m - (origin_m(scan.section) + drift_m),
@@ -125,7 +130,7 @@ def resampled(scan: Scan, bands: int, parameters: ResamplingParameters, bad: Boo
 
 
 def widened(marked: Bools, metres: int) -> Bools:
-    """Return the mask [point] with each marked stretch extended by `metres` at both ends."""
+    """Return the mask (indexed by point) with each marked stretch extended by `metres` at both ends."""
     wide = marked.copy()
     for start, stop in runs(marked, 0):
         wide[max(0, start - metres) : stop + metres] = True

@@ -28,33 +28,31 @@ class NormalisedScan:
 
     time: float
     track: int
-    """The track that the train was on, by the direction that this track's trains usually take."""
+    """The track that the train was on, named by the direction that its trains usually take (1 or −1)."""
     speed_kmh: float | None
     drift_m: float
-    """The fibre's thermal drift at this train, which has been undone. NaN if the scan could not show it."""
+    """How far temperature had shifted the fibre at this train, or NaN if the scan could not show that."""
     track_db: F32
-    """The scan's level less the train's own, which leaves the track's and the fibre's. NaN where masked."""
+    """The scan's level less the train's own, which leaves that of track and fibre, or NaN where masked."""
     relative_db: F32
-    """`track_db` less the frozen baseline. It is NaN too where the baseline has seen too few trains."""
+    """`track_db` less the frozen baseline, or NaN where masked or where the baseline has too few trains."""
     train_db: F32
-    """The train's own level, which was taken out."""
-    loudness_db: float
-    """The mean of the train's own level, against that of the direction's first train."""
+    """The part of the scan's level that is due to the train, and that has been taken out of `track_db`."""
     heard: Bools
     unlike: Bools
-    """Where the train was heard, but the fibre does not show its usual pattern."""
+    """The points at which the train was heard, but the fibre does not show its usual coupling pattern."""
     channel_faults: Bools
-    """Where this scan showed a noisy channel or the end of a slack loop, before the drift was undone."""
+    """The points at which this scan showed a noisy channel or a slack loop's end, before undoing drift."""
     held: Bools
-    """Where planned work, a cut or a splice keeps the scan from being used."""
+    """The points at which planned work, a cut or a splice keeps the scan from being used."""
     shift: Shift | None
     train_level_parameters: TrainLevelParameters
 
     def planes(self, raw: bool) -> F32:
-        """The two views that images are cut from, as (view, band, point).
+        """Return the two views of the scan from which the network's images are cut, as (view, band, point).
 
-        The first still holds the fibre's coupling, and with `raw` the train's level too. The second is
-        against the baseline.
+        The first view is the level with the fibre's coupling left in, and with `raw` the train's own level
+        too. The second view is the level less the frozen baseline.
         """
         coupled = self.track_db + self.train_db if raw else self._against_surroundings_db
         return np.array([bridged(coupled, BRIDGED_M), bridged(self.relative_db, BRIDGED_M)])
@@ -98,8 +96,10 @@ class Normaliser:
         return repaired
 
     def normalise(self, scan: Scan, context: Context) -> NormalisedScan:
+        """Resample a scan, recognise its track, mask what is unusable and take out the train's own level."""
         faults = self._bad_channels.faults(scan, self._drift.drift_m)
-        track, level_db, drift_m = self._placed(scan, self._bad_channels.masked(faults))
+        held = points_in(self._section, [stretch for stretch, _ in context.held])
+        track, level_db, drift_m = self._placed(scan, self._bad_channels.masked(faults), held)
         at, masking = side(track), self._parameters.masking
         baseline_db = self._baseline.frozen_db[at]
         trusted = self._baseline.trains[at] >= masking.least_trains
@@ -117,7 +117,6 @@ class Normaliser:
             scan.track_map.orientation,
             masking.guard_m,
         )
-        held = points_in(self._section, [stretch for stretch, _ in context.held])
         track_db = np.where(heard & ~unlike & ~held, level_db - train_db, np.float32(np.nan))
         return NormalisedScan(
             time=scan.time,
@@ -127,7 +126,6 @@ class Normaliser:
             track_db=track_db,
             relative_db=np.where(trusted, track_db - baseline_db, np.float32(np.nan)),
             train_db=train_db,
-            loudness_db=float(broadband_train_db[heard].sum() / max(1, np.count_nonzero(heard))),
             heard=heard,
             unlike=unlike & heard,
             held=held,
@@ -137,7 +135,11 @@ class Normaliser:
         )
 
     def learn(self, scan: NormalisedScan, context: Context) -> None:
-        """Learn from a scan. The frozen baseline, which the network's images are against, takes in no case."""
+        """Update the baseline, the bad channels and the drift from a scan.
+
+        The frozen baseline does not learn the track around a case, so that the defect goes on showing in the
+        network's images.
+        """
         commissioning = (
             self._baseline.trains[side(scan.track)] < self._parameters.baseline.commissioning_trains
         )
@@ -148,12 +150,13 @@ class Normaliser:
         if not np.isnan(scan.drift_m):
             self._drift.follow(scan.time, scan.drift_m)
 
-    def _placed(self, scan: Scan, bad: Bools) -> tuple[int, F32, float]:
-        """The train's track, its (band, point) levels with the drift undone, and that drift."""
+    def _placed(self, scan: Scan, bad: Bools, held: Bools) -> tuple[int, F32, float]:
+        """Return the train's track, its (band, point) levels with thermal drift undone, and that drift."""
         tuning, finder, baseline = self._parameters, self._splice_finder, self._baseline
         bands, drift_m = baseline.frozen_db.shape[1], self._drift.drift_m
         level_db = resampled(scan, bands, tuning.resampling, bad, drift_m)
-        seen = finder.pattern(level_db, ~np.isnan(level_db[0]))
+        # Held track may lie beyond a splice, whose shift would be taken for drift.
+        seen = finder.pattern(level_db, ~(np.isnan(level_db[0]) | held))
         # The adapting baseline matches best, and the frozen one keeps small errors from adding up for ever.
         own, other = (
             finder.pattern(
@@ -172,7 +175,7 @@ class Normaliser:
         return track, resampled(scan, bands, tuning.resampling, bad, drift_m + further_m), drift_m + further_m
 
     def _train_level(self, level_db: F32, baseline_db: F32) -> F32:
-        """(band, point). Until there is a baseline, the train's level is one figure for the whole scan."""
+        """Return the train's own (band, point) level: one figure for the scan until there is a baseline."""
         if np.count_nonzero(~np.isnan(level_db[0] + baseline_db[0])) >= self._parameters.masking.least_points:
             return train_level(level_db - baseline_db, self._parameters.train_level)
         return np.full_like(level_db, np.nanmedian(level_db) if np.isfinite(level_db).any() else 0)
@@ -187,7 +190,7 @@ class Normaliser:
         return np.asarray(dark | (coupling_db < near_db - masking.dropped_db))
 
     def _heard(self, present: Bools, over_baseline_db: F32, train_db: F32) -> tuple[Bools, Bools]:
-        """The points outside any long stretch that lost this train, and those of them that heard it."""
+        """Return masks of the points outside any long silent stretch, and of those that heard the train."""
         masking = self._parameters.masking
         least_db, dark = train_db.max() - masking.dropped_db, np.zeros(POINTS, bool)
         for start, stop in runs(train_db < least_db, masking.dark_bridge_m):

@@ -12,7 +12,9 @@ STRIDE = 3
 
 @compiled()
 def local_mean(values: F32, metres: int) -> F32:
-    """Return the mean of values [row, point] over `metres` around each point. Masked points stay NaN."""
+    """Return the mean of values (indexed by row and point) over `metres` around each point. Masked points
+    stay NaN.
+    """
     rows, points = values.shape
     mean, half = np.empty((rows, points), np.float32), metres // 2
     total, count = np.zeros(points + 1), np.zeros(points + 1)
@@ -30,7 +32,9 @@ def local_mean(values: F32, metres: int) -> F32:
 
 @compiled()
 def bridged(values: F32, metres: int) -> F32:
-    """Return values [row, point] with each masked run of up to `metres` filled by linear interpolation."""
+    """Return values (indexed by row and point) with each masked run of up to `metres` filled by linear
+    interpolation.
+    """
     result = values.copy()
     for row in result:
         last = -1
@@ -89,7 +93,7 @@ def interpolate(known: Ints, sampled: F64, out: F32) -> None:
 
 @compiled()
 def local_quantile(values: F32, metres: int, share: float) -> F32:
-    """Return the `share` quantile of values [point] around each point, or zeros if all are masked."""
+    """Return the `share` quantile of values (by point) around each point, or zeros if all are masked."""
     known, result = np.flatnonzero(~np.isnan(values))[::STRIDE].copy(), np.zeros(len(values), np.float32)
     if len(known):
         interpolate(known, running_quantiles(values[known], metres, share), result)
@@ -97,10 +101,11 @@ def local_quantile(values: F32, metres: int, share: float) -> F32:
 
 
 def train_level(values: F32, parameters: TrainLevelParameters) -> F32:
-    """Return the slowly varying part of values [band, point], which comes from the train, not the track.
+    """Return the slowly varying part of values (indexed by band and point), which comes from the train, not
+    the track.
 
-    The result lies between the medians of the track on either side of each point. It therefore follows even
-    an abrupt change of speed, but not a feature shorter than about 60 m.
+    The train's level is kept between the medians of the track on either side of each point, so it follows
+    even an abrupt change of speed, but not a rise or dip shorter than about 60 m.
     """
     windows_m = parameters.side_window_m, parameters.side_offset_m, parameters.near_window_m
     return _train_level(values, *windows_m, parameters.step_db)

@@ -1,4 +1,4 @@
-"""Finds a splice: the fibre's fixed pattern of coupling shifts along the track beyond it."""
+"""Finds a splice from the way that it shifts the fibre's fixed pattern of coupling along the track."""
 
 from collections import deque
 from dataclasses import dataclass
@@ -14,31 +14,31 @@ from slabwatch.observations.scan import MARGIN_M
 
 @dataclass(frozen=True)
 class Shift:
-    """A shift of the fibre's pattern, as one train showed it."""
+    """A shift of the fibre's coupling pattern along the track, as one train showed it."""
 
     point: int
     """The point at which the shifted fibre begins, coming from the interrogator."""
     uncertainty_m: float
     added_m: float
-    """How far the pattern has moved away from the interrogator. It is negative if fibre was removed."""
+    """How far the coupling pattern has moved away from the interrogator: negative if fibre was removed."""
 
 
 @dataclass(frozen=True)
 class ConfirmedShift:
-    """A shift that several trains in a row have shown, and the time of the first of them."""
+    """A shift of the fibre that several trains in a row have shown, and the time of the first of them."""
 
     since: float
     shift: Shift
 
 
 class SpliceFinder:
-    """Compares the pattern that one scan shows with the usual pattern. Patterns are (point), in dB."""
+    """Finds a splice by comparing a scan's *pattern*, its fine (point) detail in dB, with the usual one."""
 
     def __init__(self, parameters: SpliceParameters) -> None:
         self._parameters = parameters
 
     def pattern(self, level_db: F32, known: Bools) -> F32:
-        """The fine structure of (band, point) levels. It is NaN where they are not `known`."""
+        """Return the bands' mean level less its running mean along the track, with NaN where not `known`."""
         mean = level_db.sum(axis=0, keepdims=True) / np.float32(len(level_db))
         mean = np.where(known, mean, np.float32(np.nan))
         fine, limit = (
@@ -48,7 +48,7 @@ class SpliceFinder:
         return np.asarray(np.clip(fine, -limit, limit)[0])
 
     def compare(self, seen: F32, usual: F32, orientation: int, guard_m: int) -> tuple[Bools, Shift | None]:
-        """The points that do not show the usual pattern, and the shift that explains that, if one does."""
+        """Return a mask of the points that lack the usual coupling pattern, and any shift that fits them."""
         tuning = self._parameters
         outward = np.arange(POINTS)[::orientation]
         evidence = self._evidence_of_loss(seen[::orientation], usual[::orientation])
@@ -66,10 +66,11 @@ class SpliceFinder:
         return outward >= earliest - guard_m, None
 
     def _evidence_of_loss(self, seen: F32, usual: F32) -> F64:
-        """For each point, outward: the log-likelihood ratio that the usual pattern is gone from there on.
+        """Return the log-likelihood ratio, at each point, that the usual pattern is gone from there outward.
 
-        A cut or a splice changes all the fibre beyond it. Weather only adds to the pattern, and so does a
-        defect, however much either may hide it at one place.
+        A cut or a splice removes the usual coupling pattern from all the fibre beyond it. Weather and defects
+        only add to the coupling pattern, so they are not taken for a splice, however much they hide it at one
+        place.
         """
         tuning = self._parameters
         steps = np.nan_to_num(usual * (tuning.lost_below_share * usual - seen))
@@ -98,7 +99,7 @@ class SpliceFinder:
         return Shift(point if orientation > 0 else POINTS - 1 - point, uncertainty_m, added_m + fraction)
 
     def _correlate(self, seen: F32, usual: F32, among: Bools) -> tuple[F64, F64]:
-        """The correlation at each shift from the most negative up, and its Fisher z in standard errors."""
+        """Return the patterns' correlation at each shift, most negative first, and its Fisher z-score."""
         most_m = self._parameters.most_shift_m
         here, there = (among & ~np.isnan(seen)).astype(np.float32), (~np.isnan(usual)).astype(np.float32)
         a, b = np.nan_to_num(seen) * here, np.nan_to_num(usual)
@@ -133,6 +134,7 @@ class ShiftAgreement:
         self._shifts: deque[tuple[float, Shift]] = deque(maxlen=parameters.agreeing_trains)
 
     def add(self, time: float, shift: Shift | None, heard: Bools, unlike: Bools) -> ConfirmedShift | None:
+        """Take in one train's shift of the fibre, if any, and return the shift once enough trains agree."""
         tuning = self._parameters
         if shift is None:
             if not unlike.any() and heard.mean() > tuning.unshifted_heard_share:

@@ -13,7 +13,7 @@ from slabwatch.arrays import F32
 def is_on_other_track(seen: F32, own: F32, other: F32, parameters: TrackParameters) -> bool:
     """Whether a scan's pattern is clearly that of the other direction's track. Patterns are (point), in dB.
 
-    If the two tracks look alike, as on a single track that is used both ways, the direction stands.
+    If the two tracks look alike, as on a single track used both ways, a train's direction gives its track.
     """
     apart, from_own = other - own, seen - own
     known = ~np.isnan(apart + from_own)

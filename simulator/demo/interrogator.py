@@ -6,7 +6,7 @@ import threading
 from collections.abc import Iterator
 from dataclasses import replace
 
-from simulator.effects import USUAL
+from simulator.effects import STILL
 from simulator.features import Feature, random_features
 from simulator.line import Line, make_line, new_defects
 from simulator.publisher import Publisher
@@ -34,10 +34,9 @@ SUBSCRIBER_TIMEOUT_S = 300.0
 def known_line(now: float, channels: int = CHANNELS) -> Line:
     """Return the demo's line as its ledger knows it: two assets, and two recent defects of each kind.
 
-    The line has seasons and thermal drift but no rain, restarts or other random events, so that the demo
-    takes the same course on any date.
+    The line has no weather or seasons, so that the demo takes the same course on any date.
     """
-    line = make_line(SEED, channels=channels, effects=USUAL.with_events())
+    line = make_line(SEED, channels=channels, effects=STILL)
     line = line.with_features(random_features(SEED, line.length_m, 1, kinds=("switch", "highway_below")))
     onset = (now - 9 * DAY_S, now - 6 * DAY_S)
     return line.with_features(line.features + new_defects(line, SEED, onset, per_kind=2, clearance_m=50))

@@ -73,7 +73,7 @@ differ, which averages some of it away.
 
 
 class LineChanges:
-    """The gains that a line's `effects` add, as [band, grid point] on a 1 m grid of chainage."""
+    """The gains that a line's `effects` add, indexed by band and grid point on a 1 m grid of chainage."""
 
     def __init__(self, line: Line, grid_m: F64) -> None:
         self._line = line

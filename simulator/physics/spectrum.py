@@ -22,8 +22,8 @@ NOISE_PER_HZ = 0.4
 
 
 def _densities(frequency_hz: F64) -> F64:
-    """Return the power per hertz [component, frequency] of each frequency range of the vibration. Within its
-    range, each component's power falls as 1/f and adds up to 1.
+    """Return the power per hertz (indexed by component and frequency) of each frequency range of the
+    vibration. Within its range, each component's power falls as 1/f and adds up to 1.
     """
     low, high = np.transpose(COMPONENTS_HZ)[:, :, None]
     inside = (frequency_hz >= low) & (frequency_hz < high)
@@ -31,8 +31,8 @@ def _densities(frequency_hz: F64) -> F64:
 
 
 def waveforms(rng: np.random.Generator, rate_hz: float, rows: int) -> F32:
-    """Return Gaussian noise [waveform, row] with one waveform for each frequency range in `COMPONENTS_HZ`,
-    and then one of white noise.
+    """Return Gaussian noise (indexed by waveform and row) with one waveform for each frequency range in
+    `COMPONENTS_HZ`, and then one of white noise.
 
     Each waveform can be repeated end to end without a jump. Power above the Nyquist frequency is left out.
     """
@@ -43,8 +43,8 @@ def waveforms(rng: np.random.Generator, rate_hz: float, rows: int) -> F32:
 
 
 def band_response(bands_hz: Sequence[tuple[float, float]], rate_hz: float) -> tuple[F64, F64]:
-    """Return the share of power [band, component] that each of the daemon's band-pass filters lets through
-    from each simulated frequency range.
+    """Return the share of power (indexed by band and component) that each of the daemon's band-pass filters
+    lets through from each simulated frequency range.
 
     The second result is each band's noise bandwidth in Hz. The two results let the simulator compute a scan's
     amplitudes without filtering any rows.

@@ -108,7 +108,8 @@ def _reach(outside_m: F64) -> F32:
 
 @lru_cache(maxsize=64)
 def train_profile(length_m: float, wheel_flat: bool) -> tuple[F64, F32]:
-    """Return a grid of metres behind a train's head, and the train's power [component, point] on that grid.
+    """Return a grid of metres behind a train's head, and the train's power (indexed by component and point)
+    on that grid.
 
     The power averages 1 under a train that has no wheel flat.
     """
@@ -128,7 +129,7 @@ def train_profile(length_m: float, wheel_flat: bool) -> tuple[F64, F32]:
 
 @dataclass(frozen=True)
 class _Channels:
-    """What each channel hears at one temperature of the fibre. Every array is [channel]."""
+    """What each channel hears at one temperature of the fibre. Every array is indexed by channel."""
 
     line: Line
     below: Ints
@@ -221,8 +222,8 @@ class Vibration:
         return noise
 
     def train_db(self, train: Train, seed: int) -> F64:
-        """Return the level [band, grid point] under a train, including defects, assets and random
-        variation.
+        """Return the level (indexed by band and grid point) under a train, including defects, assets and
+        random variation.
         """
         line = self.line
         time = train.enter_time
@@ -250,8 +251,8 @@ class Vibration:
         return level_db
 
     def on_channels(self, level_db: F64, time: float) -> F32:
-        """Turn a level along the track [band, grid point] into the power on each channel
-        [frequency range, channel], allowing for the fibre's faults and thermal drift.
+        """Turn a level along the track (indexed by band and grid point) into the power on each channel
+        (indexed by frequency range and channel), allowing for the fibre's faults and thermal drift.
         """
         channels = self._channels_at(time)
         components_db = np.empty((COMPONENTS, len(self.grid_m)))
@@ -264,7 +265,7 @@ class Vibration:
         return np.asarray((below + step * channels.above_share) * channels.gain)
 
     def ground_power(self, time: float) -> F32:
-        """Return the power [component, channel] right under a source of 0 dB beside the track."""
+        """Return the power (by component and channel) right under a source of 0 dB beside the track."""
         power = self.on_channels(self._coupling_db[0] + self._changes.at_time_db(time), time)
         power[RINGING] = 0
         return power
@@ -290,7 +291,8 @@ def nuisance_share(nuisance: RoadVehicle | Machine, time: F64, chainage_m: F64) 
 
 
 def knock_share(knocks: Knocks, time: F64, chainage_m: F64) -> F32:
-    """Return the power [time, place] of hammer blows, as a multiple of `Vibration.ground_power`.
+    """Return the power (indexed by time and place) of hammer blows, as a multiple of
+    `Vibration.ground_power`.
 
     The power of each blow spreads as 1/r², is damped by the ground, and is blurred by the optics.
     """
@@ -307,7 +309,9 @@ def knock_share(knocks: Knocks, time: F64, chainage_m: F64) -> F32:
 
 
 def jolt_power(jolt: Jolt, time: F64) -> F32:
-    """Return the power [time, component] that a jolt puts on every channel, even slack and deaf ones."""
+    """Return the power (indexed by time and component) that a jolt puts on every channel, even slack and deaf
+    ones.
+    """
     age = (time - jolt.start) / jolt.seconds
     decay_db = np.where((age >= 0) & (age <= 1), jolt.level_db - 30 * age, -np.inf)
     return _USUAL_POWER * _power(decay_db[:, None] + np.append(SPECTRUM_DB, -np.inf))

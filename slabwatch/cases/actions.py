@@ -47,7 +47,7 @@ class CaseActions:
             return self._record(find_case(self._store, name), "acknowledged", note)
 
     def shelve(self, name: str, until: float, note: str = "") -> Case:
-        """Stop the case's alerts until a time on the data's clock.
+        """Stop the case's alerts until a time, which is compared with the time of the newest scan.
 
         Trains go on adding evidence to the case meanwhile.
         """

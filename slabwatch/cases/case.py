@@ -19,7 +19,7 @@ OPEN_STATES: tuple[State, ...] = ("open", "acknowledged", "shelved", "confirmed"
 
 @dataclass
 class Case:
-    """One problem at one place. Its times are Unix seconds on the data's clock."""
+    """One problem at one place. Its times are Unix seconds, as the interrogator stamps them."""
 
     id: str
     site: str

@@ -13,11 +13,13 @@ NETWORK = "network"
 NEIGHBOUR_M = 10.0
 """Evidence within this many metres of a case is taken to be of the same defect."""
 LOCAL_M, LONG_M = 30.0, 150.0
-"""A change up to the first length is local, and one from the second length up is long."""
+"""A change up to `LOCAL_M` long is a local defect, and one of `LONG_M` or more is a long rise."""
 WORSE_DB = 3.0
-"""A case has worsened when its rise, or its drop, has grown by this many dB since it was raised or last worsened."""
+"""A case has worsened when its rise or drop has grown by this many dB since it was raised
+or last worsened.
+"""
 WIDER_M = 15.0
-"""A case has also worsened when its stretch has grown by this many metres."""
+"""A case counts as having worsened when its stretch has grown by this many metres."""
 MIN_KIND_PROBABILITY = 0.5
 """A case takes a kind only if the model gives that kind at least this share of the defect probability."""
 MIN_KIND_LEAD = 0.1
@@ -38,8 +40,11 @@ class Finding:
     to_m: float
     uncertainty_m: float
     band: int
+    """The index of the band that shows the change: −1 or the band count for their mean,
+    −2 for a long rise.
+    """
     trains: tuple[TrainEvidence, ...] = ()
-    """The evidence of each train since the change began to show. It is empty beside an open case."""
+    """The evidence of each train since the change began, or nothing if the change has an open case."""
 
 
 def belongs_to_case(finding: Finding, stretch: Stretch) -> bool:
@@ -83,7 +88,7 @@ def merge_finding(case: Case, finding: Finding) -> None:
     """Merge a finding at or beside a case into that case, which may widen it and refine its position."""
     assert case.tally and case.chainage_m is not None
     from_m, to_m = case.stretch
-    # Clearing starts over. Otherwise the case could clear at its centre, and be raised again beside it.
+    # Clean trains are counted afresh, or the case could clear at its centre and be raised again beside it.
     case.tally.clean_trains = [0.0] * TIME_OF_DAY_BINS
     # The change detector places a defect to a metre or two, the network only to a fragment.
     network_only = case.tally.detectors == [NETWORK]

@@ -45,7 +45,7 @@ def transition(
 ) -> None:
     """Move the case to its next state, or refuse and leave it as it was.
 
-    `time` is on the data's clock. "confirmed" needs the defect's `kind`, and "shelved" needs `until`.
+    `time` is the interrogator's time. "confirmed" needs the defect's `kind`, and "shelved" needs `until`.
     """
     rule = TRANSITIONS[trigger]
     is_cleared_defect = case.state == "cleared" and case.origin != "system"

@@ -27,7 +27,9 @@ class Scan:
     level_db: F32
     """(band, channel), in dB of the interrogator's own unit; NaN where masked."""
     axis_m: F64
-    """(channel): each channel's fibre distance or, from a scans file, the chainage that the file gave."""
+    """An array by channel: each channel's fibre distance or, from a scans file, the chainage that the file
+    gave.
+    """
     by_fibre: bool
     """Whether `axis_m` is fibre distance.
 
@@ -53,7 +55,7 @@ class Scan:
 
     @cached_property
     def chainage_m(self) -> F64:
-        """(channel): each channel's chainage, or NaN for a channel that is not beside the track."""
+        """An array by channel: each channel's chainage, or NaN for a channel that is not beside the track."""
         return (track_chainage if self.by_fibre else scans_file_chainage)(self.track_map, self.axis_m)
 
 

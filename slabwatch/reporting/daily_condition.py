@@ -23,13 +23,18 @@ class DailyCondition:
     """The mean change in dB of some places from their baselines, on each track and day."""
 
     chainage_m: F64
-    """(place): the chainage of each place."""
+    """An array by place: the chainage of each place."""
     day_start: F64
-    """(day): the Unix time at which each UTC day began. A day with no record of any place is left out."""
+    """An array by day: the Unix time at which each UTC day began. A day with no record of any place is left
+    out.
+    """
     change_db: F64
-    """(track, day, place): the mean of the trains' change over the baseline, or NaN if no train gave one."""
+    """An array by track, day and place: the mean of the trains' change over the baseline, or NaN if no train
+    gave one.
+    """
     trains: Ints
-    """(track, day, place): the number of trains that each value of `change_db` is the mean of."""
+    """An array by track, day and place: the number of trains that each value of `change_db` is the mean of.
+    """
 
 
 def condition_of_stretch(

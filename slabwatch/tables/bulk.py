@@ -13,7 +13,8 @@ from slabwatch.tables.sheets import Limits, Sheet, as_text
 
 TEXT = np.dtypes.StringDType()
 Cells = NDArray[Any]
-"""One column [row]: stripped text or, if it was read in bulk, floats with NaN for each empty cell."""
+"""One column (indexed by row): stripped text or, if it was read in bulk, floats with NaN for each empty cell.
+"""
 
 ERROR_CELLS = ("#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!")
 """The texts that a spreadsheet shows in a cell whose formula failed."""

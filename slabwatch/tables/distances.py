@@ -35,7 +35,8 @@ _NUMBER_WITH = {
 
 
 def read_metres(table: Table, name: str, *, unit: str = "", sampled: bool = False) -> F64:
-    """Read a column of distances as metres [row]. Cells may be numbers, numbers with units, or K123+456.
+    """Read a column of distances as metres (indexed by row). Cells may be numbers, numbers with units, or
+    K123+456.
 
     `unit` applies if the heading gives no unit. If no unit is given at all, `sampled` says that the rows are
     a geometry car's evenly spaced samples, so that the step between rows shows the unit.
@@ -70,7 +71,7 @@ def read_metres(table: Table, name: str, *, unit: str = "", sampled: bool = Fals
 
 
 def read_measurements(table: Table, position: int) -> F64:
-    """Read the column at `position` as numbers [row], with NaN where nothing was measured."""
+    """Read the column at `position` as numbers (indexed by row), with NaN where nothing was measured."""
     cells = table.columns[position]
     values = _plain_numbers(table, cells)
     if values is None:

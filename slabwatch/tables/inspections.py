@@ -83,9 +83,9 @@ class RunFile:
 
     chainage_m: F64
     level_mm: F32
-    """The longitudinal level [rail, row], left rail first; NaN where nothing was measured."""
+    """The longitudinal level (indexed by rail and row), left rail first; NaN where nothing was measured."""
     others: dict[str, F32]
-    """The file's other columns of numbers [row], by heading."""
+    """The file's other columns of numbers (indexed by row), by heading."""
     headings: list[str]
     days: set[float]
     """The days, in Unix seconds, that the date above the header or in the file's name could mean."""

@@ -203,7 +203,7 @@ def _no_header(path: Path, headers: Sequence[_HeaderRow], columns: Sequence[Colu
 
 
 def _blocks(header: _HeaderRow, taken: list[int], limits: Limits) -> Iterator[Cells]:
-    """Yield the rows below the header as blocks of text [row, column]."""
+    """Yield the rows below the header as blocks of text (indexed by row and column)."""
     place, width, done = header.sheet.place, len(header.headings), header.row
     while True:
         block: list[list[str]] = []

@@ -82,7 +82,7 @@ def evaluate(
     site = load_site(config)
     report = report or site.state_dir / REPORT_FILE
     os.nice(NICENESS)
-    with Store(site.state_dir) as store:
+    with Store(site.state_dir, read_only=True) as store:
         if report.is_dir() or not os.access(report.parent, os.W_OK):
             raise SlabwatchError(
                 f"{report}: cannot write the report there; give --report a file in a writable folder"
@@ -143,7 +143,7 @@ def search(
 
     intervals = sorted({*range(0, MAX_INTERVAL + 1, interval_step), site.training.interval})
     space = SearchSpace(networks, balancers, intervals, trials)
-    with Store(site.state_dir) as store:
+    with Store(site.state_dir, read_only=True) as store:
         result = search_site(site, store, space, minutes, storage, study)
     if json:
         print_json([result])

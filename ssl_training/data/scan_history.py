@@ -22,7 +22,7 @@ from slabwatch.site.knowledge import Knowledge
 F16 = NDArray[np.float16]
 
 SETTLING_TRAINS = 3 * DEFAULTS.baseline.commissioning_trains
-"""After this many trains in one direction a baseline is complete, even where many trains were masked."""
+"""After this many trains on one track a baseline is complete, even where many trains were masked."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,12 +35,12 @@ class ScanHistory:
     planes: F16
     """Levels in dB as (scan, view, band, point), memory-mapped from a temporary file."""
     section: Ints
-    direction: Ints
+    track: Ints
     time: F64
     seen: Bools
     """Whether each train measured enough around each fragment to be part of an image, as (scan, fragment)."""
     sequences: list[Ints]
-    """The indices of the scans in each unbroken run of trains over one section in one direction."""
+    """The indices of the scans in each unbroken run of trains over one section on one track."""
     interval: int
 
     @property
@@ -102,18 +102,19 @@ def build_history(
             trains[track] += 1
             if (kept := wanted(scan)) or trains[track] <= SETTLING_TRAINS:
                 normalised = scorer.step(scan, context).train.scan
+                track = scan.section, side(normalised.track)
             if kept:
                 planes = normalised.planes(raw)
                 file.write(planes.astype(np.float16).tobytes())
                 seen = images.usable(images.cut(planes[None], np.zeros((1, 1), np.int64), FRAGMENT_POINTS))
                 sequences[track][-1].append(len(rows))
-                rows.append((scan.section, scan.direction, scan.time, seen))
+                rows.append((scan.section, normalised.track, scan.time, seen))
             elif sequences[track][-1]:
                 sequences[track].append([])
         if not rows:
             return None
         file.flush()
         mapped = np.memmap(file, np.float16, "r", shape=(len(rows), images.VIEWS, bands, POINTS))
-    section, direction, time, seen = map(np.array, zip(*rows, strict=True))
+    section, tracks, time, seen = map(np.array, zip(*rows, strict=True))
     runs = [np.array(run) for each in sequences.values() for run in each if run]
-    return ScanHistory(np.asarray(mapped), section, direction, time, seen, runs, 0)
+    return ScanHistory(np.asarray(mapped), section, tracks, time, seen, runs, 0)

@@ -22,7 +22,7 @@ from ssl_training.training.fit_pool import FitPool
 from ssl_training.training.loop import FittedModel
 
 ScoreFunction = Callable[[NDArray[np.floating]], F32]
-"""A function from strips (image, train, view, band, point) to logits (image, class)."""
+"""A function that takes a batch of images of track, and returns each image's logit for each class."""
 
 ABSENT_LOGIT = -1e3
 """The logit that is given to a class that must never be predicted."""

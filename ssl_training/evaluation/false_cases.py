@@ -160,7 +160,7 @@ def false_case_curve(
         raised = np.zeros((len(THRESHOLDS), FRAGMENTS), bool)
         for scan in np.flatnonzero((history.section == section) & ~np.isnan(weights).all(axis=1)):
             excess = weights[scan] - THRESHOLDS[:, None]
-            raised |= network.accumulate(history.time[scan], history.direction[scan], excess) >= 1
+            raised |= network.accumulate(history.time[scan], history.track[scan], excess) >= 1
         cases += [len(detector.case_stretches(hot)) for hot in raised]
         height = raised.sum(axis=0)
         peaks, _ = find_peaks(np.pad(height, 1), distance=PLACE_FRAGMENTS)

@@ -20,7 +20,7 @@ def test_it_learns_the_mean_and_the_scatter_of_each_direction_apart():
     baseline = taught(levels_db)
     assert baseline.frozen_db[side(1)].mean() == pytest.approx(10, abs=0.05)
     assert np.sqrt(baseline.variance_db2[side(1)].mean()) == pytest.approx(2, rel=0.06)
-    assert np.isnan(baseline.frozen_db[side(-1)]).all() and not baseline.warmed_up()[side(-1)].any()
+    assert np.isnan(baseline.frozen_db[side(-1)]).all() and not baseline.trains[side(-1)].any()
 
 
 def test_the_frozen_mean_stops_after_commissioning_and_the_adapting_one_follows():
@@ -33,13 +33,12 @@ def test_one_wild_train_hardly_moves_it():
 
 
 def test_a_masked_train_does_not_count_towards_warming_up():
-    assert not taught([0] * 19 + [np.nan] * 5).warmed_up().any()
-    assert taught([0] * 20).warmed_up()[0].all()
+    assert (taught([0] * 19 + [np.nan] * 5).trains[0] == 19).all()
 
 
 def test_a_place_that_may_not_adapt_still_warms_up_and_then_holds_still():
     baseline = taught([0] * 20 + [3] * 40, allowed=NOWHERE)
-    assert baseline.warmed_up()[0].all() and (baseline.adapting_db[0] == 0).all()
+    assert (baseline.trains[0] == 20).all() and (baseline.adapting_db[0] == 0).all()
 
 
 def test_forgetting_starts_only_those_points_afresh():
@@ -47,4 +46,4 @@ def test_forgetting_starts_only_those_points_afresh():
     baseline.forget(repaired)
     taught([7], baseline)
     assert baseline.frozen_db[0, 0, [5, 15]].tolist() == [7, 0]
-    assert (baseline.warmed_up()[0] == ~repaired).all()
+    assert ((baseline.trains[0] == 1) == repaired).all()

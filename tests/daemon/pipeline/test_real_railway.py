@@ -52,7 +52,7 @@ def test_trains_are_put_on_their_own_track_through_single_line_working(site):
 def test_coverage_says_once_that_sensitivity_is_reduced_until_the_new_state_is_learned(site, cli, tmp_path):
     scans, config = line_with(EVENTS["restart"]).scans(), write_site(tmp_path, name="line")
     reports, start = [], -np.inf
-    for end in (day(3.5), np.sort(scans.time[scans.time > day(3.5)])[5], day(4)):
+    for end in (day(3.5), np.sort(scans.time[scans.time > day(3.5)])[5], day(4.6)):
         replayed(site, part(scans, start, end))
         reports += cli("coverage", "-c", config, "--json").json
         start = end
@@ -61,10 +61,12 @@ def test_coverage_says_once_that_sensitivity_is_reduced_until_the_new_state_is_l
 
 
 def test_a_defect_keeps_its_place_and_size_through_months_of_drift_and_then_clears_when_it_goes(site):
-    weeks = Weeks.healthy(SEED, 160, 1, USUAL).plus(Feature("plain", PLACE_M, day(5), repaired=day(145)))
+    weeks = Weeks.healthy(SEED, 152, 1, USUAL).plus(Feature("plain", PLACE_M, day(5), repaired=day(145)))
     # One day in three keeps the test short, and makes each step of the weather and the drift larger.
     kept = tuple(
-        t for t in weeks.trains if (number := (t.enter_time - day(0)) // 86_400) < 8 or number % 3 == 0
+        t
+        for t in weeks.trains
+        if not 8 <= (number := (t.enter_time - day(0)) // 86_400) < 144 or number % 3 == 0
     )
     scans = replace(weeks, trains=kept).scans()
     drift_m = [weeks.line.drift_m(time, PLACE_M) for time in (day(0), day(140))]
@@ -128,3 +130,11 @@ def test_the_end_of_a_restriction_older_than_the_monitor_is_told_by_the_trains_s
     scans.amplitude[np.ix_(early, np.abs(scans.chainage_m - 600) < 200)] *= 0.5
     scans.speed_kmh[early] *= 0.7
     assert replayed(site, scans) == []
+
+
+def test_a_short_splice_that_comes_with_a_restart_is_not_taken_for_drift(site):
+    scans = line_with(EVENTS["restart"], days=9).scans()
+    later, beyond = scans.time > day(3.5), np.flatnonzero(scans.chainage_m > 700)
+    scans.amplitude[np.ix_(later, beyond)] = scans.amplitude[np.ix_(later, beyond - 3)]
+    [case] = [each for each in replayed(site, scans) if each.kind == "splice"]
+    assert case.is_open and case.detail["added_m"] == pytest.approx(4.8, abs=2)

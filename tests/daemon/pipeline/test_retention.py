@@ -17,7 +17,7 @@ from slabwatch.store.scans import add_scan
 from tests.support.simulated_weeks import site_in
 
 TRAINS = 3000
-FIRST, NEWEST = set(range(201)), set(range(TRAINS - 400, TRAINS))
+FIRST, NEWEST = set(range(201)), set(range(TRAINS - 450, TRAINS))
 
 
 def add_trains(store, times):

@@ -18,6 +18,7 @@ import numpy as np
 import psutil
 import pytest
 
+from simulator.effects import STILL
 from simulator.line import make_line
 from simulator.rows import simulate_rows
 from simulator.scans import simulate_scans
@@ -34,7 +35,7 @@ from tests.support.simulated_weeks import START, day, replayed
 from tests.support.wire import ROW_NS, Interrogator, Link, data, header, noise
 
 RATE_HZ, ROWS, TRAIN_S = 500, 250, 24
-LINE = make_line(21, length_m=600, channels=120, features=(), slack=False)
+LINE = make_line(21, length_m=600, channels=120, features=(), slack=False, effects=STILL)
 HEADER = header(LINE.channels, ROWS, dt=1 / RATE_HZ, dx=LINE.spacing_m, simulated=True)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from ingest.rows import MAX_MESSAGE_BYTES
+from simulator.effects import STILL
 from simulator.features import Feature
 from simulator.line import make_line
 from simulator.publisher import Publisher
@@ -21,7 +22,7 @@ from tests.support.processes import ROOT, SLABWATCH, Daemon, wait_for, write_sit
 from tests.support.wire import START_NS, Interrogator, data, header, noise
 
 RATE_HZ, SECONDS, CUT_S, START_S = 500, 62, 48, START_NS // 10**9
-LINE = make_line(3, length_m=1000, channels=200, features=(), slack=False)
+LINE = make_line(3, length_m=1000, channels=200, features=(), slack=False, effects=STILL)
 TRAINS = (Train(START_S + 8, 1, 250), Train(START_S + 10, -1, 200), Train(START_S + 27, 1, 300, 400))
 ROWS = RATE_HZ * SECONDS
 

@@ -100,3 +100,23 @@ def test_a_smaller_budget_of_false_cases_needs_more_trains():
     )
     eager, wary = (first_finding(section.run(60, bump(400, 2.5)))[0] for section in sections)
     assert eager < wary
+
+
+def test_a_dismissed_rise_that_has_long_gone_hides_no_later_defect():
+    section = commissioned()
+    section.run(12, bump(400, 6))
+    dismissed = Context(accepted=[((380, 420), section.now)])
+    assert first_finding(section.run(30, bump(400, 6), dismissed)) == (None, None)
+    assert first_finding(section.run(1500, 0.0, dismissed)) == (None, None)
+    assert first_finding(section.run(12, bump(400, 6), dismissed))[1].chainage_m == pytest.approx(400, abs=3)
+
+
+@pytest.mark.parametrize("spacing_m", [1, 5])
+def test_a_fibre_that_is_rough_from_channel_to_channel_is_not_masked(spacing_m):
+    section = Section()
+    section.coupling_db += section.rng.normal(0, 2.5, len(section.coupling_db))
+    for _ in range(200):
+        scan = section.next_scan(section.rng.normal(0, 1, len(section.coupling_db)))
+        scan = replace(scan, level_db=scan.level_db[:, ::spacing_m], axis_m=scan.axis_m[::spacing_m])
+        last = section.scorer.step(scan, Context())
+    assert np.isnan(last.train.scan.track_db).mean() < 0.02 and not last.blind.any()
