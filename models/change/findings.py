@@ -25,6 +25,14 @@ RISES, DROPS, LONG = range(3)
 """The row numbers of local rises, local drops and long rises in the arrays of `FindingRules`."""
 
 
+def _sign(size_db: F32, parameters: FindingParameters) -> int:
+    """Return 1 if a change counts as a rise, or −1 if as a drop.
+
+    A bulge lifts one slab and lowers its neighbours, so a rise is preferred to a drop of like size.
+    """
+    return 1 if size_db.max() > -size_db.min() * parameters.rise_preferred_share else -1
+
+
 @dataclass(frozen=True)
 class Changes:
     """How far one train's scan lay from healthy track. The arrays are NaN where track was not judged.
@@ -54,8 +62,8 @@ class Changes:
         feature = -1 if band < 0 else min(band, len(self.local_db) - 1)
         # A case's place is only good to a few metres, so it is measured at the peak of the change there.
         first = max(0, cell - tuning.peak_within_m // CELL_M)
-        known_db = np.abs(self.known_db[feature, first : cell + tuning.peak_within_m // CELL_M + 1])
-        peak = first + int(known_db.argmax()) if known_db.any() else cell
+        known_db = self.known_db[feature, first : cell + tuning.peak_within_m // CELL_M + 1]
+        peak = first + int((_sign(known_db, tuning) * known_db).argmax()) if known_db.any() else cell
         local_db, long_db = float(self.local_db[feature, peak]), float(self.long_db[cell])
         change_db = long_db if band == LONG_FEATURE else local_db
         if np.isnan(change_db):
@@ -175,13 +183,14 @@ class FindingRules:
     def _local(self, weighted_db: F32, known_db: F32, cells: slice, gradual: Bools) -> Finding:
         """Make the finding for a local change, placed at its middle, which may lie between two peaks."""
         tuning, part_db = self._parameters, weighted_db[:, cells]
-        # A bulge lifts one slab and lowers its neighbours, so a rise is preferred to a drop of like size.
-        sign = 1 if part_db.max() > -part_db.min() * tuning.rise_preferred_share else -1
+        sign = _sign(part_db, tuning)
         feature = int((sign * part_db).max(axis=1).argmax())
         size_db = sign * known_db[feature, cells]
         weights = np.maximum(size_db - tuning.placing_share * size_db.max(), 0)
         places = np.arange(cells.start, cells.stop)
         centre = float(places @ weights / weights.sum())
+        if not weights[np.abs(places - centre) * CELL_M < tuning.peak_within_m].any():
+            centre = float(places[weights.argmax()])  # or the case would be measured on healthy track
         spread_m = CELL_M * float(np.sqrt((places - centre) ** 2 @ weights / weights.sum()))
         name = DROP if sign < 0 else DECAY if gradual[cells].any() else CHANGE
         centre_m, from_m, to_m = (

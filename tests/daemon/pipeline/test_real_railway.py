@@ -138,3 +138,9 @@ def test_a_short_splice_that_comes_with_a_restart_is_not_taken_for_drift(site):
     scans.amplitude[np.ix_(later, beyond)] = scans.amplitude[np.ix_(later, beyond - 3)]
     [case] = [each for each in replayed(site, scans) if each.kind == "splice"]
     assert case.is_open and case.detail["added_m"] == pytest.approx(4.8, abs=2)
+
+
+def test_a_rise_beside_a_deeper_drop_keeps_one_case(site):
+    rise, drop = (Feature("plain", PLACE_M + at_m, day(2.4), gain_db=db) for at_m, db in ((0, 8), (6, -11)))
+    [case] = replayed(site, line_with(days=8).plus(rise, drop).scans())
+    assert case.is_open
