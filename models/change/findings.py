@@ -63,7 +63,8 @@ class Changes:
         # A case's place is only good to a few metres, so it is measured at the peak of the change there.
         first = max(0, cell - tuning.peak_within_m // CELL_M)
         known_db = self.known_db[feature, first : cell + tuning.peak_within_m // CELL_M + 1]
-        peak = first + int((_sign(known_db, tuning) * known_db).argmax()) if known_db.any() else cell
+        is_rise = known_db.max() > tuning.least_db and _sign(known_db, tuning) > 0
+        peak = first + int((known_db if is_rise else np.abs(known_db)).argmax()) if known_db.any() else cell
         local_db, long_db = float(self.local_db[feature, peak]), float(self.long_db[cell])
         change_db = long_db if band == LONG_FEATURE else local_db
         if np.isnan(change_db):
