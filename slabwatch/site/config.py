@@ -19,6 +19,7 @@ from pydantic import (
 
 from slabwatch.errors import SlabwatchError
 from slabwatch.site.ledger import ASSET_KINDS, DEFECT_KINDS
+from slabwatch.site.tracks import Tracks, Usual
 from slabwatch.site.training_recipe import Recipe
 
 MAX_FILE_BYTES = 1 << 20
@@ -209,6 +210,8 @@ class Site(_Settings):
     http: Http | None = None
     ledger: SitePath | None = None
     track_map: SitePath | None = None
+    track_names: dict[Annotated[str, Field(max_length=40)], Usual] = Field(default={}, alias="tracks")
+    """Each track's name, and the direction that its trains usually take."""
     roles: dict[Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]*$")], Literal["defect", "asset"]] = {}
     """Says whether a kind is a defect or an asset. An entry can add a kind, or change a built-in one."""
     trains: Trains = Field(default_factory=Trains)
@@ -218,6 +221,16 @@ class Site(_Settings):
     retention: Retention = Field(default_factory=Retention)
     device: Literal["auto", "cpu", "cuda"] = "auto"
     simulated: bool = False
+
+    @field_validator("track_names")
+    @classmethod
+    def _are_tracks(cls, names: dict[str, Usual]) -> dict[str, Usual]:
+        Tracks(names)
+        return names
+
+    @property
+    def tracks(self) -> Tracks:
+        return Tracks(self.track_names)
 
     @property
     def kinds(self) -> dict[str, str]:
