@@ -1,8 +1,13 @@
-"""Reads and writes times for users. Within the code, a time is Unix seconds on the data's clock."""
+"""Reads and writes times for users. Within the code, a time is Unix seconds on the data's clock.
+
+People type and read times in the site's zone, `Site.timezone`. JSON and events are in UTC, by `rfc3339`.
+"""
 
 import re
-from datetime import UTC, datetime, timedelta
+import unicodedata
+from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 from math import inf
+from zoneinfo import ZoneInfo
 
 from slabwatch.errors import SlabwatchError
 
@@ -13,14 +18,58 @@ EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _NAIVE_EPOCH, _MILLISECOND = EPOCH.replace(tzinfo=None), timedelta(milliseconds=1)
 
 
+def parse_zone(name: object) -> tzinfo:
+    """Read a time zone: an IANA name such as Asia/Shanghai, or a fixed offset such as +08:00 or UTC+8."""
+    text = str(name).strip()
+    if text.upper() == "UTC":
+        return UTC
+    try:
+        if fixed := re.fullmatch(r"(?:UTC|GMT)?([-+])(\d\d?)(?::?([0-5]\d))?", text, re.IGNORECASE):
+            return timezone(int(f"{fixed[1]}1") * timedelta(hours=int(fixed[2]), minutes=int(fixed[3] or 0)))
+        return ZoneInfo(text)
+    except (KeyError, ValueError, OSError):
+        raise ValueError(f"{text[:40]!r} is not a time zone; write a name such as Asia/Shanghai") from None
+
+
 def rfc3339(unix_s: float) -> str:
     """Write a time in UTC to the millisecond, as in 2027-03-01T22:30:00.000Z."""
     return (_NAIVE_EPOCH + _MILLISECOND * round(unix_s * 1000)).isoformat("T", "milliseconds") + "Z"
 
 
-def to_the_minute(unix_s: float) -> str:
-    """Write a time in UTC to the minute, as in 2027-03-01 22:30."""
-    return rfc3339(unix_s)[:16].replace("T", " ")
+def local(unix_s: float, zone: tzinfo) -> datetime:
+    """Return what the clocks of a zone show at a time, to the millisecond."""
+    return (EPOCH + _MILLISECOND * round(unix_s * 1000)).astimezone(zone)
+
+
+def to_the_day(unix_s: float, zone: tzinfo) -> str:
+    """Write the local date of a time, as in 2027-03-01."""
+    return local(unix_s, zone).date().isoformat()
+
+
+def to_the_minute(unix_s: float, zone: tzinfo = UTC) -> str:
+    """Write a local time without its zone, as in 2027-03-01 22:30, for a column headed by the zone."""
+    return local(unix_s, zone).isoformat(" ")[:16]
+
+
+def offset_name(unix_s: float, zone: tzinfo) -> str:
+    """Name a zone by its offset at a time, as in UTC+08:00. A name such as CST has several meanings."""
+    return str(timezone(local(unix_s, zone).utcoffset() or timedelta()))
+
+
+def with_zone(unix_s: float, zone: tzinfo) -> str:
+    """Write a local time with its zone, as in 2027-03-01 22:30 UTC+08:00. `parse_time` reads this form."""
+    return f"{to_the_minute(unix_s, zone)} {offset_name(unix_s, zone)}"
+
+
+def midnight(day: date, zone: tzinfo) -> float:
+    """Return the time at which a local day begins."""
+    return datetime.combine(day, time(), zone).timestamp()
+
+
+def day_around(unix_s: float, zone: tzinfo) -> tuple[float, float]:
+    """Return the start and end of the local day that holds a time, which need not be 24 hours apart."""
+    day = local(unix_s, zone).date()
+    return midnight(day, zone), midnight(day + timedelta(1), zone)
 
 
 def age(seconds: float) -> str:
@@ -31,33 +80,56 @@ def age(seconds: float) -> str:
     return f"{max(seconds, 0) / unit_s:,.0f} {unit} ago"
 
 
-def parse_time(text: str) -> float:
-    """Read Unix seconds, or an ISO 8601 date or time, which is in UTC unless it names a zone."""
-    # Eight digits are a date, as in 20270301.
-    if re.fullmatch(r"(?!\d{8}$)\d{1,10}(\.\d*)?", text) and float(text) < LATEST_S:
+def is_bare_date(text: str) -> bool:
+    """Whether typed text is a date with no time of day."""
+    return bool(re.fullmatch(r"\d{4}-?\d\d-?\d\d", _as_iso(text)))
+
+
+def parse_time(text: str, zone: tzinfo = UTC) -> float:
+    """Read Unix seconds, or an ISO 8601 date or time, which is in `zone` unless it names its own.
+
+    A local time that a change of the clocks skips or repeats is refused.
+    """
+    if not is_bare_date(text) and re.fullmatch(r"\d{1,10}(\.\d*)?", text) and float(text) < LATEST_S:
         return float(text)
     try:
-        moment = datetime.fromisoformat(text.strip().upper())
+        moment = datetime.fromisoformat(_as_iso(text))
     except ValueError:
-        raise SlabwatchError(f"{text[:40]!r} is not a time; write 2027-03-01 or 2027-03-01T22:30Z") from None
-    unix_s = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+        raise SlabwatchError(f"{text[:40]!r} is not a time; write 2027-03-01 or 2027-03-01T22:30") from None
+    moment = moment.replace(tzinfo=moment.tzinfo or zone)
+    unix_s, later_s = moment.timestamp(), moment.replace(fold=1).timestamp()
     if abs(unix_s) > LATEST_S:
         first, last = (rfc3339(end_s)[:10] for end_s in (-LATEST_S, LATEST_S))
         raise SlabwatchError(f"{text[:40]!r} is too far off; write a time between {first} and {last}")
+    if unix_s != later_s and not is_bare_date(text):
+        cause = "occurs twice" if unix_s < later_s else "does not exist"
+        choices = " or ".join(repr(with_zone(each, zone)) for each in sorted((unix_s, later_s)))
+        raise SlabwatchError(f"{text[:40]!r} {cause} in {zone}, because the clocks change; write {choices}")
     return unix_s
 
 
-def parse_end(text: str) -> float:
-    """Read the end of a period. A date without a time means the end of that day."""
-    return parse_time(text) + (DAY_S if re.fullmatch(r"\d{4}-?\d\d-?\d\d", text.strip()) else 0)
+def parse_end(text: str, zone: tzinfo = UTC) -> float:
+    """Read the end of a period. A date without a time means the end of that local day."""
+    unix_s = parse_time(text, zone)
+    return day_around(unix_s, zone)[1] if is_bare_date(text) else unix_s
 
 
-def parse_span(since: str | None, until: str | None) -> tuple[float, float]:
+def parse_span(since: str | None, until: str | None, zone: tzinfo = UTC) -> tuple[float, float]:
     """Read `--since` and `--until` as Unix seconds.
 
     An option that is not given leaves that end of the period infinite.
     """
-    first, last = parse_time(since) if since else -inf, parse_end(until) if until else inf
+    first, last = parse_time(since, zone) if since else -inf, parse_end(until, zone) if until else inf
     if first >= last:
-        raise SlabwatchError(f"--until {rfc3339(last)} is not after --since {rfc3339(first)}")
+        raise SlabwatchError(f"--until {with_zone(last, zone)} is not after --since {with_zone(first, zone)}")
     return first, last
+
+
+def _as_iso(text: str) -> str:
+    """Rewrite the usual ways of typing a time, such as 2027/3/1 8:30 UTC+08:00, as ISO 8601."""
+    text = unicodedata.normalize("NFKC", text[:100]).strip().upper()
+    text = re.sub(
+        r"^(\d{4})[-/.年](\d\d?)[-/.月](\d\d?)日?", lambda day: "{}-{:0>2}-{:0>2}".format(*day.groups()), text
+    )
+    text = re.sub(r"[ T](?=\d:)", " 0", text)
+    return re.sub(r" ?UTC(?=[-+])| (?=[-+Z])", "", re.sub(r" ?UTC$", "Z", text))

@@ -129,7 +129,7 @@ def targets() -> dict[str, tuple[Callable[[random.Random], bytes], Callable[[Pat
             lambda rng: rng.randbytes(8 * rng.randrange(600)),
             lambda path: stream(RawDecoder(raw), *[path.read_bytes()] * 3),
         ),
-        "ledger": (table(LEDGER), lambda path: read_ledger(path, Site(name="fuzz").kinds)),
+        "ledger": (table(LEDGER), lambda path: read_ledger(path, Site(name="fuzz"))),
         "ties": (table(TIES), read_track_map),
         "inspection": (table(INSPECTION), lambda path: read_run_file(path, ColumnOptions(), others=True)),
     }

@@ -35,7 +35,7 @@ def configuration(site: Site, config: Path) -> Iterator[CheckResult]:
 def ledger(site: Site) -> Iterator[CheckResult]:
     """Check that the site has a ledger and that it can be read."""
     if site.ledger:
-        yield CheckResult("ledger", "ok", f"{len(read_ledger(site.ledger, site.kinds)):,} entries")
+        yield CheckResult("ledger", "ok", f"{len(read_ledger(site.ledger, site)):,} entries")
     else:
         yield CheckResult(
             "ledger", "warn", "none, so no model can be trained", "list what is known in a `ledger`"

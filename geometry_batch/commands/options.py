@@ -128,7 +128,7 @@ def ledger_of(site: Site) -> Knowledge:
         from slabwatch.tables.ledger import read_ledger
 
         try:
-            ledger = read_ledger(site.ledger, site.kinds)
+            ledger = read_ledger(site.ledger, site)
         except SlabwatchError as error:
             print_note(f"The ledger cannot be read, so its repairs are not taken in: {error}")
     return Knowledge(ledger, [], (), site.defect_kinds)

@@ -11,7 +11,7 @@ from slabwatch.commands.output import print_json, print_table
 from slabwatch.errors import SlabwatchError
 from slabwatch.position.chainage import FRAGMENT_M, format_position, parse_chainage
 from slabwatch.site.config import load_site
-from slabwatch.site.knowledge import Work
+from slabwatch.site.planned_work import Work
 from slabwatch.store.database import Store
 from slabwatch.store.maps import follow_file, read_maps
 from slabwatch.store.planned_work import add_work, end_work, works

@@ -228,7 +228,7 @@ def _interrupted_stretches(
     interrupted = [
         ((work.from_m, work.to_m), PLANNED_WORK)
         for work in works(store)
-        if any(work.start <= moment < work.end for moment in moments)
+        if any(work.is_under_way(moment) for moment in moments)
     ]
     system = system_cases(store, UNCLEARED_STATES)
     for case in sorted(system, key=lambda case: (case.kind == SILENCE, case.kind == CUT)):

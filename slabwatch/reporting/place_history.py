@@ -15,7 +15,8 @@ from slabwatch.observations.scores import Scores
 from slabwatch.reporting.coverage import UNMONITORED_REASONS
 from slabwatch.reporting.daily_condition import TRACKS, condition_at
 from slabwatch.reporting.scored_places import ScoredPlaces
-from slabwatch.site.knowledge import LISTED_M, Work
+from slabwatch.site.knowledge import LISTED_M
+from slabwatch.site.planned_work import Work
 from slabwatch.store import scan_index
 from slabwatch.store.cases import Change, cases_on, changes
 from slabwatch.store.database import Store

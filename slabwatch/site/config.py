@@ -1,5 +1,6 @@
 """Reads and checks site.yaml, which describes one interrogator and the track that it watches."""
 
+from datetime import UTC, tzinfo
 from ipaddress import ip_address
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -11,6 +12,7 @@ from pydantic import (
     BaseModel,
     ConfigDict,
     Field,
+    PlainValidator,
     ValidationError,
     ValidationInfo,
     field_validator,
@@ -21,6 +23,7 @@ from slabwatch.errors import SlabwatchError
 from slabwatch.site.ledger import ASSET_KINDS, DEFECT_KINDS
 from slabwatch.site.tracks import Tracks, Usual
 from slabwatch.site.training_recipe import Recipe
+from slabwatch.times import parse_zone
 
 MAX_FILE_BYTES = 1 << 20
 MAX_CHANNELS = 250_000
@@ -208,6 +211,8 @@ class Site(_Settings):
     source: Source = Field(default_factory=Source)
     redis: Redis | None = None
     http: Http | None = None
+    timezone: Annotated[tzinfo, PlainValidator(parse_zone)] = UTC
+    """The zone of the times that people type and read."""
     ledger: SitePath | None = None
     track_map: SitePath | None = None
     track_names: dict[Annotated[str, Field(max_length=40)], Usual] = Field(default={}, alias="tracks")

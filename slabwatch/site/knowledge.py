@@ -8,6 +8,7 @@ from slabwatch.cases.case import Case
 from slabwatch.cases.system_faults import BLIND, HOLD_REASONS, SPLICE
 from slabwatch.position.chainage import FRAGMENT_M
 from slabwatch.site.ledger import Entry
+from slabwatch.site.planned_work import Work
 from slabwatch.times import DAY_S
 
 LISTED_M = 15.0
@@ -31,19 +32,6 @@ PLANNED_WORK = "planned work"
 
 Stretch = tuple[float, float]
 """The first and last position of a piece of track or fibre, in metres."""
-
-
-@dataclass(frozen=True)
-class Work:
-    """Planned work, during which the scans of its stretch of track are ignored."""
-
-    id: int
-    from_m: float
-    to_m: float
-    start: float
-    end: float
-    who: str
-    note: str
 
 
 @dataclass
@@ -116,7 +104,7 @@ class Knowledge:
             abs(entry.chainage_m - (case.chainage_m or 0)) <= LISTED_M
             for entry in self.ledger
             if entry.repaired is not None
-            and case.raised_at < _repair_finished_at(entry.repaired)
+            and case.raised_at < entry.repaired + entry.repair_window_s
             and entry.repaired <= time
         )
 
@@ -130,13 +118,13 @@ class Knowledge:
             if case.origin == "system" or (case.origin == "das" and overlap(case.stretch, within)):
                 _add_case(context, case, time)
         context.held += [
-            ((work.from_m, work.to_m), PLANNED_WORK) for work in self.works if work.start <= time < work.end
+            ((work.from_m, work.to_m), PLANNED_WORK) for work in self.works if work.is_under_way(time)
         ]
         return context
 
     def _add_entry(self, context: Context, entry: Entry, guard: Stretch, time: float) -> None:
         if entry.repaired is not None and entry.repaired <= time:
-            context.repairs.append((guard, min(_repair_finished_at(entry.repaired), time)))
+            context.repairs.append((guard, min(entry.repaired + entry.repair_window_s, time)))
             return
         if entry.found is not None and time < entry.found - UNNOTICED_S:
             return
@@ -147,15 +135,6 @@ class Knowledge:
             context.found_later.append((entry.chainage_m - FOUND_LATER_M, entry.chainage_m + FOUND_LATER_M))
         elif entry.found is not None:
             context.accepted.append((guard, entry.found))
-
-
-def _repair_finished_at(repaired: float) -> float:
-    """Return when a repair was surely finished.
-
-    A date without a time is stored as midnight, but that day's trains may have come before the crew, so a
-    repair with only a date counts as finished at the end of its day.
-    """
-    return repaired + (DAY_S if repaired % DAY_S == 0 else 0)
 
 
 def _add_case(context: Context, case: Case, time: float) -> None:

@@ -132,7 +132,7 @@ class SiteState:
 
     def _read_ledger(self) -> None:
         if self._site.ledger:
-            self._ledger = read_ledger(self._site.ledger, self._site.kinds)
+            self._ledger = read_ledger(self._site.ledger, self._site)
             if self._unattended and LAST_GOOD_LEDGER.read(self._store) != LastGoodLedger(self._ledger):
                 LAST_GOOD_LEDGER.write(self._store, LastGoodLedger(self._ledger))
 

@@ -69,7 +69,19 @@ class LastGoodLedger:
     entries: tuple[Entry, ...]
 
 
-_ENTRY = JsonForm(Entry, "kind", "chainage_m", "found", "repaired", "note")
+_ENTRY = JsonForm(
+    Entry,
+    "kind",
+    "chainage_m",
+    "found",
+    "repaired",
+    "note",
+    "track",
+    "length_m",
+    "slab",
+    "grade",
+    "repair_window_s",
+)
 LAST_GOOD_LEDGER = Fact("ledger", JsonForm(LastGoodLedger, _ENTRY.listed_under("entries")))
 
 

@@ -1,15 +1,39 @@
 """Stores the planned work that people have announced."""
 
+from dataclasses import replace
+from datetime import time
+
 from slabwatch.errors import SlabwatchError
-from slabwatch.site.knowledge import Work
+from slabwatch.site.planned_work import Window, Work
 from slabwatch.store.database import Store
+from slabwatch.store.json_form import JsonForm, Key
+from slabwatch.times import parse_zone
+
+_WINDOW = JsonForm(
+    Window,
+    Key("opens", load=time.fromisoformat, dump=time.isoformat),
+    Key("closes", load=time.fromisoformat, dump=time.isoformat),
+    Key("zone", load=parse_zone, dump=str),
+    Key("days", load=tuple),
+)
 
 
-def add_work(store: Store, from_m: float, to_m: float, start: float, end: float, who: str, note: str) -> Work:
+def add_work(
+    store: Store,
+    from_m: float,
+    to_m: float,
+    start: float,
+    end: float,
+    who: str,
+    note: str,
+    track: str | None = None,
+    window: Window | None = None,
+) -> Work:
     """Store planned work, and return it with its new id."""
-    row = (from_m, to_m, start, end, who, note)
+    row = (from_m, to_m, start, end, who, note, track)
+    query = "INSERT INTO works VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)"
     return Work(
-        store.db.execute("INSERT INTO works VALUES (NULL, ?, ?, ?, ?, ?, ?)", row).lastrowid or 0, *row
+        store.db.execute(query, (*row, window and _WINDOW.dumps(window))).lastrowid or 0, *row, window
     )
 
 
@@ -27,4 +51,7 @@ def move_work(store: Store, work_id: int, from_m: float, to_m: float) -> None:
 
 def works(store: Store) -> list[Work]:
     """Return all planned work, past and future, in order of its start."""
-    return [Work(*row) for row in store.db.execute("SELECT * FROM works ORDER BY start")]
+    return [
+        replace(Work(*row), window=window and _WINDOW.loads(window))
+        for *row, window in store.db.execute("SELECT * FROM works ORDER BY start")
+    ]

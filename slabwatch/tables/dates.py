@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, timedelta, tzinfo
 
 from slabwatch.tables.reader import Table, fold
 
@@ -12,8 +12,10 @@ YEARS = range(1950, 2200)
 """The years that a date may have. A value outside this range of years is taken not to be a date."""
 
 _NO_DATE = {"", "na", "nan", "nat", "null", "none", "无", "無", "未修复", "未修復"}
-_SPREADSHEET_DAY_ZERO = datetime(1899, 12, 30, tzinfo=UTC)
-_CLOCK = re.compile(r"(.+?)[t ,]+(\d\d?):(\d\d(?::\d\d(?:[.,]\d+)?)?) ?([ap]m)? ?(?:utc|gmt)?(z|[-+][\d:]+)?")
+_SPREADSHEET_DAY_ZERO = datetime(1899, 12, 30)
+_CLOCK = re.compile(
+    r"(.+?)[t ,]+(\d\d?):(\d\d(?::\d\d(?:[.,]\d+)?)?) ?([ap]m)? ?(?:(?:utc|gmt)?([-+][\d:]+)|(z|utc|gmt))?"
+)
 _WITHIN_TEXT = re.compile(
     r"(?<!\d)(?:19|20)\d{6}(?=(?:\d{4}|\d{6})?(?!\d))"
     r"|(?<!\d)(?:\d{4}[-/._年]\d\d?[-/._月]\d\d?|\d\d?[-/._ ](?:\d\d?|[a-z]{3,9})[-/._ ]\d{4})(?!\d)"
@@ -24,14 +26,15 @@ _DAY_FIRST, _MONTH_FIRST = "%d %m %Y", "%m %d %Y"
 _FORMS = ("%Y %m %d", _DAY_FIRST, _MONTH_FIRST, "%d %b %Y", "%b %d %Y", "%d %b %y", "%b %d %y", "%Y %b %d")
 
 
-def read_dates(table: Table, names: Sequence[str]) -> list[list[float | None]]:
-    """Read each named column as Unix seconds, with None for an empty cell.
+def read_dates(table: Table, names: Sequence[str], zone: tzinfo) -> list[list[float | None]]:
+    """Read each named column as Unix seconds, with None for an empty cell. Times are in `zone` unless they
+    name their own.
 
     One date that can only be read one way, such as 25/03/2026, decides between day first and month first for
     all the columns.
     """
     columns = [table.cells(name).tolist() for name in names]
-    interpretations = {cell: _interpretations(cell) for cell in set().union(*columns)}
+    interpretations = {cell: _interpretations(cell, zone) for cell in set().union(*columns)}
     orders = {form for forms in interpretations.values() if len(forms) == 1 for form in forms}
     orders &= {_DAY_FIRST, _MONTH_FIRST}
 
@@ -71,17 +74,22 @@ def dates_in(text: str) -> set[float]:
     return set()
 
 
-def _interpretations(cell: str) -> dict[str, float]:
+def _interpretations(cell: str, zone: tzinfo = UTC) -> dict[str, float]:
     """Return the Unix time that a cell means under each date format that fits it."""
     text = unicodedata.normalize("NFKC", cell[:60]).lower()
     if re.fullmatch(r"[2-7]\d{4}(\.\d+)?", text):
-        return {"spreadsheet day": (_SPREADSHEET_DAY_ZERO + timedelta(float(text))).timestamp()}
+        return {
+            "spreadsheet day": (_SPREADSHEET_DAY_ZERO + timedelta(float(text)))
+            .replace(tzinfo=zone)
+            .timestamp()
+        }
     if re.fullmatch(r"1\d{9}(\.\d+)?", text):
         return {"unix": float(text)}
     moments, clock = {}, "00:00"
     if timed := _CLOCK.fullmatch(text):
-        text, hour, rest, half, zone = timed.groups("")
-        clock = f"{int(hour) % 12 + 12 * (half == 'pm') if half else int(hour):02d}:{rest}{zone.upper()}"
+        text, hour, rest, half, offset, in_utc = timed.groups("")
+        hours = int(hour) % 12 + 12 * (half == "pm") if half else int(hour)
+        clock = f"{hours:02d}:{rest}{'Z' if in_utc else offset}"
     words = re.findall(r"\d+|[a-z]+", re.sub(r"(?<=\d)(st|nd|rd|th)\b", "", text))
     day = " ".join(word if word.isdigit() else word[:3] for word in words)
     with suppress(ValueError):
@@ -92,7 +100,7 @@ def _interpretations(cell: str) -> dict[str, float]:
                 name = "dotted" if "." in text else form
                 moments[name] = datetime.fromisoformat(f"{datetime.strptime(day, form):%Y-%m-%d}T{clock}")
     return {
-        form: moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+        form: moment.replace(tzinfo=moment.tzinfo or zone).timestamp()
         for form, moment in moments.items()
         if moment.year in YEARS
     }

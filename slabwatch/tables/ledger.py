@@ -4,12 +4,13 @@ import re
 from collections.abc import Collection
 from pathlib import Path
 
+from slabwatch.site.config import Site
 from slabwatch.site.ledger import Entry
 from slabwatch.tables.dates import looks_like_date, read_dates
 from slabwatch.tables.distances import CHAINAGE, read_metres
 from slabwatch.tables.reader import Column, Table, fold, if_garbled, read_table
 from slabwatch.tables.sheets import Limits
-from slabwatch.times import DAY_S
+from slabwatch.times import day_around
 
 COLUMNS = (
     Column(
@@ -46,27 +47,31 @@ OTHER_NAMES = {
 _DATE_HINTS = {"found": "f[ou]+nd|discov|detect|report|发现|發現", "repaired": "rep[aei]|fix|clos|修|整治"}
 
 
-def read_ledger(path: Path, kinds: Collection[str]) -> tuple[Entry, ...]:
-    """Read every entry in file order, or raise an error that names the faulty row.
-
-    `kinds` are the kinds of defect and asset that the site knows.
-    """
+def read_ledger(path: Path, site: Site) -> tuple[Entry, ...]:
+    """Read every entry in file order, or raise an error that names the faulty row."""
     table = read_table(path, COLUMNS, Limits())
     _refuse_overlooked_dates(table)
     columns = zip(
-        _read_kinds(table, kinds),
+        _read_kinds(table, site.kinds),
         read_metres(table, "chainage_m").tolist(),
-        *read_dates(table, ("found", "repaired")),
+        *read_dates(table, ("found", "repaired"), site.timezone),
         table.cells("note").tolist(),
         strict=True,
     )
     entries = []
     for index, (kind, chainage_m, found, repaired, note) in enumerate(columns):
-        if found is not None and repaired is not None and repaired < found:
-            if repaired != found - found % DAY_S:
-                raise table.error(index, "repaired before it was found; check both dates")
-            repaired = found  # repaired on the same day, but written with no time of day
-        entries.append(Entry(kind, chainage_m, found, repaired, " ".join(note.split())))
+        window_s = 0.0
+        if repaired is not None:
+            day_start, day_end = day_around(repaired, site.timezone)
+            repaired_by = day_end if repaired == day_start else repaired
+            if found is not None and repaired < found:
+                if repaired_by <= found:
+                    raise table.error(index, "repaired before it was found; check both dates")
+                repaired = found  # repaired on the same day, but written with no time of day
+            window_s = repaired_by - repaired
+        entries.append(
+            Entry(kind, chainage_m, found, repaired, " ".join(note.split()), repair_window_s=window_s)
+        )
     return tuple(entries)
 
 

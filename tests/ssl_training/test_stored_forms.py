@@ -14,8 +14,8 @@ from models.classifier.bundle import Design, live_version, load_bundle
 from models.classifier.model import Model
 from models.classifier.novelty import Novelty
 from models.classifier.predictor import pack_weights
-from slabwatch.site.knowledge import Work
 from slabwatch.site.ledger import Entry
+from slabwatch.site.planned_work import Work
 from slabwatch.site.training_recipe import Network, Recipe
 from ssl_training.data import digests
 from ssl_training.search.greedy_search import Search, SearchSpace

@@ -10,7 +10,7 @@ from ingest.files.scans import open_scans_file
 from ingest.rows import RejectedError
 from ingest.stream.asn import AsnDecoder
 from slabwatch.errors import SlabwatchError
-from slabwatch.site.config import load_site
+from slabwatch.site.config import Site, load_site
 from slabwatch.tables.ledger import read_ledger
 
 READERS = {
@@ -18,7 +18,7 @@ READERS = {
     ".npy": lambda path: open_recordings([path], 2000, 1, 0),
     ".npz": open_scans_file,
     ".yaml": load_site,
-} | dict.fromkeys((".csv", ".xlsx"), lambda path: read_ledger(path, ["switch"]))
+} | dict.fromkeys((".csv", ".xlsx"), lambda path: read_ledger(path, Site(name="capped")))
 HEADROOM_BYTES = 200 << 20
 
 if __name__ == "__main__":

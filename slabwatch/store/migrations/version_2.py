@@ -21,6 +21,8 @@ CREATE TABLE waiting_scans (scan INTEGER PRIMARY KEY REFERENCES scans);
 ALTER TABLE scans ADD COLUMN speed_kmh REAL;
 ALTER TABLE scans ADD COLUMN track INTEGER;
 UPDATE passages SET body = json_set(body, '$.track', NULL);
+ALTER TABLE works ADD COLUMN track TEXT;
+ALTER TABLE works ADD COLUMN daily_window TEXT;
 CREATE TABLE daily_record (
     section INTEGER NOT NULL, day INTEGER NOT NULL, track INTEGER NOT NULL, by_fibre INTEGER NOT NULL,
     map_version TEXT NOT NULL, time REAL NOT NULL, fragments BLOB NOT NULL,
@@ -40,9 +42,7 @@ def name_the_values_of_facts(db: sqlite3.Connection) -> None:
         "trained_on": lambda value: _named(value, "settings_digest", "data_digest", "live_version"),
         "track_map_file": lambda value: {"version": value},
         "respaced": lambda value: {"times": value},
-        "ledger": lambda value: {
-            "entries": [_named(row, "kind", "chainage_m", "found", "repaired", "note") for row in value]
-        },
+        "ledger": lambda value: {"entries": [_ledger_entry(row) for row in value]},
         "spacings": lambda value: {
             "spacings": [
                 _named([*map(int, key.split()), *spacing], "section", "direction", "spacing_m", "by_fibre")
@@ -62,6 +62,13 @@ def name_the_values_of_inspections(db: sqlite3.Connection) -> None:
     for number, body in db.execute("SELECT id, body FROM inspections").fetchall():
         whole = {"risen_mm": None, "reference_digest": None} | json.loads(body)
         db.execute("UPDATE inspections SET body = ? WHERE id = ?", (json.dumps(whole), number))
+
+
+def _ledger_entry(values: list[Any]) -> dict[str, Any]:
+    """Name an entry's values. Version 1 stored a date with no hour as midnight in UTC."""
+    entry = _named(values, "kind", "chainage_m", "found", "repaired", "note")
+    window_s = 86_400 if entry["repaired"] is not None and entry["repaired"] % 86_400 == 0 else 0
+    return entry | {"track": None, "length_m": 0, "slab": "", "grade": "", "repair_window_s": window_s}
 
 
 def _named(values: list[Any], *keys: str) -> dict[str, Any]:

@@ -5,12 +5,13 @@ import openpyxl
 import pytest
 
 from slabwatch.errors import SlabwatchError
-from slabwatch.site.ledger import ASSET_KINDS, DEFECT_KINDS, Entry
+from slabwatch.site.config import Site
+from slabwatch.site.ledger import Entry
 from slabwatch.tables.ledger import read_ledger
 
-KINDS = (*DEFECT_KINDS, *ASSET_KINDS)
+SITE = Site(name="north")
 MARCH_4, MARCH_25 = (datetime(2026, 3, day, tzinfo=UTC).timestamp() for day in (4, 25))
-LEDGER = (Entry("beam_gap", 41_250.5, MARCH_4, MARCH_25), Entry("switch", 42_001))
+LEDGER = (Entry("beam_gap", 41_250.5, MARCH_4, MARCH_25, repair_window_s=86_400), Entry("switch", 42_001))
 HEADER = "kind,chainage_m,found,repaired\n"
 SIMPLIFIED = "病害类型,里程,发现日期,修复日期\n梁缝,K41+250.5,2026年3月4日,2026/3/25\n道岔,DK42+001,,\n"
 TRADITIONAL = "病害類型,里程,發現日期,修復日期\n梁縫,K41+250.5,2026年3月4日,2026/3/25\n道岔,DK42+001,,\n"
@@ -18,9 +19,9 @@ TRADITIONAL = "病害類型,里程,發現日期,修復日期\n梁縫,K41+250.5,2
 
 @pytest.fixture
 def read(tmp_path):
-    def read(text, encoding="utf-8", kinds=KINDS):
+    def read(text, encoding="utf-8", **settings):
         (tmp_path / "ledger.csv").write_bytes(text.encode(encoding))
-        return read_ledger(tmp_path / "ledger.csv", kinds)
+        return read_ledger(tmp_path / "ledger.csv", Site(name="north", **settings))
 
     return read
 
@@ -40,7 +41,7 @@ def book():
 def read_book(tmp_path, book):
     def read_book():
         book.save(tmp_path / "ledger.xlsx")
-        return read_ledger(tmp_path / "ledger.xlsx", KINDS)
+        return read_ledger(tmp_path / "ledger.xlsx", SITE)
 
     return read_book
 
@@ -94,7 +95,8 @@ def test_a_header_alone_is_an_empty_ledger(read):
 
 def test_a_sites_own_kinds_come_before_other_names(read):
     entries = read(
-        "kind,chainage_m,note\nCrack,1,=1+1\nLevel Crossings,2", kinds=[*KINDS, "crack", "level_crossing"]
+        "kind,chainage_m,note\nCrack,1,=1+1\nLevel Crossings,2",
+        roles={"crack": "defect", "level_crossing": "asset"},
     )
     assert entries == (Entry("crack", 1, note="=1+1"), Entry("level_crossing", 2))
 
@@ -135,7 +137,7 @@ def test_ambiguous_or_faulty_ledgers_are_refused_with_row_and_cause(read, text, 
 
 def test_a_missing_file_is_named(tmp_path):
     with pytest.raises(SlabwatchError, match=r"absent\.csv: cannot be read"):
-        read_ledger(tmp_path / "absent.csv", KINDS)
+        read_ledger(tmp_path / "absent.csv", SITE)
 
 
 def test_the_table_is_found_behind_a_cover_sheet(book, read_book):
@@ -170,10 +172,10 @@ def test_damaged_and_oversized_workbooks_are_refused(tmp_path, read_book):
     with zipfile.ZipFile(path, "a", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         archive.writestr("padding.xml", bytes(10**8))
     with pytest.raises(SlabwatchError, match="limit of 100 MB"):
-        read_ledger(path, KINDS)
+        read_ledger(path, SITE)
     path.write_bytes(path.read_bytes()[:2000])
     with pytest.raises(SlabwatchError, match="damaged"):
-        read_ledger(path, KINDS)
+        read_ledger(path, SITE)
 
 
 def test_a_workbook_that_has_lost_bytes_near_its_start_is_refused(tmp_path, read_book):
@@ -182,7 +184,7 @@ def test_a_workbook_that_has_lost_bytes_near_its_start_is_refused(tmp_path, read
     content = path.read_bytes()
     path.write_bytes(content[:100] + content[105:])
     with pytest.raises(SlabwatchError, match="damaged"):
-        read_ledger(path, KINDS)
+        read_ledger(path, SITE)
 
 
 @pytest.mark.parametrize("header", ["kind,公里标,米", "kind,km,m", "kind,里程,Meters"])
