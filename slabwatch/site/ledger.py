@@ -18,8 +18,8 @@ class Entry:
     repaired: float | None = None
     """The earliest time at which the repair may have been done. `repaired_by` is the latest."""
     note: str = ""
-    track: str | None = None
-    """The site's name for the entry's track, or None if the entry may be on any track."""
+    track: int | None = None
+    """The number of the entry's track (see `Tracks`), or None if the entry may be on any track."""
     length_m: float = 0.0
     """The length of a range, or 0 if the ledger gives one place."""
     slab: str = ""

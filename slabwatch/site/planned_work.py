@@ -46,8 +46,8 @@ class Work:
     end: float
     who: str
     note: str
-    track: str | None = None
-    """The site's name for the one track that is worked on, or None if the work is on every track."""
+    track: int | None = None
+    """The number of the one track that is worked on (see `Tracks`), or None for every track."""
     window: Window | None = None
     """If given, the work is under way only in this window, on each day between `start` and `end`."""
 

@@ -26,7 +26,7 @@ def add_work(
     end: float,
     who: str,
     note: str,
-    track: str | None = None,
+    track: int | None = None,
     window: Window | None = None,
 ) -> Work:
     """Store planned work, and return it with its new id."""

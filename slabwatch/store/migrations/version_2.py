@@ -21,7 +21,7 @@ CREATE TABLE waiting_scans (scan INTEGER PRIMARY KEY REFERENCES scans);
 ALTER TABLE scans ADD COLUMN speed_kmh REAL;
 ALTER TABLE scans ADD COLUMN track INTEGER;
 UPDATE passages SET body = json_set(body, '$.track', NULL);
-ALTER TABLE works ADD COLUMN track TEXT;
+ALTER TABLE works ADD COLUMN track INTEGER;
 ALTER TABLE works ADD COLUMN daily_window TEXT;
 CREATE TABLE daily_record (
     section INTEGER NOT NULL, day INTEGER NOT NULL, track INTEGER NOT NULL, by_fibre INTEGER NOT NULL,
