@@ -30,7 +30,7 @@ class Tracks:
     """Each track's name and usual direction, as in site.yaml."""
 
     def __post_init__(self) -> None:
-        keys = [_folded(name) for name in self.usual]
+        keys = [fold_track(name) for name in self.usual]
         for (name, usual), key in zip(self.usual.items(), keys, strict=True):
             if key in EVERY_TRACK or not name.isprintable() or key in {*DIRECTIONS.values()} - {usual}:
                 raise ValueError(f"{name!r} cannot be this track's name")
@@ -70,17 +70,17 @@ class Tracks:
 
     def own_name(self, text: str) -> str | None:
         """Return the name in site.yaml that a person's text means, or None if it means none of them."""
-        typed = _folded(text)
-        return next((name for name in self.usual if _folded(name) == typed), None)
+        typed = fold_track(text)
+        return next((name for name in self.usual if fold_track(name) == typed), None)
 
     def knows(self, text: str) -> bool:
         """Whether `number` understands this text."""
-        return _folded(text) in self._numbers()
+        return fold_track(text) in self._numbers()
 
     def number(self, text: str) -> int | None:
         """Return the track that a person's text names, or None for every track, and refuse any other text."""
         if self.knows(text):
-            return self._numbers()[_folded(text)]
+            return self._numbers()[fold_track(text)]
         if self.usual:
             raise SlabwatchError(f"unknown track {text!r}; expected {', '.join(self.usual)} or {BOTH}")
         raise SlabwatchError(
@@ -93,8 +93,8 @@ class Tracks:
         return (
             dict.fromkeys(EVERY_TRACK)
             | by_direction
-            | {_folded(name): track for track, name in self.named.items()}
-            | {_folded(name): by_direction.get(usual) for name, usual in self.usual.items()}
+            | {fold_track(name): track for track, name in self.named.items()}
+            | {fold_track(name): by_direction.get(usual) for name, usual in self.usual.items()}
         )
 
 
@@ -103,7 +103,7 @@ def share_a_track(one: int | None, other: int | None) -> bool:
     return one is None or other is None or one == other
 
 
-def _folded(text: str) -> str:
+def fold_track(text: str) -> str:
     """Reduce a track's name to a form in which its usual spellings are equal."""
     folded = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
     if folded not in EVERY_TRACK:
