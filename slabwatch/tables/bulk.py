@@ -71,11 +71,18 @@ def read_in_bulk(
                     parts[position].append(_cells(chunk[position]))
     except (ValueError, IndexError, pd.errors.ParserWarning):
         return None
+    for at, chunks in parts.items():
+        if any(chunk.dtype == TEXT for chunk in chunks):  # pandas takes an empty stretch of words for numbers
+            parts[at] = [each if each.dtype == TEXT else _as_text_if_empty(each) for each in chunks]
     # A column that mixes words and numbers must be parsed from its text, which pandas has not kept.
     mixed = [at for at, chunks in parts.items() if len({chunk.dtype for chunk in chunks}) > 1]
     if {*mixed} & {*wanted}:
         return None
     return {at: np.concatenate(chunks) for at, chunks in parts.items() if at not in mixed}
+
+
+def _as_text_if_empty(numbers: Cells) -> Cells:
+    return np.full(len(numbers), "", TEXT) if np.isnan(numbers).all() else numbers
 
 
 def _worksheet_cells(column: list[object]) -> Cells:

@@ -97,12 +97,12 @@ def read_run_file(path: Path, layout: ColumnOptions, others: bool) -> RunFile:
         replace(column, spellings=f"={fold(heading)} {column.spellings}") if heading else column
         for column, heading in zip((MILEAGE, LEFT, RIGHT), layout.named, strict=True)
     ]
-    table = _rows_with_mileage(read_table(path, columns, LIMITS, numeric=True, others=others))
+    table = _rows_with_mileage(read_table(path, columns, LIMITS, numeric=True, others=lambda heading: others))
     if not len(table.row_numbers):
         raise SlabwatchError(f"{table.sheet.place}: there are no rows below the header")
     chainage_m = read_metres(table, MILEAGE.name, unit=layout.chainage_unit, sampled=True)
     level_mm = np.stack([_level_mm(table, rail.name, layout.level_unit) for rail in (LEFT, RIGHT)])
-    written = [days for line in (*table.preamble, path.name) if (days := dates_in(line))]
+    written = [days for line in (*table.preamble, path.name) if (days := dates_in(line.replace("\t", " ")))]
     days = min(written, key=len, default=set())
     return RunFile(chainage_m, level_mm, _others(table) if others else {}, table.headings, days)
 

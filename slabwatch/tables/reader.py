@@ -3,7 +3,7 @@
 import csv
 import re
 import unicodedata
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, islice
@@ -51,7 +51,7 @@ class Table:
 
     sheet: Sheet
     preamble: list[str]
-    """The lines above the header."""
+    """The lines above the header, with a tab between cells."""
     headings: list[str]
     columns: Mapping[int, Cells]
     """The cells of each column, by the column's position in the file."""
@@ -82,13 +82,18 @@ def fold(text: str) -> str:
 
 
 def read_table(
-    path: Path, columns: Sequence[Column], limits: Limits, *, numeric: bool = False, others: bool = True
+    path: Path,
+    columns: Sequence[Column],
+    limits: Limits,
+    *,
+    numeric: bool = False,
+    others: Callable[[str], object] = lambda _: True,
 ) -> Table:
     """Read the table in `path` whose header has all the required `columns`.
 
-    With `numeric`, columns of numbers may come as floats, which is faster for a long file. With
-    `others=False`, unwanted columns are left out, except the first column and any that directly follows a
-    wanted one.
+    With `numeric`, columns of numbers may come as floats, which is faster for a long file. Any other
+    column is left out unless `others` accepts its heading, it is the first, or it directly follows a wanted
+    one.
     """
     spellings = _spellings(columns)
     headers = [_best_header(sheet, columns, spellings) for sheet in open_sheets(path, limits)]
@@ -132,12 +137,16 @@ def _only(complete: Sequence[_HeaderRow]) -> _HeaderRow:
 
 
 def _read_below(
-    header: _HeaderRow, wanted: Sequence[Column], limits: Limits, numeric: bool, others: bool
+    header: _HeaderRow,
+    wanted: Sequence[Column],
+    limits: Limits,
+    numeric: bool,
+    others: Callable[[str], object],
 ) -> Table:
     positions = {name: matches[0][1] for name, matches in header.matches.items()}
     units = {name: matches[0][2] for name, matches in header.matches.items()}
     width, near = len(header.headings), {0, *positions.values(), *(at + 1 for at in positions.values())}
-    taken = [position for position in range(width) if others or position in near]
+    taken = [at for at, heading in enumerate(header.headings) if at in near or others(heading)]
     needed = [0, *positions.values()]
     columns = read_in_bulk(header.sheet, header.row, width, taken, needed, limits) if numeric else None
     if columns is None:
@@ -187,7 +196,7 @@ def _best_header(sheet: Sheet, columns: Sequence[Column], spellings: _Spellings)
                 best = _HeaderRow(sheet, list(above), [heading.strip() for heading in row], ranked, missing)
             if not missing:
                 break
-            above.append(" ".join(row))
+            above.append("\t".join(row))
     return best
 
 
