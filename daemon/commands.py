@@ -10,6 +10,7 @@ from typing import Annotated
 
 from cyclopts import Parameter, validators
 
+from daemon.service.self_report import remove_report
 from slabwatch.commands.options import DEFAULT_CONFIG, Config, Flag, Json
 from slabwatch.commands.output import print_json, progress, send_queued, start_logs
 from slabwatch.errors import SlabwatchError
@@ -33,6 +34,7 @@ def _sole_writer(site: Site) -> Iterator[None]:
             raise SlabwatchError(
                 f"{site.state_dir} is in use by another `slabwatch run` or `replay`; stop it first"
             )
+        remove_report(site.state_dir)
         yield
 
 

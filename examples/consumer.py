@@ -32,6 +32,7 @@ def consume(client: Any, group: str, name: str, handle: Callable[[dict[str, Any]
             _read(client, group, name, handle)
         except redis.RedisError as error:  # Redis is unreachable or full, or has restarted without the group
             print(f"waiting for Redis: {error}", file=sys.stderr)
+            client.connection_pool.disconnect()  # after a failover, the address leads to another server
             time.sleep(1)
 
 

@@ -9,7 +9,9 @@ from importlib.metadata import version
 
 from cyclopts import App
 
+from slabwatch.cache_folder import ensure_cache_folder
 from slabwatch.errors import SlabwatchError, describe
+from slabwatch.store.loss import explain
 
 COMMANDS = (
     ("demo", "simulator.demo.command:demo", "Run the whole system on a simulated line."),
@@ -66,6 +68,7 @@ def main() -> None:
     gc.set_threshold(20_000)
     atexit.register(gc.freeze)
     try:
+        ensure_cache_folder()
         app(sys.argv[1:])
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or flushing at exit fails too
@@ -74,4 +77,4 @@ def main() -> None:
     except UnicodeEncodeError as error:
         sys.exit(f"slabwatch: {error.object[:40]!a} is not {error.encoding} text; set the terminal to UTF-8")
     except sqlite3.DatabaseError as error:
-        sys.exit(f"slabwatch: the store: {error}")
+        sys.exit(f"slabwatch: {explain(error)}")

@@ -1,21 +1,23 @@
 """Checks that Redis would accept the site's events, and would keep them through a restart."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import redis
 
 from daemon.checks.report import CheckResult
-from slabwatch.publishing.outbox_batches import cause, connect, site_with_same_name
-from slabwatch.site.config import Site
+from slabwatch.publishing.connection import cause, connect
+from slabwatch.publishing.outbox_batches import site_with_same_name, try_delivery
+from slabwatch.site.config import Redis, Site
 from slabwatch.store.database import Store
 from slabwatch.store.outbox import backlog
 
+ACL_ADVICE = "give the Redis user the ACL in docs/deploying.md"
+
 
 def redis_server(site: Site) -> Iterator[CheckResult]:
-    """Check that Redis answers, that no other site on that server has this site's name, and that it keeps its
-    data.
-    """
+    """Check that Redis would take an alert, that it keeps its data, and that no other site has this name."""
     if site.redis is None:
         yield CheckResult(
             "redis",
@@ -26,8 +28,10 @@ def redis_server(site: Site) -> Iterator[CheckResult]:
         return
     with connect(site.redis) as client, Store(site.state_dir, read_only=True) as store:
         try:
-            client.ping()
-            yield CheckResult("redis", "ok", f"Redis answers; {backlog(store):,} events wait to be sent")
+            if refusal := _refusal(client, site.redis):
+                yield refusal
+                return
+            yield CheckResult("redis", "ok", f"Redis takes events; {backlog(store):,} wait to be sent")
             if other := site_with_same_name(store, client, site.name):
                 yield CheckResult(
                     "redis",
@@ -42,25 +46,42 @@ def redis_server(site: Site) -> Iterator[CheckResult]:
             )
         except redis.exceptions.NoPermissionError as error:
             yield CheckResult(
-                "redis",
+                "persistence",
                 "warn",
                 f"some checks were not allowed: {cause(error)}",
-                "give the Redis user the ACL in docs/deploying.md",
+                ACL_ADVICE,
             )
         except redis.RedisError as error:
             advice = "start Redis, or correct redis.url; TLS needs a rediss:// URL, and perhaps redis.ca_file"
             yield CheckResult("redis", "fail", cause(error), advice)
 
 
+def _refusal(client: redis.Redis, settings: Redis) -> CheckResult | None:
+    """Try the real write without carrying it out, and return a failure if Redis refuses it."""
+    mode = None
+    with suppress(redis.ResponseError):  # an access rule may forbid INFO and still allow delivery
+        info: Any = client.info("server")
+        mode = info.get("redis_mode") or info.get("server_mode")
+    if mode == "sentinel":
+        found = "redis.url names a sentinel, which holds no data"
+        return CheckResult("redis", "fail", found, "list it in redis.sentinels, as docs/deploying.md shows")
+    try:
+        if mode == "cluster":
+            raise redis.exceptions.ClusterError
+        try_delivery(client, settings)
+    except (redis.ResponseError, redis.exceptions.ClusterError) as error:
+        advice_by_error: dict[type, str] = {
+            redis.exceptions.NoPermissionError: ACL_ADVICE,
+            redis.ReadOnlyError: "this Redis is a replica; name the primary in redis.url",
+            redis.OutOfMemoryError: "raise Redis's `maxmemory`, or lower redis.max_entries",
+        }
+        advice = advice_by_error.get(type(error), "mend that on the server, or name another in redis.url")
+        return CheckResult("redis", "fail", f"Redis would refuse an alert: {cause(error)}", advice)
+    return None
+
+
 def _persistence(info: Any) -> Iterator[CheckResult]:
-    """Check the server's INFO for settings under which Redis would refuse or lose events."""
-    if info.get("role") == "slave":
-        yield CheckResult(
-            "redis",
-            "fail",
-            "this Redis is a replica, which cannot accept events",
-            "name the primary in redis.url",
-        )
+    """Check the server's INFO for settings under which Redis would lose events."""
     if not info.get("aof_enabled"):
         found = "a restart of Redis would lose alerts that nobody has read"
         yield CheckResult("persistence", "warn", found, "set `appendonly yes` in redis.conf")

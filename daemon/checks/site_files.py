@@ -63,6 +63,7 @@ def _secret_files(site: Site, config: Path) -> list[Path]:
     if site.redis:
         paths += [
             site.redis.password_file,
+            site.redis.sentinel_password_file,
             site.redis.key_file,
             config if urlsplit(site.redis.url).password else None,
         ]

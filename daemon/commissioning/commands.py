@@ -13,6 +13,7 @@ from slabwatch.commands.output import print_json, start_logs
 from slabwatch.errors import SlabwatchError
 from slabwatch.position.chainage import parse_chainage
 from slabwatch.site.config import load_site
+from slabwatch.stop_signals import stop_on_signal
 from slabwatch.times import parse_time
 
 QUOTA_GB = 10.0
@@ -37,7 +38,7 @@ def record(
         seconds: Stop after this many seconds.
         quota_gb: Stop when the folder's recordings, old and new, take this many GB. None is ever deleted.
     """
-    from daemon.service.live_rows import live_rows, stop_on_signal
+    from daemon.service.live_rows import live_rows
     from ingest.files.recorder import Recorder
 
     site = load_site(config)

@@ -7,7 +7,7 @@ from itertools import groupby
 from daemon.commissioning.map_fit import MapFit, calibrate
 from daemon.commissioning.tap_listener import TapListener
 from daemon.commissioning.taps import MAX_KNOCKS, MIN_KNOCKS, Tap
-from daemon.service.live_rows import live_rows, stop_on_signal
+from daemon.service.live_rows import live_rows
 from ingest.rows import Recording
 from slabwatch.cases.case import OPEN_STATES
 from slabwatch.cases.system_faults import SPLICE
@@ -15,6 +15,7 @@ from slabwatch.commands.output import progress
 from slabwatch.errors import SlabwatchError
 from slabwatch.position.slack_loops import mapped_loops, proposed_loops
 from slabwatch.site.config import Site
+from slabwatch.stop_signals import stop_on_signal
 from slabwatch.store.cases import cases
 from slabwatch.store.database import Store
 from slabwatch.store.maps import correct_map, follow_file, read_maps

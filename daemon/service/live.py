@@ -15,6 +15,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import partial
+from importlib.metadata import version
 
 import structlog
 
@@ -22,9 +23,10 @@ from daemon.pipeline.processor import Processor
 from daemon.pipeline.retention import prune
 from daemon.pipeline.system_cases import SourceSilence
 from daemon.service.health import BEAT_S, Beat, Health
-from daemon.service.live_rows import stop_on_signal
+from daemon.service.lost_store import report_if_lost
 from daemon.service.metrics import Metrics
 from daemon.service.redis_publisher_thread import OutboxPublisher
+from daemon.service.self_report import SelfReport, write_report
 from daemon.service.store_retry import retry_while_unwritable
 from daemon.service.systemd import feed_watchdog, notify
 from daemon.service.warm_up import warm_up
@@ -32,6 +34,7 @@ from ingest.envelope.frames import FRAME_S, Envelope, Frame
 from ingest.stream.subscriber import Subscriber
 from ingest.tracking.tracker import MAX_GAP_S, Observation, Tracker
 from slabwatch.site.config import Site
+from slabwatch.stop_signals import stop_on_signal
 from slabwatch.store.database import Store
 from slabwatch.store.maps import Maps, orient_by_file
 
@@ -79,12 +82,17 @@ class Monitor:
         self._envelope, self._subscriber = Envelope(), Subscriber(site.source)
         self._tracker, self._health = Tracker(site.trains), Health()
         orient_by_file(store, None)
+        report_if_lost(site, store)
         self._processor = Processor(site, store, live=True, publish=True)
         self._metrics = Metrics(self._envelope.counts, self._subscriber, self._processor, self._health)
         self._metrics.watch_queues(frames=self._frames.qsize, sightings=self._observations.qsize)
         self._publisher = OutboxPublisher(site, self._metrics, self._health, self._stop)
         self._failure: BaseException | None = None
         self._maps: Maps
+        self._device: str
+        self._receiving = False
+        self._version = version("slabwatch")
+        self._reported: SelfReport | None = None
         self._status = f"Subscribed to {site.source.endpoint}"
 
     def run(self) -> None:
@@ -132,8 +140,8 @@ class Monitor:
         notify("STATUS=Warming up")
         from models.classifier.device import describe_device, pick_device
 
-        device = describe_device(pick_device(self._site.device))
-        log.info("starting", site=self._site.name, device=device, redis=self._site.redis is not None)
+        self._device = describe_device(pick_device(self._site.device))
+        log.info("starting", site=self._site.name, device=self._device, redis=self._site.redis is not None)
         warm_up()
         self._processor.catch_up()
         self._maps = self._processor.state.maps
@@ -174,10 +182,11 @@ class Monitor:
                 if frame := self._take_messages():
                     heard_at, data_time = time.monotonic(), frame.time
                     paused = silent = False
+                    self._receiving = True
                     continue
                 quiet_s = time.monotonic() - heard_at - subscriber.message_s
                 if not paused and quiet_s > min(MAX_GAP_S, source.silence_s):
-                    paused = True
+                    paused, self._receiving = True, False
                     self._frames.put(RowsPaused())
                 if not silent and quiet_s > source.silence_s:
                     silent = True
@@ -254,7 +263,20 @@ class Monitor:
                     retry(partial(processor.process, observations))
                 self._publisher.wake()
             self._maps = processor.state.maps
+            self._store.require_in_place()
             self._report_status()
+            self._write_self_report()
+
+    def _write_self_report(self) -> None:
+        report = SelfReport(
+            version=self._version,
+            device=self._device,
+            endpoint=self._site.source.endpoint,
+            receiving=self._receiving,
+            redis_error=self._publisher.error,
+        )
+        if report != self._reported and write_report(self._site.state_dir, report):
+            self._reported = report
 
     def _report_status(self) -> None:
         """Keep the line that `systemctl status` shows up to date, once the daemon has subscribed."""

@@ -1,10 +1,8 @@
 """Reads the site's live stream for commands other than `run`, without taking rows from a running daemon."""
 
-import signal
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from math import inf
 
@@ -22,20 +20,6 @@ rows.
 """
 GRACE_S = 2.0
 """The extra time allowed for the requested rows to arrive."""
-
-
-@contextmanager
-def stop_on_signal(given: threading.Event | None = None) -> Iterator[threading.Event]:
-    """Yield an event that SIGTERM and SIGINT set, and restore their handlers afterwards."""
-    stop = given or threading.Event()
-    before = {
-        number: signal.signal(number, lambda *_: stop.set()) for number in (signal.SIGTERM, signal.SIGINT)
-    }
-    try:
-        yield stop
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
 
 
 def live_rows(site: Site, seconds: float, stop: threading.Event) -> Iterator[Rows]:

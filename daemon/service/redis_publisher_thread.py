@@ -11,19 +11,20 @@ import redis
 import structlog
 
 from daemon.service.health import Beat, Health
+from daemon.service.lost_store import report_if_lost
 from daemon.service.metrics import Metrics
 from daemon.service.store_retry import retry_while_unwritable
+from slabwatch.publishing.connection import TIMEOUT_S, cause, connect
 from slabwatch.publishing.outbox_batches import (
-    TIMEOUT_S,
-    cause,
-    connect,
     deliver,
+    forgotten_cases,
     mirror_open_cases,
     site_with_same_name,
 )
 from slabwatch.site.config import Site
 from slabwatch.store import outbox
 from slabwatch.store.database import Store
+from slabwatch.store.facts import NEW_STORE
 
 log = structlog.get_logger()
 
@@ -42,7 +43,13 @@ class OutboxPublisher:
         self._woken = threading.Event()
         self._finishing = False
         self._site_with_same_name: str | None = None
-        self.reachable = True
+        self.error: str | None = None
+        """Why the last call to Redis failed, or None if it worked."""
+
+    @property
+    def reachable(self) -> bool:
+        """Whether the last call to Redis worked."""
+        return self.error is None
 
     def wake(self) -> None:
         """Have the thread check the outbox now, without waiting for its next poll."""
@@ -68,16 +75,19 @@ class OutboxPublisher:
                     while self._deliver(store, beat):
                         beat()
                     if self._client and (time.monotonic() >= mirror_at or not self.reachable):
-                        self._mirror(store, self._client)
+                        self._mirror(store, self._client, beat)
                         mirror_at = time.monotonic() + MIRROR_S
                 except redis.RedisError as error:
                     if self.reachable:
                         log.warning("Redis is not taking events; they wait in the outbox", cause=cause(error))
-                    self.reachable = False
+                    self.error = cause(error)
+                    # After a failover the address leads to a new primary, but this connection never would.
+                    if self._client:
+                        self._client.connection_pool.disconnect()
                 else:
                     if not self.reachable:
                         log.info("Redis is taking events again")
-                    self.reachable = True
+                    self.error = None
                 self._metrics.redis_up.set(self.reachable and self._client is not None)
                 if last:
                     return
@@ -100,7 +110,7 @@ class OutboxPublisher:
             self._metrics.delivering.observe(time.perf_counter() - began)
         return sent
 
-    def _mirror(self, store: Store, client: redis.Redis) -> None:
+    def _mirror(self, store: Store, client: redis.Redis, beat: Beat) -> None:
         """Copy the open cases to Redis, unless another site already uses this site's name there.
 
         Two sites of one name would each delete the other's cases.
@@ -110,6 +120,11 @@ class OutboxPublisher:
         except redis.exceptions.NoPermissionError:  # an ACL that grants only the streams and the hash
             other = None
         if other is None:
+            if NEW_STORE.read(store):
+                report = partial(
+                    report_if_lost, self._site, store, forgotten_cases(store, client, self._site.name)
+                )
+                retry_while_unwritable(report, self._health, self._stop, beat)
             mirror_open_cases(store, client, self._site.name)
         elif other != self._site_with_same_name:
             log.error("another site on this Redis has this one's name; rename one of them", other=other)

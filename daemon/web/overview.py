@@ -123,7 +123,7 @@ def headline(status: SiteStatus, live: LiveState) -> Headline:
 
 def ledger_rows(status: SiteStatus, live: LiveState) -> Iterator[tuple[object, ...]]:
     """Yield a CSV row for each ledger entry, which also says whether its place is monitored."""
-    covered = status.coverage
+    covered, outage = status.coverage, _outage(live)
     for entry in _ledger(live):
         yield (
             entry.kind,
@@ -131,9 +131,18 @@ def ledger_rows(status: SiteStatus, live: LiveState) -> Iterator[tuple[object, .
             entry.chainage_m,
             format_position(entry.chainage_m, covered.mapped),
             *(None if time is None else rfc3339(time) for time in (entry.found, entry.repaired)),
-            *covered.at(entry.chainage_m),
+            *((NOT_MONITORED, outage) if outage else covered.at(entry.chainage_m)),
             entry.note,
         )
+
+
+def _outage(live: LiveState) -> str | None:
+    """Say why nothing is monitored at this moment, which the daemon knows before any case is stored."""
+    if live.health.stuck():
+        return "the monitor is stuck"
+    if live.health.unwritable:
+        return "nothing can be stored"
+    return "no rows are arriving" if live.tracker.snapshot() is None else None
 
 
 def _ledger(live: LiveState) -> list[Entry]:

@@ -214,7 +214,7 @@ def _print_events(site: Site, now: float, children: _ChildProcesses, once: bool)
 
 
 def _from_redis(site: Site) -> Iterator[list[Event]]:
-    from slabwatch.publishing.outbox_batches import connect
+    from slabwatch.publishing.connection import connect
 
     assert site.redis
     client: Any = connect(site.redis)

@@ -19,6 +19,7 @@ from slabwatch.reporting.csv_output import write_csv
 from slabwatch.site.config import Redis, Site, load_site
 from slabwatch.store.cases import alerts_after, cases, changes, find_case, with_record
 from slabwatch.store.database import FILE_NAME, Store
+from slabwatch.store.loss import had_store, no_store
 from slabwatch.times import to_the_minute
 
 app = App(name="alerts", help="List, watch and act on cases.")
@@ -48,6 +49,8 @@ def list_cases(*, config: Config = DEFAULT_CONFIG, all: Flag = False, json: Json
     """
     with Store(load_site(config).state_dir, read_only=True) as store:
         found = [case.as_json() for case in (cases(store) if all else cases(store, OPEN_STATES))]
+    if not store.exists:
+        return print(no_store(store.folder), file=sys.stderr)
     if json:
         return print_json(found)
     keys = ("id", "position", "kind", "state", "change_db", "confidence", "raised_at", "summary")
@@ -84,6 +87,8 @@ def worklist(*, config: Config = DEFAULT_CONFIG, out: Path | None = None) -> Non
     """
     with Store(load_site(config).state_dir, read_only=True) as store:
         found = [case for case in cases(store, OPEN_STATES) if (case.shelved_until or 0) <= time.time()]
+    if not store.exists:
+        print(no_store(store.folder), file=sys.stderr)
     found.sort(key=lambda case: -inf if case.chainage_m is None else case.chainage_m)
     rows = [[line[key] for key in WORK_LIST] for line in map(Case.as_json, found)]
     if out is None:
@@ -113,7 +118,8 @@ def describe_alert(event: dict[str, Any]) -> str:
 
 def _from_store(site: Site) -> Iterator[str]:
     seq = None
-    while not (site.state_dir / FILE_NAME).exists():  # the daemon has yet to start for the first time
+    # The daemon may have yet to start for the first time.
+    while not ((site.state_dir / FILE_NAME).exists() or had_store(site.state_dir)):
         seq = 0
         time.sleep(POLL_S)
     with Store(site.state_dir, read_only=True) as store:
@@ -127,7 +133,7 @@ def _from_redis(settings: Redis) -> Iterator[str]:
     """Yield new alerts from Redis. Reading resumes at the last one seen, so a lost connection loses none."""
     import redis
 
-    from slabwatch.publishing.outbox_batches import connect
+    from slabwatch.publishing.connection import connect
 
     client: Any = connect(settings)
     last, reachable = None, True
@@ -142,4 +148,5 @@ def _from_redis(settings: Redis) -> Iterator[str]:
             if reachable:
                 print(f"Waiting for Redis: {error}", file=sys.stderr)
             reachable = False
+            client.connection_pool.disconnect()  # the address may lead to another server by now
             time.sleep(POLL_S)

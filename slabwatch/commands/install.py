@@ -11,6 +11,7 @@ from itertools import count
 from pathlib import Path
 
 import slabwatch
+from slabwatch.cache_folder import SERVICE_USERS_CACHE
 from slabwatch.commands.init import template
 from slabwatch.errors import SlabwatchError
 from slabwatch.site.config import HTTP_PORT, load_site
@@ -19,8 +20,10 @@ USER = "slabwatch"
 SITES, UNITS = Path("var/lib/slabwatch"), Path("etc/systemd/system")
 SYSUSERS, COMMAND = Path("etc/sysusers.d/slabwatch.conf"), Path("usr/local/bin/slabwatch")
 MONITORING = Path("usr/local/share/slabwatch/monitoring")
-HIDDEN = "/home", "/root", "/run/user", "/tmp", "/var/tmp"
-"""The folders that systemd's ProtectHome and PrivateTmp settings hide from the services."""
+HOME_FOLDERS = "/home", "/root", "/run/user"
+"""The folders that systemd's ProtectHome setting hides from all the services."""
+HIDDEN = *HOME_FOLDERS, "/tmp", "/var/tmp"
+"""The folders that are hidden from training and the geometry job, which have PrivateTmp too."""
 
 
 def install(*names: str, root: Path = Path("/")) -> None:
@@ -38,6 +41,7 @@ def install(*names: str, root: Path = Path("/")) -> None:
         _require_a_system_install()
     _copy_files(root)
     _call("systemd-sysusers", f"--root={root}", str(root / SYSUSERS))
+    _make_folders(root, SERVICE_USERS_CACHE)
     for name in names:
         _make_site(root, name)
         _call("systemctl", f"--root={root}", "enable", f"slabwatch@{name}.service")
@@ -79,11 +83,14 @@ def _copy_files(root: Path) -> None:
         (root / COMMAND).symlink_to(script)
 
 
+def _make_folders(root: Path, *folders: Path) -> None:
+    """Make folders that belong to the services' user."""
+    lines = "".join(f"d /{folder} 0750 {USER} {USER}\n" for folder in folders)
+    _call("systemd-tmpfiles", f"--root={root}", "--create", "-", stdin=lines)
+
+
 def _make_site(root: Path, name: str) -> None:
-    folders = "".join(
-        f"d /{folder} 0750 {USER} {USER}\n" for folder in (SITES / name, SITES / name / "inbox")
-    )
-    _call("systemd-tmpfiles", f"--root={root}", "--create", "-", stdin=folders)
+    _make_folders(root, SITES / name, SITES / name / "inbox")
     settings = re.sub(r"(?m)^# (?=http:|geometry:)", "", template(name))
     settings = settings.replace(f':{HTTP_PORT}"', f':{_unused_port(root)}"')
     with suppress(FileExistsError), (root / SITES / name / "site.yaml").open("x", encoding="utf-8") as file:

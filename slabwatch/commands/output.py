@@ -71,7 +71,8 @@ def send_queued(site: Site, store: Store) -> None:
         return
     import redis
 
-    from slabwatch.publishing.outbox_batches import cause, connect, deliver
+    from slabwatch.publishing.connection import cause, connect
+    from slabwatch.publishing.outbox_batches import deliver
 
     try:
         with connect(site.redis) as client:

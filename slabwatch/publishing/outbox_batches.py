@@ -9,62 +9,21 @@ from collections.abc import Callable
 from typing import Any
 
 import redis
-from redis.backoff import NoBackoff
-from redis.retry import Retry
 
 from slabwatch.cases.case import CLOSED, OPEN_STATES
-from slabwatch.errors import SlabwatchError, describe
-from slabwatch.publishing.events import ALERTS, FIELD, OPEN, SITE
+from slabwatch.cases.system_faults import STORE_LOST
+from slabwatch.publishing.connection import follow_primary
+from slabwatch.publishing.events import ALERTS, FIELD, OPEN, PASSAGES, SITE
 from slabwatch.site.config import Redis
-from slabwatch.site.secret_files import read_secret
 from slabwatch.store import outbox
-from slabwatch.store.cases import cases
+from slabwatch.store.cases import cases, has_case
 from slabwatch.store.database import Store
 from slabwatch.store.locks import folder_lock
 
-TIMEOUT_S = 2.0
 BATCH = 200
 """The most events that are sent in one Redis transaction."""
 CLAIM_S = 30
 """A site's claim to its name in Redis expires after this many seconds, unless it is renewed."""
-
-
-def connect(settings: Redis, timeout_s: float = TIMEOUT_S) -> redis.Redis:
-    """Make a Redis client that times out and does not retry, because the outbox keeps events for retrying."""
-    try:
-        client: redis.Redis = redis.Redis.from_url(
-            settings.url,
-            socket_timeout=timeout_s,
-            socket_connect_timeout=TIMEOUT_S,
-            retry=Retry(NoBackoff(), 0),
-            decode_responses=True,
-            encoding_errors="replace",
-            protocol=2,
-            **_credentials(settings),
-        )
-        client.connection_pool.make_connection()  # opens nothing, but is the first to see the URL's options
-    except (ValueError, TypeError) as error:
-        raise SlabwatchError(f"redis.url: {error}") from None
-    return client
-
-
-def _credentials(settings: Redis) -> dict[str, Any]:
-    files = {
-        "ssl_ca_certs": settings.ca_file,
-        "ssl_certfile": settings.cert_file,
-        "ssl_keyfile": settings.key_file,
-    }
-    options = {name: str(path) for name, path in files.items() if path}
-    for path in filter(None, files.values()):
-        path.open("rb").close()  # OpenSSL would not say which file it could not read
-    if settings.password_file:
-        options["password"] = read_secret(settings.password_file)
-    return options
-
-
-def cause(error: Exception) -> str:
-    """Describe an error without the command arguments that Redis may quote, which could hold the password."""
-    return describe(error).partition(", with args")[0]
 
 
 def deliver(
@@ -80,15 +39,44 @@ def deliver(
         batch = outbox.oldest(store, BATCH) if locked else []
         if not batch:
             return 0
+        follow_primary(client)
         with client.pipeline(transaction=True) as pipeline:
             for _, stream, event in batch:
-                pipeline.xadd(stream, {FIELD: event}, maxlen=settings.max_entries, approximate=True)
-                if stream == ALERTS:
-                    pipeline.publish(ALERTS, event)
-                    _mirror(pipeline, json.loads(event)["data"])
+                _add_event(pipeline, settings, stream, event)
             pipeline.execute()
         forget(store, batch[-1][0])
         return len(batch)
+
+
+def _add_event(pipeline: Any, settings: Redis, stream: str, event: str) -> None:
+    pipeline.xadd(stream, {FIELD: event}, maxlen=settings.max_entries, approximate=True)
+    if stream == ALERTS:
+        pipeline.publish(ALERTS, event)
+        _mirror(pipeline, json.loads(event)["data"])
+
+
+def try_delivery(client: redis.Redis, settings: Redis) -> None:
+    """Send every command that `deliver` uses, in a transaction that is then abandoned, so nothing is written.
+
+    Redis checks each command as it queues it, so this raises the `redis.RedisError` that a real event
+    would meet from an access rule, a replica, a full memory or a failing disk.
+    """
+    pipeline: Any = client.pipeline(transaction=True)
+    _add_event(pipeline, settings, PASSAGES, "{}")
+    for state in (OPEN_STATES[0], CLOSED[0]):
+        _add_event(pipeline, settings, ALERTS, json.dumps({"data": {"id": "trial", "state": state}}))
+    connection: Any = client.connection_pool.get_connection()
+    try:
+        # The first, empty transaction tries EXEC. Each reply is read before the next command is sent.
+        for command in (("MULTI",), ("EXEC",), ("MULTI",), *(args for args, _ in pipeline.command_stack)):
+            connection.send_command(*command)
+            connection.read_response()
+    finally:
+        connection.disconnect()
+        client.connection_pool.release(connection)
+    for key, wanted in ((ALERTS, "stream"), (PASSAGES, "stream"), (OPEN, "hash")):
+        if (found := client.type(key)) not in (wanted, "none"):
+            raise redis.ResponseError(f"the key {key} holds a {found!s}, and not a {wanted}")
 
 
 def site_with_same_name(store: Store, client: redis.Redis, site: str, *, claim: bool = False) -> str | None:
@@ -105,15 +93,28 @@ def site_with_same_name(store: Store, client: redis.Redis, site: str, *, claim: 
     return None
 
 
+def forgotten_cases(store: Store, client: redis.Redis, site: str) -> set[str]:
+    """Return the ids of this site's open cases in Redis that the store does not have at all."""
+    return {name for name in _mirrored(client, site) if not has_case(store, name)}
+
+
+def _mirrored(client: redis.Redis, site: str) -> set[str]:
+    return {name for name, _ in client.hscan_iter(OPEN) if name.rpartition("-")[0] == site}
+
+
 def mirror_open_cases(store: Store, client: redis.Redis, site: str) -> None:
-    """Make this site's entries in Redis's hash of open cases match the store, in case Redis lost them."""
+    """Make this site's entries in Redis's hash of open cases match the store, in case Redis lost them.
+
+    While the case of a lost store is open, no entry is removed, because Redis may hold the only copy.
+    """
     with folder_lock(store.folder, "outbox") as locked:
         if not locked or outbox.backlog(store):
             return
         wanted = {case.id: case.as_json() for case in cases(store, OPEN_STATES)}
-        mirrored = [name for name, _ in client.hscan_iter(OPEN) if name.rpartition("-")[0] == site]
+        is_lost = any(case["kind"] == STORE_LOST for case in wanted.values())
+        stale = set() if is_lost else _mirrored(client, site) - wanted.keys()
         with client.pipeline(transaction=True) as pipeline:
-            for name in set(mirrored) - wanted.keys():
+            for name in stale:
                 pipeline.hdel(OPEN, name)
             for case in wanted.values():
                 _mirror(pipeline, case)

@@ -91,6 +91,22 @@ class Source(_Settings):
         return self
 
 
+def host_and_port(address: str) -> tuple[str, int]:
+    """Split HOST:PORT, where an IPv6 host stands in square brackets."""
+    host, _, port = address.rpartition(":")
+    return host.strip("[]"), int(port)
+
+
+def _is_an_address(address: str) -> str:
+    host, _, port = address.rpartition(":")
+    if not (host and "/" not in host and port.isdecimal() and int(port) < 1 << 16):
+        raise ValueError("expected HOST:PORT, such as 127.0.0.1:9470")
+    return address
+
+
+Address = Annotated[str, AfterValidator(_is_an_address)]
+
+
 class Redis(_Settings):
     """The Redis server to which events are sent."""
 
@@ -103,6 +119,14 @@ class Redis(_Settings):
     """The private key of `cert_file`, for a server that asks its clients for certificates."""
     max_entries: Annotated[int, Field(ge=100, le=1 << 40)] = 100_000
     """Each Redis stream is trimmed to about this many events."""
+    sentinels: tuple[Address, ...] = ()
+    """The sentinels to ask for the primary. With them, the URL's host is their name for that primary."""
+    sentinel_password_file: SitePath | None = None
+
+    @property
+    def primary_name(self) -> str:
+        """The URL's host exactly as typed, since Sentinel's names are case-sensitive."""
+        return urlsplit(self.url).netloc.rpartition("@")[2]
 
     @field_validator("url")
     @classmethod
@@ -124,6 +148,10 @@ class Redis(_Settings):
             raise ValueError("the url has a password, and so has password_file; keep only the file")
         if (self.ca_file or self.cert_file) and parts.scheme != "rediss":
             raise ValueError("certificates are only used over TLS, so begin the url with rediss://")
+        if self.sentinels and (parts.scheme == "unix" or parts.port or not parts.hostname):
+            raise ValueError("with sentinels, the url names their primary and no port: redis://mymaster/0")
+        if self.sentinel_password_file and not self.sentinels:
+            raise ValueError("sentinel_password_file needs sentinels")
         if self.key_file and not self.cert_file:
             raise ValueError("key_file needs cert_file")
         return self
@@ -140,19 +168,11 @@ def is_loopback(host: str) -> bool:
 class Http(_Settings):
     """Where the status page and the metrics are served, and how they are protected."""
 
-    listen: str = f"127.0.0.1:{HTTP_PORT}"
+    listen: Address = f"127.0.0.1:{HTTP_PORT}"
     secret_file: SitePath | None = None
     cert_file: SitePath | None = None
     key_file: SitePath | None = None
     """The private key of `cert_file`, for serving HTTPS."""
-
-    @field_validator("listen")
-    @classmethod
-    def _is_an_address(cls, listen: str) -> str:
-        host, _, port = listen.rpartition(":")
-        if not (host and port.isdecimal() and int(port) < 1 << 16):
-            raise ValueError("expected HOST:PORT, such as 127.0.0.1:9470")
-        return listen
 
     @model_validator(mode="after")
     def _is_private(self) -> Self:
@@ -164,8 +184,7 @@ class Http(_Settings):
 
     @property
     def address(self) -> tuple[str, int]:
-        host, _, port = self.listen.rpartition(":")
-        return host.strip("[]"), int(port)
+        return host_and_port(self.listen)
 
 
 class Trains(_Settings):

@@ -20,6 +20,7 @@ from slabwatch.errors import SlabwatchError
 from slabwatch.site.config import Site, load_site
 from slabwatch.store.cases import cases, save_case
 from slabwatch.store.database import BUSY_TIMEOUT_S, FILE_NAME, Store
+from slabwatch.store.facts import NEW_STORE
 from slabwatch.store.fsync import sync
 from slabwatch.store.locks import folder_lock
 from slabwatch.store.upgrade import is_current, migrate
@@ -70,11 +71,17 @@ def _paths_outside_state(site: Site, config: Path) -> set[Path]:
     return {path.resolve() for path in paths if path}
 
 
+def has_store(site: Site) -> bool:
+    """Whether the site has a store that is not an empty file."""
+    path = site.state_dir / FILE_NAME
+    return path.exists() and path.stat().st_size > 0
+
+
 def back_up(site: Site, config: Path, folder: Path) -> BackupManifest:
     """Back up a site into a new folder, which appears only when the backup is complete."""
     if folder.exists():
         raise SlabwatchError(f"{folder} exists already; name a new folder")
-    if not (site.state_dir / FILE_NAME).exists():
+    if not has_store(site):
         raise SlabwatchError(f"{site.state_dir} holds no store, so there is nothing to back up")
     if folder.resolve().is_relative_to(site.state_dir.resolve()):
         raise SlabwatchError(f"{folder} is inside the state folder; name one outside it")
@@ -141,7 +148,7 @@ def restore(folder: Path, config: Path, replace: bool) -> tuple[BackupManifest, 
         for lock, writer in WRITERS.items():
             if not locks.enter_context(folder_lock(site.state_dir, lock)):
                 raise SlabwatchError(f"{site.state_dir} is in use by {writer}; stop it first")
-        if (site.state_dir / FILE_NAME).exists() and not replace:
+        if has_store(site) and not replace:
             raise SlabwatchError(f"{site.state_dir} has a store; --replace sets it aside and restores anyway")
         with tempfile.TemporaryDirectory(dir=site.state_dir) as scratch:
             staged = Path(scratch, STATE)
@@ -167,6 +174,7 @@ def _prepare_restored_store(staged: Path, manifest: BackupManifest) -> None:
     # Consumers have seen revisions made since the backup, and would drop alerts that took those ids again.
     leap = REVISION_LEAP + max(0, round(time.time() - manifest.made_at))
     with Store(staged) as store, store.transaction():
+        NEW_STORE.clear(store)
         for case in cases(store):
             case.revision += leap
             save_case(store, case)

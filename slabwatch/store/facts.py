@@ -192,3 +192,14 @@ class LastGeometryJob:
 
 
 LAST_GEOMETRY_JOB = Fact("geometry", JsonForm(LastGeometryJob, "finished_at"))
+
+
+@dataclass(frozen=True)
+class NewStore:
+    """Marks a store that the daemon has not yet checked for being a lost one's replacement."""
+
+    replaces_lost: bool
+    """Whether this computer showed signs of an earlier store when this one was created."""
+
+
+NEW_STORE = Fact("new_store", JsonForm(NewStore, "replaces_lost"))

@@ -12,6 +12,7 @@ from pathlib import Path
 from slabwatch.errors import SlabwatchError
 from slabwatch.store.fsync import sync
 from slabwatch.store.locks import folder_lock
+from slabwatch.store.loss import RESTORE, had_store, lost
 from slabwatch.store.migrations import MIGRATIONS
 
 IN_USE_TIMEOUT_S = 5.0
@@ -33,19 +34,38 @@ def is_current(db: sqlite3.Connection, path: Path) -> bool:
     return version == len(MIGRATIONS)
 
 
-def upgrade(path: Path) -> None:
+def upgrade(path: Path, *, may_create: bool = True) -> None:
     """Create the store at `path`, or migrate it. The caller must have no connection to it open."""
-    with (
-        folder_lock(path.parent, "schema", wait=True),
-        closing(sqlite3.connect(path, IN_USE_TIMEOUT_S, isolation_level=None)) as db,
-    ):
-        if is_current(db, path):  # another process did it while this one waited for the lock
-            return
-        db.execute("PRAGMA journal_mode = WAL")
-        if _version(db) > 0:
-            _shut_out_other_programs(db, path)
-            _keep_copy(db, path)
-        migrate(db)
+    with folder_lock(path.parent, "schema", wait=True):
+        existed = path.exists() or had_store(path.parent)
+        with closing(sqlite3.connect(path, IN_USE_TIMEOUT_S, isolation_level=None)) as db:
+            if is_current(db, path):  # another process did it while this one waited for the lock
+                return
+            is_new = _version(db) == 0
+            if is_new and not may_create:
+                raise lost(path)
+            db.execute("PRAGMA journal_mode = WAL")
+            if not is_new:
+                _shut_out_other_programs(db, path)
+                _keep_copy(db, path)
+            db.execute("PRAGMA wal_autocheckpoint = 0")  # see `checkpoints`
+            migrate(db)
+            if is_new:
+                _record_creation(db, path, replaces_lost=existed)
+
+
+def _record_creation(db: sqlite3.Connection, path: Path, replaces_lost: bool) -> None:
+    """Write the fact `NEW_STORE`, from which the daemon learns whether it must report a loss."""
+    db.execute("INSERT INTO facts VALUES ('new_store', ?)", (json.dumps({"replaces_lost": replaces_lost}),))
+    if replaces_lost:
+        _say(
+            f"This site has lost its store, so a new one is started in {path}. To go back, {RESTORE}.",
+            "error",
+        )
+
+
+def _say(notice: str, level: str) -> None:
+    print(notice if sys.stderr.isatty() else json.dumps({"event": notice, "level": level}), file=sys.stderr)
 
 
 def migrate(db: sqlite3.Connection) -> None:
@@ -108,8 +128,7 @@ def _keep_copy(db: sqlite3.Connection, path: Path) -> None:
             f"{path} must be upgraded for this version of Slabwatch, and a copy of it is kept first."
             f" The copy needs {needed / 1e6:,.0f} MB, but the disk has {free / 1e6:,.0f} MB free; make room"
         )
-    notice = f"Upgrading the store. The old one is kept as {copy}."
-    print(notice if sys.stderr.isatty() else json.dumps({"event": notice, "level": "info"}), file=sys.stderr)
+    _say(f"Upgrading the store. The old one is kept as {copy}.", "info")
     try:
         status = path.stat()
         partial.touch(status.st_mode & 0o777)

@@ -16,8 +16,9 @@ from pathlib import Path
 
 from examples import consumer
 from slabwatch.cases.system_faults import BLIND, Fault
+from slabwatch.publishing.connection import connect
 from slabwatch.publishing.events import ALERTS, OPEN
-from slabwatch.publishing.outbox_batches import connect, deliver, mirror_open_cases
+from slabwatch.publishing.outbox_batches import deliver, mirror_open_cases
 from slabwatch.site.config import Redis
 from slabwatch.store.cases import Change, announce
 from slabwatch.store.database import Store

@@ -85,13 +85,13 @@ class RedisServer:
     """A Redis process that can be stopped and restarted on the same port. A restart loses its data."""
 
     def __init__(self, folder):
-        self._folder, self._port, self._process = folder, free_port(), None
-        self.url = f"redis://127.0.0.1:{self._port}/0"
+        self._folder, self.port, self._process = folder, free_port(), None
+        self.url = f"redis://127.0.0.1:{self.port}/0"
         self.client = redis.Redis.from_url(self.url, decode_responses=True, socket_timeout=30, protocol=2)
 
-    def start(self, *more, tls=False):
-        options = ["--bind", "127.0.0.1", "--save", "", "--dir", self._folder, *more]
-        options += ["--port", "0", "--tls-port", str(self._port)] if tls else ["--port", str(self._port)]
+    def start(self, *more, tls=False, first=()):
+        options = [*first, "--bind", "127.0.0.1", "--save", "", "--dir", self._folder, *more]
+        options += ["--port", "0", "--tls-port", str(self.port)] if tls else ["--port", str(self.port)]
         self._process = subprocess.Popen(["redis-server", *options], stdout=subprocess.DEVNULL)
         wait_for(self._listens)
         return self
@@ -99,7 +99,7 @@ class RedisServer:
     def _listens(self):
         assert self._process.poll() is None, "redis-server ended"
         with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", self._port)) == 0
+            return probe.connect_ex(("127.0.0.1", self.port)) == 0
 
     def signal(self, number):
         self._process.send_signal(number)

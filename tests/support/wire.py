@@ -69,7 +69,7 @@ class Link:
     """Relays connections to an endpoint, and can go silent without closing them, as a pulled cable does."""
 
     def __init__(self, endpoint):
-        self._far = "127.0.0.1", int(endpoint.rpartition(":")[2])
+        self.target = "127.0.0.1", int(endpoint.rpartition(":")[2])
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.endpoint = f"tcp://127.0.0.1:{self._listener.getsockname()[1]}"
         self._peers, self._sockets, self._closing = {}, [self._listener], False
@@ -94,7 +94,7 @@ class Link:
             peers = self._peers
             for ready in select.select([self._listener, *peers], [], [], 0.05)[0]:
                 if ready is self._listener:
-                    near, far = ready.accept()[0], socket.create_connection(self._far)
+                    near, far = ready.accept()[0], socket.create_connection(self.target)
                     self._sockets += [near, far]
                     peers |= {near: far, far: near}
                 elif ready in peers and not self._pass_on(ready, peers[ready]):

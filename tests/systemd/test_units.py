@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 
 import pytest
@@ -7,21 +8,33 @@ from slabwatch.commands import install
 from slabwatch.site.config import load_site
 from tests.support.processes import ROOT, needs
 
-UNITS = sorted((ROOT / "systemd").glob("*@.*"))
+UNITS = sorted((ROOT / "systemd").glob("*.[st]*"))
 as_root = pytest.mark.skipif(os.geteuid() != 0, reason="installing needs root")
 
 
 def test_systemd_accepts_the_units_without_a_word():
     needs("systemd-analyze")
     done = subprocess.run(["systemd-analyze", "verify", *UNITS], capture_output=True, text=True)
-    assert len(UNITS) == 5 and done.returncode == 0 and "slabwatch" not in done.stdout + done.stderr
+    assert len(UNITS) == 6 and done.returncode == 0 and "slabwatch" not in done.stdout + done.stderr
 
 
 def test_the_services_share_one_sandbox_that_spares_numba_and_the_gpu():
-    texts = [path.read_text() for path in UNITS if path.suffix == ".service"]
+    texts = [path.read_text() for path in UNITS if path.name.endswith("@.service")]
     [sandbox] = {text[text.index("User=") :].partition("\n[")[0].strip() for text in texts}
     keys = {line.partition("=")[0] for line in sandbox.splitlines()}
     assert "ProtectSystem" in keys and not keys & {"MemoryDenyWriteExecute", "PrivateDevices", "ProtectClock"}
+
+
+def test_the_gpus_device_files_are_made_outside_the_sandbox_before_each_service_starts():
+    helper = (ROOT / "systemd/slabwatch-gpu.service").read_text()
+    assert "nvidia-modprobe -u -c 0" in helper and not re.search(r"(?m)^(User|NoNewPrivileges)=", helper)
+    for path in (ROOT / "systemd").glob("*@.service"):
+        assert len(re.findall(r"(?m)^(?:Wants|After)=.*slabwatch-gpu\.service", path.read_text())) == 2
+
+
+def test_the_daemon_sees_sockets_in_tmp_and_keeps_its_scratch_files_elsewhere():
+    unit = (ROOT / "systemd/slabwatch@.service").read_text()
+    assert "\nPrivateTmp" not in unit and "\nEnvironment=TMPDIR=%C/slabwatch/%i\n" in unit
 
 
 @as_root

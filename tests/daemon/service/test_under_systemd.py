@@ -1,5 +1,6 @@
 """The daemon as systemd runs it: from a wheel that it cannot write, with no privileges and no home."""
 
+import json
 import os
 import shutil
 import socket
@@ -11,6 +12,7 @@ import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 
+import dascore
 import pytest
 from hatchling.builders.wheel import WheelBuilder
 
@@ -106,6 +108,19 @@ def test_it_is_ready_only_after_warming_up_and_then_takes_rows(service, installe
         daemon.wait_for_rows(2000)
     assert (daemon.config.parent / "state" / "slabwatch.db").stat().st_uid != 0
     assert not list(installed.rglob("__pycache__"))
+
+
+def test_a_user_whose_home_cannot_be_written_replays_a_vendor_file(folder, installed):
+    config = write_site(folder / "replayed")
+    if STRANGER:
+        shutil.chown(config.parent, STRANGER["user"])
+    patch = dascore.get_example_patch(shape=(40, 1000)).set_units(distance="ft")
+    patch.io.write(folder / "vendor.h5", "DASDAE")
+    environment = {"HOME": "/", "PYTHONPATH": f"{installed}:{sysconfig.get_path('purelib')}"}
+    environment["NUMBA_DISABLE_JIT"] = "1"  # so few rows are done sooner than the code is compiled
+    command = (readable_python(), "-S", "-m", "slabwatch", "replay", "-c", config, "vendor.h5", "--json")
+    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, **STRANGER)
+    assert done.returncode == 0 and json.loads(done.stdout)["rows"] == 1000, done.stderr
 
 
 def test_the_watchdog_is_fed_with_no_rows_but_not_while_a_stage_hangs(service):

@@ -142,15 +142,24 @@ def test_the_page_shows_the_train_on_the_waterfall_and_leads_to_the_case(flowing
     assert fits(page)
 
 
+def saved_ledger(daemon):
+    return list(csv.DictReader(io.StringIO(fetch(f"{daemon.url}/ledger.csv")[1])))
+
+
+def test_the_csv_says_not_monitored_as_soon_as_rows_stop(daemon, flowing):
+    flowing(lambda: {row["coverage"] for row in saved_ledger(daemon)} == {"monitored"})
+    wait_for(lambda: "No rows are arriving" in fetch(daemon.url)[1])
+    assert not daemon.metrics()["open_cases:system"]
+    said = {(row["coverage"], row["why"]) for row in saved_ledger(daemon)}
+    assert said == {("not monitored", "no rows are arriving")}
+
+
 def test_notes_stay_text_on_the_pages_and_in_the_csv(cli, daemon, page):
     expect(page.locator("#ledger .note")).to_have_text([MARKUP, FORMULA])
     with page.expect_download() as download:
         page.click("text=CSV")
     saved = csv.DictReader(io.StringIO(download.value.path().read_text("utf-8-sig")))
-    assert [(row["note"], row["coverage"]) for row in saved] == [
-        (MARKUP, "monitored"),
-        (f"'{FORMULA}", "monitored"),
-    ]
+    assert [row["note"] for row in saved] == [MARKUP, f"'{FORMULA}"]
 
     page.click(".cases a")
     [case] = cli("alerts", "list", "-c", daemon.config, "--json").json

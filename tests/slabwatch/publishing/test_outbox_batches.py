@@ -7,7 +7,7 @@ import redis
 
 from slabwatch.cases.system_faults import Fault
 from slabwatch.errors import SlabwatchError
-from slabwatch.publishing import events, outbox_batches
+from slabwatch.publishing import connection, events, outbox_batches
 from slabwatch.site.config import Redis
 from slabwatch.store import outbox
 from slabwatch.store.cases import save_case
@@ -34,7 +34,7 @@ def test_a_backlog_waits_for_redis_and_then_goes_in_order(store, stopped_redis):
     with store.transaction():
         for each in cases:
             queue(store, each)
-    with outbox_batches.connect(Redis(url=stopped_redis.url)) as client:
+    with connection.connect(Redis(url=stopped_redis.url)) as client:
         with pytest.raises(redis.ConnectionError):
             outbox_batches.deliver(store, client, Redis())
         stopped_redis.start()
@@ -50,7 +50,7 @@ def test_a_redis_that_never_answers_times_out_and_nothing_is_forgotten(store):
     queue(store, case())
     with socket.create_server(("127.0.0.1", 0)) as mute:
         settings = Redis(url=f"redis://127.0.0.1:{mute.getsockname()[1]}/0")
-        with outbox_batches.connect(settings, 0.1) as client, pytest.raises(redis.TimeoutError):
+        with connection.connect(settings, 0.1) as client, pytest.raises(redis.TimeoutError):
             outbox_batches.deliver(store, client, Redis())
     assert outbox.backlog(store) == 1
 
@@ -76,7 +76,7 @@ def test_mirroring_mends_this_sites_part_of_the_hash_and_no_other(store, redis_s
 
 def test_an_unknown_option_in_the_url_is_refused(stopped_redis):
     with pytest.raises(SlabwatchError, match=r"redis\.url.*colour"):
-        outbox_batches.connect(Redis(url=f"{stopped_redis.url}?colour=red"))
+        connection.connect(Redis(url=f"{stopped_redis.url}?colour=red"))
 
 
 def test_streams_are_trimmed(store, redis_server):
@@ -109,10 +109,10 @@ def test_over_tls_with_a_password_from_a_file_and_only_to_a_trusted_server(store
     settings = Redis(url=url, password_file=tmp_path / "password", ca_file=cert, cert_file=cert, key_file=key)
     queue(store, case())
     for change in ({"ca_file": None}, {"url": url.replace("127.0.0.1", "localhost")}):
-        doubting = outbox_batches.connect(settings.model_copy(update=change), 30)
+        doubting = connection.connect(settings.model_copy(update=change), 30)
         with doubting, pytest.raises(redis.ConnectionError, match="certificate verify failed"):
             outbox_batches.deliver(store, doubting, settings)
-    with outbox_batches.connect(settings, 30) as client:
+    with connection.connect(settings, 30) as client:
         assert outbox_batches.deliver(store, client, settings) == 1 == client.xlen(events.ALERTS)
 
 
@@ -121,7 +121,7 @@ def test_the_manuals_acl_is_enough(store, redis_server):
     redis_server.client.execute_command("ACL", "SETUSER", "slabwatch", *rules.split())
     settings = Redis(url=redis_server.url.replace("//", "//slabwatch:PASSWORD@").replace("/0", "/1"))
     queue(store, case())
-    with outbox_batches.connect(settings, 30) as client:
+    with connection.connect(settings, 30) as client:
         assert outbox_batches.deliver(store, client, settings) == 1
         assert outbox_batches.site_with_same_name(store, client, "north", claim=True) is None
         outbox_batches.mirror_open_cases(store, client, "north")
@@ -130,9 +130,7 @@ def test_the_manuals_acl_is_enough(store, redis_server):
 
 def test_a_redis_that_quotes_the_password_back_is_not_repeated(stopped_redis):
     stopped_redis.start("--rename-command", "AUTH", "")
-    client = outbox_batches.connect(Redis(url=stopped_redis.url.replace("//", "//:hunter2@")), 30)
+    client = connection.connect(Redis(url=stopped_redis.url.replace("//", "//:hunter2@")), 30)
     with client, pytest.raises(redis.RedisError, match="hunter2") as refusal:
         client.ping()
-    assert "AUTH" in outbox_batches.cause(refusal.value) and "hunter2" not in outbox_batches.cause(
-        refusal.value
-    )
+    assert "AUTH" in connection.cause(refusal.value) and "hunter2" not in connection.cause(refusal.value)
