@@ -75,7 +75,9 @@ def service(folder, installed):
         "PYTHONPATH": f"{installed}:{sysconfig.get_path('purelib')}",
         "NOTIFY_SOCKET": f"@{folder}",
         "WATCHDOG_USEC": str(WATCHDOG_S * 10**6),
-        "NUMBA_OPT": "0",  # there is nowhere to cache, and this compiles soonest
+        "TMPDIR": str(config.parent),
+        "NUMBA_OPT": "0",  # this compiles soonest, but numba warns that it cannot cache the result
+        "PYTHONWARNINGS": "ignore:Cannot cache compiled function",
     }
     command = (readable_python(), "-S", "-m", "slabwatch")
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
