@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 
-.PHONY: demo test lint install redis peers tools
+.PHONY: demo test lint install offline-bundle redis peers tools
 
 demo: install redis
 	$(BIN)/slabwatch demo $(if $(shell test -t 0 && echo terminal),,--once)
@@ -23,6 +23,11 @@ install: .venv/installed
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
 	touch $@
 
+# A folder from which Slabwatch installs on a PC with no internet; see docs/deploying.md.
+offline-bundle:
+	rm -rf dist/slabwatch-offline
+	$(PYTHON) offline/build.py dist/slabwatch-offline
+
 # xdas is GPL, so it has an environment of its own, and is only ever run as another process.
 peers: .venv-xdas/installed
 
@@ -32,12 +37,12 @@ peers: .venv-xdas/installed
 	touch $@
 
 # What the tests of the page, the rules and the units run. A test whose program is missing is skipped.
-TOOLS := chromium openssl prometheus promtool systemd-analyze
+TOOLS := chromium openssl prometheus prometheus-alertmanager promtool systemd-analyze
 tools:
 	@for tool in $(TOOLS); do command -v $$tool >/dev/null || missing=yes; done; test -z "$$missing" \
 	|| { command -v apt-get >/dev/null && $(SUDO) apt-get update -qq \
 		&& $(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends \
-			chromium fonts-dejavu-core openssl prometheus systemd; } \
+			chromium fonts-dejavu-core openssl prometheus prometheus-alertmanager systemd; } \
 	|| echo "Could not install all of: $(TOOLS). The tests that need them are skipped." >&2
 
 redis:

@@ -1,11 +1,17 @@
 # This is a complete configuration for a Prometheus on the same PC as the daemon.
-# To use an existing Prometheus instead, copy the job and the rules into its configuration.
+# To use an existing Prometheus instead, copy the job, the rules and `alerting` into its configuration.
 global:
   scrape_interval: 15s
   evaluation_interval: 15s
 
 rule_files:
   - slabwatch.rules.yml
+
+# Prometheus only raises alerts. Alertmanager, set up by alertmanager.yml, is what tells a person.
+alerting:
+  alertmanagers:
+    - static_configs:
+        - targets: ["127.0.0.1:9093"]
 
 scrape_configs:
   - job_name: slabwatch

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+import time
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
@@ -13,12 +14,16 @@ from pathlib import Path
 import slabwatch
 from slabwatch.cache_folder import SERVICE_USERS_CACHE
 from slabwatch.commands.init import template
+from slabwatch.commands.options import Flag
 from slabwatch.errors import SlabwatchError
 from slabwatch.site.config import HTTP_PORT, load_site
+from slabwatch.store.backups import has_store
 
 USER = "slabwatch"
 SITES, UNITS = Path("var/lib/slabwatch"), Path("etc/systemd/system")
 SYSUSERS, COMMAND = Path("etc/sysusers.d/slabwatch.conf"), Path("usr/local/bin/slabwatch")
+BACKUPS = Path("var/backups/slabwatch")
+JOBS = "train", "geometry"
 MONITORING = Path("usr/local/share/slabwatch/monitoring")
 HOME_FOLDERS = "/home", "/root", "/run/user"
 """The folders that systemd's ProtectHome setting hides from all the services."""
@@ -26,11 +31,12 @@ HIDDEN = *HOME_FOLDERS, "/tmp", "/var/tmp"
 """The folders that are hidden from training and the geometry job, which have PrivateTmp too."""
 
 
-def install(*names: str, root: Path = Path("/")) -> None:
+def install(*names: str, upgrade: Flag = False, root: Path = Path("/")) -> None:
     """Install the units, and make and enable each site named. Run it as root, and again after an upgrade.
 
     Args:
         names: Each site gets the folder /var/lib/slabwatch/NAME, with a site.yaml unless it has one.
+        upgrade: Back up every site first, and afterwards restart the daemons that are running.
         root: Install under this folder, as for a disk image.
     """
     root = root.resolve()
@@ -39,6 +45,9 @@ def install(*names: str, root: Path = Path("/")) -> None:
             raise SlabwatchError(f"{name[:40]!r} cannot name a unit; use letters, digits, '-', '_' and '.'")
     if root == Path("/"):
         _require_a_system_install()
+    previous = (root / COMMAND).resolve()
+    sites = sorted(config.parent for config in (root / SITES).glob("*/site.yaml")) if upgrade else []
+    backups = _back_up(root, sites)
     _copy_files(root)
     _call("systemd-sysusers", f"--root={root}", str(root / SYSUSERS))
     _make_folders(root, SERVICE_USERS_CACHE)
@@ -47,11 +56,44 @@ def install(*names: str, root: Path = Path("/")) -> None:
         _call("systemctl", f"--root={root}", "enable", f"slabwatch@{name}.service")
     if (root / "run/systemd/system").is_dir():
         _call("systemctl", "daemon-reload")
+        for site in sites:
+            # A job of the older version would hold the store open, and so keep it from being upgraded.
+            _call("systemctl", "stop", *(f"slabwatch-{job}@{site.name}.service" for job in JOBS))
+            _call("systemctl", "try-restart", "--no-block", f"slabwatch@{site.name}.service")
     print(f"Installed the units in /{UNITS}, and the Prometheus and Grafana files in /{MONITORING}.")
+    if sites and previous != (root / COMMAND).resolve():
+        print(_way_back(previous, backups))
     for name in names:
         config = f"/{SITES / name}/site.yaml"
         print(f"\nSet source.endpoint in {config}, then:")
         print(f"  sudo -u {USER} slabwatch check -c {config}\n  sudo systemctl start slabwatch@{name}")
+
+
+def _back_up(root: Path, sites: list[Path]) -> dict[Path, Path]:
+    """Back up each of these sites that has a store, and return the backups' folders by the sites' own."""
+    folder, backups = BACKUPS / time.strftime("%Y-%m-%dT%H%M%SZ", time.gmtime()), {}
+    for site in sites:
+        if not has_store(load_site(site / "site.yaml")):
+            continue
+        _make_folders(root, folder)
+        backups[site], owner = root / folder / site.name, site.stat()
+        # As root, the backup would leave lock files that the daemon cannot open.
+        command = sys.executable, "-m", "slabwatch", "backup", backups[site]
+        if subprocess.run(
+            command, cwd=site, user=owner.st_uid, group=owner.st_gid, extra_groups=[]
+        ).returncode:
+            raise SlabwatchError(f"{site} could not be backed up, so no site has been upgraded")
+    return backups
+
+
+def _way_back(previous: Path, backups: dict[Path, Path]) -> str:
+    """Return the commands that undo an upgrade from the `previous` program."""
+    restores = [
+        f"sudo -u {USER} slabwatch restore {backup} --replace -c {site / 'site.yaml'}"
+        for site, backup in backups.items()
+    ]
+    steps = "sudo systemctl stop 'slabwatch*'", f"sudo {previous} install", *restores
+    return "\n  ".join(("\nTo roll back, run these and then start each site again:", *steps))
 
 
 def shipped(folder: str) -> Path:

@@ -1,6 +1,7 @@
 """Runs a real Redis and a real daemon for the tests, each as a process on a free loopback port."""
 
 import json
+import os
 import shutil
 import socket
 import subprocess
@@ -16,6 +17,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 ROOT = Path(__file__).parents[2]
 SLABWATCH = (sys.executable, "-m", "slabwatch")
+STRANGER = {"user": 54321, "group": 54321, "extra_groups": []} if os.geteuid() == 0 else {}
+"""The options of `subprocess` that run a program as a user with no account, where that is possible."""
 START_S = 180
 """The time allowed for a daemon to start, which is long because the first start compiles numba code."""
 
@@ -55,6 +58,19 @@ def needs(*programs):
 
     if missing := [name for name in programs if not shutil.which(name)]:
         pytest.skip(f"{missing[0]} is not installed; `make test` installs it")
+
+
+def readable_python():
+    """This one, or the system's of the same version if this one is in root's home."""
+    import pytest
+
+    for python in (sys.executable, f"/usr/bin/python3.{sys.version_info.minor}"):
+        try:
+            subprocess.run([python, "-S", "-c", "import ssl"], check=True, capture_output=True, **STRANGER)
+        except (OSError, subprocess.CalledProcessError):
+            continue
+        return python
+    return pytest.skip("no Python here can be run by another user")
 
 
 def certificate(folder, name="server"):

@@ -5,7 +5,6 @@ import os
 import shutil
 import socket
 import subprocess
-import sys
 import sysconfig
 import tempfile
 import zipfile
@@ -16,22 +15,19 @@ import dascore
 import pytest
 from hatchling.builders.wheel import WheelBuilder
 
-from tests.support.processes import ROOT, START_S, Daemon, fetch, wait_for, write_site
+from tests.support.processes import (
+    ROOT,
+    START_S,
+    STRANGER,
+    Daemon,
+    fetch,
+    readable_python,
+    wait_for,
+    write_site,
+)
 from tests.support.wire import Interrogator, data, header, noise
 
-STRANGER = {"user": 54321, "group": 54321, "extra_groups": []} if os.geteuid() == 0 else {}
 WATCHDOG_S = 2
-
-
-def readable_python():
-    """This one, or the system's of the same version if this one is in root's home."""
-    for python in (sys.executable, f"/usr/bin/python3.{sys.version_info.minor}"):
-        try:
-            subprocess.run([python, "-S", "-c", "import ssl"], check=True, capture_output=True, **STRANGER)
-        except (OSError, subprocess.CalledProcessError):
-            continue
-        return python
-    return pytest.skip("no Python here can be run by another user")
 
 
 @pytest.fixture(scope="module")

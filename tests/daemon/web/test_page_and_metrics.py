@@ -194,6 +194,7 @@ def test_prometheus_scrapes_it_and_every_query_of_the_dashboard_has_data(daemon,
     named = {name for rule in rules for name in re.findall(r"slabwatch_\w+", rule["expr"])}
 
     config = yaml.safe_load((MONITORING / "prometheus.yml").read_text())
+    del config["alerting"]
     config["global"] = {"scrape_interval": "1s"}
     config["rule_files"] = [str(MONITORING / name) for name in config["rule_files"]]
     config["scrape_configs"][0]["static_configs"][0]["targets"] = [daemon.url.removeprefix("http://")]
