@@ -11,13 +11,12 @@ from typing import Annotated
 from cyclopts import Parameter, validators
 
 from daemon.service.self_report import remove_report
-from slabwatch.commands.options import DEFAULT_CONFIG, Config, Flag, Json
+from slabwatch.commands.options import DEFAULT_CONFIG, Config, Flag, Json, typed_time
 from slabwatch.commands.output import print_json, progress, send_queued, start_logs
 from slabwatch.errors import SlabwatchError
 from slabwatch.site.config import Site, load_site
 from slabwatch.store.database import Store
 from slabwatch.store.locks import folder_lock
-from slabwatch.times import parse_time
 
 SUMMARY = (
     "Replayed {rows:,} rows of {channels:,} channels: {passages} new passages, {passages_skipped} already"
@@ -68,7 +67,7 @@ def replay(
         files: Vendor files, .npy rows (time × channel) or .npz scans.
         rate_hz: Rows a second, for .npy files.
         spacing_m: Metres between channels, for .npy files. It overrides a vendor file's own.
-        start: When the first .npy file begins (2027-03-01T22:30:00Z, or Unix seconds); the rest follow it.
+        start: When the first .npy file begins (local time, or Unix seconds); the rest follow it.
         publish: Send the alerts and passages to Redis, as the live daemon would.
     """
     site = load_site(config)
@@ -76,7 +75,7 @@ def replay(
         raise SlabwatchError("name at least one file to replay")
     if publish and site.redis is None:
         raise SlabwatchError(f"{config}: --publish needs a `redis` section")
-    start_time = None if start is None else parse_time(start)
+    start_time = None if start is None else typed_time("--start", start, site.timezone)
     start_logs()
     with _sole_writer(site), Store(site.state_dir) as store:
         from daemon.replay import replay

@@ -49,7 +49,9 @@ def replay(
     `advance` is called with each further share of the work that is done, for a progress bar.
     """
     is_scans = [path.suffix.lower() == ".npz" for path in paths]
-    scans_files = [open_scans_file(path) for path, scans in zip(paths, is_scans, strict=True) if scans]
+    scans_files = [
+        open_scans_file(path, site.posts) for path, scans in zip(paths, is_scans, strict=True) if scans
+    ]
     rows_paths = [path for path, scans in zip(paths, is_scans, strict=True) if not scans]
     rate_hz, spacing_m = rate_hz or site.source.known_rate_hz, spacing_m or site.source.spacing_m
     recordings = open_recordings(rows_paths, rate_hz, spacing_m, start)

@@ -28,6 +28,7 @@ from slabwatch.cases.system_faults import SPLICE, Fault
 from slabwatch.cases.tally import TrainEvidence
 from slabwatch.observations.passage import Passage, passage_id
 from slabwatch.position.track_map import TrackMap
+from slabwatch.site.config import Site
 from slabwatch.store.cases import Change, announce
 from slabwatch.store.database import Store
 from slabwatch.store.maps import follow_file
@@ -148,7 +149,7 @@ def make(folder: Path, size: Size, seed: int) -> None:
 
     shutil.copytree(new, old)
     with Store(old / "state") as store:
-        track_map = follow_file(store, old / "ties.csv").current
+        track_map = follow_file(store, Site(name="breadth", track_map=old / "ties.csv")).current
         with store.transaction():
             add_past(store, track_map, size, seed)
         slabwatch(old, "replay", folder / "scans.npz")

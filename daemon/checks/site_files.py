@@ -15,7 +15,8 @@ from slabwatch.position.track_map import TrackMap
 from slabwatch.site.config import Http, Site, is_loopback
 from slabwatch.store.database import Store
 from slabwatch.store.facts import LAST_TRAINING
-from slabwatch.store.maps import edited_tie_table, read_maps
+from slabwatch.store.maps import read_maps
+from slabwatch.store.renumbering import pending_map
 from slabwatch.store.scans import newest_scan_kind
 from slabwatch.tables.ledger import read_ledger
 from slabwatch.times import DAY_S, age
@@ -35,7 +36,10 @@ def configuration(site: Site, config: Path) -> Iterator[CheckResult]:
 def ledger(site: Site) -> Iterator[CheckResult]:
     """Check that the site has a ledger and that it can be read."""
     if site.ledger:
-        yield CheckResult("ledger", "ok", f"{len(read_ledger(site.ledger, site)):,} entries")
+        warnings: list[str] = []
+        yield CheckResult("ledger", "ok", f"{len(read_ledger(site.ledger, site, warnings.append)):,} entries")
+        for warning in warnings:
+            yield CheckResult("ledger", "warn", warning, "see whether that is what you meant")
     else:
         yield CheckResult(
             "ledger", "warn", "none, so no model can be trained", "list what is known in a `ledger`"
@@ -55,7 +59,7 @@ def ties(site: Site) -> Iterator[CheckResult]:
 def track_map(site: Site) -> TrackMap:
     """Return the track map that the daemon would use if it started now."""
     with Store(site.state_dir, read_only=True) as store:
-        return edited_tie_table(store, site.track_map) or read_maps(store).current
+        return pending_map(store, site) or read_maps(store).current
 
 
 def _secret_files(site: Site, config: Path) -> list[Path]:

@@ -8,13 +8,12 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from daemon.commands import AboveZero
-from slabwatch.commands.options import DEFAULT_CONFIG, By, Config, Flag, Json, who
+from slabwatch.commands.options import DEFAULT_CONFIG, By, Config, Flag, Json, typed_time, who
 from slabwatch.commands.output import print_json, start_logs
 from slabwatch.errors import SlabwatchError
 from slabwatch.position.chainage import parse_chainage
 from slabwatch.site.config import load_site
 from slabwatch.stop_signals import stop_on_signal
-from slabwatch.times import parse_time
 
 QUOTA_GB = 10.0
 """By default the recordings in a folder may take this many gigabytes, so that they cannot fill the disk."""
@@ -107,7 +106,9 @@ def calibrate(
         raise SlabwatchError(
             "give the chainages knocked at, in order, either with --at for each or in a --table"
         )
-    given_m = read_tap_chainages(table) if table else list(map(parse_chainage, at or ()))
+    given_m = (
+        read_tap_chainages(table, site) if table else [parse_chainage(each, site.posts) for each in at or ()]
+    )
     chainages_m = tap_test.distinct_places(given_m)
     if out and not out.parent.is_dir():
         raise SlabwatchError(f"{out.parent}: no such folder")
@@ -118,15 +119,15 @@ def calibrate(
         tap_test.prepare_site(site, store)
         if files:
             rate_hz = rate_hz or site.source.known_rate_hz
-            begins = None if start is None else parse_time(start)
+            begins = None if start is None else typed_time("--start", start, site.timezone)
             recordings = open_recordings(files, rate_hz, spacing_m or site.source.spacing_m, begins)
             listener = tap_test.listen_to_recordings(site, recordings)
         else:
             print(f"Listening for {len(chainages_m)} taps. Ctrl-C ends the test.", file=sys.stderr)
             listener = tap_test.listen_live(site, len(chainages_m) + len(ignored), seconds or TAP_TEST_S)
-        result = tap_test.fit_heard_taps(store, listener, chainages_m, ignored)
+        result = tap_test.fit_heard_taps(site, store, listener, chainages_m, ignored)
         if out:
-            write_ties(out, result.track_map.ties)
+            write_ties(out, result.track_map.ties, site.posts)
         if not dry_run:
             tap_test.store_map(store, result, f"tap test, by {name}")
     report(result, listener, written=not dry_run, json=json)

@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 
 from slabwatch.errors import SlabwatchError
-from slabwatch.position.chainage import format_position
+from slabwatch.position.chainage import EVEN_POSTS, Posts, format_position
 from slabwatch.position.slack_loops import Loop
 from slabwatch.position.track_map import SCALE_TOLERANCE, TIE_TOLERANCE_M, ImpossibleTieError, TrackMap
 
@@ -59,19 +59,21 @@ class MapFit:
     """The loops left out, because they lie beyond the outermost taps or the taps leave no fibre for them."""
 
 
-def calibrate(pairs: Sequence[Tie], loops: Sequence[Loop]) -> MapFit:
+def calibrate(pairs: Sequence[Tie], loops: Sequence[Loop], posts: Posts = EVEN_POSTS) -> MapFit:
     """Fit a map through the taps, putting the spare fibre between each two taps into the loops there."""
-    taps = _one_tie_per_chainage(pairs)
+    taps = _one_tie_per_chainage(pairs, posts)
     ties, placed, unexplained = _fit(taps, loops)
     errors_m: list[float | None] = [None] * len(taps)
     for index in range(1, len(taps) - 1):
         without, _, _ = _fit([*taps[:index], *taps[index + 1 :]], loops)
         errors_m[index] = round(float(np.interp(taps[index][0], *np.transpose(without))) - taps[index][1], 1)
     unplaced = [loop for loop in loops if loop not in placed]
-    return MapFit(TrackMap(tuple(ties)), taps, errors_m, list(placed.values()), unexplained, unplaced)
+    return MapFit(
+        TrackMap(tuple(ties), posts=posts), taps, errors_m, list(placed.values()), unexplained, unplaced
+    )
 
 
-def _one_tie_per_chainage(pairs: Sequence[Tie]) -> list[Tie]:
+def _one_tie_per_chainage(pairs: Sequence[Tie], posts: Posts) -> list[Tie]:
     """Return one tie for each chainage, in fibre order. Taps that no real fibre could give are refused."""
     heard_m = defaultdict(list)
     for fibre_m, chainage_m in pairs:
@@ -83,7 +85,7 @@ def _one_tie_per_chainage(pairs: Sequence[Tie]) -> list[Tie]:
         # Two places for one chainage could be the ends of a coil, but a mistake in the list is likelier.
         if np.ptp(places_m) > TIE_TOLERANCE_M:
             raise SlabwatchError(
-                f"{format_position(chainage_m, True)} is given for taps at fibre {min(places_m):.0f}"
+                f"{format_position(chainage_m, True, posts)} is given for taps at fibre {min(places_m):.0f}"
                 f" and {max(places_m):.0f} m; check the chainages and their order"
             )
         taps.append((float(np.mean(places_m)), chainage_m))
@@ -92,7 +94,7 @@ def _one_tie_per_chainage(pairs: Sequence[Tie]) -> list[Tie]:
         TrackMap(tuple(taps))
     except ImpossibleTieError as error:
         one, other = (
-            f"{format_position(taps[at][1], True)} (fibre distance {taps[at][0]:.0f} m)"
+            f"{format_position(taps[at][1], True, posts)} (fibre distance {taps[at][0]:.0f} m)"
             for at in (error.earlier, error.later)
         )
         raise SlabwatchError(

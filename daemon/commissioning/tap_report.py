@@ -6,7 +6,7 @@ from daemon.commissioning.map_fit import MapFit
 from daemon.commissioning.tap_listener import TapListener
 from slabwatch.commands.coverage import print_unmapped
 from slabwatch.commands.output import print_json, print_table
-from slabwatch.position.chainage import FRAGMENT_M, format_position
+from slabwatch.position.chainage import FRAGMENT_M
 from slabwatch.reporting.coverage import unmapped_fibre
 
 
@@ -28,18 +28,18 @@ def report(result: MapFit, listener: TapListener, *, written: bool, json: bool) 
             "unmapped_fibre_m": unmapped,
         }
         return print_json([shown])
-    rows = ((format_position(c, True), f"{f:.1f}", _error(error_m)) for f, c, error_m in taps)
+    rows = ((track_map.position(c), f"{f:.1f}", _error(error_m)) for f, c, error_m in taps)
     print_table(("tap", "fibre m", "error when left out"), rows, "")
     print()
-    lines = ((format_position(c, True), f"{f:.1f}", f"{length_m:.1f}") for f, length_m, c in loops)
+    lines = ((track_map.position(c), f"{f:.1f}", f"{length_m:.1f}") for f, length_m, c in loops)
     print_table(("slack loop", "fibre m", "length m"), lines, "No slack loops are placed.")
     print()
     for excess in result.unexplained:
         print(
-            f"CHECK: {excess.excess_m:.0f} m of fibre between {format_position(excess.from_m, True)} and"
-            f" {format_position(excess.to_m, True)} is in no known loop, so positions there may be out by"
-            " that much. Check the chainages; then tap on both sides of the coil, or calibrate again once"
-            " trains have passed."
+            f"CHECK: {excess.excess_m:.0f} m of fibre between {track_map.position(excess.from_m)} and"
+            f" {track_map.position(excess.to_m)} is in no known loop, so positions there may be out by"
+            " that much. Check the chainages, and whether a long kilometre is missing from site.yaml; then"
+            " tap on both sides of the coil, or calibrate again once trains have passed."
         )
     for loop in result.unplaced:
         print(

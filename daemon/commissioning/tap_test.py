@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Collection, Sequence
+from datetime import tzinfo
 from itertools import groupby
 
 from daemon.commissioning.map_fit import MapFit, calibrate
@@ -18,10 +19,11 @@ from slabwatch.site.config import Site
 from slabwatch.stop_signals import stop_on_signal
 from slabwatch.store.cases import cases
 from slabwatch.store.database import Store
-from slabwatch.store.maps import correct_map, follow_file, read_maps
+from slabwatch.store.maps import correct_map, read_maps
 from slabwatch.store.passages import passages
+from slabwatch.store.renumbering import follow_site
 from slabwatch.store.scans import start_of_recent_passage
-from slabwatch.times import rfc3339
+from slabwatch.times import local, offset_name, with_zone
 
 RECENT_PASSAGES = 200
 """Slack loops are taken from this many of the newest stored passages, enough for a steady median."""
@@ -45,7 +47,7 @@ def prepare_site(site: Site, store: Store) -> None:
     Any edit of the site's `track_map` table is stored now, because an edit that was stored later would
     replace the map from the tap test.
     """
-    follow_file(store, site.track_map)
+    follow_site(store, site)
     _refuse_open_splice(store)
 
 
@@ -82,7 +84,7 @@ def listen_live(site: Site, wanted: int, seconds: float) -> TapListener:
             groups = listener.finder.finished_groups
             for tap in listener.taps()[announced:]:
                 announced += 1
-                print(f"Heard {_described(announced, tap)}", file=sys.stderr)
+                print(f"Heard {_described(announced, tap, site.timezone)}", file=sys.stderr)
             if announced >= wanted:
                 break
     listener.finish()
@@ -90,14 +92,14 @@ def listen_live(site: Site, wanted: int, seconds: float) -> TapListener:
 
 
 def fit_heard_taps(
-    store: Store, listener: TapListener, chainages_m: Sequence[float], ignored: Collection[int]
+    site: Site, store: Store, listener: TapListener, chainages_m: Sequence[float], ignored: Collection[int]
 ) -> MapFit:
     """Pair the taps heard with the chainages, and fit a map.
 
     `ignored` holds the numbers of the taps to leave out, counting from 1.
     """
     heard = dict(enumerate(listener.taps(), 1))
-    listing = "; ".join(_described(number, tap) for number, tap in heard.items())
+    listing = "; ".join(_described(number, tap, site.timezone) for number, tap in heard.items())
     if not heard:
         raise SlabwatchError(
             f"heard no taps; knock {MIN_KNOCKS} to {MAX_KNOCKS} times at each place, between trains"
@@ -115,16 +117,17 @@ def fit_heard_taps(
         raise SlabwatchError(f"{counts}; {remedy}. Heard {listing}")
     maps = read_maps(store)
     if taps[0].time < maps.starts[-1]:
-        raise SlabwatchError(
-            f"these taps are older than the splice of {rfc3339(maps.starts[-1])}, so tap again"
-        )
+        spliced = with_zone(maps.starts[-1], site.timezone)
+        raise SlabwatchError(f"these taps are older than the splice of {spliced}, so tap again")
     since = max(maps.starts[-1], start_of_recent_passage(store, RECENT_PASSAGES))
     tracked = [passage for passage in passages(store, since) if passage.tracked]
     # The stored passages and the test's own are weighed separately. The stored ones show only the loops
     # that their map lacked, and may far outnumber the others.
     loops = proposed_loops(proposed_loops(mapped_loops(maps.current), tracked), listener.passages)
     try:
-        return calibrate([(tap.fibre_m, at_m) for tap, at_m in zip(taps, chainages_m, strict=True)], loops)
+        return calibrate(
+            [(tap.fibre_m, at_m) for tap, at_m in zip(taps, chainages_m, strict=True)], loops, site.posts
+        )
     except SlabwatchError as error:
         raise SlabwatchError(f"{error}. Heard {listing}") from None
 
@@ -140,7 +143,6 @@ def store_map(store: Store, result: MapFit, source: str) -> None:
             correct_map(store, result.track_map, source)
 
 
-def _described(number: int, tap: Tap) -> str:
-    return (
-        f"{number}: {tap.knocks} knocks at fibre distance {tap.fibre_m:.1f} m, {rfc3339(tap.time)[11:19]} UTC"
-    )
+def _described(number: int, tap: Tap, zone: tzinfo) -> str:
+    when = f"{local(tap.time, zone):%H:%M:%S} {offset_name(tap.time, zone)}"
+    return f"{number}: {tap.knocks} knocks at fibre distance {tap.fibre_m:.1f} m, {when}"

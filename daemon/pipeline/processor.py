@@ -22,6 +22,7 @@ from slabwatch.store import daily_record, outbox, scans, waiting_scans
 from slabwatch.store.database import Store
 from slabwatch.store.facts import RELEARNING, RelearningProgress
 from slabwatch.store.passages import add_passage, data_time, find_passage, update_passage
+from slabwatch.store.renumbering import renumber
 
 log = structlog.get_logger()
 
@@ -51,6 +52,7 @@ class Processor:
     def reload(self) -> None:
         """Forget all that is in memory and read the store again, as after a transaction that failed."""
         site, store = self._site, self._store
+        renumber(store, site)
         self.state = SiteState(site, store, unattended=self._live)
         self.scorer = LineScorer(site, store, self.state)
         self.case_updater = CaseUpdater(site, store, self.state, self._publish)

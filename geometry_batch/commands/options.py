@@ -14,7 +14,7 @@ from slabwatch.commands.output import plain, send_queued
 from slabwatch.errors import SlabwatchError
 from slabwatch.site.config import Site
 from slabwatch.site.knowledge import Knowledge
-from slabwatch.site.ledger import Entry
+from slabwatch.site.ledger import Entry, separate_structures
 from slabwatch.store.database import Store
 from slabwatch.store.locks import folder_lock
 
@@ -128,10 +128,11 @@ def ledger_of(site: Site) -> Knowledge:
         from slabwatch.tables.ledger import read_ledger
 
         try:
-            ledger = read_ledger(site.ledger, site)
+            ledger = read_ledger(site.ledger, site, print_note)
         except SlabwatchError as error:
             print_note(f"The ledger cannot be read, so its repairs are not taken in: {error}")
-    return Knowledge(ledger, [], (), site.defect_kinds)
+    ledger, structures = separate_structures(ledger, site.kinds)
+    return Knowledge(ledger, [], (), site.defect_kinds, structures=structures)
 
 
 def warn_if_undated(name: str, date: "Dating") -> None:

@@ -20,7 +20,8 @@ from slabwatch.arrays import F64, Ints
 from slabwatch.errors import SlabwatchError
 from slabwatch.observations.passage import Passage, passage_id
 from slabwatch.observations.scan import MAX_BANDS, Scan, scans_file_chainage, section_channels
-from slabwatch.position.chainage import SECTION_M
+from slabwatch.position.chainage import EVEN_POSTS, SECTION_M, Posts
+from slabwatch.position.mileage import continuous
 from slabwatch.site.config import MAX_CHANNELS
 from slabwatch.store.maps import Maps
 from slabwatch.times import LATEST_S
@@ -150,7 +151,7 @@ def _archive(path: Path) -> Iterator[zipfile.ZipFile]:
             raise SlabwatchError(f"{path}: not a whole .npz file of numbers ({error})") from error
 
 
-def open_scans_file(path: Path) -> ScansFile:
+def open_scans_file(path: Path, posts: Posts = EVEN_POSTS) -> ScansFile:
     """Read and check everything in a scans file but its amplitudes, so that a bad file is refused early."""
     arrays, shape = _small_arrays(path)
     if len(shape) not in (2, 3) or 0 in shape or shape[1] > MAX_CHANNELS or max((1, *shape[2:])) > MAX_BANDS:
@@ -183,6 +184,7 @@ def open_scans_file(path: Path) -> ScansFile:
     for index, train in enumerate(zip(time.round(3).tolist(), direction.tolist(), strict=True)):
         if seen.setdefault(train, index) != index:
             raise SlabwatchError(f"{path}: trains {seen[train]} and {index} have the same time and direction")
+    chainage_m = continuous(chainage_m, posts, by_posts=False)
     points = np.argsort(chainage_m, kind="stable")
     steps_m = np.diff(chainage_m)
     if np.count_nonzero(steps_m < 0) > FALLING_SHARE * np.count_nonzero(steps_m):

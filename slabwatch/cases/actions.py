@@ -14,6 +14,7 @@ from slabwatch.store.database import Store
 from slabwatch.store.maps import add_splice, read_maps
 from slabwatch.store.passages import data_time
 from slabwatch.store.scan_index import train_began
+from slabwatch.tables.kinds import Kinds
 from slabwatch.times import rfc3339
 
 MAP_LEAD_S = 1.0
@@ -58,15 +59,14 @@ class CaseActions:
             return self._record(case, "shelved", note, until=until)
 
     def confirm(self, name: str, kind: str, note: str = "") -> Case:
-        """Say what the defect is. The kind may be typed as "Beam gap", and left empty for an arch."""
-        kind = "_".join(kind.lower().replace("-", " ").split())
+        """Say what the defect is. The kind is any word that the ledger takes, or empty for an arch."""
+        kinds = Kinds(self._site)
         with self._store.transaction():
             case = find_case(self._store, name)
-            if case.origin == "geometry" and kind in ("", ARCHING):
+            if case.origin == "geometry" and kind.strip().lower() in ("", ARCHING):
                 kind = ARCHING
-            elif kind not in self._site.kinds:
-                cause = f"unknown kind {kind!r}" if kind else "say what it is with --kind"
-                raise SlabwatchError(f"{cause}; expected {', '.join(self._site.kinds)}")
+            else:
+                kind = kinds.of_a_case(kind)
             return self._record(case, "confirmed", note, kind=kind)
 
     def dismiss(self, name: str, note: str = "") -> Case:

@@ -11,7 +11,8 @@ from slabwatch.reporting.coverage import coverage as read_coverage
 from slabwatch.site.config import load_site
 from slabwatch.site.knowledge import Stretch
 from slabwatch.store.database import Store
-from slabwatch.store.maps import edited_tie_table, read_maps
+from slabwatch.store.maps import read_maps
+from slabwatch.store.renumbering import pending_map
 from slabwatch.times import age, to_the_minute
 
 RUNNING = {
@@ -26,7 +27,7 @@ def coverage(*, config: Config = DEFAULT_CONFIG, json: Json = False) -> None:
     site, now = load_site(config), time.time()
     with Store(site.state_dir, read_only=True) as store:
         # Until the daemon has taken in a site's first tie table, only that table says where the line is.
-        first_map = None if read_maps(store).current.mapped else edited_tie_table(store, site.track_map)
+        first_map = None if read_maps(store).current.mapped else pending_map(store, site)
         found = read_coverage(store, now, first_map)
     if json:
         return print_json([found.as_json()])

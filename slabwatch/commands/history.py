@@ -16,7 +16,7 @@ from slabwatch.position.chainage import format_position, parse_chainage
 from slabwatch.reporting.coverage import coverage, line_extent
 from slabwatch.reporting.place_history import SEEN, STATUSES, History, TrainAtPlace
 from slabwatch.reporting.place_history import history as read_history
-from slabwatch.site.config import load_site
+from slabwatch.site.config import Site, load_site
 from slabwatch.store.cases import with_record
 from slabwatch.store.database import Store
 from slabwatch.store.maps import read_maps
@@ -45,7 +45,8 @@ def history(
     """
     chainage_m, now = parse_chainage(place), time.time()
     first, last = parse_span(since, until)
-    with Store(load_site(config).state_dir, read_only=True) as store:
+    site = load_site(config)
+    with Store(site.state_dir, read_only=True) as store:
         if extent := line_extent(store, read_maps(store).current):
             extent.require(chainage_m, chainage_m)
         found, covered = read_history(store, chainage_m, first, last, now), coverage(store, now)
@@ -55,16 +56,18 @@ def history(
         plot_history(found, plot, first if since else None, last if until else None)
     state, reason = covered.at(chainage_m)
     if json:
-        return print_json([_as_json(found) | {"running": covered.running, "state": state, "reason": reason}])
+        return print_json(
+            [_as_json(found, site) | {"running": covered.running, "state": state, "reason": reason}]
+        )
     print(headline(covered, now))
     when = "now" if covered.running or covered.newest_scan is None else "at the newest scan"
     print(
         f"{format_position(chainage_m, found.mapped)}, {when}: {state}{f' ({reason})' if reason else ''}.\n"
     )
-    return _print_history(found)
+    return _print_history(found, site)
 
 
-def _print_history(found: History) -> None:
+def _print_history(found: History, site: Site) -> None:
     counts = Counter(train.status for train in found.trains)
     if found.trains:
         print(
@@ -95,7 +98,7 @@ def _print_history(found: History) -> None:
     )
     print_table(("UTC", "case", "kind", "position", "change", "by", "note"), lines, "No cases here.")
     print()
-    show_works(found.works, found.mapped, json=False)
+    show_works(found.works, site, found.track_map, json=False)
 
 
 def _print_days(found: History) -> None:
@@ -135,7 +138,7 @@ def _train_as_json(train: TrainAtPlace) -> dict[str, Any]:
     }
 
 
-def _as_json(found: History) -> dict[str, Any]:
+def _as_json(found: History, site: Site) -> dict[str, Any]:
     return {
         "chainage_m": found.chainage_m,
         "position": format_position(found.chainage_m, found.mapped),
@@ -154,5 +157,5 @@ def _as_json(found: History) -> dict[str, Any]:
             for day in found.days
         ],
         "cases": [with_record(case, record) for case, record in found.cases],
-        "works": [work_as_json(work, found.mapped) for work in found.works],
+        "works": [work_as_json(work, site, found.track_map) for work in found.works],
     }

@@ -1,17 +1,23 @@
 """`slabwatch init`: writes a first site.yaml."""
 
 import json
+import sys
+import warnings
 
 from pydantic import ValidationError
 
 from slabwatch.commands.options import DEFAULT_CONFIG, Config
 from slabwatch.errors import SlabwatchError
-from slabwatch.site.config import Site
+from slabwatch.site.config import Site, load_site
+from slabwatch.times import parse_zone
 
 TEMPLATE = """\
 # One interrogator and the track that it watches. Only name is required; paths are relative to this file.
 name: {name}
 state_dir: state
+
+# The zone of the times that people type and read. JSON and events are always in UTC.
+timezone: {timezone}
 
 # Where the rows come from. Bare rows need: protocol: raw, channels, spacing_m, rate_hz and dtype.
 source:
@@ -31,6 +37,9 @@ source:
 # positions are distances along the fibre.
 # track_map: ties.csv
 
+# The true length in metres of each long or short kilometre, by the post that begins it.
+# kilometres: {{K1027: 1120}}
+
 # The folder into which the geometry car's inspections are dropped.
 # geometry: {{inbox: inbox}}
 """
@@ -38,7 +47,19 @@ source:
 
 def template(name: str) -> str:
     """Return the text of a first site.yaml for a site of this name."""
-    return TEMPLATE.format(name=json.dumps(name, ensure_ascii=False))
+    return TEMPLATE.format(name=json.dumps(name, ensure_ascii=False), timezone=computer_zone())
+
+
+def computer_zone() -> str:
+    """Return the name of this computer's time zone, or UTC if it has none that can be named."""
+    import tzlocal
+
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return str(parse_zone(tzlocal.reload_localzone()))
+    except (KeyError, ValueError, OSError):
+        print("This computer's time zone has no name, so set `timezone` in site.yaml.", file=sys.stderr)
+        return "UTC"
 
 
 def init(name: str | None = None, *, config: Config = DEFAULT_CONFIG) -> None:
@@ -60,4 +81,7 @@ def init(name: str | None = None, *, config: Config = DEFAULT_CONFIG) -> None:
             file.write(template(name))
     except FileExistsError:
         raise SlabwatchError(f"{config} exists already; edit it, or name another file with -c") from None
-    print(f"Wrote {config}. Set source.endpoint and http in it, then try `slabwatch check`.")
+    print(
+        f"Wrote {config}, with times in {load_site(config).timezone}."
+        " Set source.endpoint and http in it, then try `slabwatch check`."
+    )

@@ -65,7 +65,7 @@ def install(*names: str, upgrade: Flag = False, root: Path = Path("/")) -> None:
         print(_way_back(previous, backups))
     for name in names:
         config = f"/{SITES / name}/site.yaml"
-        print(f"\nSet source.endpoint in {config}, then:")
+        print(f"\nSet source.endpoint and check timezone in {config}, then:")
         print(f"  sudo -u {USER} slabwatch check -c {config}\n  sudo systemctl start slabwatch@{name}")
 
 

@@ -2,20 +2,22 @@
 
 import time
 from collections.abc import Iterable
-from typing import Any
+from typing import Annotated, Any
 
-from cyclopts import App
+from cyclopts import App, Parameter
 
 from slabwatch.commands.options import DEFAULT_CONFIG, By, Config, Flag, Json, Note, who
 from slabwatch.commands.output import print_json, print_table
 from slabwatch.errors import SlabwatchError
-from slabwatch.position.chainage import FRAGMENT_M, format_position, parse_chainage
-from slabwatch.site.config import load_site
-from slabwatch.site.planned_work import Work
+from slabwatch.position.chainage import FRAGMENT_M, parse_chainage
+from slabwatch.position.track_map import TrackMap
+from slabwatch.site.config import Site, load_site
+from slabwatch.site.planned_work import Work, parse_window
 from slabwatch.store.database import Store
-from slabwatch.store.maps import follow_file, read_maps
+from slabwatch.store.maps import read_maps
 from slabwatch.store.planned_work import add_work, end_work, works
-from slabwatch.times import parse_end, parse_time, rfc3339
+from slabwatch.store.renumbering import follow_site
+from slabwatch.times import is_bare_date, parse_end, parse_time, rfc3339, with_zone
 
 app = App(name="work", help="Announce planned work, so that it raises no case.")
 
@@ -28,6 +30,9 @@ def add(
     *,
     until: str,
     start: str | None = None,
+    daily: Annotated[str | None, Parameter(alias="--nightly")] = None,
+    days: str | None = None,
+    track: str = "both",
     config: Config = DEFAULT_CONFIG,
     by: By = None,
     note: Note = "",
@@ -38,26 +43,36 @@ def add(
     Args:
         from_: One end of the stretch, in metres or as K123+456.
         to: The other end.
-        until: When the work ends (UTC). A date alone means the end of that day.
-        start: When the work begins (UTC); by default, now.
+        until: When the work ends, in the site's time zone. A date alone means the end of that day.
+        start: When the work begins, in the site's time zone; by default, now.
+        daily: Work only in these hours of each day, such as 23:30-04:00.
+        days: With --daily, the days of the week on which those hours begin, such as mon-fri or sat,sun.
+        track: The one track that is worked on. The other track stays monitored.
     """
     from slabwatch.reporting.coverage import line_extent
 
     site = load_site(config)
-    from_m, to_m = sorted((parse_chainage(from_), parse_chainage(to)))
-    begins, ends = parse_time(start) if start else time.time(), parse_end(until)
+    zone, number = site.timezone, site.tracks.number(track)
+    from_m, to_m = sorted(parse_chainage(end, site.posts) for end in (from_, to))
+    begins, ends = parse_time(start, zone) if start else time.time(), parse_end(until, zone)
     if to_m - from_m < FRAGMENT_M:
         raise SlabwatchError(
             f"the stretch is {to_m - from_m:g} m long; give ends {FRAGMENT_M} m or more apart"
         )
     if ends <= begins:
-        raise SlabwatchError(f"--until {rfc3339(ends)} is not after the start, {rfc3339(begins)}")
+        raise SlabwatchError(
+            f"--until {with_zone(ends, zone)} is not after the start, {with_zone(begins, zone)}"
+        )
+    if days and not daily:
+        raise SlabwatchError("--days needs the hours too, such as --daily 00:00-04:30")
+    if window := None if daily is None else parse_window(daily, days, zone):
+        begins, ends = window.span(begins, ends, is_bare_date(start or ""), is_bare_date(until))
     with Store(site.state_dir) as store:
-        track_map = follow_file(store, site.track_map).current
+        track_map = follow_site(store, site).current
         if extent := line_extent(store, track_map):
             extent.require(from_m, to_m)
-        work = add_work(store, from_m, to_m, begins, ends, who(by), note)
-    show_works([work], track_map.mapped, json)
+        work = add_work(store, from_m, to_m, begins, ends, who(by), note, number, window)
+    show_works([work], site, track_map, json)
 
 
 @app.command(name="list")
@@ -67,48 +82,55 @@ def list_works(*, config: Config = DEFAULT_CONFIG, all: Flag = False, json: Json
     Args:
         all: Also list work that is over or was called off.
     """
-    with Store(load_site(config).state_dir, read_only=True) as store:
+    site = load_site(config)
+    with Store(site.state_dir, read_only=True) as store:
         found = [work for work in works(store) if all or _state(work) in ("planned", "under way")]
-        show_works(found, read_maps(store).current.mapped, json)
+        show_works(found, site, read_maps(store).current, json)
 
 
 @app.command
 def end(id: int, /, *, config: Config = DEFAULT_CONFIG, json: Json = False) -> None:
-    """End work now, or call it off if it has not begun.
+    """End work now, or call it off if it has not begun. Recurring work does not recur again.
 
     Args:
         id: The work's number in `work list`.
     """
     site = load_site(config)
     with Store(site.state_dir) as store:
-        mapped = follow_file(store, site.track_map).current.mapped
+        track_map = follow_site(store, site).current
         end_work(store, id, time.time())
-        show_works([work for work in works(store) if work.id == id], mapped, json)
+        show_works([work for work in works(store) if work.id == id], site, track_map, json)
 
 
-def work_as_json(work: Work, mapped: bool) -> dict[str, Any]:
+def work_as_json(work: Work, site: Site, track_map: TrackMap) -> dict[str, Any]:
     """Return planned work as `work list --json` prints it."""
     return {
         "id": work.id,
         "from_m": work.from_m,
         "to_m": work.to_m,
-        "from": format_position(work.from_m, mapped),
-        "to": format_position(work.to_m, mapped),
-        "mapped": mapped,
+        "from": track_map.position(work.from_m),
+        "to": track_map.position(work.to_m),
+        "mapped": track_map.mapped,
+        "track": site.tracks.name(work.track),
         "start": rfc3339(work.start),
         "end": rfc3339(work.end),
+        "daily": None if work.window is None else str(work.window),
         "state": _state(work),
         "by": work.who,
         "note": work.note,
     }
 
 
-def show_works(found: Iterable[Work], mapped: bool, json: bool) -> None:
-    """Print planned work as a table, or as JSON."""
-    lines = [work_as_json(work, mapped) for work in found]
+def show_works(found: Iterable[Work], site: Site, track_map: TrackMap, json: bool) -> None:
+    """Print planned work as a table in the site's time zone, or as JSON."""
     if json:
-        return print_json(lines)
-    keys = ("id", "from", "to", "start", "end", "state", "by", "note")
+        return print_json(work_as_json(work, site, track_map) for work in found)
+    lines = (
+        work_as_json(work, site, track_map)
+        | {"start": with_zone(work.start, site.timezone), "end": with_zone(work.end, site.timezone)}
+        for work in found
+    )
+    keys = ("id", "from", "to", "track", "start", "end", "daily", "state", "by", "note")
     return print_table(keys, ([line[key] for key in keys] for line in lines), "No planned work.")
 
 
@@ -116,4 +138,4 @@ def _state(work: Work) -> str:
     now = time.time()
     if work.end == work.start:
         return "called off"
-    return "planned" if now < work.start else "under way" if now < work.end else "over"
+    return "under way" if work.is_under_way(now) else "planned" if now < work.end else "over"

@@ -8,6 +8,7 @@ import numpy as np
 
 from slabwatch.arrays import F64, Bools
 from slabwatch.errors import SlabwatchError
+from slabwatch.position.chainage import EVEN_POSTS, Posts, format_position
 
 SLACK_BELOW = 0.2
 """Fibre is a slack loop where it runs beside less than this many metres of track per metre of fibre."""
@@ -40,6 +41,8 @@ class TrackMap:
     """The splices since the ties were measured, oldest first, as (fibre distance, metres added)."""
     falls_from_m: float | None = None
     """With no ties: the position of a scans file's first point, if its positions fall along the fibre."""
+    posts: Posts = EVEN_POSTS
+    """The kilometre posts by which the ties were read, and by which the map's chainages are written."""
 
     def __post_init__(self) -> None:
         if self.mapped:
@@ -64,6 +67,10 @@ class TrackMap:
             return "unmapped"
         millimetres = np.rint(np.array(pairs) * 1000).astype("<i8")
         return hashlib.sha256(millimetres.tobytes()).hexdigest()[:8]
+
+    def position(self, chainage_m: float) -> str:
+        """Write a place as people read it: K123+456, or a fibre distance if the map has no ties."""
+        return format_position(chainage_m, self.mapped, self.posts)
 
     def chainage(self, fibre_m: F64) -> F64:
         """Return the chainage at each fibre distance, or NaN beyond the ties.

@@ -12,6 +12,7 @@ from slabwatch.cases.case import Case
 from slabwatch.observations.fragment_coverage import MISSED_TRAINS
 from slabwatch.observations.passage import DIRECTIONS
 from slabwatch.observations.scores import Scores
+from slabwatch.position.track_map import TrackMap
 from slabwatch.reporting.coverage import UNMONITORED_REASONS
 from slabwatch.reporting.daily_condition import TRACKS, condition_at
 from slabwatch.reporting.scored_places import ScoredPlaces
@@ -82,12 +83,16 @@ class History:
     """All that is recorded of one place between two times."""
 
     chainage_m: float
-    mapped: bool
+    track_map: TrackMap
     trains: list[TrainAtPlace]
     days: list[DayAtPlace]
     unmonitored: list[UnmonitoredPeriod]
     cases: list[tuple[Case, list[Change]]]
     works: list[Work]
+
+    @property
+    def mapped(self) -> bool:
+        return self.track_map.mapped
 
 
 def history(store: Store, chainage_m: float, since: float, until: float, now: float) -> History:
@@ -99,11 +104,16 @@ def history(store: Store, chainage_m: float, since: float, until: float, now: fl
     planned = [
         work
         for work in works(store)
-        if work.from_m <= chainage_m <= work.to_m and max(work.start, since) < min(work.end, until)
+        if work.from_m <= chainage_m <= work.to_m
+        and any(start < min(end, until) for start, end in work.periods(since, until))
     ]
     days = _days(store, chainage_m, since, until)
     periods = _unmonitored(trains, _pruned_days(days, trains, since, until), since, min(until, now))
-    periods += [UnmonitoredPeriod(work.start, work.end, f"planned work {work.id}") for work in planned]
+    periods += [
+        UnmonitoredPeriod(*period, f"planned work {work.id}")
+        for work in planned
+        for period in work.periods(since, min(until, now) if work.window else until)
+    ]
     last = min(until, max([now, *(train.time for train in trains[-1:])]))
     periods += [
         UnmonitoredPeriod(
@@ -113,7 +123,7 @@ def history(store: Store, chainage_m: float, since: float, until: float, now: fl
         if (reason := UNMONITORED_REASONS.get(case.kind)) and case.origin == "system"
     ]
     periods.sort(key=lambda period: period.start)
-    return History(chainage_m, maps.current.mapped, trains, days, periods, near, planned)
+    return History(chainage_m, maps.current, trains, days, periods, near, planned)
 
 
 def _days(store: Store, chainage_m: float, since: float, until: float) -> list[DayAtPlace]:

@@ -10,6 +10,7 @@ import yaml
 from pydantic import (
     AfterValidator,
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Field,
     PlainValidator,
@@ -20,7 +21,14 @@ from pydantic import (
 )
 
 from slabwatch.errors import SlabwatchError
-from slabwatch.site.ledger import ASSET_KINDS, DEFECT_KINDS
+from slabwatch.position.chainage import Posts
+from slabwatch.site.ledger import (
+    ASSET_KINDS,
+    DEFECT_KINDS,
+    FURTHER_ASSET_KINDS,
+    FURTHER_DEFECT_KINDS,
+    STRUCTURE_KINDS,
+)
 from slabwatch.site.tracks import Tracks, Usual
 from slabwatch.site.training_recipe import Recipe
 from slabwatch.times import parse_zone
@@ -29,6 +37,7 @@ MAX_FILE_BYTES = 1 << 20
 MAX_CHANNELS = 250_000
 MAX_RATE_HZ = 1e6
 HTTP_PORT = 9470
+ROLES = ("defect", "asset", "structure")
 
 
 def _relative_to_config(path: Path, info: ValidationInfo) -> Path:
@@ -42,6 +51,7 @@ def _relative_to_config(path: Path, info: ValidationInfo) -> Path:
 
 SitePath = Annotated[Path, AfterValidator(_relative_to_config)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Kilometre = Annotated[int, BeforeValidator(lambda post: str(post).lstrip("DKdk")), Field(ge=0, lt=10_000)]
 
 
 class _Settings(BaseModel):
@@ -236,8 +246,12 @@ class Site(_Settings):
     track_map: SitePath | None = None
     track_names: dict[Annotated[str, Field(max_length=40)], Usual] = Field(default={}, alias="tracks")
     """Each track's name, and the direction that its trains usually take."""
-    roles: dict[Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]*$")], Literal["defect", "asset"]] = {}
-    """Says whether a kind is a defect or an asset. An entry can add a kind, or change a built-in one."""
+    kilometres: dict[Kilometre, Annotated[float, Field(ge=0, le=10_000)]] = Field(default={}, max_length=100)
+    """The true length in metres of each long or short kilometre, by the number of the post that begins it."""
+    encoding: str | None = None
+    """The encoding of the site's text tables, where they are not in Unicode."""
+    roles: dict[str, str] = {}
+    """Each word's role, which adds a kind or changes a built-in one, or else the kind that it stands for."""
     trains: Trains = Field(default_factory=Trains)
     detection: Detection = Field(default_factory=Detection)
     training: Recipe = Field(default_factory=Recipe)
@@ -252,14 +266,43 @@ class Site(_Settings):
         Tracks(names)
         return names
 
+    @field_validator("encoding")
+    @classmethod
+    def _is_an_encoding(cls, encoding: str | None) -> str | None:
+        import chardet
+
+        try:
+            chardet.detect(b" ", include_encodings=[encoding or "utf-8"], no_match_encoding=None)
+        except ValueError:
+            raise ValueError("unknown; expected a name such as gbk, big5, shift_jis or cp1252") from None
+        return encoding
+
+    @model_validator(mode="after")
+    def _has_usable_roles(self) -> Self:
+        for word, role in self.roles.items():
+            if not (word.isprintable() and any(map(str.isalnum, word)) and len(word) <= 100):
+                raise ValueError(f"roles: {word[:40]!r} cannot be a kind")
+            if role not in (*ROLES, *self.kinds):
+                raise ValueError(f"roles.{word}: expected {', '.join(ROLES)}, or a kind such as crevice")
+        return self
+
+    @property
+    def posts(self) -> Posts:
+        return Posts(tuple(sorted(each for each in self.kilometres.items() if each[1] != 1000)))
+
     @property
     def tracks(self) -> Tracks:
         return Tracks(self.track_names)
 
     @property
     def kinds(self) -> dict[str, str]:
-        """Every kind that the site knows, with its role: `defect` or `asset`."""
-        return dict.fromkeys(DEFECT_KINDS, "defect") | dict.fromkeys(ASSET_KINDS, "asset") | self.roles
+        """Every kind that the site knows, with its role, which is one of `ROLES`."""
+        return (
+            dict.fromkeys(DEFECT_KINDS + FURTHER_DEFECT_KINDS, "defect")
+            | dict.fromkeys(ASSET_KINDS + FURTHER_ASSET_KINDS, "asset")
+            | dict.fromkeys(STRUCTURE_KINDS, "structure")
+            | {word: role for word, role in self.roles.items() if role in ROLES}
+        )
 
     def role(self, kind: str) -> str:
         """Return a kind's role.
@@ -323,4 +366,5 @@ def _explain(fault: Any) -> str:
         "missing": "required",
         "model_type": "expected keys and values",
     }
-    return f"{where}: {plainly.get(fault['type'], fault['msg'].removeprefix('Value error, '))}"
+    cause = plainly.get(fault["type"], fault["msg"].removeprefix("Value error, "))
+    return f"{where}: {cause}" if where else str(cause)

@@ -86,6 +86,8 @@ class Knowledge:
 
     A change of channel spacing alters every level, so the baselines restart.
     """
+    structures: tuple[Entry, ...] = ()
+    """The ledger's tunnels, viaducts and stations, which are not in `ledger`. See `structure_at`."""
 
     def labels(self) -> list[Entry]:
         """Return the entries to train on: the ledger's, and one for each confirmed case from the fibre."""

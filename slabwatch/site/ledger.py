@@ -1,15 +1,23 @@
 """The maintainers' known defects and assets, with their places and dates. A ledger is a tuple of entries."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+
+from slabwatch.site.tracks import share_a_track
 
 NO_EVENT = "no_event"
 DEFECT_KINDS = ("crevice", "cracking", "bulge", "beam_gap")
 ASSET_KINDS = ("switch", "highway_below")
+FURTHER_DEFECT_KINDS = ("spalling", "void", "mud_pumping", "settlement", "corrugation")
+FURTHER_ASSET_KINDS = ("expansion_joint",)
+"""The other kinds that depots usually list, which the simulator does not make."""
+STRUCTURE_KINDS = ("tunnel", "viaduct", "station")
+"""The ranges that a case names, to help a crew find the place. They have no effect on detection."""
 
 
 @dataclass(frozen=True)
 class Entry:
-    """One defect or asset. `found` and `repaired` are Unix seconds, or None where the ledger gives none."""
+    """One defect, asset or structure. `found` and `repaired` are Unix seconds, or None if not given."""
 
     kind: str
     chainage_m: float
@@ -18,6 +26,7 @@ class Entry:
     repaired: float | None = None
     """The earliest time at which the repair may have been done. `repaired_by` is the latest."""
     note: str = ""
+    """Any remark. For a structure, this is its name."""
     track: int | None = None
     """The number of the entry's track (see `Tracks`), or None if the entry may be on any track."""
     length_m: float = 0.0
@@ -40,3 +49,31 @@ class Entry:
         come before the crew.
         """
         return None if self.repaired is None else self.repaired + self.repair_window_s
+
+
+def separate_structures(
+    entries: tuple[Entry, ...], roles: Mapping[str, str]
+) -> tuple[tuple[Entry, ...], tuple[Entry, ...]]:
+    """Return a ledger's defects and assets, and then its structures."""
+    structures = tuple(entry for entry in entries if roles.get(entry.kind) == "structure")
+    return tuple(entry for entry in entries if roles.get(entry.kind) != "structure"), structures
+
+
+def structure_at(structures: Iterable[Entry], chainage_m: float, track: int | None) -> str | None:
+    """Name the shortest structure that holds a place, as in "tunnel" or "Xishan (tunnel)"."""
+    around = [
+        each
+        for each in structures
+        if abs(chainage_m - each.chainage_m) <= each.length_m / 2 and share_a_track(each.track, track)
+    ]
+    if not around:
+        return None
+    shortest = min(around, key=lambda each: each.length_m)
+    kind = shortest.kind.replace("_", " ")
+    return (
+        shortest.note
+        if kind.lower() in shortest.note.lower()
+        else f"{shortest.note} ({kind})"
+        if shortest.note
+        else kind
+    )

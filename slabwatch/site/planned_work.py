@@ -1,10 +1,13 @@
 """Planned work, which is done once or in a window that recurs every day."""
 
+import re
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, time, timedelta, tzinfo
 
-from slabwatch.times import local
+from slabwatch.errors import SlabwatchError
+from slabwatch.times import DAY_S, local
 
 WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 
@@ -20,6 +23,10 @@ class Window:
     days: tuple[str, ...] = WEEKDAYS
     """The days of the week on which the window opens."""
 
+    def __str__(self) -> str:
+        days = "" if self.days == WEEKDAYS else f" on {','.join(self.days)}"
+        return f"{self.opens:%H:%M}-{self.closes:%H:%M} {self.zone}{days}"
+
     def periods(self, since: float, until: float) -> Iterator[tuple[float, float]]:
         """Yield the whole of each opening that overlaps the time from `since` to `until`, in order.
 
@@ -33,6 +40,38 @@ class Window:
             if end > max(since, start) and WEEKDAYS[day.weekday()] in self.days:
                 yield start, end
             day += timedelta(1)
+
+    def span(
+        self, since: float, until: float, since_is_date: bool, until_is_date: bool
+    ) -> tuple[float, float]:
+        """Return when work in this window first begins and last ends, between two typed dates or times.
+
+        An opening belongs to the date on which it begins, so a date never cuts a night in two. A time does.
+        """
+        earliest = since if since_is_date else since - 2 * DAY_S
+        first = next((start for start, _ in self.periods(since, until) if earliest <= start < until), None)
+        if first is None:
+            raise SlabwatchError(f"the window {self} never opens between --start and --until")
+        last = max(end for start, end in self.periods(max(since, until - 15 * DAY_S), until) if start < until)
+        return max(first, since), last if until_is_date else min(last, until)
+
+
+def parse_window(hours: str, days: str | None, zone: tzinfo) -> Window:
+    """Read hours such as `23:30-04:00`, and days such as `mon-fri` or `sat,sun`."""
+    clock = r"([01]?\d|2[0-3]|24(?=:00)):([0-5]\d)"
+    if not (typed := re.fullmatch(rf"{clock} ?[-–~] ?{clock}", unicodedata.normalize("NFKC", hours).strip())):
+        raise SlabwatchError(f"{hours[:40]!r} is not a window; write its hours as 23:30-04:00")
+    opens, closes = time(int(typed[1]) % 24, int(typed[2])), time(int(typed[3]) % 24, int(typed[4]))
+    if typed[1] == "24" or (opens == closes and typed[3] != "24"):
+        raise SlabwatchError(f"{hours!r} is unclear; write midnight as 00:00, and a whole day as 00:00-24:00")
+    chosen = set()
+    for part in ("mon-sun" if days is None else days).lower().split(","):
+        ends = [word.strip()[:3] for word in part.split("-")]
+        if len(ends) > 2 or not {*ends} <= {*WEEKDAYS}:
+            raise SlabwatchError(f"{part[:40]!r} is not a day of the week; write days as mon-fri or sat,sun")
+        first, last = WEEKDAYS.index(ends[0]), WEEKDAYS.index(ends[-1])
+        chosen |= {*(2 * WEEKDAYS)[first : first + (last - first) % 7 + 1]}
+    return Window(opens, closes, zone, tuple(day for day in WEEKDAYS if day in chosen))
 
 
 @dataclass(frozen=True)

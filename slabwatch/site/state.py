@@ -13,6 +13,7 @@ from slabwatch.errors import SlabwatchError, describe
 from slabwatch.observations.scan import Scan
 from slabwatch.site.config import Site
 from slabwatch.site.knowledge import Knowledge
+from slabwatch.site.ledger import separate_structures
 from slabwatch.store.cases import UNCLEARED_STATES, cases
 from slabwatch.store.database import Store
 from slabwatch.store.facts import (
@@ -25,8 +26,9 @@ from slabwatch.store.facts import (
     LastGoodLedger,
     SpacingChanges,
 )
-from slabwatch.store.maps import follow_file, read_maps
+from slabwatch.store.maps import read_maps
 from slabwatch.store.planned_work import works
+from slabwatch.store.renumbering import follow_site
 from slabwatch.tables.ledger import read_ledger
 
 log = structlog.get_logger()
@@ -132,24 +134,26 @@ class SiteState:
 
     def _read_ledger(self) -> None:
         if self._site.ledger:
-            self._ledger = read_ledger(self._site.ledger, self._site)
+            self._ledger = read_ledger(self._site.ledger, self._site, log.warning)
             if self._unattended and LAST_GOOD_LEDGER.read(self._store) != LastGoodLedger(self._ledger):
                 LAST_GOOD_LEDGER.write(self._store, LastGoodLedger(self._ledger))
 
     def _read_ties(self) -> None:
-        follow_file(self._store, self._site.track_map)
+        follow_site(self._store, self._site)
 
     def _read_store(self) -> None:
         self._seen = self._store.changed_elsewhere()
         self.maps = read_maps(self._store)
         changes, stored = SPACING_CHANGES.read(self._store), BASELINE_SPACINGS.read(self._store)
         self._spacings = {(each.section, each.direction): each for each in stored.spacings} if stored else {}
+        ledger, structures = separate_structures(self._ledger, self._site.kinds)
         self.knowledge = Knowledge(
-            self._ledger,
+            ledger,
             self.on_map(cases(self._store, UNCLEARED_STATES)),
             tuple(works(self._store)),
             self._site.defect_kinds,
             changes.times if changes else (),
+            structures,
         )
 
     def _file_stamps(self) -> list[tuple[int, int] | None]:

@@ -9,20 +9,20 @@ import time
 from bisect import bisect_right
 from dataclasses import dataclass, replace
 from math import inf
-from pathlib import Path
 
 import numpy as np
 
 from slabwatch.arrays import F64
 from slabwatch.cases.case import Case
 from slabwatch.position.track_map import UNMAPPED, TrackMap
+from slabwatch.site.config import Site
 from slabwatch.store.cases import cases, save_case
 from slabwatch.store.database import Store
 from slabwatch.store.facts import ACQUISITION, TIE_TABLE, TieTable
-from slabwatch.store.json_form import JsonForm, Key, pairs
+from slabwatch.store.json_form import POSTS_KEY, JsonForm, Key, pairs
 from slabwatch.store.planned_work import move_work, works
 
-MAP_FORM = JsonForm(TrackMap, Key("ties", load=pairs), Key("splices", load=pairs), "falls_from_m")
+MAP_FORM = JsonForm(TrackMap, Key("ties", load=pairs), Key("splices", load=pairs), "falls_from_m", POSTS_KEY)
 
 
 @dataclass(frozen=True)
@@ -118,19 +118,22 @@ def add_splice(store: Store, since: float, at_m: float, added_m: float, source: 
     return spliced
 
 
-def edited_tie_table(store: Store, path: Path | None) -> TrackMap | None:
+def edited_tie_table(store: Store, site: Site) -> TrackMap | None:
     """Return the map in the site's tie table, or None if the table is unchanged since it was last stored."""
-    if path is None:
+    if site.track_map is None:
         return None
     from slabwatch.tables.ties import read_track_map
 
-    track_map = read_track_map(path)
+    track_map = read_track_map(site.track_map, site.posts, site.encoding)
     return None if TIE_TABLE.read(store) == TieTable(track_map.version) else track_map
 
 
-def follow_file(store: Store, path: Path | None) -> Maps:
-    """Store the site's tie table as a correction if it has changed, and return the maps."""
-    if path and (track_map := edited_tie_table(store, path)):
+def follow_file(store: Store, site: Site) -> Maps:
+    """Store the site's tie table as a correction if it has changed, and return the maps.
+
+    The store must already have the site's kilometres, which `renumbering.follow_site` sees to.
+    """
+    if (path := site.track_map) and (track_map := edited_tie_table(store, site)):
         with store.transaction():
             TIE_TABLE.write(store, TieTable(track_map.version))
             correct_map(store, track_map, path.name)
@@ -147,9 +150,11 @@ def orient_by_file(store: Store, filed_m: F64 | None) -> None:
         return
     with store.transaction():
         if filed_m is None and current.falls_from_m is not None:
-            correct_map(store, UNMAPPED, "the interrogator's rows")
+            correct_map(store, replace(current, falls_from_m=None), "the interrogator's rows")
         elif filed_m is not None and filed_m[-1] < filed_m[0] and _site_has_no_data(store):
-            correct_map(store, TrackMap((), (), float(filed_m[0])), "a scans file whose chainage falls")
+            correct_map(
+                store, replace(current, falls_from_m=float(filed_m[0])), "a scans file whose chainage falls"
+            )
 
 
 def _site_has_no_data(store: Store) -> bool:

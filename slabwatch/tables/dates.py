@@ -11,7 +11,13 @@ from slabwatch.tables.reader import Table, fold
 YEARS = range(1950, 2200)
 """The years that a date may have. A value outside this range of years is taken not to be a date."""
 
-_NO_DATE = {"", "na", "nan", "nat", "null", "none", "无", "無", "未修复", "未修復"}
+_NO_DATE = re.compile(
+    r"|na|nan|nat|null|none|no|无|無|否|(?:still)?open|pending|ongoing|outstanding|inprogress|monitoring|tb[acd]"
+    r"|(?:not|awaiting|tobe|un(?=repaired|fixed|closed|resolved)|[尚暂暫还還]?未|待)\D*|(?:处理|處理|整治|维修|維修|观察|觀察)中"
+)
+"""The folded texts that mean "no date" or "not yet"."""
+SAMPLED_CELLS = 200
+"""Whether a column holds dates is judged from this many of its different cells."""
 _SPREADSHEET_DAY_ZERO = datetime(1899, 12, 30)
 _CLOCK = re.compile(
     r"(.+?)[t ,]+(\d\d?):(\d\d(?::\d\d(?:[.,]\d+)?)?) ?([ap]m)? ?(?:(?:utc|gmt)?([-+][\d:]+)|(z|utc|gmt))?"
@@ -22,6 +28,7 @@ _WITHIN_TEXT = re.compile(
     r"|[a-z]{3,9} \d\d?,? +\d{4}(?!\d)",
     re.IGNORECASE,
 )
+_BARE_NUMBER = re.compile(r"(?!(?:19|20)\d{6}$)\d+(?:\.\d*)?")
 _DAY_FIRST, _MONTH_FIRST = "%d %m %Y", "%m %d %Y"
 _FORMS = ("%Y %m %d", _DAY_FIRST, _MONTH_FIRST, "%d %b %Y", "%b %d %Y", "%d %b %y", "%b %d %y", "%Y %b %d")
 
@@ -39,7 +46,7 @@ def read_dates(table: Table, names: Sequence[str], zone: tzinfo) -> list[list[fl
     orders &= {_DAY_FIRST, _MONTH_FIRST}
 
     def seconds(name: str, index: int, cell: str) -> float | None:
-        if fold(cell) in _NO_DATE and not cell.startswith(("#", "?")):
+        if _NO_DATE.fullmatch(fold(cell)) and not cell.startswith(("#", "?")):
             return None
         forms = interpretations[cell]
         if not forms:
@@ -57,9 +64,17 @@ def read_dates(table: Table, names: Sequence[str], zone: tzinfo) -> list[list[fl
     ]
 
 
-def looks_like_date(cell: str) -> bool:
-    """Return whether a cell is a written date. A bare number does not count, since it could be anything."""
-    return not cell.replace(".", "", 1).isdigit() and bool(_interpretations(cell))
+def first_date(cells: list[str], expected: bool) -> int | None:
+    """Return the index of a column's first date, or None if it is not a column of dates.
+
+    If its heading makes dates `expected`, one date is enough. Otherwise half of the cells that have a digit
+    must be dates, and a bare number does not count, since it could be anything.
+    """
+    sample = [cell for cell in dict.fromkeys(cells) if re.search(r"\d", cell)][:SAMPLED_CELLS]
+    dates = [
+        cell for cell in sample if (expected or not _BARE_NUMBER.fullmatch(cell)) and _interpretations(cell)
+    ]
+    return cells.index(dates[0]) if dates and (expected or 2 * len(dates) >= len(sample)) else None
 
 
 def dates_in(text: str) -> set[float]:

@@ -8,7 +8,8 @@ import numpy as np
 
 from slabwatch.arrays import F64, Bools
 from slabwatch.errors import SlabwatchError
-from slabwatch.position.chainage import parse_chainage
+from slabwatch.position.chainage import EVEN_POSTS, Posts, parse_chainage, written_post
+from slabwatch.position.mileage import continuous
 from slabwatch.tables.bulk import TEXT, UNMEASURED, Cells
 from slabwatch.tables.reader import UNITS_M, Column, Table, fold
 
@@ -18,6 +19,10 @@ CHAINAGE = Column(
     " trackposition position location 位置 km kilometre kilometer 公里",
 )
 """The chainage column, with the headings under which any table may give it."""
+CONTINUOUS_HEADINGS = ("chainage_m", "from_m", "to_m")
+"""The headings under which Slabwatch itself writes continuous chainage."""
+LONGEST_SAMPLED_KM_M = 2000
+"""A geometry car counts on past 1,000 m until it meets the next kilometre post, but not as far as this."""
 LONGEST_LINE_KM = 10_000
 """The greatest distance that is accepted. A larger distance is most likely in the wrong unit."""
 LONGEST_KM_STEP = 0.005
@@ -34,22 +39,28 @@ _NUMBER_WITH = {
 }
 
 
-def read_metres(table: Table, name: str, *, unit: str = "", sampled: bool = False) -> F64:
+def read_metres(
+    table: Table, name: str, *, unit: str = "", sampled: bool = False, posts: Posts = EVEN_POSTS
+) -> F64:
     """Read a column of distances as metres (indexed by row). Cells may be numbers, numbers with units, or
     K123+456.
 
     `unit` applies if the heading gives no unit. If no unit is given at all, `sampled` says that the rows are
     a geometry car's evenly spaced samples, so that the step between rows shows the unit.
+
+    Positions are read by the kilometre `posts`, and come back as continuous chainage. Only a plain number
+    under one of `CONTINUOUS_HEADINGS` is taken to be continuous already.
     """
     cells, heading_scale = table.cells(name), _heading_scale(table, name, unit)
     values, scale = _plain_numbers(table, cells), np.full(len(cells), heading_scale)
-    if values is None and (values := _plain_posts(cells)) is not None:
+    km = np.full(len(cells), np.nan)  # the number of the post, for each cell that names one
+    if values is None and (values := _plain_posts(cells, km)) is not None:
         scale[:] = 1
     elif values is None or not np.isfinite(values).all():
-        values = _parse_cells(table, name, scale)
+        values = _parse_cells(table, name, scale, km)
     values = values.clip(-1e15, 1e15)  # a huge value is refused below, and must not overflow before that
-    if name == CHAINAGE.name and (past_m := _metres_past_posts(table, values, scale, sampled)) is not None:
-        values = values * 1000 + past_m
+    if name == CHAINAGE.name and (past_m := _metres_past_posts(table, values, scale)) is not None:
+        km, values = values, values * 1000 + past_m
         scale[:] = 1
     unitless = np.isnan(scale)
     if sampled and unitless.any():
@@ -67,7 +78,20 @@ def read_metres(table: Table, name: str, *, unit: str = "", sampled: bool = Fals
         raise table.error(
             index, f"{name} {str(cells[index])[:40]!r} is past {LONGEST_LINE_KM:,} km; check its unit"
         )
-    return np.round(metres, 6)  # 1.001 km is exactly 1001 m
+    metres = np.round(metres, 6)  # 1.001 km is exactly 1001 m
+    if not posts.lengths_m and np.isnan(km).all():
+        return metres
+    if table.heading(name).lower() not in CONTINUOUS_HEADINGS:
+        km = np.where(np.isnan(km), metres // 1000, km)
+    past_m = np.round(metres - km * 1000, 6)
+    in_doubt = past_m >= (LONGEST_SAMPLED_KM_M if sampled else 0 if posts.lengths_m else 1000)
+    for index in np.flatnonzero(in_doubt).tolist():
+        try:
+            chainage_m = round(posts.chainage(int(km[index]), past_m[index]), 6)
+        except SlabwatchError as error:
+            raise table.error(index, str(error)) from None
+        metres[index] = metres[index] if sampled else chainage_m
+    return continuous(metres, posts, by_posts=not np.isnan(km).all()) if sampled else metres
 
 
 def read_measurements(table: Table, position: int) -> F64:
@@ -126,16 +150,17 @@ def _heading_scale(table: Table, name: str, otherwise: str) -> float:
     return UNITS_M.get(unit, np.nan)
 
 
-def _metres_past_posts(table: Table, km: F64, scale: F64, sampled: bool) -> F64 | None:
+def _metres_past_posts(table: Table, km: F64, scale: F64) -> F64 | None:
     """Read the column of metres that goes with a column of whole kilometres, if the table has one."""
     found = _metres_columns(table)
     if not found or (scale == 1).all():
         return None
     if found[0] == table.positions[CHAINAGE.name] + 1 and found[0] in table.columns and not (km % 1).any():
         past_m = read_measurements(table, found[0])
-        # A geometry car counts on past 1,000 m until it meets the next kilometre post.
-        if (wrong := ~((past_m >= 0) & (past_m < (2000 if sampled else 1000)))).any():
-            raise table.error(int(wrong.argmax()), f"{table.headings[found[0]]!r} should be from 0 to 999")
+        if (wrong := ~(past_m >= 0)).any():
+            raise table.error(
+                int(wrong.argmax()), f"{table.headings[found[0]]!r} should be the metres past the post"
+            )
         return past_m
     headings = f"{table.heading(CHAINAGE.name)!r} and {table.headings[found[0]]!r}"
     raise SlabwatchError(f"{table.sheet.place}: {headings} are not whole km and then metres; join them")
@@ -161,13 +186,14 @@ def _plain_numbers(table: Table, cells: Cells) -> F64 | None:
     return None
 
 
-def _plain_posts(cells: Cells) -> F64 | None:
-    """Convert a whole column at once if every cell is like K123+456.25; else return None."""
-    km, _, metres = np.strings.partition(np.strings.lstrip(cells, "DKdk"), np.array("+", TEXT))
+def _plain_posts(cells: Cells, km: F64) -> F64 | None:
+    """Convert a whole column at once, and fill in `km`, if every cell is like K123+456.25; else give None."""
+    posts, _, metres = np.strings.partition(np.strings.lstrip(cells, "DKdk"), np.array("+", TEXT))
     with suppress(ValueError):
         past_m = np.strings.replace(metres, ",", ".").astype(np.float64)
-        if np.strings.isdecimal(km).all() and ((past_m >= 0) & (past_m < 1000)).all():
-            return np.asarray(km.astype(np.float64) * 1000 + past_m)
+        if np.strings.isdecimal(posts).all() and (past_m >= 0).all():
+            km[:] = posts.astype(np.float64)
+            return np.asarray(km * 1000 + past_m)
     return None
 
 
@@ -181,8 +207,8 @@ def _decimal_marks(numbers: list[str]) -> set[str]:
     return {marks[0] for marks in fits if len(marks) == 1}
 
 
-def _parse_cells(table: Table, name: str, scale: F64) -> F64:
-    """Parse a column of distances cell by cell. A cell that has its own unit overwrites its `scale`."""
+def _parse_cells(table: Table, name: str, scale: F64, km: F64) -> F64:
+    """Parse a column of distances cell by cell. A cell's own unit sets its `scale`, and its post its `km`."""
     cells = ["" if cell == "nan" else cell for cell in table.cells(name).astype(TEXT).tolist()]
     quantities = [_QUANTITY.fullmatch(_normalised(cell)) if len(cell) < 40 else None for cell in cells]
     marks = _decimal_marks([quantity[1].strip() for quantity in quantities if quantity])
@@ -194,6 +220,8 @@ def _parse_cells(table: Table, name: str, scale: F64) -> F64:
                 values[index] = _number(
                     quantity[1].strip(), marks, scale[index] > 1, _uses_decimal_point(table)
                 )
+            elif post := written_post(cells[index]):
+                values[index], scale[index], km[index] = post[0] * 1000 + post[1], 1, post[0]
             else:
                 values[index], scale[index] = parse_chainage(cells[index]), 1
         except (SlabwatchError, ValueError) as error:

@@ -1,16 +1,27 @@
-"""Reads the ledger: the maintainers' table of known defects and assets, with their places and dates."""
+"""Reads the ledger: the maintainers' table of known defects, assets and structures, with places and dates."""
 
 import re
-from collections.abc import Collection
+import sys
+from collections.abc import Callable
 from pathlib import Path
 
 from slabwatch.site.config import Site
 from slabwatch.site.ledger import Entry
-from slabwatch.tables.dates import looks_like_date, read_dates
-from slabwatch.tables.distances import CHAINAGE, read_metres
+from slabwatch.tables.dates import first_date, read_dates
+from slabwatch.tables.kinds import Kinds
+from slabwatch.tables.places import PLACE_COLUMNS, read_places
 from slabwatch.tables.reader import Column, Table, fold, if_garbled, read_table
 from slabwatch.tables.sheets import Limits
 from slabwatch.times import day_around
+
+
+def _dated(english: str, chinese: str) -> str:
+    """Return the headings of a column of dates that are made from each verb, such as "Date closed"."""
+    forms = [
+        form.format(verb) for verb in english.split() for form in ("{}", "date{}", "{}date", "{}on", "{}at")
+    ]
+    return " ".join(forms + [verb + noun for verb in chinese.split() for noun in ("日期", "时间", "時間")])
+
 
 COLUMNS = (
     Column(
@@ -18,49 +29,63 @@ COLUMNS = (
         "kind defectkind defecttype eventtype type defect event class category"
         " 病害类型 病害類型 缺陷类型 缺陷類型 病害名称 病害名稱 类型 類型 种类 種類 类别 類別 病害",
     ),
-    CHAINAGE,
+    *PLACE_COLUMNS,
     Column(
         "found",
-        "found datefound founddate foundon foundat discovered datediscovered detected datedetected"
-        " 发现日期 發現日期 发现时间 發現時間 发现 發現 date 日期",
+        f"{_dated('found discovered detected', '发现 發現')} 发现 發現 date 日期"
+        f" {_dated('reported recorded inspected', '检查 檢查 检测 檢測 登记 登記')} inspectiondate",
         required=False,
     ),
     Column(
         "repaired",
-        "repaired daterepaired repaireddate repairdate repairedon repairedat fixed datefixed"
-        " 修复日期 修復日期 修复时间 修復時間 维修日期 維修日期 整治日期 销号日期 銷號日期 修复 修復",
+        f"{_dated('repaired fixed', '修复 修復 维修 維修 整治 销号 銷號')} repairdate 修复 修復"
+        f" {_dated('completed closed rectified', '处理 處理 整修 整改 完成 消号')} completiondate",
         required=False,
     ),
     Column(
         "note", "note notes remark remarks comment comments description 备注 備註 说明 說明", required=False
     ),
+    Column("name", "name structurename 名称 名稱 设备名称 設備名稱", required=False),
+    Column(
+        "slab",
+        "slab slabno slabnumber slabid 轨道板编号 軌道板編號 轨道板号 軌道板號 板号 板號 板编号 板編號",
+        required=False,
+    ),
+    Column(
+        "grade",
+        "grade defectgrade severity 病害等级 病害等級 伤损等级 傷損等級 等级 等級 级别 級別",
+        required=False,
+    ),
 )
-OTHER_NAMES = {
-    "crevice": "离缝 離縫 层间离缝 層間離縫 缝隙 縫隙",
-    "cracking": "crack cracks 裂纹 裂紋 裂缝 裂縫 开裂 開裂",
-    "bulge": "bulging arching arch arches 上拱 鼓包 拱起 隆起",
-    "beam_gap": "梁缝 梁縫 樑縫",
-    "switch": "turnout turnouts 道岔",
-    "highway_below": "highwaysbelow 下穿公路 公路下穿 下方公路",
-}
-"""The other words that a ledger may use for each default kind, separated by spaces."""
-_DATE_HINTS = {"found": "f[ou]+nd|discov|detect|report|发现|發現", "repaired": "rep[aei]|fix|clos|修|整治"}
+LONGEST_DEFECT_M = 5000.0
+"""A defect or asset with a longer range is refused, because one mistyped end would quieten all that track."""
 
 
-def read_ledger(path: Path, site: Site) -> tuple[Entry, ...]:
-    """Read every entry in file order, or raise an error that names the faulty row."""
-    table = read_table(path, COLUMNS, Limits())
-    _refuse_overlooked_dates(table)
-    columns = zip(
-        _read_kinds(table, site.kinds),
-        read_metres(table, "chainage_m").tolist(),
-        *read_dates(table, ("found", "repaired"), site.timezone),
-        table.cells("note").tolist(),
-        strict=True,
+def _print_warning(warning: str) -> None:
+    print(warning, file=sys.stderr)
+
+
+def read_ledger(path: Path, site: Site, warn: Callable[[str], object] = _print_warning) -> tuple[Entry, ...]:
+    """Read every entry in file order, or raise an error that names the faulty row.
+
+    `warn` is told of any dates or tracks that the ledger gives but that are not used.
+    """
+    table = read_table(path, COLUMNS, Limits(), encoding=site.encoding)
+    kinds = _read_kinds(table, site)
+    places, table = read_places(table, site, warn)
+    _account_for_other_dates(table, warn)
+    texts = (
+        [" ".join(cell.split()) for cell in table.cells(name).tolist()]
+        for name in ("note", "name", "slab", "grade")
     )
-    entries = []
-    for index, (kind, chainage_m, found, repaired, note) in enumerate(columns):
-        window_s = 0.0
+    rows = zip(kinds, places, *read_dates(table, ("found", "repaired"), site.timezone), *texts, strict=True)
+    entries, roles = [], site.kinds
+    for index, (kind, (from_m, to_m, track), found, repaired, note, name, slab, grade) in enumerate(rows):
+        length_m, window_s = round(to_m - from_m, 6), 0.0
+        if length_m > LONGEST_DEFECT_M and roles[kind] != "structure":
+            raise table.error(
+                index, f"this {kind} is {length_m:,.0f} m long; check both ends, or split the row"
+            )
         if repaired is not None:
             day_start, day_end = day_around(repaired, site.timezone)
             repaired_by = day_end if repaired == day_start else repaired
@@ -69,35 +94,45 @@ def read_ledger(path: Path, site: Site) -> tuple[Entry, ...]:
                     raise table.error(index, "repaired before it was found; check both dates")
                 repaired = found  # repaired on the same day, but written with no time of day
             window_s = repaired_by - repaired
-        entries.append(
-            Entry(kind, chainage_m, found, repaired, " ".join(note.split()), repair_window_s=window_s)
-        )
+        note = name if name and roles[kind] == "structure" else note
+        middle_m = (from_m + to_m) / 2
+        entries.append(Entry(kind, middle_m, found, repaired, note, track, length_m, slab, grade, window_s))
     return tuple(entries)
 
 
-def _read_kinds(table: Table, kinds: Collection[str]) -> list[str]:
-    # Later entries win, so a site's own kind is never taken for another's alias.
-    known = {name: kind for kind in kinds for name in OTHER_NAMES.get(kind, "").split()}
-    known |= {fold(kind) + ending: kind for ending in ("es", "s", "") for kind in kinds}
-    cells = table.cells("kind").tolist()
-    for index, cell in enumerate(cells):
-        if fold(cell) not in known or cell.startswith("#"):
-            cause = f"unknown kind {cell[:40]!r}; expected {', '.join(kinds)}"
-            raise table.error(index, cause + if_garbled(cell))
-    return [known[fold(cell)] for cell in cells]
+def _read_kinds(table: Table, site: Site) -> list[str]:
+    """Return each row's kind, or refuse all the unknown words at once."""
+    kinds, cells = Kinds(site), table.cells("kind").tolist()
+    found = {cell: kinds.find(cell) for cell in dict.fromkeys(cells)}
+    unknown = [cell for cell, kind in found.items() if kind is None]
+    for cell in unknown:
+        if cell.startswith("#") or not fold(cell):
+            raise table.error(cells.index(cell), f"unknown kind {cell[:40]!r}; say what the row is")
+    if words := list({fold(cell): " ".join(cell.split())[:100] for cell in unknown}.values())[:200]:
+        listed = ", ".join(map(repr, words))
+        cause = f"unknown kind{'s' * (len(words) > 1)} {listed}{if_garbled(listed)}; {kinds.explain(words)}"
+        raise table.error(cells.index(unknown[0]), cause)
+    return [found[cell] or "" for cell in cells]
 
 
-def _refuse_overlooked_dates(table: Table) -> None:
-    """Refuse a column of dates whose heading is nearly that of `found` or `repaired`.
+def _account_for_other_dates(table: Table, warn: Callable[[str], object]) -> None:
+    """Refuse an unrecognised column of dates while `found` or `repaired` lacks one, and otherwise warn of it.
 
-    The `found` and `repaired` columns are optional, so without this check a misspelt heading would lose its
-    dates silently.
+    Both columns are optional, so without this check an unusual heading would lose its dates silently.
     """
+    lacking = [name for name in ("found", "repaired") if name not in table.positions]
     for position, heading in enumerate(table.headings):
-        for name, hint in _DATE_HINTS.items():
-            unclaimed = name not in table.positions and position not in table.positions.values()
-            if unclaimed and re.search(hint, fold(heading)):
-                for index, cell in enumerate(table.columns[position].tolist()):
-                    if looks_like_date(cell):
-                        cause = f"is the date under {heading!r} when it was {name}?"
-                        raise table.error(index, f"{cause} Head that column, or an empty one, {name!r}")
+        if position in table.positions.values():
+            continue
+        suggests_dates = re.search("date|f[ou]+nd|rep[aei]|fix|clos|日期|时间|時間", fold(heading))
+        if (index := first_date(table.columns[position].tolist(), bool(suggests_dates))) is None:
+            continue
+        if lacking:
+            names = " or ".join(map(repr, lacking))
+            raise table.error(
+                index,
+                f"what is the date under {heading!r}? Head that column {names}, or, if it is another date,"
+                f" add an empty column headed {' and one headed '.join(map(repr, lacking))}",
+            )
+        used = " and ".join(repr(table.heading(name)) for name in ("found", "repaired"))
+        warn(f"{table.sheet.place}: the dates under {heading!r} are not used; those under {used} are")

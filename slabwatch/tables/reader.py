@@ -88,15 +88,16 @@ def read_table(
     *,
     numeric: bool = False,
     others: Callable[[str], object] = lambda _: True,
+    encoding: str | None = None,
 ) -> Table:
     """Read the table in `path` whose header has all the required `columns`.
 
     With `numeric`, columns of numbers may come as floats, which is faster for a long file. Any other
     column is left out unless `others` accepts its heading, it is the first, or it directly follows a wanted
-    one.
+    one. `encoding` is that of a text file that is not Unicode; by default it is detected.
     """
     spellings = _spellings(columns)
-    headers = [_best_header(sheet, columns, spellings) for sheet in open_sheets(path, limits)]
+    headers = [_best_header(sheet, columns, spellings) for sheet in open_sheets(path, limits, encoding)]
     if not (complete := [header for header in headers if not header.missing]):
         raise _no_header(path, headers, columns)
     return _read_below(_only(complete), columns, limits, numeric, others)
@@ -107,7 +108,7 @@ def if_garbled(text: str) -> str:
 
     The advice is given because a file with only a few non-ASCII characters may have been decoded wrongly.
     """
-    return "" if text.isascii() else f"; if that is garbled, {SAVE_PLAINLY}"
+    return "" if text.isascii() else f"; if that is garbled, state `encoding` in site.yaml or {SAVE_PLAINLY}"
 
 
 @dataclass(frozen=True)

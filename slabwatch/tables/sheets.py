@@ -7,16 +7,18 @@ import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import filterfalse, islice
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
+import chardet
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
 from slabwatch.errors import SlabwatchError
 
-ENCODINGS = ["utf_8", "utf_16", "gb18030", "big5", "cp1252"]
-"""The text encodings that a table may be in."""
+UNICODE_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16"]
+LEGACY_ENCODINGS = ["gb18030", "big5hkscs", "cp1252"]
+"""The other encodings that a table may be in, unless the site states its own."""
 SEPARATORS = ",;\t|， "
 """The characters that may separate the cells of a text file, in the order in which they are tried."""
 SAVE_PLAINLY = "save it as xlsx or UTF-8 CSV"
@@ -24,6 +26,8 @@ SAVE_PLAINLY = "save it as xlsx or UTF-8 CSV"
 _ZIP, _OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _DAMAGE = CalamineError, zipfile.BadZipFile, zlib.error, KeyError, RuntimeError, EOFError, ValueError
 _FILLED_CELL = re.compile(rb"c(?<=[<:]c)\s[^<>]*?\br=[\"']([A-Z]++)(\d++)[^<>]*+(?<!/)>")
+_CELL = re.compile(rb"[^,;\t\r\n]+")
+_SAMPLED_CELLS = 1000
 _BLOCK_BYTES = 20_000  # small blocks keep so few matches alive that the garbage collector does not run
 
 
@@ -50,7 +54,7 @@ class Sheet:
     """A worksheet's rows, with numbers not yet turned into text, for reading in bulk."""
 
 
-def open_sheets(path: Path, limits: Limits) -> list[Sheet]:
+def open_sheets(path: Path, limits: Limits, encoding: str | None = None) -> list[Sheet]:
     """Open a workbook as its visible sheets, or a text file as one `Sheet` for each possible separator."""
     try:
         with path.open("rb") as file:
@@ -63,19 +67,28 @@ def open_sheets(path: Path, limits: Limits) -> list[Sheet]:
         raise SlabwatchError(f"{path}: the file is empty")
     if content.startswith((_ZIP, _OLD_EXCEL)):
         return _worksheets(path, content, limits)
-    # A table is mostly digits and punctuation, which the library's default threshold can reject as not text.
-    matches = charset_normalizer.from_bytes(content, cp_isolation=ENCODINGS, threshold=1)
-    # UTF-8 is preferred, because the library can rank Big5 above valid UTF-8 that has an accent or two.
-    text = min(matches, key=lambda match: match.encoding != "utf_8", default=None)
-    if text is None:
-        raise SlabwatchError(f"{path}: neither a workbook nor text; {SAVE_PLAINLY}")
-    utf8 = str(text).encode()
+    try:
+        utf8 = content.decode(_encoding_of(content, encoding)).encode()
+    except UnicodeError:
+        raise SlabwatchError(
+            f"{path}: neither a workbook nor {encoding or 'plain'} text; {SAVE_PLAINLY}"
+        ) from None
     return [Sheet(str(path), _text_rows(utf8, separator), separator, utf8) for separator in SEPARATORS]
 
 
 def as_text(cell: object) -> str:
     """Turn a worksheet's cell into text, without the stray digits that binary fractions add."""
     return f"{cell:.15g}" if isinstance(cell, float) else str(cell)
+
+
+def _encoding_of(content: bytes, stated: str | None) -> str:
+    """Detect the encoding from the cells that are not ASCII, which a table's many numbers would outweigh."""
+    lines = filterfalse(bytes.isascii, io.BytesIO(content))
+    cells = filterfalse(bytes.isascii, (cell[0] for line in lines for cell in _CELL.finditer(line)))
+    candidates = UNICODE_ENCODINGS + ([stated] if stated else LEGACY_ENCODINGS)
+    sample = b" ".join(islice(cells, _SAMPLED_CELLS))
+    found = chardet.detect(sample, include_encodings=candidates, no_match_encoding=None, compat_names=False)
+    return found["encoding"] or stated or "utf-8"
 
 
 def _text_rows(utf8: bytes, separator: str) -> Iterator[list[str]]:

@@ -11,7 +11,7 @@ from slabwatch.errors import SlabwatchError
 from slabwatch.observations.scan import Scan
 from slabwatch.position.chainage import SECTION_M
 from slabwatch.site.config import Site
-from slabwatch.site.ledger import Entry
+from slabwatch.site.ledger import FURTHER_DEFECT_KINDS, Entry
 from slabwatch.site.state import SiteState
 from slabwatch.site.training_recipe import Image
 from slabwatch.store import scans
@@ -72,8 +72,10 @@ class Corpus:
     def settings_digest(self) -> str:
         """A digest that changes when people change the labels, the kinds' roles, the map or the recipe."""
         site = self._site
+        # The further built-in kinds count only through the labels, so that stored digests stay valid.
+        stated_kinds = site.defect_kinds - ({*FURTHER_DEFECT_KINDS} - site.roles.keys())
         return digests.settings_digest(
-            self._knowledge, site.defect_kinds, self.maps_version, site.name, site.training
+            self._knowledge, stated_kinds, self.maps_version, site.name, site.training
         )
 
     @property

@@ -39,7 +39,8 @@ def settings_digest(
                 "found": entry.found,
                 "repaired": entry.repaired,
                 "note": entry.note,
-            },
+            }
+            | _given(track=entry.track, length_m=entry.length_m),
         )
         for entry in knowledge.labels()
     ]
@@ -83,6 +84,11 @@ def search_digest(
         "optimiser_trials": optimiser_trials,
     }
     return _sha256(f"{settings} {_Record('Space', options)!r}")[:8]
+
+
+def _given(**values: object) -> dict[str, object]:
+    """Keep the optional values that are set, so that a site which sets none keeps its digest."""
+    return {key: value for key, value in values.items() if value}
 
 
 def _sha256(text: str) -> str:

@@ -117,7 +117,7 @@ def _usable(history: ScanHistory, knowledge: Knowledge) -> Bools:
 
 def _presumed_healthy(history: ScanHistory, knowledge: Knowledge) -> Bools:
     healthy = np.ones((len(history.time), FRAGMENTS), bool)
-    suspect_stretches = [((entry.chainage_m, entry.chainage_m), entry.repaired) for entry in knowledge.ledger]
+    suspect_stretches = [(entry.stretch, entry.repaired) for entry in knowledge.ledger]
     # A dismissed case does not prove the track healthy: a defect that shows in the day's heat may have
     # faded by the night on which the crew went out.
     suspect_stretches += [

@@ -32,7 +32,7 @@ CREATE TABLE daily_record (
 
 def name_the_values_of_maps(db: sqlite3.Connection) -> None:
     for seq, body in db.execute("SELECT seq, body FROM maps").fetchall():
-        named = _named(json.loads(body), "ties", "splices", "falls_from_m")
+        named = _named([*json.loads(body), []], "ties", "splices", "falls_from_m", "kilometres")
         db.execute("UPDATE maps SET body = ? WHERE seq = ?", (json.dumps(named), seq))
 
 

@@ -24,3 +24,11 @@ def test_an_existing_file_is_left_alone(cli, site_file):
     before = site_file.read_bytes()
     assert "exists already" in cli("init", "other", "-c", site_file).refusal
     assert site_file.read_bytes() == before
+
+
+@pytest.mark.parametrize(("computer", "written"), [("Asia/Shanghai", "Asia/Shanghai"), ("CST-8", "UTC")])
+def test_the_computers_zone_is_written(cli, tmp_path, monkeypatch, computer, written):
+    monkeypatch.setenv("TZ", computer)
+    outcome = cli("init", "-c", tmp_path / "site.yaml")
+    assert str(load_site(tmp_path / "site.yaml").timezone) == written
+    assert f"with times in {written}" in outcome.out

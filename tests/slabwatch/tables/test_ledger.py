@@ -120,7 +120,7 @@ def test_a_sites_own_kinds_come_before_other_names(read):
         ("kind,chainage (ft)\nbulge,12", "unknown unit"),
         ("kind,chainage_km\nbulge,41250", "row 2: .*check its unit"),
         ("kind,公里标,米\nbulge,41.5,250", "not whole km and then metres"),
-        ("kind,km,m\nbulge,41,1250", "row 2: .*from 0 to 999"),
+        ("kind,km,m\nbulge,41,1250", "row 2: .*kilometre 41 is 1000 m long"),
         ("kind,chainage_m,repared\nbulge,1,2026-03-04", "row 2: .*'repared'"),
         ("kind,chainage_m,Chainage (km)\nbulge,1,2", "row 1: both"),
         ("kind,where\nbulge,1", "row 1: no chainage_m column"),

@@ -1,0 +1,133 @@
+"""Reads where each row of a ledger is: at one chainage or over a range, and on which track."""
+
+import re
+import unicodedata
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from slabwatch.errors import SlabwatchError
+from slabwatch.position.chainage import Posts, written_post
+from slabwatch.site.config import Site
+from slabwatch.site.tracks import SAME_TRACK, Tracks
+from slabwatch.tables.bulk import TEXT, UNMEASURED
+from slabwatch.tables.distances import CHAINAGE, read_metres
+from slabwatch.tables.reader import Column, Table, fold
+
+_BARE_STARTS, _BARE_ENDS = "from start 起点 起點", "to end 终点 終點"
+_MAYBE_TRACK = "line road direction 线别 線別 线路 線路 方向"
+PLACE_COLUMNS = (
+    replace(CHAINAGE, spellings=f"{CHAINAGE.spellings} 里程范围 里程範圍 起止里程 起讫里程", unless="from_m"),
+    Column(
+        "from_m",
+        "fromchainage chainagefrom startchainage chainagestart frommileage startmileage"
+        f" 起点里程 起點里程 起始里程 开始里程 開始里程 {_BARE_STARTS}",
+        required=False,
+    ),
+    Column(
+        "to_m",
+        "tochainage chainageto endchainage chainageend tomileage endmileage"
+        f" 终点里程 終點里程 终止里程 終止里程 结束里程 結束里程 {_BARE_ENDS}",
+        required=False,
+    ),
+    Column(
+        "track", f"track trackname 行别 行別 线路行别 線路行別 上下行 股道 {_MAYBE_TRACK}", required=False
+    ),
+)
+_BRACKETED = re.compile(r"[(\[]([^()\[\]]*)[)\]]")
+_RANGE = re.compile(r"(.*?[\dm米里]) ?(?:[-~〜–—至到]+|to|\.\.) ?(\D{0,5}\d.*)", re.IGNORECASE)
+_POST_OF = re.compile(r"(.*\+) ?[\d.,]+ ?m?")
+_UNIT_OF = re.compile(r"[\d.,' ]+(\D+)")
+
+Place = tuple[float, float, int | None]
+"""A row's first and last chainage, and its track's number."""
+
+
+def read_places(table: Table, site: Site, warn: Callable[[str], object]) -> tuple[list[Place], Table]:
+    """Return each row's place, and the table without any column that only seemed to belong to the place."""
+    tracks = site.tracks
+    table = _without_lookalikes(table, tracks)
+    words = [*tracks.usual, *(word for same in SAME_TRACK for word in same), "上下行", "both"]
+    track_word = (
+        rf"(?:{'|'.join(map(re.escape, sorted(words, key=len, reverse=True)))})(?: track| line|线|線)?"
+    )
+    at_either_end = re.compile(rf"^{track_word}[ ,:]*(?=[a-z]{{0,3}}\d)|[ ,]*{track_word}$", re.IGNORECASE)
+    columns = [name for name in ("from_m", CHAINAGE.name) if name in table.positions]
+    ends_m: list[list[float]] = [[] for _ in table.row_numbers]
+    named = [[cell] for cell in table.cells("track").tolist()]
+    for name in [*columns, *["to_m"] * ("to_m" in table.positions)]:
+        starts: dict[int, str] = {}
+        ends: dict[int, str] = {}
+        for index, cell in enumerate(table.cells(name).tolist()):
+            if cell.lower() not in UNMEASURED or (name == columns[-1] and not ends_m[index]):
+                text = unicodedata.normalize("NFKC", cell[:100])
+                named[index] += _BRACKETED.findall(text)
+                text = _BRACKETED.sub("", text).strip()
+                named[index] += [word.strip(" ,:") for word in at_either_end.findall(text)]
+                starts[index], end = _split_range(at_either_end.sub("", text))
+                ends |= {index: end} if end else {}
+        for cells in filter(None, (starts, ends)):
+            for index, metres in zip(cells, _read_cells(table, name, cells, site.posts), strict=True):
+                ends_m[index].append(metres)
+    numbers = _track_numbers(table, named, tracks, warn)
+    return [(min(each), max(each), track) for each, track in zip(ends_m, numbers, strict=True)], table
+
+
+def _without_lookalikes(table: Table, tracks: Tracks) -> Table:
+    """Release the columns whose headings mean something else, as "End" may mean a date."""
+    positions = dict(table.positions)
+    for name, bare in (("from_m", _BARE_STARTS), ("to_m", _BARE_ENDS)):
+        if {name, CHAINAGE.name} <= positions.keys() and fold(table.heading(name)) in bare.split():
+            cells = [cell for cell in table.cells(name).tolist() if cell.lower() not in UNMEASURED]
+            if not all(map(written_post, cells)):
+                del positions[name]
+    in_doubt = "track" in positions and fold(table.heading("track")) in _MAYBE_TRACK.split()
+    if in_doubt and not any(cell and tracks.knows(cell) for cell in set(table.cells("track").tolist())):
+        del positions["track"]
+    return replace(table, positions=positions)
+
+
+def _split_range(text: str) -> tuple[str, str]:
+    """Return a range's two ends, each written in full, or one place and an empty text."""
+    if not (ends := _RANGE.fullmatch(text)):
+        return text, ""
+    start, end = ends.groups()
+    if (post := _POST_OF.fullmatch(start)) and re.fullmatch(r"\+?\d{1,4}(?:[.,]\d+)? ?m?", end):
+        return start, post[1] + end.lstrip("+")  # K41+700~713
+    if (unit := _UNIT_OF.fullmatch(end)) and start[-1].isdigit() and "+" not in start:
+        return start + unit[1], end  # 41.7-41.8 km
+    return start, end
+
+
+def _read_cells(table: Table, name: str, cells: dict[int, str], posts: Posts) -> list[float]:
+    """Read these texts, given by their rows' indices, as if they were the whole of a column of chainages."""
+    rows = list(cells)
+    columns = {position: column[rows] for position, column in table.columns.items()}
+    columns[table.positions[name]] = np.array([*cells.values()], TEXT)
+    part = replace(table, columns=columns, row_numbers=table.row_numbers[rows])
+    return list(read_metres(part, name, posts=posts).tolist())
+
+
+def _track_numbers(
+    table: Table, named: list[list[str]], tracks: Tracks, warn: Callable[[str], object]
+) -> list[int | None]:
+    """Return each row's track from the words that name it, in its own column or beside the chainage."""
+    numbers: dict[str, int | None] = dict.fromkeys(UNMEASURED)
+    unnamed, found = False, []
+    for index, words in enumerate(named):
+        for word in (word for word in words if word.lower() not in numbers):
+            try:
+                numbers[word.lower()] = tracks.number(word[:100])
+            except SlabwatchError as error:
+                if tracks.usual:
+                    raise table.error(index, str(error)) from None
+                if not unnamed:
+                    warn(f"{table.error(index, str(error))}. Until then, every row applies to all tracks")
+                numbers[word.lower()], unnamed = None, True
+        if len(given := {numbers[word.lower()] for word in words} - {None}) > 1:
+            raise table.error(
+                index, f"the row names two tracks, {' and '.join(map(repr, filter(None, words)))}"
+            )
+        found.append(next(iter(given), None))
+    return found
