@@ -141,7 +141,7 @@ class SystemCases:
         outward = scan.track_map.orientation
         view = assessment.train.scan
         recognised = view.heard & (~view.unlike | (view.shift is not None))
-        if recognised.any():
+        if recognised.any() and not scan.train_pruned:
             reach_m = _reach_m(scan, view.heard)
             self._reached[scan.passage_id] = max(reach_m, self._reached.get(scan.passage_id, -np.inf))
         for case in self._cases.open(CUT):

@@ -16,10 +16,10 @@ from numpy.typing import NDArray
 
 from ingest.files.npy import DAMAGE, open_array
 from ingest.rows import PIECE_BYTES
-from slabwatch.arrays import F64, Ints
+from slabwatch.arrays import F32, F64, Bools, Ints
 from slabwatch.errors import SlabwatchError
 from slabwatch.observations.passage import Passage, passage_id
-from slabwatch.observations.scan import MAX_BANDS, Scan, scans_file_chainage, section_channels
+from slabwatch.observations.scan import MARGIN_M, MAX_BANDS, Scan, scans_file_chainage, section_channels
 from slabwatch.position.chainage import EVEN_POSTS, SECTION_M, Posts
 from slabwatch.position.mileage import continuous
 from slabwatch.site.config import MAX_CHANNELS
@@ -72,6 +72,8 @@ class ScansFile:
     speed_kmh: F64
     """The speed of each train, or NaN where the file gives none."""
     simulated: bool
+    pruned: Bools
+    """Whether each train had lost some of its sections to pruning before it was exported."""
 
     def trains(self, maps: Maps, scratch: Path) -> Iterator[tuple[list[Scan], Passage]]:
         """Yield each train's scans and passage, in time order.
@@ -120,8 +122,10 @@ class ScansFile:
                             track_map=track_map,
                             simulated=self.simulated,
                             speed_kmh=speed_kmh,
+                            train_pruned=bool(self.pruned[train]),
                         )
                         for section, at in sections[track_map].items()
+                        if not (self.pruned[train] and _is_absent(section, filed_m[at], by_band[:, at]))
                     ]
                     passage = Passage(
                         id=train_id,
@@ -137,6 +141,12 @@ class ScansFile:
                         map_version=track_map.version,
                     )
                     yield scans, passage
+
+
+def _is_absent(section: int, chainage_m: F64, level_db: F32) -> bool:
+    """Whether a section has no levels, apart from those that its neighbours' scans reach into it."""
+    own = np.abs(chainage_m - (section + 0.5) * SECTION_M) < SECTION_M / 2 - 1.1 * MARGIN_M
+    return bool(own.any() and np.isnan(level_db[:, own]).all())
 
 
 @contextmanager
@@ -190,7 +200,11 @@ def open_scans_file(path: Path, posts: Posts = EVEN_POSTS) -> ScansFile:
     if np.count_nonzero(steps_m < 0) > FALLING_SHARE * np.count_nonzero(steps_m):
         points = points[::-1]
     simulated = bool(np.any(arrays.get("simulated", False)))
-    return ScansFile(path, points, chainage_m[points], time, direction.astype(np.int64), speed_kmh, simulated)
+    marks = arrays.get("pruned", np.zeros(shape[0]))
+    pruned = _axis(f"{path}: pruned", marks * 1 if marks.dtype == bool else marks, shape[0], "train") != 0
+    return ScansFile(
+        path, points, chainage_m[points], time, direction.astype(np.int64), speed_kmh, simulated, pruned
+    )
 
 
 def concurrent(files: Iterable[ScansFile]) -> list[list[ScansFile]]:
@@ -232,9 +246,8 @@ def _small_arrays(path: Path) -> tuple[dict[str, NDArray[Any]], tuple[int, ...]]
             raise SlabwatchError(
                 f"{path}: no {', '.join(missing)} among its arrays ({', '.join(list(sizes)[:8])})"
             )
-        small = [
-            name for name in ("chainage_m", "time", "direction", "speed_kmh", "simulated") if name in sizes
-        ]
+        known = "chainage_m", "time", "direction", "speed_kmh", "simulated", "pruned"
+        small = [name for name in known if name in sizes]
         max_bytes = min(MAX_AMPLITUDE_BYTES, max(ALWAYS_ALLOWED_BYTES, MAX_EXPANSION * path.stat().st_size))
         if sizes["amplitude"] > max_bytes or any(sizes[name] > MAX_AXIS_BYTES for name in small):
             raise SlabwatchError(

@@ -44,6 +44,8 @@ class Scan:
 
     Scoring recognises the track, so this is None for a scan that has not been scored.
     """
+    train_pruned: bool = False
+    """Whether the train had lost other sections to pruning before it was exported. This is not stored."""
 
     def suits(self, bands: int, simulated: bool, site_simulated: bool) -> bool:
         """Whether the scan can be used together with scans that have this many bands, and are simulated or

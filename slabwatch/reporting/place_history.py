@@ -98,7 +98,9 @@ class History:
 def history(store: Store, chainage_m: float, since: float, until: float, now: float) -> History:
     """Collect the history of the fragment that lies at this chainage on the current track map."""
     maps = read_maps(store)
-    trains = _trains(store, maps, chainage_m, since, until)
+    # The daily record is by whole days, so it is compared with the trains of whole days.
+    whole_days = _trains(store, maps, chainage_m, since - DAY_S, until + DAY_S)
+    trains = [train for train in whole_days if since <= train.time < until]
     around = chainage_m - LISTED_M, chainage_m + LISTED_M
     near = [(case, changes(store, case.id)) for case in cases_on(store, around, since, until)]
     planned = [
@@ -108,7 +110,7 @@ def history(store: Store, chainage_m: float, since: float, until: float, now: fl
         and any(start < min(end, until) for start, end in work.periods(since, until))
     ]
     days = _days(store, chainage_m, since, until)
-    periods = _unmonitored(trains, _pruned_days(days, trains, since, until), since, min(until, now))
+    periods = _unmonitored(trains, _pruned_days(days, whole_days), since, min(until, now))
     periods += [
         UnmonitoredPeriod(*period, f"planned work {work.id}")
         for work in planned
@@ -136,10 +138,8 @@ def _days(store: Store, chainage_m: float, since: float, until: float) -> list[D
     ]
 
 
-def _pruned_days(
-    days: list[DayAtPlace], trains: list[TrainAtPlace], since: float, until: float
-) -> set[float]:
-    """Return the start of each whole day that has lost scans to pruning.
+def _pruned_days(days: list[DayAtPlace], trains: list[TrainAtPlace]) -> set[float]:
+    """Return the start of each day that has lost scans to pruning.
 
     A day has lost scans if its daily condition record counts more scored trains than the store still holds.
     """
@@ -147,7 +147,7 @@ def _pruned_days(
     for day in days:
         recorded[day.start] += day.trains
     stored = Counter(train.time // DAY_S * DAY_S for train in trains if train.change_db is not None)
-    return {start for start in recorded - stored if since <= start <= until - DAY_S}
+    return set(recorded - stored)
 
 
 def _trains(store: Store, maps: Maps, chainage_m: float, since: float, until: float) -> list[TrainAtPlace]:
@@ -191,7 +191,7 @@ def _unmonitored(
     A day whose scans were pruned counts as monitored, since its record shows that trains were scored.
     """
     watched = [start + hour * 3600 for start in pruned_days for hour in range(25)]
-    watched = sorted(watched + [train.time for train in trains])
+    watched = sorted([time for time in watched if since < time < until] + [train.time for train in trains])
     times = [time for time in (since, *watched, until) if isfinite(time)]
 
     def is_unscored(train: TrainAtPlace) -> bool:

@@ -17,6 +17,7 @@ from slabwatch.observations.scan import Scan
 from slabwatch.site.knowledge import Stretch
 from slabwatch.store.database import Store
 from slabwatch.store.maps import read_maps
+from slabwatch.store.pruning import was_pruned_in_part
 from slabwatch.store.scans import read_scans
 
 NEAR = 0.75
@@ -57,7 +58,9 @@ def export_scans(store: Store, path: Path, span: tuple[float, float], stretch: S
     summaries = []
     layouts: dict[tuple[ScanKind, LayoutKey], F64] = {}
     for scans in trains():
-        summaries.append((scans[0].time, scans[0].direction, _speed_kmh(scans), _kind(scans)))
+        first = scans[0]
+        pruned = was_pruned_in_part(store, first.passage_id)
+        summaries.append((first.time, first.direction, _speed_kmh(scans), pruned, _kind(scans)))
         for scan in scans:
             key = (_kind(scans), _layout(scan))
             layouts[key] = layouts.pop(key) if key in layouts else scan.chainage_m
@@ -68,7 +71,8 @@ def export_scans(store: Store, path: Path, span: tuple[float, float], stretch: S
         raise SlabwatchError(
             "no scans are stored for that time and place; `slabwatch passages` lists the trains"
         )
-    time, direction, speed_kmh = np.transpose([summary[:-1] for summary in summaries if summary[-1] == kind])
+    kept = [summary[:-1] for summary in summaries if summary[-1] == kind]
+    time, direction, speed_kmh, is_pruned = np.transpose(kept)
     grid, outward = _Grid(grid_m), maps.current.orientation
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=f".{path.name}-") as scratch:
         partial = Path(scratch, path.name)
@@ -78,6 +82,7 @@ def export_scans(store: Store, path: Path, span: tuple[float, float], stretch: S
             time=time,
             direction=direction.astype(np.int64),
             speed_kmh=speed_kmh,
+            pruned=is_pruned.astype(bool),
             mapped=maps.current.mapped,
             simulated=simulated,
         )

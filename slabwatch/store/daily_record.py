@@ -52,10 +52,28 @@ def add_scores(store: Store, scan: Scan, scores: Scores) -> None:
     """Add one train's change from the baseline to that day's mean, at each fragment that the train measured
     and that has a baseline.
     """
-    counted = scores.seen & np.isfinite(scores.change_db)
-    if scan.track is None or not counted.any():
+    if scan.track is not None:
+        day = int(scan.time // DAY_S)
+        key = scan.section, day, stored_track(scan), scan.by_fibre, scan.track_map.version
+        _add(store, key, scan.time, scores)
+
+
+def fill_in(store: Store, section: int, day: int) -> None:
+    """Make a section's record of a day from its stored scores, if the day is older than the record."""
+    if store.db.execute(
+        "SELECT 1 FROM daily_record WHERE section = ? AND day = ?", (section, day)
+    ).fetchone():
         return
-    key = (scan.section, int(scan.time // DAY_S), stored_track(scan), scan.by_fibre, scan.track_map.version)
+    query = """SELECT coalesce(track, direction), by_fibre, map_version, time, scores FROM scans
+        WHERE time >= ?1 * ?2 AND time < (?1 + 1) * ?2 AND section = ?3 AND scores NOTNULL ORDER BY time"""
+    for *key, time, packed in store.db.execute(query, (day, DAY_S, section)).fetchall():
+        _add(store, (section, day, *key), time, Scores.unpack(packed))
+
+
+def _add(store: Store, key: tuple[object, ...], time: float, scores: Scores) -> None:
+    counted = scores.seen & np.isfinite(scores.change_db)
+    if not counted.any():
+        return
     stored = store.db.execute(f"SELECT fragments FROM daily_record WHERE {_KEY}", key).fetchone()
     packed = stored[0] if stored else bytes(4 * len(counted))
     steps, trains = fragments = np.frombuffer(packed, "<i2").reshape(2, -1).astype(np.float32)
@@ -64,7 +82,7 @@ def add_scores(store: Store, scan: Scan, scores: Scores) -> None:
     packed = np.rint(fragments).clip(-_LARGEST, _LARGEST).astype("<i2").tobytes()
     insert = """INSERT INTO daily_record VALUES (?, ?, ?, ?, ?, ?, ?)
         ON CONFLICT DO UPDATE SET time = excluded.time, fragments = excluded.fragments"""
-    store.db.execute(insert, (*key, scan.time, packed))
+    store.db.execute(insert, (*key, time, packed))
 
 
 def section_days(store: Store, sections: Collection[int], since: float, until: float) -> Iterator[SectionDay]:

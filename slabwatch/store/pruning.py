@@ -6,9 +6,16 @@ import numpy as np
 
 from slabwatch.observations.passage import DIRECTIONS
 from slabwatch.observations.scan import scans_file_chainage, track_chainage
+from slabwatch.position.chainage import SECTION_M
 from slabwatch.site.knowledge import Stretch
+from slabwatch.store import daily_record
 from slabwatch.store.database import Store
 from slabwatch.store.maps import read_maps
+from slabwatch.store.passages import find_passage
+from slabwatch.times import DAY_S
+
+ENTERED_M = 40.0
+"""A train that was followed this far into a section has left a scan there."""
 
 
 def used_bytes(store: Store) -> int:
@@ -88,12 +95,27 @@ def scans_in_stored_order(
 
 
 def remove_scans(store: Store, ids: list[int]) -> None:
-    """Delete these scans, and each passage that is then left without a scan."""
+    """Delete these scans, and each passage that is then left without a scan. Their days keep a record."""
     chosen = f"scans WHERE id IN ({','.join('?' * len(ids))})"
     with store.transaction():
+        days = store.db.execute(
+            f"SELECT DISTINCT section, CAST(time / {DAY_S} AS INTEGER) FROM {chosen}", ids
+        )
+        for section, day in days.fetchall():
+            daily_record.fill_in(store, section, day)
         trains = store.db.execute(f"SELECT DISTINCT passage_id FROM {chosen}", ids).fetchall()
         store.db.execute(f"DELETE FROM {chosen}", ids)
         store.db.executemany(
             "DELETE FROM passages WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM scans WHERE passage_id = ?1)",
             trains,
         )
+
+
+def was_pruned_in_part(store: Store, passage_id: str) -> bool:
+    """Whether a train ran through a section of which no scan is stored any more."""
+    if not (passage := find_passage(store, passage_id)):
+        return False
+    from_m, to_m = sorted((passage.from_m, passage.to_m))
+    crossed = range(int((from_m + ENTERED_M) // SECTION_M), int((to_m - ENTERED_M) // SECTION_M) + 1)
+    stored = store.db.execute("SELECT section FROM scans WHERE passage_id = ?", (passage_id,))
+    return not {section for (section,) in stored}.issuperset(crossed)
