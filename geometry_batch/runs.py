@@ -1,40 +1,27 @@
-"""Reads one run of the geometry car from its files, cleans it, and resamples it to an even grid."""
+"""One run of the geometry car, and its resampling to an even grid."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
-from scipy.ndimage import maximum_filter1d, median_filter, minimum_filter1d, uniform_filter1d
+from scipy.ndimage import median_filter, uniform_filter1d
 
-from geometry_batch.signals import STEP_M, runs_of
-from geometry_batch.site.inbox import files_of, label
-from slabwatch.arrays import F32, F64, Bools, Ints
+from geometry_batch.signals import STEP_M
+from slabwatch.arrays import F32, F64
 from slabwatch.errors import SlabwatchError
-from slabwatch.tables.dates import dates_in
-from slabwatch.tables.inspections import ColumnOptions, RunFile, read_run_file
-from slabwatch.tables.reader import fold
+from slabwatch.tables.run_notes import Route
 
 RAILS = ("left", "right")
-ROW_SPACINGS_M = (0.01, 1.25)
-"""The least and the greatest spacing of a run's rows. A coarser run cannot show an arch 5 m long."""
-SHORTEST_M = 100.0
-"""The least length of measured track that a run must have to be aligned."""
-LONGEST_M = 3_000_000.0
-"""The longest run that is accepted, which bounds the memory that a comparison needs."""
-STRAY_M = 50.0
-"""A row whose mileage is further than this from its neighbours' is taken as damaged, and left out."""
 LONGEST_GAP_M = 200.0
 """However long a gap in a run's mileage is, it is stored as at most this length of empty samples."""
 BRIDGED_M = 1.0
 """A hole in the levels up to this length is filled by interpolation."""
-STUCK_M = 15.0
-"""A level that stays exactly the same for longer than this comes from a stuck sensor, and is left out."""
-DEAD_M = 40.0
-"""The length of track over which the level's standard deviation is taken, to find a dead sensor."""
-DEAD_MM = 0.04
-"""A level whose standard deviation over `DEAD_M` is below this is only a dead sensor's own noise."""
+CRAWL_SHARE = 0.6
+"""The car crawls where its speed is under this share of its usual speed nearby."""
+CRAWL_KMH = (5.0, 15.0)
+"""The car always crawls under the first of these speeds, and never over the second."""
+USUAL_SPEED_ROWS = 2001
+"""The number of rows, usually 500 m of them, whose median speed is the car's usual speed nearby."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +41,13 @@ class GeometryRun:
     days: frozenset[float] = frozenset()
     """The days, in Unix seconds, that the run's written date could mean: none, one, or two if it is
     ambiguous."""
+    route: Route = field(default_factory=Route)
+    switches_m: F64 = field(default_factory=lambda: np.empty(0))
+    """The mileages that are marked as switches."""
+    crawls_m: F64 = field(default_factory=lambda: np.empty(0))
+    """The mileages at which the car crawled or stood."""
+    passed_over: tuple[str, ...] = ()
+    """The names of the files in the run's folder that are no part of it."""
 
     @cached_property
     def step_m(self) -> float:
@@ -115,8 +109,11 @@ class GeometryRun:
                 f"{self.name} runs from {first_m:.0f} to {last_m:.0f} m, and no tie is in that range;"
                 " check that the ties are for this line"
             )
-        error_m = np.interp(self.chainage_m, ties[:, 0], ties[:, 1] - ties[:, 0])
-        return replace(self, chainage_m=self.chainage_m + error_m)
+        chainage_m, switches_m, crawls_m = (
+            each_m + np.interp(each_m, ties[:, 0], ties[:, 1] - ties[:, 0])
+            for each_m in (self.chainage_m, self.switches_m, self.crawls_m)
+        )
+        return replace(self, chainage_m=chainage_m, switches_m=switches_m, crawls_m=crawls_m)
 
     def _smoothed(self) -> F32:
         """Average a finely sampled run over one step of the grid, so that resampling does not alias its
@@ -130,112 +127,14 @@ class GeometryRun:
         return np.where(known, total / uniform_filter1d(known, width, output=np.float32).clip(1e-3), np.nan)
 
 
-def read_runs(
-    sources: Sequence[Sequence[Path]], layout: ColumnOptions, others: bool = False
-) -> list[GeometryRun]:
-    """Read one run from each list of files or folders.
+def crawls_m(chainage_m: F64, speed_kmh: F64 | None) -> F64:
+    """Return the mileage of each row at which the car crawled or stood, where its levels cannot be trusted.
 
-    With `others`, the last run also keeps its other columns of numbers.
+    A steady low speed is no crawl, because the noise of a long stretch can be measured.
     """
-    runs, headings = [], set()
-    for source in sources:
-        if not (paths := [path for each in source for path in files_of(each)]):
-            raise SlabwatchError(f"{source[0]}: the folder is empty")
-        parts = [read_run_file(path, layout, others and source is sources[-1]) for path in paths]
-        headings |= {fold(heading) for part in parts for heading in part.headings}
-        run = _joined(label(source[0]), paths, parts)
-        runs.append(run if run.days else replace(run, days=frozenset(dates_in(run.name))))
-    if absent := [name for name in layout.named if name and fold(name) not in headings]:
-        raise SlabwatchError(f"no file has a column headed {absent[0]!r}; check its spelling")
-    return runs
-
-
-def _joined(name: str, paths: Sequence[Path], recordings: Sequence[RunFile]) -> GeometryRun:
-    """Join the files of one run in order of mileage, and refuse a run that is too short or too long."""
-    parts = sorted(map(_cleaned, paths, recordings), key=lambda part: part.chainage_m[0])
-    for index in range(1, len(parts)):
-        before, part = parts[index - 1], parts[index]
-        new = np.flatnonzero(part.chainage_m > before.chainage_m[-1])
-        if len(new) < len(part.chainage_m) / 2:
-            raise SlabwatchError(
-                f"{before.name} and {part.name} cover the same track, so are not one run; give one of them"
-            )
-        parts[index] = _rows(part, new)
-    shared = [heading for heading in parts[0].others if all(heading in part.others for part in parts)]
-    run = GeometryRun(
-        name,
-        np.concatenate([part.chainage_m for part in parts]),
-        np.concatenate([part.level_mm for part in parts], axis=1),
-        {heading: np.concatenate([part.others[heading] for part in parts]) for heading in shared},
-        next((part.days for part in parts if part.days), frozenset()),
-    )
-    measured_m = np.isfinite(run.level_mm).any(axis=0).sum() * run.step_m
-    if measured_m < SHORTEST_M:
-        cause = f"only {measured_m:.0f} m has a level that varies; at least {SHORTEST_M:.0f} m is needed"
-        raise SlabwatchError(f"{name}: {cause}")
-    if run.place[-1] * STEP_M > LONGEST_M:
-        raise SlabwatchError(f"{name}: longer than the limit of {LONGEST_M / 1000:,.0f} km; split it")
-    return run
-
-
-def _cleaned(path: Path, recording: RunFile) -> GeometryRun:
-    """Put one file's rows in order, drop stray and repeated rows, and blank out faulty sensors' levels."""
-    run = GeometryRun(
-        str(path), recording.chainage_m, recording.level_mm, recording.others, frozenset(recording.days)
-    )
-    steps = np.sign(np.diff(run.chainage_m))
-    rising, falling = (steps > 0).sum(), (steps < 0).sum()
-    if rising + falling < 5:
-        raise SlabwatchError(f"{path}: too few different mileages to be a run; check the mileage column")
-    if min(rising, falling) > 0.1 * len(steps):  # a spreadsheet has sorted it by another column
-        run = _rows(run, np.argsort(run.chainage_m, kind="stable"))
-    elif falling > rising:
-        run = _rows(run, slice(None, None, -1))
-    if np.abs(np.diff(run.chainage_m)).max() > STRAY_M:
-        stray = np.abs(run.chainage_m - median_filter(run.chainage_m, 5, mode="mirror")) > STRAY_M
-        run = _rows(run, np.flatnonzero(~stray))
-    if not steps.all():
-        run = _without_repeats(run)
-    if len(run.chainage_m) < 5 or not ROW_SPACINGS_M[0] <= run.step_m <= ROW_SPACINGS_M[1]:
-        step_m = np.median(np.abs(np.diff(recording.chainage_m)))
-        cause = (
-            f"rows are {step_m:g} m apart, where {ROW_SPACINGS_M[0]:g} to {ROW_SPACINGS_M[1]:g} m is needed"
-        )
-        raise SlabwatchError(f"{path}: {cause}; check the mileage's column and unit")
-    for level in run.level_mm:
-        same = runs_of(np.diff(level) == 0)
-        for start, end in same[(same[:, 1] - same[:, 0]) * run.step_m > STUCK_M]:
-            level[start : end + 1] = np.nan
-        level[_is_dead(level, round(DEAD_M / run.step_m) | 1)] = np.nan
-    return run
-
-
-def _is_dead(level_mm: F32, rows: int) -> Bools:
-    """Mark each row that lies in a window of `rows` rows over which the level hardly varies."""
-    known = np.isfinite(level_mm)
-    values = np.where(known, level_mm, 0)
-    flat: Bools = uniform_filter1d(values**2, rows) - uniform_filter1d(values, rows) ** 2 < DEAD_MM**2
-    if not flat.any():
-        return flat
-    dead: Bools = maximum_filter1d(flat & minimum_filter1d(known, rows), rows)
-    return dead
-
-
-def _without_repeats(run: GeometryRun) -> GeometryRun:
-    """Give each row a mileage of its own.
-
-    Where repeated mileages are rare the car stood still, so those rows are dropped. Where repeated mileages
-    are common the mileage was rounded, so the rows are spread evenly.
-    """
-    firsts = np.flatnonzero(np.diff(run.chainage_m, prepend=np.nan) != 0)
-    counts = np.diff(firsts, append=len(run.chainage_m))
-    if np.mean(counts > 1) < 0.2:
-        return _rows(run, firsts)
-    rows = np.arange(len(run.chainage_m))
-    spread = replace(run, chainage_m=np.interp(rows, firsts + (counts - 1) / 2, run.chainage_m[firsts]))
-    return _rows(spread, slice(counts[0] // 2, len(rows) - counts[-1] // 2))
-
-
-def _rows(run: GeometryRun, rows: Ints | slice) -> GeometryRun:
-    others = {heading: values[rows] for heading, values in run.others.items()}
-    return replace(run, chainage_m=run.chainage_m[rows], level_mm=run.level_mm[:, rows], others=others)
+    if speed_kmh is None or not (speed_kmh > CRAWL_KMH[0]).any() or not (speed_kmh < CRAWL_KMH[1]).any():
+        return np.empty(0)
+    moving = np.diff(chainage_m, prepend=np.nan) != 0
+    usual_kmh = median_filter(np.nan_to_num(speed_kmh[moving], nan=np.inf), USUAL_SPEED_ROWS, mode="mirror")
+    slow = speed_kmh < (CRAWL_SHARE * usual_kmh).clip(*CRAWL_KMH)[np.cumsum(moving) - 1]
+    return np.unique(chainage_m[slow])

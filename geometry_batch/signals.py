@@ -91,7 +91,13 @@ def filtered(values: F32, gain: F32 | None = None, *, repeats: bool = True) -> F
     hop, count = BLOCK // 2, values.shape[1]
     result = np.empty_like(values)
     for rail, row in enumerate(values):
-        padded = np.pad(row, (hop, hop + -count % hop), mode="reflect")
+        ends = hop, hop + -count % hop
+        # A mirror image would look like a repeat, so the level fades to its mean beyond the ends.
+        padded = (
+            np.pad(row, ends, "reflect")
+            if repeats
+            else np.pad(row, ends, "linear_ramp", end_values=row.mean())
+        )
         spectra = fft.rfft(sliding_window_view(padded, BLOCK)[::hop] * _TAPER)
         if not repeats:
             size = np.abs(spectra[:, :PERIODIC_BINS]) + np.float32(1e-9)

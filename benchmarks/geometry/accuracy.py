@@ -19,7 +19,7 @@ from geometry_batch.alignment.agreement import agreement
 from geometry_batch.alignment.align import METHODS, Alignment, align
 from geometry_batch.detection.cnn import load_model
 from geometry_batch.detection.detect import PAPERS_GROWTH_MM, SAME_ARCH_M, ArchFindings, detect
-from geometry_batch.runs import read_runs
+from geometry_batch.run_files import read_runs
 from geometry_batch.signals import runs_of, samples
 from geometry_batch.training.examples import balanced, examples_of
 from geometry_batch.training.planted_arches import SHAPES, PlantedArch, plant

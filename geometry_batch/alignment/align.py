@@ -5,9 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from geometry_batch.alignment.correlation import HOP, SEGMENT, segment_lags, texture
-from geometry_batch.alignment.dtw import NODE, node_lags
+from geometry_batch.alignment.correlation import HOP, SEGMENT, chance_correlation, segment_lags, texture
+from geometry_batch.alignment.dtw import node_lags
 from geometry_batch.alignment.paper_method import segment_places
+from geometry_batch.alignment.pieces import NODE
 from geometry_batch.alignment.refinement import refined_places
 from geometry_batch.runs import GeometryRun
 from geometry_batch.signals import STEP_M
@@ -99,19 +100,27 @@ class Alignment:
 def align(reference: GeometryRun, inspection: GeometryRun, method: str = "continuous") -> Alignment:
     """Align an inspection with its reference by the shape of their levels.
 
-    Raises `DifferentTrackError` if too little of the two runs matches.
+    Raises `DifferentTrackError` if their headers name different tracks, or too little of them matches.
     """
+    if reference.route.contradicts(inspection.route):
+        raise DifferentTrackError(
+            f"{reference.name} ({reference.route}) and {inspection.name} ({inspection.route}) are not of the"
+            " same track, by the lines above their headers; if those lines are wrong, give --ignore-route"
+        )
     reference_texture, inspection_texture = texture(reference.grid_mm), texture(inspection.grid_mm)
     if not (reference_texture.any(axis=1) & inspection_texture.any(axis=1)).any():
         raise SlabwatchError(f"{reference.name} has only one rail, and {inspection.name} only the other")
     mileage_lags = _mileage_lags(reference, inspection)
-    lags = segment_lags(reference_texture, inspection_texture, mileage_lags)
+    chance = chance_correlation(reference_texture, inspection_texture)
+    lags = segment_lags(reference_texture, inspection_texture, mileage_lags, chance)
     if swapped := _is_swapped(reference_texture, inspection_texture, lags):
         inspection = replace(inspection, level_mm=inspection.level_mm[::-1])
         inspection_texture = inspection_texture[::-1].copy()
-        lags = segment_lags(reference_texture, inspection_texture, mileage_lags)
+        lags = segment_lags(reference_texture, inspection_texture, mileage_lags, chance)
     levels_mm = reference.grid_mm, inspection.grid_mm
-    place = METHODS[method](*levels_mm, node_lags(reference_texture, inspection_texture, lags, levels_mm))
+    place = METHODS[method](
+        *levels_mm, node_lags(reference_texture, inspection_texture, lags, levels_mm, chance)
+    )
     place[(place < -0.5) | (place > inspection.place[-1] + 0.5)] = np.nan
     alignment = Alignment(reference, inspection, place.clip(0, inspection.place[-1]), swapped)
     _refuse_a_mismatch(alignment)

@@ -35,8 +35,10 @@ FAR_BUDGET = samples(2_000_000)
 """The total distance, in samples, that the wide searches for a mistyped mileage may cover. All batches of
 segments share that distance, so that a short reference is searched for along the whole of a long run.
 """
-CHANCE_CORRELATION = 0.36
-"""The best correlation that unrelated track usually reaches in a search."""
+LEAST_CHANCE = 0.36
+"""The least value that is taken for `chance_correlation`, which is about that of broad-band levels."""
+CHANCE_TRIALS = 60
+"""The number of searches in unrelated track from which `chance_correlation` is measured."""
 JUMP_COST = 0.45
 """A jump in the offset between the runs is accepted only if it gains this much correlation above chance,
 summed over segments.
@@ -63,7 +65,29 @@ def texture(level_mm: F32) -> F32:
     return shape
 
 
-def segment_lags(reference: F32, inspection: F32, mileage_lags: Ints) -> F64:
+def chance_correlation(reference: F32, inspection: F32) -> float:
+    """Measure the best correlation that a search usually finds in unrelated track, from both runs' roughness
+    (indexed by rail and sample).
+
+    The narrower the band of wavelengths, the more alike any two pieces of track are. Pieces of the shorter
+    run are therefore searched for in the longer run *reversed*, which has its spectrum and no true match.
+    """
+    short, long = sorted(
+        (
+            run.compress(run.any(axis=0), axis=1)
+            for run in (reference[:, ::DECIMATION], inspection[:, ::DECIMATION])
+        ),
+        key=lambda run: run.shape[1],
+    )
+    starts, lowest = (
+        np.linspace(0, max(run.shape[1] * DECIMATION - length, 0), CHANCE_TRIALS).astype(np.int64)
+        for run, length in ((short, SEGMENT), (long, SEGMENT + 2 * SEARCH_REACH))
+    )
+    scores = _peaks(short, long[:, ::-1], starts, lowest, SEGMENT, 2 * SEARCH_REACH)[1]
+    return max(float(np.median(scores[:, 0])), LEAST_CHANCE)
+
+
+def segment_lags(reference: F32, inspection: F32, mileage_lags: Ints, chance: float) -> F64:
     """Find each 100 m segment's lag (its offset between the runs) from both runs' roughness (indexed by rail
     and sample).
 
@@ -92,11 +116,11 @@ def segment_lags(reference: F32, inspection: F32, mileage_lags: Ints) -> F64:
             )
             lags[batch, slots], scores[batch, slots] = found
             best = lags[batch, scores[batch].argmax(axis=1)]
-            unmatched[:] = ~_confirmed(best, scores[batch].max(axis=1))
+            unmatched[:] = ~_confirmed(best, scores[batch].max(axis=1) > chance)
             if not unmatched.any():
                 break
         previous = previous if unmatched.all() else int(best[~unmatched][-1])
-    return _best_path(lags, scores)
+    return _best_path(lags, scores - chance)
 
 
 def _guesses(
@@ -126,11 +150,10 @@ def _guesses(
         yield int(_peaks(reference, inspection, at, lowest, length, reach)[0][0, 0])
 
 
-def _confirmed(lags: Ints, scores: F64) -> Bools:
+def _confirmed(lags: Ints, good: Bools) -> Bools:
     """Mark each segment whose offset between the runs agrees with that of the nearest segment that does not
-    overlap it.
+    overlap it. `good` marks the segments that correlate better than chance.
     """
-    good = scores > CHANCE_CORRELATION
     agree = (np.abs(lags[2:] - lags[:-2]) <= DRIFT) & good[2:] & good[:-2]
     confirmed = np.zeros(len(lags), bool)
     confirmed[2:] |= agree
@@ -180,12 +203,12 @@ def _cut(signal: F32, starts: Ints, length: int) -> F32:
     return pieces
 
 
-def _best_path(lags: Ints, scores: F64) -> F64:
+def _best_path(lags: Ints, above_chance: F64) -> F64:
     """Choose one correlation peak or none for each segment, so that the whole run has the most correlation
     with the fewest jumps in offset (the Viterbi algorithm).
     """
     count, none = lags.shape
-    gains = np.pad(scores - CHANCE_CORRELATION, [(0, 0), (0, 1)])
+    gains = np.pad(above_chance, [(0, 0), (0, 1)])
     costs = np.full((count, none + 1, none + 1), JUMP_COST, np.float32)  # [segment, to, from]
     change = np.abs(lags[1:, :, None] - lags[:-1, None, :])
     costs[1:, :none, :none] = np.where(change <= DRIFT, 0.1 * change / DRIFT, JUMP_COST)

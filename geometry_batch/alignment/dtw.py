@@ -11,12 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from geometry_batch.alignment.correlation import DRIFT, HOP, SEGMENT
+from geometry_batch.alignment.pieces import NODE, keep_true_pieces
 from geometry_batch.signals import runs_of, samples
 from slabwatch.arrays import F32, F64, Bools, Ints
 from slabwatch.jit import compiled
 
-NODE = samples(2)
-"""The distance, in samples, between *nodes*: the points at which the offset between the runs is found."""
 BAND = samples(5)
 """How far, in samples, time warping may move the offset between the runs from the one that correlation
 found.
@@ -25,9 +24,9 @@ OVERHANG = samples(150) // NODE
 """How far, in 2 m nodes, an offset that correlation found is also tried beyond the segments where it
 matched.
 """
-NEUTRAL_CORRELATION = 0.45
-"""The correlation between the runs at which time warping finds it as costly to match a place as to leave it
-unmatched.
+NEUTRAL_CHANCES = 1.3
+"""Time warping finds it as costly to match a place as to leave it unmatched where the runs' correlation is
+this many times that of chance, on Fisher's scale. Warping lifts unrelated track above a rigid search's best.
 """
 STRETCH_COST = 8.0
 """The cost to time warping of changing the offset between the runs by one sample within 2 m; the cost grows
@@ -57,7 +56,7 @@ means that the car took another route, of a different length.
 """
 ROW_VARIANCE_RATIO = 6.0
 """An unmatched stretch is taken for a row of arches only if the inspection's variance there is over this many
-times the reference's.
+times the reference's, both there and over the whole run.
 """
 ROW_PIECE = samples(33)
 """The variance of a possible row of arches is the median over pieces of this many samples, so that one large
@@ -71,30 +70,25 @@ GUARD_NODES = samples(16) // NODE
 """Where the runs part on to different tracks, this many further 2 m nodes are always left unmatched, as a
 margin.
 """
-LONGEST_STRAY = samples(500) // NODE
-"""The longest match, in nodes, that may be a chance resemblance to track elsewhere."""
-STRAY_LAG = samples(25)
-"""A short match is dropped as chance if its offset between the runs lies this many samples outside the
-offsets before and after it.
-"""
 UNUSED = -(1 << 40)
 """The placeholder in the table of candidate offsets between the runs, where a node has no candidate."""
 
 
-def node_lags(reference: F32, inspection: F32, segment_lags: F64, levels_mm: tuple[F32, F32]) -> F64:
+def node_lags(
+    reference: F32, inspection: F32, segment_lags: F64, levels_mm: tuple[F32, F32], chance: float
+) -> F64:
     """Find the lag (the offset between the runs, in samples) at each 2 m node, from both runs' roughness
     (indexed by rail and sample).
 
     A node has NaN where the two runs are not on the same track.
     """
-    lanes = _lanes(segment_lags, -(-reference.shape[1] // NODE))
-    came_from = np.empty((len(lanes), 2 * (2 * BAND + 1) + 1), np.uint8)
-    totals = np.empty((2, came_from.shape[1]), np.float32)
-    states = np.empty(len(lanes), np.int64)
-    _warp(reference, inspection, lanes, came_from, totals, states)
-    lane, shift = np.divmod(states, 2 * BAND + 1)
-    lags = np.where(lane < 2, lanes[np.arange(len(lanes)), lane % 2] + shift - BAND, np.nan)
-    _drop_strays(lags)
+    lags = _warped(reference, inspection, segment_lags, chance)
+    middles = _middles(len(segment_lags)).clip(None, len(lags) - 1)
+    matched = np.isfinite(lags[middles])
+    keep_true_pieces(reference, inspection, lags, chance)
+    if (dropped := matched & np.isnan(lags[middles])).any():  # a chance match may have displaced a true one
+        lags = _warped(reference, inspection, np.where(dropped, np.nan, segment_lags), chance)
+        keep_true_pieces(reference, inspection, lags, chance)
     _bridge(lags, *levels_mm)
     by_chance = np.zeros(len(lags), bool)
     for start, end in runs_of(np.isnan(lags)):
@@ -106,23 +100,28 @@ def node_lags(reference: F32, inspection: F32, segment_lags: F64, levels_mm: tup
     return np.where(by_chance, np.nan, lags)
 
 
+def _warped(reference: F32, inspection: F32, segment_lags: F64, chance: float) -> F64:
+    """Return the lag at each node on the path of least cost, or NaN where that path has no match."""
+    lanes = _lanes(segment_lags, -(-reference.shape[1] // NODE))
+    came_from = np.empty((len(lanes), 2 * (2 * BAND + 1) + 1), np.uint8)
+    totals = np.empty((2, came_from.shape[1]), np.float32)
+    states = np.empty(len(lanes), np.int64)
+    neutral = float(np.tanh(NEUTRAL_CHANCES * np.arctanh(chance)))
+    _warp(reference, inspection, lanes, neutral, came_from, totals, states)
+    lane, shift = np.divmod(states, 2 * BAND + 1)
+    return np.where(lane < 2, lanes[np.arange(len(lanes)), lane % 2] + shift - BAND, np.nan)
+
+
+def _middles(segments: int) -> Ints:
+    """Return the node at the middle of each segment."""
+    return (np.arange(segments) * HOP + SEGMENT // 2) // NODE
+
+
 def joined_nodes(lags: F64) -> Bools:
     """Mark each 2 m node from which the offset between the runs continues to the next node with no jump or
     gap.
     """
     return np.abs(np.diff(lags)) < JUMP
-
-
-def _drop_strays(lags: F64) -> None:
-    """Set to NaN, in place, the short matches whose offset between the runs is far from the offsets on both
-    sides.
-    """
-    known = np.flatnonzero(np.isfinite(lags))
-    pieces = np.split(known, np.flatnonzero(np.abs(np.diff(lags[known])) > STRAY_LAG) + 1)
-    for before, after in pairwise(piece for piece in pieces if len(piece) > LONGEST_STRAY):
-        low, high = sorted(lags[[before[-1], after[0]]])
-        between = lags[before[-1] + 1 : after[0]]
-        between[(between < low - STRAY_LAG) | (between > high + STRAY_LAG)] = np.nan
 
 
 def _bridge(lags: F64, reference_mm: F32, inspection_mm: F32) -> None:
@@ -144,8 +143,8 @@ def _bridge(lags: F64, reference_mm: F32, inspection_mm: F32) -> None:
             before_mm = reference_mm[:, at]
             after_mm = inspection_mm.take(at + round(lags[end]), axis=1, mode="clip")
             both = np.isfinite(before_mm + after_mm)
-            if both.any() and (
-                _usual_variance(after_mm, both) > ROW_VARIANCE_RATIO * _usual_variance(before_mm, both)
+            if both.any() and _usual_variance(after_mm, both) > ROW_VARIANCE_RATIO * max(
+                _usual_variance(before_mm, both), float(np.nanvar(reference_mm[:, ::37]))
             ):
                 lags[start - 1 : end + 1] = np.linspace(lags[start - 1], lags[end], end - start + 2)
 
@@ -191,7 +190,7 @@ def _lanes(segment_lags: F64, nodes: int) -> Ints:
     where one gives way to the other.
     """
     lanes = np.full((nodes, 2), UNUSED)
-    middles = (np.arange(len(segment_lags)) * HOP + SEGMENT // 2) // NODE
+    middles = _middles(len(segment_lags))
     breaks = np.flatnonzero(~(np.abs(np.diff(segment_lags)) <= DRIFT)) + 1
     pieces = [(a, b) for a, b in pairwise([0, *breaks, len(segment_lags)]) if np.isfinite(segment_lags[a])]
     for number, (first, end) in enumerate(pieces):
@@ -205,12 +204,18 @@ def _lanes(segment_lags: F64, nodes: int) -> Ints:
 
 @compiled(fast=True)
 def _warp(
-    reference: F32, inspection: F32, lanes: Ints, came_from: NDArray[np.uint8], totals: F32, states: Ints
+    reference: F32,
+    inspection: F32,
+    lanes: Ints,
+    neutral: float,
+    came_from: NDArray[np.uint8],
+    totals: F32,
+    states: Ints,
 ) -> None:
     """Fill `states` with the alignment of least total cost, as one state for each 2 m node.
 
     Each state is one of the node's two candidate offsets and a small shift from it, except the last state,
-    which means that the node has no match.
+    which means that the node has no match. Track that correlates by `neutral` costs the same either way.
     """
     width = 2 * BAND + 1
     no_match, best = 2 * width, 0
@@ -244,7 +249,7 @@ def _warp(
                         for rail in range(len(reference)):
                             x, y = reference[rail, sample], inspection[rail, other]
                             if x * y != 0:  # the squared difference, less what unrelated track would give
-                                mismatch += (x - y) * (x - y) - (1 - NEUTRAL_CORRELATION) * (x * x + y * y)
+                                mismatch += (x - y) * (x - y) - (1 - neutral) * (x * x + y * y)
                 now[first + shift], came_from[node, first + shift] = (
                     cost + min(mismatch, MOST_NODE_COST),
                     source,

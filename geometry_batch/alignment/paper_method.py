@@ -3,7 +3,8 @@
 import numpy as np
 
 from geometry_batch.alignment.correlation import SEGMENT
-from geometry_batch.alignment.dtw import BAND, NODE
+from geometry_batch.alignment.dtw import BAND
+from geometry_batch.alignment.pieces import NODE
 from geometry_batch.signals import filled
 from slabwatch.arrays import F32, F64, Ints
 from slabwatch.jit import compiled

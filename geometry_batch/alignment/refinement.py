@@ -6,7 +6,8 @@ import numpy as np
 from scipy.linalg import solveh_banded
 from scipy.ndimage import uniform_filter1d
 
-from geometry_batch.alignment.dtw import NODE, joined_nodes
+from geometry_batch.alignment.dtw import joined_nodes
+from geometry_batch.alignment.pieces import NODE
 from geometry_batch.signals import FREQUENCY, filled, filtered, samples, usual_power
 from slabwatch.arrays import F32, F64, Bools
 

@@ -199,6 +199,9 @@ def _report_alignment(
 
     from geometry_batch.output.exports import write_records
 
+    for run in (alignment.reference, alignment.inspection):
+        if run.passed_over:
+            print_note(f"{run.name}: passed over {', '.join(run.passed_over)}, as no part of the run.")
     if alignment.swapped:
         print_note("The car faced the other way, so the inspection's rails were exchanged.")
     if abs(offset_m := np.nanmedian((alignment.recorded_m - alignment.chainage_m)[::16])) > GROSS_OFFSET_M:

@@ -3,13 +3,14 @@
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Parameter
 
 from geometry_batch.site.inbox import files_of
+from slabwatch.commands.options import Flag
 from slabwatch.commands.output import plain, send_queued
 from slabwatch.errors import SlabwatchError
 from slabwatch.site.config import Site
@@ -59,17 +60,22 @@ class ReadOptions:
     """The unit of the levels, if their headings give none."""
     ties: Path | None = None
     """A table that corrects the reference's mileage, with columns recorded_chainage_m and chainage_m."""
+    ignore_route: Flag = False
+    """Disregard the line and track that are named above the header, and go by the levels alone."""
 
     def runs(self, *sources: Sequence[Path], others: bool = False) -> list["GeometryRun"]:
         """Read one run from each list of paths. The first run is the reference, to which `--ties` applies."""
-        from geometry_batch.runs import read_runs
+        from geometry_batch.run_files import read_runs
         from slabwatch.tables.inspections import ColumnOptions, read_ties
+        from slabwatch.tables.run_notes import Route
 
         if not all(sources):
             raise SlabwatchError("give the reference and then the inspection")
         ties = read_ties(self.ties) if self.ties else None
-        layout = ColumnOptions(**{name: value or "" for name, value in vars(self).items() if name != "ties"})
-        first, *rest = read_runs(sources, layout, others)
+        named = {each.name for each in fields(ColumnOptions)}
+        layout = ColumnOptions(**{name: value or "" for name, value in vars(self).items() if name in named})
+        runs = read_runs(sources, layout, others)
+        first, *rest = (replace(run, route=Route()) if self.ignore_route else run for run in runs)
         return [first if ties is None else first.tied(ties), *rest]
 
     def inspection(self, source: Path) -> "GeometryRun":

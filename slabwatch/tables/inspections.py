@@ -1,8 +1,10 @@
 """Reads the tables of track geometry: a car's run, the ties that correct its mileage, and lists of arches."""
 
+import csv
 import re
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -11,8 +13,9 @@ from slabwatch.arrays import F32, F64
 from slabwatch.errors import SlabwatchError
 from slabwatch.tables.dates import dates_in
 from slabwatch.tables.distances import CHAINAGE, is_void, lacks_chainage, read_measurements, read_metres
-from slabwatch.tables.reader import UNITS_M, Column, Table, fold, read_table
-from slabwatch.tables.sheets import Limits
+from slabwatch.tables.reader import HEADER_WITHIN_ROWS, UNITS_M, Column, Table, fold, read_table
+from slabwatch.tables.run_notes import Route, is_note, read_route, read_speed_kmh, switch_rows
+from slabwatch.tables.sheets import Limits, open_sheets
 
 LIMITS = Limits(megabytes=1000, cells=60_000_000, unpacked_megabytes=1000)
 """The size limits of one file of a run, which are far higher than those of other tables."""
@@ -89,6 +92,11 @@ class RunFile:
     headings: list[str]
     days: set[float]
     """The days, in Unix seconds, that the date above the header or in the file's name could mean."""
+    route: Route
+    speed_kmh: F64 | None
+    """The car's speed (indexed by row), or None if the file does not give it."""
+    switches_m: F64
+    """The mileage of each row that is marked as a switch."""
 
 
 def read_run_file(path: Path, layout: ColumnOptions, others: bool) -> RunFile:
@@ -97,14 +105,27 @@ def read_run_file(path: Path, layout: ColumnOptions, others: bool) -> RunFile:
         replace(column, spellings=f"={fold(heading)} {column.spellings}") if heading else column
         for column, heading in zip((MILEAGE, LEFT, RIGHT), layout.named, strict=True)
     ]
-    table = _rows_with_mileage(read_table(path, columns, LIMITS, numeric=True, others=lambda heading: others))
+    table = _rows_with_mileage(
+        read_table(path, columns, LIMITS, numeric=True, others=lambda heading: others or is_note(heading))
+    )
     if not len(table.row_numbers):
         raise SlabwatchError(f"{table.sheet.place}: there are no rows below the header")
     chainage_m = read_metres(table, MILEAGE.name, unit=layout.chainage_unit, sampled=True)
     level_mm = np.stack([_level_mm(table, rail.name, layout.level_unit) for rail in (LEFT, RIGHT)])
     written = [days for line in (*table.preamble, path.name) if (days := dates_in(line.replace("\t", " ")))]
     days = min(written, key=len, default=set())
-    return RunFile(chainage_m, level_mm, _others(table) if others else {}, table.headings, days)
+    notes = read_route(table.preamble), read_speed_kmh(table), chainage_m[switch_rows(table)]
+    return RunFile(chainage_m, level_mm, _others(table) if others else {}, table.headings, days, *notes)
+
+
+def has_header(path: Path, headings: list[str]) -> bool:
+    """Whether a file has a row of exactly these headings near its top."""
+    with suppress(SlabwatchError):
+        for sheet in open_sheets(path, LIMITS):
+            with suppress(csv.Error):
+                if any([*map(str.strip, row)] == headings for row in islice(sheet.rows, HEADER_WITHIN_ROWS)):
+                    return True
+    return False
 
 
 def _rows_with_mileage(table: Table) -> Table:

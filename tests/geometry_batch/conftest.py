@@ -3,7 +3,7 @@ import pytest
 
 from geometry_batch.detection.cnn import load_model
 from geometry_batch.output.number_table import write_numbers
-from geometry_batch.runs import read_runs
+from geometry_batch.run_files import read_runs
 from simulator.geometry import simulate_pair
 from slabwatch.tables.inspections import ColumnOptions
 

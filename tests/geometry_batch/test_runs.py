@@ -5,7 +5,7 @@ import numpy as np
 import openpyxl
 import pytest
 
-from geometry_batch.runs import read_runs
+from geometry_batch.run_files import read_runs
 from slabwatch.errors import SlabwatchError
 from slabwatch.tables import bulk
 from slabwatch.tables.inspections import ColumnOptions
