@@ -21,6 +21,8 @@ LINE_M = 13_000
 PLANTED_PER_LINE = 160
 THRESHOLD_LINE_M = 315_000
 """The length of each line without arches on which the model's threshold is set."""
+THRESHOLD_TRACKS = (TRACKS["ordinary"], TRACKS["rough"])
+"""A slow car's false arches look like true ones, so a higher threshold would not remove them."""
 NO_ARCHES = np.empty(0)
 
 
@@ -41,7 +43,7 @@ def make_model(
 ) -> ArchingModel:
     """Train a model on `lines` simulated lines, and set its threshold on other lines with no arches."""
     model = train(simulated_examples(lines), epochs, FIRST_SEED, device, None, True, advance)
-    healthy = (simulate_pair(FIRST_SEED + lines, THRESHOLD_LINE_M, 0, track) for track in TRACKS.values())
+    healthy = (simulate_pair(FIRST_SEED + lines, THRESHOLD_LINE_M, 0, track) for track in THRESHOLD_TRACKS)
     alignments = [align(pair.winter, pair.summer) for pair in healthy]
     model = with_threshold(model, [(each, np.isfinite(each.place)) for each in alignments], NO_ARCHES)
     return replace(model, record=model.record | {"simulated": True})

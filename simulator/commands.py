@@ -216,7 +216,7 @@ def geometry(
     *,
     km: Annotated[float, Parameter(validator=validators.Number(gte=1, lte=1500))] = 20.0,
     arches: Annotated[int, Parameter(validator=validators.Number(gte=0))] = 10,
-    track: Literal["ordinary", "rough"] = "ordinary",
+    track: Literal["ordinary", "rough", "slow-car"] = "ordinary",
     diversions: Annotated[int, Parameter(validator=validators.Number(gte=0))] = 0,
     seed: Seed = 0,
 ) -> None:
@@ -226,7 +226,8 @@ def geometry(
         folder: Where to write; it must not hold these files yet.
         km: Length of the line.
         arches: How many arches to add, up to 10 a kilometre. Each is 1.2 to 4 mm high and 5 to 10 m long.
-        track: Smooth high-speed track, or rougher track with local faults of 10 mm.
+        track: Smooth high-speed track, rougher track with local faults of 10 mm, or a metro line whose car
+            measures from a chord and errs at switches and stops.
         diversions: Stretches where the summer run takes another track; up to one in 2 km.
         seed: Chooses the line.
     """

@@ -8,9 +8,10 @@ from scipy import fft
 
 from geometry_batch.detection.crests import SLAB_M
 from geometry_batch.output.number_table import write_numbers
-from geometry_batch.runs import GeometryRun
+from geometry_batch.runs import GeometryRun, crawls_m
 from geometry_batch.signals import STEP_M
-from geometry_batch.training.planted_arches import PlantedArch, plant, random_arch
+from geometry_batch.training.planted_arches import CHORD_M, PlantedArch, plant, random_arch
+from simulator.car_errors import speed_kmh, with_errors
 from simulator.randomness import stream
 from slabwatch.arrays import F32, F64
 
@@ -65,12 +66,33 @@ class Conditions:
     """The rate of places that have settled by up to 3 mm, which must not be reported as arches."""
     diversions: int = 0
     """The number of stretches, of 200 to 600 m, where the summer run takes another track."""
+    chord_m: float = 0.0
+    """The length of the chord from which the car measures, or 0 if it records the true shape. A chord car's
+    noise has the track's own wavelengths, and comes in bursts.
+    """
+    switches_per_km: float = 0.0
+    """The rate of switches, each of which is marked in both runs."""
+    stops_per_km: float = 0.0
+    """The rate at which the car stops in each run, each time at other places."""
+    gone_dips_per_km: float = 0.0
+    """The rate of dips of 1 to 3 mm that only the winter run has, as after tamping or shimming."""
 
 
 ORDINARY = Conditions()
 TRACKS = {
     "ordinary": ORDINARY,
     "rough": replace(ORDINARY, level_mm=0.9, band_m=(3, 25), peak_mm=10, noise_mm=0.13),
+    "slow-car": replace(
+        ORDINARY,
+        level_mm=0.8,
+        band_m=(4, 20),
+        spikes_per_km=1,
+        curl_mm=0.1,
+        chord_m=CHORD_M,
+        switches_per_km=2,
+        stops_per_km=0.4,
+        gone_dips_per_km=0.1,
+    ),
 }
 """The ready-made conditions, by the name that `--track` takes."""
 
@@ -88,9 +110,15 @@ class SimulatedPair:
 
     def write(self, winter: Path, summer: Path, arches: Path) -> None:
         """Write the two runs and the list of true arches as CSV files."""
-        headings = ("chainage_m", "left_level_mm", "right_level_mm")
         for path, run in ((winter, self.winter), (summer, self.summer)):
-            write_numbers(path, headings, [run.chainage_m, *run.level_mm], [2] * 3)
+            headings = ("chainage_m", "left_level_mm", "right_level_mm", *run.others)
+            columns = [run.chainage_m, *run.level_mm, *run.others.values()]
+            write_numbers(path, headings, columns, [2] * len(columns))
+            if len(run.switches_m):
+                features = np.full(len(run.chainage_m), "", object)
+                features[np.searchsorted(run.chainage_m, run.switches_m)] = "SWITCH"
+                rows = zip(path.read_text("utf-8-sig").splitlines(), ["feature", *features], strict=True)
+                path.write_text("".join(f"{row},{feature}\n" for row, feature in rows), "utf-8")
         truth = np.array([(a.chainage_m, a.growth_mm, a.wavelength_m) for a in self.arches]).reshape(-1, 3)
         write_numbers(arches, ("chainage_m", "growth_mm", "wavelength_m"), list(truth.T), [2] * 3)
 
@@ -119,25 +147,51 @@ def simulate_pair(
     for from_m, to_m in diversions:
         sites_m = sites_m[(sites_m < from_m - 50) | (sites_m > to_m + 50)]
     sites_m = rng.permutation(sites_m + rng.uniform(-10, 10, len(sites_m)))
-    planted = [random_arch(rng, at_m, growth_mm) for at_m in np.sort(sites_m[:arches])]
+    planted = [random_arch(rng, at_m, growth_mm, conditions.chord_m) for at_m in np.sort(sites_m[:arches])]
     dips_m = sites_m[arches:][: round(conditions.dips_per_km * length_m / 1000)]
-    summer = plant(summer, track_m, planted + [random_arch(rng, at_m, (-3, -1)) for at_m in dips_m])
+    summer = plant(
+        summer, track_m, planted + [random_arch(rng, at_m, (-3, -1), conditions.chord_m) for at_m in dips_m]
+    )
 
     winter_m = start_m + np.arange(0, length_m, STEP_M)
     recorded_m, true_m = _odometer(rng, start_m, length_m, conditions)
-    return SimulatedPair(
-        GeometryRun("winter", winter_m, _measured(rng, track_m, winter, winter_m, conditions)),
-        GeometryRun(
-            "summer", recorded_m, _measured(rng, track_m, summer * conditions.gain, true_m, conditions)
-        ),
-        true_m,
-        planted,
-        diversions,
+    # These have a random stream of their own, so that a line's other features do not depend on them.
+    car_rng = stream(seed, "geometry car")
+
+    def scattered_m(per_km: float) -> F64:
+        return np.sort(start_m + car_rng.uniform(0, length_m, round(per_km * length_m / 1000)))
+
+    def run(name: str, level: F32, mileage_m: F64, at_m: F64) -> GeometryRun:
+        stops_m, level_mm = (
+            scattered_m(conditions.stops_per_km),
+            _measured(rng, track_m, level, at_m, conditions),
+        )
+        level_mm = with_errors(car_rng, level_mm, at_m, switches_m, stops_m, conditions.chord_m).round(2)
+        marks_m = mileage_m[np.searchsorted(at_m[:-1], switches_m + car_rng.normal(0, 3, len(switches_m)))]
+        speed = speed_kmh(at_m, stops_m) if conditions.stops_per_km else None
+        others = {} if speed is None else {"speed_kmh": speed.astype(np.float32)}
+        return GeometryRun(
+            name, mileage_m, level_mm, others, switches_m=marks_m, crawls_m=crawls_m(mileage_m, speed)
+        )
+
+    switches_m, gone_m = scattered_m(conditions.switches_per_km), scattered_m(conditions.gone_dips_per_km)
+    winter = plant(
+        winter, track_m, [random_arch(car_rng, at_m, (-3, -1), conditions.chord_m) for at_m in gone_m]
     )
+    runs = (
+        run("winter", winter, winter_m, winter_m),
+        run("summer", summer * conditions.gain, recorded_m, true_m),
+    )
+    return SimulatedPair(*runs, true_m, planted, diversions)
 
 
 def random_conditions(rng: np.random.Generator) -> Conditions:
     """Draw conditions from a wide range of lines and cars, so that a trained model suits many."""
+    if rng.random() < 0.3:
+        level_mm, noise_mm = rng.uniform(0.5, 1.1), rng.uniform(0.06, 0.14)
+        return replace(
+            TRACKS["slow-car"], level_mm=level_mm, noise_mm=noise_mm, dips_per_km=1, gone_dips_per_km=0
+        )
     rough = rng.random() < 0.3
     return Conditions(
         level_mm=rng.uniform(0.6, 1.1) if rough else rng.uniform(0.28, 0.6),
@@ -209,7 +263,14 @@ def _odometer(
 def _measured(rng: np.random.Generator, track_m: F64, level: F32, at_m: F64, conditions: Conditions) -> F32:
     """Sample the true level (indexed by rail and point) at `at_m`, and add the car's noise and spikes."""
     frequency = fft.rfftfreq(len(at_m), STEP_M).astype(np.float32)
-    noise = fft.irfft(fft.rfft(_two_rails(rng, len(at_m), 0.4)) / np.hypot(1, frequency / 0.3), len(at_m))
+    gain = 1 / np.hypot(1, frequency / 0.3)
+    if conditions.chord_m:
+        gain *= 0.1 + _car_gain(frequency, conditions)
+    noise = fft.irfft(
+        fft.rfft(_two_rails(rng, len(at_m), 0.8 if conditions.chord_m else 0.4)) * gain, len(at_m)
+    )
+    if conditions.chord_m:
+        noise *= np.exp(0.3 * _slow_noise(rng, at_m, 20))
     noise *= conditions.noise_mm / noise.std() * np.exp(0.25 * _slow_noise(rng, at_m, 400))
     for row in rng.integers(
         0, len(at_m) - 12, rng.poisson(2 * conditions.spikes_per_km * np.ptp(at_m) / 1000)
@@ -235,10 +296,14 @@ def _slow_noise(rng: np.random.Generator, at_m: F64, length_m: float) -> F64:
 
 def _filtered(level: F32 | F64, conditions: Conditions, shape: F32 | float = 1.0) -> F32:
     """Filter levels (indexed by rail and point) to the band of wavelengths that the car records."""
-    frequency = fft.rfftfreq(level.shape[1], FINE_M).clip(1e-4)
-    shortest_m, longest_m = conditions.band_m
-    band = ((1 + (frequency * shortest_m) ** 8) * (1 + (frequency * longest_m) ** -8)) ** -0.5
-    passed: F32 = fft.irfft(
-        fft.rfft(level.astype(np.float32)) * band.astype(np.float32) * shape, level.shape[1]
-    )
+    gain = _car_gain(fft.rfftfreq(level.shape[1], FINE_M), conditions)
+    passed: F32 = fft.irfft(fft.rfft(level.astype(np.float32)) * gain * shape, level.shape[1])
     return passed
+
+
+def _car_gain(frequency: F32 | F64, conditions: Conditions) -> F32:
+    """Return the factor by which the car's band and chord scale each frequency, in cycles per metre."""
+    per_m, (shortest_m, longest_m) = frequency.astype(np.float64).clip(1e-4), conditions.band_m
+    band = ((1 + (per_m * shortest_m) ** 8) * (1 + (per_m * longest_m) ** -8)) ** -0.5
+    chord = 1 - np.cos(np.pi * per_m * conditions.chord_m) if conditions.chord_m else 1
+    return np.asarray(band * chord, np.float32)

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy.ndimage import maximum_filter1d
 
+from geometry_batch.detection.car_errors import CarNotes, car_errors
 from geometry_batch.detection.shape_fit import (
     AROUND,
     POINT_M,
@@ -61,6 +62,10 @@ ONE_RAIL_WEIGHT = 0.75
 """A rise that only one of two measured rails shows counts as only this share of the evidence, since a real
 arch lifts both rails.
 """
+LEVEL_TAILS = 8
+"""The degrees of freedom of the Student's t distribution that describes the level of ordinary track."""
+NO_CREST_ODDS = 2.5
+"""The log-odds added in favour of a dip that has gone, where both rails are still below a car's chord."""
 
 
 @dataclass(frozen=True)
@@ -80,6 +85,8 @@ class Crests:
     """The share of the nearby change in level that an arch's shape explains, from 0 to 1."""
     breadth: F32
     """How much better an arch fits than a spike does; under 1 where the spike fits better."""
+    gone_dip_odds: F32
+    """The log of how much likelier the levels are if a dip has gone than if a crest has grown."""
 
     def where(self, chosen: Bools | Ints) -> "Crests":
         """Select crests by a mask or by their indices."""
@@ -91,18 +98,22 @@ class LevelChange:
 
     The change in level is stored only at every second sample of the grid, and those samples are called
     *points*. `repeating` marks the points where a rise repeats from slab to slab by more than seasonal curl
-    explains.
+    explains, and `errors` sizes the car's own errors. Where a method takes `exchanged`, it gives the result
+    that the two runs would give if the reference were the later one.
     """
 
-    def __init__(self, reference_mm: F32, inspection_mm: F32) -> None:
+    def __init__(self, reference_mm: F32, inspection_mm: F32, notes: CarNotes) -> None:
+        self.notes = notes
         difference = inspection_mm - reference_mm
         self._known: Bools = np.isfinite(difference[:, ::THIN])
         self._reference: F32 = filled(reference_mm)[:, ::THIN]
         difference = filled(difference)
         despiked = running_median(difference, SPIKE_SAMPLES)
-        # Large rises are masked, so that arches do not count as noise, nor a row of them as curl.
-        rise = correlated(despiked[:, ::THIN], MATCHED_FILTERS[0]).max(axis=0)
-        large_rise = rise > np.maximum(
+        # Large changes are masked, so that arches do not count as noise, nor a row of them as curl.
+        rises = correlated(despiked[:, ::THIN], MATCHED_FILTERS[0])
+        self.errors = car_errors(rises, self._known, notes)
+        rise = rises.max(axis=0)
+        large_rise = np.maximum(rise, -rises.min(axis=0)) > np.maximum(
             0.8, 2.5 * _local_deviation(rise, self._known[0] | self._known[1], NOISE_M)
         )
         self._away_from_arches = ~maximum_filter1d(large_rise, round(14 / POINT_M) | 1)
@@ -117,52 +128,97 @@ class LevelChange:
         change = despiked - repeats
         self._change: F32 = change[:, ::THIN] * self._known.any(axis=1, keepdims=True)
         self._with_spikes: F32 = self._change + running_mean(difference - despiked, 0.75)[:, ::THIN]
+        if self.errors.tilted.any():
+            for levels in (self._change, self._with_spikes):
+                levels -= self.errors.tilted * (levels - levels.mean(axis=0))
 
     @cached_property
     def _evidence(self) -> tuple[F32, F32, F32]:
-        """For each point: the largest rise in mm, that rise in standard deviations, and the noise in mm."""
+        """The largest rise in mm and in standard deviations (both indexed by `exchanged` and point), and the
+        noise in mm (indexed by point).
+        """
         left, right = self._known
-        best_mm, best, least_noise = (np.full(len(left), value, np.float32) for value in (0, 0, np.inf))
+        best_mm, best = np.zeros((2, 2, len(left)), np.float32)
+        least_noise = np.full(len(left), np.inf, np.float32)
         both = maximum_filter1d(left, 13) & maximum_filter1d(right, 13)
+        one_rail_weight = np.where(both, np.float32(ONE_RAIL_WEIGHT), np.float32(1))
+        car_variance = self.errors.switch_mm**2 + self.errors.crawl_mm**2
         for weights in MATCHED_FILTERS:
             rises = correlated(self._change, weights)
             faults = maximum_filter1d(np.abs(correlated(self._reference, weights)).max(axis=0), 13)
+            added_variance = car_variance + (np.float32(REPEATABILITY) * faults) ** 2
             views = (
-                (rises[0], left, both),
-                (rises[1], right, both),
-                (rises.mean(axis=0), left & right, False),
+                (rises[0], left, one_rail_weight),
+                (rises[1], right, one_rail_weight),
+                (rises.mean(axis=0), left & right, np.float32(1)),
             )
-            for rise, known, partial in views:
+            for rise, known, weight in views:
                 noise = np.maximum(
                     _local_deviation(rise, known & self._away_from_arches, NOISE_M),
                     np.float32(LEAST_NOISE_MM),
                 )
-                seen = maximum_filter1d(known, 5)
-                sigmas = seen * rise / np.sqrt(noise**2 + (np.float32(REPEATABILITY) * faults) ** 2)
-                np.maximum(best, np.where(partial, np.float32(ONE_RAIL_WEIGHT) * sigmas, sigmas), out=best)
-                np.maximum(best_mm, seen * rise, out=best_mm)
-                np.minimum(least_noise, noise, out=least_noise, where=seen)
-        return best_mm, best, least_noise
+                rise = rise * known
+                for largest, values in (
+                    (best_mm, rise),
+                    (best, weight * rise / np.sqrt(noise**2 + added_variance)),
+                ):
+                    np.maximum(largest[0], values, out=largest[0])
+                    np.maximum(largest[1], -values, out=largest[1])
+                np.minimum(least_noise, noise, out=least_noise, where=maximum_filter1d(known, 5))
+        return best_mm, best, np.sqrt(least_noise**2 + car_variance)
 
     @property
     def noise_mm(self) -> F32:
-        """The standard deviation of a measured growth at each point."""
+        """The standard deviation of a measured growth at each point, infinite where nothing was compared."""
         return self._evidence[2]
 
-    def crests(self, least_mm: float = LEAST_MM, least_sigmas: float = LEAST_SIGMAS) -> Crests:
+    def crests(
+        self, least_mm: float = LEAST_MM, least_sigmas: float = LEAST_SIGMAS, *, exchanged: bool = False
+    ) -> Crests:
         """Find and measure the places where the level has risen high enough, and in an arch's shape."""
-        rise_mm, sigmas, noise_mm = self._evidence
-        peak = (sigmas == maximum_filter1d(sigmas, 13)) & (sigmas > NOISY_SIGMAS * (noise_mm > NOISIEST_MM))
+        rise_mm, sigmas = (each[int(exchanged)] for each in self._evidence[:2])
+        peak = (sigmas == maximum_filter1d(sigmas, 13)) & (
+            sigmas > NOISY_SIGMAS * (self.noise_mm > NOISIEST_MM)
+        )
         points = np.flatnonzero(peak & (rise_mm >= least_mm) & ((sigmas >= least_sigmas) | (rise_mm >= 2)))
         known: Bools = _around(self._known, points)[..., np.abs(AROUND) <= 2].max(axis=2) > 0
-        crest = fitted(_around(self._change, points), known)
-        trough = fitted(-_around(self._change, points + deepest(crest)), known)
-        broad = breadth(fitted(_around(self._with_spikes, points), known).profile)
+        sign = -1 if exchanged else 1
+        crest = fitted(sign * _around(self._change, points), known, self.notes.has_chord)
+        trough = fitted(-sign * _around(self._change, points + deepest(crest)), known, self.notes.has_chord)
+        broad = breadth(fitted(sign * _around(self._with_spikes, points), known, False).profile)
+        after_mm = self._reference[:, points] + self._change[:, points] * (not exchanged)
+        no_crest = ((after_mm <= 0) | ~known).all(axis=0) & self.notes.has_chord
+        gone_dip_odds = sign * self._gone_dip_odds(points, known) + NO_CREST_ODDS * no_crest
         found = Crests(
-            points * THIN, sigmas[points], crest.growth_mm, crest.wavelength_m, crest.explained, broad
+            points * THIN,
+            sigmas[points],
+            crest.growth_mm,
+            crest.wavelength_m,
+            crest.explained,
+            broad,
+            gone_dip_odds,
         )
         arched = (crest.wavelength_m <= ARCHED_M[1]) | (np.fmax(*crest.growth_mm) >= HEAVE_MM)
         return found.where(arched & (crest.wavelength_m >= ARCHED_M[0]) & ~is_swell(crest, trough))
+
+    def _gone_dip_odds(self, points: Ints, known: Bools) -> F32:
+        """Return the log of how much more like ordinary track each crest is in the inspection than it was in
+        the reference. An arch spoils ordinary track, and a dip that goes restores it.
+        """
+        before, rise = (
+            (_around(levels, points) @ MATCHED_FILTERS[0] * known).sum(axis=0) / known.sum(axis=0).clip(1)
+            for levels in (self._reference, self._change)
+        )
+        scale = LEVEL_TAILS * self._roughness_mm[points] ** 2 + 1e-3
+        odds: F32 = (LEVEL_TAILS + 1) / 2 * np.log((scale + before**2) / (scale + (before + rise) ** 2))
+        return odds
+
+    @cached_property
+    def _roughness_mm(self) -> F32:
+        """The standard deviation of the reference's own crests and dips around each point."""
+        rails = self._known.sum(axis=0, dtype=np.float32)
+        level_mm = (self._reference * self._known).sum(axis=0, keepdims=True) / rails.clip(1)
+        return _local_deviation(correlated(level_mm, MATCHED_FILTERS[0])[0], rails > 0, NOISE_M)
 
     @cached_property
     def _growth_mm(self) -> F32:

@@ -1,16 +1,18 @@
 """Decides which crests of an aligned pair of runs are arches, and ranks them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import expit
 
 from geometry_batch.alignment.align import Alignment
+from geometry_batch.detection.car_errors import car_notes
 from geometry_batch.detection.cnn import ArchingModel
-from geometry_batch.detection.crests import NOISIEST_MM, Crests, LevelChange
-from geometry_batch.detection.shape_fit import POINT_M
-from geometry_batch.detection.unassessed import UnassessedStretch, unassessed
+from geometry_batch.detection.confidence import Confidence, confidence
+from geometry_batch.detection.crests import Crests, LevelChange
+from geometry_batch.detection.shape_fit import POINT_M, THIN
+from geometry_batch.detection.unassessed import UnassessedStretch, unassessed, unjudged
 from geometry_batch.detection.windows import RANGE_MM, cut, window_of
 from geometry_batch.runs import RAILS
 from geometry_batch.signals import running_mean
@@ -76,6 +78,12 @@ so a narrow crest needs more evidence where spikes are common.
 PER_EXTRA_M = 0.3
 """The log-odds taken away for each metre by which a crest is longer than `USUAL_M`."""
 USUAL_M = 14.0
+CHORD_PENALTY = 3.5
+"""The log-odds taken away for a car with a chord, whose noise has an arch's shape, so that a good fit proves
+less.
+"""
+DOUBTFUL_ODDS = -2.0
+"""A rise of over `PAPERS_GROWTH_MM` that is not reported is listed as unassessed if it has these log-odds."""
 
 
 @dataclass(frozen=True)
@@ -126,34 +134,62 @@ class ArchFindings:
     """The arches, with the highest score first."""
     unassessed: list[UnassessedStretch]
     model_version: str
+    compared_m: float
+    """The length of track on which an arch would have been seen."""
+    exchanged: int
+    """The number of arch-like crests with the two runs exchanged, which can only be false."""
 
     @property
-    def compared_m(self) -> float:
-        """The length of track on which an arch would have been seen."""
-        return float(((self.change.noise_mm <= NOISIEST_MM) & ~self.change.repeating).sum() * POINT_M)
+    def expected_false(self) -> float:
+        """How many of the arches are expected to be false."""
+        return sum(1 - arch.confidence for arch in self.arches)
 
 
-def change_of(alignment: Alignment) -> LevelChange:
-    """Measure the change in level from an alignment's reference to its inspection."""
-    return LevelChange(alignment.reference.grid_mm, alignment.comparable_mm)
+def change_of(alignment: Alignment, switches_m: Sequence[float] = ()) -> LevelChange:
+    """Measure the change in level from an alignment's reference to its inspection.
+
+    `switches_m` are the chainages of the switches that are known apart from the runs' own marks.
+    """
+    notes = car_notes(alignment, np.array(switches_m, np.float64))
+    return LevelChange(alignment.reference.grid_mm, alignment.comparable_mm, notes)
 
 
-def detect(alignment: Alignment, model: ArchingModel) -> ArchFindings:
+def detect(alignment: Alignment, model: ArchingModel, switches_m: Sequence[float] = ()) -> ArchFindings:
     """Find the arches in an aligned inspection, and the stretches that could not be assessed."""
-    change = change_of(alignment)
-    crests = change.crests()
-    arches = ranked(alignment, crests, log_odds(alignment, crests, model))
-    return ArchFindings(alignment, change, arches, unassessed(alignment, change), model.version)
+    change = change_of(alignment, switches_m)
+    crests, odds, sure = weighed_crests(alignment, change, model)
+    arches = ranked(alignment, crests, sure.is_arch)
+    doubtful = (odds > DOUBTFUL_ODDS) & (np.fmax(*crests.growth_mm) > PAPERS_GROWTH_MM)
+    left_out = unjudged(change, crests.sample[doubtful], np.array([arch.sample for arch in arches], np.int64))
+    compared_m = POINT_M * (len(change.noise_mm) - int(np.sum(np.any([*left_out.values()], axis=0))))
+    stretches = unassessed(alignment, left_out)
+    return ArchFindings(alignment, change, arches, stretches, model.version, compared_m, sure.exchanged)
 
 
-def log_odds(alignment: Alignment, crests: Crests, model: ArchingModel) -> F64:
-    """Return the log-odds (indexed by crest) that each crest is an arch, less the model's threshold."""
-    reference, growth_mm = alignment.reference.grid_mm, np.fmax(*crests.growth_mm)
+def weighed_crests(
+    alignment: Alignment, change: LevelChange, model: ArchingModel
+) -> tuple[Crests, F64, Confidence]:
+    """Return the crests, their `log_odds`, and the confidence that the pair of runs gives to each."""
+    crests, exchanged = change.crests(), change.crests(exchanged=True)
+    odds = log_odds(alignment, change, crests, model)
+    exchanged_odds = log_odds(alignment, change, exchanged, model, exchanged=True)
+    return crests, odds, confidence(crests, odds, exchanged, exchanged_odds, change.notes.hides_crawls)
+
+
+def log_odds(
+    alignment: Alignment, change: LevelChange, crests: Crests, model: ArchingModel, *, exchanged: bool = False
+) -> F64:
+    """Return the log-odds (indexed by crest) that each crest has an arch's size and shape, less the model's
+    threshold. With `exchanged`, the crests are those of the reference against the inspection.
+    """
+    runs_mm = alignment.reference.grid_mm, alignment.comparable_mm
+    (reference, inspection), growth_mm = runs_mm[::-1] if exchanged else runs_mm, np.fmax(*crests.growth_mm)
     spike_fits_better, tall = crests.breadth < 1, crests.sigmas >= SPIKE_SIGMAS
     spikes = (tall & (crests.breadth < SPIKE_BREADTH)).sum()
     odds: F64 = (
         PRIOR_LOG_ODDS
         - model.threshold
+        - CHORD_PENALTY * change.notes.has_chord
         + PER_SIGMA * crests.sigmas.clip(None, MOST_SIGMAS)
         + PER_MM * growth_mm.clip(None, MOST_MM)
         + PER_FIT * crests.fit
@@ -163,13 +199,15 @@ def log_odds(alignment: Alignment, crests: Crests, model: ArchingModel) -> F64:
         - PER_EXTRA_M * (crests.wavelength_m - USUAL_M).clip(0)
     )
     # The network is shown the rail that has risen more. It is skipped for a crest that it could not lift to
-    # even odds, and where the reference's own level nearly leaves the range of the image.
+    # even odds, where the reference's own level nearly leaves the range of the image, and where one rail
+    # alone cannot be trusted.
     rails = np.nan_to_num(crests.growth_mm, nan=-np.inf).argmax(axis=0)
     level_mm = np.choose(rails, np.abs(_around(reference, crests.sample)).max(axis=2))
     classified = (level_mm < RANGE_MM - PAPERS_GROWTH_MM) & (odds > -PER_NETWORK * MOST_NETWORK)
+    classified &= change.errors.tilted[crests.sample // THIN] < 0.5
     windows = cut(
         reference,
-        alignment.comparable_mm,
+        inspection,
         rails[classified],
         window_of(crests.sample[classified], reference.shape[1]),
     )
@@ -178,9 +216,9 @@ def log_odds(alignment: Alignment, crests: Crests, model: ArchingModel) -> F64:
     return np.where(gross, np.maximum(odds, MOST_NETWORK), odds)
 
 
-def ranked(alignment: Alignment, crests: Crests, odds: F64) -> list[Arch]:
-    """Turn the crests with positive log-odds into arches, one for each place, highest score first."""
-    crests, odds = crests.where(odds > 0), odds[odds > 0]
+def ranked(alignment: Alignment, crests: Crests, is_arch: F64) -> list[Arch]:
+    """Turn the crests that are likelier than not to be arches into one arch a place, highest score first."""
+    crests, is_arch = crests.where(is_arch > 0.5), is_arch[is_arch > 0.5]
     crest_mm = running_mean(_around(alignment.level_mm, crests.sample), 0.75).max(axis=(0, 2))
     arches = []
     for index, sample in enumerate(crests.sample.tolist()):
@@ -189,7 +227,7 @@ def ranked(alignment: Alignment, crests: Crests, odds: F64) -> list[Arch]:
         measures = alignment.chainage_m[sample], crest_mm[index], rails_mm.max(), crests.wavelength_m[index]
         chainage_m, amplitude_mm, growth_mm, wavelength_m = map(float, measures)
         arches.append(
-            Arch(chainage_m, amplitude_mm, growth_mm, wavelength_m, float(expit(odds[index])), rail, sample)
+            Arch(chainage_m, amplitude_mm, growth_mm, wavelength_m, float(is_arch[index]), rail, sample)
         )
     kept: list[Arch] = []
     for arch in sorted(arches, key=lambda arch: arch.chainage_m):

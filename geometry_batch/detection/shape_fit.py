@@ -7,7 +7,7 @@ import numpy as np
 from scipy.ndimage import uniform_filter1d
 
 from geometry_batch.signals import STEP_M
-from geometry_batch.training.planted_arches import SHAPES
+from geometry_batch.training.planted_arches import CHORD_M, SHAPES, seen_shape
 from slabwatch.arrays import F32, F64, Bools, Ints
 
 THIN = 2
@@ -24,6 +24,8 @@ SHORTEST_ARCH_M = 5.0
 """When deciding whether a crest is an arch or a spike, only arches at least this long at the foot are
 tried.
 """
+CHORD_PREFERENCE = 1.03
+"""For a car with a chord, another shape must fit this many times better than the chord's to be chosen."""
 
 _FROM_CREST_M = AROUND * POINT_M
 _TAPER = np.cos(np.pi / 2 * AROUND / (AROUND[-1] + 1))
@@ -56,16 +58,18 @@ class ShapeFit:
         return share
 
 
-def fitted(around: F32, known: Bools) -> ShapeFit:
+def fitted(around: F32, known: Bools, has_chord: bool) -> ShapeFit:
     """Fit an arch to the change in level (indexed by rail, crest and point) around each crest.
 
-    `known` (indexed by rail and crest) marks the rails that were measured there.
+    `known` (indexed by rail and crest) marks the rails that were measured there. With `has_chord`, an
+    arch is also tried as a chord shows it, so that its fitted length is the true one.
     """
     shares = (around @ kernel(SHORTEST_ARCH_M)).clip(1e-6) * known
     profile: F32 = np.einsum("rc,rcp->cp", shares / shares.sum(axis=0).clip(1e-6), around)
-    shapes, heights, means = _arches()
+    shapes, heights, means = _arches(has_chord)
     matches = _levelled(profile) @ shapes.T
-    best = matches.argmax(axis=1)
+    chorded = np.arange(len(shapes)) >= len(_arches(False)[0])
+    best = (matches * np.where(chorded, CHORD_PREFERENCE, 1)).argmax(axis=1)
     growth = np.einsum("rcp,cp->rc", _levelled(around), shapes[best]) * heights[best]
     # The car's filter lowers the track around an arch. Growth is the crest's own rise, so that is taken off.
     growth += (around @ _WEIGHTS - growth * means[best]).clip(-0.3 * np.abs(growth), 0)
@@ -83,7 +87,7 @@ def breadth(profile: F32) -> F32:
         np.array([SHAPES["hump"]((_FROM_CREST_M - m) / w) for w in SPIKES_M for m in offsets_m])
     )
     spikes /= np.linalg.norm(spikes, axis=1, keepdims=True)
-    arches = _arches()[0][np.resize(FITTED_M >= SHORTEST_ARCH_M, len(_arches()[0]))]
+    arches = _arches(False)[0][np.resize(FITTED_M >= SHORTEST_ARCH_M, len(_arches(False)[0]))]
     as_arch, as_spike = ((_levelled(profile) @ shapes.T).max(axis=1) for shapes in (arches, spikes))
     ratio: F32 = as_arch / as_spike.clip(1e-6)
     return ratio
@@ -128,12 +132,15 @@ def _levelled(values: F32) -> F32:
 
 
 @cache
-def _arches() -> tuple[F32, F32, F32]:
+def _arches(has_chord: bool) -> tuple[F32, F32, F32]:
     """Return the arch templates (indexed by shape and point), each scaled to a norm of 1.
 
     The other two results are each template's height, and its weighted mean when its height is 1.
     """
     placed_m = [_FROM_CREST_M + offset_m for offset_m in (0, -0.35, 0.35)]
-    raw = np.array([SHAPES[name](m / w) for name in _ARCH_SHAPES for m in placed_m for w in FITTED_M])
+    kinds = [(name, 0.0) for name in _ARCH_SHAPES] + [("hump", CHORD_M)] * has_chord
+    raw = np.array(
+        [seen_shape(name, w, m, chord_m) for name, chord_m in kinds for m in placed_m for w in FITTED_M]
+    )
     heights = 1 / np.linalg.norm(_levelled(raw), axis=1)
     return _levelled(raw) * heights[:, None], heights, raw @ _WEIGHTS

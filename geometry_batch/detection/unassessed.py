@@ -1,5 +1,6 @@
 """Lists the stretches that could not be compared, and so are not known to be free of arching."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,13 +11,18 @@ from geometry_batch.detection.crests import NOISIEST_MM, LevelChange
 from geometry_batch.detection.shape_fit import THIN
 from geometry_batch.runs import RAILS
 from geometry_batch.signals import STEP_M, runs_of, samples
+from slabwatch.arrays import Bools, Ints
 from slabwatch.position.chainage import format_position
 
 NO_REFERENCE, NO_INSPECTION = "no levels in the reference", "no levels in the inspection"
 NO_MATCH, NOISY = "the runs do not match", "too noisy to show an arch of 1.5 mm"
 REPEATING, BEYOND = "risen slab after slab, by too much for curl", "beyond the reference"
+SWITCH, CRAWL = "the rails' errors are too large, as at a switch", "the car crawled or stood"
+DOUBTFUL = "a rise that may be the car's error or a dip that has gone"
 SHORTEST_M = 1.5
 """An uncompared stretch shorter than this is not listed, because no arch could hide in it."""
+CREST_POINTS = 10
+"""The number of half-metre points on each side of a crest that count as its place."""
 
 
 @dataclass(frozen=True)
@@ -40,13 +46,39 @@ class UnassessedStretch:
         }
 
 
-def unassessed(alignment: Alignment, change: LevelChange | None = None) -> list[UnassessedStretch]:
+def unjudged(change: LevelChange, doubtful: Ints, arches: Ints) -> dict[str, Bools]:
+    """Mark, by reason, the points at which both runs have levels but an arch could still be missed.
+
+    `doubtful` and `arches` are the samples of the crests that were set aside and reported. An arch that
+    stands far enough above the errors to be reported makes its own place assessed.
+    """
+
+    def around(crests: Ints) -> Bools:
+        mask = np.zeros(len(change.noise_mm), bool)
+        mask[
+            (crests[:, None] // THIN + np.arange(-CREST_POINTS, CREST_POINTS + 1)).clip(0, len(mask) - 1)
+        ] = True
+        return mask
+
+    noisy, errors, unreported = change.noise_mm > NOISIEST_MM, change.errors, ~around(arches)
+    masks = {
+        CRAWL: errors.crawl_mm > 0,
+        SWITCH: noisy & (errors.switch_mm > change.noise_mm / 2),
+        NOISY: noisy,
+        REPEATING: change.repeating,
+        DOUBTFUL: around(doubtful),
+    }
+    return {reason: mask & unreported for reason, mask in masks.items() if mask.any()}
+
+
+def unassessed(alignment: Alignment, left_out: Mapping[str, Bools] | None = None) -> list[UnassessedStretch]:
     """List the stretches that were not compared, in order of the reference's chainage.
 
-    With `change`, the list also has the track that is too noisy to judge or has a repeating rise.
+    The list also has the points in `left_out`, which is the result of `unjudged`.
     """
     reference, count = alignment.reference, len(alignment.place)
-    reasons = (NO_REFERENCE, NO_INSPECTION, NO_MATCH, NOISY, REPEATING)
+    left_out = left_out or {}
+    reasons = (NO_REFERENCE, NO_INSPECTION, NO_MATCH, *left_out)
     lacks_reference, lacks_inspection = np.isnan(reference.grid_mm), np.isnan(alignment.level_mm)
     unmatched = np.isnan(alignment.place)
     unmatched_at = np.flatnonzero(unmatched)
@@ -55,9 +87,8 @@ def unassessed(alignment: Alignment, change: LevelChange | None = None) -> list[
     )
     for index, level in enumerate(alignment.inspection.level_mm if len(unmatched_at) else ()):
         lacks_inspection[index, unmatched_at] = np.isnan(alignment.inspection.values_at(there, level))
-    noisy = np.repeat(change.noise_mm > NOISIEST_MM, THIN)[:count] if change else False
-    repeating = np.repeat(change.repeating, THIN)[:count] if change else False
-    faults = np.broadcast_arrays(lacks_reference, lacks_inspection, unmatched, noisy, repeating)
+    judged_badly = (np.repeat(mask, THIN)[:count] for mask in left_out.values())
+    faults = np.broadcast_arrays(lacks_reference, lacks_inspection, unmatched, *judged_badly)
     reason_codes = np.select(faults, np.arange(1, len(reasons) + 1, dtype=np.int8))
     both = reason_codes.all(axis=0)
     found = _beyond(alignment)

@@ -9,9 +9,10 @@ from dataclasses import dataclass, fields, replace
 import numpy as np
 
 from geometry_batch.alignment.align import Alignment
+from geometry_batch.detection.car_errors import has_chord
 from geometry_batch.detection.windows import STRIDE, WINDOW, cut, window_count, window_of
 from geometry_batch.signals import STEP_M, running_mean, samples
-from geometry_batch.training.planted_arches import plant, random_arch
+from geometry_batch.training.planted_arches import CHORD_M, plant, random_arch
 from slabwatch.arrays import F32, F64, Bools, Ints
 
 PLANTED_MM = ((0.7, 1.5), (1.0, 4.5))
@@ -137,12 +138,13 @@ def examples_of(
             confirmed[:, window_of(crest, len(chainage_m))] = change[:, crest] >= change[:, crest].max() / 2
     parts = [take(inspection, confirmed & whole, True)]
     along_m = np.arange(len(chainage_m), dtype=np.float64) * STEP_M
+    chord_m = CHORD_M * has_chord(reference)
     while planted > 0 and normal.any():
         windows = np.flatnonzero(normal.any(axis=0))
         spaced = windows[windows % PLANTED_EVERY == rng.choice(windows) % PLANTED_EVERY]
         windows = rng.permutation(spaced)[:planted]
         crests_m = along_m[middles[windows]] + rng.uniform(-0.55, 0.55, len(windows)) * STRIDE * STEP_M
-        arches = [random_arch(rng, at_m, PLANTED_MM[rng.integers(2)]) for at_m in crests_m]
+        arches = [random_arch(rng, at_m, PLANTED_MM[rng.integers(2)], chord_m) for at_m in crests_m]
         chosen = np.zeros_like(whole)
         chosen[[int(np.argmax(arch.rails)) for arch in arches], windows] = True
         parts.append(take(plant(inspection, along_m, arches), chosen & normal, True))

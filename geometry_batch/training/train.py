@@ -8,7 +8,7 @@ import torch
 
 from geometry_batch.alignment.align import Alignment
 from geometry_batch.detection.cnn import ArchingModel
-from geometry_batch.detection.detect import change_of, log_odds
+from geometry_batch.detection.detect import change_of, weighed_crests
 from geometry_batch.signals import STEP_M
 from geometry_batch.training.examples import GUARD_M, Examples, balanced, held_out, split
 from geometry_batch.training.networks import CHOSEN, ArchingNetwork, Architecture, fit
@@ -91,9 +91,9 @@ def with_threshold(
     """
     odds, length_km = [], 0.0
     for alignment, judged in pairs:
-        crests = change_of(alignment).crests()
+        crests, crest_odds, sure = weighed_crests(alignment, change_of(alignment), model)
         away = (np.abs(alignment.chainage_m[crests.sample, None] - arches_m) > GUARD_M).all(axis=1)
-        odds += log_odds(alignment, crests, model)[away & judged[crests.sample]].tolist()
+        odds += crest_odds[away & judged[crests.sample] & (sure.is_arch > 0.5)].tolist()
         length_km += (judged & np.isfinite(alignment.place)).sum() * STEP_M / 1000
     over_budget = sorted(odds, reverse=True)[int(length_km * FALSE_PER_KM) :]
     increase = max(0.0, over_budget[0] + 1e-3) if over_budget else 0.0
