@@ -8,9 +8,9 @@ from slabwatch.arrays import F32, F64
 SWITCH_ERRORS = 3
 """The number of separate errors around each switch, as at its blades and its crossing."""
 SWITCH_REACH_M = 30.0
-SWITCH_MM = 1.5
+SWITCH_MM = 1.25
 """The mean size of one error at a switch. Sizes are exponential, so a few are several times this."""
-STOP_MM = 0.8
+STOP_MM = 0.95
 """The standard deviation of the height of the error at a stop."""
 CRUISE_KMH = 22.0
 BRAKING_M_S2 = 0.35
@@ -21,7 +21,8 @@ def speed_kmh(at_m: F64, stops_m: F64) -> F64:
     bounded_m = np.concatenate([[-np.inf], stops_m, [np.inf]])
     after = np.searchsorted(bounded_m, at_m)
     away_m = np.minimum(bounded_m[after] - at_m, at_m - bounded_m[after - 1])
-    return np.minimum(CRUISE_KMH, 3.6 * np.sqrt(2 * BRAKING_M_S2 * away_m))
+    speed: F64 = np.minimum(CRUISE_KMH, 3.6 * np.sqrt(2 * BRAKING_M_S2 * away_m))
+    return speed
 
 
 def with_errors(

@@ -84,7 +84,8 @@ TRACKS = {
     "rough": replace(ORDINARY, level_mm=0.9, band_m=(3, 25), peak_mm=10, noise_mm=0.13),
     "slow-car": replace(
         ORDINARY,
-        level_mm=0.8,
+        level_mm=0.72,
+        noise_mm=0.09,
         band_m=(4, 20),
         spikes_per_km=1,
         curl_mm=0.1,

@@ -72,7 +72,7 @@ def _is_trough(falls: Crests, rises: Crests) -> Bools:
     starts, ends = (np.searchsorted(rises.sample, falls.sample + side * OWN_TROUGH) for side in (-1, 1))
     rises_mm = np.fmax(*rises.growth_mm)
     beside_mm = [rises_mm[start:end].max(initial=0) for start, end in zip(starts, ends, strict=True)]
-    return np.fmax(*falls.growth_mm) < beside_mm
+    return np.asarray(np.fmax(*falls.growth_mm) < beside_mm, bool)
 
 
 def _is_new_crest(crests: Crests, odds: F64) -> F64:

@@ -125,7 +125,7 @@ def kernel(wavelength_m: float, shape: str = "hump") -> F32:
     return np.asarray(weights / (weights @ arch), np.float32)
 
 
-def _levelled(values: F32) -> F32:
+def _levelled(values: F32 | F64) -> F32:
     """Taper profiles [..., point] towards their ends, and remove the best straight line from each."""
     line = np.linalg.qr(np.stack([_TAPER, _TAPER * AROUND], axis=1))[0]
     return np.asarray(values * _TAPER - (values * _TAPER) @ line @ line.T, np.float32)

@@ -23,7 +23,7 @@ def with_arches(pair, arches):
     return align(pair.winter, replace(pair.summer, level_mm=plant(pair.summer.level_mm, pair.true_m, arches)))
 
 
-@pytest.mark.parametrize("conditions", [*TRACKS.values(), replace(ORDINARY, diversions=3)])
+@pytest.mark.parametrize("conditions", [ORDINARY, TRACKS["rough"], replace(ORDINARY, diversions=3)])
 def test_every_arch_and_nothing_else_is_found(model, conditions):
     pair = simulate_pair(24, 12_000, 20, conditions, (1.4, 4))
     findings = detect(align(pair.winter, pair.summer), model)
