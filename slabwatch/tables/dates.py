@@ -18,6 +18,9 @@ _NO_DATE = re.compile(
 """The folded texts that mean "no date" or "not yet"."""
 SAMPLED_CELLS = 200
 """Whether a column holds dates is judged from this many of its different cells."""
+Dates = list[float | None]
+"""One column of dates as Unix seconds, with None where a row has no date."""
+
 _SPREADSHEET_DAY_ZERO = datetime(1899, 12, 30)
 _CLOCK = re.compile(
     r"(.+?)[t ,]+(\d\d?):(\d\d(?::\d\d(?:[.,]\d+)?)?) ?([ap]m)? ?(?:(?:utc|gmt)?([-+][\d:]+)|(z|utc|gmt))?"
@@ -28,12 +31,13 @@ _WITHIN_TEXT = re.compile(
     r"|[a-z]{3,9} \d\d?,? +\d{4}(?!\d)",
     re.IGNORECASE,
 )
+_LIKE_A_DATE = re.compile(r"^(?:\d{4}|\d\d?)([-/])\d\d?\1\d\d?\b|^\d\d?\.\d\d\.\d\d$|^(?:\d+年)?\d\d?月\d")
 _BARE_NUMBER = re.compile(r"(?!(?:19|20)\d{6}$)\d+(?:\.\d*)?")
 _DAY_FIRST, _MONTH_FIRST = "%d %m %Y", "%m %d %Y"
 _FORMS = ("%Y %m %d", _DAY_FIRST, _MONTH_FIRST, "%d %b %Y", "%b %d %Y", "%d %b %y", "%b %d %y", "%Y %b %d")
 
 
-def read_dates(table: Table, names: Sequence[str], zone: tzinfo) -> list[list[float | None]]:
+def read_dates(table: Table, names: Sequence[str], zone: tzinfo) -> list[Dates]:
     """Read each named column as Unix seconds, with None for an empty cell. Times are in `zone` unless they
     name their own.
 
@@ -72,7 +76,10 @@ def first_date(cells: list[str], expected: bool) -> int | None:
     """
     sample = [cell for cell in dict.fromkeys(cells) if re.search(r"\d", cell)][:SAMPLED_CELLS]
     dates = [
-        cell for cell in sample if (expected or not _BARE_NUMBER.fullmatch(cell)) and _interpretations(cell)
+        cell
+        for cell in sample
+        if _LIKE_A_DATE.search(cell[:100])
+        or ((expected or not _BARE_NUMBER.fullmatch(cell)) and _interpretations(cell))
     ]
     return cells.index(dates[0]) if dates and (expected or 2 * len(dates) >= len(sample)) else None
 

@@ -3,11 +3,12 @@
 import re
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from slabwatch.site.config import Site
 from slabwatch.site.ledger import Entry
-from slabwatch.tables.dates import first_date, read_dates
+from slabwatch.tables.dates import Dates, first_date, read_dates
 from slabwatch.tables.kinds import Kinds
 from slabwatch.tables.places import PLACE_COLUMNS, read_places
 from slabwatch.tables.reader import Column, Table, fold, if_garbled, read_table
@@ -23,6 +24,12 @@ def _dated(english: str, chinese: str) -> str:
     return " ".join(forms + [verb + noun for verb in chinese.split() for noun in ("日期", "时间", "時間")])
 
 
+REPAIRED = Column(
+    "repaired",
+    f"{_dated('repaired fixed', '修复 修復 维修 維修 整治 销号 銷號')} repairdate 修复 修復"
+    f" {_dated('completed closed rectified', '处理 處理 整修 整改 完成 消号')} completiondate",
+    required=False,
+)
 COLUMNS = (
     Column(
         "kind",
@@ -36,12 +43,7 @@ COLUMNS = (
         f" {_dated('reported recorded inspected', '检查 檢查 检测 檢測 登记 登記')} inspectiondate",
         required=False,
     ),
-    Column(
-        "repaired",
-        f"{_dated('repaired fixed', '修复 修復 维修 維修 整治 销号 銷號')} repairdate 修复 修復"
-        f" {_dated('completed closed rectified', '处理 處理 整修 整改 完成 消号')} completiondate",
-        required=False,
-    ),
+    REPAIRED,
     Column(
         "note", "note notes remark remarks comment comments description 备注 備註 说明 說明", required=False
     ),
@@ -73,12 +75,12 @@ def read_ledger(path: Path, site: Site, warn: Callable[[str], object] = _print_w
     table = read_table(path, COLUMNS, Limits(), encoding=site.encoding)
     kinds = _read_kinds(table, site)
     places, table = read_places(table, site, warn)
-    _account_for_other_dates(table, warn)
+    dates = _read_found_and_repaired(table, site, warn)
     texts = (
         [" ".join(cell.split()) for cell in table.cells(name).tolist()]
         for name in ("note", "name", "slab", "grade")
     )
-    rows = zip(kinds, places, *read_dates(table, ("found", "repaired"), site.timezone), *texts, strict=True)
+    rows = zip(kinds, places, *dates, *texts, strict=True)
     entries, roles = [], site.kinds
     for index, (kind, (from_m, to_m, track), found, repaired, note, name, slab, grade) in enumerate(rows):
         length_m, window_s = round(to_m - from_m, 6), 0.0
@@ -113,6 +115,23 @@ def _read_kinds(table: Table, site: Site) -> list[str]:
         cause = f"unknown kind{'s' * (len(words) > 1)} {listed}{if_garbled(listed)}; {kinds.explain(words)}"
         raise table.error(cells.index(unknown[0]), cause)
     return [found[cell] or "" for cell in cells]
+
+
+def _read_found_and_repaired(table: Table, site: Site, warn: Callable[[str], object]) -> tuple[Dates, Dates]:
+    """Read both dates of each row. A second column of repair dates fills in where the first is empty."""
+    further = {
+        f"{heading} (column {position + 1})": position
+        for position, heading in enumerate(table.headings)
+        if fold(heading) in REPAIRED.spellings.split()
+        and position not in table.positions.values()
+        and first_date(table.columns[position].tolist(), expected=True) is not None
+    }
+    table = replace(table, positions={**table.positions, **further})
+    _account_for_other_dates(table, warn)
+    found, *repairs = read_dates(table, ("found", "repaired", *further), site.timezone)
+    return found, [
+        next((date for date in row if date is not None), None) for row in zip(*repairs, strict=True)
+    ]
 
 
 def _account_for_other_dates(table: Table, warn: Callable[[str], object]) -> None:

@@ -131,6 +131,8 @@ def test_not_yet_is_no_date(read, words):
         ),
         ("kind,chainage,验收\nbulge,1,20260402", "row 2: .*'验收'"),
         ("kind,chainage,验收日期\nbulge,1,46114", "row 2: .*'验收日期'"),
+        ("kind,chainage,Done\nbulge,1,2/4/26", "row 2: .*'Done'"),
+        ("kind,chainage,验收\nbulge,1,4月2日", "row 2: .*'验收'"),
         ("kind,chainage,End\nbulge,1,2026-04-02", "row 2: .*'End'"),
         ("kind,chainage,track\nbulge,1,up\nbulge,1,side", "row 3: unknown track 'side'; expected down, up"),
         ("kind,chainage,track\nbulge,K0+100(down),up", "row 2: .*two tracks"),
@@ -142,6 +144,13 @@ def test_not_yet_is_no_date(read, words):
 def test_what_would_be_lost_or_guessed_is_refused(read, text, message):
     with pytest.raises(SlabwatchError, match=message):
         read(text)
+
+
+def test_a_second_column_of_repair_dates_fills_in_for_the_first(read, warnings):
+    entries = read(
+        "类型,里程,销号日期,整治日期\n上拱,1,2026/5/11,2026/4/2\n上拱,2,2026/5/11,\n上拱,3,未销号,"
+    )
+    assert [entry.repaired for entry in entries] == [APRIL_2, MAY_11, None] and not warnings
 
 
 def test_a_third_column_of_dates_is_named_in_a_warning(read, warnings):
