@@ -47,8 +47,12 @@ def read_runs(
             found, left = _parts(each, layout, others and source is sources[-1])
             parts, passed_over = [*parts, *found], [*passed_over, *left]
         headings |= {fold(heading) for _, part_headings in parts for heading in part_headings}
-        run = replace(_joined(label(source[0]), [part for part, _ in parts]), passed_over=tuple(passed_over))
-        runs.append(run if run.days else replace(run, days=frozenset(dates_in(run.name))))
+        run = replace(
+            _joined(label(source[0]), [part for part, _ in parts]),
+            passed_over=tuple(passed_over),
+            posts=layout.posts,
+        )
+        runs.append(run if run.days else replace(run, days=frozenset(dates_in(run.name, layout.zone))))
     if absent := [name for name in layout.named if name and fold(name) not in headings]:
         raise SlabwatchError(f"no file has a column headed {absent[0]!r}; check its spelling")
     return runs

@@ -9,6 +9,7 @@ from scipy.ndimage import median_filter, uniform_filter1d
 from geometry_batch.signals import STEP_M
 from slabwatch.arrays import F32, F64
 from slabwatch.errors import SlabwatchError
+from slabwatch.position.chainage import EVEN_POSTS, Posts
 from slabwatch.tables.run_notes import Route
 
 RAILS = ("left", "right")
@@ -48,6 +49,8 @@ class GeometryRun:
     """The mileages at which the car crawled or stood."""
     passed_over: tuple[str, ...] = ()
     """The names of the files in the run's folder that are no part of it."""
+    posts: Posts = EVEN_POSTS
+    """The kilometre posts by which the mileage was made continuous, and by which its places are written."""
 
     @cached_property
     def step_m(self) -> float:

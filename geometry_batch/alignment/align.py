@@ -160,7 +160,7 @@ def _refuse_a_mismatch(alignment: Alignment) -> None:
     needed_m = min(LEAST_MATCHED_SHARE * (min(shared_m, shorter_m) if shared_m > 0 else shorter_m), 2000)
     if matched_m < max(needed_m, 50):
         reference_ends, inspection_ends = (
-            " to ".join(format_position(end_m, True) for end_m in pair) for pair in ends
+            " to ".join(format_position(end_m, True, reference.posts) for end_m in pair) for pair in ends
         )
         raise DifferentTrackError(
             f"{reference.name} ({reference_ends}) and {inspection.name} ({inspection_ends})"

@@ -1,6 +1,7 @@
 """The commands that compare an inspection with its reference."""
 
 from collections.abc import Sequence
+from datetime import UTC
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -20,11 +21,11 @@ from geometry_batch.commands.options import (
     print_note,
     warn_if_undated,
 )
-from slabwatch.commands.options import Flag, Json
+from slabwatch.commands.options import Flag, Json, typed_time
 from slabwatch.commands.output import print_json, print_table
 from slabwatch.site.config import load_site
 from slabwatch.store.arches import arches as known_arches
-from slabwatch.times import parse_time, rfc3339
+from slabwatch.times import parse_time, to_the_day
 
 if TYPE_CHECKING:
     from geometry_batch.alignment.align import Alignment
@@ -76,7 +77,8 @@ def detect(
 
     site = load_site(config) if config else None
     check_outputs([reference, *inspection, reading.ties, config, model], out, report, unassessed)
-    time = parse_time(date) if date else None
+    reading, zone = reading.at(site), site.timezone if site else UTC
+    time = typed_time("--date", date, zone) if date else None
     network = chosen_model(model, site)
     known = []
     if site is None:
@@ -102,8 +104,8 @@ def detect(
         time = dating.time
         warn_if_undated(run.name, dating)
         elsewhere = f" Its cases have the chainage of that track's reference, {kept.source}." if via else ""
-        print_note(f"Kept as the inspection of track {kept.name} on {rfc3339(time)[:10]}.{elsewhere}")
-    arches = [arch.as_json() for arch in findings.arches]
+        print_note(f"Kept as the inspection of track {kept.name} on {to_the_day(time, zone)}.{elsewhere}")
+    arches = [arch.as_json(findings.alignment.reference.posts) for arch in findings.arches]
     _report_alignment(findings.alignment, findings.unassessed, unassessed)
     print_note(f"Arches: {len(arches)}, in the {findings.compared_m / 1000:.2f} km that were compared.")
     if out:
@@ -111,7 +113,7 @@ def detect(
     if report:
         from geometry_batch.output.report import write_report
 
-        write_report(report, findings, time, known)
+        write_report(report, findings, time, known, zone)
     if json:
         return print_json(arches)
     rows = ([rank, *(arch[key] for key in ARCH_KEYS)] for rank, arch in enumerate(arches, 1))
@@ -174,7 +176,7 @@ def images(
     from geometry_batch.detection.windows import window_count, window_of
     from geometry_batch.output.exports import write_images
 
-    days = {parse_time(date)} if date else None
+    days = {parse_time(date, UTC)} if date else None
     alignment = align(*reading.pair(reference, inspection))
     days = days or set(alignment.inspection.days)
     count = len(alignment.place)
@@ -182,7 +184,9 @@ def images(
     if arches_only:
         crests = [arch.sample for arch in detect(alignment, chosen_model(None, None)).arches]
         windows = np.unique(window_of(np.array(crests, np.int64), count))
-    written = write_images(out, alignment, windows, rfc3339(min(days))[:10] if len(days) == 1 else "undated")
+    written = write_images(
+        out, alignment, windows, to_the_day(min(days), UTC) if len(days) == 1 else "undated"
+    )
     _report_alignment(alignment, unassessed(alignment), None)
     print(f"Wrote {written:,} images to {out}")
 
@@ -208,7 +212,7 @@ def _report_alignment(
         print_note(
             f"The inspection's mileage is {offset_m:+,.0f} m from the reference's, but the track is the same."
         )
-    records = [stretch.as_json() for stretch in stretches]
+    records = [stretch.as_json(alignment.reference.posts) for stretch in stretches]
     for each in records:
         rail = "" if each["rail"] == "both" else f", {each['rail']} rail"
         length_m = each["to_m"] - each["from_m"]

@@ -3,9 +3,9 @@
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
@@ -62,6 +62,11 @@ class ReadOptions:
     """A table that corrects the reference's mileage, with columns recorded_chainage_m and chainage_m."""
     ignore_route: Flag = False
     """Disregard the line and track that are named above the header, and go by the levels alone."""
+    site: Annotated[Site | None, Parameter(parse=False)] = field(default=None, compare=False)
+
+    def at(self, site: Site | None) -> "ReadOptions":
+        """Return the options for a site, whose kilometres, time zone and encoding then apply to the files."""
+        return replace(self, site=site)
 
     def runs(self, *sources: Sequence[Path], others: bool = False) -> list["GeometryRun"]:
         """Read one run from each list of paths. The first run is the reference, to which `--ties` applies."""
@@ -71,9 +76,12 @@ class ReadOptions:
 
         if not all(sources):
             raise SlabwatchError("give the reference and then the inspection")
-        ties = read_ties(self.ties) if self.ties else None
         named = {each.name for each in fields(ColumnOptions)}
-        layout = ColumnOptions(**{name: value or "" for name, value in vars(self).items() if name in named})
+        given: dict[str, Any] = {name: value or "" for name, value in vars(self).items() if name in named}
+        layout = ColumnOptions(**given)
+        if site := self.site:
+            layout = replace(layout, posts=site.posts, zone=site.timezone, encoding=site.encoding)
+        ties = read_ties(self.ties, layout.posts) if self.ties else None
         runs = read_runs(sources, layout, others)
         first, *rest = (replace(run, route=Route()) if self.ignore_route else run for run in runs)
         return [first if ties is None else first.tied(ties), *rest]
@@ -159,5 +167,7 @@ def open_archive(site: Site) -> Iterator[tuple[Store, "Archive"]]:
     from geometry_batch.site.archive import Archive
 
     with Store(site.state_dir) as store, folder_lock(site.state_dir, "geometry", wait=True):
-        yield store, Archive(site, store)
+        archive = Archive(site, store)
+        archive.renumber()
+        yield store, archive
         send_queued(site, store)

@@ -3,6 +3,7 @@
 import re
 import time
 from contextlib import suppress
+from datetime import UTC
 from math import inf
 from pathlib import Path
 from typing import Annotated, Any
@@ -19,6 +20,7 @@ from geometry_batch.commands.options import (
     warn_if_undated,
 )
 from geometry_batch.site.inbox import arrivals, fingerprint, label
+from slabwatch.cases.case import Case
 from slabwatch.commands.options import DEFAULT_CONFIG, Config, Json
 from slabwatch.commands.output import plain, print_json, print_table, send_queued
 from slabwatch.errors import SlabwatchError, describe
@@ -33,7 +35,7 @@ from slabwatch.store.facts import LAST_GEOMETRY_JOB, LastGeometryJob
 from slabwatch.store.inspections import RESULT_FORM, inbox_entries, note_inbox_entry, tracks
 from slabwatch.store.inspections import inspections as kept_inspections
 from slabwatch.store.locks import folder_lock
-from slabwatch.times import rfc3339
+from slabwatch.times import parse_time, rfc3339, to_the_day
 
 NEAR_M = 50.0
 """`geometry arches PLACE` lists the arches within this distance of the place."""
@@ -53,7 +55,7 @@ def reference(
     """
     site = load_site(config)
     if file:
-        (run,) = measurement.runs(file)
+        (run,) = measurement.at(site).runs(file)
         with open_archive(site) as (_, archive):
             archive.set_reference(run, track)
     with Store(site.state_dir, read_only=True) as store:
@@ -76,6 +78,7 @@ def inbox(
         wait_s: How long to wait for files that are still being copied, before leaving them for next time.
     """
     site, refused = load_site(config), []
+    measurement = measurement.at(site)
     if (folder := folder or site.geometry.inbox) is None:
         raise SlabwatchError(f"{config} names no inbox; add `geometry: {{inbox: FOLDER}}`")
     with Store(site.state_dir) as store, folder_lock(site.state_dir, "inbox", wait=True):
@@ -87,6 +90,9 @@ def inbox(
             if not refusal or measurement == DEFAULT_READ_OPTIONS
         }
         arrived, knowledge = list(arrivals(folder, taken, wait_s)), ledger_of(site)
+        if site.kilometres:
+            with open_archive(site):  # opening it renumbers the arches, as the ledger's places already are
+                pass
         with store.transaction():
             close_repaired(store, knowledge, time.time(), site.redis is not None)
         if len(arrived) > 1:
@@ -138,9 +144,9 @@ def _process_arrival(
         known = known_arches(store, track.name)
     warn_if_undated(run.name, date)
     name = re.sub(r"[^\w.-]+", "_", run.name)[:70]
-    report = site.state_dir / "geometry" / "reports" / f"{rfc3339(date.time)[:10]}_{name}.html"
+    report = site.state_dir / "geometry" / "reports" / f"{to_the_day(date.time, site.timezone)}_{name}.html"
     report.parent.mkdir(exist_ok=True)
-    write_report(report, findings, date.time, known)
+    write_report(report, findings, date.time, known, site.timezone)
     counts = f"arches: {len(findings.arches)}; unassessed stretches: {len(findings.unassessed)}"
     return f"{run.name}: {findings.compared_m / 1000:.2f} km of track {track.name}; {counts}; see {report}"
 
@@ -151,11 +157,12 @@ def arches(place: str | None = None, *, config: Config = DEFAULT_CONFIG, json: J
     Args:
         place: Only those near this, in metres or as K123+456.
     """
-    at_m = parse_chainage(place) if place else None
-    with Store(load_site(config).state_dir, read_only=True) as store:
-        states = {case.id: case.state for case in cases(store)}
+    site = load_site(config)
+    at_m = parse_chainage(place, site.posts) if place else None
+    with Store(site.state_dir, read_only=True) as store:
+        by_id = {case.id: case for case in cases(store)}
         found: list[dict[str, Any]] = [
-            _as_json(arch) | {"state": states.get(arch.case_id or "")}
+            _as_json(arch, by_id.get(arch.case_id or ""), site)
             for arch in known_arches(store)
             if arch.measurements and (at_m is None or abs(arch.chainage_m - at_m) <= NEAR_M)
         ]
@@ -163,7 +170,11 @@ def arches(place: str | None = None, *, config: Config = DEFAULT_CONFIG, json: J
         return print_json(found)
     keys = ("track", "position", "growth_mm", "growth_mm_per_month", "case", "state")
     histories = (
-        ", ".join(f"{r['time'][:10]} {r['growth_mm']:.1f}" for r in arch["history"][-6:]) for arch in found
+        ", ".join(
+            f"{to_the_day(parse_time(r['time'], UTC), site.timezone)} {r['growth_mm']:.1f}"
+            for r in arch["history"][-6:]
+        )
+        for arch in found
     )
     rows = ([*(arch[key] for key in keys), history] for arch, history in zip(found, histories, strict=True))
     return print_table(
@@ -171,10 +182,10 @@ def arches(place: str | None = None, *, config: Config = DEFAULT_CONFIG, json: J
     )
 
 
-def _as_json(arch: KnownArch) -> dict[str, Any]:
+def _as_json(arch: KnownArch, case: Case | None, site: Site) -> dict[str, Any]:
     return {
         "track": arch.track,
-        "position": format_position(arch.chainage_m, True),
+        "position": case.position if case else format_position(arch.chainage_m, True, site.posts),
         "chainage_m": round(arch.chainage_m, 2),
         "growth_mm": arch.measurements[-1].growth_mm,
         "growth_mm_per_month": arch.mm_per_month,
@@ -182,12 +193,14 @@ def _as_json(arch: KnownArch) -> dict[str, Any]:
         "history": [
             vars(measurement) | {"time": rfc3339(measurement.time)} for measurement in arch.measurements
         ],
+        "state": case and case.state,
     }
 
 
 def inspections(*, config: Config = DEFAULT_CONFIG, json: Json = False) -> None:
     """List the inspections that have been kept, oldest first, and what the inbox refused."""
-    with Store(load_site(config).state_dir, read_only=True) as store:
+    site = load_site(config)
+    with Store(site.state_dir, read_only=True) as store:
         kept, entries = kept_inspections(store), inbox_entries(store)
     for name, (_, refusal) in entries.items():
         if refusal:
@@ -204,7 +217,7 @@ def inspections(*, config: Config = DEFAULT_CONFIG, json: Json = False) -> None:
         )
     rows = (
         (
-            rfc3339(each.time)[:10],
+            to_the_day(each.time, site.timezone),
             each.track,
             each.source,
             f"{each.result.compared_m / 1000:.2f}",

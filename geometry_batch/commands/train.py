@@ -19,6 +19,7 @@ from geometry_batch.commands.options import (
 from slabwatch.commands.options import Flag, Json
 from slabwatch.commands.output import print_json, print_table, progress
 from slabwatch.errors import SlabwatchError
+from slabwatch.position.chainage import EVEN_POSTS
 from slabwatch.site.config import load_site
 
 Count = Annotated[int, Parameter(validator=validators.Number(gte=1, lte=1000))]
@@ -71,9 +72,9 @@ def train(
         raise SlabwatchError("say where the model is to go, with --out FILE or -c site.yaml")
     check_outputs([reference, *inspections, arches, reading.ties, config], out)
     chosen = pick_device(device or (site.device if site else "auto"))
-    listed_m = read_arch_chainages(arches) if arches else np.empty(0)
+    listed_m = read_arch_chainages(arches, site.posts if site else EVEN_POSTS) if arches else np.empty(0)
     in_use = chosen_model(None, site)
-    winter, *summers = reading.runs([reference], *([[path] for path in inspections] or [[]]))
+    winter, *summers = reading.at(site).runs([reference], *([[path] for path in inspections] or [[]]))
     alignments = [align(winter, summer) for summer in summers]
     rng = np.random.default_rng(seed)
     # With no list of arches, whatever the present model finds may be real, so it is not labelled as normal.

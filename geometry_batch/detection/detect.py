@@ -17,7 +17,7 @@ from geometry_batch.detection.windows import RANGE_MM, cut, window_of
 from geometry_batch.runs import RAILS
 from geometry_batch.signals import running_mean
 from slabwatch.arrays import F32, F64, Ints
-from slabwatch.position.chainage import format_position
+from slabwatch.position.chainage import Posts, format_position
 
 GROSS_MM = 3.0
 """A crest that has risen by this height is reported as an arch whatever the network predicts, unless it looks
@@ -110,10 +110,10 @@ class Arch:
         """
         return self.confidence * self.growth_mm / (self.growth_mm + PAPERS_GROWTH_MM)
 
-    def as_json(self) -> dict[str, Any]:
+    def as_json(self, posts: Posts) -> dict[str, Any]:
         """Return the arch as `geometry detect --json` prints it."""
         return {
-            "position": format_position(self.chainage_m, True),
+            "position": format_position(self.chainage_m, True, posts),
             "chainage_m": round(self.chainage_m, 2),
             "amplitude_mm": round(self.amplitude_mm, 2),
             "growth_mm": round(self.growth_mm, 2),

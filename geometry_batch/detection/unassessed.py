@@ -12,7 +12,7 @@ from geometry_batch.detection.shape_fit import THIN
 from geometry_batch.runs import RAILS
 from geometry_batch.signals import STEP_M, runs_of, samples
 from slabwatch.arrays import Bools, Ints
-from slabwatch.position.chainage import format_position
+from slabwatch.position.chainage import Posts, format_position
 
 NO_REFERENCE, NO_INSPECTION = "no levels in the reference", "no levels in the inspection"
 NO_MATCH, NOISY = "the runs do not match", "too noisy to show an arch of 1.5 mm"
@@ -34,13 +34,13 @@ class UnassessedStretch:
     rail: str
     reason: str
 
-    def as_json(self) -> dict[str, Any]:
+    def as_json(self, posts: Posts) -> dict[str, Any]:
         """Return the stretch as a row of the `--unassessed` file."""
         return {
             "from_m": round(self.from_m, 2),
             "to_m": round(self.to_m, 2),
-            "from": format_position(self.from_m, True),
-            "to": format_position(self.to_m, True),
+            "from": format_position(self.from_m, True, posts),
+            "to": format_position(self.to_m, True, posts),
             "rail": self.rail,
             "reason": self.reason,
         }

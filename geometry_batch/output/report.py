@@ -1,12 +1,14 @@
 """Writes an inspection's HTML report: an overview of the line, the quality of alignment, and each arch."""
 
 from collections.abc import Sequence
+from datetime import UTC, tzinfo
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 from geometry_batch.alignment.agreement import agreement, e_and_rho
 from geometry_batch.alignment.align import Alignment
@@ -19,7 +21,7 @@ from slabwatch.arrays import F32
 from slabwatch.position.chainage import format_position
 from slabwatch.reporting.html_report import figure_uri, render
 from slabwatch.store.arches import KnownArch
-from slabwatch.times import rfc3339
+from slabwatch.times import to_the_day
 
 PLOT_REACH = samples(15)
 """How far an arch's plot extends on either side of its crest, in samples."""
@@ -29,25 +31,30 @@ ALIGNMENT_POINTS = 400
 
 
 def write_report(
-    path: Path, findings: ArchFindings, date: float | None, known: Sequence[KnownArch] = ()
+    path: Path,
+    findings: ArchFindings,
+    date: float | None,
+    known: Sequence[KnownArch] = (),
+    zone: tzinfo = UTC,
 ) -> None:
     """Write the report as one self-contained page.
 
     `known` are the site's stored arches, from which each arch's case and earlier growth are shown.
     """
-    alignment = findings.alignment
+    alignment, posts = findings.alignment, findings.alignment.reference.posts
     page = render(
         "geometry_batch",
         "arches.html",
         findings=findings,
-        date=None if date is None else rfc3339(date)[:10],
-        ends=[format_position(end_m, True) for end_m in alignment.chainage_m[[0, -1]]],
+        date=None if date is None else to_the_day(date, zone),
+        ends=[format_position(end_m, True, posts) for end_m in alignment.chainage_m[[0, -1]]],
         overview=figure_uri(_overview(findings)),
         alignment=figure_uri(_alignment(findings)),
         agreement=agreement(alignment),
-        unassessed=[stretch.as_json() for stretch in findings.unassessed],
+        unassessed=[stretch.as_json(posts) for stretch in findings.unassessed],
         arches=[
-            arch.as_json() | _overlay(alignment, arch) | _history(arch, known) for arch in findings.arches
+            arch.as_json(posts) | _overlay(alignment, arch) | _history(arch, known, zone)
+            for arch in findings.arches
         ],
         size=(PLOT_WIDTH, PLOT_HEIGHT),
     )
@@ -104,8 +111,15 @@ def _frame(panel: Axes, findings: ArchFindings) -> None:
     panel.broken_barh(
         spans, (0, 1), transform=panel.get_xaxis_transform(), color="0.8", linewidth=0.5, zorder=0
     )
-    panel.set_xlim(findings.alignment.chainage_m.min() / 1000, findings.alignment.chainage_m.max() / 1000)
-    panel.ticklabel_format(useOffset=False)
+    from_m, to_m = findings.alignment.chainage_m.min(), findings.alignment.chainage_m.max()
+    panel.set_xlim(from_m / 1000, to_m / 1000)
+    if (posts := findings.alignment.reference.posts).lengths_m:
+        ticks_m = posts.round_places(from_m, to_m, MaxNLocator(8, steps=[1, 2, 5, 10]).tick_values)
+        panel.set_xticks(
+            [at_m / 1000 for at_m in ticks_m], [format_position(at_m, True, posts) for at_m in ticks_m]
+        )
+    else:
+        panel.ticklabel_format(useOffset=False)
     panel.spines[["top", "right"]].set_visible(False)
 
 
@@ -132,7 +146,9 @@ def _path(heights: F32) -> str:
     return "".join("M" + " ".join(f"{x:.1f},{y:.1f}" for x, y in piece) for piece in pieces)
 
 
-def _history(arch: Arch, known: Sequence[KnownArch]) -> dict[str, Any]:
+def _history(arch: Arch, known: Sequence[KnownArch], zone: tzinfo) -> dict[str, Any]:
     same = next((each for each in known if abs(each.chainage_m - arch.chainage_m) <= SAME_ARCH_M), None)
-    measurements = [(rfc3339(each.time)[:10], each.growth_mm) for each in same.measurements] if same else []
+    measurements = (
+        [(to_the_day(each.time, zone), each.growth_mm) for each in same.measurements] if same else []
+    )
     return {"case": same and same.case_id, "rate": same and same.mm_per_month, "measurements": measurements}

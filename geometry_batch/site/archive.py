@@ -2,8 +2,9 @@
 
 import hashlib
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from math import inf
 from pathlib import Path
 from typing import NamedTuple
@@ -16,8 +17,10 @@ from geometry_batch.detection.detect import SAME_ARCH_M, ArchFindings, change_of
 from geometry_batch.runs import GeometryRun
 from geometry_batch.signals import samples
 from geometry_batch.site import arch_cases
-from slabwatch.arrays import Ints
+from slabwatch.arrays import F64, Ints
 from slabwatch.errors import SlabwatchError
+from slabwatch.position.chainage import Posts
+from slabwatch.position.mileage import by_posts, continuous
 from slabwatch.site.config import Site
 from slabwatch.site.knowledge import Knowledge
 from slabwatch.store.arches import (
@@ -108,7 +111,7 @@ class Archive:
         track = Track(name or FIRST_TRACK, digest(run), run.name)
         self._folder.mkdir(exist_ok=True)
         partial = self._folder / "partial.npz"
-        np.savez(partial, chainage_m=run.chainage_m, level_mm=run.level_mm)
+        np.savez(partial, chainage_m=run.chainage_m, level_mm=run.level_mm, kilometres=run.posts.lengths_m)
         partial.replace(self._path(track))
         change = change_of(between) if between else None
         with self._store.transaction():
@@ -122,6 +125,17 @@ class Archive:
         for path in {*self._folder.glob("reference-*.npz")} - {*map(self._path, tracks(self._store))}:
             path.unlink()
         return track
+
+    def renumber(self) -> None:
+        """Carry each reference and its arches over to any change of the long and short kilometres."""
+        posts = self._site.posts
+        for track in tracks(self._store):
+            with np.load(self._path(track)) as arrays:
+                if _posts_in(arrays) == posts:
+                    continue
+            run = self._reference(track)
+            chainage_m = continuous(by_posts(run.chainage_m, run.posts), posts, is_by_posts=True)
+            self.set_reference(replace(run, chainage_m=chainage_m, posts=posts), track.name)
 
     def track_of(self, reference: GeometryRun, name: str | None) -> tuple[Track, Alignment | None]:
         """Return the track that a reference belongs to, and its alignment with that track's stored reference.
@@ -226,7 +240,14 @@ class Archive:
 
     def _reference(self, track: Track) -> GeometryRun:
         with np.load(self._path(track)) as arrays:
-            return GeometryRun(track.source, arrays["chainage_m"], arrays["level_mm"])
+            return GeometryRun(
+                track.source, arrays["chainage_m"], arrays["level_mm"], posts=_posts_in(arrays)
+            )
+
+
+def _posts_in(arrays: Mapping[str, F64]) -> Posts:
+    """Return the posts by which a stored reference was read. A line with even posts may store none."""
+    return Posts(tuple((int(km), float(length_m)) for km, length_m in arrays.get("kilometres", ())))
 
 
 def _placed(chainage_m: Sequence[float], via: Alignment | None) -> list[float]:

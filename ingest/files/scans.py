@@ -194,7 +194,7 @@ def open_scans_file(path: Path, posts: Posts = EVEN_POSTS) -> ScansFile:
     for index, train in enumerate(zip(time.round(3).tolist(), direction.tolist(), strict=True)):
         if seen.setdefault(train, index) != index:
             raise SlabwatchError(f"{path}: trains {seen[train]} and {index} have the same time and direction")
-    chainage_m = continuous(chainage_m, posts, by_posts=False)
+    chainage_m = continuous(chainage_m, posts, is_by_posts=False)
     points = np.argsort(chainage_m, kind="stable")
     steps_m = np.diff(chainage_m)
     if np.count_nonzero(steps_m < 0) > FALLING_SHARE * np.count_nonzero(steps_m):

@@ -7,6 +7,7 @@ the metres past that post, up to the line's first long or short kilometre.
 import math
 import re
 import unicodedata
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from slabwatch.errors import SlabwatchError
@@ -65,6 +66,16 @@ class Posts:
             return chainage_m
         km, past_m = self.split(chainage_m)
         return round(other.post_m(km) + min(past_m, other.length_m(km)), 6)
+
+    def round_places(
+        self, from_m: float, to_m: float, ticks: Callable[[float, float], Iterable[float]]
+    ) -> list[float]:
+        """Return chainages with round positions, for an axis. `ticks` gives round numbers in a range."""
+        numbers = ticks(*(self.carried_to(EVEN_POSTS, end_m) for end_m in (from_m, to_m)))
+        existing = (number for number in numbers if number % 1000 < self.length_m(int(number // 1000)))
+        return [
+            at_m for number in existing if from_m <= (at_m := EVEN_POSTS.carried_to(self, number)) <= to_m
+        ]
 
 
 EVEN_POSTS = Posts()

@@ -13,12 +13,12 @@ MOST_BACKWARD_SHARE = 0.1
 """If more than this share of the steps go against the rest, the rows are not in order of travel."""
 
 
-def continuous(mileage_m: F64, posts: Posts, by_posts: bool) -> F64:
+def continuous(mileage_m: F64, posts: Posts, is_by_posts: bool) -> F64:
     """Convert evenly spaced mileages, in order of travel, to chainage.
 
     A geometry car counts on past 1000 m in a long kilometre and jumps back at the next post, or jumps
     forwards at the end of a short one. Such a jump is closed. Mileage that runs through the post without a
-    jump is continuous already. If it is `by_posts`, all of it moves as far as its first row must.
+    jump is continuous already. If it `is_by_posts`, all of it moves as far as its first row must.
     """
     if not posts.lengths_m or len(mileage_m) < 2:
         return mileage_m
@@ -38,6 +38,14 @@ def continuous(mileage_m: F64, posts: Posts, by_posts: bool) -> F64:
     for km, length_m in posts.lengths_m:
         if km in found:
             chainage_m[slice(found[km]) if falling else slice(found[km], None)] += length_m - 1000
-        elif by_posts or found:
+        elif is_by_posts or found:
             chainage_m += (length_m - 1000) * ((mileage_m[0] if in_order else mileage_m) >= (km + 1) * 1000)
     return chainage_m
+
+
+def by_posts(chainage_m: F64, posts: Posts) -> F64:
+    """Return the mileage that a car which corrects itself at every post would record at each chainage."""
+    mileage_m = chainage_m.copy()
+    for km, length_m in posts.lengths_m:
+        mileage_m -= (length_m - 1000) * (chainage_m >= posts.post_m(km + 1))
+    return mileage_m

@@ -84,14 +84,14 @@ def first_date(cells: list[str], expected: bool) -> int | None:
     return cells.index(dates[0]) if dates and (expected or 2 * len(dates) >= len(sample)) else None
 
 
-def dates_in(text: str) -> set[float]:
+def dates_in(text: str, zone: tzinfo = UTC) -> set[float]:
     """Return the days that the first date in a title or file name could mean, in Unix seconds.
 
     No day is returned if the text has no date, and two days are returned if the day and month could be
     exchanged.
     """
     for written in _WITHIN_TEXT.findall(unicodedata.normalize("NFKC", text[:1000])):
-        if days := set(_interpretations(written.replace("_", "-")).values()):
+        if days := set(_interpretations(written.replace("_", "-"), zone).values()):
             return days
     return set()
 

@@ -19,7 +19,7 @@ CHAINAGE = Column(
     " trackposition position location 位置 km kilometre kilometer 公里",
 )
 """The chainage column, with the headings under which any table may give it."""
-CONTINUOUS_HEADINGS = ("chainage_m", "from_m", "to_m")
+CONTINUOUS_HEADINGS = ("chainage_m", "from_m", "to_m", "recorded_chainage_m")
 """The headings under which Slabwatch itself writes continuous chainage."""
 LONGEST_SAMPLED_KM_M = 2000
 """A geometry car counts on past 1,000 m until it meets the next kilometre post, but not as far as this."""
@@ -91,7 +91,7 @@ def read_metres(
         except SlabwatchError as error:
             raise table.error(index, str(error)) from None
         metres[index] = metres[index] if sampled else chainage_m
-    return continuous(metres, posts, by_posts=not np.isnan(km).all()) if sampled else metres
+    return continuous(metres, posts, is_by_posts=not np.isnan(km).all()) if sampled else metres
 
 
 def read_measurements(table: Table, position: int) -> F64:

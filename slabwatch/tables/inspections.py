@@ -4,6 +4,7 @@ import csv
 import re
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from datetime import UTC, tzinfo
 from itertools import islice
 from pathlib import Path
 
@@ -11,6 +12,7 @@ import numpy as np
 
 from slabwatch.arrays import F32, F64
 from slabwatch.errors import SlabwatchError
+from slabwatch.position.chainage import EVEN_POSTS, Posts
 from slabwatch.tables.dates import dates_in
 from slabwatch.tables.distances import CHAINAGE, is_void, lacks_chainage, read_measurements, read_metres
 from slabwatch.tables.reader import HEADER_WITHIN_ROWS, UNITS_M, Column, Table, fold, read_table
@@ -73,6 +75,10 @@ class ColumnOptions:
     right_column: str = ""
     chainage_unit: str = ""
     level_unit: str = ""
+    posts: Posts = EVEN_POSTS
+    """The site's kilometre posts. This and the next two come from site.yaml, if there is a site."""
+    zone: tzinfo = UTC
+    encoding: str | None = None
 
     @property
     def named(self) -> tuple[str, str, str]:
@@ -106,13 +112,24 @@ def read_run_file(path: Path, layout: ColumnOptions, others: bool) -> RunFile:
         for column, heading in zip((MILEAGE, LEFT, RIGHT), layout.named, strict=True)
     ]
     table = _rows_with_mileage(
-        read_table(path, columns, LIMITS, numeric=True, others=lambda heading: others or is_note(heading))
+        read_table(
+            path,
+            columns,
+            LIMITS,
+            numeric=True,
+            others=lambda heading: others or is_note(heading),
+            encoding=layout.encoding,
+        )
     )
     if not len(table.row_numbers):
         raise SlabwatchError(f"{table.sheet.place}: there are no rows below the header")
-    chainage_m = read_metres(table, MILEAGE.name, unit=layout.chainage_unit, sampled=True)
+    chainage_m = read_metres(table, MILEAGE.name, unit=layout.chainage_unit, sampled=True, posts=layout.posts)
     level_mm = np.stack([_level_mm(table, rail.name, layout.level_unit) for rail in (LEFT, RIGHT)])
-    written = [days for line in (*table.preamble, path.name) if (days := dates_in(line.replace("\t", " ")))]
+    written = [
+        days
+        for line in (*table.preamble, path.name)
+        if (days := dates_in(line.replace("\t", " "), layout.zone))
+    ]
     days = min(written, key=len, default=set())
     notes = read_route(table.preamble), read_speed_kmh(table), chainage_m[switch_rows(table)]
     return RunFile(chainage_m, level_mm, _others(table) if others else {}, table.headings, days, *notes)
@@ -176,11 +193,12 @@ def _others(table: Table) -> dict[str, F32]:
     return found
 
 
-def read_ties(path: Path) -> F64:
+def read_ties(path: Path, posts: Posts = EVEN_POSTS) -> F64:
     """Read the tie points [tie, (recorded, true)] that correct a run's mileage, in metres and rising."""
     table = read_table(path, (RECORDED_CHAINAGE, TRUE_CHAINAGE), Limits())
     ties = np.stack(
-        [read_metres(table, column.name) for column in (RECORDED_CHAINAGE, TRUE_CHAINAGE)], axis=1
+        [read_metres(table, column.name, posts=posts) for column in (RECORDED_CHAINAGE, TRUE_CHAINAGE)],
+        axis=1,
     )
     if not len(ties):
         raise SlabwatchError(f"{table.sheet.place}: there are no ties below the header")
@@ -195,6 +213,6 @@ def read_ties(path: Path) -> F64:
     return ties
 
 
-def read_arch_chainages(path: Path) -> F64:
+def read_arch_chainages(path: Path, posts: Posts = EVEN_POSTS) -> F64:
     """Read the chainages of a user's list of confirmed arches, in metres."""
-    return read_metres(read_table(path, (CHAINAGE,), Limits()), CHAINAGE.name)
+    return read_metres(read_table(path, (CHAINAGE,), Limits()), CHAINAGE.name, posts=posts)
