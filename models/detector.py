@@ -41,6 +41,7 @@ class ScoredTrain:
 
     scan: NormalisedScan
     outputs: dict[str, DetectorOutput] = field(default_factory=dict)
+    has_model: bool = False
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,10 @@ class Step:
     earlier: tuple[Sequence[ScoredTrain], Sequence[ScoredTrain]]
     """For each of the two tracks, the trains before this one, oldest first."""
     context: Context
+    """What people know of the train's own track."""
     model: LiveModel | None
+    repaired: Bools
+    """The points of the train's track that are said to have been repaired since its last train."""
 
 
 @dataclass(frozen=True)
@@ -72,7 +76,7 @@ class Detector(Stateful, Protocol):
         """Score one train and learn from it. The output is None if the detector could not judge it."""
 
     def forget(self, points: Bools) -> None:
-        """Forget all that was learned at these points, because the track there has been repaired."""
+        """Forget all that was learned at these points, because the fibre or its channels have changed."""
 
     def readiness(self) -> Readiness | None:
         """Report where the detector can raise a case, or None if coverage does not depend on it."""

@@ -12,7 +12,7 @@ from models.classifier.detector import NetworkDetector
 from models.coverage_counter import CoverageCounter
 from models.detector import DetectorFactory, LiveModel, Readiness, ScoredTrain, Step
 from models.parameters import DEFAULTS, DetectionParameters
-from models.preprocessing.grid import FRAGMENT_POINTS, FRAGMENTS, POINTS, origin_m
+from models.preprocessing.grid import FRAGMENT_POINTS, FRAGMENTS, POINTS, newly_marked, origin_m, points_in
 from models.preprocessing.normalise import Normaliser
 from models.preprocessing.splice_finder import ConfirmedShift, ShiftAgreement
 from models.saved_state import Arrays, Stateful
@@ -23,8 +23,11 @@ from slabwatch.observations.scan import Scan
 from slabwatch.observations.scores import Scores
 from slabwatch.position.chainage import FRAGMENT_M, SECTION_M
 from slabwatch.site.knowledge import Context
+from slabwatch.times import DAY_S
 
 DETECTORS: tuple[DetectorFactory, ...] = (ChangeDetector, NetworkDetector)
+LATE_ENTRY_S = 7 * DAY_S
+"""A repair that is entered later than this is not measured afresh, as the tests have followed it by then."""
 
 
 @dataclass(frozen=True)
@@ -68,6 +71,7 @@ class SectionScorer:
         self._coverage = CoverageCounter(parameters.blind_trains)
         self._shifts = ShiftAgreement(parameters.splice)
         self._newest_time = np.full(2, -np.inf)
+        self._fibre_changed_at, self._claimed_at = np.full(POINTS, -np.inf), np.full((2, POINTS), -np.inf)
         remembered = max(parameters.remembered_trains, image_trains) if detectors else 0
         self._recent: tuple[deque[ScoredTrain], deque[ScoredTrain]] = (
             deque(maxlen=remembered),
@@ -80,7 +84,12 @@ class SectionScorer:
         return [self, *self._detectors]
 
     def state(self) -> Arrays:
-        return {"newest_time": self._newest_time} | self._normaliser.state() | self._coverage.state()
+        own: Arrays = {
+            "newest_time": self._newest_time,
+            "fibre_changed_at": self._fibre_changed_at,
+            "claimed_at": self._claimed_at,
+        }
+        return own | self._normaliser.state() | self._coverage.state()
 
     @property
     def newest_time(self) -> float:
@@ -102,21 +111,37 @@ class SectionScorer:
         self._recent[side(normalised.track)].append(ScoredTrain(normalised))
 
     def follow_repairs(self, context: Context) -> bool:
-        """Forget the places that have been repaired since the last scan, and say whether there were any."""
+        """Learn afresh where track or fibre has changed since the last scan, and say whether any has."""
+        if (changed := newly_marked(self.section, self._fibre_changed_at, context.fibre_changes)).any():
+            # Work on the fibre nearby must not take away the level against which an open case is judged.
+            changed &= ~points_in(self.section, context.under_cases)
+            for detector in self._detectors:
+                detector.forget(changed)
         repaired = self._normaliser.forget_repaired(context)
-        if not repaired.any():
-            return False
-        for train in (*self._recent[0], *self._recent[1]):
-            train.scan.blank(repaired)
-        for detector in self._detectors:
-            detector.forget(repaired)
-        return True
+        self._blank((*self._recent[0], *self._recent[1]), repaired)
+        return bool(repaired.any())
+
+    def _newly_repaired(self, track: int, context: Context) -> Bools:
+        """Return a track's points that are newly said to be repaired, and let no image span the repair."""
+        earliest = self.newest_time - LATE_ENTRY_S
+        claims = [(stretch, time) for stretch, time in context.claimed_repairs if time > earliest]
+        repaired = newly_marked(self.section, self._claimed_at[side(track)], claims)
+        if repaired.any():
+            repaired &= ~points_in(self.section, context.under_cases)
+            self._blank(self._recent[side(track)], repaired)
+        return repaired
+
+    @staticmethod
+    def _blank(trains: Sequence[ScoredTrain], points: Bools) -> None:
+        for train in trains if points.any() else ():
+            train.scan.blank(points)
 
     def step(self, scan: Scan, context: Context, model: LiveModel | None = None) -> Assessment:
         """Score the next scan with every detector, and learn from it."""
         self.follow_repairs(context)
-        train = ScoredTrain(self._normaliser.normalise(scan, context))
-        step = Step(train.scan, self._recent, context, model)
+        train = ScoredTrain(self._normaliser.normalise(scan, context), has_model=model is not None)
+        context = context.on(train.scan.track)
+        step = Step(train.scan, self._recent, context, model, self._newly_repaired(train.scan.track, context))
         findings: list[Finding] = []
         for detector in self._detectors:
             output, found = detector.step(step)
@@ -157,14 +182,17 @@ class SectionScorer:
         trains = sorted((*self._recent[0], *self._recent[1]), key=lambda t: (t is newest, t.scan.time))
         evidence = [_evidence(self.section, train, finding.chainage_m, finding.band) for train in trains]
         support = np.array([each.support.get(finding.detector, 0.0) for each in evidence])
-        weighted = np.where(support > 0, support, self._parameters.onset_against_weight * support)
-        since_onset = 1 + int(np.cumsum(weighted[::-1]).argmax())
+        weighted = np.where(support > 0, support, self._parameters.onset_against_weight * support)[::-1]
+        # An older defect of the other track supports the finding all along, so this track bounds the onset.
+        own = np.flatnonzero([each.direction == newest.scan.track for each in evidence[::-1]])
+        before_onset = own[1 + int(np.cumsum(weighted[own]).argmax()) :]
+        since_onset = 1 + int(np.cumsum(weighted[: before_onset[0] if len(before_onset) else None]).argmax())
         return replace(finding, trains=tuple(evidence[-since_onset:]))
 
 
 def _evidence(section: int, train: ScoredTrain, chainage_m: float, band: int) -> TrainEvidence:
     point = min(max(round(chainage_m) - origin_m(section), 0), POINTS - 1)
-    evidence = TrainEvidence(train.scan.time, train.scan.track, {}, None, {})
+    evidence = TrainEvidence(train.scan.time, train.scan.track, {}, None, {}, train.has_model)
     for output in train.outputs.values():
         evidence = output.add_to_evidence(evidence, point, band)
     return evidence

@@ -15,10 +15,14 @@ from slabwatch.position.chainage import SECTION_M
 from slabwatch.site.config import Site
 from slabwatch.site.knowledge import Context
 from slabwatch.site.state import SiteState
+from slabwatch.site.tracks import share_a_track
 from slabwatch.store.cases import Change, announce, has_case, save_case
 from slabwatch.store.database import Store
 
 log = structlog.get_logger()
+
+CREW_HAS_BEEN_TRAINS = 3.0
+"""A repair dated with no hour closes its case at the day's end, or once this many trains show it done."""
 
 
 class CaseUpdater:
@@ -30,7 +34,7 @@ class CaseUpdater:
         self.changes: Counter[str] = Counter()
 
     def known_system_cases(self, kind: str) -> list[Case]:
-        """Return the system cases of this kind that are open, or that a person has closed."""
+        """Return the system cases of this kind that are open, or closed but still of consequence."""
         return [case for case in self._state.knowledge.cases if case.origin == "system" and case.kind == kind]
 
     def open(self, kind: str) -> list[Case]:
@@ -63,40 +67,91 @@ class CaseUpdater:
         transition(case, "cleared", time)
         self._announce(case, "cleared")
 
-    def follow_ledger(self, time: float) -> None:
-        """Close each defect's case that the ledger lists as repaired by `time`."""
+    def follow_time(self, time: float) -> None:
+        """Close the cases of listed repairs and of assets, and bring back those whose shelving has ended."""
         for case in self._state.knowledge.cases:
-            if case.origin == "das" and case.is_open and self._state.knowledge.is_repaired(case, time):
-                transition(case, "repaired", time)
-                self._announce(case, "repaired")
+            if not case.is_open:
+                continue
+            if case.origin == "das":
+                self._follow_ledger(case, time)
+            if case.is_open and case.confirmed and self._site.kinds.get(case.kind) == "asset":
+                transition(case, "found_to_be_asset", time)
+                self._announce(case, "dismissed", f"A {case.kind} is an asset.")
+            if change := defect_rules.wake(case, time):
+                self._announce(case, change)
+
+    def _follow_ledger(self, case: Case, time: float) -> None:
+        entry = self._state.knowledge.listed_repair(case, time)
+        if not (entry and entry.repaired is not None and entry.repaired_by is not None and case.tally):
+            return
+        if time < entry.repaired_by and case.tally.clean_run() < CREW_HAS_BEEN_TRAINS:
+            return
+        if entry.track and case.track is None and not self._site.tracks.is_single:
+            defect_rules.keep_to_track(case, -entry.track)
+            self._announce(case, "revised", "The ledger lists the other track as repaired.")
+            return
+        transition(case, "repaired", time, until=entry.repaired_by)
+        if case.repair and case.raised_at > entry.repaired and (case.repair.before_db or 0) < 0:
+            case.repair.before_db = None  # the drop is the repair's own effect
+        self._announce(case, "repaired", "The ledger lists the repair.")
 
     def follow_scan(self, scan: Scan, assessment: Assessment, context: Context, model: str | None) -> None:
-        """Raise a case for each new finding, and count the scan for or against the section's open cases."""
-        defects = [case for case in self._state.knowledge.cases if case.origin == "das" and case.is_open]
-        here = [case for case in defects if (case.chainage_m or 0) // SECTION_M == scan.section]
+        """Raise a case for each new finding, and count the scan for or against the cases of its track."""
+        track = assessment.train.scan.track
+        defects = [
+            case
+            for case in self._state.knowledge.cases
+            if case.origin == "das" and (case.is_open or case.is_being_checked)
+        ]
+        here = [
+            case
+            for case in defects
+            if (case.chainage_m or 0) // SECTION_M == scan.section and share_a_track(case.sole_track, track)
+        ]
+        dismissed = [
+            case
+            for case in self._state.knowledge.cases
+            if case.state == "dismissed" and case.origin == "das" and case.sole_track == -track
+        ]
         for finding in assessment.findings:
-            if near := [case for case in defects if defect_rules.belongs_to_case(finding, case.stretch)]:
-                case = min(near, key=lambda case: abs((case.chainage_m or 0) - finding.chainage_m))
-                defect_rules.merge_finding(case, finding)
-                self._record_versions(case, scan, model)
+            near = [case for case in defects if defect_rules.belongs_to_case(finding, case.stretch)]
+            if own := [case for case in near if share_a_track(case.sole_track, track)]:
+                case = min(own, key=lambda case: abs((case.chainage_m or 0) - finding.chainage_m))
+                if case.is_open:
+                    defect_rules.merge_finding(case, finding)
+                    self._record_versions(case, scan, model)
                 continue
-            kind = defect_rules.listed_kind(finding.chainage_m, context.listed)
-            track_map = scan.track_map
-            case = defect_rules.raise_case(
-                self._site.name, finding, finding.trains, kind, track_map.mapped, track_map.version
-            )
-            defect_rules.revise_kind(case, self._site.defect_kinds)
-            self._record_versions(case, scan, model)
-            self._raise(case)
-            defects.append(case)
+            near += [case for case in dismissed if defect_rules.belongs_to_case(finding, case.stretch)]
+            if trains := defect_rules.own_track_trains(finding, track) if near else finding.trains:
+                kind = defect_rules.listed_kind(finding.chainage_m, context.on(track).listed)
+                track_map = scan.track_map
+                case = defect_rules.raise_case(
+                    self._site.name, finding, trains, kind, track_map.mapped, track_map.version
+                )
+                if self._site.tracks.is_single:
+                    case.track = None
+                elif near:
+                    defect_rules.keep_to_track(case, track)
+                defect_rules.revise_kind(case, self._site.defect_kinds)
+                self._record_versions(case, scan, model)
+                self._raise(case)
+                defects.append(case)
         for case in here:
-            assert case.tally and case.chainage_m is not None
+            self._count_train(case, scan, assessment, model)
+
+    def _count_train(self, case: Case, scan: Scan, assessment: Assessment, model: str | None) -> None:
+        assert case.tally and case.chainage_m is not None
+        evidence, note = assessment.evidence_at(case.chainage_m, case.tally.band), ""
+        if case.is_open:
             change = defect_rules.count_train(
-                case, assessment.evidence_at(case.chainage_m, case.tally.band), self._site.defect_kinds
+                case, evidence, self._site.defect_kinds, is_single_track=self._site.tracks.is_single
             )
-            self._record_versions(case, scan, model)
-            if change:
-                self._announce(case, change)
+        elif (change := defect_rules.check_repair(case, evidence)) and case.repair:
+            verdict = "The repair failed" if case.is_open else "Trains bear the repair out"
+            note = ": ".join(filter(None, (verdict, case.repair.levels))) + "."
+        self._record_versions(case, scan, model)
+        if change:
+            self._announce(case, change, note)
 
     def save_without_alert(self, case: Case) -> None:
         """Have the next `save` store the case, for a change that is too small to send an alert."""
@@ -120,7 +175,7 @@ class CaseUpdater:
         self._state.knowledge.cases.append(case)
         self._announce(case, "raised")
 
-    def _announce(self, case: Case, change: str) -> None:
-        announce(self._store, case, Change(case.id, case.updated_at, change, None, ""), self.publish)
+    def _announce(self, case: Case, change: str, note: str = "") -> None:
+        announce(self._store, case, Change(case.id, case.updated_at, change, None, note), self.publish)
         self.changes[change] += 1
         log.info(f"case {change}", id=case.id, origin=case.origin, kind=case.kind, position=case.position)

@@ -160,7 +160,7 @@ class Processor:
         self._uncommitted["scans"] += 1
         if self._is_new(scan.time):
             self.state.follow_spacing(scan)
-            self.case_updater.follow_ledger(scan.time)
+            self.case_updater.follow_time(scan.time)
         is_up_to_date = self.relearning_share is None and self.scorer.has_current_maps
         can_score = is_up_to_date and scan.track_map == self.state.maps.at(scan.time)
         if self._live and not can_score:

@@ -109,7 +109,9 @@ class LineScorer:
         fits = model is not None and model.manifest.fits(bands, simulated)
         bands = model.manifest.design.bands if model and fits else bands
         basis = LearningBasis(self._state.maps.version, bands, simulated)
-        if basis == self._basis and not self._model_changed:
+        # `alerts reopen` asks for relearning by removing the stored basis.
+        is_stored = self._replaces_stored_state or LEARNING_BASIS.read(self._store) is not None
+        if basis == self._basis and is_stored and not self._model_changed:
             return
         if model and not fits:
             log.warning(
@@ -180,8 +182,10 @@ class LineScorer:
             return None
         context = self._context(scan, scan.time)
         if live:
-            context.found_later.clear()  # nothing has been found in the future, so such a date is a slip
-            context.known += self._context(scan, inf).known  # even if the data's clock has been set back
+            known = self._context(scan, inf).known
+            for each in (context, *context.by_track.values()):
+                each.found_later.clear()  # nothing has been found in the future, so such a date is a slip
+                each.known += known  # even if the data's clock has been set back
         model = LiveModel(self.classifier, self._site.defect_kinds) if self.classifier else None
         return self._step(scan, context, model), context
 

@@ -11,19 +11,21 @@ from dataclasses import replace
 import numpy as np
 
 from models.baseline import side
-from models.change.cells import CELL_M, CELLS, any_point, around, filtered, to_cells
-from models.change.findings import CHANGE, Changes, FindingRules
+from models.change.cells import CELL_M, CELLS, any_point, around, cells_in, filtered, to_cells
+from models.change.findings import Changes, FindingRules
 from models.change.gradual import GradualChange, GradualTest
 from models.change.known_changes import KnownChanges
 from models.change.line_model import NAN, Explanation, LineModel
 from models.change.long_rises import LongRises
+from models.change.repaired_places import RepairedPlaces
 from models.change.sudden import SuddenChange, SuddenTest
 from models.detector import Readiness, Step
 from models.parameters import DetectionParameters
 from models.preprocessing.rolling import bridged
 from models.saved_state import Arrays
-from slabwatch.arrays import Bools, Ints
+from slabwatch.arrays import F32, Bools, Ints
 from slabwatch.cases.defect_rules import Finding
+from slabwatch.cases.tally import CHANGE
 
 
 class ChangeDetector:
@@ -32,9 +34,10 @@ class ChangeDetector:
     name, state_version = CHANGE, 2
 
     def __init__(self, section: int, bands: int, parameters: DetectionParameters) -> None:
-        self._parameters = parameters
+        self._section, self._parameters = section, parameters
         self._line = LineModel(bands, parameters)
         self._known = KnownChanges(bands, parameters.known_change)
+        self._repaired = RepairedPlaces(self._known, parameters.known_change)
         self._sudden = SuddenTest(bands, parameters)
         self._gradual = GradualTest(bands, parameters)
         self._long = LongRises(parameters.long_rise)
@@ -48,7 +51,15 @@ class ChangeDetector:
 
     def state(self) -> Arrays:
         state: Arrays = {"residuals_db": self._residuals_db, "limits_db": self._limits_db}
-        for part in (self._line, self._known, self._sudden, self._gradual, self._long, self._rules):
+        for part in (
+            self._line,
+            self._known,
+            self._sudden,
+            self._gradual,
+            self._long,
+            self._repaired,
+            self._rules,
+        ):
             state |= part.state()
         return state
 
@@ -64,9 +75,9 @@ class ChangeDetector:
         return np.asarray(bridged(np.where(self._line.warmed_up(), np.float32(1), NAN), gap) == 1)
 
     def forget(self, points: Bools) -> None:
-        """Forget the usual levels, changes and recent evidence at points that have been repaired."""
+        """Forget the usual levels, changes and recent evidence at points whose fibre has changed."""
         cells = any_point(points)
-        for part in (self._line, self._known, self._sudden, self._long, self._rules):
+        for part in (self._line, self._known, self._sudden, self._long, self._repaired, self._rules):
             part.forget(cells)
         self._residuals_db[..., cells] = np.nan
 
@@ -74,7 +85,9 @@ class ChangeDetector:
         """Compare one train's scan with its prediction, learn from the scan, and return any findings."""
         time, track = step.scan.time, side(step.scan.track)
         level_db = to_cells(step.scan.track_db + step.scan.train_db)
-        self._rules.accept(step.context)
+        self._rules.accept(track, step.context)
+        if step.repaired.any():
+            self._begin_repair(track, any_point(step.repaired))
         if np.isnan(level_db[0]).all():
             return None, []
         self._known.advance(time)
@@ -88,22 +101,55 @@ class ChangeDetector:
         slot = self._line.library.added % len(self._limits_db)
         self._residuals_db[slot], self._limits_db[slot] = residual_db, scan.limit_db
         self._sudden.add(track, residual_db, self._line.steepness_db(scan), self._line.extra_variance())
-        self._line.learn(time, scan, self._known.measure(scan, tested))
+        repaired = self._repaired.followed(track)
+        self._line.learn(time, scan, self._known.measure(scan, tested, repaired))
         altered = self._test(step, scan)
         over_usual_db = np.where(tested, level_db - known_db - self._line.usual_db[track], NAN)
         if (risen := self._long.add(track, over_usual_db, step.scan.speed_kmh)) is not None:
             self._revise_for_long_rise(step, track, risen)
             altered |= risen
 
+        long_db = self._long.size_db[track] + profile_db
+        if repaired.any():
+            self._follow_repairs(step, tested, over_usual_db, long_db)
+
         kernel, long_rise_db = self._parameters.known_change.size_kernel, self._long.size_db[track].copy()
+        size_db = filtered(self._known.size_db[track], kernel)
         changes = Changes(
             local_db=filtered(residual_db + known_db, kernel) + 0 * profile_db,
-            known_db=filtered(self._known.size_db[track], kernel),
-            long_db=long_rise_db + profile_db,
+            known_db=size_db,
+            shape_db=self._repaired.shape_db(track) if repaired.any() else size_db,
+            long_db=long_db,
             long_rise_db=long_rise_db,
             parameters=self._parameters.finding,
         )
-        return changes, self._rules.findings(time, changes, self._known.came_gradually, altered, step.context)
+        gradual, unsettled = self._known.came_gradually, self._repaired.followed(track)
+        return changes, self._rules.findings(step, changes, gradual, altered, unsettled)
+
+    def _begin_repair(self, track: int, cells: Bools) -> None:
+        """Keep the healthy level at cells that are said to be repaired, and measure their change afresh."""
+        warmed_up = self._line.warmed_up()
+        self._line.forget(cells & ~warmed_up.any(axis=0))
+        self._repaired.begin(track, cells & self._warmed_up()[track])
+        self._rules.forget_on_track(track, cells)
+        self._sudden.forget(cells)
+
+    def _follow_repairs(self, step: Step, tested: Bools, over_usual_db: F32, long_db: F32) -> None:
+        """Settle the repaired places once they are measured, and correct `long_db` on a repaired rise."""
+        track, context = side(step.scan.track), step.context
+        before = self._repaired.followed(track)
+        risen = self._long.size_db[track] > 0
+        # The prediction soon absorbs the end of a long rise, so it is read against the rest of the section.
+        inside, outside = before & risen & tested, ~risen & tested
+        if inside.any() and outside.any():
+            long_db[inside] = over_usual_db[:, inside].mean() - over_usual_db[:, outside].mean()
+        under_case, checked = (
+            cells_in(self._section, each) for each in (context.under_cases, context.being_checked)
+        )
+        heard = np.asarray(tested | ~self._line.warmed_up()[track])
+        self._line.usual_db[track] += self._repaired.settle(track, heard, under_case, checked)
+        settled = before & ~self._repaired.followed(track) & ~under_case
+        self._long.size_db[track, settled] = 0
 
     def _test(self, step: Step, scan: Explanation) -> Bools:
         """Run the sudden and gradual tests, record what they find, and return a mask of where they did."""

@@ -5,20 +5,22 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.ndimage import maximum_filter1d
 
+from models.baseline import side
 from models.change.cells import CELL_M, CELLS, any_point, cells_in, chainage_of
 from models.change.parameters import FindingParameters
+from models.detector import Step
 from models.preprocessing.grid import FRAGMENT_POINTS, POINTS, newly_marked, runs
 from models.saved_state import Arrays
 from slabwatch.arrays import F32, Bools
 from slabwatch.cases.defect_rules import NEIGHBOUR_M, Finding, belongs_to_case
-from slabwatch.cases.tally import TrainEvidence
+from slabwatch.cases.tally import CHANGE, LONG_RISE, TrainEvidence
 from slabwatch.observations.scan import MARGIN_M
 from slabwatch.observations.scores import Scores
 from slabwatch.site.knowledge import LISTED_M, Context
 from slabwatch.times import DAY_S
 
-CHANGE, DECAY, DROP, LONG_RISE = "change", "decay", "drop", "long_rise"
-"""The ways in which vibration can change: a sudden rise, a slow rise as track decays, a drop, a long rise."""
+DECAY, DROP = "decay", "drop"
+"""The ways in which vibration can change besides a sudden or a long rise: a slow rise, and a drop."""
 LONG_FEATURE = -2
 """A finding has this value in place of a band if it is measured as the rise of a long stretch."""
 RISES, DROPS, LONG = range(3)
@@ -48,6 +50,8 @@ class Changes:
     known_db: F32
     """An array by feature and cell: the size of each local change found so far, without this train's noise.
     """
+    shape_db: F32
+    """`known_db`, but with each place that has just been repaired as it was before, to find a case's peak."""
     long_db: F32
     """An array by cell: the long rises found so far, plus the slow variation of this train's level along the
     track.
@@ -62,7 +66,7 @@ class Changes:
         feature = -1 if band < 0 else min(band, len(self.local_db) - 1)
         # A case's place is only good to a few metres, so it is measured at the peak of the change there.
         first = max(0, cell - tuning.peak_within_m // CELL_M)
-        known_db = self.known_db[feature, first : cell + tuning.peak_within_m // CELL_M + 1]
+        known_db = self.shape_db[feature, first : cell + tuning.peak_within_m // CELL_M + 1]
         is_rise = known_db.max() > tuning.least_db and _sign(known_db, tuning) > 0
         peak = first + int((known_db if is_rise else np.abs(known_db)).argmax()) if known_db.any() else cell
         local_db, long_db = float(self.local_db[feature, peak]), float(self.long_db[cell])
@@ -99,15 +103,16 @@ class Changes:
 class FindingRules:
     """Decides which of the changes found in one section need a case.
 
-    The arrays of sizes are (sort, cell), with rows for local rises, local drops and long rises, all positive.
+    The arrays of sizes are (track, sort, cell), where the sorts are local rises, local drops and long rises.
+    All the sizes are positive.
     """
 
     def __init__(self, section: int, parameters: FindingParameters) -> None:
         self._section, self._parameters = section, parameters
-        self._peak_db = np.zeros((3, CELLS), np.float32)
+        self._peak_db = np.zeros((2, 3, CELLS), np.float32)
         """The largest size that each change has lately had, kept since a heat defect shrinks at night."""
-        self._accepted_db = np.zeros((3, CELLS), np.float32)
-        self._accepted_at = np.full(POINTS, -np.inf)
+        self._accepted_db = np.zeros((2, 3, CELLS), np.float32)
+        self._accepted_at = np.full((2, POINTS), -np.inf)
         self._time = np.full(1, np.nan)
 
     def state(self) -> Arrays:
@@ -119,19 +124,23 @@ class FindingRules:
         }
 
     def forget(self, cells: Bools) -> None:
-        self._peak_db[:, cells] = self._accepted_db[:, cells] = 0
+        self._peak_db[..., cells] = self._accepted_db[..., cells] = 0
 
-    def accept(self, context: Context) -> None:
+    def forget_on_track(self, track: int, cells: Bools) -> None:
+        """Drop what was accepted at these cells of one track, because they are said to be repaired."""
+        self._peak_db[track, :, cells] = self._accepted_db[track, :, cells] = 0
+
+    def accept(self, track: int, context: Context) -> None:
         """Note the size of each change that a person has just dismissed or listed, so it raises no case."""
-        cells = any_point(newly_marked(self._section, self._accepted_at, context.accepted))
+        cells = any_point(newly_marked(self._section, self._accepted_at[track], context.accepted))
         if cells.any():
-            self._accepted_db[:, cells] = self._nearby_peak_db()[:, cells]
+            self._accepted_db[track, :, cells] = self._nearby_peak_db()[track, :, cells]
 
     def _nearby_peak_db(self) -> F32:
         width = 2 * (self._parameters.peak_within_m // CELL_M) + 1
         return np.asarray(maximum_filter1d(self._peak_db, width))
 
-    def _follow_peaks(self, time: float, sizes_db: F32) -> None:
+    def _follow_peaks(self, time: float, track: int, sizes_db: F32) -> None:
         """Let the remembered sizes fade, so that a dismissed change which has gone hides no later defect."""
         days = min(abs(float(np.nan_to_num(time - self._time[0]))) / DAY_S, 1)
         self._time[0] = time
@@ -139,31 +148,41 @@ class FindingRules:
         np.maximum(faded_db, 0, out=self._peak_db)
         if self._accepted_db.any():
             np.minimum(self._accepted_db, self._nearby_peak_db(), out=self._accepted_db)
-        np.maximum(sizes_db, self._peak_db, out=self._peak_db)
+        np.maximum(sizes_db, self._peak_db[track], out=self._peak_db[track])
 
     def findings(
-        self, time: float, changes: Changes, gradual: Bools, altered: Bools, context: Context
+        self, step: Step, changes: Changes, gradual: Bools, altered: Bools, repaired: Bools
     ) -> list[Finding]:
         """Return a finding for each large change on this train's track that has no open case.
 
         A change with an open case is reported again only where this train has `altered` its recorded size.
+        Nothing is reported where a `repaired` place is still being measured.
         """
-        tuning, known_db = self._parameters, changes.known_db
+        tuning, known_db, context, track = (
+            self._parameters,
+            changes.known_db,
+            step.context,
+            side(step.scan.track),
+        )
         if not (known_db.any() or changes.long_rise_db.any() or self._peak_db.any()):
             return []
         shares = np.array([tuning.one_band_share] * (len(known_db) - 1) + [1], np.float32)
         weighted_db = known_db * shares[:, None]
         sizes_db = np.array([weighted_db.max(axis=0), -weighted_db.min(axis=0), changes.long_rise_db])
-        self._follow_peaks(time, sizes_db)
+        sizes_db[:, repaired] = 0
+        self._follow_peaks(step.scan.time, track, sizes_db)
 
-        listed = cells_in(self._section, [(at_m - LISTED_M, at_m + LISTED_M) for at_m, _ in context.listed])
+        listed = cells_in(
+            self._section, [(start - LISTED_M, end + LISTED_M) for (start, end), _ in context.listed]
+        )
         least_db = (
             np.array([[tuning.least_db], [tuning.least_drop_db], [0]]) + tuning.listed_extra_db * listed
         )
-        least_db = np.maximum(
-            least_db, (self._accepted_db + tuning.beyond_accepted_db) * (self._accepted_db > 0)
-        )
+        accepted_db = self._accepted_db[track]
+        least_db = np.maximum(least_db, (accepted_db + tuning.beyond_accepted_db) * (accepted_db > 0))
         passed = (sizes_db > least_db) & ~cells_in(self._section, context.found_later)
+        if context.being_repaired:
+            passed[DROPS] &= ~cells_in(self._section, context.being_repaired)
         local, findings = (passed[RISES] | passed[DROPS]) & ~np.isnan(changes.long_db), []
         for start, stop in runs(local, round(NEIGHBOUR_M / CELL_M)).tolist():
             size_db, shown_db = known_db[:, start:stop], np.nan_to_num(changes.local_db[:, start:stop])

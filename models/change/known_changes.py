@@ -82,8 +82,12 @@ class KnownChanges:
             if part.max() < max(self._parameters.least_growth_db_per_day, -part.min()):
                 self.growth_db_per_day[:, start:stop] = 0
 
-    def measure(self, scan: Explanation, tested: Bools) -> F32:
-        """Refine the size of each newly found change with this train's scan.
+    def measure_afresh(self, track: int, cells: Bools) -> None:
+        """Let the next trains of a track replace the size at these cells, as after a repair."""
+        self._measured_trains[track, cells] = self.growth_db_per_day[:, cells] = 0
+
+    def measure(self, scan: Explanation, tested: Bools, repaired: Bools) -> F32:
+        """Refine the size of each newly found or `repaired` change with this train's scan.
 
         Returns the scan's (band, cell) departure from the prediction, with outliers clipped and the
         refinement subtracted.
@@ -91,8 +95,10 @@ class KnownChanges:
         residual_db = np.clip(scan.residual_db, -scan.limit_db, scan.limit_db)
         trains = self._measured_trains[scan.track]
         if (measuring := tested & (trains < np.inf)).any():
+            residual_db[:, measuring & repaired] = scan.residual_db[:, measuring & repaired]
             trains[measuring] += scan.weight
-            moved_db = residual_db[:, measuring] * (scan.weight / np.maximum(trains[measuring], 1))
+            least_trains = np.where(repaired[measuring], np.float32(0), np.float32(1))
+            moved_db = residual_db[:, measuring] * (scan.weight / np.maximum(trains[measuring], least_trains))
             self.size_db[scan.track][:, measuring] += moved_db
             residual_db[:, measuring] -= moved_db
             trains[trains >= self._parameters.measuring_trains] = np.inf
@@ -107,6 +113,11 @@ class KnownChanges:
             cells = slice(start, stop)
             gone[cells] = size_db[cells].max() < tuning.gone_db and not busy[cells].any()
         return gone
+
+    def forget_on_track(self, track: int, cells: Bools) -> None:
+        """Drop one track's changes at these cells."""
+        self.size_db[track, :, cells], self._measured_trains[track, cells] = 0, np.inf
+        self.came_gradually[cells & self.healthy] = False
 
     def forget(self, cells: Bools) -> None:
         """Drop the changes at these cells, so that the track there counts as healthy again."""

@@ -18,8 +18,8 @@ from models.preprocessing.normalise import NormalisedScan
 from models.saved_state import Arrays
 from slabwatch.arrays import F32, Bools, Ints
 from slabwatch.cases.case import UNKNOWN
-from slabwatch.cases.defect_rules import NEIGHBOUR_M, NETWORK, Finding
-from slabwatch.cases.tally import TrainEvidence
+from slabwatch.cases.defect_rules import NEIGHBOUR_M, Finding
+from slabwatch.cases.tally import NETWORK, TrainEvidence
 from slabwatch.observations.scan import MARGIN_M
 from slabwatch.observations.scores import Scores
 from slabwatch.position.chainage import FRAGMENT_M
@@ -74,12 +74,13 @@ class NetworkDetector:
         return None
 
     def forget(self, points: Bools) -> None:
-        """Reset the summed evidence at these points, because the track there has been repaired."""
+        """Reset the summed evidence at these points, because the track or the fibre there has changed."""
         self._cusum.sums[..., points[FRAGMENT_POINTS]] = 0
 
     def step(self, step: Step) -> tuple[Predictions | None, list[Finding]]:
         """Classify one train's images, and return a finding wherever the summed evidence raises a case."""
         scan = step.scan
+        self.forget(step.repaired)
         same_way = [*(train.scan for train in step.earlier[side(scan.track)]), scan]
         predictions = self._predict(step.model, same_way) if step.model else None
         if predictions is None:

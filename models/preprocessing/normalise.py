@@ -87,10 +87,10 @@ class Normaliser:
         )
 
     def forget_repaired(self, context: Context) -> Bools:
-        """Forget the points that have been repaired since the last scan, and return them."""
+        """Forget the frozen baseline where track or fibre has changed for good, and return those points."""
         repaired = newly_marked(self._section, self._repaired_at, context.repairs)
         # A neighbour's repair must not take away the baseline against which an open case is judged.
-        repaired &= ~points_in(self._section, context.under_cases)
+        repaired &= ~points_in(self._section, [*context.under_cases, *context.being_checked])
         if repaired.any():
             self._baseline.forget(repaired)
         return repaired
@@ -98,8 +98,10 @@ class Normaliser:
     def normalise(self, scan: Scan, context: Context) -> NormalisedScan:
         """Resample a scan, recognise its track, mask what is unusable and take out the train's own level."""
         faults = self._bad_channels.faults(scan, self._drift.drift_m)
-        held = points_in(self._section, [stretch for stretch, _ in context.held])
+        held = self._held(context)
         track, level_db, drift_m = self._placed(scan, self._bad_channels.masked(faults), held)
+        if context.by_track:
+            held = self._held(context.on(track))
         at, masking = side(track), self._parameters.masking
         baseline_db = self._baseline.frozen_db[at]
         trusted = self._baseline.trains[at] >= masking.least_trains
@@ -149,6 +151,9 @@ class Normaliser:
         self._bad_channels.learn(scan.channel_faults)
         if not np.isnan(scan.drift_m):
             self._drift.follow(scan.time, scan.drift_m)
+
+    def _held(self, context: Context) -> Bools:
+        return points_in(self._section, [stretch for stretch, _ in context.held])
 
     def _placed(self, scan: Scan, bad: Bools, held: Bools) -> tuple[int, F32, float]:
         """Return the train's track, its (band, point) levels with thermal drift undone, and that drift."""

@@ -3,14 +3,16 @@
 import time
 from dataclasses import dataclass
 
-from slabwatch.cases.case import ARCHING, OPEN_STATES, Case
+from slabwatch.cases.case import ARCHING, OPEN_STATES, UNKNOWN, Case
+from slabwatch.cases.defect_rules import is_same_problem
 from slabwatch.cases.lifecycle import Verdict, transition
 from slabwatch.cases.system_faults import SPLICE
 from slabwatch.errors import SlabwatchError
 from slabwatch.position.track_map import TrackMap
 from slabwatch.site.config import Site
-from slabwatch.store.cases import Change, announce, find_case, system_cases
+from slabwatch.store.cases import Change, announce, cases, changes, find_case, system_cases
 from slabwatch.store.database import Store
+from slabwatch.store.facts import LEARNING_BASIS
 from slabwatch.store.maps import add_splice, read_maps
 from slabwatch.store.passages import data_time
 from slabwatch.store.scan_index import train_began
@@ -59,7 +61,10 @@ class CaseActions:
             return self._record(case, "shelved", note, until=until)
 
     def confirm(self, name: str, kind: str, note: str = "") -> Case:
-        """Say what the defect is. The kind is any word that the ledger takes, or empty for an arch."""
+        """Say what was found. The kind is any word that the ledger takes, or empty for an arch.
+
+        An asset needs no repair, so its case is closed, and its present level is accepted.
+        """
         kinds = Kinds(self._site)
         with self._store.transaction():
             case = find_case(self._store, name)
@@ -75,7 +80,7 @@ class CaseActions:
             return self._record(find_case(self._store, name), "dismissed", note)
 
     def mark_repaired(self, name: str, note: str = "") -> Case:
-        """Close a case whose cause has been repaired. A splice's case is closed by `accept_splice`."""
+        """Close a case as repaired, which trains then check. A splice's case is closed by `accept_splice`."""
         with self._store.transaction():
             case = find_case(self._store, name)
             if (case.origin, case.kind) == ("system", SPLICE):
@@ -83,6 +88,29 @@ class CaseActions:
                     "a splice's case is closed by `slabwatch map accept`, which corrects the map"
                 )
             return self._record(case, "repaired", note)
+
+    def reopen(self, name: str, note: str = "") -> Case:
+        """Take back a dismissal or a repair. The case gets back its id, its label and its baseline."""
+        store = self._store
+        with store.transaction():
+            case = find_case(store, name)
+            if not case.is_open:
+                self._check_can_reopen(case)
+            if case.state == "dismissed" and case.confirmed:
+                case.kind, case.confirmed = UNKNOWN, False  # it had been taken for an asset
+            elif case.state == "dismissed":
+                was_confirmed = any(each.change == "confirmed" for each in changes(store, case.id))
+                case.confirmed = was_confirmed and case.kind in (*self._site.defect_kinds, ARCHING)
+            elif case.state == "repaired" and case.origin == "das" and not case.is_being_checked:
+                LEARNING_BASIS.clear(store)  # the level since the repair has become the baseline, so relearn
+            return self._record(case, "reopened", note)
+
+    def _check_can_reopen(self, case: Case) -> None:
+        if (case.origin, case.kind, case.state) == ("system", SPLICE, "repaired"):
+            raise SlabwatchError(f"the splice of case {case.id} is in the track map; correct the map instead")
+        for other in cases(self._store, OPEN_STATES):
+            if is_same_problem(case, other):
+                raise SlabwatchError(f"case {other.id} is open for the same problem; act on that one")
 
     def accept_splice(self, note: str = "") -> AcceptedSplice:
         """Add the open splice case's length of fibre to the track map, and close that case."""
@@ -102,6 +130,8 @@ class CaseActions:
         self, case: Case, verdict: Verdict, note: str, kind: str | None = None, until: float | None = None
     ) -> Case:
         transition(case, verdict, data_time(self._store), kind=kind, until=until)
+        if verdict == "confirmed" and self._site.kinds.get(case.kind) == "asset":
+            transition(case, "found_to_be_asset", case.updated_at)
         change = Change(case.id, time.time(), verdict, self._by, note)
         announce(self._store, case, change, publish=self._site.redis is not None)
         return case

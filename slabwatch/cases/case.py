@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from math import inf
 from typing import Any, Literal
 
+from slabwatch.cases.repair import Repair
 from slabwatch.cases.tally import Tally
 from slabwatch.observations.passage import DIRECTIONS
 from slabwatch.position.chainage import format_position
@@ -51,10 +52,27 @@ class Case:
     linked: list[str] = field(default_factory=list)
     """The cases at the same place from the other source: the geometry car, or the fibre."""
     revision: int = 0
+    track: int | None = None
+    """The number of the track that has the defect (see `Tracks`), or None if every track has it."""
+    is_other_track_healthy: bool = False
+    """Whether the other track has been shown healthy, so that a later defect there gets a case of its own."""
+    needs_attention: bool = True
+    """Whether something has happened to the case since a person last gave a verdict on it."""
+    repair: Repair | None = None
 
     @property
     def is_open(self) -> bool:
         return self.state not in CLOSED
+
+    @property
+    def is_being_checked(self) -> bool:
+        """Whether the case is closed as repaired, and trains have yet to bear that out."""
+        return self.tally is not None and self.repair is not None and self.repair.outcome == "claimed"
+
+    @property
+    def sole_track(self) -> int | None:
+        """The only track whose trains count for the case, or None if the trains of every track do."""
+        return self.track if self.is_other_track_healthy or self.origin != "das" else None
 
     @property
     def can_link(self) -> bool:
@@ -84,6 +102,8 @@ class Case:
             "origin": self.origin,
             "kind": self.kind,
             "state": self.state,
+            "confirmed": self.confirmed,
+            "needs_attention": self.needs_attention,
             "chainage_m": _rounded(self.chainage_m, 1),
             "position": self.position,
             "uncertainty_m": _rounded(self.uncertainty_m, 1),
@@ -103,6 +123,7 @@ class Case:
             "summary": self.summary,
             "detail": self.detail,
             "linked": self.linked,
+            "repair": self.repair.as_json() if self.repair else None,
             "raised_at": rfc3339(self.raised_at),
             "updated_at": rfc3339(self.updated_at),
             "closed_at": None if self.closed_at is None else rfc3339(self.closed_at),

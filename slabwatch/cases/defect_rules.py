@@ -5,11 +5,14 @@ from dataclasses import dataclass
 
 from slabwatch.cases.case import UNKNOWN, Case, case_id
 from slabwatch.cases.lifecycle import is_shelved_at, transition
-from slabwatch.cases.tally import MEMORY_TRAINS, TIME_OF_DAY_BINS, Tally, TrainEvidence
+from slabwatch.cases.tally import MEMORY_TRAINS, NETWORK, TIME_OF_DAY_BINS, Tally, TrainEvidence
 from slabwatch.site.knowledge import Stretch, overlap
+from slabwatch.site.tracks import share_a_track
 
-NETWORK = "network"
-"""The name of the detector that uses the trained model."""
+LEAST_TRAINS = 4
+"""A case beside another track's case needs this many trains of its own track that show the defect."""
+LEAST_DB = 2.2
+"""Such a case also needs those trains to show this mean change, unless the network has found it."""
 NEIGHBOUR_M = 10.0
 """Evidence within this many metres of a case is taken to be of the same defect."""
 LOCAL_M, LONG_M = 30.0, 150.0
@@ -18,6 +21,8 @@ WORSE_DB = 3.0
 """A case has worsened when its rise or drop has grown by this many dB since it was raised
 or last worsened.
 """
+SIZING_TRAINS = 10
+"""Until this many trains have shown a defect, a change in its size is a better measure, and no worsening."""
 WIDER_M = 15.0
 """A case counts as having worsened when its stretch has grown by this many metres."""
 MIN_KIND_PROBABILITY = 0.5
@@ -52,10 +57,19 @@ def belongs_to_case(finding: Finding, stretch: Stretch) -> bool:
 
     A local defect that lies within a long rise, such as corrugation, needs a case of its own.
     """
-    shorter_m, longer_m = sorted((finding.to_m - finding.from_m, stretch[1] - stretch[0]))
-    if shorter_m <= LOCAL_M and longer_m >= LONG_M:
+    return _is_same_place((finding.from_m, finding.to_m), stretch)
+
+
+def is_same_problem(one: Case, other: Case) -> bool:
+    """Whether two cases are of the same defect, or the same fault, so that only one of them may be open."""
+    if one.origin != other.origin or (one.origin == "system" and one.kind != other.kind):
         return False
-    return overlap((finding.from_m, finding.to_m), stretch, NEIGHBOUR_M)
+    return share_a_track(one.track, other.track) and _is_same_place(one.stretch, other.stretch)
+
+
+def _is_same_place(one: Stretch, other: Stretch) -> bool:
+    shorter_m, longer_m = sorted((one[1] - one[0], other[1] - other[0]))
+    return not (shorter_m <= LOCAL_M and longer_m >= LONG_M) and overlap(one, other, NEIGHBOUR_M)
 
 
 def raise_case(
@@ -81,7 +95,37 @@ def raise_case(
         mapped=mapped,
         map_version=map_version,
         tally=tally,
+        track=tracks[0] if len(tracks := tally.directions()) == 1 else None,
     )
+
+
+def own_track_trains(finding: Finding, track: int) -> tuple[TrainEvidence, ...]:
+    """Return one track's trains of a finding, or none if they do not show a defect by themselves."""
+    trains = tuple(each for each in finding.trains if each.direction == track)
+    supporting = sum(each.support.get(finding.detector, 0.0) > 0 for each in trains)
+    total_db = abs(sum(each.change_db or 0.0 for each in trains))
+    is_large = finding.detector == NETWORK or total_db >= LEAST_DB * len(trains)
+    return trains if supporting >= LEAST_TRAINS and is_large else ()
+
+
+def keep_to_track(case: Case, track: int) -> None:
+    """Make the case that of one track for good, so that the other track's trains no longer count."""
+    assert case.tally
+    case.track, case.is_other_track_healthy = track, True
+    case.tally.forget_track(-track)
+
+
+def revise_track(case: Case) -> bool:
+    """Give the case the track, or both tracks, whose trains show it, and return whether that has changed."""
+    assert case.tally
+    before = case.track
+    if case.is_other_track_healthy:
+        return False
+    if healthy := next(filter(case.tally.is_healthy_track, (1, -1)), None):
+        keep_to_track(case, -healthy)
+    elif case.track is not None and case.tally.shows_on(-case.track):
+        case.track = None
+    return case.track != before
 
 
 def merge_finding(case: Case, finding: Finding) -> None:
@@ -117,38 +161,74 @@ def revise_kind(case: Case, defect_kinds: Collection[str]) -> bool:
     return renamed
 
 
-def count_train(case: Case, evidence: TrainEvidence, defect_kinds: Collection[str]) -> str | None:
-    """Add one train's evidence to a case, and return the change to announce, if there is one."""
+def count_train(
+    case: Case, evidence: TrainEvidence, defect_kinds: Collection[str], *, is_single_track: bool = False
+) -> str | None:
+    """Add one train's evidence to an open case, and return the change to announce, if there is one."""
     tally = case.tally
     assert tally
     tally.add(evidence)
     case.updated_at = evidence.time
-    if not case.confirmed and tally.is_clean():
+    if not case.confirmed and tally.is_clean(evidence.time):
         transition(case, "cleared", evidence.time)
         return "cleared"
-    change = None
+    has_new_track = not is_single_track and revise_track(case)
     if is_shelved_at(case, evidence.time):
+        # A shelved case must not swallow a defect of the other track, so a change of track is still sent.
+        return "revised" if has_new_track else None
+    has_new_kind = revise_kind(case, defect_kinds)
+    return (
+        _worsen(case, evidence.time)
+        or wake(case, evidence.time)
+        or ("revised" if has_new_track or has_new_kind else None)
+    )
+
+
+def wake(case: Case, time: float) -> str | None:
+    """Bring back a case of any origin whose shelving has run out, and return the change to announce."""
+    if case.state != "shelved" or is_shelved_at(case, time):
         return None
-    if case.state == "shelved":
-        transition(case, "unshelved", evidence.time)
-        change = "unshelved"
-    if revise_kind(case, defect_kinds):
-        change = change or "revised"
-    if tally.announced_db is None:
+    if change := _worsen(case, time):
+        return change
+    transition(case, "unshelved", time)
+    return "unshelved"
+
+
+def _worsen(case: Case, time: float) -> str | None:
+    if not (tally := case.tally):
+        return None
+    if tally.announced_db is None or tally.trains_for <= SIZING_TRAINS:
         tally.announced_db = tally.change_db
     from_m, to_m = case.stretch
     larger = abs(tally.change_db or 0.0) >= abs(tally.announced_db or 0.0) + WORSE_DB
-    if larger or to_m - from_m >= tally.announced_width_m + WIDER_M:
-        tally.announced_db, tally.announced_width_m = tally.change_db, to_m - from_m
-        transition(case, "worsened", evidence.time)
-        change = "worsened"
-    return change
+    if not (larger or to_m - from_m >= tally.announced_width_m + WIDER_M):
+        return None
+    tally.announced_db, tally.announced_width_m = tally.change_db, to_m - from_m
+    transition(case, "worsened", time)
+    return "worsened"
 
 
-def listed_kind(chainage_m: float, listed: Sequence[tuple[float, str]]) -> str:
+def check_repair(case: Case, evidence: TrainEvidence) -> str | None:
+    """Count one train for or against a case's repair, and return the change to announce, if there is one."""
+    assert case.repair and case.tally
+    outcome = case.repair.judge(case.tally, evidence)
+    if outcome == "failed":
+        transition(case, "repair_failed", evidence.time)
+        return "reopened"
+    if outcome == "borne_out":
+        case.updated_at = evidence.time
+        return "borne_out"
+    return None
+
+
+def listed_kind(chainage_m: float, listed: Sequence[tuple[Stretch, str]]) -> str:
     """Return the kind of the nearest listed defect, or `unknown` if there is none nearby.
 
     A change at a listed defect is taken to be that defect getting worse.
     """
-    near = [(abs(at_m - chainage_m), kind) for at_m, kind in listed if abs(at_m - chainage_m) <= NEIGHBOUR_M]
+    near = [
+        (abs(sum(stretch) / 2 - chainage_m), kind)
+        for stretch, kind in listed
+        if overlap(stretch, (chainage_m, chainage_m), NEIGHBOUR_M)
+    ]
     return min(near)[1] if near else UNKNOWN

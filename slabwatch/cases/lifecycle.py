@@ -1,14 +1,15 @@
 """The state machine of a case. No other module changes a case's state."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 from slabwatch.cases.case import OPEN_STATES, Case, State
+from slabwatch.cases.repair import Repair
 from slabwatch.errors import SlabwatchError
 
-Verdict = Literal["acknowledged", "shelved", "confirmed", "dismissed", "repaired"]
+Verdict = Literal["acknowledged", "shelved", "confirmed", "dismissed", "repaired", "reopened"]
 """What a person says of a case."""
-Trigger = Verdict | Literal["cleared", "unshelved", "worsened"]
+Trigger = Verdict | Literal["cleared", "unshelved", "worsened", "repair_failed", "found_to_be_asset"]
 """Anything that changes the state of a case: a verdict, or what the monitor has found."""
 
 
@@ -34,6 +35,9 @@ TRANSITIONS: dict[Trigger, Transition] = {
     "confirmed": Transition("confirmed", after_clearing=True),
     "dismissed": Transition("dismissed"),
     "repaired": Transition("repaired", after_clearing=True),
+    "reopened": Transition("open", to_if_confirmed="confirmed", allowed_from=("dismissed", "repaired")),
+    "repair_failed": Transition("open", to_if_confirmed="confirmed", allowed_from=("repaired",)),
+    "found_to_be_asset": Transition("dismissed", allowed_from=("confirmed", "shelved")),
     "cleared": Transition("cleared"),
     "unshelved": Transition("open", to_if_confirmed="confirmed", allowed_from=("shelved",)),
     "worsened": Transition("open", to_if_confirmed="confirmed"),
@@ -46,11 +50,13 @@ def transition(
     """Move the case to its next state, or refuse and leave it as it was.
 
     `time` is the interrogator's time. "confirmed" needs the defect's `kind`, and "shelved" needs `until`.
+    For "repaired", `until` may give a later time by which the work is surely finished.
     """
-    rule = TRANSITIONS[trigger]
+    rule, was_repaired = TRANSITIONS[trigger], case.state == "repaired"
     is_cleared_defect = case.state == "cleared" and case.origin != "system"
     if not (case.state in rule.allowed_from or (rule.after_clearing and is_cleared_defect)):
-        raise SlabwatchError(f"case {case.id} is already {case.state}")
+        only = "; only a dismissal or a repair can be taken back" if trigger == "reopened" else ""
+        raise SlabwatchError(f"case {case.id} is already {case.state}{only}")
     if trigger == "confirmed":
         if case.origin == "system":
             raise SlabwatchError(f"case {case.id} is a system case; only a defect can be confirmed")
@@ -62,6 +68,16 @@ def transition(
     case.shelved_until = until if trigger == "shelved" else None
     case.updated_at = max(case.updated_at, time)
     case.closed_at = None if case.is_open else case.updated_at
+    case.needs_attention = case.is_open and (trigger == "reopened" or trigger not in get_args(Verdict))
+    if trigger == "repaired" and case.origin != "system":
+        sizes_db = (case.tally.change_db, case.tally.announced_db) if case.tally else ()
+        # Trains since the crew's visit may have lowered the case's size, so the announced size counts too.
+        before_db = max(filter(None, sizes_db), key=abs, default=None)
+        case.repair = Repair(case.updated_at, max(case.updated_at, until or time), before_db)
+    elif trigger == "reopened" and was_repaired and case.repair:
+        case.repair.outcome = "taken_back"
+    if case.tally and trigger in ("reopened", "repair_failed"):
+        case.tally.start_afresh(case.repair.after_db if case.repair and trigger == "repair_failed" else None)
 
 
 def is_shelved_at(case: Case, time: float) -> bool:

@@ -5,6 +5,8 @@ from statistics import linear_regression
 
 from slabwatch.times import DAY_S
 
+NETWORK, CHANGE, LONG_RISE = "network", "change", "long_rise"
+"""The names of the detector that uses the trained model, and of the tests for a sudden and a long rise."""
 TIME_OF_DAY_BINS = 6
 """The day is divided into this many equal periods, in which evidence is counted separately.
 
@@ -26,11 +28,35 @@ CLEAN_TRAINS_TO_CLEAR = 12.0
 SUPPORT_WEIGHT = 2.0
 """One train that shows the defect cancels up to this many trains that showed healthy track."""
 MEMORY_TRAINS = 20
-"""A case's rise in dB and its position are running means over about this many trains."""
+"""A case's position is a running mean over about this many trains."""
+SIZE_MEMORY_TRAINS = 12
+"""A case's change in dB on each track is a running mean over about this many of that track's trains."""
+SIZED_TRAINS = 4
+"""A track's change is trusted by itself once this many of its trains have measured it."""
+HEALTHY_TRACK_TRAINS = 6
+"""This many trains are needed to show that a defect is not on their track."""
+HEALTHY_TRACK_TRAINS_OF_LONG_RISE = 24
+"""More are needed for a long rise, which a track's trains do not show until their own test finds it."""
+HEALTHY_SHARE = 1 / 3
+"""A track is healthy if no more than this share of its trains show the defect."""
+IDLE_BIN_S = 14 * DAY_S
+"""A time-of-day bin that has had no train for this long no longer keeps a case open.
+
+That happens when the timetable changes, or when the case was raised under a wrong clock.
+"""
+CLEAN_TRAINS_AT_OTHER_HOURS = 36.0
+"""If no train runs any more at the hours of a defect, this many healthy trains at any hour clear its case."""
 PREDICTION_MEMORY_TRAINS = 80
 """The model's predictions for a case are averaged over about this many trains."""
 TREND_DAYS = 14
 """A case's trend is fitted to this many of the newest days on which its rise was measured."""
+TREND_REACH_DAYS = 90
+"""A day that lies further than this from the newest is left out of the trend, as after a wrong clock."""
+
+
+def track_index(track: int) -> int:
+    """Return a track's row in the tables of a tally: 0 for increasing chainage, and 1 for decreasing."""
+    return (1 - track) // 2
 
 
 def time_of_day_bin(time: float) -> int:
@@ -44,6 +70,7 @@ class TrainEvidence:
 
     time: float
     direction: int
+    """The train's track, by the direction that its trains usually take."""
     support: dict[str, float]
     """Each detector's support for a defect, from −1 (healthy) to +1.
 
@@ -52,6 +79,8 @@ class TrainEvidence:
     change_db: float | None
     probabilities: dict[str, float]
     """The model's probability for each kind of defect, `unknown` included; empty if it made no prediction."""
+    has_model: bool = False
+    """Whether a model was in use, even if it could not judge this train."""
 
 
 @dataclass
@@ -83,8 +112,12 @@ class Tally:
     """(time-of-day bin): the progress towards clearing, counted in trains that showed healthy track."""
     trains_for: int = 0
     trains_against: int = 0
-    change_db: float | None = None
-    change_count: int = 0
+    last_train_at: list[float | None] = field(default_factory=lambda: [None] * TIME_OF_DAY_BINS)
+    """(time-of-day bin): when a train on an affected track was last judged."""
+    track_db: list[float] = field(default_factory=lambda: [0.0, 0.0])
+    """(direction): the running mean of the change that the trains have shown."""
+    track_trains: list[int] = field(default_factory=lambda: [0, 0])
+    """(direction): the number of trains that have measured the change."""
     daily_change: list[list[float]] = field(default_factory=list)
     """One row for each day: the day's number, the sum of its rises in dB, and its number of trains."""
     mean_probabilities: dict[str, float] = field(default_factory=dict)
@@ -94,6 +127,16 @@ class Tally:
     announced_db: float | None = None
     """The rise when the case was raised or last worsened. Further worsening is measured from this value."""
     announced_width_m: float = 0.0
+
+    @property
+    def change_db(self) -> float | None:
+        """The change on the worse track, or the mean of all the trains while there are still few."""
+        tracks = list(zip(self.track_db, self.track_trains, strict=True))
+        shown = [tracks[track_index(track)] for track in self.directions()]
+        if any(trains >= SIZED_TRAINS for _, trains in shown):
+            return max((size_db for size_db, trains in tracks if trains >= SIZED_TRAINS), key=abs)
+        total = sum(trains for _, trains in shown)
+        return sum(size_db * trains for size_db, trains in shown) / total if total else None
 
     @property
     def confidence(self) -> float:
@@ -118,19 +161,79 @@ class Tally:
 
     def affected_bins(self) -> list[int]:
         """Return the time-of-day bins in which the defect shows, among trains of the affected directions."""
-        rows = [(1 - direction) // 2 for direction in self.directions()]
+        rows = [track_index(direction) for direction in self.directions()]
         trains_supporting, trains_seen = (
             [sum(table[row][time_bin] for row in rows) for time_bin in range(TIME_OF_DAY_BINS)]
             for table in (self.trains_supporting, self.trains_seen)
         )
         return _affected(trains_supporting, trains_seen)
 
-    def is_clean(self) -> bool:
-        """Whether enough trains have shown healthy track in the affected directions and time-of-day bins."""
-        affected_bins = self.affected_bins()
-        return bool(affected_bins) and all(
-            self.clean_trains[time_bin] >= CLEAN_TRAINS_TO_CLEAR for time_bin in affected_bins
+    def shows_on(self, track: int) -> bool:
+        """Whether several of a track's trains show the defect about as well as the other track's do."""
+        row = track_index(track)
+        is_as_large = abs(self.track_db[row]) >= max(AFFECTED_RATIO * abs(self.change_db or 0.0), 2.0)
+        return sum(self.trains_supporting[row]) >= SIZED_TRAINS and (
+            track in self.directions() or is_as_large
         )
+
+    def is_healthy_track(self, track: int) -> bool:
+        """Whether a track's trains have shown no defect, at the hours at which the other track's do."""
+        row, bins = track_index(track), self.affected_bins()
+        seen, supporting = (
+            sum(table[row][time_bin] for time_bin in bins)
+            for table in (self.trains_seen, self.trains_supporting)
+        )
+        needed = HEALTHY_TRACK_TRAINS_OF_LONG_RISE if LONG_RISE in self.detectors else HEALTHY_TRACK_TRAINS
+        is_mostly_clean = seen >= needed and supporting <= HEALTHY_SHARE * seen
+        return is_mostly_clean and track not in self.directions()
+
+    def forget_track(self, track: int) -> None:
+        """Drop a track's trains, because the case is not about that track."""
+        row = track_index(track)
+        self.trains_seen[row], self.trains_supporting[row] = [0] * TIME_OF_DAY_BINS, [0] * TIME_OF_DAY_BINS
+        self.track_db[row], self.track_trains[row] = 0.0, 0
+
+    def swap_tracks(self) -> None:
+        """Exchange the two tracks, because a new map runs the other way along the fibre."""
+        for table in (self.trains_seen, self.trains_supporting, self.track_db, self.track_trains):
+            table.reverse()
+
+    def start_afresh(self, change_db: float | None) -> None:
+        """Count towards clearing anew, and measure worsening from `change_db`, as for a reopened case."""
+        self.clean_trains = [0.0] * TIME_OF_DAY_BINS
+        if change_db is not None:
+            self.announced_db = change_db
+            for row in map(track_index, self.directions()):
+                self.track_db[row], self.track_trains[row] = (
+                    change_db,
+                    min(self.track_trains[row], SIZED_TRAINS),
+                )
+
+    def hides_at(self, time: float) -> bool:
+        """Whether trains at this time of day have passed the defect, and mostly not shown it."""
+        time_bin, rows = time_of_day_bin(time), [track_index(track) for track in self.directions()]
+        was_tried = any(self.trains_seen[row][time_bin] for row in rows)
+        return was_tried and not self.is_usual_hour(time)
+
+    def is_usual_hour(self, time: float) -> bool:
+        """Whether the defect showed at this time of day, or only at hours that no longer have trains."""
+        bins = self._bins_with_trains(time)
+        return not bins or time_of_day_bin(time) in bins
+
+    def is_clean(self, time: float) -> bool:
+        """Whether enough trains have shown healthy track in the affected directions and time-of-day bins."""
+        if bins := self._bins_with_trains(time):
+            return all(self.clean_trains[time_bin] >= CLEAN_TRAINS_TO_CLEAR for time_bin in bins)
+        return sum(self.clean_trains) >= CLEAN_TRAINS_AT_OTHER_HOURS
+
+    def clean_run(self) -> float:
+        """Return by how many the healthy trains have lately outnumbered the rest, at the defect's hours."""
+        return sum(self.clean_trains[time_bin] for time_bin in self.affected_bins())
+
+    def _bins_with_trains(self, time: float) -> list[int]:
+        """Return the affected time-of-day bins in which trains still run."""
+        last_at = [(time_bin, self.last_train_at[time_bin]) for time_bin in self.affected_bins()]
+        return [time_bin for time_bin, at in last_at if at is not None and abs(time - at) < IDLE_BIN_S]
 
     def trend_db_per_day(self) -> float | None:
         """Return the slope of the daily mean rise, or None until three days have been measured."""
@@ -144,28 +247,32 @@ class Tally:
         """Add one train's evidence.
 
         A train counts as showing healthy track only if every detector that found the defect could judge that
-        train.
+        train. With no model in use, the change detector judges in the network's place.
         """
-        supports = [evidence.support[name] for name in self.detectors if name in evidence.support]
-        if not supports or (max(supports) <= 0 and len(supports) < len(self.detectors)):
+        judges = [name for name in self.detectors if name != NETWORK or evidence.has_model] or [CHANGE]
+        supports = [evidence.support[name] for name in judges if name in evidence.support]
+        if not supports or (max(supports) <= 0 and len(supports) < len(judges)):
             return
         support = max(supports)
-        row = (1 - evidence.direction) // 2
+        row = track_index(evidence.direction)
         time_bin = time_of_day_bin(evidence.time)
         self.trains_seen[row][time_bin] += 1
         self.trains_supporting[row][time_bin] += support > 0
-        if evidence.direction not in self.directions():
+        is_affected_track = evidence.direction in self.directions()
+        if is_affected_track:
+            self._count_towards_clearing(evidence.time, support)
+        if not self.is_usual_hour(evidence.time):
             return
-        step = -support * (SUPPORT_WEIGHT if support > 0 else 1)
-        self.clean_trains[time_bin] = min(
-            max(self.clean_trains[time_bin] + step, 0.0), 1.5 * CLEAN_TRAINS_TO_CLEAR
-        )
-        if time_bin not in self.affected_bins():
+        if evidence.change_db is not None:
+            self.track_trains[row] += 1
+            weight = 1 / min(self.track_trains[row], SIZE_MEMORY_TRAINS)
+            self.track_db[row] += weight * (evidence.change_db - self.track_db[row])
+        if not is_affected_track:
             return
         self.trains_for += support > 0
         self.trains_against += support <= 0
         if evidence.change_db is not None:
-            self._add_change(evidence.time // DAY_S, evidence.change_db)
+            self._add_to_day(evidence.time // DAY_S, evidence.change_db)
         if evidence.probabilities:
             self.prediction_count += 1
             weight = 1 / min(self.prediction_count, PREDICTION_MEMORY_TRAINS)
@@ -174,12 +281,20 @@ class Tally:
                 for kind, probability in evidence.probabilities.items()
             }
 
-    def _add_change(self, day: float, change_db: float) -> None:
-        self.change_count += 1
-        mean_db = self.change_db or 0.0
-        self.change_db = mean_db + (change_db - mean_db) / min(self.change_count, MEMORY_TRAINS)
+    def _count_towards_clearing(self, time: float, support: float) -> None:
+        time_bin = time_of_day_bin(time)
+        if all(at is None or abs(time - at) >= IDLE_BIN_S for at in self.last_train_at):
+            self.clean_trains = [0.0] * TIME_OF_DAY_BINS  # what trains showed before so long a gap is stale
+        self.last_train_at[time_bin] = time
+        step = -support * (SUPPORT_WEIGHT if support > 0 else 1)
+        self.clean_trains[time_bin] = min(
+            max(self.clean_trains[time_bin] + step, 0.0), 1.5 * CLEAN_TRAINS_TO_CLEAR
+        )
+
+    def _add_to_day(self, day: float, change_db: float) -> None:
         if not self.daily_change or self.daily_change[-1][0] != day:
-            self.daily_change = [*self.daily_change[1 - TREND_DAYS :], [day, 0.0, 0]]
+            recent = [row for row in self.daily_change if abs(day - row[0]) <= TREND_REACH_DAYS]
+            self.daily_change = [*recent[1 - TREND_DAYS :], [day, 0.0, 0]]
         self.daily_change[-1][1] += change_db
         self.daily_change[-1][2] += 1
 

@@ -29,6 +29,7 @@ for action in (
     case_actions.confirm,
     case_actions.dismiss,
     case_actions.repaired,
+    case_actions.reopen,
 ):
     app.command(action)
 

@@ -56,8 +56,13 @@ def dismiss(case: CaseName, *, config: Config = DEFAULT_CONFIG, by: By = None, n
 
 
 def repaired(case: CaseName, *, config: Config = DEFAULT_CONFIG, by: By = None, note: Note = "") -> None:
-    """Close a case that has been repaired. The place's baseline starts afresh."""
+    """Close a case that has been repaired. It reopens if the next trains still show the defect."""
     _act(config, by, "repaired", lambda actions: actions.mark_repaired(case, note))
+
+
+def reopen(case: CaseName, *, config: Config = DEFAULT_CONFIG, by: By = None, note: Note = "") -> None:
+    """Take back a dismissal or a repair. The case opens again under the same id."""
+    _act(config, by, "reopened", lambda actions: actions.reopen(case, note))
 
 
 def _act(config: Path, by: str | None, verdict: Verdict, action: Callable[["CaseActions"], Case]) -> None:
@@ -67,4 +72,8 @@ def _act(config: Path, by: str | None, verdict: Verdict, action: Callable[["Case
     with Store(site.state_dir) as store:
         case = action(CaseActions(site, store, who(by)))
         print(f"{case.id} at {case.position}: {verdict}.")
+        if verdict == "confirmed" and not case.is_open:
+            print(
+                f"A {case.kind} is an asset, so the case is closed. Only a further change there will alert."
+            )
         send_queued(site, store)

@@ -7,6 +7,7 @@ from urllib.parse import quote
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
 from slabwatch.cases.case import Case, Origin, State
+from slabwatch.cases.repair import Outcome
 from slabwatch.observations.passage import Passage
 from slabwatch.times import rfc3339
 
@@ -22,6 +23,16 @@ class _Object(BaseModel):
     model_config = ConfigDict(extra="allow", defer_build=True)
 
 
+class RepairData(_Object):
+    """A repair, and what the trains have shown of it."""
+
+    outcome: Outcome
+    claimed_at: Time
+    judged_at: Time | None
+    before_db: float | None
+    after_db: float | None
+
+
 class CaseData(_Object):
     """A case as it stands after a change."""
 
@@ -30,6 +41,11 @@ class CaseData(_Object):
     origin: Origin
     kind: str = Field(description="The kind of problem. It may be revised while the id stays the same.")
     state: State
+    confirmed: bool = Field(default=False, description="Whether a person has confirmed the kind.")
+    needs_attention: bool = Field(
+        default=False,
+        description="Whether the case is new, or has worsened or come back since the last verdict.",
+    )
     chainage_m: float | None = Field(description="Null for a fault of the whole site.")
     position: str
     uncertainty_m: float | None
@@ -57,6 +73,7 @@ class CaseData(_Object):
     linked: list[str] = Field(
         description="Cases at the same place from the other source: the geometry car, or the fibre."
     )
+    repair: RepairData | None = Field(default=None, description="The last repair that was claimed, if any.")
     revision: int = Field(description="A number that rises with each alert of the case, not always by one.")
     change: str = Field(
         description="What happened: a verdict, or a change such as raised, revised, worsened or cleared."

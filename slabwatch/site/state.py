@@ -14,7 +14,7 @@ from slabwatch.observations.scan import Scan
 from slabwatch.site.config import Site
 from slabwatch.site.knowledge import Knowledge
 from slabwatch.site.ledger import separate_structures
-from slabwatch.store.cases import UNCLEARED_STATES, cases
+from slabwatch.store.cases import cases_of_consequence
 from slabwatch.store.database import Store
 from slabwatch.store.facts import (
     BASELINE_SPACINGS,
@@ -149,7 +149,7 @@ class SiteState:
         ledger, structures = separate_structures(self._ledger, self._site.kinds)
         self.knowledge = Knowledge(
             ledger,
-            self.on_map(cases(self._store, UNCLEARED_STATES)),
+            self.on_map(cases_of_consequence(self._store)),
             tuple(works(self._store)),
             self._site.defect_kinds,
             changes.times if changes else (),

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from typing import Any, get_args
 
 from slabwatch.cases.case import OPEN_STATES, Case, State
+from slabwatch.cases.repair import Repair
+from slabwatch.cases.system_faults import HOLD_REASONS
 from slabwatch.cases.tally import Tally
 from slabwatch.errors import SlabwatchError
 from slabwatch.publishing import events
@@ -23,14 +25,19 @@ The distance allows for the track map and the geometry car's chainage each being
 
 TALLY_FORM = JsonForm(
     Tally, "detectors", "band", Key("seen", "trains_seen"), Key("supporting", "trains_supporting"),
-    Key("clean", "clean_trains"), "trains_for", "trains_against", "change_db", Key("changes", "change_count"),
+    Key("clean", "clean_trains"), "trains_for", "trains_against", "last_train_at", "track_db", "track_trains",
     Key("days", "daily_change"), Key("votes", "mean_probabilities"), Key("ballots", "prediction_count"),
     Key("voted", "named_by_model"), "announced_db", "announced_width_m",
+)  # fmt: skip
+REPAIR_FORM = JsonForm(
+    Repair, "claimed_at", "finished_at", "before_db", "after_db", "outcome", "judged_at", "shown_db",
+    "excess_db", "usual_hours_trains",
 )  # fmt: skip
 CASE_FORM = JsonForm(
     Case, "id", "site", "origin", "kind", "raised_at", "updated_at", "chainage_m", "from_m", "to_m",
     "uncertainty_m", "mapped", "map_version", "state", "closed_at", "shelved_until", "confirmed",
     "model_version", "fibre_m", "summary", "detail", TALLY_FORM.under("tally"), "linked", "revision",
+    "track", "is_other_track_healthy", "needs_attention", REPAIR_FORM.under("repair"),
 )  # fmt: skip
 
 
@@ -97,6 +104,17 @@ def _unlinked_partners(store: Store, case: Case) -> list[Case]:
 def cases(store: Store, states: tuple[str, ...] = get_args(State)) -> list[Case]:
     """Return the cases that are in any of these states, oldest first."""
     return _cases_where(store, _among(states), *states)
+
+
+def cases_of_consequence(store: Store) -> list[Case]:
+    """Return the cases that affect how scans are read, which is all but cleared faults that held no track.
+
+    A fibre cut that has been mended still spoiled its days, for relearning as for training.
+    """
+    holding = ", ".join("?" * len(HOLD_REASONS))
+    test = f"""state != 'cleared' OR json_extract(body, '$.origin') != 'system'
+        OR json_extract(body, '$.kind') IN ({holding})"""
+    return _cases_where(store, test, *HOLD_REASONS)
 
 
 def system_cases(store: Store, states: tuple[str, ...]) -> list[Case]:

@@ -104,8 +104,11 @@ def _move(case: Case, old: TrackMap, new: TrackMap) -> None:
     case.chainage_m = moved_m
     case.from_m, case.to_m = ends[::flip]
     if case.tally and flip < 0:
-        case.tally.trains_seen.reverse()
-        case.tally.trains_supporting.reverse()
+        case.track = case.track and -case.track
+        case.tally.swap_tracks()
+        if case.repair:
+            case.repair.shown_db.reverse()
+            case.repair.excess_db.reverse()
 
 
 def add_splice(store: Store, since: float, at_m: float, added_m: float, source: str) -> TrackMap:

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import replace
 from math import ceil, inf
 
 from models.classifier import images
@@ -15,7 +14,6 @@ from slabwatch.site.ledger import FURTHER_DEFECT_KINDS, Entry
 from slabwatch.site.state import SiteState
 from slabwatch.site.training_recipe import Image
 from slabwatch.store import scans
-from slabwatch.store.cases import cases
 from slabwatch.store.database import Store
 from slabwatch.times import DAY_S
 from ssl_training.data import digests
@@ -46,8 +44,7 @@ class Corpus:
         reading.
         """
         state = SiteState(site, store)
-        # Closed cases are read too, because a fibre cut that has been mended still spoiled its days.
-        self._knowledge = replace(state.knowledge, cases=state.on_map(cases(store)))
+        self._knowledge = state.knowledge
         self._maps = state.maps
         if not self._knowledge.labels():
             raise SlabwatchError(

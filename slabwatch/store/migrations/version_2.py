@@ -64,6 +64,34 @@ def name_the_values_of_inspections(db: sqlite3.Connection) -> None:
         db.execute("UPDATE inspections SET body = ? WHERE id = ?", (json.dumps(whole), number))
 
 
+def give_cases_their_tracks(db: sqlite3.Connection) -> None:
+    """Give each case a track, a size on each track, and the keys for attention and for a repair."""
+    for name, body in db.execute("SELECT id, body FROM cases").fetchall():
+        case = json.loads(body)
+        case |= {"track": None, "is_other_track_healthy": False, "repair": None}
+        last_change = db.execute(
+            "SELECT change FROM changes WHERE case_id = ?"
+            " AND (who NOT NULL OR change IN ('worsened', 'unshelved')) ORDER BY seq DESC",
+            (name,),
+        ).fetchone()
+        has_news = case["state"] == "confirmed" and last_change in (("worsened",), ("unshelved",))
+        case["needs_attention"] = case["state"] == "open" or has_news
+        if tally := case["tally"]:
+            rows = zip(tally["supporting"], tally["seen"], strict=True)
+            shares = [sum(supporting) / max(sum(seen), 1) for supporting, seen in rows]
+            shown = [share > 0 and share >= 0.6 * max(shares) for share in shares]
+            case["track"] = shown[0] - shown[1] or None
+            change_db, trains = tally.pop("change_db") or 0.0, tally.pop("changes")
+            tally["track_db"] = [change_db * each for each in shown]
+            tally["track_trains"] = [trains * each for each in shown]
+            # Every hour counts as still having trains, unless the case was raised under a wrong clock.
+            was_raised_long_ago = case["updated_at"] - case["raised_at"] > 10 * 365 * 86_400
+            tally["last_train_at"] = [None if was_raised_long_ago else case["updated_at"]] * len(
+                tally["clean"]
+            )
+        db.execute("UPDATE cases SET body = ? WHERE id = ?", (json.dumps(case), name))
+
+
 def _ledger_entry(values: list[Any]) -> dict[str, Any]:
     """Name an entry's values. Version 1 stored a date with no hour as midnight in UTC."""
     entry = _named(values, "kind", "chainage_m", "found", "repaired", "note")
@@ -80,4 +108,5 @@ STEPS = (
     name_the_values_of_maps,
     name_the_values_of_facts,
     name_the_values_of_inspections,
+    give_cases_their_tracks,
 )

@@ -185,9 +185,9 @@ def test_planned_work_holds_alerts_and_expires(site, command):
     assert day(3.5) < case.raised_at < day(3.7)
 
 
-@pytest.mark.parametrize("verdict", ["dismiss", "repaired"])
-def test_a_closed_place_starts_afresh_and_alerts_when_it_worsens(site, command, verdict):
-    scans = weeks_with(defect(), replace(defect(), onset=day(6)), days=7, bands=1).scans()
+@pytest.mark.parametrize(("verdict", "gone_at"), [("dismiss", None), ("repaired", day(3))])
+def test_a_closed_place_starts_afresh_and_alerts_when_it_worsens(site, command, verdict, gone_at):
+    scans = weeks_with(defect(repaired=gone_at), replace(defect(), onset=day(6)), days=7, bands=1).scans()
     [case] = replayed(site, part(scans, end=day(3)))
     assert command("alerts", verdict, case.id).status == 0
     closed, again = replayed(site, part(scans, start=day(3)))
