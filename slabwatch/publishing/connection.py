@@ -6,7 +6,7 @@ import redis
 from redis.backoff import NoBackoff
 from redis.connection import parse_url
 from redis.retry import Retry
-from redis.sentinel import Sentinel, SentinelConnectionPool
+from redis.sentinel import MasterNotFoundError, Sentinel, SentinelConnectionPool
 
 from slabwatch.errors import SlabwatchError, describe
 from slabwatch.site.config import Redis, host_and_port
@@ -16,6 +16,10 @@ TIMEOUT_S = 2.0
 NO_CLUSTER = (
     "Redis Cluster is not supported, because an alert and the open cases are written in one transaction;"
     " use a single Redis, or Sentinel"
+)
+NO_PRIMARY = (
+    "no sentinel names a working primary; unless a failover is under way, check redis.sentinels, their"
+    " password, and the primary's name in redis.url"
 )
 
 
@@ -79,4 +83,6 @@ def cause(error: Exception) -> str:
     cluster_errors = redis.exceptions.AskError, redis.exceptions.ClusterCrossSlotError
     if isinstance(error, (*cluster_errors, redis.exceptions.ClusterError)) or "cluster mode" in str(error):
         return NO_CLUSTER
+    if isinstance(error, MasterNotFoundError):  # its text lists every option of each sentinel's connection
+        return NO_PRIMARY
     return describe(error).partition(", with args")[0]

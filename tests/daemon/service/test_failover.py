@@ -87,6 +87,8 @@ def test_delivery_follows_sentinel_to_the_new_primary_at_once(servers, tmp_path)
     )
 
     sentinels = [f"127.0.0.1:{port}" for port in (servers[0].port, sentinel.port)]  # the first is no sentinel
+    misnamed = load_site(write_site(tmp_path, redis={"url": "redis://depot/0", "sentinels": sentinels}))
+    assert next(check_redis(misnamed)).found.startswith("no sentinel names a working primary")
     site = load_site(write_site(tmp_path, redis={"url": "redis://Depot/0", "sentinels": sentinels}))
     assert next(check_redis(site)).status == "ok"
     with publishing(site) as (_, alert):
