@@ -112,9 +112,15 @@ class GeometryRun:
                 f"{self.name} runs from {first_m:.0f} to {last_m:.0f} m, and no tie is in that range;"
                 " check that the ties are for this line"
             )
-        chainage_m, switches_m, crawls_m = (
-            each_m + np.interp(each_m, ties[:, 0], ties[:, 1] - ties[:, 0])
-            for each_m in (self.chainage_m, self.switches_m, self.crawls_m)
+        return self.renumbered(
+            self.chainage_m + np.interp(self.chainage_m, ties[:, 0], ties[:, 1] - ties[:, 0])
+        )
+
+    def renumbered(self, chainage_m: F64) -> "GeometryRun":
+        """Return the run with another mileage for each row, to which its switches and crawls move too."""
+        switches_m, crawls_m = (
+            np.interp(self.place_at(each_m), self.place, chainage_m)
+            for each_m in (self.switches_m, self.crawls_m)
         )
         return replace(self, chainage_m=chainage_m, switches_m=switches_m, crawls_m=crawls_m)
 

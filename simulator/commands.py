@@ -247,7 +247,7 @@ def geometry(
 def arching_model(
     out: Path,
     *,
-    lines: Annotated[int, Parameter(validator=validators.Number(gte=1, lte=1000))] = 60,
+    lines: Annotated[int, Parameter(validator=validators.Number(gte=1, lte=1000))] = 100,
     epochs: Annotated[int, Parameter(validator=validators.Number(gte=1))] = 10,
     device: Literal["auto", "cpu", "cuda"] = "auto",
 ) -> None:

@@ -17,6 +17,7 @@ from geometry_batch.commands.options import (
     check_outputs,
     chosen_model,
     ledger_of,
+    listed_switches_m,
     open_archive,
     print_note,
     warn_if_undated,
@@ -25,6 +26,7 @@ from slabwatch.commands.options import Flag, Json, typed_time
 from slabwatch.commands.output import print_json, print_table
 from slabwatch.site.config import load_site
 from slabwatch.store.arches import arches as known_arches
+from slabwatch.store.inspections import inspections
 from slabwatch.times import parse_time, to_the_day
 
 if TYPE_CHECKING:
@@ -80,7 +82,7 @@ def detect(
     reading, zone = reading.at(site), site.timezone if site else UTC
     time = typed_time("--date", date, zone) if date else None
     network = chosen_model(model, site)
-    known = []
+    known, earlier = [], []
     if site is None:
         findings = detect(align(*reading.pair(reference, inspection), method), network)
         days = findings.alignment.inspection.days
@@ -94,13 +96,17 @@ def detect(
         with open_archive(site) as (store, archive):
             dating = archive.date_of(run, inspection or [reference]) if time is None else Dating(time)
             if given:
-                findings = detect(align(given, run, method), network)
+                alignment = align(given, run, method)
+                if track:  # refuse a run of another track before its reference is stored
+                    archive.names.candidates(run, archive.names.typed(track))
                 kept, via = archive.track_of(given, track)
             else:
                 (kept, alignment), via = archive.compare(run, track, method), None
-                findings = detect(alignment, network)
-            archive.keep(kept, findings, dating, ledger_of(site), via)
-            known = [] if via else known_arches(store, kept.name)
+            knowledge = ledger_of(site)
+            findings = detect(alignment, network, listed_switches_m(site, knowledge, kept.name))
+            archive.keep(kept, findings, dating, knowledge, via)
+            if not via:
+                known, earlier = known_arches(store, kept.name), inspections(store, kept.name)
         time = dating.time
         warn_if_undated(run.name, dating)
         elsewhere = f" Its cases have the chainage of that track's reference, {kept.source}." if via else ""
@@ -108,12 +114,15 @@ def detect(
     arches = [arch.as_json(findings.alignment.reference.posts) for arch in findings.arches]
     _report_alignment(findings.alignment, findings.unassessed, unassessed)
     print_note(f"Arches: {len(arches)}, in the {findings.compared_m / 1000:.2f} km that were compared.")
+    print_note(
+        f"Expected false: {findings.expected_false:.1f}. With the runs exchanged: {findings.exchanged}."
+    )
     if out:
         write_records(out, ARCH_KEYS, arches)
     if report:
         from geometry_batch.output.report import write_report
 
-        write_report(report, findings, time, known, zone)
+        write_report(report, findings, time, known, earlier, zone)
     if json:
         return print_json(arches)
     rows = ([rank, *(arch[key] for key in ARCH_KEYS)] for rank, arch in enumerate(arches, 1))

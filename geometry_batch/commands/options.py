@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, fields, replace
+from math import ceil
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -16,6 +17,7 @@ from slabwatch.errors import SlabwatchError
 from slabwatch.site.config import Site
 from slabwatch.site.knowledge import Knowledge
 from slabwatch.site.ledger import Entry, separate_structures
+from slabwatch.site.tracks import share_a_track
 from slabwatch.store.database import Store
 from slabwatch.store.locks import folder_lock
 
@@ -147,6 +149,17 @@ def ledger_of(site: Site) -> Knowledge:
             print_note(f"The ledger cannot be read, so its repairs are not taken in: {error}")
     ledger, structures = separate_structures(ledger, site.kinds)
     return Knowledge(ledger, [], (), site.defect_kinds, structures=structures)
+
+
+def listed_switches_m(site: Site, knowledge: Knowledge, track: str) -> list[float]:
+    """Return the chainages of the ledger's switches that may be on a track, every 20 m along a range."""
+    number = site.tracks.number(track) if site.tracks.knows(track) else None
+    return [
+        min(entry.stretch[0] + along_m, entry.stretch[1])
+        for entry in knowledge.ledger
+        if entry.kind == "switch" and share_a_track(entry.track, number)
+        for along_m in range(0, ceil(entry.length_m) + 20, 20)
+    ]
 
 
 def warn_if_undated(name: str, date: "Dating") -> None:

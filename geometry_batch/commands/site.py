@@ -1,6 +1,5 @@
 """The commands that keep a site's references, inspections and arches."""
 
-import re
 import time
 from contextlib import suppress
 from datetime import UTC
@@ -15,6 +14,7 @@ from geometry_batch.commands.options import (
     ReadOptions,
     chosen_model,
     ledger_of,
+    listed_switches_m,
     open_archive,
     print_note,
     warn_if_undated,
@@ -51,7 +51,8 @@ def reference(
 
     Args:
         file: The run: a file, a folder, or its parts.
-        track: A name, such as up or down. A site with one track needs none.
+        track: A name, such as up or down. None is needed if the site has one track, or the run's header
+            names one that site.yaml has.
     """
     site = load_site(config)
     if file:
@@ -132,6 +133,7 @@ def _process_arrival(
     """
     from geometry_batch.detection.detect import detect
     from geometry_batch.output.report import write_report
+    from geometry_batch.site.corrections import report_path
 
     run = measurement.inspection(path)
     if fingerprint(path) != seen:
@@ -139,14 +141,13 @@ def _process_arrival(
     with open_archive(site) as (store, archive):
         date = archive.date_of(run, [path])
         track, alignment = archive.compare(run, None)
-        findings = detect(alignment, chosen_model(None, site))
+        findings = detect(alignment, chosen_model(None, site), listed_switches_m(site, knowledge, track.name))
         archive.keep(track, findings, date, knowledge)
-        known = known_arches(store, track.name)
+        known, earlier = known_arches(store, track.name), kept_inspections(store, track.name)
     warn_if_undated(run.name, date)
-    name = re.sub(r"[^\w.-]+", "_", run.name)[:70]
-    report = site.state_dir / "geometry" / "reports" / f"{to_the_day(date.time, site.timezone)}_{name}.html"
+    report = report_path(site, run.name, date.time)
     report.parent.mkdir(exist_ok=True)
-    write_report(report, findings, date.time, known, site.timezone)
+    write_report(report, findings, date.time, known, earlier, site.timezone)
     counts = f"arches: {len(findings.arches)}; unassessed stretches: {len(findings.unassessed)}"
     return f"{run.name}: {findings.compared_m / 1000:.2f} km of track {track.name}; {counts}; see {report}"
 
@@ -160,15 +161,17 @@ def arches(place: str | None = None, *, config: Config = DEFAULT_CONFIG, json: J
     site = load_site(config)
     at_m = parse_chainage(place, site.posts) if place else None
     with Store(site.state_dir, read_only=True) as store:
-        by_id = {case.id: case for case in cases(store)}
-        found: list[dict[str, Any]] = [
-            _as_json(arch, by_id.get(arch.case_id or ""), site)
-            for arch in known_arches(store)
-            if arch.measurements and (at_m is None or abs(arch.chainage_m - at_m) <= NEAR_M)
-        ]
+        near = [arch for arch in known_arches(store) if at_m is None or abs(arch.chainage_m - at_m) <= NEAR_M]
+        print_arches(site, store, [arch for arch in near if arch.measurements], json)
+
+
+def print_arches(site: Site, store: Store, known: list[KnownArch], json: bool) -> None:
+    """Print arches with their histories and the states of their cases."""
+    by_id = {case.id: case for case in cases(store)}
+    found = [_as_json(arch, by_id.get(arch.case_id or ""), site) for arch in known]
     if json:
         return print_json(found)
-    keys = ("track", "position", "growth_mm", "growth_mm_per_month", "case", "state")
+    keys = ("track", "position", "growth_mm", "growth_mm_per_month", "standing", "case", "state")
     histories = (
         ", ".join(
             f"{to_the_day(parse_time(r['time'], UTC), site.timezone)} {r['growth_mm']:.1f}"
@@ -189,6 +192,7 @@ def _as_json(arch: KnownArch, case: Case | None, site: Site) -> dict[str, Any]:
         "chainage_m": round(arch.chainage_m, 2),
         "growth_mm": arch.measurements[-1].growth_mm,
         "growth_mm_per_month": arch.mm_per_month,
+        "standing": arch.standing,
         "case": arch.case_id,
         "history": [
             vars(measurement) | {"time": rfc3339(measurement.time)} for measurement in arch.measurements
@@ -207,7 +211,7 @@ def inspections(*, config: Config = DEFAULT_CONFIG, json: Json = False) -> None:
             print_note(f"The inbox refused {name}: {refusal}")
     if json:
         return print_json(
-            {"time": rfc3339(each.time), "track": each.track, "source": each.source}
+            {"id": each.id, "time": rfc3339(each.time), "track": each.track, "source": each.source}
             | {
                 key: value
                 for key, value in RESULT_FORM.to_object(each.result).items()
@@ -223,9 +227,10 @@ def inspections(*, config: Config = DEFAULT_CONFIG, json: Json = False) -> None:
             f"{each.result.compared_m / 1000:.2f}",
             len(each.result.unassessed),
             each.result.arches,
+            each.id,
         )
         for each in kept
     )
     return print_table(
-        ("date", "track", "source", "compared km", "unassessed", "arches"), rows, "No inspections."
+        ("date", "track", "source", "compared km", "unassessed", "arches", "id"), rows, "No inspections."
     )

@@ -8,19 +8,21 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
 from geometry_batch.alignment.agreement import agreement, e_and_rho
 from geometry_batch.alignment.align import Alignment
 from geometry_batch.detection.detect import SAME_ARCH_M, Arch, ArchFindings
 from geometry_batch.detection.unassessed import BEYOND
 from geometry_batch.detection.windows import RANGE_MM
+from geometry_batch.output.chainage_axis import along_the_line
+from geometry_batch.output.season import season_of
 from geometry_batch.runs import RAILS
 from geometry_batch.signals import STEP_M, runs_of, samples
 from slabwatch.arrays import F32
 from slabwatch.position.chainage import format_position
 from slabwatch.reporting.html_report import figure_uri, render
 from slabwatch.store.arches import KnownArch
+from slabwatch.store.inspections import Inspection
 from slabwatch.times import to_the_day
 
 PLOT_REACH = samples(15)
@@ -35,13 +37,17 @@ def write_report(
     findings: ArchFindings,
     date: float | None,
     known: Sequence[KnownArch] = (),
+    kept: Sequence[Inspection] = (),
     zone: tzinfo = UTC,
 ) -> None:
     """Write the report as one self-contained page.
 
-    `known` are the site's stored arches, from which each arch's case and earlier growth are shown.
+    `known` and `kept` are the stored arches and inspections of the track, from which each arch's case and the
+    season are shown.
     """
     alignment, posts = findings.alignment, findings.alignment.reference.posts
+    levels = [_levels_around(alignment, arch) for arch in findings.arches]
+    range_mm = round(max([RANGE_MM, *(np.ceil(np.nanmax(np.abs(each))) for each in levels)]))
     page = render(
         "geometry_batch",
         "arches.html",
@@ -53,9 +59,11 @@ def write_report(
         agreement=agreement(alignment),
         unassessed=[stretch.as_json(posts) for stretch in findings.unassessed],
         arches=[
-            arch.as_json(posts) | _overlay(alignment, arch) | _history(arch, known, zone)
-            for arch in findings.arches
+            arch.as_json(posts) | {"paths": _paths(each / range_mm)} | _history(arch, known, zone)
+            for arch, each in zip(findings.arches, levels, strict=True)
         ],
+        range_mm=range_mm,
+        seasons=[season_of(kept[0].track, kept, known, posts, zone)] if len(kept) > 1 else [],
         size=(PLOT_WIDTH, PLOT_HEIGHT),
     )
     path.write_text(page, encoding="utf-8")
@@ -102,40 +110,46 @@ def _alignment(findings: ArchFindings) -> Figure:
 
 
 def _frame(panel: Axes, findings: ArchFindings) -> None:
-    """Set a panel's x axis to the whole line, and shade the unassessed stretches grey."""
-    spans = [
-        (each.from_m / 1000, (each.to_m - each.from_m) / 1000)
-        for each in findings.unassessed
-        if each.rail == "both" and each.reason != BEYOND
-    ]
-    panel.broken_barh(
-        spans, (0, 1), transform=panel.get_xaxis_transform(), color="0.8", linewidth=0.5, zorder=0
-    )
-    from_m, to_m = findings.alignment.chainage_m.min(), findings.alignment.chainage_m.max()
-    panel.set_xlim(from_m / 1000, to_m / 1000)
-    if (posts := findings.alignment.reference.posts).lengths_m:
-        ticks_m = posts.round_places(from_m, to_m, MaxNLocator(8, steps=[1, 2, 5, 10]).tick_values)
-        panel.set_xticks(
-            [at_m / 1000 for at_m in ticks_m], [format_position(at_m, True, posts) for at_m in ticks_m]
+    """Set a panel's x axis to the whole line, and shade what was not assessed on both rails or on one."""
+    for both, fill, edge, hatch in (
+        (True, "0.8", "0.8", None),
+        (False, "none", "0.65", "////"),
+    ):
+        spans = [
+            (each.from_m / 1000, (each.to_m - each.from_m) / 1000)
+            for each in findings.unassessed
+            if (each.rail == "both") == both and each.reason != BEYOND
+        ]
+        panel.broken_barh(
+            spans,
+            (0, 1),
+            transform=panel.get_xaxis_transform(),
+            linewidth=0.5,
+            zorder=0,
+            facecolor=fill,
+            edgecolor=edge,
+            hatch=hatch,
         )
-    else:
-        panel.ticklabel_format(useOffset=False)
-    panel.spines[["top", "right"]].set_visible(False)
+    chainage_m = findings.alignment.chainage_m
+    along_the_line(panel, chainage_m.min(), chainage_m.max(), findings.alignment.reference.posts)
 
 
-def _overlay(alignment: Alignment, arch: Arch) -> dict[str, Any]:
-    """Plot both runs around an arch directly as SVG paths, because hundreds of Matplotlib figures would take
-    a minute.
-    """
+def _levels_around(alignment: Alignment, arch: Arch) -> F32:
+    """Cut out the levels (indexed by run, rail and sample) that an arch's plot shows."""
     at = arch.sample + np.arange(-PLOT_REACH, PLOT_REACH + 1)
     levels = np.stack(
         [each.take(at, axis=1, mode="clip") for each in (alignment.reference.grid_mm, alignment.level_mm)]
     )
     levels[..., (at < 0) | (at >= len(alignment.place))] = np.nan
-    range_mm = max(RANGE_MM, 2 * np.ceil(np.nanmax(np.abs(levels)) / 2))
-    heights = PLOT_HEIGHT / 2 * (1 - levels / range_mm)
-    paths = {rail: [_path(run) for run in heights[:, index]] for index, rail in enumerate(RAILS)}
-    return {"range_mm": round(range_mm), "paths": paths}
+    return levels
+
+
+def _paths(shares: F32) -> dict[str, list[str]]:
+    """Plot levels, as shares of the plot's range, directly as SVG paths, because hundreds of Matplotlib
+    figures would take a minute.
+    """
+    heights = PLOT_HEIGHT / 2 * (1 - shares)
+    return {rail: [_path(run) for run in heights[:, index]] for index, rail in enumerate(RAILS)}
 
 
 def _path(heights: F32) -> str:

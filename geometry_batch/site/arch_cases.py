@@ -15,8 +15,7 @@ from slabwatch.store.database import Store
 
 WORSE_MM = 0.5
 """An arch has worsened when it has grown this much since its case was raised or last worsened."""
-GONE_MM = 0.4
-"""An arch has gone when an inspection does not detect it and shows less growth than this."""
+SHOWED_ONCE = "The next inspection does not show this crest, so it is taken for no arch."
 UNCERTAINTY_M = 1.0
 """The uncertainty of an arch's position on the reference run, whose own chainage may be further out."""
 
@@ -30,8 +29,7 @@ def follow(
     was found. Measurements dated before `absent_at` raise no case, since the arch had gone by then.
     """
     measurement = arch.measurements[-1]
-    gone = (each.time for each in arch.measurements if each.amplitude_mm is None and each.growth_mm < GONE_MM)
-    gone_at = max(gone, default=-inf)
+    gone_at = max((each.time for each in arch.measurements if each.is_gone), default=-inf)
     since_gone = [each for each in arch.detections if each.time >= gone_at]
     case = find_case(store, arch.case_id) if arch.case_id else None
     before = case.as_json() if case else None
@@ -48,10 +46,12 @@ def follow(
         case.detail = case.detail | {"announced_mm": measurement.growth_mm}
     case.updated_at, case.model_version = max(case.updated_at, measurement.time), model_version
     _describe(case, arch)
+    put_on_track(site, case, arch.track)
     if case.state == "shelved":
         save_case(store, case)
     elif case.as_json() != before:
-        announce(store, case, Change(case.id, case.updated_at, change, None, ""), site.redis is not None)
+        note = SHOWED_ONCE if change == "cleared" and arch.showed_once else ""
+        announce(store, case, Change(case.id, case.updated_at, change, None, note), site.redis is not None)
     arch.case_id = case.id
     save_arch(store, arch)
 
@@ -69,6 +69,12 @@ def move(site: Site, store: Store, arch: KnownArch, to_m: float) -> None:
             save_case(store, case)
     arch.chainage_m = to_m
     save_arch(store, arch)
+
+
+def put_on_track(site: Site, case: Case, name: str) -> None:
+    """Record which track an arch's case is on."""
+    case.detail = case.detail | {"track": name}
+    case.track = site.tracks.number(name) if site.tracks.knows(name) else None
 
 
 def _justifies_new_case(measurement: ArchMeasurement, closed: Case | None) -> bool:
@@ -118,7 +124,6 @@ def _describe(case: Case, arch: KnownArch) -> None:
     trend = "" if rate is None else f", changing by {rate:+.1f} mm a month"
     case.summary = f"On track {arch.track}, the level is up by {measurement.growth_mm:.1f} mm{trend}."
     case.detail = case.detail | {
-        "track": arch.track,
         "growth_mm": measurement.growth_mm,
         "amplitude_mm": measurement.amplitude_mm,
         "wavelength_m": measurement.wavelength_m,

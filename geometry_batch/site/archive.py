@@ -2,7 +2,7 @@
 
 import hashlib
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from math import inf
@@ -17,13 +17,15 @@ from geometry_batch.detection.detect import SAME_ARCH_M, ArchFindings, change_of
 from geometry_batch.runs import GeometryRun
 from geometry_batch.signals import samples
 from geometry_batch.site import arch_cases
-from slabwatch.arrays import F64, Ints
+from geometry_batch.site.references import delete_unused, load_reference, reference_posts, save_reference
+from geometry_batch.site.track_names import TrackNames
+from slabwatch.arrays import Ints
 from slabwatch.errors import SlabwatchError
-from slabwatch.position.chainage import Posts
 from slabwatch.position.mileage import by_posts, continuous
 from slabwatch.site.config import Site
 from slabwatch.site.knowledge import Knowledge
 from slabwatch.store.arches import (
+    GONE_MM,
     ArchMeasurement,
     KnownArch,
     add_arch,
@@ -43,8 +45,6 @@ from slabwatch.store.inspections import (
     save_track,
     tracks,
 )
-
-FIRST_TRACK = "main"
 
 
 class Dating(NamedTuple):
@@ -71,20 +71,25 @@ class Archive:
     def __init__(self, site: Site, store: Store) -> None:
         self._site, self._store, self._folder = site, store, site.state_dir / "geometry"
 
+    @property
+    def names(self) -> TrackNames:
+        return TrackNames(self._site.tracks, [track.name for track in tracks(self._store)])
+
     def compare(
         self, run: GeometryRun, name: str | None, method: str = "continuous"
     ) -> tuple[Track, Alignment]:
         """Align a run with the reference of the named track, or of the track that it matches best."""
-        candidates = [track for track in tracks(self._store) if name in (None, track.name)]
-        if not candidates:
-            which = f"track {name!r}" if name else "this site"
-            raise SlabwatchError(
+        name = name and self.names.existing(name)
+        possible = self.names.candidates(run, name)
+        if not (candidates := [track for track in tracks(self._store) if track.name in possible]):
+            which = f"{run.name} is of track {run.route.track}, which" if self.names.stored else "this site"
+            raise DifferentTrackError(
                 f"{which} has no reference; give one with `slabwatch geometry reference FILE`"
             )
         matches = []
         for track in candidates:
             try:
-                matches.append((track, align(self._reference(track), run, method)))
+                matches.append((track, align(load_reference(self._folder, track), run, method)))
             except DifferentTrackError as error:
                 refusal = error
         if not matches:
@@ -97,22 +102,23 @@ class Archive:
         The track's known arches move to the new run's chainage. Growth that the new reference already
         contains is added to later measurements, so that changing the reference does not hide an arch.
         """
-        known, between = [track.name for track in tracks(self._store)], None
-        if known and name in (None, *known):
+        names, between = self.names, None
+        name = name and names.typed(name)
+        unused = name or names.for_new_track(run)
+        if names.candidates(run, name):
             try:
                 old, between = self.compare(run, name)
             except DifferentTrackError as error:
-                if name is None or arches(self._store, name):
+                if unused is None or arches(self._store, unused):
                     raise SlabwatchError(
                         f"{error}; for another track, give a new name with --track"
                     ) from error
             else:
-                name = old.name
-        track = Track(name or FIRST_TRACK, digest(run), run.name)
-        self._folder.mkdir(exist_ok=True)
-        partial = self._folder / "partial.npz"
-        np.savez(partial, chainage_m=run.chainage_m, level_mm=run.level_mm, kilometres=run.posts.lengths_m)
-        partial.replace(self._path(track))
+                unused = old.name
+        if unused is None:
+            raise SlabwatchError(f"{run.name} is of no track that the site knows; name it with --track")
+        track = Track(unused, digest(run), run.name)
+        save_reference(self._folder, track, run)
         change = change_of(between) if between else None
         with self._store.transaction():
             save_track(self._store, track)
@@ -122,20 +128,17 @@ class Archive:
                 for arch, offset_m, growth_mm in zip(moving, offsets_m, change.growth_at(at), strict=True):
                     arch.carried_mm += float(np.nan_to_num(growth_mm))
                     arch_cases.move(self._site, self._store, arch, arch.chainage_m + float(offset_m))
-        for path in {*self._folder.glob("reference-*.npz")} - {*map(self._path, tracks(self._store))}:
-            path.unlink()
+        delete_unused(self._folder, tracks(self._store))
         return track
 
     def renumber(self) -> None:
         """Carry each reference and its arches over to any change of the long and short kilometres."""
         posts = self._site.posts
         for track in tracks(self._store):
-            with np.load(self._path(track)) as arrays:
-                if _posts_in(arrays) == posts:
-                    continue
-            run = self._reference(track)
-            chainage_m = continuous(by_posts(run.chainage_m, run.posts), posts, is_by_posts=True)
-            self.set_reference(replace(run, chainage_m=chainage_m, posts=posts), track.name)
+            if reference_posts(self._folder, track) != posts:
+                run = load_reference(self._folder, track)
+                chainage_m = continuous(by_posts(run.chainage_m, run.posts), posts, is_by_posts=True)
+                self.set_reference(replace(run.renumbered(chainage_m), posts=posts), track.name)
 
     def track_of(self, reference: GeometryRun, name: str | None) -> tuple[Track, Alignment | None]:
         """Return the track that a reference belongs to, and its alignment with that track's stored reference.
@@ -143,7 +146,7 @@ class Archive:
         The alignment is None if the given reference is the stored one. If no track matches, a new track is
         made with this reference.
         """
-        known, given = tracks(self._store), digest(reference)
+        known, given, name = tracks(self._store), digest(reference), name and self.names.typed(name)
         for track in known:
             if track.reference == given and name in (None, track.name):
                 return track, None
@@ -152,7 +155,9 @@ class Archive:
         if name is None and known:
             with suppress(DifferentTrackError):
                 return self.compare(reference, None)
-            name = f"{Path(reference.name).stem}-{given[:4]}"
+            name = self.names.for_new_track(reference)
+            if not (name or self._site.tracks.usual):
+                name = f"{Path(reference.name).stem}-{given[:4]}"
         return self.set_reference(reference, name), None
 
     def date_of(self, run: GeometryRun, sources: Sequence[Path]) -> Dating:
@@ -188,31 +193,12 @@ class Archive:
         with store.transaction():
             close_repaired(store, knowledge, max(time.time(), date.time), self._site.redis is not None)
             number = add_inspection(store, track.name, digest(run), run.name, date.time, result)
-            kept = {each.id: each for each in inspections(store) if each.track == track.name}
-            comparable = [each for each in kept.values() if each.result.reference_digest == track.reference]
+            kept = {each.id: each for each in inspections(store, track.name)}
             for arch, measurement in self._readings(kept[number], findings, via):
                 add_measurement(store, arch, number, measurement)
-                absent_at = self._add_later_measurements(arch, comparable)
+                absent_at = add_later_measurements(store, arch, track, kept.values())
                 arch_cases.follow(self._site, store, arch, findings.model_version, knowledge, absent_at)
             LAST_GEOMETRY_JOB.write(store, LastGeometryJob(time.time()))
-
-    def _add_later_measurements(self, arch: KnownArch, kept: Iterable[Inspection]) -> float:
-        """Measure the arch in inspections that are dated later but were stored before it was found.
-
-        Return the time of the last of those later inspections that showed no rise at the arch, or minus
-        infinity.
-        """
-        absent_at, times = -inf, {measurement.time for measurement in arch.measurements}
-        for each in kept:
-            unread = each.time > arch.measurements[0].time and each.time not in times
-            if unread and each.result.risen_mm is not None and each.assessed(arch.chainage_m):
-                near_m = (round(arch.chainage_m) + step_m for step_m in (-1, 0, 1))
-                if growth_mm := max(each.result.risen_mm.get(str(at_m), 0) for at_m in near_m):
-                    measurement = ArchMeasurement(each.time, round(arch.carried_mm + growth_mm, 2))
-                    add_measurement(self._store, arch, each.id, measurement)
-                else:
-                    absent_at = each.time
-        return absent_at
 
     def _readings(
         self, inspection: Inspection, findings: ArchFindings, via: Alignment | None
@@ -235,19 +221,25 @@ class Archive:
             if np.isfinite(growth_mm):
                 yield arch, ArchMeasurement(date, round(arch.carried_mm + growth_mm, 2))
 
-    def _path(self, track: Track) -> Path:
-        return self._folder / f"reference-{track.reference}.npz"
 
-    def _reference(self, track: Track) -> GeometryRun:
-        with np.load(self._path(track)) as arrays:
-            return GeometryRun(
-                track.source, arrays["chainage_m"], arrays["level_mm"], posts=_posts_in(arrays)
-            )
+def add_later_measurements(store: Store, arch: KnownArch, track: Track, kept: Iterable[Inspection]) -> float:
+    """Measure the arch in inspections that are dated later but were stored before it was found.
 
-
-def _posts_in(arrays: Mapping[str, F64]) -> Posts:
-    """Return the posts by which a stored reference was read. A line with even posts may store none."""
-    return Posts(tuple((int(km), float(length_m)) for km, length_m in arrays.get("kilometres", ())))
+    Return the time of the last of those later inspections that showed no rise at the arch, or minus
+    infinity.
+    """
+    absent_at, times = -inf, {measurement.time for measurement in arch.measurements}
+    for each in kept:
+        unread = each.time > arch.measurements[0].time and each.time not in times
+        comparable = each.result.reference_digest == track.reference
+        if unread and comparable and each.result.risen_mm is not None and each.assessed(arch.chainage_m):
+            near_m = (round(arch.chainage_m) + step_m for step_m in (-1, 0, 1))
+            if growth_mm := max(each.result.risen_mm.get(str(at_m), 0) for at_m in near_m):
+                measurement = ArchMeasurement(each.time, round(arch.carried_mm + growth_mm, 2))
+                add_measurement(store, arch, each.id, measurement)
+            else:
+                absent_at = each.time
+    return absent_at
 
 
 def _placed(chainage_m: Sequence[float], via: Alignment | None) -> list[float]:
@@ -282,7 +274,7 @@ def _result(findings: ArchFindings, via: Alignment | None, date: Dating, track: 
 
 def _risen_mm(findings: ArchFindings) -> dict[str, float]:
     at = np.arange(0, len(findings.alignment.place), samples(1))
-    at = at[findings.change.growth_at(at) >= arch_cases.GONE_MM]
+    at = at[findings.change.growth_at(at) >= GONE_MM]
     risen = zip(
         findings.alignment.chainage_m[at].tolist(), findings.change.growth_at(at).tolist(), strict=True
     )

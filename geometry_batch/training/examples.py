@@ -7,9 +7,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 
 import numpy as np
+from scipy.ndimage import maximum_filter1d
 
 from geometry_batch.alignment.align import Alignment
-from geometry_batch.detection.car_errors import has_chord
+from geometry_batch.detection.detect import change_of
+from geometry_batch.detection.shape_fit import THIN
 from geometry_batch.detection.windows import STRIDE, WINDOW, cut, window_count, window_of
 from geometry_batch.signals import STEP_M, running_mean, samples
 from geometry_batch.training.planted_arches import CHORD_M, plant, random_arch
@@ -118,7 +120,10 @@ def examples_of(
     middles = (np.arange(count) * STRIDE + WINDOW // 2).clip(None, len(chainage_m) - 1)
     change = running_mean(np.nan_to_num(inspection - reference), 2)
     whole = running_mean(np.isfinite(inspection - reference).astype(np.float32), 20)[:, middles] > 0.95
-    normal = whole.copy()
+    # An error at a crawl can look just like an arch, and the network is not asked about one at a switch.
+    measured = change_of(alignment)
+    erring = maximum_filter1d(measured.errors.crawl_mm + measured.errors.tilted > 0, WINDOW // THIN)
+    normal = whole & ~erring[middles // THIN]
     for at_m in (*listed_m, *suspect_m):
         normal[:, np.abs(chainage_m[middles] - at_m) <= GUARD_M] = False
 
@@ -138,7 +143,7 @@ def examples_of(
             confirmed[:, window_of(crest, len(chainage_m))] = change[:, crest] >= change[:, crest].max() / 2
     parts = [take(inspection, confirmed & whole, True)]
     along_m = np.arange(len(chainage_m), dtype=np.float64) * STEP_M
-    chord_m = CHORD_M * has_chord(reference)
+    chord_m = CHORD_M * measured.notes.has_chord
     while planted > 0 and normal.any():
         windows = np.flatnonzero(normal.any(axis=0))
         spaced = windows[windows % PLANTED_EVERY == rng.choice(windows) % PLANTED_EVERY]

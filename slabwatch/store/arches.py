@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from dataclasses import dataclass, field, replace
+from itertools import pairwise, zip_longest
 from statistics import linear_regression
 
 from slabwatch.cases.case import OPEN_STATES, Case
@@ -10,6 +11,9 @@ from slabwatch.site.knowledge import Knowledge
 from slabwatch.store.cases import Change, announce, cases
 from slabwatch.store.database import Store
 from slabwatch.times import DAY_S
+
+GONE_MM = 0.4
+"""An arch has gone when an inspection does not detect it and shows less growth than this."""
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,11 @@ class ArchMeasurement:
     The amplitude and the wavelength are None if the inspection found no arch there.
     """
     wavelength_m: float | None = None
+
+    @property
+    def is_gone(self) -> bool:
+        """Whether the inspection found no arch there, and hardly any rise."""
+        return self.amplitude_mm is None and self.growth_mm < GONE_MM
 
 
 @dataclass
@@ -46,6 +55,28 @@ class KnownArch:
     def detections(self) -> list[ArchMeasurement]:
         """The measurements from the inspections that found the arch."""
         return [each for each in self.measurements if each.amplitude_mm is not None]
+
+    @property
+    def showed_once(self) -> bool:
+        """Whether each inspection that found the crest was followed by one in which it had gone.
+
+        Such a crest is taken for an error of the car, since an arch lasts from one inspection to the next.
+        """
+        pairs = zip_longest(self.measurements, self.measurements[1:])
+        following = [after for each, after in pairs if each.amplitude_mm is not None]
+        return bool(following) and all(after and after.is_gone for after in following)
+
+    @property
+    def standing(self) -> str:
+        """What the inspections say together: `seen once`, `seen again`, `gone` or `no arch`."""
+        if self.showed_once:
+            return "no arch"
+        if self.measurements[-1].is_gone:
+            return "gone"
+        lasts = any(
+            each.amplitude_mm is not None and not after.is_gone for each, after in pairwise(self.measurements)
+        )
+        return "seen again" if lasts else "seen once"
 
     def repaired_at(self, case: Case, knowledge: Knowledge, now: float) -> float | None:
         """The date on which the ledger says that the arch was repaired, or None if there is no such date or
@@ -100,6 +131,12 @@ def add_arch(store: Store, track: str, chainage_m: float) -> KnownArch:
     """Store a newly found arch, which has no measurements yet."""
     row = store.db.execute("INSERT INTO arches VALUES (NULL, ?, ?, 0, NULL)", (track, chainage_m))
     return KnownArch(row.lastrowid or 0, track, chainage_m)
+
+
+def delete_arch(store: Store, arch: KnownArch) -> None:
+    """Delete an arch and its measurements, but not its case."""
+    store.db.execute("DELETE FROM readings WHERE arch = ?", (arch.id,))
+    store.db.execute("DELETE FROM arches WHERE id = ?", (arch.id,))
 
 
 def save_arch(store: Store, arch: KnownArch) -> None:

@@ -94,9 +94,31 @@ def save_track(store: Store, track: Track) -> None:
     store.db.execute("DELETE FROM inbox WHERE refusal IS NOT NULL")  # the new reference may suit them
 
 
-def inspections(store: Store) -> list[Inspection]:
-    """Return all the stored inspections, oldest first."""
-    rows = store.db.execute("SELECT * FROM inspections ORDER BY time, id")
+def rename_track(store: Store, old: str, new: str) -> None:
+    """Rename a track in its inspections and arches too, and have refused inbox files tried again."""
+    for table, column in (("tracks", "name"), ("inspections", "track"), ("arches", "track")):
+        store.db.execute(f"UPDATE {table} SET {column} = ? WHERE {column} = ?", (new, old))
+    store.db.execute("DELETE FROM inbox WHERE refusal IS NOT NULL")
+
+
+def delete_track(store: Store, name: str) -> None:
+    """Delete a track with its inspections, arches and measurements, but not its cases."""
+    store.db.execute("DELETE FROM readings WHERE arch IN (SELECT id FROM arches WHERE track = ?)", (name,))
+    for table, column in (("arches", "track"), ("inspections", "track"), ("tracks", "name")):
+        store.db.execute(f"DELETE FROM {table} WHERE {column} = ?", (name,))
+
+
+def delete_inspection(store: Store, number: int) -> None:
+    """Delete an inspection and its measurements of arches."""
+    store.db.execute("DELETE FROM readings WHERE inspection = ?", (number,))
+    store.db.execute("DELETE FROM inspections WHERE id = ?", (number,))
+
+
+def inspections(store: Store, track: str | None = None) -> list[Inspection]:
+    """Return the stored inspections of one track or of all, oldest first."""
+    rows = store.db.execute(
+        "SELECT * FROM inspections WHERE ?1 IS NULL OR track = ?1 ORDER BY time, id", (track,)
+    )
     return [Inspection(*row[:-1], RESULT_FORM.loads(row[-1])) for row in rows]  # type: ignore[call-arg]
 
 
