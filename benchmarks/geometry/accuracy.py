@@ -2,6 +2,7 @@
 
     python -m benchmarks.geometry.accuracy lines [--seeds 400 405] [--km 315] [--track rough]
         [--diversions 30]
+    python -m benchmarks.geometry.accuracy slow_car [--seeds 500 520] [--km 25]
     python -m benchmarks.geometry.accuracy sizes
     python -m benchmarks.geometry.accuracy windows
     python -m benchmarks.geometry.accuracy real REFERENCE INSPECTION
@@ -10,10 +11,12 @@ An arch is found if one is reported within 5 m of it, and a report with no true 
 """
 
 import argparse
+from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from scipy.signal import coherence, welch
 
 from geometry_batch.alignment.agreement import agreement
 from geometry_batch.alignment.align import METHODS, Alignment, align
@@ -31,6 +34,8 @@ from slabwatch.tables.inspections import ColumnOptions
 
 WITHIN_M = 5.0
 PAPERS_WAVELENGTH_M = 10.0
+SLOW_CAR_LINES = (("1.5 to 4 mm", 1, (1.5, 4.0)), ("1.5 mm", 1, (1.5, 1.5)), ("no arches", 0, (0.0, 0.0)))
+"""Each kind of slow-car line: its name, its arches a kilometre, and their range of growth."""
 SIZES_MM = (0.5, 0.6, 0.7, 0.8, 0.9, 1.0, 1.2, 1.5)
 
 
@@ -93,6 +98,40 @@ def lines(options: argparse.Namespace) -> None:
         )
 
 
+def slow_car(options: argparse.Namespace) -> None:
+    """Print the totals over slow-car lines with one arch a kilometre and with none, with and without the
+    runs' speeds and marks. An arch on unassessed track counts as missed.
+    """
+    totals: dict[tuple[str, str], F64] = defaultdict(lambda: np.zeros(5))
+    for seed in range(*options.seeds):
+        for line, count, growth_mm in SLOW_CAR_LINES:
+            pair = simulate_pair(
+                seed, options.km * 1000, round(count * options.km), TRACKS["slow-car"], growth_mm
+            )
+            noted = align(pair.winter, pair.summer)
+            winter, summer = (
+                replace(run, switches_m=np.empty(0), crawls_m=np.empty(0))
+                for run in (pair.winter, noted.inspection)
+            )
+            bare = replace(noted, reference=winter, inspection=summer)
+            for columns, alignment in (("speed and marks", noted), ("levels alone", bare)):
+                findings = detect(alignment, load_model())
+                found, false = judged(pair.arches, places(findings))
+                totals[line, columns] += (
+                    found.sum(),
+                    len(found),
+                    false,
+                    findings.expected_false,
+                    findings.compared_m,
+                )
+    km = options.km * len(range(*options.seeds))
+    for (line, columns), (hits, arches, wrong, expected, compared_m) in totals.items():
+        print(
+            f"{line}, {columns}: {hits:.0f} of {arches:.0f} found; {wrong:.0f} false in {km:.0f} km,"
+            f" {expected:.1f} expected; {compared_m / 1000 / km:.1%} assessed"
+        )
+
+
 def sizes(options: argparse.Namespace) -> None:
     """Print the share of simulated arches that are found, for each range of growth."""
     pair = simulated(options, options.seeds[0], round(4 * options.km), (SIZES_MM[0], SIZES_MM[-1]))
@@ -130,6 +169,13 @@ def real(options: argparse.Namespace) -> None:
     for method in METHODS:
         print(method, *agreement(align(reference, inspection, method)), sep="\n  ")
     alignment, rng = align(reference, inspection), np.random.default_rng(options.seeds[0])
+    both = np.isfinite(reference.grid_mm + alignment.level_mm).all(axis=0)
+    levels_mm = reference.grid_mm[:, both], alignment.level_mm[:, both]
+    power, shared = welch(levels_mm[0])[1], coherence(*levels_mm)[1]
+    print(
+        "the best correlation that any filter could give:",
+        np.sqrt((shared * power).sum(1) / power.sum(1)).round(3),
+    )
     print(
         f"as they are: {len(detect(alignment, load_model()).arches)} arches; rule {len(by_rule(alignment))}"
     )
@@ -149,7 +195,7 @@ def real(options: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    trials = {trial.__name__: trial for trial in (lines, sizes, windows, real)}
+    trials = {trial.__name__: trial for trial in (lines, slow_car, sizes, windows, real)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("trial", choices=trials)
     parser.add_argument("files", nargs="*", type=Path)

@@ -195,7 +195,9 @@ def _as_json(arch: KnownArch, case: Case | None, site: Site) -> dict[str, Any]:
         "standing": arch.standing,
         "case": arch.case_id,
         "history": [
-            vars(measurement) | {"time": rfc3339(measurement.time)} for measurement in arch.measurements
+            {key: value for key, value in vars(measurement).items() if key != "gone_mm"}
+            | {"time": rfc3339(measurement.time)}
+            for measurement in arch.measurements
         ],
         "state": case and case.state,
     }

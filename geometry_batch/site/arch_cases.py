@@ -20,21 +20,15 @@ UNCERTAINTY_M = 1.0
 """The uncertainty of an arch's position on the reference run, whose own chainage may be further out."""
 
 
-def follow(
-    site: Site, store: Store, arch: KnownArch, model_version: str, knowledge: Knowledge, absent_at: float
-) -> None:
-    """Update the arch's case to match its measurements, whatever order the inspections arrived in.
-
-    `absent_at` is the time of the last inspection that showed no rise there but was stored before the arch
-    was found. Measurements dated before `absent_at` raise no case, since the arch had gone by then.
-    """
+def follow(site: Site, store: Store, arch: KnownArch, model_version: str, knowledge: Knowledge) -> None:
+    """Update the arch's case to match its measurements, whatever order the inspections arrived in."""
     measurement = arch.measurements[-1]
     gone_at = max((each.time for each in arch.measurements if each.is_gone), default=-inf)
     since_gone = [each for each in arch.detections if each.time >= gone_at]
     case = find_case(store, arch.case_id) if arch.case_id else None
     before = case.as_json() if case else None
     if case is None or not case.is_open:
-        fresh = [each for each in since_gone if each.time >= absent_at and _justifies_new_case(each, case)]
+        fresh = [each for each in since_gone if _justifies_new_case(each, case)]
         if not fresh:
             return
         case, change = _new_case(site, store, arch, fresh[0]), "raised"

@@ -5,7 +5,6 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from math import inf
 from pathlib import Path
 from typing import NamedTuple
 
@@ -196,8 +195,8 @@ class Archive:
             kept = {each.id: each for each in inspections(store, track.name)}
             for arch, measurement in self._readings(kept[number], findings, via):
                 add_measurement(store, arch, number, measurement)
-                absent_at = add_later_measurements(store, arch, track, kept.values())
-                arch_cases.follow(self._site, store, arch, findings.model_version, knowledge, absent_at)
+                add_later_measurements(store, arch, track, kept.values())
+                arch_cases.follow(self._site, store, arch, findings.model_version, knowledge)
             LAST_GEOMETRY_JOB.write(store, LastGeometryJob(time.time()))
 
     def _readings(
@@ -219,27 +218,27 @@ class Archive:
         growths_mm = findings.change.growth_at(_nearest_samples(findings.alignment, unseen)).tolist()
         for arch, growth_mm in zip(unseen, growths_mm, strict=True):
             if np.isfinite(growth_mm):
-                yield arch, ArchMeasurement(date, round(arch.carried_mm + growth_mm, 2))
+                yield (
+                    arch,
+                    ArchMeasurement(date, round(arch.carried_mm + growth_mm, 2), gone_mm=_gone_mm(findings)),
+                )
 
 
-def add_later_measurements(store: Store, arch: KnownArch, track: Track, kept: Iterable[Inspection]) -> float:
+def add_later_measurements(store: Store, arch: KnownArch, track: Track, kept: Iterable[Inspection]) -> None:
     """Measure the arch in inspections that are dated later but were stored before it was found.
 
-    Return the time of the last of those later inspections that showed no rise at the arch, or minus
-    infinity.
+    Those inspections kept no rise that is small enough for an arch to have gone, so such a rise counts as 0.
     """
-    absent_at, times = -inf, {measurement.time for measurement in arch.measurements}
+    times = {measurement.time for measurement in arch.measurements}
     for each in kept:
         unread = each.time > arch.measurements[0].time and each.time not in times
         comparable = each.result.reference_digest == track.reference
         if unread and comparable and each.result.risen_mm is not None and each.assessed(arch.chainage_m):
             near_m = (round(arch.chainage_m) + step_m for step_m in (-1, 0, 1))
-            if growth_mm := max(each.result.risen_mm.get(str(at_m), 0) for at_m in near_m):
-                measurement = ArchMeasurement(each.time, round(arch.carried_mm + growth_mm, 2))
-                add_measurement(store, arch, each.id, measurement)
-            else:
-                absent_at = each.time
-    return absent_at
+            growth_mm = max(each.result.risen_mm.get(str(at_m), 0) for at_m in near_m)
+            add_measurement(
+                store, arch, each.id, ArchMeasurement(each.time, round(arch.carried_mm + growth_mm, 2))
+            )
 
 
 def _placed(chainage_m: Sequence[float], via: Alignment | None) -> list[float]:
@@ -272,9 +271,14 @@ def _result(findings: ArchFindings, via: Alignment | None, date: Dating, track: 
     )
 
 
+def _gone_mm(findings: ArchFindings) -> float:
+    """Return the growth under which an undetected arch has gone. A chord's noise has an arch's own shape."""
+    return 2 * GONE_MM if findings.change.notes.has_chord else GONE_MM
+
+
 def _risen_mm(findings: ArchFindings) -> dict[str, float]:
     at = np.arange(0, len(findings.alignment.place), samples(1))
-    at = at[findings.change.growth_at(at) >= GONE_MM]
+    at = at[findings.change.growth_at(at) >= _gone_mm(findings)]
     risen = zip(
         findings.alignment.chainage_m[at].tolist(), findings.change.growth_at(at).tolist(), strict=True
     )

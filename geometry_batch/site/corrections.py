@@ -63,8 +63,8 @@ def withdraw(site: Site, store: Store, inspection: Inspection, knowledge: Knowle
                 abandoned += _abandon(site, store, arch, by, note)
             elif inspection.assessed(arch.chainage_m):
                 _forget(store, arch, inspection)
-                absent_at = add_later_measurements(store, arch, track, remaining)
-                arch_cases.follow(site, store, arch, remaining[-1].result.model_version, knowledge, absent_at)
+                add_later_measurements(store, arch, track, remaining)
+                arch_cases.follow(site, store, arch, remaining[-1].result.model_version, knowledge)
     report_path(site, inspection.source, inspection.time).unlink(missing_ok=True)
     return abandoned
 

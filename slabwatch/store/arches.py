@@ -13,7 +13,7 @@ from slabwatch.store.database import Store
 from slabwatch.times import DAY_S
 
 GONE_MM = 0.4
-"""An arch has gone when an inspection does not detect it and shows less growth than this."""
+"""The usual growth under which an arch that an inspection does not detect has gone."""
 
 
 @dataclass(frozen=True)
@@ -28,11 +28,13 @@ class ArchMeasurement:
     The amplitude and the wavelength are None if the inspection found no arch there.
     """
     wavelength_m: float | None = None
+    gone_mm: float = GONE_MM
+    """The growth under which this inspection cannot tell a rise from its own noise."""
 
     @property
     def is_gone(self) -> bool:
         """Whether the inspection found no arch there, and hardly any rise."""
-        return self.amplitude_mm is None and self.growth_mm < GONE_MM
+        return self.amplitude_mm is None and self.growth_mm < self.gone_mm
 
 
 @dataclass
@@ -108,7 +110,7 @@ def arches(store: Store, track: str | None = None) -> list[KnownArch]:
     query = "SELECT * FROM arches WHERE ?1 IS NULL OR track = ?1 ORDER BY track, chainage_m"
     found = {row[0]: KnownArch(*row) for row in store.db.execute(query, (track,))}
     query = (
-        "SELECT arch, time, growth_mm, amplitude_mm, wavelength_m FROM readings"
+        "SELECT arch, time, growth_mm, amplitude_mm, wavelength_m, gone_mm FROM readings"
         " JOIN inspections ON inspections.id = inspection ORDER BY time, inspection"
     )
     for arch, *measurement in store.db.execute(query):
@@ -150,6 +152,6 @@ def save_arch(store: Store, arch: KnownArch) -> None:
 
 def add_measurement(store: Store, arch: KnownArch, inspection: int, measurement: ArchMeasurement) -> None:
     """Store an inspection's measurement of an arch, and add it to `arch` too."""
-    row = (arch.id, inspection, measurement.growth_mm, measurement.amplitude_mm, measurement.wavelength_m)
-    store.db.execute("INSERT INTO readings VALUES (?, ?, ?, ?, ?)", row)
+    sizes = measurement.growth_mm, measurement.amplitude_mm, measurement.wavelength_m, measurement.gone_mm
+    store.db.execute("INSERT INTO readings VALUES (?, ?, ?, ?, ?, ?)", (arch.id, inspection, *sizes))
     arch.measurements = sorted([*arch.measurements, measurement], key=lambda each: each.time)

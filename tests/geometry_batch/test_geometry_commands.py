@@ -1,11 +1,16 @@
 import csv
+import os
 import re
+import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from matplotlib.image import imread
+from playwright.sync_api import sync_playwright
 
 from geometry_batch.runs import GeometryRun
+from tests.support.processes import needs
 
 
 @pytest.fixture
@@ -116,3 +121,23 @@ def test_the_papers_studies_run(cli, save, healthy, study, count, key):
     assert key in rows[0]
     ratios = [row["normal"] / row["arching"] for row in rows]
     assert ratios == pytest.approx([2, 1, 3, 6, 3] if study == "dnn" else [1] * 8, rel=0.1)
+
+
+def test_the_report_fits_the_width_of_a4_and_shows_every_row(cli, save, pair, files, tmp_path):
+    needs("chromium")
+    one_rail = replace(pair.summer, level_mm=pair.summer.level_mm.copy())
+    one_rail.level_mm[0, 4000:6000] = np.nan
+    path = tmp_path / "page.html"
+    cli("geometry", "detect", files[0], save("one-rail.csv", one_rail), "--report", path)
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(
+            executable_path=shutil.which("chromium"), chromium_sandbox=os.geteuid() != 0
+        )
+        page = browser.new_page(viewport={"width": round(182 / 25.4 * 96), "height": 1000})
+        page.emulate_media(media="print")
+        page.goto(path.as_uri())
+        hidden = "e => e.scrollWidth > e.clientWidth + 1 || e.scrollHeight > e.clientHeight + 1"
+        assert not page.evaluate(f"[...document.querySelectorAll('body, table')].some({hidden})")
+        assert page.locator("thead .key").count() == 3
+        assert "Expected false: 0." in page.inner_text("body")
+        assert len(set(page.locator(".plots svg g:first-of-type text:first-child").all_text_contents())) == 1
