@@ -50,6 +50,10 @@ offset between them is the same afterwards.
 """
 LONGEST_ROW = samples(300) // NODE
 """The longest unmatched stretch, in nodes, that may be a row of large arches and not another route."""
+LONGEST_SWITCHES = samples(800) // NODE
+"""The longest unmatched stretch, in nodes, that may be a group of switches and not another route."""
+SWITCHES_CORRELATION = 0.75
+"""Such a stretch is the same track if the mean of its rails correlates by more than this between the runs."""
 ROW_DRIFT = samples(1.5)
 """The most that the offset between the runs may change, in samples, across a row of arches. A larger change
 means that the car took another route, of a different length.
@@ -126,7 +130,7 @@ def joined_nodes(lags: F64) -> Bools:
 
 def _bridge(lags: F64, reference_mm: F32, inspection_mm: F32) -> None:
     """Undo any jump in the offset between the runs that is soon reversed, so that the alignment cannot skip
-    over an arch.
+    over an arch. Also match across a gap that a row of arches or a group of switches has caused.
     """
     breaks = np.flatnonzero(~joined_nodes(lags) & (np.isfinite(lags[:-1]) | np.isfinite(lags[1:])))
     done = 0
@@ -137,16 +141,31 @@ def _bridge(lags: F64, reference_mm: F32, inspection_mm: F32) -> None:
             done = ends[-1]
             lags[start : done + 1] = np.linspace(lags[start], lags[done], done - start + 1)
     for start, end in runs_of(np.isnan(lags)):
-        inside = start > 0 and end < len(lags) and end - start <= LONGEST_ROW
+        inside = start > 0 and end < len(lags) and end - start <= LONGEST_SWITCHES
         if inside and abs(lags[end] - lags[start - 1]) <= ROW_DRIFT:
+            across = np.linspace(lags[start - 1], lags[end], end - start + 2)
             at = np.arange(start * NODE, end * NODE)
-            before_mm = reference_mm[:, at]
-            after_mm = inspection_mm.take(at + round(lags[end]), axis=1, mode="clip")
-            both = np.isfinite(before_mm + after_mm)
-            if both.any() and _usual_variance(after_mm, both) > ROW_VARIANCE_RATIO * max(
-                _usual_variance(before_mm, both), float(np.nanvar(reference_mm[:, ::37]))
-            ):
-                lags[start - 1 : end + 1] = np.linspace(lags[start - 1], lags[end], end - start + 2)
+            there = at + np.repeat(across[1:-1].round().astype(np.int64), NODE)
+            before_mm, after_mm = reference_mm[:, at], inspection_mm.take(there, axis=1, mode="clip")
+            if _means_agree(before_mm, after_mm) or _is_row_of_arches(before_mm, after_mm, reference_mm):
+                lags[start - 1 : end + 1] = across
+
+
+def _means_agree(before_mm: F32, after_mm: F32) -> bool:
+    """Whether the mean of the rails is alike in both runs, as it is among switches."""
+    means_mm = np.stack([before_mm.mean(axis=0), after_mm.mean(axis=0)])
+    means_mm = means_mm[:, np.isfinite(means_mm).all(axis=0)]
+    measured = means_mm.shape[1] > samples(40) and np.ptp(means_mm, axis=1).all()
+    return bool(measured and np.corrcoef(means_mm)[0, 1] > SWITCHES_CORRELATION)
+
+
+def _is_row_of_arches(before_mm: F32, after_mm: F32, reference_mm: F32) -> bool:
+    """Whether a stretch's levels (indexed by rail and sample) have grown far beyond any other route's."""
+    both = np.isfinite(before_mm + after_mm)
+    if not both.any() or before_mm.shape[1] > LONGEST_ROW * NODE:
+        return False
+    usual = max(_usual_variance(before_mm, both), float(np.nanvar(reference_mm[:, ::37])))
+    return _usual_variance(after_mm, both) > ROW_VARIANCE_RATIO * usual
 
 
 def _usual_variance(level_mm: F32, known: Bools) -> float:

@@ -146,3 +146,10 @@ def test_crests_that_the_exchanged_runs_show_as_often_lose_their_confidence(mode
     assert [len(each.arches) for each in (alone, some, many)] == [8, 8, 0]
     assert alone.expected_false < 0.7 and some.expected_false == pytest.approx(2, abs=0.7)
     assert reasons_at(many, at_m[0]) == {DOUBTFUL}
+
+
+def test_a_long_group_of_switches_is_matched_by_the_mean_of_the_rails(quiet):
+    level_mm = quiet.summer.level_mm.copy()
+    error_mm = 1.3 * level_mm[0, 16_000:17_600]
+    level_mm[:, 8000:9600] += [error_mm, -error_mm]
+    assert np.isfinite(align(quiet.winter, replace(quiet.summer, level_mm=level_mm)).place[7000:10_000]).all()
