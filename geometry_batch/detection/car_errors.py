@@ -11,7 +11,7 @@ from scipy.ndimage import maximum_filter1d, uniform_filter1d
 
 from geometry_batch.alignment.align import Alignment
 from geometry_batch.detection.shape_fit import POINT_M, THIN
-from geometry_batch.signals import FREQUENCY, usual_power
+from geometry_batch.signals import FREQUENCY, runs_of, usual_power
 from geometry_batch.training.planted_arches import CHORD_M
 from slabwatch.arrays import F32, F64, Bools, Ints
 
@@ -33,8 +33,12 @@ USUAL_LEAK = 0.35
 """The usual error in the mean of the rails at a switch, as a share of half their difference. Each pair of
 runs corrects this share from its own switches.
 """
-CRAWL_M = 3.0
-"""The car's levels are disturbed up to this far from where it crawled."""
+FEWEST_PEAKS = 5
+"""A pair with fewer errors at switches than this makes up the number with `USUAL_LEAK`."""
+SLOWING_M = 5.0
+"""Within this distance of either end of a crawl, the car's errors are smaller than in its middle."""
+SLOWING_MM = 0.22
+"""The standard deviation that is allowed for at the ends of a crawl."""
 CRAWL_MM = 0.8
 """The standard deviation that is allowed for where the car crawled. It is about twice the errors' own,
 because they have a long tail.
@@ -116,13 +120,25 @@ def car_errors(rises_mm: F32, known: Bools, notes: CarNotes) -> CarErrors:
         leak = _leak(mean, half_difference, peaks)
         switch_mm = np.hypot(switch_mm, leak * maximum_filter1d(tilt_mm, _width(3)))
         uniform_filter1d(_widened(tilt_mm > LEAST_TILT_MM, 8) & both, _width(2), output=tilted)
-    return CarErrors(switch_mm, np.float32(CRAWL_MM) * _widened(notes.crawls, CRAWL_M), tilted * both)
+    return CarErrors(switch_mm, _crawl_mm(notes.crawls), tilted * both)
 
 
 def _leak(mean_mm: F32, half_difference_mm: F32, peaks: Ints) -> np.float32:
-    """Estimate the error in the rails' mean, as a share of half their difference, from these peaks."""
-    shares = np.append((mean_mm[peaks] / half_difference_mm[peaks]).clip(0, 1), [USUAL_LEAK] * 2)
-    return np.float32(np.sqrt(np.mean(shares**2)))
+    """Estimate the error in the rails' mean, as a share of half their difference, from these peaks.
+
+    A quantile is used, so that an arch at one of the switches does not hide itself.
+    """
+    usual = [USUAL_LEAK] * max(FEWEST_PEAKS - len(peaks), 0)
+    return np.float32(np.quantile(np.append(mean_mm[peaks] / half_difference_mm[peaks], usual), 0.7))
+
+
+def _crawl_mm(crawls: Bools) -> F32:
+    """Return the standard deviation to allow for at each point, which is largest in the middle of a crawl."""
+    crawl_mm = np.float32(SLOWING_MM) * _widened(crawls, SLOWING_M)
+    for start, end in runs_of(_widened(crawls, 1)):
+        edge = min((end - start) // 4, round(SLOWING_M / POINT_M))
+        crawl_mm[start + edge : end - edge] = CRAWL_MM
+    return crawl_mm
 
 
 def _width(reach_m: float) -> int:

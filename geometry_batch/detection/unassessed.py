@@ -62,7 +62,7 @@ def unjudged(change: LevelChange, doubtful: Ints, arches: Ints) -> dict[str, Boo
 
     noisy, errors, unreported = change.noise_mm > NOISIEST_MM, change.errors, ~around(arches)
     masks = {
-        CRAWL: errors.crawl_mm > 0,
+        CRAWL: noisy & (errors.crawl_mm > 0),
         SWITCH: noisy & (errors.switch_mm > change.noise_mm / 2),
         NOISY: noisy,
         REPEATING: change.repeating,
