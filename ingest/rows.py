@@ -32,6 +32,8 @@ class Layout:
     """The source's own description of its amplitude unit, if any. Levels measured before and after a change
     of amplitude unit cannot be compared.
     """
+    gauge_m: float | None = None
+    """The length of fibre over which each channel measures, if the source says."""
 
     @classmethod
     def even(cls, rate_hz: float, channels: int, spacing_m: float) -> "Layout":
@@ -46,10 +48,28 @@ class Layout:
         """Return whether rows in the other layout can continue a stream of rows in this one."""
         return self is other or (
             self.channels == other.channels
-            and (self.simulated, self.scale) == (other.simulated, other.scale)
+            and (self.simulated, self.scale, self.gauge_m) == (other.simulated, other.scale, other.gauge_m)
             and abs(self.rate_hz / other.rate_hz - 1) < 1e-3
             and np.allclose(self.fibre_m, other.fibre_m, rtol=0, atol=0.05)
         )
+
+
+def respaced(fibre_m: F64, spacing_m: float | None) -> F64:
+    """Return a file's fibre distances with `spacing_m`, if given, between its first two channels.
+
+    Distances are scaled about the interrogator, as a stream's are, so that one track map fits both.
+    """
+    if spacing_m is None or len(fibre_m) < 2 or not (step_m := abs(fibre_m[1] - fibre_m[0])) > 0:
+        return fibre_m if spacing_m is None else np.arange(len(fibre_m), dtype=np.float64) * spacing_m
+    return np.asarray(fibre_m * (spacing_m / step_m))
+
+
+def gauge_length(stated: Any) -> float | None:
+    """Return a header's gauge length to the centimetre, or None if it is not a positive number."""
+    try:
+        return round(float(stated), 2) if 0 < float(stated) < MAX_FIBRE_M else None
+    except (TypeError, ValueError, OverflowError):
+        return None
 
 
 @dataclass(slots=True)

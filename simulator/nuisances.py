@@ -12,6 +12,9 @@ import numpy as np
 
 from slabwatch.arrays import F64
 
+WAVE_REACH_M = 300.0
+"""A hammer blow's surface wave has died away by this distance."""
+
 
 @dataclass(frozen=True)
 class RoadVehicle:
@@ -71,10 +74,25 @@ class Knocks:
     interval_s: float = 1.0
     level_db: float = 0.0
     offset_m: float = 2.0
+    wave_speed_ms: float | None = None
+    """If given, each blow sends a surface wave along the fibre at this speed, which carries much further."""
 
     @property
     def seconds(self) -> float:
-        return (self.count + 1) * self.interval_s
+        return (self.count + 1) * self.interval_s + (
+            WAVE_REACH_M / self.wave_speed_ms if self.wave_speed_ms else 0
+        )
+
+
+@dataclass(frozen=True)
+class Earthquake:
+    """Shaking that sweeps along the whole fibre, passing chainage 0 at `start`, and fades in `seconds`."""
+
+    start: float
+    seconds: float = 12.0
+    level_db: float = 0.0
+    speed_ms: float = 3000.0
+    """The speed at which it sweeps along the track; negative towards decreasing chainage."""
 
 
 @dataclass(frozen=True)
@@ -95,7 +113,7 @@ class FibreCut:
     """
 
 
-Nuisance = RoadVehicle | Machine | Jolt | Gap | Knocks | FibreCut
+Nuisance = RoadVehicle | Machine | Jolt | Gap | Knocks | Earthquake | FibreCut
 
 
 def random_road_vehicle(rng: np.random.Generator, time: float, chainage_m: float) -> RoadVehicle:

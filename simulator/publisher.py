@@ -1,9 +1,10 @@
 """Publishes simulated or recorded rows over ZeroMQ, as an interrogator would."""
 
 import json
+import random
 import struct
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
@@ -36,7 +37,8 @@ class Publisher:
     """A bound ZeroMQ socket that plays the part of an interrogator.
 
     The publisher never drops rows. For a slow subscriber, the publisher waits up to `timeout_s`, and then
-    fails.
+    fails. As from a bridge that stamps by a PC's clock, each timestamp can be out by up to `stamp_jitter_s`
+    either way, and be rounded down to a multiple of `stamp_step_s`. `header` adds or replaces header keys.
     """
 
     def __init__(
@@ -52,6 +54,9 @@ class Publisher:
         push: bool = False,
         simulated: bool = True,
         timeout_s: float = 30.0,
+        stamp_step_s: float = 0.0,
+        stamp_jitter_s: float = 0.0,
+        header: Mapping[str, Any] | None = None,
     ) -> None:
         self._asn = protocol == "asn"
         if self._asn and (push or dtype not in ASN_TYPES):
@@ -69,6 +74,8 @@ class Publisher:
         self._rows_per_message = rows_per_message
         self._timeout_s = timeout_s
         self._push = push
+        self._stamp_step_ns, self._stamp_jitter_ns = max(1, round(stamp_step_s * 1e9)), stamp_jitter_s * 1e9
+        self._rng = random.Random(0)
         self._subscribed = False
         self._context = zmq.Context()
         self._socket = self._context.socket(
@@ -79,7 +86,7 @@ class Publisher:
         if not push:
             self._socket.setsockopt(zmq.XPUB_NODROP, 1)
         if self._asn:
-            header = {
+            usual = {
                 "nChannels": channels,
                 "nPackagesPerMessage": rows_per_message,
                 "bytesPerPackage": row_bytes,
@@ -91,7 +98,7 @@ class Publisher:
                 "roiTable": [{"roiStart": 0, "roiEnd": channels - 1, "roiDec": 1}],
                 "simulated": simulated,
             }
-            self._socket.setsockopt(zmq.XPUB_WELCOME_MSG, json.dumps(header).encode())
+            self._socket.setsockopt(zmq.XPUB_WELCOME_MSG, json.dumps({**usual, **(header or {})}).encode())
         try:
             self._socket.bind(endpoint)
         except zmq.ZMQError as error:
@@ -130,9 +137,7 @@ class Publisher:
                 if (early_s := due - time.monotonic()) > 0:
                     time.sleep(early_s)
             try:
-                self._socket.send(
-                    b"".join((struct.pack("<Q", first_ns), rows.data)) if self._asn else rows.data
-                )
+                self._socket.send(b"".join((self._stamp(first_ns), rows.data)) if self._asn else rows.data)
             except zmq.Again as error:
                 raise self._stalled_error() from error
             messages = messages + 1
@@ -145,6 +150,10 @@ class Publisher:
         self._context.destroy(linger=round(self._timeout_s * 1000) if flush else 0)
         if flush and time.monotonic() - began >= 0.99 * self._timeout_s:
             raise self._stalled_error()
+
+    def _stamp(self, first_ns: int) -> bytes:
+        stamp_ns = first_ns + round(self._stamp_jitter_ns * self._rng.uniform(-1, 1))
+        return struct.pack("<Q", stamp_ns - stamp_ns % self._stamp_step_ns)
 
     def _stalled_error(self) -> SlabwatchError:
         return SlabwatchError(f"the subscriber to {self.endpoint} left rows unread for {self._timeout_s:g} s")

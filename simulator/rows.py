@@ -7,17 +7,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from simulator.line import Line
-from simulator.nuisances import FibreCut, Gap, Jolt, Knocks, Machine, RoadVehicle
+from simulator.nuisances import Earthquake, FibreCut, Gap, Jolt, Knocks, Machine, RoadVehicle
 from simulator.physics.spectrum import COMPONENTS, NOISE_PER_HZ, waveforms
 from simulator.physics.vibration import (
     REACH_M,
     Vibration,
+    earthquake_share,
     jolt_power,
     knock_share,
     nuisance_share,
     train_profile,
 )
 from simulator.randomness import stream
+from simulator.stream_faults import FaultySampler, StreamFaults
 from simulator.traffic import Scene, Train, as_run
 from slabwatch.arrays import F32, F64, Ints
 from slabwatch.errors import SlabwatchError
@@ -31,6 +33,7 @@ RATE_RANGE_HZ = (400.0, 5000.0)
 SAMPLE_RANGES = {
     "int16": (0, -32768, 32767),
     "uint16": (8000, 0, 65535),
+    "int32": (0, -2e9, 2e9),
     "float32": (0, -1e30, 1e30),
 }
 """For each sample type: the value of a still fibre, the lowest value and the highest, in counts."""
@@ -70,6 +73,7 @@ def simulate_rows(
     rate_hz: float = 2000.0,
     dtype: str = "int16",
     seed: int = 0,
+    faults: StreamFaults | None = None,
 ) -> Iterator[Block]:
     """Return the rows of a scene in time order, in blocks of up to half a second.
 
@@ -85,9 +89,12 @@ def simulate_rows(
     start_ns = round(start * 1e6) * 1000
     gaps = [(gap.start - start, gap.seconds) for gap in scene.nuisances if isinstance(gap, Gap)]
     gap_rows = sorted((round(at_s * rate_hz), round((at_s + for_s) * rate_hz)) for at_s, for_s in gaps)
+    sampler = FaultySampler(faults, line, scene, rate_hz, seed) if faults else None
     return (
         (start_ns + round(first * 1e9 / rate_hz), rows)
-        for block in _rows_without_gaps(line, scene, start, round(seconds * rate_hz), rate_hz, dtype, seed)
+        for block in _rows_without_gaps(
+            line, scene, start, round(seconds * rate_hz), rate_hz, dtype, seed, sampler
+        )
         for first, rows in _outside_gaps(gap_rows, *block)
     )
 
@@ -103,7 +110,14 @@ def _outside_gaps(gap_rows: list[tuple[int, int]], first: int, rows: NDArray[Any
 
 
 def _rows_without_gaps(
-    line: Line, scene: Scene, start: float, total_rows: int, rate_hz: float, dtype: str, seed: int
+    line: Line,
+    scene: Scene,
+    start: float,
+    total_rows: int,
+    rate_hz: float,
+    dtype: str,
+    seed: int,
+    sampler: FaultySampler | None,
 ) -> Iterator[Block]:
     """Yield every row of the scene in blocks, each with the number of its first row."""
     rng = stream(seed, "rows", start)
@@ -117,17 +131,30 @@ def _rows_without_gaps(
     offsets = rng.integers(WAVEFORM_ROWS, size=(len(wave_bank), len(nodes)))
     knot_rows = round(KNOT_S * rate_hz)
     knots = int(np.clip(BLOCK_SAMPLES // (knot_rows * line.channels), 1, MAX_KNOTS))
-    sample_range = np.array(SAMPLE_RANGES[dtype], dtype=np.float32)
+    sample_range = np.array(SAMPLE_RANGES["float32" if sampler else dtype], dtype=np.float32)
     for first in range(0, total_rows, knots * knot_rows):
         times = start + (first + knot_rows * np.arange(knots + 1, dtype=np.float64)) / rate_hz
         amplitude = np.sqrt(scene_power.power(times))
         noise = np.sqrt(scene_power.vibration.noise_per_hz(times[0]) * np.float32(rate_hz / 2))
         # White noise can jump to a new offset at each block without a seam, so it never repeats.
         offsets[-1] = rng.integers(WAVEFORM_ROWS, size=len(nodes))
-        rows = np.empty((knots * knot_rows, line.channels), dtype=dtype)
+        rows = np.empty((knots * knot_rows, line.channels), dtype="float32" if sampler else dtype)
         _mix(
-            rows, amplitude, noise, wave_bank, offsets + first, node, blend, sample_range, dtype != "float32"
+            rows,
+            amplitude,
+            noise,
+            wave_bank,
+            offsets + first,
+            node,
+            blend,
+            sample_range,
+            rows.dtype.kind != "f",
         )
+        if sampler:
+            counts = sampler.sampled(
+                rows, start, first / rate_hz, np.sqrt((amplitude**2).sum(axis=1).max(axis=0))
+            )
+            rows = sampler.converted(counts + SAMPLE_RANGES[dtype][0], dtype)
         for cut in scene.nuisances:
             if isinstance(cut, FibreCut):
                 span = (np.array([0, cut.seconds]) + (cut.start - start)) * rate_hz - first
@@ -175,7 +202,9 @@ class _ScenePower:
         self._line = self.vibration.line_at(time)
         self._ground = self.vibration.ground_power(time)
 
-    def _span(self, source: Train | RoadVehicle | Machine | Jolt | Knocks) -> tuple[float, float]:
+    def _span(
+        self, source: Train | RoadVehicle | Machine | Jolt | Knocks | Earthquake
+    ) -> tuple[float, float]:
         """Return the first and last times at which a source can shake the fibre."""
         if isinstance(source, Train):
             return float(source.time_after(-REACH_M[-1])), source.leave_time(
@@ -183,6 +212,9 @@ class _ScenePower:
             )
         if isinstance(source, RoadVehicle):
             return source.enter_time, source.leave_time
+        if isinstance(source, Earthquake):
+            crossing_s = self._line.length_m / abs(source.speed_ms)
+            return source.start - crossing_s, source.start + source.seconds + crossing_s
         return source.start, source.start + source.seconds
 
     def _near(self, place_m: F64 | float, length_m: float) -> slice:
@@ -207,6 +239,8 @@ class _ScenePower:
                 self._add_train(power, source, column)
             elif isinstance(source, Jolt):
                 power += jolt_power(source, times)[:, :, None]
+            elif isinstance(source, Earthquake):
+                power += earthquake_share(source, times, line.chainage_m)[:, None] * self._ground
             elif isinstance(source, Knocks):
                 near = self._near(source.chainage_m, 0)
                 share = knock_share(source, times, line.chainage_m[near])

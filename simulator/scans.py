@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ingest.envelope.frames import BANDS_HZ, bands_at
+from ingest.envelope.bands import BANDS_HZ, bands_at
 from simulator.line import Line
 from simulator.nuisances import random_gap, random_road_vehicle
 from simulator.physics.spectrum import band_response

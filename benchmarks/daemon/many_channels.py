@@ -19,7 +19,7 @@ import psutil
 
 from benchmarks.daemon.borrowed_model import HELP, images_scored, site_with_model
 from benchmarks.robustness.outcome import report_and_exit
-from ingest.envelope.frames import BANDS_HZ
+from ingest.envelope.bands import BANDS_HZ
 from simulator.scans import Scans
 from simulator.traffic import Train
 from slabwatch.site.config import load_site

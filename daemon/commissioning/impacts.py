@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.ndimage import maximum_filter1d
 
+from ingest.envelope.bands import TRACKED_BANDS
 from ingest.envelope.frames import Frame, frame_rows
 from ingest.tracking.parameters import DEFAULT_PARAMETERS
-from ingest.tracking.waterfall import TRACKED_BANDS, NoiseFloor
+from ingest.tracking.waterfall import NoiseFloor
 from slabwatch.arrays import F32, F64
 
 IMPACT_CELL_M = 1.5

@@ -3,10 +3,10 @@
 import numpy as np
 
 from daemon.commissioning.taps import Tap, TapFinder
+from ingest.envelope.bands import TRACKED_BANDS
 from ingest.envelope.frames import Envelope
 from ingest.rows import Layout, Rows
 from ingest.tracking.tracker import Observation, Tracker
-from ingest.tracking.waterfall import TRACKED_BANDS
 from slabwatch.arrays import F64
 from slabwatch.observations.passage import DIRECTIONS, Passage
 from slabwatch.observations.scan import Scan

@@ -6,6 +6,9 @@ A second-order Butterworth band-pass is (1 − z⁻²)² over two pairs of poles
 Rows that come faster than the top band needs are first averaged in twos, fours or more, which at least halves
 the arithmetic. Averaging rows weakens vibration above the top band, and what remains aliases mostly into that
 band.
+
+numba's cache notices only a change of this file. After editing a compiled function that `accumulate` calls
+from another module, touch this file too.
 """
 
 from typing import Any
@@ -13,28 +16,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from slabwatch.arrays import F32
+from ingest.envelope.interference_kernel import InterferenceState, estimate
+from ingest.envelope.sample_range import RangeState, note_extremes, unwrap
+from ingest.envelope.tiles import GROUP, TILE
+from slabwatch.arrays import F32, Bools
 from slabwatch.jit import compiled
 
 BANDS = 3
 """The compiled loop always filters this many bands, because a fixed number lets the compiler unroll the
 loop.
 """
-GROUP = 5
-"""Each channel's filter state is loaded from memory once for this many averaged rows. A group of five suits
-messages of ten rows, which are averaged in twos.
-"""
-TILE = 2064
-"""The filters run on this many channels at a time (one *tile*), so that their state stays in the CPU's cache.
-The tile's size is no power of two, because that would make the state's variables compete for the same cache
-lines.
-"""
-
 # A tile's state is SLOTS runs of TILE values. The first four slots hold the last two inputs and their
-# differences. The fifth holds the input at the end of the last frame, if it was constant then. Each band
-# then has five slots: the last two outputs of each of its two pole pairs, and its summed energy.
-STUCK_VALUE_SLOT = 4
-INPUT_SLOTS = 5
+# differences. Each band then has five slots: the last two outputs of each of its two pole pairs, and its
+# summed energy.
+INPUT_SLOTS = 4
 BAND_SLOTS = 5
 SLOTS = INPUT_SLOTS + BANDS * BAND_SLOTS
 
@@ -73,9 +68,9 @@ def _filter_band(state: F32, at: int, a: tuple[Any, ...], run: tuple[Any, ...]) 
 
 
 @compiled(fast=True)
-def _filter(x: F32, feedback: F32, state: F32, width: int) -> None:
+def _filter(x: F32, removed: F32 | None, feedback: F32, state: F32, width: int) -> None:
     """Pass GROUP averaged rows of one group of channels, laid end to end in `x`, through the filters of all
-    bands.
+    bands. `removed`, laid out like `x`, is taken off the rows' differences first.
     """
     f = feedback
     low = f[0, 0], f[0, 1], f[0, 2], f[0, 3]
@@ -84,6 +79,9 @@ def _filter(x: F32, feedback: F32, state: F32, width: int) -> None:
     for c in range(width):
         x0, x1, x2, x3, x4 = x[c], x[c + TILE], x[c + 2 * TILE], x[c + 3 * TILE], x[c + 4 * TILE]
         d0, d1, d2, d3, d4 = x0 - state[c], x1 - state[c + TILE], x2 - x0, x3 - x1, x4 - x2
+        if removed is not None:
+            d0, d1, d2 = d0 - removed[c], d1 - removed[c + TILE], d2 - removed[c + 2 * TILE]
+            d3, d4 = d3 - removed[c + 3 * TILE], d4 - removed[c + 4 * TILE]
         run = d0 - state[c + 2 * TILE], d1 - state[c + 3 * TILE], d2 - d0, d3 - d1, d4 - d2
         state[c], state[c + TILE], state[c + 2 * TILE], state[c + 3 * TILE] = x3, x4, d3, d4
         _filter_band(state, c + INPUT_SLOTS * TILE, low, run)
@@ -91,29 +89,54 @@ def _filter(x: F32, feedback: F32, state: F32, width: int) -> None:
         _filter_band(state, c + (INPUT_SLOTS + 2 * BAND_SLOTS) * TILE, high, run)
 
 
+@compiled(inline=True, fast=True)
+def _average(samples: NDArray[Any], row: int, averaged: int, first: int, width: int, x: F32) -> None:
+    """Average one tile's samples, from `row` on, into the GROUP rows of `x`."""
+    share = np.float32(1 / max(averaged, 2))
+    # Unsigned indices spare the test for a negative one, which would keep the loops from vectorising.
+    start, channels = np.uint64(first), np.uint64(width)
+    for member in range(GROUP):
+        one, to = row + member * averaged, np.uint64(member * TILE)
+        other = one + (averaged > 1)
+        for c in range(channels):
+            pair = np.float32(samples[one, start + c]) + np.float32(samples[other, start + c])
+            x[to + c] = pair * share
+        for more in range(one + 2, one + averaged):
+            for c in range(channels):
+                x[to + c] += np.float32(samples[more, start + c]) * share
+
+
 @compiled(fast=True)
-def accumulate(samples: NDArray[Any], averaged: int, feedback: F32, states: F32) -> None:
-    """Filter (row, channel) samples and add their energy to `states`.
+def accumulate(
+    samples: NDArray[Any],
+    averaged: int,
+    feedback: F32,
+    states: F32,
+    ranges: RangeState,
+    interference: InterferenceState,
+) -> None:
+    """Filter (row, channel) samples and add their energy to `states`, undoing wraps and interference.
 
     `averaged` rows are averaged into one. `averaged` must be 1 or even, and the number of rows must be a
     multiple of GROUP × `averaged`.
     """
-    x, share = np.empty(GROUP * TILE, np.float32), np.float32(1 / max(averaged, 2))
+    x, removed = np.empty(GROUP * TILE, np.float32), np.empty(GROUP * TILE, np.float32)
     for tile in range(len(states)):
-        state, width = states[tile], min(TILE, samples.shape[1] - tile * TILE)
-        # Unsigned indices spare the test for a negative one, which would keep the loops from vectorising.
-        first, channels = np.uint64(tile * TILE), np.uint64(width)
+        state, first = states[tile], tile * TILE
+        width = min(TILE, samples.shape[1] - first)
         for row in range(0, len(samples), GROUP * averaged):
-            for member in range(GROUP):
-                one, to = row + member * averaged, np.uint64(member * TILE)
-                other = one + (averaged > 1)
-                for c in range(channels):
-                    pair = np.float32(samples[one, first + c]) + np.float32(samples[other, first + c])
-                    x[to + c] = pair * share
-                for more in range(one + 2, one + averaged):
-                    for c in range(channels):
-                        x[to + c] += np.float32(samples[more, first + c]) * share
-            _filter(x, feedback, state, width)
+            may_wrap = note_extremes(samples, row, averaged, tile, width, ranges)
+            _average(samples, row, averaged, first, width, x)
+            if may_wrap:
+                unwrap(samples, row, averaged, tile, width, ranges, x, state)
+            if len(interference.notches) or len(interference.reference):
+                estimate(x, state, row // averaged, tile, width, interference, removed)
+                _filter(x, removed, feedback, state, width)
+            else:
+                _filter(x, None, feedback, state, width)
+    last, newest = ranges.last, samples[-1]
+    for c in range(len(last)):
+        last[c] = newest[c]
 
 
 @compiled(inline=True)
@@ -134,21 +157,16 @@ def restart(first_row: F32, states: F32) -> None:
 
 
 @compiled()
-def collect_energy(states: F32, scale: F32, energy: F32) -> None:
+def collect_energy(states: F32, scale: F32, is_stuck: Bools, energy: F32) -> None:
     """Move the energy into `energy` (band, channel), as NaN where a channel is stuck or not finite.
 
     The filters of a stuck or non-finite channel are reset. Without that reset, one NaN would stay in a
     channel's filters for ever, and a silent channel would decay into denormal numbers, which are slow.
     """
-    broken = np.empty(TILE, np.bool_)
     for tile in range(len(states)):
         state, first = states[tile], tile * TILE
         width = min(TILE, energy.shape[1] - first)
-        for c in range(width):  # no branches here, so that it vectorises
-            last = state[c + TILE]
-            is_constant = (state[c] == last) & (state[c + 2 * TILE] == 0) & (state[c + 3 * TILE] == 0)
-            broken[c] = is_constant & (state[c + STUCK_VALUE_SLOT * TILE] == last)
-            state[c + STUCK_VALUE_SLOT * TILE] = last if is_constant else np.float32(np.nan)
+        broken = is_stuck[first : first + TILE].copy()
         for band in range(BANDS):
             at = (INPUT_SLOTS + band * BAND_SLOTS + BAND_SLOTS - 1) * TILE
             if band < len(energy):

@@ -7,23 +7,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ingest.envelope import filter_kernel
+from ingest.envelope.bands import bands_at
+from ingest.envelope.interference import Canceller
+from ingest.envelope.sample_range import SampleRange
+from ingest.envelope.tiles import GROUP
 from ingest.rows import Layout, Rows
 from ingest.stream.continuity import ContinuityCheck
-from slabwatch.arrays import F32
+from slabwatch.arrays import F32, Bools
 
-BANDS_HZ = ((16.0, 50.0), (50.0, 150.0), (150.0, 450.0))
-"""The lower and upper edge of each frequency band. A scan keeps all three bands, because a defect changes the
-balance between them.
-"""
 FILTER_RATE_HZ = 1000.0
 """Rows are averaged down to no less than this rate before filtering, which still carries the top band."""
 FRAME_S = 0.1
 """A frame covers about this many seconds, in which a train at 400 km/h moves 11 m."""
 MIN_BLOCK_ROWS = 20
 """Blocks of fewer rows are buffered first, as loading the filters' state costs more than filtering them."""
-NATIVE_TYPES = (np.dtype(np.int16), np.dtype(np.uint16), np.dtype(np.float32))
+NATIVE_TYPES = (np.dtype(np.int16), np.dtype(np.uint16), np.dtype(np.int32), np.dtype(np.float32))
 """The compiled filter loop reads these sample types directly. Samples of any other type are first converted
-to float32.
+to one of them.
 """
 
 
@@ -37,15 +37,9 @@ class Frame:
     energy: F32
     """The mean square of the filtered samples by (band, channel); NaN where a channel is stuck or not finite.
     """
-
-
-def bands_at(rate_hz: float) -> list[tuple[float, float]]:
-    """Return the frequency bands that can be measured at this row rate: those with at least half an octave
-    below 90% of the Nyquist frequency.
+    overloaded: Bools | None = None
+    """Whether each channel clipped, or wrapped too fast to undo, which spoils its energy. None if none did.
     """
-    top_hz = 0.45 * rate_hz
-    bands = [(low, min(high, top_hz)) for low, high in BANDS_HZ if top_hz >= low * 2**0.5]
-    return bands or [(top_hz / 4, top_hz)]
 
 
 def averaged_rows(rate_hz: float) -> int:
@@ -55,7 +49,7 @@ def averaged_rows(rate_hz: float) -> int:
 
 def frame_rows(rate_hz: float) -> int:
     """Return the number of rows in one frame at this rate."""
-    group = filter_kernel.GROUP * averaged_rows(rate_hz)
+    group = GROUP * averaged_rows(rate_hz)
     return group * max(1, round(rate_hz * FRAME_S / group))
 
 
@@ -68,11 +62,13 @@ class _Filters:
         self.layout = layout
         self._frame_rows = frame_rows(layout.rate_hz)
         self._averaged = averaged_rows(layout.rate_hz)
-        self._group = filter_kernel.GROUP * self._averaged
+        self._group = GROUP * self._averaged
         self._buffer_rows = self._group * -(-MIN_BLOCK_ROWS // self._group)
         self._feedback, gain = filter_kernel.design(bands_at(layout.rate_hz), layout.rate_hz / self._averaged)
         self._scale = gain * np.float32(self._averaged / self._frame_rows)
         self._states = filter_kernel.new_state(layout.channels)
+        self._range: SampleRange
+        self.canceller = Canceller(layout, self._averaged, bands_at(layout.rate_hz))
         self._buffer: NDArray[Any] = np.empty((0, 0))
         self._offset: NDArray[Any] = np.empty(0)
         self._dtype: np.dtype[Any] | None = None
@@ -123,30 +119,42 @@ class _Filters:
         if self._dtype is None or samples.dtype != self._dtype:
             self._restart()
             self._dtype = samples.dtype
-        if samples.dtype not in NATIVE_TYPES:
+        if samples.dtype.itemsize == 2 and samples.dtype.kind in "iu":
+            samples = samples.astype(samples.dtype.newbyteorder("="), copy=False)
+        elif samples.dtype != np.float32:
             # A wide type can hold an offset so large that float32 would round the signal away.
+            wide = np.int32 if samples.dtype.itemsize == 4 and samples.dtype.kind in "iu" else np.float64
             if self._needs_restart:
-                self._offset = np.nan_to_num(samples[0].astype(np.float64), posinf=0, neginf=0)
+                self._offset = np.nan_to_num(samples[0].astype(wide), posinf=0, neginf=0)
+            moved = np.empty(samples.shape, np.int32 if wide is np.int32 else np.float32)
             with np.errstate(over="ignore", invalid="ignore"):
-                samples = (samples - self._offset).astype(np.float32)
-        if self._buffer.dtype != samples.dtype:
+                samples = np.subtract(samples, self._offset, out=moved, dtype=wide, casting="unsafe")
+        if self._buffer.dtype != samples.dtype or not len(self._buffer):
             self._buffer = np.empty((self._buffer_rows, self.layout.channels), samples.dtype)
+            self._range = SampleRange(samples[0])
         if self._needs_restart:
             filter_kernel.restart(samples[0].astype(np.float32), self._states)
+            self._range.restart(samples[0])
+            self.canceller.restart()
             self._needs_restart = False
         return samples
 
     def _filter(self, samples: NDArray[Any]) -> None:
         view = np.ascontiguousarray(samples).view()
         view.flags.writeable = False  # so that messages, files and the buffer share one compiled kernel
-        filter_kernel.accumulate(view, self._averaged, self._feedback, self._states)
+        interference = self.canceller.prepare(view)
+        filter_kernel.accumulate(
+            view, self._averaged, self._feedback, self._states, self._range.state, interference
+        )
         self._filtered += len(samples)
 
     def _finish(self, time: float) -> Frame:
         energy = np.empty((len(self._scale), self.layout.channels), np.float32)
-        filter_kernel.collect_energy(self._states, self._scale, energy)
+        is_stuck, overloaded = self._range.end_frame()
+        filter_kernel.collect_energy(self._states, self._scale, is_stuck, energy)
+        self.canceller.end_frame(energy)
         self._filtered = 0
-        return Frame(self.layout, time, energy)
+        return Frame(self.layout, time, energy, overloaded)
 
 
 class Envelope:

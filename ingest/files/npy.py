@@ -22,6 +22,7 @@ class Sidecar(BaseModel, allow_inf_nan=False):
     rate_hz: float
     fibre_m: list[float]
     simulated: bool = False
+    gauge_m: float | None = None
 
 
 def open_array(path: Path, name: object = None) -> np.memmap[Any, Any]:

@@ -95,9 +95,13 @@ class Recorder:
         if self._file is None:
             fibre_m, simulated = layout.fibre_m.tolist(), layout.simulated
             description = Sidecar(
-                start_ns=start_ns, rate_hz=layout.rate_hz, fibre_m=fibre_m, simulated=simulated
+                start_ns=start_ns,
+                rate_hz=layout.rate_hz,
+                fibre_m=fibre_m,
+                simulated=simulated,
+                gauge_m=layout.gauge_m,
             )
-            sidecar = description.model_dump_json().encode()
+            sidecar = description.model_dump_json(exclude_none=True).encode()
         overhead = len(sidecar) + HEADER_BYTES if sidecar else 0
         samples = samples[: self._rows_that_fit(len(samples), samples[0].nbytes, overhead)]
         if not len(samples):

@@ -40,7 +40,9 @@ def open_recordings(
 
             recordings += open_vendor_file(path, spacing_m)
         elif sidecar := read_sidecar(path):
-            layout = Layout(sidecar.rate_hz, np.array(sidecar.fibre_m), sidecar.simulated)
+            layout = Layout(
+                sidecar.rate_hz, np.array(sidecar.fibre_m), sidecar.simulated, gauge_m=sidecar.gauge_m
+            )
             recordings.append(open_npy(path, layout, sidecar.start_ns))
         else:
             _, channels = shape_of(path)

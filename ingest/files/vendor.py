@@ -8,9 +8,11 @@ format (DASDAE) unreadable. This module's unpickler reads DASDAE's plain values 
 
 import io
 import pickle
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +21,7 @@ import numpy as np
 import pandas
 from tables import ptpickle  # type: ignore[import-untyped]
 
-from ingest.rows import PIECE_BYTES, Layout, Recording, Rows
+from ingest.rows import PIECE_BYTES, Layout, Recording, Rows, gauge_length, respaced
 from slabwatch.arrays import Ints
 from slabwatch.errors import SlabwatchError
 
@@ -82,6 +84,10 @@ def open_vendor_file(path: Path, spacing_m: float | None) -> list[Recording]:
             from ingest.files.tdms import open_tdms
 
             return [open_tdms(path, spacing_m)]
+        if name.upper() == "SEGY" and not find_spec("segyio"):
+            raise SlabwatchError(
+                f"{path}: SEG-Y needs the package segyio; run: {sys.executable} -m pip install segyio"
+            )
         read = partial(dascore.read, path, name, version)
         blocks = dascore.scan(path, file_format=name, file_version=version, progress=None)
         recordings = [_recording(path, read, block.coords, name, spacing_m) for block in blocks]
@@ -114,13 +120,9 @@ def _recording(path: Path, read: Any, coords: Any, name: str, spacing_m: float |
         raise SlabwatchError(f"{path}: holds fewer than two rows, so its rate cannot be measured")
     row_ns = float(np.median(np.diff(_nanoseconds(probe.get_array("time")))))
     channel_coord = probe.get_coord(channel_axis)
-    if spacing_m is not None:
-        fibre_m = np.arange(len(channel_coord), dtype=np.float64) * spacing_m
-    else:
-        fibre_m = np.asarray(
-            (channel_coord.convert_units("m") if channel_coord.units else channel_coord).values, np.float64
-        )
-    layout = Layout(1e9 / row_ns, fibre_m)
+    in_metres = channel_coord.convert_units("m") if channel_coord.units else channel_coord
+    fibre_m = respaced(np.asarray(in_metres.values, np.float64), spacing_m)
+    layout = Layout(1e9 / row_ns, fibre_m, gauge_m=gauge_length(probe.attrs.get("gauge_length")))
     count = round((last_ns - first_ns) / row_ns) + 1
 
     def pieces() -> Iterator[Rows]:

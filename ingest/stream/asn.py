@@ -7,7 +7,9 @@ import numpy as np
 from pydantic import BaseModel, Field, ValidationError
 from pydantic.alias_generators import to_camel
 
-from ingest.rows import MAX_FIBRE_M, MAX_MESSAGE_BYTES, Layout, RejectedError, Rows
+from ingest.rows import MAX_FIBRE_M, MAX_MESSAGE_BYTES, Layout, RejectedError, Rows, gauge_length
+from ingest.stream.row_clock import RowClock
+from slabwatch.arrays import F64
 from slabwatch.site.config import MAX_CHANNELS, MAX_RATE_HZ, Positive
 
 MAX_HEADER_BYTES = 1 << 20
@@ -52,6 +54,7 @@ class _AsnHeader(BaseModel, alias_generator=to_camel):
     roi_table: list[_Region] = []
     data_scale: Any = None
     unit: Any = None
+    gauge_length: Any = None
     simulated: bool = False
 
 
@@ -66,6 +69,9 @@ class AsnDecoder:
     def __init__(self, spacing_m: float | None) -> None:
         self._spacing_m = spacing_m
         self._layout: Layout | None = None
+        self._clock = RowClock(1.0)
+        self._clock_layout: Layout | None = None
+        self._refusal = ""
         self._dtype, self._shape = np.dtype(np.int16), (0, 0)
         self.message_bytes = 0
         self.message_s = 0.0
@@ -74,14 +80,19 @@ class AsnDecoder:
         """Forget the header, because the interrogator may have changed its layout while disconnected."""
         self._layout = None
 
+    @property
+    def holds_rows(self) -> bool:
+        """Whether rows are being held back until their time is known."""
+        return bool(self._clock.held)
+
     def idle(self) -> list[Rows]:
-        """Return no rows, because the ASN decoder, unlike the raw one, never holds rows back while it waits
-        for a message.
-        """
-        return []
+        """Return the rows that were held back, once it is clear that no message is coming to date them."""
+        return self._clock.idle()
 
     def decode(self, message: memoryview) -> list[Rows]:
-        """Return a data message's rows, or none for a header. A bad message raises RejectedError."""
+        """Return the rows whose time is now known, usually the message's own. A bad message raises
+        RejectedError.
+        """
         braced = len(message) <= MAX_HEADER_BYTES and _is_braced(message)
         if (
             self._layout is not None
@@ -91,19 +102,32 @@ class AsnDecoder:
             start_ns = int.from_bytes(message[:TIMESTAMP_BYTES], "little")
             if start_ns >= LATEST_NS:
                 raise RejectedError("malformed", "its timestamp is past the year 2262")
-            return [
-                Rows(self._layout, start_ns, np.ndarray(self._shape, self._dtype, message, TIMESTAMP_BYTES))
-            ]
+            samples = np.ndarray(self._shape, self._dtype, message, TIMESTAMP_BYTES)
+            return self._clock.push(Rows(self._layout, start_ns, samples))
         if braced:
-            self._read_header(message)
-            return []
+            try:
+                layout = self._read_header(message)
+            except RejectedError as error:
+                self._refusal = str(error)
+                raise
+            return self._use(layout)
         if len(message) > MAX_HEADER_BYTES and OPENING_BRACE.match(message) and b"}" in bytes(message[-4:]):
             raise RejectedError("bad_header", f"{len(message)} bytes; the limit is {MAX_HEADER_BYTES}")
         if self._layout is None:
-            raise RejectedError("no_header", "data came before any header")
+            refused = f"the header was refused: {self._refusal}"
+            raise RejectedError("no_header", refused if self._refusal else "data came before any header")
         raise RejectedError("wrong_size", f"{len(message)} bytes, where the header says {self.message_bytes}")
 
-    def _read_header(self, message: memoryview) -> None:
+    def _use(self, layout: Layout) -> list[Rows]:
+        """Take a new header's layout into use, and return any rows of another layout that were held back."""
+        released, self._refusal = [], ""
+        if self._clock_layout is None or not self._clock_layout.matches(layout):
+            released = self._clock.flush()
+            self._clock, self._clock_layout = RowClock(layout.rate_hz), layout
+        self._layout = self._clock_layout
+        return released
+
+    def _read_header(self, message: memoryview) -> Layout:
         try:
             header = _AsnHeader.model_validate_json(bytes(message))
         except ValidationError as error:
@@ -130,18 +154,35 @@ class AsnDecoder:
         ):
             if wrong:
                 raise RejectedError("bad_header", cause)
-        numbers = np.concatenate(
-            [np.array(region.channels, np.int64) // region.roi_dec for region in regions]
-        )
+        numbers = self._channel_numbers(regions)
         if numbers.max() * spacing_m > MAX_FIBRE_M:
             raise RejectedError("bad_header", f"roiTable reaches {numbers.max() * spacing_m:g} m")
         scale = f"{header.data_type} × {header.data_scale} {header.unit}"
-        layout = Layout(rate_hz, numbers * spacing_m, header.simulated, scale)
-        if self._layout is None or not self._layout.matches(layout):
-            self._layout = layout
         self._dtype, self._shape = dtype, (header.n_packages_per_message, header.n_channels)
         self.message_bytes = message_bytes
         self.message_s = header.n_packages_per_message / rate_hz
+        return Layout(
+            rate_hz, numbers * spacing_m, header.simulated, scale, gauge_length(header.gauge_length)
+        )
+
+    def _channel_numbers(self, regions: list[_Region]) -> F64:
+        """Return each channel's distance along the fibre, in spacings of the first region.
+
+        With several decimations, `dx` may be the spacing in any region or before decimation. It is trusted
+        only if the first region is not decimated, since xdas's rule and the older one then agree.
+        """
+        numbers: F64 = np.concatenate([np.array(region.channels, np.float64) for region in regions])
+        first, decimations = regions[0].roi_dec, sorted({region.roi_dec for region in regions})
+        if len(decimations) == 1:
+            return numbers // first
+        if first > 1 and self._spacing_m is None:
+            self._layout = None  # the rows that follow are not those of the last good header either
+            raise RejectedError(
+                "bad_header",
+                f"the regions have roiDec {' and '.join(map(str, decimations))}, so dx is ambiguous; set"
+                " source.spacing_m to the distance between neighbouring channels of the first region",
+            )
+        return numbers / first
 
 
 def _is_braced(message: memoryview) -> bool:

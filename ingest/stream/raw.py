@@ -54,6 +54,11 @@ class RawDecoder:
     def on_new_connection(self) -> None:
         """Do nothing, because the PC's clock shows how many rows were missed while disconnected."""
 
+    @property
+    def holds_rows(self) -> bool:
+        """Whether rows are being held back until their time is known."""
+        return bool(self._waiting)
+
     def decode(self, message: memoryview) -> list[Rows]:
         """Return the rows whose time is now known. Late rows are held back, and returned by a later call."""
         count, rest = divmod(len(message), self._row_bytes)

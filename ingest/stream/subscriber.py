@@ -126,7 +126,8 @@ class Subscriber:
 
     @property
     def has_queued(self) -> bool:
-        return bool(self._socket.poll(0))
+        """Whether rows have arrived that `receive` has not yet returned."""
+        return self._decoder.holds_rows or bool(self._socket.poll(0))
 
     def receive(self) -> list[Rows]:
         """Return the rows of the next few messages, or none if no message comes within WAIT_MS.
@@ -152,7 +153,7 @@ class Subscriber:
 
     def _idle(self) -> list[Rows]:
         self._playback = _PlaybackCheck()
-        if (self._link_events.poll(0) or time.monotonic() > self._replace_at) and not self.has_queued:
+        if (self._link_events.poll(0) or time.monotonic() > self._replace_at) and not self._socket.poll(0):
             self._replace_socket()
         return self._decoder.idle()
 

@@ -412,6 +412,14 @@ class ScanParameters:
     """A channel that a train lifts less than this above its background level is left out of the scan, as
     deaf, noisy or disturbed.
     """
+    max_overloaded_share: float = 0.2
+    """A channel is left out of the scan if it clipped, or wrapped too fast to undo, in over this share of the
+    train's frames. Rarer overloads barely change its level.
+    """
+    slip_db: float = 10.0
+    """A frame whose lowest band is this much louder than a channel's other frames under a train is left out,
+    as a phase slip: a sudden, lasting step that is no vibration.
+    """
     min_lead_over_vehicle_db: float = 6.0
     """A train must be this much louder than a road vehicle beside it, or the scan is masked there."""
     clearance_m: float = 30.0

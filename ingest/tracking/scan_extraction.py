@@ -3,31 +3,63 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from ingest.envelope.bands import TRACKED_BANDS
 from ingest.tracking.parameters import ScanParameters
 from ingest.tracking.trajectory import Trajectory
-from ingest.tracking.waterfall import TRACKED_BANDS, Waterfall
+from ingest.tracking.waterfall import OVERLOADED, Waterfall
 from slabwatch.arrays import F32, F64, Ints
 from slabwatch.jit import compiled
 
+STORED_STEPS_PER_DB = 128 / (10 * np.log10(2))
+"""Read as an integer, a stored energy is nearly a logarithm, with 128 steps to each doubling."""
+
 
 @compiled()
-def _mean_energy(ring: NDArray[np.uint16], now: int, channels: Ints, first: F64, last: F64) -> F32:
+def _mean_energy(
+    ring: NDArray[np.uint16],
+    now: int,
+    channels: Ints,
+    first: F64,
+    last: F64,
+    max_overloaded_share: float,
+    slip_db: float,
+) -> F32:
     """Return the mean energy by (band, channel), from each channel's `first` frame to its `last`.
 
-    A mean is NaN if any of its frames is a gap, or is not in the waterfall's ring buffer.
+    A mean is NaN if any of its frames is a gap, or is not in the waterfall's ring buffer, or if the channel
+    was overloaded in too many of them. Frames whose lowest band is `slip_db` above the others' are left out.
     """
     depth, bands, _ = ring.shape
     mean = np.full((bands, len(channels)), np.nan, np.float32)
+    energy, total = np.empty((depth, bands), np.uint16), np.empty(bands, np.float32)
     for at, channel in enumerate(channels):
         begin, end = round(first[at]), round(last[at]) + 1
-        if max(0, now - depth) <= begin < end <= now:
+        if not max(0, now - depth) <= begin < end <= now:
+            continue
+        frames, overloaded, index = end - begin, 0, begin % depth
+        for frame in range(frames):
+            overloaded += ring[index, 0, channel] >= OVERLOADED
             for band in range(bands):
-                total = np.float32(0)
-                for frame in range(begin, end):
-                    # The lower 16 bits were not stored. Their middle value, 0x8000, avoids a bias.
-                    bits = np.uint32((np.uint32(ring[frame % depth, band, channel]) << 16) | 0x8000)
-                    total += bits.view(np.float32)
-                mean[band, at] = total / (end - begin)
+                energy[frame, band] = ring[index, band, channel] & (OVERLOADED - 1)
+            index = index + 1 if index + 1 < depth else 0
+        limit = np.inf
+        for _ in range(2):  # the second round judges by the frames that the first one kept
+            steps = kept = 0
+            for frame in range(frames):
+                if energy[frame, 0] <= limit:
+                    steps, kept = steps + energy[frame, 0], kept + 1
+            limit = steps / kept + slip_db * STORED_STEPS_PER_DB
+        total[:], kept = 0, 0
+        for frame in range(frames):
+            weight = np.float32(energy[frame, 0] <= limit)  # a NaN spoils the mean even with no weight
+            kept += energy[frame, 0] <= limit
+            for band in range(bands):
+                # The lower 16 bits were not stored. Their middle value, 0x8000, avoids a bias.
+                bits = np.uint32((np.uint32(energy[frame, band]) << 16) | 0x8000)
+                total[band] += weight * bits.view(np.float32)
+        if overloaded <= max_overloaded_share * frames:
+            for band in range(bands):
+                mean[band, at] = total[band] / kept
     return mean
 
 
@@ -52,10 +84,18 @@ class ScanExtractor:
         self._unmeasured[channels] = False
         head, tail = trajectory.edges_at(waterfall.chainage_m[channels])
         trim = parameters.trim_share * (tail - head)
-        energy = _mean_energy(waterfall.energy, waterfall.frames, channels, head + trim, tail - trim)
+        energy = _mean_energy(
+            waterfall.energy,
+            waterfall.frames,
+            channels,
+            head + trim,
+            tail - trim,
+            parameters.max_overloaded_share,
+            parameters.slip_db,
+        )
         first = head - parameters.background_from_m * trajectory.pace
         last = head - parameters.background_to_m * trajectory.pace
-        background = _mean_energy(waterfall.energy, waterfall.frames, channels, first, last)
+        background = _mean_energy(waterfall.energy, waterfall.frames, channels, first, last, 1.0, np.inf)
         train_db = 10 * np.log10(energy[:TRACKED_BANDS].sum(axis=0))
         background_db = 10 * np.log10(background[:TRACKED_BANDS].sum(axis=0))
         clear = train_db - np.fmax(background_db, waterfall.floor.db[channels]) >= parameters.min_contrast_db

@@ -111,7 +111,7 @@ class _LayoutTracker:
             waterfall.add_gap(waterfall.depth)
             self._restart(frame.time)
         self._time = frame.time
-        waterfall.add(frame.energy)
+        waterfall.add(frame.energy, frame.overloaded)
         if cut := self._cut_detector.check(frame.time):
             found.append(cut)
         step, within_step = divmod(waterfall.frames - self._first_frame, self._step_frames)

@@ -5,14 +5,15 @@ from collections import deque
 import numpy as np
 from numpy.typing import NDArray
 
+from ingest.envelope.bands import TRACKED_BANDS
 from ingest.tracking.parameters import NoiseFloorParameters, TrackerParameters
-from slabwatch.arrays import F32, F64, Ints
+from slabwatch.arrays import F32, F64, Bools, Ints
 from slabwatch.jit import compiled
 
 CELL_M = 5.0
 """Channels are averaged into cells this long, so that tracking costs the same at any channel spacing."""
-TRACKED_BANDS = 2
-"""Trains are followed in this many of the lowest bands (up to 150 Hz), which hold most of their energy."""
+OVERLOADED = 0x8000
+"""An energy is never negative, so the sign bit of a stored one marks a channel that was overloaded."""
 MIN_DEPTH_FRAMES = 16
 """The waterfall holds at least this many frames, even for a recording whose frames are very far apart."""
 
@@ -141,11 +142,13 @@ class Waterfall:
         self.energy: NDArray[np.uint16] = np.empty((self.depth, bands, len(chainage_m)), np.uint16)
         """Energies by (frame, band, channel), as the upper 16 bits of float32, which is exact to 0.03 dB."""
 
-    def add(self, energy: F32) -> None:
-        """Append one frame of (band, channel) energy."""
+    def add(self, energy: F32, overloaded: Bools | None = None) -> None:
+        """Append one frame of (band, channel) energy, with whether each channel was overloaded."""
         at = self.frames % self.depth
         self.is_gap[at] = False
         level_db = _store_energy(energy, self.energy[at], DB_BY_UPPER_BITS)
+        if overloaded is not None:
+            self.energy[at, 0, overloaded.nonzero()] |= OVERLOADED
         floor_updated = self.floor.add(level_db)
         _average_into_cells(level_db, self.floor.db, self._channels, self._bounds, self.cell_db[at])
         if floor_updated or not self.frames:

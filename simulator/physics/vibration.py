@@ -12,7 +12,7 @@ from scipy.ndimage import gaussian_filter1d
 
 from simulator.features import heat
 from simulator.line import Line
-from simulator.nuisances import Jolt, Knocks, Machine, RoadVehicle
+from simulator.nuisances import Earthquake, Jolt, Knocks, Machine, RoadVehicle
 from simulator.physics.changes import LineChanges
 from simulator.physics.spectrum import COMPONENTS, NOISE_PER_HZ, RINGING
 from simulator.randomness import RESOLUTION_M, RESOLUTION_SD_M, band_fields, smooth_field, stream
@@ -93,6 +93,8 @@ KNOCK_SD_DB = 3.0
 """The standard deviation of the level from one hammer blow to the next."""
 KNOCK_DAMPING_DB_PER_M = 0.2
 """How much the ground damps a hammer blow over each metre."""
+WAVE_DAMPING_DB_PER_M = 0.1
+"""How much the ground damps a surface wave over each metre."""
 
 _USUAL_POWER = NOISE_PER_HZ * (150 - 16) * 10 ** (SIGNAL_OVER_NOISE_DB / 10)
 
@@ -294,18 +296,34 @@ def knock_share(knocks: Knocks, time: F64, chainage_m: F64) -> F32:
     """Return the power (indexed by time and place) of hammer blows, as a multiple of
     `Vibration.ground_power`.
 
-    The power of each blow spreads as 1/r², is damped by the ground, and is blurred by the optics.
+    The power of each blow spreads as 1/r², is damped by the ground, and is blurred by the optics. A surface
+    wave spreads only as 1/r.
     """
     rng = stream(0, "knocks", knocks.start, knocks.chainage_m)
     beats = np.arange(knocks.count) + KNOCK_JITTER * rng.uniform(0, 2, knocks.count)
-    age = (time[:, None] - knocks.start - knocks.interval_s * beats) / KNOCK_DURATION_S
+    delay_s = np.abs(chainage_m - knocks.chainage_m) / knocks.wave_speed_ms if knocks.wave_speed_ms else 0.0
+    age = (
+        (time[:, None] - delay_s)[:, :, None] - knocks.start - knocks.interval_s * beats
+    ) / KNOCK_DURATION_S
     blow_db = rng.normal(knocks.level_db, KNOCK_SD_DB, knocks.count) - KNOCK_DECAY_DB * age
-    strength = _power(np.where((age >= 0) & (age <= 1), blow_db, -np.inf)).sum(axis=1)
+    strength = _power(np.where((age >= 0) & (age <= 1), blow_db, -np.inf)).sum(axis=2)
     along_m = np.arange(-REACH_M[-1], REACH_M[-1] + 1, dtype=np.float64)
     range_m = np.hypot(along_m, knocks.offset_m)
-    blurred = gaussian_filter1d(_power(-KNOCK_DAMPING_DB_PER_M * range_m) / range_m**2, RESOLUTION_SD_M)
+    damping_db_per_m, spreading = (
+        (WAVE_DAMPING_DB_PER_M, 1) if knocks.wave_speed_ms else (KNOCK_DAMPING_DB_PER_M, 2)
+    )
+    blurred = gaussian_filter1d(_power(-damping_db_per_m * range_m) / range_m**spreading, RESOLUTION_SD_M)
     spread = np.interp(chainage_m - knocks.chainage_m, along_m, blurred / blurred.max())
-    return np.outer(strength, spread).astype(np.float32)
+    return (strength * spread).astype(np.float32)
+
+
+def earthquake_share(quake: Earthquake, time: F64, chainage_m: F64) -> F32:
+    """Return an earthquake's power (indexed by time and place), as a multiple of `Vibration.ground_power`.
+
+    The shaking holds steady for the first half of its time, and then fades by 30 dB.
+    """
+    age = (time[:, None] - quake.start - chainage_m / quake.speed_ms) / quake.seconds
+    return _power(np.where((age >= 0) & (age <= 1), quake.level_db - 60 * np.maximum(age - 0.5, 0), -np.inf))
 
 
 def jolt_power(jolt: Jolt, time: F64) -> F32:

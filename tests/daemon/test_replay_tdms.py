@@ -5,6 +5,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from structlog.testing import capture_logs
 
 from ingest.files import blocks
 from ingest.files.recordings import open_recordings
@@ -56,7 +57,7 @@ WHOLE = {
     "stopped in a chunk": segment(SAMPLES, 250, length=2**64 - 1) + bytes(500),
 }
 DAMAGED = {
-    "cut short": WHOLE["interleaved"][:-120],
+    "before its first whole row": WHOLE["one chunk"][:-6000],
     "damaged": WHOLE["interleaved"] + bytes(40),
     "change size": segment(SAMPLES[:100], 100) + segment(SAMPLES[100:], 900),
 }
@@ -93,3 +94,24 @@ def test_the_file_is_never_held_whole(tmp_path, monkeypatch, interleaved):
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert rows == 500_000 and peak < len(content) / 4
+
+
+@pytest.mark.parametrize(
+    ("content", "rows", "missing"),
+    [
+        (WHOLE["interleaved"][:-125], 989, "the next 11 rows"),
+        (WHOLE["whole chunks"][:-125], 750, "the next 250 rows"),
+        (WHOLE["segments"][: -400 * 12 - 9], 600, "does not say"),
+        (WHOLE["a short last segment"][: -100 * 12 - 9], 900, "the next 100 rows"),
+    ],
+    ids=["in a row", "in a chunk", "in a lead-in", "in metadata"],
+)
+def test_a_file_that_is_cut_short_gives_its_whole_rows_and_says_what_is_missing(
+    tmp_path, content, rows, missing
+):
+    with capture_logs() as logs:
+        recording = opened(tmp_path, content)
+    np.testing.assert_array_equal(
+        np.concatenate([each.samples for each in recording.pieces()]), SAMPLES[:rows]
+    )
+    assert missing in logs[0]["missing"]

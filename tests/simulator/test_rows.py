@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import signal
 
-from ingest.envelope.frames import bands_at
+from ingest.envelope.bands import bands_at
 from simulator.effects import STILL, USUAL
 from simulator.events import Rain, Restart, SingleLineWorking, SpeedRestriction
 from simulator.line import Feature, make_line

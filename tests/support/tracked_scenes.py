@@ -16,15 +16,20 @@ START, SECONDS = 1_800_000_000.0, 100
 
 
 def track_scene(
-    line: Line, scene: Scene, seconds: float, *, mapped: bool = True, rate_hz: float = 500.0
+    line: Line, scene: Scene, seconds: float, *, mapped: bool = True, rate_hz: float = 500.0, **options
 ) -> list:
-    """Return everything that the tracker reports, each paired with the data's time when it was reported."""
+    """Return everything that the tracker reports, each paired with the data's time when it was reported.
+
+    `options` go to `simulate_rows`.
+    """
     envelope, tracker = Envelope(), Tracker(Trains())
     layout = Layout(rate_hz, line.fibre_m)
     track_map = TrackMap(line.ties) if mapped else UNMAPPED
     found = [
         (frame.time, observation)
-        for start_ns, samples in simulate_rows(line, scene, START, seconds, rate_hz=rate_hz, seed=line.seed)
+        for start_ns, samples in simulate_rows(
+            line, scene, START, seconds, rate_hz=rate_hz, seed=line.seed, **options
+        )
         for frame in envelope.push(Rows(layout, start_ns, samples))
         for observation in tracker.push(frame, track_map)
     ]

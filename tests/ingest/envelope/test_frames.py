@@ -6,7 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.signal import butter, sosfilt
 
-from ingest.envelope.frames import Envelope, bands_at, frame_rows
+from ingest.envelope.bands import bands_at
+from ingest.envelope.frames import Envelope, frame_rows
 from ingest.rows import Layout, Rows
 from tests.support.wire import ROW_NS, START_NS, noise
 

@@ -60,6 +60,7 @@ def test_a_changed_header_applies_from_the_next_message():
     [
         ({"measurementStartTime": 5}, "<i2", True),
         ({"dataScale": 1e-3}, "<i2", False),
+        ({"gaugeLength": 8.2}, "<i2", False),
         ({"dataType": "float", "item_bytes": 4}, "<f4", False),
     ],
 )
@@ -113,3 +114,24 @@ def test_a_damaged_header_never_gives_rows_that_contradict_it(at, junk):
         for rows in decode(header()[:at] + junk + header()[at + 1 :], data(0, noise())):
             assert rows.samples.shape == (10, rows.layout.channels)
             assert np.isfinite([rows.layout.rate_hz, *rows.layout.fibre_m]).all()
+
+
+def two_regions(first_dec, second_dec):
+    table = [
+        {"roiStart": 100, "roiEnd": 100 + first_dec, "roiDec": first_dec},
+        {"roiStart": 200, "roiEnd": 200 + second_dec, "roiDec": second_dec},
+    ]
+    return header(roiTable=table), data(0, noise())
+
+
+def test_regions_of_different_decimation_keep_their_absolute_places():
+    assert decode(*two_regions(1, 5))[0].layout.fibre_m.tolist() == [200, 202, 400, 410]
+    assert decode(*two_regions(5, 1), spacing_m=10)[0].layout.fibre_m.tolist() == [200, 210, 400, 402]
+
+
+def test_an_ambiguous_spacing_is_refused_with_the_setting_that_settles_it():
+    decoder = AsnDecoder(None)
+    decoder.decode(memoryview(header()))
+    for message in two_regions(5, 1):
+        with pytest.raises(RejectedError, match=r"roiDec 1 and 5.*source\.spacing_m"):
+            decoder.decode(memoryview(message))
