@@ -76,6 +76,8 @@ class Knocks:
     offset_m: float = 2.0
     wave_speed_ms: float | None = None
     """If given, each blow sends a surface wave along the fibre at this speed, which carries much further."""
+    blow_s: float = 0.2
+    """How long one blow takes to die away."""
 
     @property
     def seconds(self) -> float:

@@ -95,14 +95,14 @@ class SystemCases:
             self._cases.clear(off_map, started.time)
 
     def _follow_layout(self, started: StreamStarted) -> None:
-        layout = started.layout
+        layout, before = started.layout, ACQUISITION.read(self._store)
         acquisition = Acquisition(
             rate_hz=float(f"{layout.rate_hz:.4g}"),
             channels=layout.channels,
             from_fibre_m=round(float(layout.fibre_m.min())),
             to_fibre_m=round(float(layout.fibre_m.max())),
+            gauge_length_m=layout.gauge_m or (before.gauge_length_m if before else None),
         )
-        before = ACQUISITION.read(self._store)
         if before == acquisition:
             return
         ACQUISITION.write(self._store, acquisition)
@@ -111,6 +111,10 @@ class SystemCases:
             return
         case, now = self._cases.sole_open(LAYOUT), ACQUISITION.form.to_object(acquisition)
         was = case.detail["was"] if case else ACQUISITION.form.to_object(before)
+        # A gauge length that is stated for the first time is no change.
+        was = now | {key: value for key, value in was.items() if value is not None}
+        if case is None and was == now:
+            return
         changes = ", ".join(
             f"{key} {was[key]:g} to {value:g}" for key, value in now.items() if was[key] != value
         )

@@ -58,7 +58,7 @@ class Canceller:
         """The frequency of each tone that is taken out, and how many searches ago it was last seen."""
         self._pattern: F32 | None = None
         self._pattern_age = 0
-        self._weights = np.zeros(len(self._probes), np.float32)
+        self._weights: F32 = np.zeros(len(self._probes), np.float32)
         self._probe_resonators = np.zeros((0, 2, len(self._probes)), np.float32)
         self._reference_power = 0.0
         gains, unexplained, self._certainty = np.zeros((3, layout.channels), np.float32)
@@ -120,7 +120,7 @@ class Canceller:
         usual = np.sort(noise[heard])[heard.sum() // 2]
         weights = np.where(heard, self._pattern * (usual / np.fmax(noise, usual)), 0)
         if (total := weights @ self._state.gains[self._probes]) > 0:
-            self._weights = weights / total
+            self._weights = (weights / total).astype(np.float32)
 
     def _follow_tones(self, tones_hz: list[float]) -> bool:
         """Retune, add and drop notches, and return whether a tone waits to be seen a second time."""

@@ -55,7 +55,9 @@ def open_tdms(path: Path, spacing_m: float | None) -> Recording:
         )
     time, distance = attributes["coords"]["time"], attributes["coords"]["distance"]
     fibre_m = distance.min() + distance.step * np.arange(channels, dtype=float)
-    layout = Layout(rate_hz, respaced(fibre_m, spacing_m), gauge_m=gauge_length(header.get("GaugeLength")))
+    layout = Layout(
+        rate_hz, respaced(fibre_m, spacing_m), gauge_m=gauge_length(attributes.get("GaugeLength"))
+    )
     return recording_of(path, layout, int(time.min().astype("M8[ns]").astype(np.int64)), dtype, blocks)
 
 

@@ -372,6 +372,16 @@ class TrainFilterParameters:
     """A precisely timed vehicle at this speed or above is not road traffic, so it need be no louder than
     `trains.min_level_db` to count as a train.
     """
+    slowest_wave_kmh: float = 220.0
+    """A hammer blow's surface wave travels at least this fast, which only long trains do too."""
+    shortest_fast_train_m: float = 90.0
+    """Anything as fast as a surface wave is a train only if it shakes this much fibre at once, or if it
+    travels further than `wave_reach_m`.
+    """
+    fastest_train_kmh: float = 430.0
+    """Anything faster than this, and not followed beyond `wave_reach_m`, is a wave whatever its length."""
+    wave_reach_m: float = 700.0
+    """A surface wave has died away within this distance."""
     road_extra_db: float = 9.0
     """A vehicle that may be road traffic (roughly timed, or slow and followed only briefly) counts as a train
     only if it exceeds the site's `trains.min_level_db` by at least this much.
@@ -416,9 +426,9 @@ class ScanParameters:
     """A channel is left out of the scan if it clipped, or wrapped too fast to undo, in over this share of the
     train's frames. Rarer overloads barely change its level.
     """
-    slip_db: float = 10.0
-    """A frame whose lowest band is this much louder than a channel's other frames under a train is left out,
-    as a phase slip: a sudden, lasting step that is no vibration.
+    slip_db: float = 16.0
+    """A channel is left out of the scan if one frame's lowest band is this far above its usual level under
+    the train. That is a phase slip (a sudden, lasting step) so large that it would outweigh the vibration.
     """
     min_lead_over_vehicle_db: float = 6.0
     """A train must be this much louder than a road vehicle beside it, or the scan is masked there."""

@@ -26,40 +26,30 @@ def _mean_energy(
 ) -> F32:
     """Return the mean energy by (band, channel), from each channel's `first` frame to its `last`.
 
-    A mean is NaN if any of its frames is a gap, or is not in the waterfall's ring buffer, or if the channel
-    was overloaded in too many of them. Frames whose lowest band is `slip_db` above the others' are left out.
+    A mean is NaN if any of its frames is a gap, or is not in the waterfall's ring buffer. It is also NaN if
+    the channel was overloaded in too many frames, or if one frame's lowest band is `slip_db` above the rest.
     """
     depth, bands, _ = ring.shape
     mean = np.full((bands, len(channels)), np.nan, np.float32)
-    energy, total = np.empty((depth, bands), np.uint16), np.empty(bands, np.float32)
     for at, channel in enumerate(channels):
         begin, end = round(first[at]), round(last[at]) + 1
         if not max(0, now - depth) <= begin < end <= now:
             continue
-        frames, overloaded, index = end - begin, 0, begin % depth
-        for frame in range(frames):
-            overloaded += ring[index, 0, channel] >= OVERLOADED
-            for band in range(bands):
-                energy[frame, band] = ring[index, band, channel] & (OVERLOADED - 1)
-            index = index + 1 if index + 1 < depth else 0
-        limit = np.inf
-        for _ in range(2):  # the second round judges by the frames that the first one kept
-            steps = kept = 0
-            for frame in range(frames):
-                if energy[frame, 0] <= limit:
-                    steps, kept = steps + energy[frame, 0], kept + 1
-            limit = steps / kept + slip_db * STORED_STEPS_PER_DB
-        total[:], kept = 0, 0
-        for frame in range(frames):
-            weight = np.float32(energy[frame, 0] <= limit)  # a NaN spoils the mean even with no weight
-            kept += energy[frame, 0] <= limit
-            for band in range(bands):
+        frames = end - begin
+        for band in range(bands):
+            total, index = np.float32(0), begin % depth
+            overloaded = steps = most_steps = 0
+            for _ in range(frames):
+                stored = ring[index, band, channel] & (OVERLOADED - 1)
+                overloaded += ring[index, band, channel] >= OVERLOADED
+                steps, most_steps = steps + stored, max(most_steps, stored)
                 # The lower 16 bits were not stored. Their middle value, 0x8000, avoids a bias.
-                bits = np.uint32((np.uint32(energy[frame, band]) << 16) | 0x8000)
-                total[band] += weight * bits.view(np.float32)
-        if overloaded <= max_overloaded_share * frames:
-            for band in range(bands):
-                mean[band, at] = total[band] / kept
+                total += np.uint32((np.uint32(stored) << 16) | 0x8000).view(np.float32)
+                index = index + 1 if index + 1 < depth else 0
+            has_slip = most_steps - steps / frames > slip_db * STORED_STEPS_PER_DB
+            if band == 0 and (has_slip or overloaded > max_overloaded_share * frames):
+                break
+            mean[band, at] = total / frames
     return mean
 
 

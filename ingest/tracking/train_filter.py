@@ -1,4 +1,4 @@
-"""Tells trains from road traffic by their length, level and speed."""
+"""Tells trains from road traffic and waves in the ground by their length, level and speed."""
 
 import math
 
@@ -16,7 +16,7 @@ def is_train(
     bus, or several cars in a row, can seem as long as a tram, whereas a loud vehicle shows its true length.
     """
     length_ratio = trajectory.length_m / trains.min_length_m
-    if length_ratio < 1:
+    if length_ratio < 1 or _may_be_wave(trajectory, speed_kmh, parameters):
         return False
     relief_db = parameters.relief_per_tenfold_length_db * math.log10(length_ratio)
     for_length_db = parameters.shortest_extra_db - relief_db
@@ -27,3 +27,12 @@ def is_train(
     else:
         extra_db = max(parameters.road_extra_db, for_length_db)
     return trajectory.level_db >= trains.min_level_db + extra_db
+
+
+def _may_be_wave(trajectory: Trajectory, speed_kmh: float, parameters: TrainFilterParameters) -> bool:
+    """Return whether this is too short or too fast for a train, and faded as soon as a surface wave would."""
+    is_short = (
+        speed_kmh >= parameters.slowest_wave_kmh and trajectory.length_m < parameters.shortest_fast_train_m
+    )
+    is_too_fast = speed_kmh > parameters.fastest_train_kmh
+    return (is_short or is_too_fast) and trajectory.followed_m < parameters.wave_reach_m

@@ -83,8 +83,6 @@ WHEEL_FLAT = np.array([0.2, 0.7, 2.0, 0.7])
 """The power that a wheel flat adds in each simulated frequency range, as a multiple of the whole train's."""
 ROAD_FADE_M = 30.0
 """A road vehicle fades in and out over this distance, as its road joins and leaves the track."""
-KNOCK_DURATION_S = 0.2
-"""How long one hammer blow lasts."""
 KNOCK_DECAY_DB = 30.0
 """How far a hammer blow's level falls while it lasts."""
 KNOCK_JITTER = 0.2
@@ -302,9 +300,7 @@ def knock_share(knocks: Knocks, time: F64, chainage_m: F64) -> F32:
     rng = stream(0, "knocks", knocks.start, knocks.chainage_m)
     beats = np.arange(knocks.count) + KNOCK_JITTER * rng.uniform(0, 2, knocks.count)
     delay_s = np.abs(chainage_m - knocks.chainage_m) / knocks.wave_speed_ms if knocks.wave_speed_ms else 0.0
-    age = (
-        (time[:, None] - delay_s)[:, :, None] - knocks.start - knocks.interval_s * beats
-    ) / KNOCK_DURATION_S
+    age = ((time[:, None] - delay_s)[:, :, None] - knocks.start - knocks.interval_s * beats) / knocks.blow_s
     blow_db = rng.normal(knocks.level_db, KNOCK_SD_DB, knocks.count) - KNOCK_DECAY_DB * age
     strength = _power(np.where((age >= 0) & (age <= 1), blow_db, -np.inf)).sum(axis=2)
     along_m = np.arange(-REACH_M[-1], REACH_M[-1] + 1, dtype=np.float64)
@@ -314,7 +310,7 @@ def knock_share(knocks: Knocks, time: F64, chainage_m: F64) -> F32:
     )
     blurred = gaussian_filter1d(_power(-damping_db_per_m * range_m) / range_m**spreading, RESOLUTION_SD_M)
     spread = np.interp(chainage_m - knocks.chainage_m, along_m, blurred / blurred.max())
-    return (strength * spread).astype(np.float32)
+    return np.asarray(strength * spread, np.float32)
 
 
 def earthquake_share(quake: Earthquake, time: F64, chainage_m: F64) -> F32:

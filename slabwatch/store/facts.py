@@ -34,9 +34,13 @@ class Acquisition:
     channels: int
     from_fibre_m: int
     to_fibre_m: int
+    gauge_length_m: float | None = None
+    """The last gauge length that the interrogator stated, or None if it never has."""
 
 
-ACQUISITION = Fact("layout", JsonForm(Acquisition, "rate_hz", "channels", "from_fibre_m", "to_fibre_m"))
+ACQUISITION = Fact(
+    "layout", JsonForm(Acquisition, "rate_hz", "channels", "from_fibre_m", "to_fibre_m", "gauge_length_m")
+)
 
 
 @dataclass(frozen=True)

@@ -41,6 +41,7 @@ def name_the_values_of_facts(db: sqlite3.Connection) -> None:
     """Turn each fact that was a bare value or a list into a JSON object."""
     conversions: dict[str, Callable[[Any], dict[str, Any]]] = {
         "trained_on": lambda value: _named(value, "settings_digest", "data_digest", "live_version"),
+        "layout": lambda value: value | {"gauge_length_m": None},
         "track_map_file": lambda value: {"version": value},
         "respaced": lambda value: {"times": value},
         "ledger": lambda value: {"entries": [_ledger_entry(row) for row in value]},
