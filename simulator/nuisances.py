@@ -115,7 +115,17 @@ class FibreCut:
     """
 
 
-Nuisance = RoadVehicle | Machine | Jolt | Gap | Knocks | Earthquake | FibreCut
+@dataclass(frozen=True)
+class Downpour:
+    """Rain that starts and stops at once, and lifts the noise from `chainage_m` on, as beyond a tunnel."""
+
+    chainage_m: float
+    start: float
+    seconds: float = inf
+    noise_db: float = 15.0
+
+
+Nuisance = RoadVehicle | Machine | Jolt | Gap | Knocks | Earthquake | FibreCut | Downpour
 
 
 def random_road_vehicle(rng: np.random.Generator, time: float, chainage_m: float) -> RoadVehicle:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from simulator.line import Line
-from simulator.nuisances import Earthquake, FibreCut, Gap, Jolt, Knocks, Machine, RoadVehicle
+from simulator.nuisances import Downpour, Earthquake, FibreCut, Gap, Jolt, Knocks, Machine, RoadVehicle
 from simulator.physics.spectrum import COMPONENTS, NOISE_PER_HZ, waveforms
 from simulator.physics.vibration import (
     REACH_M,
@@ -136,6 +136,9 @@ def _rows_without_gaps(
         times = start + (first + knot_rows * np.arange(knots + 1, dtype=np.float64)) / rate_hz
         amplitude = np.sqrt(scene_power.power(times))
         noise = np.sqrt(scene_power.vibration.noise_per_hz(times[0]) * np.float32(rate_hz / 2))
+        for rain in scene.nuisances:
+            if isinstance(rain, Downpour) and 0 <= times[0] - rain.start < rain.seconds:
+                noise[line.chainage_m >= rain.chainage_m] *= 10 ** (rain.noise_db / 20)
         # White noise can jump to a new offset at each block without a seam, so it never repeats.
         offsets[-1] = rng.integers(WAVEFORM_ROWS, size=len(nodes))
         rows = np.empty((knots * knot_rows, line.channels), dtype="float32" if sampler else dtype)
@@ -192,7 +195,7 @@ class _ScenePower:
         self._refresh(start)
         self._sources = [
             *(as_run(line, train) for train in scene.trains),
-            *(source for source in scene.nuisances if not isinstance(source, Gap | FibreCut)),
+            *(source for source in scene.nuisances if not isinstance(source, Gap | FibreCut | Downpour)),
         ]
         self._spans = np.array([self._span(source) for source in self._sources]).reshape(-1, 2)
         self._train_power: dict[Train, F32] = {}

@@ -34,7 +34,8 @@ class CutDetector:
         self._frames_per_second = max(1, round(1 / waterfall.frame_s))
         self._floors_db: deque[F32] = deque(maxlen=parameters.reference_age_s)
         self._recent_cells: deque[int | None] = deque(maxlen=parameters.recent_s)
-        self._reported = False
+        self._reported_cell: int | None = None
+        """Where the last cut was reported, until the fibre's far end is back at its noise floor."""
 
     def check(self, time: float) -> Cut | None:
         """Return a fibre cut the first time that it is certain, and otherwise None. Call `check` after each
@@ -49,16 +50,28 @@ class CutDetector:
         if not len(frames):
             return None
         level_db = waterfall.cell_db[frames].mean(axis=0)[outward]
-        cell = _first_unlit_cell(level_db, self._floors_db[0], self._parameters)
+        cell = None
+        if _far_end_has_changed(level_db, self._floors_db[0], self._parameters):
+            cell = _first_unlit_cell(level_db, self._floors_db[0], self._parameters)
+        else:
+            self._reported_cell = None
         self._recent_cells.append(cell)
         recent = [each for each in self._recent_cells if each is not None]
-        self._reported &= bool(recent)
-        if cell is None or self._reported:
+        if cell is None or (
+            self._reported_cell is not None
+            and abs(cell - self._reported_cell) <= self._parameters.min_changed_cells
+        ):
             return None
         if sum(abs(each - cell) <= 1 for each in recent) < self._parameters.agreeing_s:
             return None
-        self._reported = True
+        self._reported_cell = cell
         return Cut(time, float(waterfall.cell_m[outward][max(0, cell - 1) : cell + 1].mean()))
+
+
+def _far_end_has_changed(level_db: F32, floor_db: F32, parameters: CutParameters) -> bool:
+    """Return whether any of the last cells that had light has left its noise floor."""
+    change_db = (level_db - floor_db)[~np.isnan(floor_db)][-parameters.min_dead_cells :]
+    return not (np.abs(change_db) < parameters.fall_db).all()
 
 
 def _first_unlit_cell(level_db: F32, floor_db: F32, parameters: CutParameters) -> int | None:
@@ -68,8 +81,6 @@ def _first_unlit_cell(level_db: F32, floor_db: F32, parameters: CutParameters) -
     min_dead, min_changed = parameters.min_dead_cells, parameters.min_changed_cells
     lit = ~np.isnan(floor_db)
     change_db = level_db - floor_db
-    if not lit.any() or abs(np.nan_to_num(change_db[lit][-min_dead:], nan=np.inf)).max() < parameters.fall_db:
-        return None
     if (cell := _start_of_final_run(np.isnan(level_db), lit, min_dead, parameters)) is not None:
         return cell
     lit &= ~np.isnan(level_db)
@@ -88,7 +99,7 @@ def _first_unlit_cell(level_db: F32, floor_db: F32, parameters: CutParameters) -
     even = np.abs(level_db - np.median(level_db[lit][-min_changed:])) < parameters.max_unevenness_db
     cell = _start_of_final_run((change_db > parameters.rise_db) & even, lit, min_changed, parameters)
     if cell and lit[:cell].sum() >= min_dead:
-        only_beyond = np.nanmedian(change_db[:cell]) < np.nanmedian(change_db[cell:]) - parameters.rise_db
+        only_beyond = np.nanmedian(change_db[:cell]) < np.nanmedian(change_db[cell:]) - parameters.min_step_db
         return cell if only_beyond else None
     return None
 

@@ -243,6 +243,10 @@ class SegmentParameters:
     """On a very short fibre, a vehicle need be timed over only this share of the window, instead of over
     `min_span_m`.
     """
+    max_profile_length_ratio: float = 1.5
+    """If a vehicle seems this many times longer in the mean level along its path than in the single cells,
+    that mean includes some other shaking, and the cells' length is used.
+    """
     min_picked_share: float = 0.5
     """A vehicle must be timed in this share of the cells along its path, so that two separate disturbances
     are not joined into one vehicle.
@@ -372,6 +376,10 @@ class TrainFilterParameters:
     """A precisely timed vehicle at this speed or above is not road traffic, so it need be no louder than
     `trains.min_level_db` to count as a train.
     """
+    max_rough_length_m: float = 800.0
+    """Anything longer than this is a train only if both its ends were timed precisely in most cells, since
+    an earthquake that overtakes a train looks like a very long one.
+    """
     slowest_wave_kmh: float = 220.0
     """A hammer blow's surface wave travels at least this fast, which only long trains do too."""
     shortest_fast_train_m: float = 90.0
@@ -458,10 +466,12 @@ class CutParameters:
     """Cells that fall this far below their noise floor may be beyond a cut, since ordinary noise moves them
     less.
     """
-    rise_db: float = 6.0
+    rise_db: float = 18.0
     """Cells that rise this far above their noise floor may be beyond a cut, since some interrogators give
-    loud random values for unlit fibre.
+    loud random values for unlit fibre. Rain, which may begin at a tunnel's mouth, raises them by up to 15 dB.
     """
+    min_step_db: float = 6.0
+    """The cells beyond a cut must have risen this much more than those before it, or the gain has changed."""
     max_unevenness_db: float = 2.5
     """A loud stretch is taken for unlit fibre only if all its cells are equally loud to within this much,
     which is not true under a train or a machine.

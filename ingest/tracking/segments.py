@@ -185,6 +185,10 @@ def find_segment(
         return None
     both_ends_seen = profile.both_ends_seen
     duration = profile.duration_frames if both_ends_seen else np.mean(edges[TAIL] - edges[HEAD])
+    # Steady shaking around a vehicle, as from an earthquake, can pass for part of it in the profile.
+    picked_duration = float(np.median(edges[TAIL] - edges[HEAD]))
+    if duration > limits.max_profile_length_ratio * picked_duration:
+        duration = picked_duration
     length_m = duration / abs(slowness)
     profiles = np.repeat([[profile.level_db], [length_m], [both_ends_seen]], picked.sum(), axis=1)
     is_precise = picks.measured[:, picked] & precise

@@ -18,6 +18,8 @@ def is_train(
     length_ratio = trajectory.length_m / trains.min_length_m
     if length_ratio < 1 or _may_be_wave(trajectory, speed_kmh, parameters):
         return False
+    if trajectory.length_m > parameters.max_rough_length_m and trajectory.is_precise.all(axis=0).mean() < 0.5:
+        return False
     relief_db = parameters.relief_per_tenfold_length_db * math.log10(length_ratio)
     for_length_db = parameters.shortest_extra_db - relief_db
     if trajectory.precise and speed_kmh >= parameters.max_road_kmh:

@@ -87,7 +87,15 @@ class Trajectory:
     def length_m(self) -> float:
         """The vehicle's apparent length from head to tail; only a lower bound unless `both_ends_seen`."""
         _, lengths_m, both_ends_seen = self.profiles
-        return upper_median(lengths_m[both_ends_seen > 0]) if self.both_ends_seen else float(lengths_m.max())
+        if not self.both_ends_seen:
+            return float(lengths_m.max())
+        length_m = upper_median(lengths_m[both_ends_seen > 0])
+        timed_m = lengths_m[self.is_precise.all(axis=0) & (both_ends_seen > 0)]
+        if len(timed_m) < self.parameters.linking.compared_picks:
+            return length_m
+        # Where a car runs into other shaking, it is timed only roughly and seems far longer than it is.
+        is_stretched = length_m > self.parameters.segment.max_profile_length_ratio * upper_median(timed_m)
+        return upper_median(timed_m) if is_stretched else length_m
 
     def edges_at(self, chainage_m: F64) -> tuple[F64, F64]:
         """Return when the head and the tail pass these places. Beyond where the vehicle was seen, it is

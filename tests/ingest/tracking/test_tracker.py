@@ -6,6 +6,7 @@ import pytest
 from ingest.tracking.cut_detector import Cut
 from simulator.effects import STILL
 from simulator.line import make_line
+from simulator.nuisances import Downpour, Earthquake, Knocks
 from simulator.scans import simulate_scans
 from simulator.traffic import Gap, Jolt, Machine, RoadVehicle, Scene, Train, busy_scene
 from slabwatch.observations.scan import Scan
@@ -50,8 +51,12 @@ def test_a_busy_line_gives_each_train_once_promptly_with_its_speed_and_length(se
         assert (match.passage.partial, match.passage.mapped) == (False, mapped)
 
 
-@pytest.mark.parametrize("seed", [103, 191], ids=["a car behind a faint train", "braking beside a machine"])
-def test_a_nuisance_neither_splits_a_train_nor_changes_its_speed(seed):
+@pytest.mark.parametrize(
+    "seed",
+    [103, 191, 518],
+    ids=["a car behind a faint train", "braking beside a machine", "a car across a train"],
+)
+def test_a_nuisance_is_no_train_and_neither_splits_one_nor_changes_its_speed(seed):
     line = make_line(seed, channels=800, features=(), effects=STILL)
     scene = busy_scene(line, seed, START, 100)
     matches, others = matched(track_scene(line, scene, 100), scene.trains, line.length_m)
@@ -143,3 +148,26 @@ def test_machines_cars_and_jolts_are_no_trains():
 def test_a_cut_is_reported_once_within_ten_seconds_and_ten_metres(look):
     [(delay_s, miss_m)] = fibre_cuts.cut_report_errors(60, look)
     assert 0 < delay_s < 10 and abs(miss_m) < 10
+
+
+def test_rain_that_starts_and_stops_beyond_a_tunnel_is_no_cut():
+    loud = [train(after_s, LINE.near_direction, 300, 200) for after_s in (32, 62)]
+    follow(loud, 100, [Downpour(400, START + 22, 65)])
+
+
+@pytest.mark.parametrize(("speed_ms", "blow_s"), [(123, 2.0), (80, 2.0), (170, 2.5)])
+def test_a_hammer_blows_surface_wave_is_no_train(speed_ms, blow_s):
+    line = make_line(14, length_m=100, channels=50, features=(), effects=STILL, slack=False, deaf=False)
+    blows = Knocks(0, START + 5, 4, 3.0, 20, 15, wave_speed_ms=speed_ms, blow_s=blow_s)
+    assert follow([], 22, [blows], line)[0] == []
+
+
+@pytest.mark.parametrize("seed", [59, 65, 98])
+def test_a_train_in_an_earthquake_is_one_passage_of_its_own_length(seed):
+    rng = np.random.default_rng(seed)
+    line = make_line(seed, channels=400, features=(), effects=STILL)
+    runs = train(10, int(rng.choice([-1, 1])), rng.uniform(160, 330), 200)
+    start, seconds, level_db = START + rng.uniform(8, 28), rng.uniform(4, 30), rng.uniform(-12, 10)
+    quake = Earthquake(start, seconds, level_db, rng.choice([-1, 1]) * rng.uniform(500, 4000))
+    [match], others = matched(track_scene(line, Scene((runs,), (quake,)), 50), (runs,), line.length_m)
+    assert not others and match.passage.length_m == pytest.approx(215, abs=15)
