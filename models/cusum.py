@@ -5,7 +5,7 @@ import numpy as np
 from models.baseline import side
 from models.parameters import CusumParameters
 from slabwatch.arrays import F32
-from slabwatch.cases.tally import TIME_OF_DAY_BINS, time_of_day_bin
+from slabwatch.cases.tally import TIME_OF_DAY_BINS
 from slabwatch.jit import compiled
 
 
@@ -22,14 +22,14 @@ class Cusum:
         case.
         """
 
-    def add(self, time: float, track: int, steps: F32) -> F32:
+    def add(self, time_bin: int, track: int, steps: F32) -> F32:
         """Add one train's (feature, place) evidence to the sums for all trains, its track and its hour.
 
         Evidence that is NaN adds nothing. Returns the largest of the three updated sums wherever this train's
         own evidence is positive, and 0 elsewhere.
         """
         largest = np.zeros_like(steps)
-        for group in (0, 1 + side(track), 3 + time_of_day_bin(time)):
+        for group in (0, 1 + side(track), 3 + time_bin):
             _add(self.sums[group], steps, largest, *self._limits)
         return largest
 

@@ -126,7 +126,13 @@ class CaseUpdater:
                 kind = defect_rules.listed_kind(finding.chainage_m, context.on(track).listed)
                 track_map = scan.track_map
                 case = defect_rules.raise_case(
-                    self._site.name, finding, trains, kind, track_map.mapped, track_map.version
+                    self._site.name,
+                    finding,
+                    trains,
+                    kind,
+                    track_map.mapped,
+                    track_map.version,
+                    self._site.timezone,
                 )
                 if self._site.tracks.is_single:
                     case.track = None

@@ -55,6 +55,12 @@ def write_images(folder: Path, alignment: Alignment, windows: Ints, date: str) -
         inks = draw(cut(reference, alignment.level_mm, block_rails, block_windows), EXPORT_SIZE)
         for window, rail, ink in zip(block_windows, block_rails, inks, strict=True):
             ends_m = alignment.chainage_m[[window * STRIDE, min(window * STRIDE + WINDOW, last)]]
-            name = "_".join([date, *(format_position(end_m, True) for end_m in ends_m), RAIL_CODES[rail]])
+            name = "_".join(
+                [
+                    date,
+                    *(format_position(end_m, True, alignment.reference.posts) for end_m in ends_m),
+                    RAIL_CODES[rail],
+                ]
+            )
             imsave(folder / f"{name}.png", np.round(255 * (1 - ink)).astype(np.uint8))
     return len(rails)

@@ -19,7 +19,7 @@ from models.saved_state import Arrays
 from slabwatch.arrays import F32, Bools, Ints
 from slabwatch.cases.case import UNKNOWN
 from slabwatch.cases.defect_rules import NEIGHBOUR_M, Finding
-from slabwatch.cases.tally import NETWORK, TrainEvidence
+from slabwatch.cases.tally import NETWORK, TrainEvidence, time_of_day_bin
 from slabwatch.observations.scan import MARGIN_M
 from slabwatch.observations.scores import Scores
 from slabwatch.position.chainage import FRAGMENT_M
@@ -86,17 +86,18 @@ class NetworkDetector:
         if predictions is None:
             return None, []
         known = points_in(self._section, step.context.known)[FRAGMENT_POINTS]
-        [sums] = self.accumulate(scan.time, scan.track, np.where(known, -np.inf, predictions.excess)[None])
+        excess = np.where(known, -np.inf, predictions.excess)[None]
+        [sums] = self.accumulate(time_of_day_bin(scan.time, step.context.zone), scan.track, excess)
         return predictions, [self._finding(sums, start, stop) for start, stop in case_stretches(sums >= 1)]
 
-    def accumulate(self, time: float, direction: int, excess: F32) -> F32:
+    def accumulate(self, time_bin: int, direction: int, excess: F32) -> F32:
         """Add one train's evidence to each fragment's CUSUM, once for each candidate threshold.
 
         `excess` is (threshold, fragment), and so are the sums that are returned. A sum of 1 raises a case.
         """
         tuning = self._parameters
         steps = np.asarray(np.minimum(excess, tuning.most_weight) / tuning.threshold, np.float32)
-        return self._cusum.add(time, direction, steps)
+        return self._cusum.add(time_bin, direction, steps)
 
     def _predict(self, model: LiveModel, scans: Sequence[NormalisedScan]) -> Predictions | None:
         """Classify the images of the last of one track's scans, if enough trains came before it."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from datetime import UTC, tzinfo
 
 from slabwatch.cases.case import UNKNOWN, Case, case_id
 from slabwatch.cases.lifecycle import is_shelved_at, transition
@@ -73,11 +74,19 @@ def _is_same_place(one: Stretch, other: Stretch) -> bool:
 
 
 def raise_case(
-    site: str, finding: Finding, trains: Sequence[TrainEvidence], kind: str, mapped: bool, map_version: str
+    site: str,
+    finding: Finding,
+    trains: Sequence[TrainEvidence],
+    kind: str,
+    mapped: bool,
+    map_version: str,
+    zone: tzinfo = UTC,
 ) -> Case:
     """Make a new case from a finding, with the evidence of the trains that raised it already counted."""
     time = trains[-1].time
-    tally = Tally([finding.detector], finding.band, announced_width_m=finding.to_m - finding.from_m)
+    tally = Tally(
+        [finding.detector], finding.band, announced_width_m=finding.to_m - finding.from_m, zone=zone
+    )
     for evidence in trains:
         tally.add(evidence)
     tally.announced_db = tally.change_db

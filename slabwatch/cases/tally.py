@@ -1,6 +1,7 @@
 """The running totals of the evidence that trains have given for and against one case."""
 
 from dataclasses import dataclass, field
+from datetime import UTC, datetime, tzinfo
 from statistics import linear_regression
 
 from slabwatch.times import DAY_S
@@ -59,9 +60,9 @@ def track_index(track: int) -> int:
     return (1 - track) // 2
 
 
-def time_of_day_bin(time: float) -> int:
-    """Return the index of the period of the day (UTC) in which a time falls."""
-    return int(time % DAY_S * TIME_OF_DAY_BINS // DAY_S)
+def time_of_day_bin(time: float, zone: tzinfo) -> int:
+    """Return the index of the period of the local day in which a time falls."""
+    return datetime.fromtimestamp(time, zone).hour * TIME_OF_DAY_BINS // 24
 
 
 @dataclass(frozen=True)
@@ -127,6 +128,8 @@ class Tally:
     announced_db: float | None = None
     """The rise when the case was raised or last worsened. Further worsening is measured from this value."""
     announced_width_m: float = 0.0
+    zone: tzinfo = UTC
+    """The zone of the time-of-day bins. It never changes, so that the counts keep their hours."""
 
     @property
     def change_db(self) -> float | None:
@@ -211,14 +214,14 @@ class Tally:
 
     def hides_at(self, time: float) -> bool:
         """Whether trains at this time of day have passed the defect, and mostly not shown it."""
-        time_bin, rows = time_of_day_bin(time), [track_index(track) for track in self.directions()]
+        time_bin, rows = time_of_day_bin(time, self.zone), [track_index(track) for track in self.directions()]
         was_tried = any(self.trains_seen[row][time_bin] for row in rows)
         return was_tried and not self.is_usual_hour(time)
 
     def is_usual_hour(self, time: float) -> bool:
         """Whether the defect showed at this time of day, or only at hours that no longer have trains."""
         bins = self._bins_with_trains(time)
-        return not bins or time_of_day_bin(time) in bins
+        return not bins or time_of_day_bin(time, self.zone) in bins
 
     def is_clean(self, time: float) -> bool:
         """Whether enough trains have shown healthy track in the affected directions and time-of-day bins."""
@@ -255,7 +258,7 @@ class Tally:
             return
         support = max(supports)
         row = track_index(evidence.direction)
-        time_bin = time_of_day_bin(evidence.time)
+        time_bin = time_of_day_bin(evidence.time, self.zone)
         self.trains_seen[row][time_bin] += 1
         self.trains_supporting[row][time_bin] += support > 0
         is_affected_track = evidence.direction in self.directions()
@@ -282,7 +285,7 @@ class Tally:
             }
 
     def _count_towards_clearing(self, time: float, support: float) -> None:
-        time_bin = time_of_day_bin(time)
+        time_bin = time_of_day_bin(time, self.zone)
         if all(at is None or abs(time - at) >= IDLE_BIN_S for at in self.last_train_at):
             self.clean_trains = [0.0] * TIME_OF_DAY_BINS  # what trains showed before so long a gap is stale
         self.last_train_at[time_bin] = time

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from datetime import UTC, tzinfo
 from math import inf
 
 from slabwatch.cases.case import ARCHING, UNKNOWN, Case
@@ -48,6 +49,8 @@ Stretch = tuple[float, float]
 class Context:
     """What the ledger, the cases and planned work say of some track at one moment, for the detectors."""
 
+    zone: tzinfo = field(default=UTC, kw_only=True)
+    """The site's time zone, in which the detectors divide the day."""
     held: list[tuple[Stretch, str]] = field(default_factory=list)
     """Stretches whose scans must be ignored, each with the reason, such as planned work or a cut."""
     repairs: list[tuple[Stretch, float]] = field(default_factory=list)
@@ -109,6 +112,7 @@ class Knowledge:
     cases: list[Case]
     works: tuple[Work, ...]
     defect_kinds: Collection[str]
+    zone: tzinfo = field(default=UTC, kw_only=True)
     spacing_changes: tuple[float, ...] = ()
     """When the channel spacing changed.
 
@@ -177,7 +181,7 @@ class Knowledge:
         works = [work for work in self.works if work.is_under_way(time)]
 
         def on(track: int | None) -> Context:
-            context = Context()
+            context = Context(zone=self.zone)
             for since in self.spacing_changes:
                 if since <= time:
                     _add_fibre_change(context, (-inf, inf), since)

@@ -154,6 +154,7 @@ class SiteState:
             self._site.defect_kinds,
             changes.times if changes else (),
             structures,
+            zone=self._site.timezone,
         )
 
     def _file_stamps(self) -> list[tuple[int, int] | None]:

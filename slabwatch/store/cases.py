@@ -13,7 +13,7 @@ from slabwatch.site.knowledge import Stretch
 from slabwatch.store.database import Store
 from slabwatch.store.json_form import JsonForm, Key
 from slabwatch.store.outbox import queue
-from slabwatch.times import rfc3339
+from slabwatch.times import parse_zone, rfc3339
 
 UNCLEARED_STATES = (*OPEN_STATES, "dismissed", "repaired")
 """The states in which a case still affects how its place is monitored: all but `cleared`."""
@@ -28,6 +28,7 @@ TALLY_FORM = JsonForm(
     Key("clean", "clean_trains"), "trains_for", "trains_against", "last_train_at", "track_db", "track_trains",
     Key("days", "daily_change"), Key("votes", "mean_probabilities"), Key("ballots", "prediction_count"),
     Key("voted", "named_by_model"), "announced_db", "announced_width_m",
+    Key("zone", load=parse_zone, dump=str),
 )  # fmt: skip
 REPAIR_FORM = JsonForm(
     Repair, "claimed_at", "finished_at", "before_db", "after_db", "outcome", "judged_at", "shown_db",

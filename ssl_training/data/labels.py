@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import tzinfo
 from functools import cached_property
 from math import inf
 
@@ -45,6 +46,8 @@ class Labels:
     """The images that are presumed healthy, being far from every entry and case until a day after
     its repair.
     """
+    zone: tzinfo
+    """The site's time zone, in which the network detector divides the day."""
 
     @cached_property
     def classes(self) -> list[str]:
@@ -94,7 +97,14 @@ def label(history: ScanHistory, knowledge: Knowledge) -> Labels:
         elif not any(_same_place(place, other) for other in places):
             places.append(place)
     places.sort(key=lambda place: place.chainage_m)
-    return Labels(history, places, unused_entries, usable, usable & _presumed_healthy(history, knowledge))
+    return Labels(
+        history,
+        places,
+        unused_entries,
+        usable,
+        usable & _presumed_healthy(history, knowledge),
+        knowledge.zone,
+    )
 
 
 def _same_place(one: LabelledPlace, other: LabelledPlace) -> bool:

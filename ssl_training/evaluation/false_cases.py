@@ -18,6 +18,7 @@ from models.classifier.predictor import calibrated
 from models.parameters import DEFAULTS
 from models.preprocessing.grid import FRAGMENT_POINTS, FRAGMENTS, origin_m
 from slabwatch.arrays import F32, F64, Bools, Ints
+from slabwatch.cases.tally import time_of_day_bin
 from slabwatch.times import DAY_S
 from ssl_training.data.labels import Labels
 from ssl_training.evaluation.cross_validation import ScoreFunction, score_cells
@@ -160,7 +161,8 @@ def false_case_curve(
         raised = np.zeros((len(THRESHOLDS), FRAGMENTS), bool)
         for scan in np.flatnonzero((history.section == section) & ~np.isnan(weights).all(axis=1)):
             excess = weights[scan] - THRESHOLDS[:, None]
-            raised |= network.accumulate(history.time[scan], history.track[scan], excess) >= 1
+            time_bin = time_of_day_bin(history.time[scan], labels.zone)
+            raised |= network.accumulate(time_bin, history.track[scan], excess) >= 1
         cases += [len(detector.case_stretches(hot)) for hot in raised]
         height = raised.sum(axis=0)
         peaks, _ = find_peaks(np.pad(height, 1), distance=PLACE_FRAGMENTS)
