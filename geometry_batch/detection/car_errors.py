@@ -30,8 +30,8 @@ ARCH_TILT = 0.2
 LEAST_TILT_MM = 0.25
 """Half the rails' difference, beyond what an arch explains, from which only their mean is used."""
 USUAL_LEAK = 0.35
-"""The usual error in the mean of the rails at a switch, as a share of half their difference. Each pair of
-runs corrects this share from its own switches.
+"""The usual error in the mean of the rails at a switch, as a share of half their difference. A pair of
+runs whose own switches show less lowers this share.
 """
 FEWEST_PEAKS = 5
 """A pair with fewer errors at switches than this makes up the number with `USUAL_LEAK`."""
@@ -126,10 +126,11 @@ def car_errors(rises_mm: F32, known: Bools, notes: CarNotes) -> CarErrors:
 def _leak(mean_mm: F32, half_difference_mm: F32, peaks: Ints) -> np.float32:
     """Estimate the error in the rails' mean, as a share of half their difference, from these peaks.
 
-    A quantile is used, so that an arch at one of the switches does not hide itself.
+    A capped quantile is used, so that an arch at one of the switches does not hide itself.
     """
     usual = [USUAL_LEAK] * max(FEWEST_PEAKS - len(peaks), 0)
-    return np.float32(np.quantile(np.append(mean_mm[peaks] / half_difference_mm[peaks], usual), 0.7))
+    share = np.quantile(np.append(mean_mm[peaks] / half_difference_mm[peaks], usual), 0.7)
+    return np.float32(min(share, USUAL_LEAK))
 
 
 def _crawl_mm(crawls: Bools) -> F32:

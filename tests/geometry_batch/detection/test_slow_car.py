@@ -99,13 +99,13 @@ def test_switches_and_stops_give_no_arch_in_either_direction(model, slow):
 
 
 def test_an_arch_is_measured_through_the_chord_and_under_a_switch(model, quiet):
-    plain_m, under_m, switch_m = level_places(quiet, 3)
-    errors = [bump(at_m, 2.5, (1, -0.9), 9) for at_m in (under_m + 2, switch_m)]
+    plain_m, under_m, *switches_m = level_places(quiet, 8)
+    errors = [bump(at_m, 2.5, (1, -0.9), 9) for at_m in (under_m + 2, *switches_m)]
     findings = detect(align(*with_bumps(quiet, [bump(plain_m, 2), bump(under_m, 4), *errors])), model)
     large, small = findings.arches
     assert (large.chainage_m, small.chainage_m) == pytest.approx((under_m, plain_m), abs=1.5)
     assert (large.growth_mm, small.growth_mm, small.wavelength_m) == pytest.approx((3.7, 2, 6.5), rel=0.2)
-    assert (reasons_at(findings, under_m), reasons_at(findings, switch_m)) == (set(), {SWITCH})
+    assert (reasons_at(findings, under_m), reasons_at(findings, switches_m[0])) == (set(), {SWITCH})
 
 
 def test_one_rails_rise_is_no_arch_at_a_listed_switch(model, quiet):
