@@ -56,7 +56,7 @@ def replay(
     rate_hz, spacing_m = rate_hz or site.source.known_rate_hz, spacing_m or site.source.spacing_m
     recordings = open_recordings(rows_paths, rate_hz, spacing_m, start)
     groups = concurrent(scans_files)
-    orient_by_file(store, None if recordings else scans_files[0].chainage_m)
+    orient_by_file(store, site, None if recordings else scans_files[0].chainage_m)
     processor = Processor(site, store, live=False, publish=publish)
     envelope, tracker = Envelope(), Tracker(site.trains)
     jobs: list[tuple[float, Recording | list[ScansFile]]] = [

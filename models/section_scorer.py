@@ -101,7 +101,7 @@ class SectionScorer:
         return bool(scan.time > self._newest_time[side(scan.direction)])
 
     def coverage(self) -> bytes:
-        """Return one `FragmentState` byte for each fragment, saying whether that fragment is monitored."""
+        """Return one `FragmentState` byte for each (track, fragment), which says whether it is monitored."""
         readiness = self._readiness()
         return self._coverage.coverage(readiness.warmed_up, readiness.is_unsettled).tobytes()
 

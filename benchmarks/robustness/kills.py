@@ -148,7 +148,7 @@ def main() -> None:
         f" {len(last[PASSAGES])} passages and {len(last[ALERTS])} alerts committed;"
         f" {sum(len(ids) - len(set(ids)) for ids in sent.values())} events sent twice."
     )
-    print("Cases:", ", ".join(f"{case.kind} at {case.position}" for case in raised))
+    print("Cases:", ", ".join(f"{case.kind} at {case.as_json()['position']}" for case in raised))
     requirements = {
         "the store is whole": all(each["integrity"] == ["ok"] for each in (*killed, last)),
         "nothing committed is lost": all(

@@ -129,5 +129,5 @@ def calibrate(
         if out:
             write_ties(out, result.track_map.ties, site.posts)
         if not dry_run:
-            tap_test.store_map(store, result, f"tap test, by {name}")
+            tap_test.store_map(site, store, result, f"tap test, by {name}")
     report(result, listener, written=not dry_run, json=json)

@@ -8,18 +8,17 @@ from math import ceil, inf
 from typing import Any
 
 from models.survey import RingingPlace, ringing_places
-from slabwatch.commands.options import DEFAULT_CONFIG, Config, Json
+from slabwatch.commands.options import DEFAULT_CONFIG, Config, Json, typed_span
 from slabwatch.commands.output import print_json, print_table
 from slabwatch.errors import SlabwatchError
-from slabwatch.observations.passage import track_name
 from slabwatch.observations.scan import Scan
 from slabwatch.position.chainage import format_position
-from slabwatch.site.config import load_site
+from slabwatch.site.config import Site, load_site
 from slabwatch.store.database import Store
 from slabwatch.store.maps import Maps, read_maps
 from slabwatch.store.passages import latest_valid_time, newest_starts
 from slabwatch.store.scans import read_scans
-from slabwatch.times import DAY_S, parse_span, to_the_minute
+from slabwatch.times import DAY_S, to_the_minute, with_zone
 
 DEFAULT_TRAINS = 10
 """Without `--since`, the survey reaches back beyond one day if it must, to include this many trains."""
@@ -70,14 +69,15 @@ def survey(
     The survey needs no baseline and no ledger, and it raises no case.
 
     Args:
-        since: Use the trains from this date or time (UTC), instead of those of the newest day.
+        since: Use the trains from this local date or time, instead of those of the newest day.
         until: Use the trains up to this time, or to the end of this date.
         places: List at most this many places. The default is 2 for each kilometre, and at least 10.
     """
     if places is not None and places < 1:
         raise SlabwatchError(f"--places is {places}; give 1 or more")
-    first, last = parse_span(since, until)
-    with Store(load_site(config).state_dir, read_only=True) as store:
+    site = load_site(config)
+    first, last = typed_span(since, until, site.timezone)
+    with Store(site.state_dir, read_only=True) as store:
         maps = read_maps(store)
         scans = _SurveyedScans(store, maps, first, min(last, latest_valid_time(store)))
         ranked = ringing_places(scans)
@@ -87,8 +87,8 @@ def survey(
             " survey; `slabwatch passages` lists the trains"
         )
     ranked = ranked[: places or max(LISTED_PLACES, LISTED_PER_KM * len(scans.sections))]
-    lines = [_as_json(rank, place, maps.current.mapped) for rank, place in enumerate(ranked, 1)]
-    print(_explanation(scans), file=sys.stderr if json else sys.stdout)
+    lines = [_as_json(rank, place, maps.current.mapped, site) for rank, place in enumerate(ranked, 1)]
+    print(_explanation(scans, site), file=sys.stderr if json else sys.stdout)
     if json:
         return print_json(lines)
     rows = (
@@ -112,11 +112,12 @@ def survey(
     return print_table(headings, rows, "No place stands out from the rest of the line.")
 
 
-def _explanation(scans: _SurveyedScans) -> str:
+def _explanation(scans: _SurveyedScans, site: Site) -> str:
     times = scans.train_times.values()
     sentences = [
-        f"Surveyed {len(times)} train{'s' * (len(times) > 1)}, from {to_the_minute(min(times))} to"
-        f" {to_the_minute(max(times))} UTC.",
+        f"Surveyed {len(times)} train{'s' * (len(times) > 1)}, from"
+        f" {to_the_minute(min(times), site.timezone)} to"
+        f" {with_zone(max(times), site.timezone)}.",
         "This is a list for a first walk, and raises no case. Switches and joints ring too.",
         "The score says how far a place stands out from this line. Even a sound line has a first place.",
     ]
@@ -130,17 +131,17 @@ def _explanation(scans: _SurveyedScans) -> str:
     return "\n".join(sentences)
 
 
-def _as_json(rank: int, place: RingingPlace, mapped: bool) -> dict[str, Any]:
+def _as_json(rank: int, place: RingingPlace, mapped: bool, site: Site) -> dict[str, Any]:
     return {
         "rank": rank,
         "chainage_m": round(place.chainage_m, 1),
-        "position": format_position(place.chainage_m, mapped),
+        "position": format_position(place.chainage_m, mapped, site.posts),
         "mapped": mapped,
         "from_m": place.from_m,
         "to_m": place.to_m,
         "score": round(place.score, 1),
         "basis": "balance" if len(place.level_db) > 1 else "level",
-        "track": track_name(place.track) or "both",
+        "track": site.tracks.name(place.track),
         "trains": place.trains,
         "level_db": [round(level_db, 1) for level_db in place.level_db],
     }

@@ -132,7 +132,7 @@ def fit_heard_taps(
         raise SlabwatchError(f"{error}. Heard {listing}") from None
 
 
-def store_map(store: Store, result: MapFit, source: str) -> None:
+def store_map(site: Site, store: Store, result: MapFit, source: str) -> None:
     """Store the fitted map as the site's track map, unless the site already has that map.
 
     `source` says where the map came from.
@@ -140,7 +140,7 @@ def store_map(store: Store, result: MapFit, source: str) -> None:
     with store.transaction():
         _refuse_open_splice(store)
         if result.track_map != read_maps(store).current:
-            correct_map(store, result.track_map, source)
+            correct_map(store, result.track_map, source, site)
 
 
 def _described(number: int, tap: Tap, zone: tzinfo) -> str:

@@ -8,7 +8,7 @@ import structlog
 from models.section_scorer import Assessment
 from slabwatch.cases import defect_rules
 from slabwatch.cases.case import Case, case_id
-from slabwatch.cases.lifecycle import transition
+from slabwatch.cases.lifecycle import is_shelved_at, transition
 from slabwatch.cases.system_faults import Fault
 from slabwatch.observations.scan import Scan
 from slabwatch.position.chainage import SECTION_M
@@ -30,6 +30,7 @@ class CaseUpdater:
 
     def __init__(self, site: Site, store: Store, state: SiteState, publish: bool) -> None:
         self._site, self._store, self._state, self.publish = site, store, state, publish
+        self._terms = site.terms
         self._unsaved: dict[int, Case] = {}
         self.changes: Counter[str] = Counter()
 
@@ -51,6 +52,7 @@ class CaseUpdater:
         case = fault.as_case(self._site.name, track_map.mapped, track_map.version)
         if fault.chainage_m is not None:
             case.fibre_m = float(track_map.fibre(np.array(fault.chainage_m)))
+        case.structure = self._state.knowledge.structure_of(case)
         self._raise(case)
 
     def revise_fault(self, case: Case, fault: Fault) -> None:
@@ -79,6 +81,17 @@ class CaseUpdater:
                 self._announce(case, "dismissed", f"A {case.kind} is an asset.")
             if change := defect_rules.wake(case, time):
                 self._announce(case, change)
+
+    def shelved_faults(self, time: float) -> list[Case]:
+        """Return the system cases whose shelving has ended by `time`."""
+        shelved = (case for case in self._state.knowledge.cases if case.state == "shelved")
+        return [case for case in shelved if case.origin == "system" and not is_shelved_at(case, time)]
+
+    def wake_faults(self, time: float) -> None:
+        """Bring back shelved system cases by this computer's `time`, as a fault may stop the data's clock."""
+        for case in self.shelved_faults(time):
+            transition(case, "unshelved", case.shelved_until or time)
+            self._announce(case, "unshelved")
 
     def _follow_ledger(self, case: Case, time: float) -> None:
         entry = self._state.knowledge.listed_repair(case, time)
@@ -171,6 +184,7 @@ class CaseUpdater:
 
     def _record_versions(self, case: Case, scan: Scan, model: str | None) -> None:
         case.model_version, case.map_version = model, scan.track_map.version
+        case.structure = self._state.knowledge.structure_of(case)
         if scan.by_fibre:
             case.fibre_m = float(scan.track_map.fibre(np.array(case.chainage_m)))
         self.save_without_alert(case)
@@ -182,6 +196,14 @@ class CaseUpdater:
         self._announce(case, "raised")
 
     def _announce(self, case: Case, change: str, note: str = "") -> None:
-        announce(self._store, case, Change(case.id, case.updated_at, change, None, note), self.publish)
+        announce(
+            self._store, case, Change(case.id, case.updated_at, change, None, note), self.publish, self._terms
+        )
         self.changes[change] += 1
-        log.info(f"case {change}", id=case.id, origin=case.origin, kind=case.kind, position=case.position)
+        log.info(
+            f"case {change}",
+            id=case.id,
+            origin=case.origin,
+            kind=case.kind,
+            position=self._terms.position(case),
+        )

@@ -74,6 +74,10 @@ class Processor:
         self._follow(
             self._kind or waiting_scans.last_kind(self._store) or scans.newest_scan_kind(self._store)
         )
+        if self._live and upcoming is None and self.case_updater.shelved_faults(time.time()):
+            with self._store.transaction():
+                self.state.follow_store()
+                self.case_updater.wake_faults(time.time())
         self.scorer.relearn(SLICE_S)
         scores_waiting = self.waiting_scans and not self.scorer.relearning
         if scores_waiting or self.scorer.has_unsaved_state or self._progress() != self._stored_progress:
@@ -212,7 +216,9 @@ class Processor:
             return
         self._uncommitted["passages"] += 1
         if self._publish:
-            outbox.queue(self._store, events.PASSAGES, events.passage(self._site.name, passage))
+            outbox.queue(
+                self._store, events.PASSAGES, events.passage(self._site.name, passage, self._site.terms)
+            )
         if self._live:
             log.info(
                 "passage", id=passage.id, direction=DIRECTIONS[passage.direction], speed_kmh=passage.speed_kmh

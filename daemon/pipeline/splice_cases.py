@@ -13,7 +13,6 @@ from slabwatch.arrays import Bools
 from slabwatch.cases.case import Case
 from slabwatch.cases.system_faults import SPLICE, Fault
 from slabwatch.observations.scan import Scan
-from slabwatch.position.chainage import format_position
 
 UNSHIFTED_SCANS = 6
 """A splice's case clears after this many scans in a row show the track beyond it in its old place."""
@@ -36,24 +35,41 @@ class SpliceCases:
 
     def follow_scan(self, scan: Scan, assessment: Assessment) -> None:
         """Update the splice case from whether this scan shows the channels shifted."""
-        case, view = self._cases.sole_open(SPLICE), assessment.train.scan
-        if case and view.unlike.any():
-            self._unshifted[case.id] = 0
-        elif case and _would_show_shift(case, scan.section, view.heard):
-            self._unshifted[case.id] += 1
-            if self._unshifted[case.id] >= UNSHIFTED_SCANS:
-                self._cases.clear(case, scan.time)
+        if (case := self._cases.sole_open(SPLICE)) and self._has_gone(case, scan, assessment):
+            self._cases.clear(case, scan.time)
+        for dismissed in self._dismissed():
+            if self._has_gone(dismissed, scan, assessment):
+                dismissed.detail["gone"] = True
+                self._cases.save_without_alert(dismissed)
         if assessment.shift is not None:
+            case = self._cases.sole_open(SPLICE)
             since, shift = assessment.shift.since, assessment.shift.shift
             fault = _splice_fault(scan, shift, min(since, case.detail["since"]) if case else since)
             self._raise_or_refine(fault, case, scan.track_map.orientation)
+
+    def _dismissed(self) -> list[Case]:
+        """Return the dismissed splices whose shift the scans may still show."""
+        known = self._cases.known_system_cases(SPLICE)
+        return [case for case in known if case.state == "dismissed" and not case.detail.get("gone")]
+
+    def _has_gone(self, case: Case, scan: Scan, assessment: Assessment) -> bool:
+        """Count one scan, and say whether enough in a row have shown the track beyond a splice unshifted."""
+        view = assessment.train.scan
+        if view.unlike.any():
+            self._unshifted[case.id] = 0
+        elif _would_show_shift(case, scan.section, view.heard):
+            self._unshifted[case.id] += 1
+        return self._unshifted[case.id] >= UNSHIFTED_SCANS
 
     def _raise_or_refine(self, fault: Fault, case: Case | None, outward: int) -> None:
         def longer_m(other: Case) -> float:
             return float(fault.detail["added_m"] - other.detail["added_m"])
 
-        dismissed = [old for old in self._cases.known_system_cases(SPLICE) if old.state == "dismissed"]
-        if any(abs(longer_m(old)) <= SAME_LENGTH_M for old in dismissed):
+        # All the track beyond a dismissed splice goes on showing its shift, but the track before it cannot.
+        if any(
+            abs(longer_m(old)) <= SAME_LENGTH_M and not _is_well_before(fault, old, outward)
+            for old in self._dismissed()
+        ):
             return
         if case is None:
             self._cases.raise_fault(fault)
@@ -76,6 +92,12 @@ def _would_show_shift(case: Case, section: int, heard: Bools) -> bool:
     )
 
 
+def _is_well_before(fault: Fault, case: Case, outward: int) -> bool:
+    """Whether a splice lies nearer the interrogator than a case's, by more than their uncertainties allow."""
+    nearer_m = outward * ((case.chainage_m or 0) - (fault.chainage_m or 0))
+    return nearer_m > 2 * ((fault.uncertainty_m or 0) + (case.uncertainty_m or 0))
+
+
 def _is_placed_better(fault: Fault, case: Case, outward: int) -> bool:
     """Whether a new estimate of a splice's place should replace the case's.
 
@@ -94,7 +116,7 @@ def _splice_fault(scan: Scan, shift: Shift, since: float) -> Fault:
     added_m = round(shift.added_m * (fibre_per_m or 1), 2)
     summary = (
         f"{abs(added_m):.0f} m of fibre {'added' if added_m > 0 else 'removed'} at"
-        f" {format_position(chainage_m, scan.track_map.mapped)}: the track beyond is held until"
+        f" {scan.track_map.position(chainage_m)}: the track beyond is held until"
         " `slabwatch map accept`."
     )
     return Fault(

@@ -16,7 +16,7 @@ from models.section_scorer import Assessment
 from slabwatch.arrays import Bools
 from slabwatch.cases.system_faults import BLIND, CUT, HOLD_REASONS, LAYOUT, OFF_MAP, SILENCE, SPLICE, Fault
 from slabwatch.observations.scan import Scan
-from slabwatch.position.chainage import FRAGMENT_M, SECTION_M, format_position
+from slabwatch.position.chainage import FRAGMENT_M, SECTION_M
 from slabwatch.position.track_map import TrackMap
 from slabwatch.site.knowledge import overlap
 from slabwatch.store.database import Store
@@ -130,7 +130,7 @@ class SystemCases:
 
     def fibre_cut(self, time: float, chainage_m: float, uncertainty_m: float, track_map: TrackMap) -> None:
         """Raise the case for a cut, or move the open one if this cut is nearer the interrogator."""
-        where = format_position(chainage_m, track_map.mapped)
+        where = track_map.position(chainage_m)
         summary = f"The fibre is cut at {where}: nothing beyond it is monitored."
         beyond = Fault.beyond(chainage_m, track_map.orientation)
         fault = Fault(CUT, time, summary, uncertainty_m=uncertainty_m, **beyond)
@@ -198,7 +198,7 @@ class SystemCases:
         for from_m, to_m in lost:
             if any(overlap((from_m - MIN_LOST_M, to_m + MIN_LOST_M), stretch) for stretch in explained):
                 continue
-            ends = " to ".join(format_position(end_m, scan.track_map.mapped) for end_m in (from_m, to_m))
+            ends = " to ".join(scan.track_map.position(end_m) for end_m in (from_m, to_m))
             summary = f"{ends} was monitored, but trains no longer show there as they did."
             fault = Fault(BLIND, scan.time, summary, (from_m + to_m) / 2, from_m, to_m, FRAGMENT_M)
             near = [case for case in reported if overlap(case.stretch, (from_m, to_m))]

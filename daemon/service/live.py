@@ -81,7 +81,7 @@ class Monitor:
         )
         self._envelope, self._subscriber = Envelope(), Subscriber(site.source)
         self._tracker, self._health = Tracker(site.trains), Health()
-        orient_by_file(store, None)
+        orient_by_file(store, site, None)
         report_if_lost(site, store)
         self._processor = Processor(site, store, live=True, publish=True)
         self._metrics = Metrics(self._envelope.counts, self._subscriber, self._processor, self._health)

@@ -34,7 +34,13 @@ def report_if_lost(site: Site, store: Store, forgotten: Collection[str] | None =
             track_map = read_maps(store).current
             fault = Fault(STORE_LOST, time.time(), SUMMARY)
             case = fault.as_case(site.name, track_map.mapped, track_map.version)
-            announce(store, case, Change(case.id, case.raised_at, "raised", None, ""), site.redis is not None)
+            announce(
+                store,
+                case,
+                Change(case.id, case.raised_at, "raised", None, ""),
+                site.redis is not None,
+                site.terms,
+            )
             log.error(SUMMARY, id=case.id)
         if is_lost or forgotten is not None:
             NEW_STORE.clear(store)

@@ -132,7 +132,13 @@ class _StoreMetrics(Collector):
         yield _labelled_gauge(
             "state", "coverage_meters", "Length of track in each state of coverage.", metres
         )
+        yield from self._by_track()
         for name, help_text, value in (
+            (
+                "cases_needing_attention",
+                "Cases that are new, or have worsened or come back since the last verdict.",
+                sum(case.needs_attention for case in status.open_cases),
+            ),
             ("outbox_backlog", "Events waiting for Redis.", status.backlog),
             ("drift_decibels", "The median fragment's distance from its baseline.", status.drift_db),
             ("flagged_ratio", "The share of the track that the network calls a defect.", status.flagged),
@@ -150,6 +156,31 @@ class _StoreMetrics(Collector):
         for job, finished_at in status.last_successes.items():
             name = f"slabwatch_{job}_last_success_timestamp_seconds"
             yield GaugeMetricFamily(name, "When the job last succeeded; 0 if it never has.", finished_at)
+
+    def _by_track(self) -> Iterator[Metric]:
+        status, terms = self._status, self._status.site.terms
+        defects = GaugeMetricFamily(
+            "slabwatch_open_defects", "Open cases of defects and arches.", labels=["track", "priority"]
+        )
+        names = dict.fromkeys(terms.tracks.name(track) for track in (1, -1, None))
+        counts = collections.Counter(
+            {(name, rule.priority): 0 for name in names for rule in terms.priorities}
+        )
+        counts.update(
+            (name, terms.priority(case)) for case in status.open_cases if (name := terms.track_name(case))
+        )
+        for (name, priority), count in counts.items():
+            defects.add_metric([name, str(priority)], count)
+        yield defects
+        metres = GaugeMetricFamily(
+            "slabwatch_track_coverage_meters",
+            "Length of each track in each state of coverage.",
+            labels=["track", "state"],
+        )
+        for name, covered in status.coverage.tracks.items():
+            for state in STATES:
+                metres.add_metric([name, state.replace(" ", "_")], covered.total_m(state))
+        yield metres
 
 
 def _labelled_gauge(label: str, name: str, help_text: str, values: Mapping[str, float]) -> Metric:

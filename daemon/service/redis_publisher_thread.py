@@ -125,7 +125,7 @@ class OutboxPublisher:
                     report_if_lost, self._site, store, forgotten_cases(store, client, self._site.name)
                 )
                 retry_while_unwritable(report, self._health, self._stop, beat)
-            mirror_open_cases(store, client, self._site.name)
+            mirror_open_cases(store, client, self._site.name, self._site.terms)
         elif other != self._site_with_same_name:
             log.error("another site on this Redis has this one's name; rename one of them", other=other)
         self._site_with_same_name = other

@@ -31,7 +31,7 @@ class SiteStatus:
 
     @cached_property
     def coverage(self) -> Coverage:
-        return coverage(self.store, self.now)
+        return coverage(self.store, self.now, self.site.tracks)
 
     @cached_property
     def open_cases(self) -> list[Case]:
@@ -60,18 +60,20 @@ class SiteStatus:
 
     @cached_property
     def _scores(self) -> dict[int, list[Scores]]:
-        return newest_scores(self.store, read_maps(self.store).current.version, RECENT_TRAINS)
+        return newest_scores(self.store, read_maps(self.store).current, RECENT_TRAINS)
 
-    @cached_property
-    def change_db(self) -> dict[int, F32]:
+    def change_db(self, track: int | None = None) -> dict[int, F32]:
         """The recent trains' mean rise in dB over the healthy level, as an array indexed by fragment per
-        section.
+        section, on one track or on all.
 
         A fragment that none of the recent trains measured is NaN.
         """
-        return {
-            section: _mean([each.change_db for each in trains]) for section, trains in self._scores.items()
-        }
+        scores = (
+            newest_scores(self.store, read_maps(self.store).current, RECENT_TRAINS, track)
+            if track
+            else self._scores
+        )
+        return {section: _mean([each.change_db for each in trains]) for section, trains in scores.items()}
 
     @property
     def drift_db(self) -> float | None:
@@ -79,7 +81,7 @@ class SiteStatus:
 
         Defects are too few to move the median, so a large value means that the line is being predicted badly.
         """
-        known = _finite_values(list(self.change_db.values()))
+        known = _finite_values(list(self.change_db().values()))
         return float(np.median(np.abs(known))) if len(known) else None
 
     @property

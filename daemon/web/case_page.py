@@ -1,5 +1,7 @@
 """The page of one case, with charts of its evidence and the list of its changes."""
 
+from collections.abc import Sequence
+from datetime import UTC
 from math import isfinite
 from typing import Any
 
@@ -14,9 +16,10 @@ from slabwatch.observations.passage import DIRECTIONS
 from slabwatch.position.chainage import FRAGMENT_M, SECTION_M
 from slabwatch.reporting.place_history import history
 from slabwatch.site.knowledge import GUARD_M, overlap
+from slabwatch.site.tracks import share_a_track
 from slabwatch.store.arches import arches
 from slabwatch.store.cases import changes, find_case
-from slabwatch.times import DAY_S
+from slabwatch.times import DAY_S, local
 
 TREND_DAYS = 30
 MOST_POINTS = 2000
@@ -34,11 +37,9 @@ def case_page(status: SiteStatus, live: LiveState, case_id: str) -> dict[str, An
         "now": status.now,
         "headline": headline(status, live),
         "case": case,
-        "facts": case.as_json(),
+        "facts": case.as_json(status.site.terms),
         "record": changes(status.store, case.id),
-        "ledger": [
-            each for each in ledger if overlap((each.chainage_m, each.chainage_m), case.stretch, GUARD_M)
-        ],
+        "ledger": [each for each in ledger if overlap(each.stretch, case.stretch, GUARD_M)],
         "trend": _trend(status, case) if case.origin == "das" else None,
         "growth": _growth(status, case) if case.origin == "geometry" else None,
         "profile": _profile(status, case) if case.origin == "das" and case.is_open else None,
@@ -55,15 +56,20 @@ def _trend(status: SiteStatus, case: Case) -> dict[str, Any] | None:
     x, y = _times([train.time for train in trains]), _decibels([train.change_db or 0 for train in trains])
     return {
         "dots": {
-            name: dots(x, y, ((each.time, each.change_db or 0) for each in trains if each.direction == way))
+            name: dots(
+                x, y, ((each.time, each.change_db or 0) for each in trains if each.likely_track == way)
+            )
             for way, name in DIRECTIONS.items()
         },
         "unmonitored": [
-            period for period in place.unmonitored if overlap((period.start, period.end), (x.start, x.end))
+            period
+            for period in place.unmonitored
+            if overlap((period.start, period.end), (x.start, x.end))
+            and share_a_track(period.track, case.track)
         ],
         "x": x,
         "y": y,
-        "ticks": x.ticks(6, TIME_STEPS_S),
+        "ticks": _local_ticks(status, x, 6, TIME_STEPS_S),
     }
 
 
@@ -78,19 +84,28 @@ def _growth(status: SiteStatus, case: Case) -> dict[str, Any] | None:
         _times([each.time for each in measurements]),
         _upward([0, *(each.growth_mm for each in measurements)]),
     )
-    return {"measurements": measurements, "x": x, "y": y, "ticks": x.ticks(3, DAY_STEPS_S)}
+    return {"measurements": measurements, "x": x, "y": y, "ticks": _local_ticks(status, x, 3, DAY_STEPS_S)}
 
 
 def _profile(status: SiteStatus, case: Case) -> dict[str, Any] | None:
     """Return the chart of the recent mean rise around the case, which shows whether the change is local."""
     centre_m = round((case.chainage_m or 0) / FRAGMENT_M) * FRAGMENT_M
     x, bars = Axis(centre_m - AROUND_M, centre_m + AROUND_M), []
+    change_db = status.change_db(case.track)
     for from_m in range(centre_m - AROUND_M, centre_m + AROUND_M, FRAGMENT_M):
-        section_db = status.change_db.get(from_m // SECTION_M)
+        section_db = change_db.get(from_m // SECTION_M)
         rise_db = np.nan if section_db is None else float(section_db[from_m % SECTION_M // FRAGMENT_M])
         bars.append((from_m, from_m + FRAGMENT_M, rise_db if isfinite(rise_db) else None))
     seen_db = [rise_db for *_, rise_db in bars if rise_db is not None]
     return {"bars": bars, "x": x, "y": _decibels(seen_db), "trains": RECENT_TRAINS} if seen_db else None
+
+
+def _local_ticks(status: SiteStatus, x: Axis, most_steps: int, steps_s: Sequence[float]) -> list[float]:
+    """Return times to mark that are round on the site's clocks, even across a change of those clocks."""
+    zone = status.site.timezone
+    start, end = (local(each, zone).replace(tzinfo=UTC).timestamp() for each in (x.start, x.end))
+    shown = Axis(start, max(end, start + 1)).ticks(most_steps, steps_s)
+    return [local(each, UTC).replace(tzinfo=zone).timestamp() for each in shown]
 
 
 def _times(rising: list[float]) -> Axis:

@@ -7,7 +7,6 @@ from typing import Any
 from daemon.service.site_status import SiteStatus
 from daemon.web.axes import Axis
 from daemon.web.live_state import LiveState
-from slabwatch.cases.case import Case
 from slabwatch.cases.system_faults import OFF_MAP, SILENCE
 from slabwatch.position.chainage import format_position
 from slabwatch.reporting.coverage import MONITORED, NOT_MONITORED, STATES, WARMING_UP, Coverage
@@ -15,7 +14,7 @@ from slabwatch.reporting.place_history import NO_TRAINS_S
 from slabwatch.site.ledger import Entry
 from slabwatch.store.facts import ACQUISITION
 from slabwatch.store.passages import newest_passages
-from slabwatch.times import rfc3339, to_the_minute
+from slabwatch.times import rfc3339, with_zone
 
 PASSAGES_SHOWN, MOST_LISTED = 8, 200
 RELEARNING = (
@@ -26,7 +25,18 @@ BEHIND_S = 10.0
 """The page warns when more than this many seconds of data are waiting for the tracker."""
 MIN_MONITORED_SHARE = 0.8
 """If less of the line than this is monitored, the page warns even when there are no cases."""
-LEDGER_HEADINGS = "kind", "role", "chainage_m", "position", "found", "repaired", "coverage", "why", "note"
+LEDGER_HEADINGS = (
+    "kind",
+    "role",
+    "chainage_m",
+    "position",
+    "found",
+    "repaired",
+    "coverage",
+    "why",
+    "note",
+    "track",
+)
 
 
 @dataclass(frozen=True)
@@ -42,6 +52,7 @@ class Headline:
 def overview(status: SiteStatus, live: LiveState) -> dict[str, Any]:
     """Return the values that the template `overview.html` shows."""
     covered, line = status.coverage, status.coverage.stretches
+    terms = status.site.terms
     present = [entry for entry in _ledger(live) if entry.repaired is None or entry.repaired > status.now]
     return {
         "now": status.now,
@@ -55,7 +66,9 @@ def overview(status: SiteStatus, live: LiveState) -> dict[str, Any]:
         "share": _monitored_share(covered),
         "min_share": MIN_MONITORED_SHARE,
         "x": Axis(line[0].from_m, line[-1].to_m) if line else None,
-        "cases": sorted(status.open_cases, key=_urgency_order),
+        "cases": sorted(
+            status.open_cases, key=lambda case: (not case.needs_attention, terms.worst_first(case))
+        ),
         "passages": newest_passages(status.store, PASSAGES_SHOWN),
         "unmonitored": [run for run in line if run.state != MONITORED],
         "ledger": present,
@@ -84,9 +97,13 @@ def headline(status: SiteStatus, live: LiveState) -> Headline:
     elif covered.notice:
         detail = f"{detail}. {covered.notice}"
     detail = " ".join([*(case.summary for case in faults[-1:]), detail])
-    unanswered = [case for case in status.open_cases if case.state == "open"]
+    unanswered = [case for case in status.open_cases if case.needs_attention]
     if places := [case for case in unanswered if case.origin != "system"]:
-        title = f"{len(places)} places need a look" if places[1:] else f"{places[0].position} needs a look"
+        title = (
+            f"{len(places)} places need a look"
+            if places[1:]
+            else f"{status.site.terms.position(places[0])} needs a look"
+        )
         return Headline("bad", title[0].upper() + title[1:], detail)
     if unanswered:
         return Headline("bad", "The monitor needs attention", detail)
@@ -95,7 +112,7 @@ def headline(status: SiteStatus, live: LiveState) -> Headline:
     if live.health.behind_s > BEHIND_S:
         return Headline("warn", "The monitor is falling behind", "Stop other work, or send fewer channels.")
     if covered.newest_scan is not None and snapshot.time - covered.newest_scan > NO_TRAINS_S:
-        since = f"since {to_the_minute(covered.newest_scan)} UTC"
+        since = f"since {with_zone(covered.newest_scan, status.site.timezone)}"
         return Headline("warn", f"No train has been scanned {since}", "Without trains, no defect can show.")
     if _monitored_share(covered) < MIN_MONITORED_SHARE:
         warming = covered.total_m(WARMING_UP) > covered.total_m(NOT_MONITORED)
@@ -124,15 +141,17 @@ def headline(status: SiteStatus, live: LiveState) -> Headline:
 def ledger_rows(status: SiteStatus, live: LiveState) -> Iterator[tuple[object, ...]]:
     """Yield a CSV row for each ledger entry, which also says whether its place is monitored."""
     covered, outage = status.coverage, _outage(live)
+    tracks, posts = status.site.tracks, status.site.posts
     for entry in _ledger(live):
         yield (
             entry.kind,
             status.site.role(entry.kind),
             entry.chainage_m,
-            format_position(entry.chainage_m, covered.mapped),
+            format_position(entry.chainage_m, covered.mapped, posts),
             *(None if time is None else rfc3339(time) for time in (entry.found, entry.repaired)),
-            *((NOT_MONITORED, outage) if outage else covered.at(entry.chainage_m)),
+            *((NOT_MONITORED, outage) if outage else covered.of(tracks, entry.track).at(entry.chainage_m)),
             entry.note,
+            tracks.name(entry.track),
         )
 
 
@@ -151,7 +170,3 @@ def _ledger(live: LiveState) -> list[Entry]:
 
 def _monitored_share(covered: Coverage) -> float:
     return covered.total_m(MONITORED) / max(1, sum(map(covered.total_m, STATES)))
-
-
-def _urgency_order(case: Case) -> tuple[bool, bool, float]:
-    return case.state != "open", case.origin != "system", -case.raised_at

@@ -7,7 +7,8 @@ store.
 import io
 import time
 from collections.abc import Callable
-from functools import cache, lru_cache
+from datetime import timedelta
+from functools import cache, lru_cache, partial
 from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -27,7 +28,7 @@ from slabwatch.reporting.csv_output import write_csv
 from slabwatch.site.config import Site
 from slabwatch.store.cases import has_case
 from slabwatch.store.database import Store
-from slabwatch.times import age, rfc3339, to_the_minute
+from slabwatch.times import age, local, offset_name, to_the_minute
 
 STATIC = Path(__file__).with_name("static")
 MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
@@ -44,11 +45,13 @@ def _templates(site: Site) -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.globals |= {"site": site, "directions": DIRECTIONS}
+    templates.globals |= {"site": site, "terms": site.terms, "directions": DIRECTIONS}
     templates.filters |= {
-        "position": format_position,
-        "minute": to_the_minute,
-        "rfc3339": rfc3339,
+        "position": partial(format_position, posts=site.posts),
+        "minute": partial(to_the_minute, zone=site.timezone),
+        "second": lambda unix_s: local(unix_s, site.timezone).isoformat(" ")[:19],
+        "zone": partial(offset_name, zone=site.timezone),
+        "offset_s": lambda unix_s: (local(unix_s, site.timezone).utcoffset() or timedelta()).total_seconds(),
         "age": age,
         "words": lambda name: name.replace("_", " "),
         "count": "{:,.0f}".format,

@@ -95,7 +95,7 @@ def inbox(
             with open_archive(site):  # opening it renumbers the arches, as the ledger's places already are
                 pass
         with store.transaction():
-            close_repaired(store, knowledge, time.time(), site.redis is not None)
+            close_repaired(store, knowledge, time.time(), site)
         if len(arrived) > 1:
             arrived.sort(key=lambda arrival: _day(arrival[0], measurement) if arrival[1] else inf)
         for path, seen in arrived:
@@ -188,7 +188,7 @@ def print_arches(site: Site, store: Store, known: list[KnownArch], json: bool) -
 def _as_json(arch: KnownArch, case: Case | None, site: Site) -> dict[str, Any]:
     return {
         "track": arch.track,
-        "position": case.position if case else format_position(arch.chainage_m, True, site.posts),
+        "position": site.terms.position(case) if case else format_position(arch.chainage_m, True, site.posts),
         "chainage_m": round(arch.chainage_m, 2),
         "growth_mm": arch.measurements[-1].growth_mm,
         "growth_mm_per_month": arch.mm_per_month,

@@ -190,7 +190,7 @@ class Archive:
         store, run = self._store, findings.alignment.inspection
         result = _result(findings, via, date, track)
         with store.transaction():
-            close_repaired(store, knowledge, max(time.time(), date.time), self._site.redis is not None)
+            close_repaired(store, knowledge, max(time.time(), date.time), self._site)
             number = add_inspection(store, track.name, digest(run), run.name, date.time, result)
             kept = {each.id: each for each in inspections(store, track.name)}
             for arch, measurement in self._readings(kept[number], findings, via):

@@ -17,7 +17,7 @@ from slabwatch.store.maps import add_splice, read_maps
 from slabwatch.store.passages import data_time
 from slabwatch.store.scan_index import train_began
 from slabwatch.tables.kinds import Kinds
-from slabwatch.times import rfc3339
+from slabwatch.times import with_zone
 
 MAP_LEAD_S = 1.0
 """The map that follows a splice takes effect this long before the first train that showed the splice."""
@@ -57,7 +57,7 @@ class CaseActions:
         with self._store.transaction():
             case = find_case(self._store, name)
             if until <= max(data_time(self._store), case.updated_at):
-                raise SlabwatchError(f"--until {rfc3339(until)} has already passed")
+                raise SlabwatchError(f"--until {with_zone(until, self._site.timezone)} has already passed")
             return self._record(case, "shelved", note, until=until)
 
     def confirm(self, name: str, kind: str, note: str = "") -> Case:
@@ -133,5 +133,5 @@ class CaseActions:
         if verdict == "confirmed" and self._site.kinds.get(case.kind) == "asset":
             transition(case, "found_to_be_asset", case.updated_at)
         change = Change(case.id, time.time(), verdict, self._by, note)
-        announce(self._store, case, change, publish=self._site.redis is not None)
+        announce(self._store, case, change, self._site.redis is not None, self._site.terms)
         return case

@@ -6,9 +6,9 @@ from math import inf
 from typing import Any, Literal
 
 from slabwatch.cases.repair import Repair
+from slabwatch.cases.site_terms import PLAIN_TERMS, SiteTerms
 from slabwatch.cases.tally import Tally
 from slabwatch.observations.passage import DIRECTIONS
-from slabwatch.position.chainage import format_position
 from slabwatch.times import rfc3339
 
 UNKNOWN, ARCHING = "unknown", "arching"
@@ -47,6 +47,7 @@ class Case:
     fibre_m: float | None = None
     """The fibre distance, which places the case anew when the map is corrected; None from a scans file."""
     summary: str = ""
+    """What is wrong, for a system case. `SiteTerms.summary` words the summary of every other case."""
     detail: dict[str, Any] = field(default_factory=dict)
     tally: Tally | None = None
     linked: list[str] = field(default_factory=list)
@@ -59,6 +60,8 @@ class Case:
     needs_attention: bool = True
     """Whether something has happened to the case since a person last gave a verdict on it."""
     repair: Repair | None = None
+    structure: str | None = None
+    """The tunnel, viaduct or station in which the ledger puts the case."""
 
     @property
     def is_open(self) -> bool:
@@ -84,15 +87,11 @@ class Case:
         return self.is_open and self.origin != "system" and (self.mapped or self.fibre_m is None)
 
     @property
-    def position(self) -> str:
-        return "whole site" if self.chainage_m is None else format_position(self.chainage_m, self.mapped)
-
-    @property
     def stretch(self) -> tuple[float, float]:
         """The first and last chainage of the case. An end that has no bound is infinite."""
         return -inf if self.from_m is None else self.from_m, inf if self.to_m is None else self.to_m
 
-    def as_json(self) -> dict[str, Any]:
+    def as_json(self, terms: SiteTerms = PLAIN_TERMS) -> dict[str, Any]:
         """The case as `alerts list --json` and the events show it."""
         tally = self.tally
         directions = [DIRECTIONS[direction] for direction in tally.directions()] if tally else []
@@ -102,10 +101,13 @@ class Case:
             "origin": self.origin,
             "kind": self.kind,
             "state": self.state,
+            "priority": terms.priority(self),
             "confirmed": self.confirmed,
             "needs_attention": self.needs_attention,
             "chainage_m": _rounded(self.chainage_m, 1),
-            "position": self.position,
+            "position": terms.position(self),
+            "track": terms.track_name(self),
+            "structure": self.structure,
             "uncertainty_m": _rounded(self.uncertainty_m, 1),
             "from_m": _rounded(self.from_m, 1),
             "to_m": _rounded(self.to_m, 1),
@@ -120,7 +122,7 @@ class Case:
             "trains_for": tally.trains_for if tally else None,
             "trains_against": tally.trains_against if tally else None,
             "detectors": sorted(tally.detectors) if tally else [],
-            "summary": self.summary,
+            "summary": terms.summary(self),
             "detail": self.detail,
             "linked": self.linked,
             "repair": self.repair.as_json() if self.repair else None,

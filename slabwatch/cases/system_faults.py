@@ -8,6 +8,7 @@ from slabwatch.cases.case import Case, case_id
 SILENCE, CUT, LAYOUT, SPLICE, BLIND = "silence", "fibre_cut", "layout_changed", "splice", "blind"
 OFF_MAP = "off_map"
 STORE_LOST = "store_lost"
+FAULT_KINDS = (SILENCE, CUT, LAYOUT, SPLICE, BLIND, OFF_MAP, STORE_LOST)
 HOLD_REASONS = {CUT: "fibre cut", SPLICE: "fibre shifted by a splice"}
 """The kinds of system case whose stretch is not monitored while they are open, and the reason to show."""
 

@@ -3,24 +3,26 @@
 import json as json_module
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from datetime import UTC, tzinfo
 from math import inf
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal
 
-from cyclopts import App
+from cyclopts import App, Parameter
 
 from slabwatch.cases.case import OPEN_STATES, Case
 from slabwatch.commands import case_actions
-from slabwatch.commands.options import DEFAULT_CONFIG, Config, Flag, Json
+from slabwatch.commands.options import DEFAULT_CONFIG, Config, Flag, Json, Track, typed_span
 from slabwatch.commands.output import plain, print_json, print_table
 from slabwatch.publishing.events import ALERTS, FIELD
 from slabwatch.reporting.csv_output import write_csv
 from slabwatch.site.config import Redis, Site, load_site
-from slabwatch.store.cases import alerts_after, cases, changes, find_case, with_record
+from slabwatch.site.tracks import share_a_track
+from slabwatch.store.cases import alerts_after, cases, changed_since, changes, find_case, with_record
 from slabwatch.store.database import FILE_NAME, Store
 from slabwatch.store.loss import had_store, no_store
-from slabwatch.times import to_the_minute
+from slabwatch.times import parse_time, to_the_minute, with_zone
 
 app = App(name="alerts", help="List, watch and act on cases.")
 for action in (
@@ -36,27 +38,65 @@ for action in (
 POLL_S = 0.5
 WORK_LIST = (
     "position", "chainage_m", "uncertainty_m", "kind", "state", "direction", "change_db", "trend_db_per_day",
-    "confidence", "trains_for", "trains_against", "raised_at", "origin", "summary", "id",
+    "confidence", "trains_for", "trains_against", "raised_at", "origin", "summary", "id", "track", "priority",
+    "structure", "raised_local",
 )  # fmt: skip
-"""The columns of the work list, in order."""
+"""The columns of the work list, in order. New columns go last, as spreadsheets may count on the others."""
+Order = Annotated[
+    Literal["oldest", "worst", "priority", "chainage"],
+    Parameter(help="The order of the cases. `worst` and `priority` both mean by priority, and then by size."),
+]
 
 
 @app.command(name="list")
-def list_cases(*, config: Config = DEFAULT_CONFIG, all: Flag = False, json: Json = False) -> None:
-    """List the open cases, oldest first.
+def list_cases(
+    *,
+    config: Config = DEFAULT_CONFIG,
+    all: Flag = False,
+    since: str | None = None,
+    track: Track = None,
+    sort: Order = "oldest",
+    json: Json = False,
+) -> None:
+    """List the open cases.
 
     Args:
         all: List closed cases too.
+        since: Only the cases that were raised, or have had an alert, from this local date or time on.
     """
-    with Store(load_site(config).state_dir, read_only=True) as store:
-        found = [case.as_json() for case in (cases(store) if all else cases(store, OPEN_STATES))]
+    site = load_site(config)
+    first, _ = typed_span(since, None, site.timezone)
+    with Store(site.state_dir, read_only=True) as store:
+        found = _chosen(cases(store) if all else cases(store, OPEN_STATES), site, track, sort)
+        if since:
+            changed = changed_since(store, first)
+            found = [case for case in found if case.raised_at >= first or case.id in changed]
     if not store.exists:
         return print(no_store(store.folder), file=sys.stderr)
+    terms = site.terms
     if json:
-        return print_json(found)
-    keys = ("id", "position", "kind", "state", "change_db", "confidence", "raised_at", "summary")
-    empty = "No open cases. `slabwatch coverage` says what is monitored."
-    return print_table(keys, ([case[key] for key in keys] for case in found), "No cases." if all else empty)
+        return print_json(case.as_json(terms) for case in found)
+    keys = ("id", "priority", "track", "position", "kind", "state", "change_db", "confidence")
+    rows = (
+        (*(line[key] for key in keys), to_the_minute(case.raised_at, site.timezone), line["summary"])
+        for case in found
+        for line in [case.as_json(terms)]
+    )
+    empty = f"No {'' if all else 'open '}cases{' match' if since or track else ''}."
+    advice = "" if all else " `slabwatch coverage` says what is monitored."
+    return print_table((*keys, f"raised ({site.timezone})", "summary"), rows, empty + advice)
+
+
+def _chosen(found: list[Case], site: Site, track: str | None, order: str) -> list[Case]:
+    """Keep the cases that concern a track, which a system case always does, and put them in order."""
+    terms, number = site.terms, site.tracks.number(track or "")
+    keys: dict[str, Callable[[Case], Any]] = {
+        "oldest": lambda case: case.raised_at,
+        "chainage": lambda case: -inf if case.chainage_m is None else case.chainage_m,
+        "worst": terms.worst_first,
+        "priority": terms.worst_first,
+    }
+    return sorted((case for case in found if share_a_track(terms.track(case), number)), key=keys[order])
 
 
 @app.command
@@ -66,32 +106,41 @@ def show(case: str, *, config: Config = DEFAULT_CONFIG, json: Json = False) -> N
     Args:
         case: The case's id, or the part after the site's name.
     """
-    with Store(load_site(config).state_dir, read_only=True) as store:
+    site = load_site(config)
+    with Store(site.state_dir, read_only=True) as store:
         found = find_case(store, case)
         record = changes(store, found.id)
     if json:
-        return print_json([with_record(found, record)])
-    for key, value in found.as_json().items():
+        return print_json([with_record(found, record, site.terms)])
+    shown = found.as_json(site.terms)
+    shown |= {f"repair_{key}": value for key, value in (shown.pop("repair") or {}).items()}
+    for key, value in shown.items():
         if value not in (None, "", [], {}):
-            print(f"{key:17} {plain(', '.join(value) if isinstance(value, list) else value)}")
+            text = with_zone(parse_time(value), site.timezone) if key.endswith(("_at", "_until")) else value
+            print(f"{key:17} {plain(', '.join(text) if isinstance(text, list) else text)}")
     print()
-    rows = ((to_the_minute(c.time), c.change, c.who or "slabwatch", c.note) for c in record)
-    return print_table(("UTC", "change", "by", "note"), rows, "")
+    rows = ((to_the_minute(c.time, site.timezone), c.change, c.who or "slabwatch", c.note) for c in record)
+    return print_table((str(site.timezone), "change", "by", "note"), rows, "")
 
 
 @app.command
-def worklist(*, config: Config = DEFAULT_CONFIG, out: Path | None = None) -> None:
-    """Write the places worth a visit as CSV, in chainage order. Shelved cases are left out.
+def worklist(
+    *, config: Config = DEFAULT_CONFIG, out: Path | None = None, track: Track = None, sort: Order = "chainage"
+) -> None:
+    """Write the places worth a visit as CSV. Shelved cases are left out.
 
     Args:
         out: The CSV file to write; by default, the list goes to standard output.
     """
-    with Store(load_site(config).state_dir, read_only=True) as store:
+    site = load_site(config)
+    with Store(site.state_dir, read_only=True) as store:
         found = [case for case in cases(store, OPEN_STATES) if (case.shelved_until or 0) <= time.time()]
-    if not store.exists:
-        print(no_store(store.folder), file=sys.stderr)
-    found.sort(key=lambda case: -inf if case.chainage_m is None else case.chainage_m)
-    rows = [[line[key] for key in WORK_LIST] for line in map(Case.as_json, found)]
+    terms = site.terms
+    lines = (
+        case.as_json(terms) | {"raised_local": with_zone(case.raised_at, site.timezone)}
+        for case in _chosen(found, site, track, sort)
+    )
+    rows = [[line[key] for key in WORK_LIST] for line in lines]
     if out is None:
         return write_csv(sys.stdout, WORK_LIST, rows)
     with out.open("w", newline="", encoding="utf-8-sig") as file:
@@ -106,15 +155,18 @@ def watch(*, config: Config = DEFAULT_CONFIG, json: Json = False) -> None:
     """
     site = load_site(config)
     for event in _from_redis(site.redis) if site.redis else _from_store(site):
-        print(event if json else describe_alert(json_module.loads(event)), flush=True)
+        print(event if json else describe_alert(json_module.loads(event), site.timezone), flush=True)
 
 
-def describe_alert(event: dict[str, Any]) -> str:
+def describe_alert(event: dict[str, Any], zone: tzinfo = UTC) -> str:
     """Summarise an alert event in one line for a terminal."""
     case = event["data"]
-    rise = f", {case['change_db']:+.1f} dB" if case["change_db"] is not None else ""
-    text = f"{event['time']}  {case['id']} {case['change']}: {case['kind']} at {case['position']}{rise}"
-    return plain(f"{text}. {case['summary']}".rstrip())
+    # Another site on the same Redis may run a release whose cases have no priority, and no summary.
+    priority = f", priority {case['priority']}" if case.get("priority") else ""
+    summary = case["summary"] or f"{case['kind']} at {case['position']}."
+    return plain(
+        f"{with_zone(parse_time(event['time']), zone)}  {case['id']} {case['change']}{priority}. {summary}"
+    )
 
 
 def _from_store(site: Site) -> Iterator[str]:

@@ -8,11 +8,10 @@ from cyclopts import Parameter
 
 from slabwatch.cases.case import Case
 from slabwatch.cases.lifecycle import Verdict
-from slabwatch.commands.options import DEFAULT_CONFIG, By, Config, Note, who
+from slabwatch.commands.options import DEFAULT_CONFIG, By, Config, Note, typed_time, who
 from slabwatch.commands.output import send_queued
 from slabwatch.site.config import load_site
 from slabwatch.store.database import Store
-from slabwatch.times import parse_time
 
 if TYPE_CHECKING:
     from slabwatch.cases.actions import CaseActions
@@ -31,9 +30,10 @@ def shelve(
     """Keep a case quiet until a date. Trains still add evidence to a shelved case.
 
     Args:
-        until: The date or time (UTC) at which the case may alert again.
+        until: The local date or time at which the case may alert again.
     """
-    _act(config, by, "shelved", lambda actions: actions.shelve(case, parse_time(until), note))
+    unix_s = typed_time("--until", until, load_site(config).timezone)
+    _act(config, by, "shelved", lambda actions: actions.shelve(case, unix_s, note))
 
 
 def confirm(
@@ -71,7 +71,7 @@ def _act(config: Path, by: str | None, verdict: Verdict, action: Callable[["Case
     site = load_site(config)
     with Store(site.state_dir) as store:
         case = action(CaseActions(site, store, who(by)))
-        print(f"{case.id} at {case.position}: {verdict}.")
+        print(f"{case.id} at {site.terms.position(case)}: {verdict}.")
         if verdict == "confirmed" and not case.is_open:
             print(
                 f"A {case.kind} is an asset, so the case is closed. Only a further change there will alert."

@@ -3,14 +3,13 @@
 from math import inf
 from pathlib import Path
 
-from slabwatch.commands.options import DEFAULT_CONFIG, Config, Json
+from slabwatch.commands.options import DEFAULT_CONFIG, Config, Json, typed_span
 from slabwatch.commands.output import print_json
 from slabwatch.errors import SlabwatchError
 from slabwatch.position.chainage import parse_chainage
 from slabwatch.reporting.scans_export import export_scans
 from slabwatch.site.config import load_site
 from slabwatch.store.database import Store
-from slabwatch.times import parse_span
 
 _LEFT_OUT = "they differ from the newest train in their bands, or in being simulated"
 
@@ -29,16 +28,19 @@ def export(
 
     Args:
         file: A new .npz file.
-        since: From this date or time (UTC).
+        since: From this local date or time.
         until: Up to this time, or to the end of this date.
         from_: From this chainage, in metres or as K123+456.
         to: Up to this chainage.
     """
     if file.suffix != ".npz" or file.exists() or not file.parent.is_dir():
         raise SlabwatchError(f"{file}: name a new file that ends in .npz, in a folder that exists")
-    span = parse_span(since, until)
-    from_m, to_m = sorted((parse_chainage(from_) if from_ else -inf, parse_chainage(to) if to else inf))
-    with Store(load_site(config).state_dir, read_only=True) as store:
+    site = load_site(config)
+    span = typed_span(since, until, site.timezone)
+    from_m, to_m = sorted(
+        (parse_chainage(from_, site.posts) if from_ else -inf, parse_chainage(to, site.posts) if to else inf)
+    )
+    with Store(site.state_dir, read_only=True) as store:
         done = export_scans(store, file, span, (from_m, to_m))
     if json:
         return print_json(

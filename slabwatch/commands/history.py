@@ -1,26 +1,26 @@
 """`slabwatch history`: what is recorded of one place."""
 
 import time
-from collections import Counter
-from itertools import groupby
+from collections import Counter, defaultdict
 from pathlib import Path
 from statistics import median
 from typing import Any
 
 from slabwatch.commands.coverage import headline
-from slabwatch.commands.options import DEFAULT_CONFIG, Config, Json
+from slabwatch.commands.options import DEFAULT_CONFIG, Config, Json, Track, typed_span
 from slabwatch.commands.output import print_json, print_table
 from slabwatch.commands.planned_work import show_works, work_as_json
-from slabwatch.observations.passage import DIRECTIONS, track_name
-from slabwatch.position.chainage import format_position, parse_chainage
-from slabwatch.reporting.coverage import coverage, line_extent
-from slabwatch.reporting.place_history import SEEN, STATUSES, History, TrainAtPlace
+from slabwatch.observations.passage import DIRECTIONS
+from slabwatch.position.chainage import parse_chainage
+from slabwatch.reporting.coverage import Coverage, coverage, line_extent
+from slabwatch.reporting.place_history import SEEN, STATUSES, DayAtPlace, History, TrainAtPlace
 from slabwatch.reporting.place_history import history as read_history
 from slabwatch.site.config import Site, load_site
+from slabwatch.site.tracks import Tracks
 from slabwatch.store.cases import with_record
 from slabwatch.store.database import Store
 from slabwatch.store.maps import read_maps
-from slabwatch.times import DAY_S, parse_span, rfc3339, to_the_minute
+from slabwatch.times import DAY_S, local, rfc3339, to_the_minute
 
 MOST_TRAINS_LISTED = 200
 """With more trains than this, only the days are listed, and not each train."""
@@ -32,6 +32,7 @@ def history(
     config: Config = DEFAULT_CONFIG,
     since: str | None = None,
     until: str | None = None,
+    track: Track = None,
     plot: Path | None = None,
     json: Json = False,
 ) -> None:
@@ -39,84 +40,96 @@ def history(
 
     Args:
         place: The chainage, in metres or as K123+456.
-        since: From this date or time (UTC).
+        since: From this local date or time.
         until: Up to this time, or to the end of this date.
         plot: Also plot the history, in this .png, .svg or .pdf file.
     """
-    chainage_m, now = parse_chainage(place), time.time()
-    first, last = parse_span(since, until)
-    site = load_site(config)
+    site, now = load_site(config), time.time()
+    chainage_m, number = parse_chainage(place, site.posts), site.tracks.number(track or "")
+    first, last = typed_span(since, until, site.timezone)
     with Store(site.state_dir, read_only=True) as store:
         if extent := line_extent(store, read_maps(store).current):
             extent.require(chainage_m, chainage_m)
-        found, covered = read_history(store, chainage_m, first, last, now), coverage(store, now)
+        found = read_history(store, chainage_m, first, last, now).of(number, site.terms)
+        covered = coverage(store, now, site.tracks).of(site.tracks, number)
     if plot:
         from slabwatch.reporting.history_plot import plot_history
 
-        plot_history(found, plot, first if since else None, last if until else None)
-    state, reason = covered.at(chainage_m)
+        plot_history(found, site, plot, first if since else None, last if until else None)
     if json:
-        return print_json(
-            [_as_json(found, site) | {"running": covered.running, "state": state, "reason": reason}]
-        )
-    print(headline(covered, now))
+        tracks = {name: _state_as_json(own, chainage_m) for name, own in covered.tracks.items()}
+        present = {"running": covered.running, **_state_as_json(covered, chainage_m), "tracks": tracks}
+        return print_json([_as_json(found, site) | present])
+    print(headline(covered, now, site.timezone))
     when = "now" if covered.running or covered.newest_scan is None else "at the newest scan"
-    print(
-        f"{format_position(chainage_m, found.mapped)}, {when}: {state}{f' ({reason})' if reason else ''}.\n"
-    )
+    states = {name: own.at(chainage_m) for name, own in covered.tracks.items()}
+    is_shared = len({*states.values()}) < 2
+    for name, (state, reason) in ({"": covered.at(chainage_m)} if is_shared else states).items():
+        where = ", ".join(filter(None, (found.track_map.position(chainage_m), name, when)))
+        print(f"{where}: {state}{f' ({reason})' if reason else ''}.")
+    print()
     return _print_history(found, site)
 
 
 def _print_history(found: History, site: Site) -> None:
-    counts = Counter(train.status for train in found.trains)
+    counts, zone, terms = Counter(train.status for train in found.trains), site.timezone, site.terms
     if found.trains:
         print(
             f"{len(found.trains):,} trains: {', '.join(f'{counts[s]:,} {s}' for s in STATUSES if counts[s])}."
         )
     if found.days or len(found.trains) > MOST_TRAINS_LISTED:
-        _print_days(found)
+        _print_days(found, terms.tracks)
         print()
     if len(found.trains) > MOST_TRAINS_LISTED:
         print("For each train, narrow --since and --until, or use --json.")
     else:
-        keys = ("time", "direction", "track", "speed_kmh", "sight", "change_db", "defect")
-        rows = ([line[key] for key in keys] for line in map(_train_as_json, found.trains))
-        headings = ("time", "direction", "track", "km/h", "scan", "rise dB", "defect probability")
+        keys = ("direction", "track", "speed_kmh", "sight", "change_db", "defect")
+        rows = (
+            (local(train.time, zone).isoformat(" ")[:19], *map(_train_as_json(train, terms.tracks).get, keys))
+            for train in found.trains
+        )
+        headings = (str(zone), "direction", "track", "km/h", "scan", "rise dB", "defect probability")
         unknown = "No trains are recorded, so nothing is known of the track here."
         print_table(headings, rows, "No single trains are stored for that time." if found.days else unknown)
     if found.unmonitored:
         print()
-        periods = ((to_the_minute(s.start), to_the_minute(s.end), s.reason) for s in found.unmonitored)
-        print_table(("not monitored from", "to (UTC)", "why"), periods, "")
+        periods = (
+            (to_the_minute(s.start, zone), to_the_minute(s.end, zone), terms.tracks.name(s.track), s.reason)
+            for s in found.unmonitored
+        )
+        print_table(("not monitored from", f"to ({zone})", "track", "why"), periods, "")
     print()
     record = sorted(
         ((change, case) for case, made in found.cases for change in made), key=lambda r: r[0].time
     )
     lines = (
-        (to_the_minute(c.time), case.id, case.kind, case.position, c.change, c.who or "slabwatch", c.note)
+        (
+            *(to_the_minute(c.time, zone), case.id, case.kind, terms.track_name(case), terms.position(case)),
+            *(c.change, c.who or "slabwatch", c.note),
+        )
         for c, case in record
     )
-    print_table(("UTC", "case", "kind", "position", "change", "by", "note"), lines, "No cases here.")
+    print_table(
+        (str(zone), "case", "kind", "track", "position", "change", "by", "note"), lines, "No cases here."
+    )
     print()
     show_works(found.works, site, found.track_map, json=False)
 
 
-def _print_days(found: History) -> None:
-    """Print a line for each day, with its stored trains and with each track's daily condition record."""
-    by_day = groupby(found.trains, lambda train: train.time // DAY_S * DAY_S)
-    stored = {start: list(trains) for start, trains in by_day}
-    recorded = {(day.start, day.track): f"{day.change_db:+.1f} ({day.trains})" for day in found.days}
+def _print_days(found: History, tracks: Tracks) -> None:
+    """Print a line for each track and day, with its stored trains and its daily condition record."""
+    stored, recorded = defaultdict(list), defaultdict(list)
+    for train in found.trains:
+        stored[tracks.name(train.likely_track), train.time // DAY_S * DAY_S].append(train)
+    for day in found.days:
+        recorded[tracks.name(day.track), day.start].append(day)
     rows = (
-        (
-            rfc3339(start)[:10],
-            *_day_summary(stored.get(start, [])),
-            *(recorded.get((start, track)) for track in DIRECTIONS),
-        )
-        for start in sorted(stored.keys() | {day.start for day in found.days})
+        (name, rfc3339(start)[:10], *_day_summary(stored[name, start]), _day_mean(recorded[name, start]))
+        for name, start in sorted(stored.keys() | recorded.keys())
     )
-    tracks = (f"{name} track" for name in DIRECTIONS.values())
-    print_table(("day", "stored trains", "seen", "median dB", "highest dB", *tracks), rows, "")
-    print("Under each track is the day's mean rise in dB, with the number of trains in that mean.")
+    headings = ("track", "day (UTC)", "stored trains", "seen", "median dB", "highest dB", "mean dB (trains)")
+    print_table(headings, rows, "")
+    print("The mean is from the daily record, which outlives the stored trains.")
 
 
 def _day_summary(trains: list[TrainAtPlace]) -> tuple[object, ...]:
@@ -125,12 +138,22 @@ def _day_summary(trains: list[TrainAtPlace]) -> tuple[object, ...]:
     return len(trains), sum(train.status == SEEN for train in trains), *levels
 
 
-def _train_as_json(train: TrainAtPlace) -> dict[str, Any]:
+def _day_mean(days: list[DayAtPlace]) -> str:
+    """Write the mean of a track's day, which on a single track has a record for each direction."""
+    trains = sum(day.trains for day in days)
+    return f"{sum(day.change_db * day.trains for day in days) / trains:+.1f} ({trains})" if trains else ""
+
+
+def _state_as_json(covered: Coverage, chainage_m: float) -> dict[str, str | None]:
+    return dict(zip(("state", "reason"), covered.at(chainage_m), strict=True))
+
+
+def _train_as_json(train: TrainAtPlace, tracks: Tracks) -> dict[str, Any]:
     return {
         "passage_id": train.passage_id,
         "time": rfc3339(train.time),
         "direction": DIRECTIONS[train.direction],
-        "track": track_name(train.track),
+        "track": tracks.name_if_known(train.track),
         "speed_kmh": train.speed_kmh,
         "sight": train.status,
         "change_db": train.change_db,
@@ -139,23 +162,30 @@ def _train_as_json(train: TrainAtPlace) -> dict[str, Any]:
 
 
 def _as_json(found: History, site: Site) -> dict[str, Any]:
+    tracks = site.tracks
     return {
         "chainage_m": found.chainage_m,
-        "position": format_position(found.chainage_m, found.mapped),
+        "position": found.track_map.position(found.chainage_m),
         "mapped": found.mapped,
         "unmonitored": [
-            {"start": rfc3339(s.start), "end": rfc3339(s.end), "reason": s.reason} for s in found.unmonitored
+            {
+                "start": rfc3339(s.start),
+                "end": rfc3339(s.end),
+                "reason": s.reason,
+                "track": tracks.name(s.track),
+            }
+            for s in found.unmonitored
         ],
-        "trains": [_train_as_json(train) for train in found.trains],
+        "trains": [_train_as_json(train, tracks) for train in found.trains],
         "days": [
             {
                 "day": rfc3339(day.start)[:10],
-                "track": track_name(day.track),
+                "track": tracks.name(day.track),
                 "trains": day.trains,
                 "change_db": day.change_db,
             }
             for day in found.days
         ],
-        "cases": [with_record(case, record) for case, record in found.cases],
+        "cases": [with_record(case, record, site.terms) for case, record in found.cases],
         "works": [work_as_json(work, site, found.track_map) for work in found.works],
     }

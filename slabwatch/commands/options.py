@@ -17,6 +17,7 @@ Config = Annotated[Path, Parameter(name=["--config", "-c"], help="The site's con
 Flag = Annotated[bool, Parameter(negative=(), show_default=False)]
 Json = Annotated[Flag, Parameter(help="Print one JSON object a line.")]
 By = Annotated[str | None, Parameter(help="The name to record for this action; by default, your login.")]
+Track = Annotated[str | None, Parameter(help="Only this track, by its name in site.yaml.")]
 Note = Annotated[str, Parameter(help="A remark to keep in the record.", show_default=False)]
 
 

@@ -69,10 +69,13 @@ def accept(*, config: Config = DEFAULT_CONFIG, by: By = None, note: Note = "", j
         accepted = CaseActions(site, store, who(by)).accept_splice(note)
         case, track_map, since = accepted.case, accepted.track_map, accepted.since
         if json:
-            print_json([{"version": track_map.version, "since": rfc3339(since), "case": case.as_json()}])
+            print_json(
+                [{"version": track_map.version, "since": rfc3339(since), "case": case.as_json(site.terms)}]
+            )
         else:
             print(
-                f"Map {track_map.version}: {case.detail['added_m']:+g} m of fibre at {case.position} since"
+                f"Map {track_map.version}: {case.detail['added_m']:+g} m of fibre at"
+                f" {site.terms.position(case)} since"
                 f" {with_zone(since, site.timezone)}. Case {case.id} is closed."
             )
         send_queued(site, store)

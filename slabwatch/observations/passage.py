@@ -1,16 +1,14 @@
 """One train followed along the fibre."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from slabwatch.times import rfc3339
 
+if TYPE_CHECKING:
+    from slabwatch.site.tracks import Tracks
+
 DIRECTIONS = {1: "increasing", -1: "decreasing"}
-
-
-def track_name(track: int | None) -> str | None:
-    """Name a track after the direction that usually uses it. An unknown track has no name."""
-    return None if track is None else DIRECTIONS[track]
 
 
 def passage_id(unix_s: float, direction: int, chainage_m: float) -> str:
@@ -56,9 +54,9 @@ class Passage:
         """
         return self.length_m is not None
 
-    def as_json(self) -> dict[str, Any]:
+    def as_json(self, tracks: "Tracks") -> dict[str, Any]:
         """Return the passage as `passages --json` and the events show it."""
         shown = {"start": rfc3339(self.start), "end": rfc3339(self.end)}
         loops = [{"fibre_m": fibre_m, "length_m": length_m} for fibre_m, length_m in self.loops]
-        named = {"direction": DIRECTIONS[self.direction], "track": track_name(self.track)}
+        named = {"direction": DIRECTIONS[self.direction], "track": tracks.name_if_known(self.track)}
         return vars(self) | shown | named | {"loops": loops}

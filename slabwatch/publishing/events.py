@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
 from slabwatch.cases.case import Case, Origin, State
 from slabwatch.cases.repair import Outcome
+from slabwatch.cases.site_terms import PLAIN_TERMS, SiteTerms
 from slabwatch.observations.passage import Passage
 from slabwatch.times import rfc3339
 
@@ -41,6 +42,7 @@ class CaseData(_Object):
     origin: Origin
     kind: str = Field(description="The kind of problem. It may be revised while the id stays the same.")
     state: State
+    priority: int | None = Field(default=None, description="By the site's own table; 1 is the most urgent.")
     confirmed: bool = Field(default=False, description="Whether a person has confirmed the kind.")
     needs_attention: bool = Field(
         default=False,
@@ -48,6 +50,10 @@ class CaseData(_Object):
     )
     chainage_m: float | None = Field(description="Null for a fault of the whole site.")
     position: str
+    track: str | None = Field(
+        default=None, description="The site's name for the track, or both. Null for a system case."
+    )
+    structure: str | None = Field(default=None, description="The tunnel, viaduct or station at the place.")
     uncertainty_m: float | None
     from_m: float | None = Field(
         description="Where the case begins. If from_m or to_m is null, it runs to that end of the line."
@@ -62,7 +68,7 @@ class CaseData(_Object):
     trains_for: int | None
     trains_against: int | None
     detectors: list[str]
-    summary: str
+    summary: str = Field(description="One sentence for a person to read.")
     detail: dict[str, Any]
     raised_at: Time
     updated_at: Time
@@ -76,7 +82,7 @@ class CaseData(_Object):
     repair: RepairData | None = Field(default=None, description="The last repair that was claimed, if any.")
     revision: int = Field(description="A number that rises with each alert of the case, not always by one.")
     change: str = Field(
-        description="What happened: a verdict, or a change such as raised, revised, worsened or cleared."
+        description="What happened: a verdict, or a change such as raised, worsened, moved or cleared."
     )
     by: str | None = Field(description="The person who made the change, or null if Slabwatch made it.")
 
@@ -93,9 +99,9 @@ class PassageData(_Object):
     start: Time
     end: Time
     direction: Direction
-    track: Direction | None = Field(
+    track: str | None = Field(
         default=None,
-        description="The train's track, named after the direction that usually uses it. Null if not known.",
+        description="The site's name for the train's track. Null if not known.",
     )
     speed_kmh: float | None = Field(description="Null for a train from a scans file that gives no speed.")
     length_m: float | None = Field(description="Null for a train from a scans file.")
@@ -137,15 +143,15 @@ def schema() -> dict[str, Any]:
     return heading | TypeAdapter(AlertEvent | PassageEvent).json_schema()
 
 
-def alert(case: Case, change: str, time: float, who: str | None) -> str:
+def alert(case: Case, change: str, time: float, who: str | None, terms: SiteTerms = PLAIN_TERMS) -> str:
     """Return the JSON text of the event that announces a change to a case."""
-    data = case.as_json() | {"change": change, "by": who}
+    data = case.as_json(terms) | {"change": change, "by": who}
     return _event(AlertEvent, f"{case.id}:{case.revision}", f"slabwatch.case.{change}", time, data)
 
 
-def passage(site: str, passage: Passage) -> str:
+def passage(site: str, passage: Passage, terms: SiteTerms = PLAIN_TERMS) -> str:
     """Return the JSON text of the event that announces a finished passage."""
-    data = passage.as_json() | {"site": site}
+    data = passage.as_json(terms.tracks) | {"site": site}
     return _event(PassageEvent, f"{site}:{passage.id}", "slabwatch.passage.ended", passage.end, data)
 
 

@@ -11,6 +11,7 @@ from typing import Any
 import redis
 
 from slabwatch.cases.case import CLOSED, OPEN_STATES
+from slabwatch.cases.site_terms import PLAIN_TERMS, SiteTerms
 from slabwatch.cases.system_faults import STORE_LOST
 from slabwatch.publishing.connection import follow_primary
 from slabwatch.publishing.events import ALERTS, FIELD, OPEN, PASSAGES, SITE
@@ -102,7 +103,7 @@ def _mirrored(client: redis.Redis, site: str) -> set[str]:
     return {name for name, _ in client.hscan_iter(OPEN) if name.rpartition("-")[0] == site}
 
 
-def mirror_open_cases(store: Store, client: redis.Redis, site: str) -> None:
+def mirror_open_cases(store: Store, client: redis.Redis, site: str, terms: SiteTerms = PLAIN_TERMS) -> None:
     """Make this site's entries in Redis's hash of open cases match the store, in case Redis lost them.
 
     While the case of a lost store is open, no entry is removed, because Redis may hold the only copy.
@@ -110,7 +111,7 @@ def mirror_open_cases(store: Store, client: redis.Redis, site: str) -> None:
     with folder_lock(store.folder, "outbox") as locked:
         if not locked or outbox.backlog(store):
             return
-        wanted = {case.id: case.as_json() for case in cases(store, OPEN_STATES)}
+        wanted = {case.id: case.as_json(terms) for case in cases(store, OPEN_STATES)}
         is_lost = any(case["kind"] == STORE_LOST for case in wanted.values())
         stale = set() if is_lost else _mirrored(client, site) - wanted.keys()
         with client.pipeline(transaction=True) as pipeline:

@@ -1,7 +1,8 @@
 """Works out whether each fragment of the line is monitored and, if it is not, why."""
 
 from bisect import bisect_right
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import cache
 from itertools import groupby
 from math import ceil, floor, inf
 from typing import Any
@@ -11,10 +12,12 @@ import numpy as np
 from slabwatch.cases.system_faults import CUT, HOLD_REASONS, OFF_MAP, SILENCE
 from slabwatch.errors import SlabwatchError
 from slabwatch.observations.fragment_coverage import MISSED_TRAINS, REASONS, FragmentState
+from slabwatch.observations.passage import DIRECTIONS
 from slabwatch.observations.scan import scans_file_chainage
-from slabwatch.position.chainage import FRAGMENT_M, SECTION_M, format_position
+from slabwatch.position.chainage import FRAGMENT_M, SECTION_M, Posts, format_position
 from slabwatch.position.track_map import TrackMap
 from slabwatch.site.knowledge import LISTED_M, PLANNED_WORK, Stretch, overlap
+from slabwatch.site.tracks import BOTH, Tracks, share_a_track
 from slabwatch.store import scan_index
 from slabwatch.store.cases import UNCLEARED_STATES, system_cases
 from slabwatch.store.database import Store
@@ -43,6 +46,14 @@ UNMONITORED_REASONS = HOLD_REASONS | {
 }
 """The kinds of system case that stop a stretch from being monitored, each with the reason to show."""
 
+_LABELS = REASONS | {
+    FragmentState.MONITORED: MONITORED,
+    FragmentState.WARMING_UP: WARMING_UP,
+    FragmentState.LESS_SENSITIVE: LESS_SENSITIVE,
+}
+_BEST_FIRST = MONITORED, LESS_SENSITIVE, WARMING_UP
+"""The labels of track that is in use, best first. Every other label is a reason for not being monitored."""
+
 
 @dataclass(frozen=True)
 class Extent:
@@ -51,11 +62,14 @@ class Extent:
     from_m: float
     to_m: float
     mapped: bool
+    posts: Posts
 
     def require(self, from_m: float, to_m: float) -> None:
         """Refuse a stretch that lies wholly off the line."""
         if not overlap((from_m, to_m), (self.from_m, self.to_m), FRAGMENT_M):
-            place, first, last = (format_position(m, self.mapped) for m in (from_m, self.from_m, self.to_m))
+            place, first, last = (
+                format_position(m, self.mapped, self.posts) for m in (from_m, self.from_m, self.to_m)
+            )
             raise SlabwatchError(f"{place} is not on this line, which runs from {first} to {last}")
 
 
@@ -67,11 +81,13 @@ class CoverageStretch:
     to_m: int
     state: str
     reason: str | None
+    track: str
+    """The name of the track that is in this state, or `both`. Any other track is in a better one."""
 
 
 @dataclass(frozen=True)
 class Coverage:
-    """The coverage of the whole line, as `slabwatch coverage` and the status page show it."""
+    """The coverage of the whole line, where each place is in the state of its worst track."""
 
     stretches: list[CoverageStretch]
     """The stretches in chainage order.
@@ -91,6 +107,8 @@ class Coverage:
     """How many monitored metres are less sensitive for a few trains, while the detector learns a change of
     the whole line, as after rain.
     """
+    tracks: dict[str, "Coverage"] = field(default_factory=dict)
+    """The coverage of each track by itself, by the track's name."""
 
     @property
     def notice(self) -> str | None:
@@ -98,6 +116,12 @@ class Coverage:
         None if no part is.
         """
         return f"On {self.less_sensitive_m:,} m, {LESS_SENSITIVE}." if self.less_sensitive_m else None
+
+    def of(self, tracks: Tracks, track: int | None) -> "Coverage":
+        """Return the coverage of one track, or of every track for None."""
+        if track is None:
+            return self
+        return self.tracks.get(tracks.name(track)) or replace(self, stretches=[], tracks={})
 
     def at(self, chainage_m: float) -> tuple[str, str | None]:
         """Return the state of one place and, if it is not monitored, the reason."""
@@ -116,18 +140,19 @@ class Coverage:
             "running": self.running,
             "newest_scan": None if self.newest_scan is None else rfc3339(self.newest_scan),
             "mapped": self.mapped,
-            **{f"{state.replace(' ', '_')}_m": self.total_m(state) for state in STATES},
             "reduced_sensitivity_m": self.less_sensitive_m,
             "notice": self.notice,
-            "stretches": [
-                {"from_m": part.from_m, "to_m": part.to_m, "state": part.state, "reason": part.reason}
-                for part in self.stretches
-            ],
+            **self._lengths_as_json(),
             "unmapped_fibre_m": self.unmapped_fibre,
+            "tracks": {name: each._lengths_as_json() for name, each in self.tracks.items()},
         }
 
+    def _lengths_as_json(self) -> dict[str, Any]:
+        totals = {f"{state.replace(' ', '_')}_m": self.total_m(state) for state in STATES}
+        return totals | {"stretches": [vars(part) for part in self.stretches]}
 
-def coverage(store: Store, now: float, first_map: TrackMap | None = None) -> Coverage:
+
+def coverage(store: Store, now: float, tracks: Tracks, first_map: TrackMap | None = None) -> Coverage:
     """The state of every fragment of the line.
 
     Working out the coverage writes nothing, and takes the same time however long the site's history is.
@@ -147,12 +172,12 @@ def coverage(store: Store, now: float, first_map: TrackMap | None = None) -> Cov
     last = floor(extent.to_m / FRAGMENT_M - 0.5)
     fragments = np.arange(first, last + 1)
     middle_m = (fragments + 0.5) * FRAGMENT_M
-    labels = np.full(len(fragments), NO_SCAN, object)
+    labels = np.full((len(DIRECTIONS), len(fragments)), NO_SCAN, object)
+    has_had_trains = np.zeros(len(DIRECTIONS), bool)
 
     basis = LEARNING_BASIS.read(store)
     stale_before = start_of_recent_passage(store, MISSED_TRAINS - 1)
-    names = {FragmentState.MONITORED: MONITORED, FragmentState.WARMING_UP: WARMING_UP} | REASONS
-    names[FragmentState.LESS_SENSITIVE] = LESS_SENSITIVE
+    names = np.array([_LABELS[state] for state in FragmentState], object)
     if relearning := RELEARNING.read(store):
         labels[:] = BEING_RELEARNED.format(relearning.share_done)
     elif basis and basis.maps_version != maps.version:
@@ -161,29 +186,77 @@ def coverage(store: Store, now: float, first_map: TrackMap | None = None) -> Cov
         section_of, within = np.divmod(fragments, SECTION_M // FRAGMENT_M)
         for section, time, states in coverages(store):
             here = section_of == section
-            labels[here] = (
-                PASSED_BY if time < stale_before else [names[FragmentState(states[i])] for i in within[here]]
-            )
+            by_track = np.frombuffer(states, np.uint8).reshape(len(DIRECTIONS), -1)
+            has_had_trains |= by_track[:, 0] != FragmentState.NO_TRAIN_YET
+            labels[:, here] = PASSED_BY if time < stale_before else names[by_track[:, within[here]]]
     unmapped = []
     if fibre:
         beside_m = track_map.fibre(middle_m)
-        labels[(beside_m < fibre[0] - FRAGMENT_M) | (beside_m > fibre[1] + FRAGMENT_M)] = NO_CHANNELS
+        labels[:, (beside_m < fibre[0] - FRAGMENT_M) | (beside_m > fibre[1] + FRAGMENT_M)] = NO_CHANNELS
         unmapped = unmapped_fibre(track_map, fibre)
     moments = [now] if running or newest is None else [now, newest]
-    for (from_m, to_m), reason in _interrupted_stretches(store, moments, newest):
-        labels[(middle_m + FRAGMENT_M / 2 > from_m) & (middle_m - FRAGMENT_M / 2 < to_m)] = reason
+    for (from_m, to_m), track, reason in _interrupted_stretches(store, moments, newest):
+        rows = np.array([share_a_track(track, each) for each in DIRECTIONS])
+        labels[np.ix_(rows, (middle_m + FRAGMENT_M / 2 > from_m) & (middle_m - FRAGMENT_M / 2 < to_m))] = (
+            reason
+        )
 
-    less_sensitive = labels == LESS_SENSITIVE
-    labels[less_sensitive] = MONITORED
-    stretches, from_m = [], first * FRAGMENT_M
-    for label, alike in groupby(labels):
-        to_m = from_m + FRAGMENT_M * len(list(alike))
-        state, why = (label, None) if label in STATES else (NOT_MONITORED, label)
-        stretches.append(CoverageStretch(int(from_m), int(to_m), state, why))
-        from_m = to_m
-    return Coverage(
-        stretches, track_map.mapped, running, newest, unmapped, FRAGMENT_M * int(less_sensitive.sum())
+    def line_of(marks: list[tuple[str, str]], by_name: dict[str, Coverage]) -> Coverage:
+        less_sensitive_m = FRAGMENT_M * sum(label == LESS_SENSITIVE for label, _ in marks)
+        stretches = _stretches(first * FRAGMENT_M, marks)
+        return Coverage(stretches, track_map.mapped, running, newest, unmapped, less_sensitive_m, by_name)
+
+    own = _labels_by_name(labels.tolist(), tracks, has_had_trains.tolist())
+    by_name = {name: line_of([(label, name) for label in row], {}) for name, row in own.items()}
+    worst = cache(lambda labels: _worst(dict(zip(own, labels, strict=True))))
+    return line_of(list(map(worst, zip(*own.values(), strict=True))), by_name)
+
+
+def _labels_by_name(
+    labels: list[list[str]], tracks: Tracks, has_had_trains: list[bool]
+) -> dict[str, list[str]]:
+    """Give each of the site's tracks its fragments' labels, from those of the two directions."""
+    if tracks.is_single:  # the trains of either direction show a defect of a single track
+        return {tracks.name(None): [min(pair, key=_rank) for pair in zip(*labels, strict=True)]}
+    # Where site.yaml names no tracks, only its trains show that a second track exists.
+    return {
+        tracks.name(track): row
+        for track, row, is_used in zip(DIRECTIONS, labels, has_had_trains, strict=True)
+        if is_used or tracks.usual or not any(has_had_trains)
+    }
+
+
+def _rank(label: str) -> int:
+    if label in _BEST_FIRST:
+        return _BEST_FIRST.index(label)
+    return len(_BEST_FIRST) + (
+        label in (REASONS[FragmentState.NO_TRAIN_YET], REASONS[FragmentState.NO_RECENT_TRAIN])
     )
+
+
+def _worst(by_name: dict[str, str]) -> tuple[str, str]:
+    """Return the worst of the tracks' labels at one place, and the name of the track in that state."""
+    name = max(by_name, key=lambda name: _rank(by_name[name]))
+    is_shared = len(by_name) > 1 and len({_state(label) for label in by_name.values()}) == 1
+    return by_name[name], BOTH if is_shared else name
+
+
+def _state(label: str) -> str:
+    return MONITORED if label == LESS_SENSITIVE else label if label in STATES else NOT_MONITORED
+
+
+def _stretches(from_m: int, marks: list[tuple[str, str]]) -> list[CoverageStretch]:
+    """Join neighbouring fragments that have the same (label, track's name)."""
+    stretches = []
+    for (label, name), alike in groupby(
+        (MONITORED if label == LESS_SENSITIVE else label, name) for label, name in marks
+    ):
+        to_m = from_m + FRAGMENT_M * len(list(alike))
+        stretches.append(
+            CoverageStretch(from_m, to_m, _state(label), None if label in STATES else label, name)
+        )
+        from_m = to_m
+    return stretches
 
 
 def line_extent(store: Store, track_map: TrackMap) -> Extent | None:
@@ -201,7 +274,11 @@ def line_extent(store: Store, track_map: TrackMap) -> Extent | None:
         ends.append(track_map.chainage(np.array(_acquired_fibre(store) or ())))
     known = np.concatenate(ends)
     known = known[np.isfinite(known)]
-    return Extent(float(known.min()), float(known.max()), track_map.mapped) if len(known) else None
+    return (
+        Extent(float(known.min()), float(known.max()), track_map.mapped, track_map.posts)
+        if len(known)
+        else None
+    )
 
 
 def unmapped_fibre(track_map: TrackMap, fibre: Stretch) -> list[Stretch]:
@@ -220,13 +297,14 @@ def _acquired_fibre(store: Store) -> Stretch | None:
 
 def _interrupted_stretches(
     store: Store, moments: list[float], newest: float | None
-) -> list[tuple[Stretch, str]]:
-    """Return the stretches that planned work or a system case leaves unmonitored, each with its reason.
+) -> list[tuple[Stretch, int | None, str]]:
+    """Return the stretches that planned work or a system case leaves unmonitored, each with its track
+    and its reason.
 
     The most important reason comes last in the list, so that it is the one shown where stretches overlap.
     """
     interrupted = [
-        ((work.from_m, work.to_m), PLANNED_WORK)
+        ((work.from_m, work.to_m), work.track, PLANNED_WORK)
         for work in works(store)
         if any(work.is_under_way(moment) for moment in moments)
     ]
@@ -234,8 +312,10 @@ def _interrupted_stretches(
     for case in sorted(system, key=lambda case: (case.kind == SILENCE, case.kind == CUT)):
         stretch = (case.stretch[0] - LISTED_M, case.stretch[1] + LISTED_M)
         if case.kind in UNMONITORED_REASONS and case.is_open:
-            interrupted.append((stretch, UNMONITORED_REASONS[case.kind]))
+            interrupted.append((stretch, None, UNMONITORED_REASONS[case.kind]))
         # Closing a case does not bring the rows back; only a new scan shows that they are back.
         elif case.kind in (SILENCE, CUT, OFF_MAP) and (newest is None or newest <= case.updated_at):
-            interrupted.append((stretch, f"no train has been scanned since case {case.id} was {case.state}"))
+            interrupted.append(
+                (stretch, None, f"no train has been scanned since case {case.id} was {case.state}")
+            )
     return interrupted

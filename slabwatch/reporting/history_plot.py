@@ -6,19 +6,21 @@ from pathlib import Path
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties, findfont, get_font
 
 from slabwatch.errors import SlabwatchError
 from slabwatch.observations.passage import DIRECTIONS
-from slabwatch.position.chainage import format_position
 from slabwatch.reporting.place_history import History
-from slabwatch.times import DAY_S, EPOCH, to_the_minute
+from slabwatch.site.config import Site
+from slabwatch.site.tracks import Tracks
+from slabwatch.times import DAY_S, EPOCH, to_the_minute, with_zone
 
 STYLES = {1: ("#0072B2", "^"), -1: ("#E69F00", "v")}  # told apart with any colour vision
 CASE_COLOUR, UNSEEN_COLOUR = "#B2182B", "#555555"
 MARGIN = 0.02
 
 
-def plot_history(history: History, path: Path, since: float | None, until: float | None) -> None:
+def plot_history(history: History, site: Site, path: Path, since: float | None, until: float | None) -> None:
     """Plot each train's scores at one place, and each day's mean, against time.
 
     A strip below shows the trains that gave no score, and the periods that were not monitored are shaded.
@@ -31,17 +33,19 @@ def plot_history(history: History, path: Path, since: float | None, until: float
     change, *middle, strip = panels = figure.subplots(
         2 + has_predictions, sharex=True, height_ratios=[5, *[2] * has_predictions, 1]
     )
+    zone = site.timezone
     size = 20 if len(history.trains) < 3000 else 6
     for direction, (colour, marker) in STYLES.items():
-        one_way = [train for train in history.trains if train.direction == direction]
+        track = _legend_name(site.tracks, direction)
+        one_way = [train for train in history.trains if train.likely_track == direction]
         for panel, key in zip((change, *middle), ("change_db", "defect"), strict=False):
             scored = [train for train in one_way if getattr(train, key) is not None]
             points = [_date(train.time) for train in scored], [getattr(train, key) for train in scored]
-            name = f"train, {DIRECTIONS[direction]} chainage"
+            name = f"train, {track}"
             panel.scatter(*points, s=size, c=colour, marker=marker, linewidths=0, label=name)
         if days := [day for day in history.days if day.track == direction]:
             means = [_date(day.start + DAY_S / 2) for day in days], [day.change_db for day in days]
-            name = f"daily mean, {DIRECTIONS[direction]} track"
+            name = f"daily mean, {track}"
             change.scatter(*means, s=2 * size, c=colour, edgecolors="black", zorder=3, label=name)
     for row, seen in enumerate((False, True)):
         unscored = [t for t in history.trains if t.change_db is None and (t.status == "seen") == seen]
@@ -54,26 +58,32 @@ def plot_history(history: History, path: Path, since: float | None, until: float
     for panel in middle:
         panel.set(ylabel="model: defect\nprobability", ylim=(-0.05, 1.05))
     change.axhline(0, color="0.4", linewidth=0.6)
-    change.set(
-        ylabel="change over the baseline (dB)", title=format_position(history.chainage_m, history.mapped)
-    )
+    change.set(ylabel="change over the baseline (dB)", title=history.track_map.position(history.chainage_m))
     times = [train.time for train in history.trains] + [day.start + DAY_S / 2 for day in history.days]
     times = times or [period.start for period in history.unmonitored] or [0.0]
     first, last = min(times) if since is None else since, max(times) if until is None else until
     margin_s = max(MARGIN * (last - first), 60)
     _mark_cases(change, history, first - margin_s, last + margin_s)
-    strip.set_xlabel(f"{to_the_minute(first)} to {to_the_minute(last)} UTC")
+    strip.set_xlabel(f"{to_the_minute(first, zone)} to {with_zone(last, zone)}")
     strip.set_xlim(_date(first - margin_s), _date(last + margin_s))
-    locator = AutoDateLocator()  # type: ignore[no-untyped-call]
-    formatter = ConciseDateFormatter(locator, show_offset=False)  # type: ignore[no-untyped-call]
+    locator = AutoDateLocator(zone)  # type: ignore[no-untyped-call]
+    formatter = ConciseDateFormatter(locator, zone, show_offset=False)  # type: ignore[no-untyped-call]
     strip.xaxis.set(major_locator=locator, major_formatter=formatter)
     figure.legend(*change.get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False)
     figure.savefig(path, dpi=120)
 
 
+def _legend_name(tracks: Tracks, track: int) -> str:
+    """Name a track in the legend, or give its direction if the plot's font lacks the name's script."""
+    name, font = tracks.name(track), get_font(findfont(FontProperties()))
+    if tracks.is_single or not all(font.get_char_index(ord(letter)) for letter in name):
+        return f"{DIRECTIONS[track]} chainage"
+    return name.replace("$", r"\$")
+
+
 def _mark_cases(panel: Axes, history: History, first: float, last: float) -> None:
     case_changes = sorted(
-        (change.time, f"{case.kind} {change.change}")
+        (change.time, f"{case.kind} {change.change}".replace("_", " "))
         for case, record in history.cases
         for change in record
         if first <= change.time <= last

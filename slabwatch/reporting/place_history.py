@@ -1,7 +1,7 @@
 """The history of one place: the trains that passed it, what they scored, and what people did."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby, pairwise
 from math import isfinite, isnan
 from typing import NamedTuple
@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from slabwatch.cases.case import Case
+from slabwatch.cases.site_terms import SiteTerms
 from slabwatch.observations.fragment_coverage import MISSED_TRAINS
 from slabwatch.observations.passage import DIRECTIONS
 from slabwatch.observations.scores import Scores
@@ -18,6 +19,7 @@ from slabwatch.reporting.daily_condition import TRACKS, condition_at
 from slabwatch.reporting.scored_places import ScoredPlaces
 from slabwatch.site.knowledge import LISTED_M
 from slabwatch.site.planned_work import Work
+from slabwatch.site.tracks import share_a_track
 from slabwatch.store import scan_index
 from slabwatch.store.cases import Change, cases_on, changes
 from slabwatch.store.database import Store
@@ -52,11 +54,16 @@ class TrainAtPlace(NamedTuple):
     speed_kmh: float | None
     status: str
     change_db: float | None = None
-    """The rise in dB over the frozen baseline (the place's first normal level), or None if there is none, as
+    """The change in dB from the place's healthy level, or None if there is none, as
     while the baseline warms up.
     """
     defect: float | None = None
     """The model's probability of any defect, or None if it made no prediction."""
+
+    @property
+    def likely_track(self) -> int:
+        """The train's track if that is known, and otherwise the usual track of its direction."""
+        return self.track or self.direction
 
 
 class DayAtPlace(NamedTuple):
@@ -76,6 +83,8 @@ class UnmonitoredPeriod:
     start: float
     end: float
     reason: str
+    track: int | None = None
+    """The one track that was not monitored, or None for every track."""
 
 
 @dataclass(frozen=True)
@@ -93,6 +102,17 @@ class History:
     @property
     def mapped(self) -> bool:
         return self.track_map.mapped
+
+    def of(self, track: int | None, terms: SiteTerms) -> "History":
+        """Return the part of the history that concerns one track, or all of it for None."""
+        return replace(
+            self,
+            trains=[train for train in self.trains if share_a_track(train.likely_track, track)],
+            days=[day for day in self.days if share_a_track(day.track, track)],
+            unmonitored=[period for period in self.unmonitored if share_a_track(period.track, track)],
+            cases=[each for each in self.cases if share_a_track(terms.track(each[0]), track)],
+            works=[work for work in self.works if share_a_track(work.track, track)],
+        )
 
 
 def history(store: Store, chainage_m: float, since: float, until: float, now: float) -> History:
@@ -112,7 +132,7 @@ def history(store: Store, chainage_m: float, since: float, until: float, now: fl
     days = _days(store, chainage_m, since, until)
     periods = _unmonitored(trains, _pruned_days(days, whole_days), since, min(until, now))
     periods += [
-        UnmonitoredPeriod(*period, f"planned work {work.id}")
+        UnmonitoredPeriod(*period, f"planned work {work.id}", work.track)
         for work in planned
         for period in work.periods(since, min(until, now) if work.window else until)
     ]
@@ -200,16 +220,14 @@ def _unmonitored(
     periods = [
         UnmonitoredPeriod(a, b, "no trains are recorded") for a, b in pairwise(times) if b - a > NO_TRAINS_S
     ]
-    for direction, name in DIRECTIONS.items():
-        one_way = (train for train in trains if train.direction == direction)
-        for unscored, group in groupby(one_way, is_unscored):
+    for track in DIRECTIONS:
+        for unscored, group in groupby(
+            (train for train in trains if train.likely_track == track), is_unscored
+        ):
             run = list(group)
             if unscored and len(run) >= MISSED_TRAINS:
-                reason = (
-                    f"{len(run)} trains in a row, running towards {name} chainage, could not be checked here:"
-                    f" {_why_unscored(run)}"
-                )
-                periods.append(UnmonitoredPeriod(run[0].time, run[-1].time, reason))
+                reason = f"{len(run)} trains in a row could not be checked here: {_why_unscored(run)}"
+                periods.append(UnmonitoredPeriod(run[0].time, run[-1].time, reason, track))
     return periods
 
 

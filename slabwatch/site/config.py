@@ -20,6 +20,10 @@ from pydantic import (
     model_validator,
 )
 
+from slabwatch.cases.case import ARCHING, UNKNOWN
+from slabwatch.cases.priority import USUAL_PRIORITIES, PriorityRule
+from slabwatch.cases.site_terms import SiteTerms
+from slabwatch.cases.system_faults import FAULT_KINDS
 from slabwatch.errors import SlabwatchError
 from slabwatch.position.chainage import Posts
 from slabwatch.site.ledger import (
@@ -252,6 +256,8 @@ class Site(_Settings):
     """The encoding of the site's text tables, where they are not in Unicode."""
     roles: dict[str, str] = {}
     """Each word's role, which adds a kind or changes a built-in one, or else the kind that it stands for."""
+    priorities: Annotated[tuple[PriorityRule, ...], Field(min_length=1)] = USUAL_PRIORITIES
+    """The table that gives each case its priority."""
     trains: Trains = Field(default_factory=Trains)
     detection: Detection = Field(default_factory=Detection)
     training: Recipe = Field(default_factory=Recipe)
@@ -289,6 +295,18 @@ class Site(_Settings):
     @property
     def posts(self) -> Posts:
         return Posts(tuple(sorted(each for each in self.kilometres.items() if each[1] != 1000)))
+
+    @model_validator(mode="after")
+    def _priorities_name_kinds(self) -> Self:
+        known = (*self.kinds, UNKNOWN, ARCHING, *FAULT_KINDS)
+        for rule in self.priorities:
+            if rule.kind not in (None, *known):
+                raise ValueError(f"priorities: unknown kind {rule.kind!r}; expected {', '.join(known)}")
+        return self
+
+    @property
+    def terms(self) -> SiteTerms:
+        return SiteTerms(self.tracks, self.posts, self.priorities)
 
     @property
     def tracks(self) -> Tracks:

@@ -8,7 +8,7 @@ from math import inf
 from slabwatch.cases.case import ARCHING, UNKNOWN, Case
 from slabwatch.cases.system_faults import BLIND, HOLD_REASONS, SPLICE
 from slabwatch.position.chainage import FRAGMENT_M
-from slabwatch.site.ledger import Entry
+from slabwatch.site.ledger import Entry, structure_at
 from slabwatch.site.planned_work import Work
 from slabwatch.site.tracks import share_a_track
 from slabwatch.times import DAY_S
@@ -119,7 +119,7 @@ class Knowledge:
     A change of channel spacing alters every level, so the baselines restart.
     """
     structures: tuple[Entry, ...] = ()
-    """The ledger's tunnels, viaducts and stations, which are not in `ledger`. See `structure_at`."""
+    """The ledger's tunnels, viaducts and stations, which are not in `ledger`. See `structure_of`."""
 
     def labels(self) -> list[Entry]:
         """Return the entries to train on: the ledger's, and one for each confirmed case from the fibre."""
@@ -137,6 +137,10 @@ class Knowledge:
                 if case.confirmed and case.origin == "das" and case.chainage_m is not None
             ),
         ]
+
+    def structure_of(self, case: Case) -> str | None:
+        """Name the tunnel, viaduct or station in which a case lies, if there is one."""
+        return None if case.chainage_m is None else structure_at(self.structures, case.chainage_m, case.track)
 
     def listed_repair(self, case: Case, time: float) -> Entry | None:
         """Return the ledger's first repair of a case's defect that is dated no later than `time`, if any.
@@ -157,10 +161,6 @@ class Knowledge:
             <= waiting_m  # or the case is of the nearer defect, which is still there
         ]
         return min(repairs, key=lambda entry: entry.repaired or 0, default=None)
-
-    def is_repaired(self, case: Case, time: float) -> bool:
-        """Whether the ledger lists a repair of the case's defect, between the case's raising and `time`."""
-        return self.listed_repair(case, time) is not None
 
     def _could_be(self, entry: Entry, case: Case) -> bool:
         """Whether a ledger entry could be a case's defect, by its place, its track and its kind."""

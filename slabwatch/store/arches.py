@@ -1,12 +1,12 @@
 """Stores each arch that has been found, and its measurements at every inspection since."""
 
-from bisect import bisect_left
 from dataclasses import dataclass, field, replace
 from itertools import pairwise, zip_longest
 from statistics import linear_regression
 
 from slabwatch.cases.case import OPEN_STATES, Case
 from slabwatch.cases.lifecycle import transition
+from slabwatch.site.config import Site
 from slabwatch.site.knowledge import Knowledge
 from slabwatch.store.cases import Change, announce, cases
 from slabwatch.store.database import Store
@@ -87,10 +87,8 @@ class KnownArch:
         since_last_found = replace(
             case, raised_at=max((each.time for each in self.detections), default=case.raised_at)
         )
-        if not knowledge.is_repaired(since_last_found, now):
-            return None
-        dates = sorted(entry.repaired for entry in knowledge.ledger if entry.repaired is not None)
-        return dates[bisect_left(dates, True, key=lambda date: knowledge.is_repaired(since_last_found, date))]
+        entry = knowledge.listed_repair(since_last_found, now)
+        return entry.repaired if entry else None
 
     @property
     def mm_per_month(self) -> float | None:
@@ -119,14 +117,23 @@ def arches(store: Store, track: str | None = None) -> list[KnownArch]:
     return list(found.values())
 
 
-def close_repaired(store: Store, knowledge: Knowledge, now: float, publish: bool) -> None:
+def close_repaired(store: Store, knowledge: Knowledge, now: float, site: Site) -> None:
     """Close the case of each arch that the ledger lists as repaired. Call this inside a transaction."""
     open_cases = {case.id: case for case in cases(store, OPEN_STATES)}
     for arch in arches(store):
         case = open_cases.get(arch.case_id or "")
-        if case and (date := arch.repaired_at(case, knowledge, now)) is not None:
+        if case is None:
+            continue
+        case.track = site.terms.track(case)  # the site may have named its tracks since the case was raised
+        if (date := arch.repaired_at(case, knowledge, now)) is not None:
             transition(case, "repaired", date)
-            announce(store, case, Change(case.id, case.updated_at, "repaired", None, ""), publish)
+            announce(
+                store,
+                case,
+                Change(case.id, case.updated_at, "repaired", None, ""),
+                site.redis is not None,
+                site.terms,
+            )
 
 
 def add_arch(store: Store, track: str, chainage_m: float) -> KnownArch:

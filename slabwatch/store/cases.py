@@ -1,15 +1,18 @@
 """Stored cases, and the record of their changes."""
 
+import json
 from dataclasses import dataclass
 from typing import Any, get_args
 
 from slabwatch.cases.case import OPEN_STATES, Case, State
 from slabwatch.cases.repair import Repair
+from slabwatch.cases.site_terms import PLAIN_TERMS, SiteTerms
 from slabwatch.cases.system_faults import HOLD_REASONS
 from slabwatch.cases.tally import Tally
 from slabwatch.errors import SlabwatchError
 from slabwatch.publishing import events
 from slabwatch.site.knowledge import Stretch
+from slabwatch.site.tracks import share_a_track
 from slabwatch.store.database import Store
 from slabwatch.store.json_form import JsonForm, Key
 from slabwatch.store.outbox import queue
@@ -38,7 +41,7 @@ CASE_FORM = JsonForm(
     Case, "id", "site", "origin", "kind", "raised_at", "updated_at", "chainage_m", "from_m", "to_m",
     "uncertainty_m", "mapped", "map_version", "state", "closed_at", "shelved_until", "confirmed",
     "model_version", "fibre_m", "summary", "detail", TALLY_FORM.under("tally"), "linked", "revision",
-    "track", "is_other_track_healthy", "needs_attention", REPAIR_FORM.under("repair"),
+    "track", "is_other_track_healthy", "needs_attention", REPAIR_FORM.under("repair"), "structure",
 )  # fmt: skip
 
 
@@ -54,10 +57,10 @@ class Change:
     note: str
 
 
-def with_record(case: Case, record: list[Change]) -> dict[str, Any]:
+def with_record(case: Case, record: list[Change], terms: SiteTerms) -> dict[str, Any]:
     """Return a case with its record of changes, as `alerts show --json` prints it."""
     lines = [{"time": rfc3339(c.time), "change": c.change, "by": c.who, "note": c.note} for c in record]
-    return case.as_json() | {"record": lines}
+    return case.as_json(terms) | {"record": lines}
 
 
 def save_case(store: Store, case: Case) -> None:
@@ -69,36 +72,52 @@ def save_case(store: Store, case: Case) -> None:
     )
 
 
-def announce(store: Store, case: Case, change: Change, publish: bool) -> None:
-    """Save a changed case, record the change and, if asked, queue its alert.
+def announce(store: Store, case: Case, change: Change, publish: bool, terms: SiteTerms = PLAIN_TERMS) -> None:
+    """Save a changed case, record the change and, if asked, queue its alert in the site's `terms`.
 
-    A case from the fibre and an arch at the same place are linked, whichever came first.
+    A case from the fibre and an arch at the same place on the same track are linked, whichever came first.
+    They are unlinked if either later proves to be elsewhere.
     """
-    partners = _unlinked_partners(store, case)
-    case.linked += [partner.id for partner in partners]
+    relinked = _relinked_partners(store, case, terms)
+    ids = [partner.id for partner in relinked]
+    case.linked = [each for each in (*case.linked, *ids) if (each in case.linked) != (each in ids)]
+    _record(store, case, change, publish, terms)
+    for partner in relinked:
+        if (is_linked := partner.id in case.linked) != (case.id in partner.linked):
+            partner.linked = [each for each in partner.linked if each != case.id] + [case.id] * is_linked
+            what = "linked" if is_linked else "unlinked"
+            _record(store, partner, Change(partner.id, change.time, what, None, case.id), publish, terms)
+
+
+def _record(store: Store, case: Case, change: Change, publish: bool, terms: SiteTerms) -> None:
     case.revision += 1
     save_case(store, case)
-    event = events.alert(case, change.change, change.time, change.who)
+    event = events.alert(case, change.change, change.time, change.who, terms)
     store.db.execute(
         "INSERT INTO changes VALUES (NULL, ?, ?, ?, ?, ?, ?)",
         (case.id, change.time, change.change, change.who, change.note, event),
     )
     if publish:
         queue(store, events.ALERTS, event)
-    for partner in partners:
-        partner.linked.append(case.id)
-        announce(store, partner, Change(partner.id, change.time, "linked", None, case.id), publish)
 
 
-def _unlinked_partners(store: Store, case: Case) -> list[Case]:
-    if not case.can_link or case.chainage_m is None:
+def _relinked_partners(store: Store, case: Case, terms: SiteTerms) -> list[Case]:
+    """Return the open cases that must now be linked with this case, or unlinked from it."""
+    if not case.can_link or (at_m := case.chainage_m) is None:
         return []
-    test = "json_extract(body, '$.chainage_m') BETWEEN ?1 - ?2 AND ?1 + ?2"
-    near = _cases_where(store, test, case.chainage_m, LINKED_M)
+
+    def belongs(other: Case) -> bool:
+        # An estimate that wanders by a metre must not make and break a link by turns.
+        reach_m = LINKED_M * (2 if other.id in case.linked else 1)
+        is_near = abs((other.chainage_m or 0) - at_m) <= reach_m
+        return is_near and share_a_track(terms.track(case), terms.track(other))
+
+    test = """json_extract(body, '$.chainage_m') BETWEEN ?1 - ?2 AND ?1 + ?2
+        OR id IN (SELECT value FROM json_each(?3))"""
     return [
         other
-        for other in near
-        if other.can_link and other.origin != case.origin and case.id not in other.linked
+        for other in _cases_where(store, test, at_m, LINKED_M, json.dumps(case.linked))
+        if other.can_link and other.origin != case.origin and belongs(other) != (other.id in case.linked)
     ]
 
 
@@ -147,6 +166,11 @@ def changes(store: Store, case_id: str) -> list[Change]:
     """Return a case's record of changes, in the order in which they were made."""
     query = "SELECT case_id, time, change, who, note FROM changes WHERE case_id = ? ORDER BY seq"
     return [Change(*row) for row in store.db.execute(query, (case_id,))]
+
+
+def changed_since(store: Store, time: float) -> set[str]:
+    """Return the ids of the cases whose record has a change at or after this time."""
+    return {name for (name,) in store.db.execute("SELECT case_id FROM changes WHERE time >= ?", (time,))}
 
 
 def alerts_after(store: Store, seq: int | None) -> tuple[int, list[str]]:

@@ -41,7 +41,7 @@ def section_states(store: Store) -> dict[int, dict[str, PackedState]]:
 
 
 def coverages(store: Store) -> list[tuple[int, float, bytes]]:
-    """Each section, the time of its last scan, and a `FragmentState` for each of its fragments."""
+    """Each section, the time of its last scan, and a `FragmentState` for each (track, fragment)."""
     return store.db.execute("SELECT section, time, coverage FROM sections ORDER BY section").fetchall()
 
 

@@ -14,9 +14,11 @@ import numpy as np
 
 from slabwatch.arrays import F64
 from slabwatch.cases.case import Case
+from slabwatch.cases.site_terms import PLAIN_TERMS, SiteTerms
+from slabwatch.position.chainage import format_position
 from slabwatch.position.track_map import UNMAPPED, TrackMap
 from slabwatch.site.config import Site
-from slabwatch.store.cases import cases, save_case
+from slabwatch.store.cases import Change, announce, cases, find_case, save_case
 from slabwatch.store.database import Store
 from slabwatch.store.facts import ACQUISITION, TIE_TABLE, TieTable
 from slabwatch.store.json_form import POSTS_KEY, JsonForm, Key, pairs
@@ -62,9 +64,9 @@ def map_versions(store: Store) -> list[tuple[str, str, float]]:
     return store.db.execute("SELECT version, source, made_at FROM maps ORDER BY seq").fetchall()
 
 
-def correct_map(store: Store, track_map: TrackMap, source: str) -> None:
+def correct_map(store: Store, track_map: TrackMap, source: str, site: Site | None = None) -> None:
     """Replace the present map, derive from it the maps for the fibre before each splice, and move the cases
-    to match.
+    to match. Each open case that moves is announced, and the alert is queued if the `site` has a Redis.
     """
     maps = read_maps(store)
     _insert(store, maps.starts[-1], track_map, source)
@@ -81,10 +83,30 @@ def correct_map(store: Store, track_map: TrackMap, source: str) -> None:
         ends_m = track_map.chainage(maps.current.fibre(np.array([work.from_m, work.to_m])))
         if np.isfinite(ends_m).all():
             move_work(store, work.id, float(ends_m.min()), float(ends_m.max()))
+    terms = site.terms if site else PLAIN_TERMS
+    old_terms, moves = replace(terms, posts=maps.current.posts), []
     for case in cases(store):
         if (new := replaced.get(case.map_version)) and case.chainage_m is not None:
+            was, before = _place(case, old_terms), _written(case, maps.current)
             _move(case, maps.current, new)
+            for old_text, new_text in zip(before, _written(case, new), strict=True):
+                case.summary = case.summary.replace(old_text, new_text)
             save_case(store, case)
+            if case.is_open and _place(case, terms) != was:
+                moves.append(Change(case.id, time.time(), "moved", None, f"From {was[0]}, by {source}."))
+    # Every case has moved before the first is announced, because announcing links cases by their places.
+    for move in moves:
+        announce(store, find_case(store, move.case_id), move, bool(site and site.redis), terms)
+
+
+def _place(case: Case, terms: SiteTerms) -> tuple[str, float, int | None]:
+    return terms.position(case), round(case.chainage_m or 0, 1), case.track
+
+
+def _written(case: Case, track_map: TrackMap) -> list[str]:
+    """Return the positions that a system case's summary may hold: its ends if it has two, or its centre."""
+    ends_m = (case.chainage_m,) if case.from_m is None or case.to_m is None else (case.from_m, case.to_m)
+    return [format_position(each or 0, case.mapped, track_map.posts) for each in ends_m]
 
 
 def _move(case: Case, old: TrackMap, new: TrackMap) -> None:
@@ -139,11 +161,11 @@ def follow_file(store: Store, site: Site) -> Maps:
     if (path := site.track_map) and (track_map := edited_tie_table(store, site)):
         with store.transaction():
             TIE_TABLE.write(store, TieTable(track_map.version))
-            correct_map(store, track_map, path.name)
+            correct_map(store, track_map, path.name, site)
     return read_maps(store)
 
 
-def orient_by_file(store: Store, filed_m: F64 | None) -> None:
+def orient_by_file(store: Store, site: Site, filed_m: F64 | None) -> None:
     """On a site without a map, set which way the fibre runs from the chainages of its first scans file.
 
     Pass None when the interrogator's rows arrive, which puts positions back to fibre distance.
@@ -153,7 +175,7 @@ def orient_by_file(store: Store, filed_m: F64 | None) -> None:
         return
     with store.transaction():
         if filed_m is None and current.falls_from_m is not None:
-            correct_map(store, replace(current, falls_from_m=None), "the interrogator's rows")
+            correct_map(store, replace(current, falls_from_m=None), "the interrogator's rows", site)
         elif filed_m is not None and filed_m[-1] < filed_m[0] and _site_has_no_data(store):
             correct_map(
                 store, replace(current, falls_from_m=float(filed_m[0])), "a scans file whose chainage falls"

@@ -55,7 +55,7 @@ def renumber(store: Store, site: Site) -> None:
             TIE_TABLE.write(
                 store, TieTable(read_track_map(site.track_map, site.posts, site.encoding).version)
             )
-        correct_map(store, new, "`kilometres` in site.yaml")
+        correct_map(store, new, "`kilometres` in site.yaml", site)
 
 
 def _renumbered_map(store: Store, site: Site) -> TrackMap:

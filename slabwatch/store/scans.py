@@ -163,14 +163,17 @@ def scores(store: Store, section: int, since: float, until: float) -> list[tuple
     return store.db.execute(query, (since, until, section)).fetchall()
 
 
-def newest_scores(store: Store, map_version: str, trains: int) -> dict[int, list[Scores]]:
+def newest_scores(
+    store: Store, track_map: TrackMap, trains: int, track: int | None = None
+) -> dict[int, list[Scores]]:
     """Return the scores of the newest trains by section, leaving out any that were scored under a different
-    version of the track map.
+    version of the track map. With `track`, only those of them that ran on that track are returned.
     """
     query = """SELECT section, scores FROM scans
-        WHERE time BETWEEN ? AND ? AND map_version = ? AND scores IS NOT NULL"""
+        WHERE time BETWEEN ? AND ? AND map_version = ? AND scores IS NOT NULL
+        AND (?4 IS NULL OR coalesce(track, direction) * CASE WHEN by_fibre THEN ?5 ELSE 1 END = ?4)"""
     found, span = defaultdict(list), (start_of_recent_passage(store, trains - 1), latest_valid_time(store))
-    for section, packed in store.db.execute(query, (*span, map_version)):
+    for section, packed in store.db.execute(query, (*span, track_map.version, track, track_map.orientation)):
         found[section].append(Scores.unpack(packed))
     return found
 

@@ -17,8 +17,9 @@ async function request(url) {
 
 function showStale(stale) {
   if (stale) {
-    const [day, time] = new Date(lastAnswerAt).toISOString().split("T");
-    banner.querySelector("time").textContent = `${day} ${time.slice(0, 8)} UTC`;
+    const { zone, offsetS } = document.querySelector("#clock time").dataset;
+    const [day, time] = new Date(lastAnswerAt + 1000 * offsetS).toISOString().split("T");
+    banner.querySelector("time").textContent = `${day} ${time.slice(0, 8)} ${zone}`;
     document.title = "NO CONTACT · Slabwatch";
   }
   banner.hidden = !stale;

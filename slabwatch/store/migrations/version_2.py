@@ -13,6 +13,8 @@ TABLES = """
 ALTER TABLE watches RENAME TO sections;
 -- The method of detection has changed, so its state is dropped, and is then relearned from the scans.
 ALTER TABLE sections DROP COLUMN state;
+-- Coverage is now by track, and until it is relearned both tracks have what the line had.
+UPDATE sections SET coverage = CAST(coverage || coverage AS BLOB);
 DELETE FROM facts WHERE name = 'learned_from';
 CREATE TABLE section_state (
     section INTEGER NOT NULL, part TEXT NOT NULL, version INTEGER NOT NULL, arrays BLOB NOT NULL,
@@ -70,7 +72,7 @@ def give_cases_their_tracks(db: sqlite3.Connection) -> None:
     """Give each case a track, a size on each track, and the keys for attention and for a repair."""
     for name, body in db.execute("SELECT id, body FROM cases").fetchall():
         case = json.loads(body)
-        case |= {"track": None, "is_other_track_healthy": False, "repair": None}
+        case |= {"track": None, "is_other_track_healthy": False, "repair": None, "structure": None}
         last_change = db.execute(
             "SELECT change FROM changes WHERE case_id = ?"
             " AND (who NOT NULL OR change IN ('worsened', 'unshelved')) ORDER BY seq DESC",

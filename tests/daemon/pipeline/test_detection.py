@@ -283,7 +283,7 @@ def test_a_case_that_the_map_leaves_out_is_not_cleared_by_the_track_of_that_numb
     with Store(site.state_dir) as store:
         save_case(store, raise_case(site.name, finding, readings, "unknown", False, "an earlier map"))
     [case] = replayed(site, weeks_with().scans())
-    assert (case.state, case.position) == ("open", "fibre distance 600 m")
+    assert (case.state, case.as_json()["position"]) == ("open", "fibre distance 600 m")
 
 
 def test_fibre_that_never_heard_a_train_is_not_called_monitored(site, command):

@@ -81,12 +81,12 @@ def test_impossible_verdicts_are_refused_in_one_line(stored, alerts):
 
 def test_the_work_list_is_in_chainage_order_and_holds_no_formula(stored, alerts):
     far, near, shelved = defect_at(9000), defect_at(-20, minute=5), defect_at(400)
-    far.summary = "=HYPERLINK(1)"
+    far.structure = "=HYPERLINK(1)"
     stored(far, near, shelved)
     alerts("shelve", shelved.id, "--until", "2200-01-01")
     rows = list(csv.DictReader(io.StringIO(alerts("worklist").out)))
     assert [(row["position"], row["chainage_m"]) for row in rows] == [("'-K0+020", "-20"), ("K9+000", "9000")]
-    assert rows[1]["summary"] == "'=HYPERLINK(1)"
+    assert rows[1]["structure"] == "'=HYPERLINK(1)"
 
 
 def test_control_characters_in_a_note_are_not_printed(stored, alerts):

@@ -76,12 +76,12 @@ def test_a_case_moves_with_the_first_map_and_turns_with_it(store):
     save_case(store, case)
     correct_map(store, FALLING, "test")
     [moved] = cases(store)
-    assert (moved.id, moved.position, moved.stretch) == (case.id, "K42+400", (42_394, 42_402))
+    assert (moved.id, moved.as_json()["position"], moved.stretch) == (case.id, "K42+400", (42_394, 42_402))
     assert moved.as_json()["direction"] == "decreasing"
 
     correct_map(store, TrackMap(((400, 42_300), (1500, 41_200))), "leaves it out")
     [beyond] = cases(store)
-    assert (beyond.position, beyond.stretch) == ("fibre distance 300 m", (298, 306))
+    assert (beyond.as_json()["position"], beyond.stretch) == ("fibre distance 300 m", (298, 306))
     correct_map(store, FALLING, "takes it in again")
     assert cases(store) == [moved]
 

@@ -1,0 +1,135 @@
+"""Shows a case in a site's own terms: its track's name, its position, its priority and a one-line summary."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from math import copysign
+from typing import TYPE_CHECKING
+
+from slabwatch.cases.priority import USUAL_PRIORITIES, PriorityRule, priority
+from slabwatch.cases.tally import LONG_RISE, NETWORK
+from slabwatch.position.chainage import EVEN_POSTS, Posts, format_position
+from slabwatch.site.tracks import BOTH, Tracks
+
+if TYPE_CHECKING:
+    from slabwatch.cases.case import Case
+
+LEAST_TREND_DB_PER_DAY = 0.2
+"""A summary mentions growth from this rate on, since the weather alone gives slower trends."""
+
+
+@dataclass(frozen=True)
+class SiteTerms:
+    """The parts of site.yaml that decide how a case reads. Nothing that they give is stored with the case."""
+
+    tracks: Tracks = field(default_factory=Tracks)
+    posts: Posts = EVEN_POSTS
+    priorities: Sequence[PriorityRule] = USUAL_PRIORITIES
+
+    def position(self, case: "Case") -> str:
+        """Write the place of a case, as in K41+250."""
+        if case.chainage_m is None:
+            return "whole site"
+        return format_position(case.chainage_m, case.mapped, self.posts)
+
+    def track(self, case: "Case") -> int | None:
+        """Return the number of a case's track, or None for every track."""
+        inspected = case.detail.get("track", "") if case.origin == "geometry" else ""
+        return self.tracks.number(inspected) if inspected and self.tracks.knows(inspected) else case.track
+
+    def track_name(self, case: "Case") -> str | None:
+        """Name a case's track. A fault of the monitoring is on no track."""
+        if inspected := case.origin == "geometry" and case.detail.get("track"):
+            return self.tracks.own_name(inspected) or str(inspected)
+        return None if case.origin == "system" else self.tracks.name(case.track)
+
+    def priority(self, case: "Case") -> int:
+        """Return a case's priority by the site's table, where 1 is the most urgent."""
+        change_db = case.tally.change_db if case.tally else None
+        facts = {
+            "kind": case.kind,
+            "origin": case.origin,
+            "change_db": None if change_db is None else round(abs(change_db), 1),
+            "db_per_day": _growth_db_per_day(case),
+            "growth_mm": case.detail.get("growth_mm"),
+            "mm_per_month": case.detail.get("growth_mm_per_month"),
+            "confirmed": case.confirmed,
+            "linked": bool(case.linked),
+            "repair_failed": _has_failed_repair(case),
+        }
+        return priority(self.priorities, facts)
+
+    def worst_first(self, case: "Case") -> tuple[float, ...]:
+        """Return a key that sorts open cases before closed ones, then by priority, and then by size."""
+        size = case.tally.change_db if case.tally else case.detail.get("growth_mm")
+        return not case.is_open, self.priority(case), case.origin != "system", -abs(size or 0), case.raised_at
+
+    def summary(self, case: "Case") -> str:
+        """Say in one sentence, short enough for a phone, where a case is and what has been found."""
+        if case.origin == "system":
+            return case.summary
+        name = self.track_name(case) or ""
+        track = "both tracks" if name == BOTH else _as_track(name)
+        place = ", ".join(filter(None, (track, self.position(case), case.structure)))
+        kind = case.kind.replace("_", " ")
+        if case.confirmed:
+            kind = f"confirmed {kind}"
+        elif case.origin == "geometry" or case.kind == "unknown":
+            kind = ""
+        else:
+            kind = f"probable {kind}"
+        parts = [kind, _finding(case)]
+        if not case.is_open:
+            parts = [kind, _ending(case)]
+        elif _has_failed_repair(case):
+            parts.append("after a failed repair")
+        return f"{place[0].upper()}{place[1:]}: {', '.join(filter(None, parts))}."
+
+
+PLAIN_TERMS = SiteTerms()
+"""The terms of a site whose site.yaml names no tracks, kilometres or priorities."""
+
+
+def _as_track(name: str) -> str:
+    """Add the word "track" to a name that needs it, as in "up track" and "track 2"."""
+    if "track" in name.lower() or (not name.isascii() and len(name) > 1):
+        return name
+    return f"{name} track" if len(name) > 1 and not name[0].isdigit() else f"track {name}"
+
+
+def _has_failed_repair(case: "Case") -> bool:
+    return case.repair is not None and case.repair.outcome == "failed"
+
+
+def _growth_db_per_day(case: "Case") -> float | None:
+    """Return how fast a rise is rising, or a drop is dropping."""
+    if case.tally is None or (trend := case.tally.trend_db_per_day()) is None:
+        return None
+    return trend * copysign(1, case.tally.change_db or 0)
+
+
+def _finding(case: "Case") -> str:
+    if case.tally is None:
+        rate = case.detail.get("growth_mm_per_month")
+        trend = "" if rate is None else f", changing by {rate:+.1f} mm a month"
+        return f"the rail has risen {case.detail.get('growth_mm', 0):.1f} mm{trend}"
+    change_db = case.tally.change_db or 0.0
+    if abs(change_db) < 1:
+        return "the model sees a defect" if case.tally.detectors == [NETWORK] else "vibration is now normal"
+    from_m, to_m = case.stretch
+    length = f" over {to_m - from_m:.0f} m" if LONG_RISE in case.tally.detectors else ""
+    growth = _growth_db_per_day(case) or 0.0
+    trend = f" and growing by {growth:.1f} dB a day" if growth >= LEAST_TREND_DB_PER_DAY else ""
+    return (
+        f"vibration is {abs(change_db):.1f} dB {'above' if change_db > 0 else 'below'} normal{length}{trend}"
+    )
+
+
+def _ending(case: "Case") -> str:
+    if case.state == "cleared":
+        return "the change has gone"
+    if case.state == "dismissed":
+        return "an asset that needs no repair" if case.confirmed else "dismissed"
+    if case.repair and case.repair.outcome == "borne_out":
+        levels = case.repair.levels
+        return f"trains bear out the repair{f' ({levels})' if levels else ''}"
+    return "repaired, which trains have yet to bear out" if case.is_being_checked else "repaired"
