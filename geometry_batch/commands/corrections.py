@@ -5,7 +5,7 @@ from slabwatch.cases.case import Case
 from slabwatch.commands.options import DEFAULT_CONFIG, By, Config, who
 from slabwatch.commands.output import plain
 from slabwatch.errors import SlabwatchError
-from slabwatch.site.config import load_site
+from slabwatch.site.config import Site, load_site
 from slabwatch.store.inspections import inspections
 
 
@@ -24,7 +24,7 @@ def withdraw(
         name = archive.names.existing(track) if track else None
         found = corrections.find_inspection(site, inspections(store, name), inspection)
         abandoned = corrections.withdraw(site, store, found, ledger_of(site), who(by))
-    _tell(f"Withdrew {found.source} from track {found.track}.", abandoned)
+    _tell(site, f"Withdrew {found.source} from track {found.track}.", abandoned)
 
 
 def remove_track(track: str, /, *, config: Config = DEFAULT_CONFIG, by: By = None) -> None:
@@ -39,7 +39,7 @@ def remove_track(track: str, /, *, config: Config = DEFAULT_CONFIG, by: By = Non
     with open_archive(site) as (store, archive):
         name = archive.names.existing(track)
         abandoned = corrections.remove_track(site, store, name, who(by))
-    _tell(f"Removed track {name}.", abandoned)
+    _tell(site, f"Removed track {name}.", abandoned)
 
 
 def rename_track(track: str, name: str, /, *, config: Config = DEFAULT_CONFIG, by: By = None) -> None:
@@ -61,8 +61,9 @@ def rename_track(track: str, name: str, /, *, config: Config = DEFAULT_CONFIG, b
     print(plain(f"Track {old} is now called {new}."))
 
 
-def _tell(done: str, abandoned: list[Case]) -> None:
+def _tell(site: Site, done: str, abandoned: list[Case]) -> None:
     print(plain(f"{done} Cases dismissed: {sum(not case.is_open for case in abandoned)}."))
     for case in abandoned:
         if case.is_open:
-            print(plain(f"Case {case.id} at {case.position} stays open, because a person confirmed it."))
+            where = site.terms.position(case)
+            print(plain(f"Case {case.id} at {where} stays open, because a person confirmed it."))

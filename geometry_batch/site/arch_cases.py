@@ -41,11 +41,18 @@ def follow(site: Site, store: Store, arch: KnownArch, model_version: str, knowle
     case.updated_at, case.model_version = max(case.updated_at, measurement.time), model_version
     _describe(case, arch)
     put_on_track(site, case, arch.track)
+    case.structure = knowledge.structure_of(case)
     if case.state == "shelved":
         save_case(store, case)
     elif case.as_json() != before:
         note = SHOWED_ONCE if change == "cleared" and arch.showed_once else ""
-        announce(store, case, Change(case.id, case.updated_at, change, None, note), site.redis is not None)
+        announce(
+            store,
+            case,
+            Change(case.id, case.updated_at, change, None, note),
+            site.redis is not None,
+            site.terms,
+        )
     arch.case_id = case.id
     save_arch(store, arch)
 
@@ -54,11 +61,11 @@ def move(site: Site, store: Store, arch: KnownArch, to_m: float) -> None:
     """Move the arch and its case to their chainage on the track's new reference run."""
     if arch.case_id:
         case = find_case(store, arch.case_id)
-        was, (from_m, end_m), shift_m = case.position, case.stretch, to_m - arch.chainage_m
+        was, (from_m, end_m), shift_m = site.terms.position(case), case.stretch, to_m - arch.chainage_m
         case.chainage_m, case.from_m, case.to_m = to_m, from_m + shift_m, end_m + shift_m
         if case.is_open and abs(shift_m) > UNCERTAINTY_M:
             change = Change(case.id, case.updated_at, "revised", None, f"{was} by the last reference")
-            announce(store, case, change, site.redis is not None)
+            announce(store, case, change, site.redis is not None, site.terms)
         else:
             save_case(store, case)
     arch.chainage_m = to_m
@@ -67,7 +74,7 @@ def move(site: Site, store: Store, arch: KnownArch, to_m: float) -> None:
 
 def put_on_track(site: Site, case: Case, name: str) -> None:
     """Record which track an arch's case is on."""
-    case.detail = case.detail | {"track": name}
+    case.detail, case.summary = case.detail | {"track": name}, ""
     case.track = site.tracks.number(name) if site.tracks.knows(name) else None
 
 
@@ -115,8 +122,6 @@ def _new_case(site: Site, store: Store, arch: KnownArch, measurement: ArchMeasur
 
 def _describe(case: Case, arch: KnownArch) -> None:
     measurement, rate = arch.measurements[-1], arch.mm_per_month
-    trend = "" if rate is None else f", changing by {rate:+.1f} mm a month"
-    case.summary = f"On track {arch.track}, the level is up by {measurement.growth_mm:.1f} mm{trend}."
     case.detail = case.detail | {
         "growth_mm": measurement.growth_mm,
         "amplitude_mm": measurement.amplitude_mm,

@@ -90,11 +90,10 @@ def rename_track(site: Site, store: Store, old: str, new: str, by: str) -> None:
             case.id for case in cases(store) if case.origin == "geometry" and case.detail["track"] == old
         ]:
             case = find_case(store, name)  # an earlier alert of this loop may have linked it
-            case.summary = case.summary.replace(f"track {old},", f"track {new},")
             arch_cases.put_on_track(site, case, new)
             if case.is_open:
                 change = Change(case.id, time.time(), "revised", by, f"Track {old} is now called {new}.")
-                announce(store, case, change, site.redis is not None)
+                announce(store, case, change, site.redis is not None, site.terms)
             else:
                 save_case(store, case)
 
@@ -111,7 +110,13 @@ def _abandon(site: Site, store: Store, arch: KnownArch, by: str, note: str) -> l
         return []
     if not case.confirmed:
         transition(case, "dismissed", case.updated_at)
-        announce(store, case, Change(case.id, time.time(), "dismissed", by, note), site.redis is not None)
+        announce(
+            store,
+            case,
+            Change(case.id, time.time(), "dismissed", by, note),
+            site.redis is not None,
+            site.terms,
+        )
     return [case]
 
 

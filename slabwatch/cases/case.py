@@ -47,7 +47,7 @@ class Case:
     fibre_m: float | None = None
     """The fibre distance, which places the case anew when the map is corrected; None from a scans file."""
     summary: str = ""
-    """What is wrong, for a system case. `SiteTerms.summary` words the summary of every other case."""
+    """What is wrong, as a system case says it. If this is empty, `SiteTerms.summary` words the summary."""
     detail: dict[str, Any] = field(default_factory=dict)
     tally: Tally | None = None
     linked: list[str] = field(default_factory=list)

@@ -65,7 +65,7 @@ class SiteTerms:
 
     def summary(self, case: "Case") -> str:
         """Say in one sentence, short enough for a phone, where a case is and what has been found."""
-        if case.origin == "system":
+        if case.summary or case.origin == "system":
             return case.summary
         name = self.track_name(case) or ""
         track = "both tracks" if name == BOTH else _as_track(name)

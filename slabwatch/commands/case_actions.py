@@ -8,10 +8,11 @@ from cyclopts import Parameter
 
 from slabwatch.cases.case import Case
 from slabwatch.cases.lifecycle import Verdict
-from slabwatch.commands.options import DEFAULT_CONFIG, By, Config, Note, typed_time, who
+from slabwatch.commands.options import DEFAULT_CONFIG, By, Config, Note, who
 from slabwatch.commands.output import send_queued
 from slabwatch.site.config import load_site
 from slabwatch.store.database import Store
+from slabwatch.times import parse_time, with_zone
 
 if TYPE_CHECKING:
     from slabwatch.cases.actions import CaseActions
@@ -32,7 +33,7 @@ def shelve(
     Args:
         until: The local date or time at which the case may alert again.
     """
-    unix_s = typed_time("--until", until, load_site(config).timezone)
+    unix_s = parse_time(until, load_site(config).timezone)
     _act(config, by, "shelved", lambda actions: actions.shelve(case, unix_s, note))
 
 
@@ -71,7 +72,8 @@ def _act(config: Path, by: str | None, verdict: Verdict, action: Callable[["Case
     site = load_site(config)
     with Store(site.state_dir) as store:
         case = action(CaseActions(site, store, who(by)))
-        print(f"{case.id} at {site.terms.position(case)}: {verdict}.")
+        until = f" until {with_zone(case.shelved_until, site.timezone)}" if case.shelved_until else ""
+        print(f"{case.id} at {site.terms.position(case)}: {verdict}{until}.")
         if verdict == "confirmed" and not case.is_open:
             print(
                 f"A {case.kind} is an asset, so the case is closed. Only a further change there will alert."

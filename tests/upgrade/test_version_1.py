@@ -55,12 +55,14 @@ def released_case(origin, state):
 
 
 def assert_contains(today, released, where):
-    """Every released key has its value still. Keys may be added, and a `reason` may be reworded."""
+    """Every released key keeps its value. Keys may be added, a `reason` reworded and a summary filled in."""
     if isinstance(released, dict):
         for key, value in released.items():
             assert key in today, f"{where}: {key} is missing"
             if key == "reason":
                 assert bool(today[key]) == bool(value), f"{where}: {key}"
+            elif (key, value) == ("summary", "") and today[key]:
+                assert today["position"] in today[key], f"{where}: {key}"
             else:
                 assert_contains(today[key], value, f"{where}: {key}")
     elif isinstance(released, list):
@@ -94,6 +96,18 @@ def test_the_site_holds_every_origin_and_state_of_case():
 
 def test_every_listing_prints_all_that_the_release_printed(cli, config):
     assert_prints_as_released(cli, config, compare_revisions=True)
+
+
+def test_every_released_case_gets_a_named_track_and_can_be_acted_on(cli, config, listing):
+    config.write_text(config.read_text() + "tracks: {down: increasing, up: decreasing}\n")
+    names = {"increasing": "down", "decreasing": "up", "both": "both"}
+    for case, old in zip(listing("alerts", "list", "--all"), RELEASED_CASES, strict=True):
+        assert case["track"] == (names.get(old["direction"]) or old["detail"].get("track"))
+        assert case["summary"] and case["priority"] in (1, 2, 3)
+        assert case["needs_attention"] == (old["state"] == "open")
+    for state in ("dismissed", "repaired"):
+        assert cli("alerts", "reopen", name := released_case("das", state)["id"], "-c", config).status == 0
+        assert name in [case["id"] for case in listing("alerts", "list")]
 
 
 def test_the_unsent_events_reach_redis_in_order_with_their_ids(cli, config, redis_server):

@@ -82,7 +82,8 @@ def test_the_newest_day_is_surveyed_unless_a_span_is_given(cli, tmp_path):
     assert f"Surveyed {newest} trains" in cli("survey", "-c", config).out
     assert "Surveyed 40 trains" in cli("survey", "-c", config, "--since", day(0), "--until", day(2)).out
     assert "a passing lorry" in cli("survey", "-c", config, "--until", trains[2].enter_time).out
-    assert "no trains are stored for that time" in cli("survey", "-c", config, "--since", day(4)).refusal
+    refused = cli("survey", "-c", config, "--since", day(4))
+    assert refused.status == 1 and "no trains are stored for that time" in refused.err
     assert "give 1 or more" in cli("survey", "-c", config, "--places", 0).refusal
 
 

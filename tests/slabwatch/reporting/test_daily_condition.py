@@ -89,5 +89,7 @@ def test_history_shows_a_pruned_day_by_its_record_and_a_second_replay_adds_nothi
     assert len(after["trains"]) < 0.6 * len(before["trains"])
     assert (after["days"], after["unmonitored"]) == (before["days"], before["unmonitored"])
     first = before["days"][0]
-    pruned = next(text for text in cli(*options).out.splitlines() if text.startswith(f"{first['day']} "))
+    pruned = next(
+        text for text in cli(*options).out.splitlines() if text.split()[:2] == [first["track"], first["day"]]
+    )
     assert f"{first['change_db']:+.1f} ({first['trains']})" in pruned

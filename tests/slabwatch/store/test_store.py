@@ -1,4 +1,5 @@
 import sqlite3
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from slabwatch.errors import SlabwatchError
 from slabwatch.observations.scan import Scan, section_channels, track_chainage
 from slabwatch.position.track_map import UNMAPPED, TrackMap
 from slabwatch.store import scans
-from slabwatch.store.cases import cases, save_case
+from slabwatch.store.cases import cases, changes, save_case
 from slabwatch.store.database import FILE_NAME, Store
 from slabwatch.store.facts import TIE_TABLE, TieTable
 from slabwatch.store.maps import add_splice, correct_map, read_maps
@@ -83,7 +84,8 @@ def test_a_case_moves_with_the_first_map_and_turns_with_it(store):
     [beyond] = cases(store)
     assert (beyond.as_json()["position"], beyond.stretch) == ("fibre distance 300 m", (298, 306))
     correct_map(store, FALLING, "takes it in again")
-    assert cases(store) == [moved]
+    assert cases(store) == [replace(moved, revision=moved.revision + 2)]
+    assert [each.change for each in changes(store, case.id)] == ["moved"] * 3
 
 
 def test_a_failed_transaction_leaves_nothing(store):
