@@ -18,7 +18,7 @@ from models.preprocessing.splice_finder import ConfirmedShift, ShiftAgreement
 from models.saved_state import Arrays, Stateful
 from slabwatch.arrays import Bools
 from slabwatch.cases.defect_rules import Finding, belongs_to_case
-from slabwatch.cases.tally import TrainEvidence
+from slabwatch.cases.tally import NETWORK, TrainEvidence
 from slabwatch.observations.scan import Scan
 from slabwatch.observations.scores import Scores
 from slabwatch.position.chainage import FRAGMENT_M, SECTION_M
@@ -185,7 +185,12 @@ class SectionScorer:
         weighted = np.where(support > 0, support, self._parameters.onset_against_weight * support)[::-1]
         # An older defect of the other track supports the finding all along, so this track bounds the onset.
         own = np.flatnonzero([each.direction == newest.scan.track for each in evidence[::-1]])
-        before_onset = own[1 + int(np.cumsum(weighted[own]).argmax()) :]
+        own_weights = weighted[own]
+        if finding.detector != NETWORK:  # trains that supported it by chance would make the case too small
+            own_db = np.array([evidence[-1 - index].change_db for index in own], float)
+            size_db = np.nan_to_num(own_db[:2]).mean()
+            own_weights = np.nan_to_num(own_db - size_db / 2) * np.sign(size_db)
+        before_onset = own[1 + int(np.cumsum(own_weights).argmax()) :]
         since_onset = 1 + int(np.cumsum(weighted[: before_onset[0] if len(before_onset) else None]).argmax())
         return replace(finding, trains=tuple(evidence[-since_onset:]))
 

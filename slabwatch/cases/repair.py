@@ -6,7 +6,14 @@ from math import copysign
 from statistics import fmean
 from typing import Any, Literal
 
-from slabwatch.cases.tally import NETWORK, Tally, TrainEvidence, track_index
+from slabwatch.cases.tally import (
+    NETWORK,
+    TIME_OF_DAY_BINS,
+    Tally,
+    TrainEvidence,
+    time_of_day_bin,
+    track_index,
+)
 from slabwatch.times import rfc3339
 
 Outcome = Literal["claimed", "borne_out", "failed", "taken_back"]
@@ -47,7 +54,8 @@ class Repair:
     """(track, train): the change that the last trains showed, oldest first."""
     excess_db: list[list[float]] = field(default_factory=lambda: [[], []])
     """(track, train): how far each of the last trains showed more than a good repair may leave."""
-    usual_hours_trains: int = 0
+    trains_by_hours: list[int] = field(default_factory=lambda: [0] * TIME_OF_DAY_BINS)
+    """(time-of-day bin): the number of trains on the defect's tracks that have judged the repair."""
 
     def judge(self, tally: Tally, evidence: TrainEvidence) -> Outcome:
         """Count one train for or against the repair, and return the outcome so far."""
@@ -60,15 +68,21 @@ class Repair:
         if evidence.change_db is not None:
             self.shown_db[row] = [*self.shown_db[row], evidence.change_db][-KEPT_TRAINS:]
         rows = [track_index(track) for track in tally.directions()] or [row]
-        self.usual_hours_trains += row in rows and tally.is_usual_hour(evidence.time)
+        self.trains_by_hours[time_of_day_bin(evidence.time, tally.zone)] += row in rows
         sums_db = list(accumulate(reversed(self.excess_db[row])))
         if max(sums_db) >= FAILED_SUM_DB:
             self._end("failed", evidence.time, [self.shown_db[row][-1 - sums_db.index(max(sums_db)) :]])
-        elif self.usual_hours_trains >= USUAL_HOURS_TRAINS and all(
+        elif self._has_met_usual_hours(tally, evidence.time) and all(
             len(self.excess_db[each]) >= CHECK_TRAINS and sum(self.excess_db[each]) < 0 for each in rows
         ):
             self._end("borne_out", evidence.time, [self.shown_db[each] for each in rows])
         return self.outcome
+
+    def _has_met_usual_hours(self, tally: Tally, time: float) -> bool:
+        """Whether trains have passed at the defect's hours, and at all of them if it came and went by day."""
+        counts = [self.trains_by_hours[time_bin] for time_bin in tally.bins_with_trains(time)]
+        pick = min if tally.varies_by_hour() else max
+        return pick(counts, default=USUAL_HOURS_TRAINS) >= USUAL_HOURS_TRAINS
 
     def _excess_db(self, tally: Tally, evidence: TrainEvidence) -> float | None:
         # A defect that only the network found is part of the usual level, so only the network can see it.

@@ -40,6 +40,8 @@ HEALTHY_TRACK_TRAINS_OF_LONG_RISE = 24
 """More are needed for a long rise, which a track's trains do not show until their own test finds it."""
 HEALTHY_SHARE = 1 / 3
 """A track is healthy if no more than this share of its trains show the defect."""
+STEADY_SHARE = 0.75
+"""A defect is steady through the day if at least this share of the trains show it at every hour."""
 IDLE_BIN_S = 14 * DAY_S
 """A time-of-day bin that has had no train for this long no longer keeps a case open.
 
@@ -218,14 +220,23 @@ class Tally:
         was_tried = any(self.trains_seen[row][time_bin] for row in rows)
         return was_tried and not self.is_usual_hour(time)
 
+    def varies_by_hour(self) -> bool:
+        """Whether there is a time of day at which many trains have not shown the defect."""
+        counts = (
+            each
+            for row in map(track_index, self.directions())
+            for each in zip(self.trains_seen[row], self.trains_supporting[row], strict=True)
+        )
+        return any(seen >= SIZED_TRAINS and supporting < STEADY_SHARE * seen for seen, supporting in counts)
+
     def is_usual_hour(self, time: float) -> bool:
         """Whether the defect showed at this time of day, or only at hours that no longer have trains."""
-        bins = self._bins_with_trains(time)
+        bins = self.bins_with_trains(time)
         return not bins or time_of_day_bin(time, self.zone) in bins
 
     def is_clean(self, time: float) -> bool:
         """Whether enough trains have shown healthy track in the affected directions and time-of-day bins."""
-        if bins := self._bins_with_trains(time):
+        if bins := self.bins_with_trains(time):
             return all(self.clean_trains[time_bin] >= CLEAN_TRAINS_TO_CLEAR for time_bin in bins)
         return sum(self.clean_trains) >= CLEAN_TRAINS_AT_OTHER_HOURS
 
@@ -233,7 +244,7 @@ class Tally:
         """Return by how many the healthy trains have lately outnumbered the rest, at the defect's hours."""
         return sum(self.clean_trains[time_bin] for time_bin in self.affected_bins())
 
-    def _bins_with_trains(self, time: float) -> list[int]:
+    def bins_with_trains(self, time: float) -> list[int]:
         """Return the affected time-of-day bins in which trains still run."""
         last_at = [(time_bin, self.last_train_at[time_bin]) for time_bin in self.affected_bins()]
         return [time_bin for time_bin, at in last_at if at is not None and abs(time - at) < IDLE_BIN_S]

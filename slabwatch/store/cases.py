@@ -35,7 +35,7 @@ TALLY_FORM = JsonForm(
 )  # fmt: skip
 REPAIR_FORM = JsonForm(
     Repair, "claimed_at", "finished_at", "before_db", "after_db", "outcome", "judged_at", "shown_db",
-    "excess_db", "usual_hours_trains",
+    "excess_db", "trains_by_hours",
 )  # fmt: skip
 CASE_FORM = JsonForm(
     Case, "id", "site", "origin", "kind", "raised_at", "updated_at", "chainage_m", "from_m", "to_m",

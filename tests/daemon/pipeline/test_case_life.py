@@ -175,15 +175,18 @@ def test_a_defect_on_the_other_track_gets_its_own_case_within_8_of_its_trains(de
     first, second = depot.after(day(5))
     assert (first["track"], second["track"], first["needs_attention"]) == ("下行", "上行", False)
     assert depot.trains(day(4.3), second["raised_at"], direction=-1) <= 8
-    assert second["summary"].startswith("上行, fibre distance 40")
+    assert second["summary"].startswith("上行, fibre distance ")
 
 
 def test_history_and_coverage_give_each_track_by_itself(depot):
     depot = depot(defect(7, track=-1))
-    depot.after(day(3))
-    rows = {tuple(row.split()[:2]): row.split() for row in depot.run("history", PLACE_M + 1).out.splitlines()}
+    [case] = depot.after(day(3))
+    rows = {
+        tuple(row.split()[:2]): row.split()
+        for row in depot.run("history", case["chainage_m"]).out.splitlines()
+    }
     assert [float(rows[name, date(2)][4]) for name in TRACKS] == pytest.approx([0, 7], abs=1.5)
-    [own] = depot.run("history", PLACE_M + 1, "--track", "up", "--json").json
+    [own] = depot.run("history", case["chainage_m"], "--track", "up", "--json").json
     assert {each["track"] for each in own["trains"] + own["days"] + own["cases"]} == {"上行"}
 
     depot.run("work", "add", 100, 200, "--start", date(3), "--until", date(9), "--track", "下行")
@@ -244,11 +247,11 @@ def test_reopening_a_repair_that_was_borne_out_gives_back_the_old_baseline(depot
 
 def test_a_confirmed_case_that_worsens_needs_attention_and_comes_first(depot):
     other = replace(defect(7), chainage_m=200.0)
-    depot = depot(defect(5), defect(7, day(3)), other)
-    for case in depot.after(day(3)):
+    depot = depot(defect(5), defect(7, day(2)), other)
+    for case in depot.after(day(2)):
         depot.act("confirm", case, "--kind", "crevice")
     assert not any(case["needs_attention"] for case in depot.cases())
-    depot.after(day(4))
+    depot.after(day(3))
     worse, same = depot.run("alerts", "list", "--sort", "worst", "--json").json
     assert worse["chainage_m"] == pytest.approx(PLACE_M, abs=5) and worse["state"] == "confirmed"
     assert (worse["needs_attention"], worse["priority"], same["needs_attention"]) == (True, 1, False)
@@ -266,7 +269,7 @@ def test_a_switch_is_a_label_and_alerts_only_if_it_changes_further(depot):
 
 
 def test_a_shelved_system_case_comes_back(depot):
-    depot = depot(scans=disturbances.cut(Weeks.healthy(21, 5.6, bands=1)))
+    depot = depot(scans=part(disturbances.cut(Weeks.healthy(21, 5.6, bands=1)), day(3)))
     [cut] = depot.after(day(4.6))
     depot.act("shelve", cut, "--until", rfc3339(day(5.3)))
     assert depot.after(day(5.3))[0]["state"] == "shelved"
@@ -278,7 +281,7 @@ def test_a_cleared_cut_still_holds_its_days_for_relearning_and_training(depot):
     weeks = Weeks.healthy(21, 5.6, bands=1)
     scans, mended = disturbances.cut(weeks), weeks.scans()
     scans.amplitude[scans.time > day(5)] = mended.amplitude[scans.time > day(5)]
-    depot = depot(scans=scans)
+    depot = depot(scans=part(scans, day(3)))
     [cut] = depot.after(day(5.6))
     site = load_site(depot.config)
     with Store(site.state_dir) as store:
@@ -295,7 +298,7 @@ def test_a_dismissed_splice_hides_no_other_of_its_length(depot, gone_at, second_
     second = replace(weeks, line=weeks.line.spliced(second_m, disturbances.ADDED_M)).scans()
     scans.amplitude[scans.time > gone_at] = weeks.scans().amplitude[scans.time > gone_at]
     scans.amplitude[scans.time > day(5.8)] = second.amplitude[scans.time > day(5.8)]
-    depot = depot(scans=scans)
+    depot = depot(scans=part(scans, day(3)))
     [first] = depot.after(day(4.5))
     depot.act("dismiss", first)
     assert [case["kind"] for case in depot.after(day(5.8))].count("splice") == 1

@@ -17,6 +17,7 @@ from slabwatch.store.database import Store
 from tests.support.processes import ROOT
 
 VERDICTS = ("acknowledged", "shelved", "confirmed", "dismissed", "repaired")
+MIDNIGHT = 1_800_057_600
 
 
 def reading(chance, time, support):
@@ -98,3 +99,39 @@ def test_only_the_state_machine_assigns_the_state_of_a_case():
         and ast.unparse(node.value) != "self"
     }
     assert assigning == {"lifecycle.py"}
+
+
+def trains_until_cleared(case, start, support):
+    for count in range(1, 500):
+        time = start + count // 54 * 86_400 + 6 * 3600 + count % 54 * 1200  # no train runs from 0:00 to 6:00
+        if defect_rules.count_train(
+            case, TrainEvidence(time, 1 - count % 2 * 2, support, 0, {}), DEFECT_KINDS
+        ):
+            assert case.state == "cleared"
+            return count
+    return None
+
+
+def raised_by(detector, start, has_model=False):
+    trains = [
+        TrainEvidence(start + 60 * each, 1 - each % 2 * 2, {detector: 1}, 6, {}, has_model)
+        for each in range(8)
+    ]
+    return defect_rules.raise_case(
+        "line", defect_rules.Finding(detector, 50, 45, 55, 2, 0), trains, "unknown", True, "map"
+    )
+
+
+@pytest.mark.parametrize("detectors", [["network"], ["change", "network"]])
+def test_a_case_that_the_network_supported_clears_once_there_is_no_model(detectors):
+    case = raised_by(detectors[0], MIDNIGHT + 8 * 3600, has_model=True)
+    case.tally.detectors = detectors
+    case.tally.add(TrainEvidence(MIDNIGHT + 9 * 3600, 1, {"change": -1}, 0, {}, has_model=True))
+    assert case.tally.trains_against == 0  # the model could not judge that train, so it does not count
+    assert trains_until_cleared(case, MIDNIGHT + 86_400, {"change": -1}) <= 54
+
+
+def test_a_case_raised_under_a_clock_of_1970_clears_at_hours_that_have_trains():
+    case = raised_by("change", 600)
+    assert trains_until_cleared(case, MIDNIGHT, {"change": -1}) <= 54
+    assert case.as_json()["trend_db_per_day"] is None
