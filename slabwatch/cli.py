@@ -27,7 +27,7 @@ COMMANDS = (
     ("work", "slabwatch.commands.planned_work:app", "Announce planned work, so that it raises no case."),
     ("calibrate", "daemon.commissioning.commands:calibrate", "Make a track map from a tap test."),
     ("survey", "daemon.commissioning.survey_command:survey", "Rank the places that ring, for a first walk."),
-    ("map", "slabwatch.commands.track_map:app", "Show the track map, or accept a splice."),
+    ("map", "slabwatch.commands.track_map:app", "Show or update the track map, or accept a splice."),
     (
         "record",
         "daemon.commissioning.commands:record",

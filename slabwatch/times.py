@@ -46,7 +46,7 @@ def to_the_day(unix_s: float, zone: tzinfo) -> str:
     return local(unix_s, zone).date().isoformat()
 
 
-def to_the_minute(unix_s: float, zone: tzinfo = UTC) -> str:
+def to_the_minute(unix_s: float, zone: tzinfo) -> str:
     """Write a local time without its zone, as in 2027-03-01 22:30, for a column headed by the zone."""
     return local(unix_s, zone).isoformat(" ")[:16]
 
@@ -108,13 +108,13 @@ def parse_time(text: str, zone: tzinfo = UTC) -> float:
     return unix_s
 
 
-def parse_end(text: str, zone: tzinfo = UTC) -> float:
+def parse_end(text: str, zone: tzinfo) -> float:
     """Read the end of a period. A date without a time means the end of that local day."""
     unix_s = parse_time(text, zone)
     return day_around(unix_s, zone)[1] if is_bare_date(text) else unix_s
 
 
-def parse_span(since: str | None, until: str | None, zone: tzinfo = UTC) -> tuple[float, float]:
+def parse_span(since: str | None, until: str | None, zone: tzinfo) -> tuple[float, float]:
     """Read `--since` and `--until` as Unix seconds.
 
     An option that is not given leaves that end of the period infinite.

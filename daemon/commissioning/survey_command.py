@@ -18,6 +18,7 @@ from slabwatch.store.database import Store
 from slabwatch.store.maps import Maps, read_maps
 from slabwatch.store.passages import latest_valid_time, newest_starts
 from slabwatch.store.scans import read_scans
+from slabwatch.store.site_store import site_store
 from slabwatch.times import DAY_S, to_the_minute, with_zone
 
 DEFAULT_TRAINS = 10
@@ -77,7 +78,7 @@ def survey(
         raise SlabwatchError(f"--places is {places}; give 1 or more")
     site = load_site(config)
     first, last = typed_span(since, until, site.timezone)
-    with Store(site.state_dir, read_only=True) as store:
+    with site_store(site, read_only=True) as store:
         maps = read_maps(store)
         scans = _SurveyedScans(store, maps, first, min(last, latest_valid_time(store)))
         ranked = ringing_places(scans)

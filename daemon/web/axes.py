@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from math import ceil, floor, log10
 
+from slabwatch.position.chainage import Posts
 from slabwatch.times import DAY_S
 
 DAY_STEPS_S = tuple(DAY_S * days for days in (1, 2, 4, 7, 14, 30, 60, 120, 365, 1461))
@@ -54,6 +55,14 @@ class Axis:
         decimal = (each * 10.0 ** floor(log10(min_step)) for each in (1, 2, 5, 10))
         step = next(each for each in (*steps, *decimal) if each >= min_step)
         return [step * index for index in range(ceil(low / step), floor(high / step) + 1)]
+
+    def places(self, max_steps: int, mapped: bool, posts: Posts) -> list[float]:
+        """Return the ticks of an axis of chainage, which are at round positions such as K123+500."""
+        if not (mapped and posts.lengths_m):
+            return self.ticks(max_steps)
+        return posts.round_places(
+            self.start, self.end, lambda low, high: Axis(low, max(high, low + 1)).ticks(max_steps)
+        )
 
 
 def dots(x: Axis, y: Axis, points: Iterable[tuple[float, float]]) -> str:

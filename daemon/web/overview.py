@@ -36,6 +36,10 @@ LEDGER_HEADINGS = (
     "why",
     "note",
     "track",
+    "from_m",
+    "to_m",
+    "slab",
+    "grade",
 )
 
 
@@ -152,6 +156,9 @@ def ledger_rows(status: SiteStatus, live: LiveState) -> Iterator[tuple[object, .
             *((NOT_MONITORED, outage) if outage else covered.of(tracks, entry.track).at(entry.chainage_m)),
             entry.note,
             tracks.name(entry.track),
+            *entry.stretch,
+            entry.slab,
+            entry.grade,
         )
 
 

@@ -178,8 +178,10 @@ def open_archive(site: Site) -> Iterator[tuple[Store, "Archive"]]:
     Queued alerts are sent when the block ends.
     """
     from geometry_batch.site.archive import Archive
+    from slabwatch.store.renumbering import follow_kilometres
 
     with Store(site.state_dir) as store, folder_lock(site.state_dir, "geometry", wait=True):
+        follow_kilometres(store, site)
         archive = Archive(site, store)
         archive.renumber()
         yield store, archive

@@ -19,8 +19,8 @@ from slabwatch.commands.options import DEFAULT_CONFIG, Json
 from slabwatch.errors import SlabwatchError
 from slabwatch.site.config import Site, load_site
 from slabwatch.store.arches import arches
-from slabwatch.store.database import Store
 from slabwatch.store.inspections import inspections, tracks
+from slabwatch.store.site_store import site_store
 
 
 def season(
@@ -71,7 +71,7 @@ def _store_runs(site: Site, paths: tuple[Path, ...], reading: ReadOptions, model
 def _show(site: Site, track: str | None, report: Path | None, json: bool) -> None:
     from geometry_batch.site.track_names import TrackNames
 
-    with Store(site.state_dir, read_only=True) as store:
+    with site_store(site, read_only=True) as store:
         name = track and TrackNames(site.tracks, [each.name for each in tracks(store)]).existing(track)
         kept, known = inspections(store, name), arches(store, name)
         if not kept:

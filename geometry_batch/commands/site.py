@@ -35,6 +35,7 @@ from slabwatch.store.facts import LAST_GEOMETRY_JOB, LastGeometryJob
 from slabwatch.store.inspections import RESULT_FORM, inbox_entries, note_inbox_entry, tracks
 from slabwatch.store.inspections import inspections as kept_inspections
 from slabwatch.store.locks import folder_lock
+from slabwatch.store.site_store import site_store
 from slabwatch.times import parse_time, rfc3339, to_the_day
 
 NEAR_M = 50.0
@@ -160,7 +161,7 @@ def arches(place: str | None = None, *, config: Config = DEFAULT_CONFIG, json: J
     """
     site = load_site(config)
     at_m = parse_chainage(place, site.posts) if place else None
-    with Store(site.state_dir, read_only=True) as store:
+    with site_store(site, read_only=True) as store:
         near = [arch for arch in known_arches(store) if at_m is None or abs(arch.chainage_m - at_m) <= NEAR_M]
         print_arches(site, store, [arch for arch in near if arch.measurements], json)
 

@@ -61,7 +61,7 @@ def move(site: Site, store: Store, arch: KnownArch, to_m: float) -> None:
     """Move the arch and its case to their chainage on the track's new reference run."""
     if arch.case_id:
         case = find_case(store, arch.case_id)
-        was, (from_m, end_m), shift_m = site.terms.position(case), case.stretch, to_m - arch.chainage_m
+        was, (from_m, end_m), shift_m = site.terms.position(case), case.stretch, to_m - (case.chainage_m or 0)
         case.chainage_m, case.from_m, case.to_m = to_m, from_m + shift_m, end_m + shift_m
         if case.is_open and abs(shift_m) > UNCERTAINTY_M:
             change = Change(case.id, case.updated_at, "revised", None, f"{was} by the last reference")

@@ -16,7 +16,7 @@ from typing import Any
 from slabwatch.commands.alerts import describe_alert
 from slabwatch.commands.options import Flag
 from slabwatch.errors import SlabwatchError
-from slabwatch.position.chainage import format_position
+from slabwatch.position.chainage import EVEN_POSTS, format_position
 from slabwatch.publishing import events
 from slabwatch.site.config import Site, load_site
 from slabwatch.store.cases import alerts_after
@@ -182,7 +182,7 @@ def _print_events(site: Site, now: float, children: _ChildProcesses, once: bool)
 
     defect = new_defect(now)
     deadline = time.monotonic() + ALERT_TIMEOUT_S
-    where = format_position(defect.chainage_m, mapped=True)
+    where = format_position(defect.chainage_m, True, EVEN_POSTS)
     _say(f"Rows flow at {PACE:g} times real time. After a train or two, {defect.kind} appears at {where}.")
     source = "Redis" if site.redis else "the store"
     found = False

@@ -34,7 +34,7 @@ def rehearse(folder: Path = Path()) -> None:
     from simulator.scans import simulate_scans
     from simulator.tapping import tap_scene
     from simulator.traffic import timetable
-    from slabwatch.position.chainage import format_position
+    from slabwatch.position.chainage import EVEN_POSTS, format_position
     from slabwatch.times import DAY_S
 
     taps, taps_table, ledger, *parts = new_files(folder, *FILES)
@@ -58,5 +58,5 @@ def rehearse(folder: Path = Path()) -> None:
     for path, days in zip(parts, (HISTORY_DAYS, LATER_DAYS, LATER_DAYS), strict=True):
         simulate_scans(line, timetable(SEED, start, days), SEED).write(path)
         start += days * DAY_S
-    where = format_position(defect.chainage_m, mapped=True)
+    where = format_position(defect.chainage_m, True, EVEN_POSTS)
     print(f"Wrote {', '.join(FILES)}. All are simulated. The new defect is {defect.kind} at {where}.")

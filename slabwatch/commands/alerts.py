@@ -20,8 +20,9 @@ from slabwatch.reporting.csv_output import write_csv
 from slabwatch.site.config import Redis, Site, load_site
 from slabwatch.site.tracks import share_a_track
 from slabwatch.store.cases import alerts_after, cases, changed_since, changes, find_case, with_record
-from slabwatch.store.database import FILE_NAME, Store
+from slabwatch.store.database import FILE_NAME
 from slabwatch.store.loss import had_store, no_store
+from slabwatch.store.site_store import site_store
 from slabwatch.times import parse_time, to_the_minute, with_zone
 
 app = App(name="alerts", help="List, watch and act on cases.")
@@ -66,7 +67,7 @@ def list_cases(
     """
     site = load_site(config)
     first, _ = typed_span(since, None, site.timezone)
-    with Store(site.state_dir, read_only=True) as store:
+    with site_store(site, read_only=True) as store:
         found = _chosen(cases(store) if all else cases(store, OPEN_STATES), site, track, sort)
         if since:
             changed = changed_since(store, first)
@@ -107,7 +108,7 @@ def show(case: str, *, config: Config = DEFAULT_CONFIG, json: Json = False) -> N
         case: The case's id, or the part after the site's name.
     """
     site = load_site(config)
-    with Store(site.state_dir, read_only=True) as store:
+    with site_store(site, read_only=True) as store:
         found = find_case(store, case)
         record = changes(store, found.id)
     if json:
@@ -133,7 +134,7 @@ def worklist(
         out: The CSV file to write; by default, the list goes to standard output.
     """
     site = load_site(config)
-    with Store(site.state_dir, read_only=True) as store:
+    with site_store(site, read_only=True) as store:
         found = [case for case in cases(store, OPEN_STATES) if (case.shelved_until or 0) <= time.time()]
     terms = site.terms
     lines = (
@@ -175,7 +176,7 @@ def _from_store(site: Site) -> Iterator[str]:
     while not ((site.state_dir / FILE_NAME).exists() or had_store(site.state_dir)):
         seq = 0
         time.sleep(POLL_S)
-    with Store(site.state_dir, read_only=True) as store:
+    with site_store(site, read_only=True) as store:
         while True:
             seq, events = alerts_after(store, seq)
             yield from events

@@ -6,7 +6,7 @@ from slabwatch.commands.options import DEFAULT_CONFIG, Config, Flag, Json
 from slabwatch.commands.output import print_json
 from slabwatch.site.config import load_site
 from slabwatch.store import backups
-from slabwatch.times import rfc3339, to_the_minute
+from slabwatch.times import rfc3339, with_zone
 
 
 def backup(folder: Path, *, config: Config = DEFAULT_CONFIG, json: Json = False) -> None:
@@ -38,4 +38,5 @@ def restore(
         made = {"site": manifest.site, "made_at": rfc3339(manifest.made_at)}
         return print_json([made | {"set_aside": aside and str(aside)}])
     before = f" What was there is in {aside}." if aside else ""
-    return print(f"Restored {manifest.site} as it was at {to_the_minute(manifest.made_at)} UTC.{before}")
+    made_at = with_zone(manifest.made_at, load_site(config).timezone)
+    return print(f"Restored {manifest.site} as it was at {made_at}.{before}")

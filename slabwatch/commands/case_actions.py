@@ -11,7 +11,7 @@ from slabwatch.cases.lifecycle import Verdict
 from slabwatch.commands.options import DEFAULT_CONFIG, By, Config, Note, who
 from slabwatch.commands.output import send_queued
 from slabwatch.site.config import load_site
-from slabwatch.store.database import Store
+from slabwatch.store.site_store import site_store
 from slabwatch.times import parse_time, with_zone
 
 if TYPE_CHECKING:
@@ -70,7 +70,7 @@ def _act(config: Path, by: str | None, verdict: Verdict, action: Callable[["Case
     from slabwatch.cases.actions import CaseActions  # it imports NumPy, which `alerts list` does without
 
     site = load_site(config)
-    with Store(site.state_dir) as store:
+    with site_store(site) as store:
         case = action(CaseActions(site, store, who(by)))
         until = f" until {with_zone(case.shelved_until, site.timezone)}" if case.shelved_until else ""
         print(f"{case.id} at {site.terms.position(case)}: {verdict}{until}.")

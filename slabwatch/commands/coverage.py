@@ -11,9 +11,9 @@ from slabwatch.reporting.coverage import NOT_MONITORED, STATES, WARMING_UP, Cove
 from slabwatch.reporting.coverage import coverage as read_coverage
 from slabwatch.site.config import load_site
 from slabwatch.site.knowledge import Stretch
-from slabwatch.store.database import Store
 from slabwatch.store.maps import read_maps
 from slabwatch.store.renumbering import pending_map
+from slabwatch.store.site_store import site_store
 from slabwatch.times import age, with_zone
 
 RUNNING = {
@@ -26,7 +26,7 @@ RUNNING = {
 def coverage(*, config: Config = DEFAULT_CONFIG, track: Track = None, json: Json = False) -> None:
     """Say which stretches are monitored, which are warming up, and why the rest are not."""
     site, now = load_site(config), time.time()
-    with Store(site.state_dir, read_only=True) as store:
+    with site_store(site, read_only=True) as store:
         # Until the daemon has taken in a site's first tie table, only that table says where the line is.
         first_map = None if read_maps(store).current.mapped else pending_map(store, site)
         found = read_coverage(store, now, site.tracks, first_map)

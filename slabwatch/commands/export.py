@@ -9,7 +9,7 @@ from slabwatch.errors import SlabwatchError
 from slabwatch.position.chainage import parse_chainage
 from slabwatch.reporting.scans_export import export_scans
 from slabwatch.site.config import load_site
-from slabwatch.store.database import Store
+from slabwatch.store.site_store import site_store
 
 _LEFT_OUT = "they differ from the newest train in their bands, or in being simulated"
 
@@ -40,7 +40,7 @@ def export(
     from_m, to_m = sorted(
         (parse_chainage(from_, site.posts) if from_ else -inf, parse_chainage(to, site.posts) if to else inf)
     )
-    with Store(site.state_dir, read_only=True) as store:
+    with site_store(site, read_only=True) as store:
         done = export_scans(store, file, span, (from_m, to_m))
     if json:
         return print_json(

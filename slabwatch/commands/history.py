@@ -18,8 +18,8 @@ from slabwatch.reporting.place_history import history as read_history
 from slabwatch.site.config import Site, load_site
 from slabwatch.site.tracks import Tracks
 from slabwatch.store.cases import with_record
-from slabwatch.store.database import Store
 from slabwatch.store.maps import read_maps
+from slabwatch.store.site_store import site_store
 from slabwatch.times import DAY_S, local, rfc3339, to_the_minute
 
 MOST_TRAINS_LISTED = 200
@@ -47,7 +47,7 @@ def history(
     site, now = load_site(config), time.time()
     chainage_m, number = parse_chainage(place, site.posts), site.tracks.number(track or "")
     first, last = typed_span(since, until, site.timezone)
-    with Store(site.state_dir, read_only=True) as store:
+    with site_store(site, read_only=True) as store:
         if extent := line_extent(store, read_maps(store).current):
             extent.require(chainage_m, chainage_m)
         found = read_history(store, chainage_m, first, last, now).of(number, site.terms)

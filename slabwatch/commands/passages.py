@@ -6,7 +6,7 @@ from slabwatch.observations.passage import DIRECTIONS
 from slabwatch.position.chainage import format_position
 from slabwatch.site.config import load_site
 from slabwatch.store import passages as stored
-from slabwatch.store.database import Store
+from slabwatch.store.site_store import site_store
 from slabwatch.times import local
 
 
@@ -21,7 +21,7 @@ def passages(
     """
     site = load_site(config)
     span, tracks, zone = typed_span(since, until, site.timezone), site.tracks, site.timezone
-    with Store(site.state_dir, read_only=True) as store:
+    with site_store(site, read_only=True) as store:
         found = stored.passages(store, *span)
         if json:
             return print_json(passage.as_json(tracks) for passage in found)

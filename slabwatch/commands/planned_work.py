@@ -17,6 +17,7 @@ from slabwatch.store.database import Store
 from slabwatch.store.maps import read_maps
 from slabwatch.store.planned_work import add_work, end_work, works
 from slabwatch.store.renumbering import follow_site
+from slabwatch.store.site_store import site_store
 from slabwatch.times import is_bare_date, parse_end, parse_time, rfc3339, with_zone
 
 app = App(name="work", help="Announce planned work, so that it raises no case.")
@@ -83,7 +84,7 @@ def list_works(*, config: Config = DEFAULT_CONFIG, all: Flag = False, json: Json
         all: Also list work that is over or was called off.
     """
     site = load_site(config)
-    with Store(site.state_dir, read_only=True) as store:
+    with site_store(site, read_only=True) as store:
         found = [work for work in works(store) if all or _state(work) in ("planned", "under way")]
         show_works(found, site, read_maps(store).current, json)
 

@@ -14,10 +14,11 @@ from slabwatch.position.slack_loops import todays_ties
 from slabwatch.site.config import load_site
 from slabwatch.store.database import Store
 from slabwatch.store.maps import map_versions, read_maps
-from slabwatch.store.renumbering import pending_map
+from slabwatch.store.renumbering import follow_site, pending_map
+from slabwatch.store.site_store import site_store
 from slabwatch.times import rfc3339, to_the_minute, with_zone
 
-app = App(name="map", help="Show the track map, or accept a splice.")
+app = App(name="map", help="Show or update the track map, or accept a splice.")
 
 
 @app.command
@@ -49,7 +50,7 @@ def show(*, config: Config = DEFAULT_CONFIG, out: Path | None = None, json: Json
             "versions": [{"version": v, "source": s, "made_at": rfc3339(t)} for v, s, t in versions],
         }
         return print_json([shown])
-    pending = " (as edited; the daemon or the next replay will take it in)" if edited else ""
+    pending = " (as edited; the daemon, a replay or `map update` will take it in)" if edited else ""
     print(f"Track map {track_map.version}{pending}\n")
     rows = ((f"{f:.1f}", f"{c:.1f}", track_map.position(c)) for f, c in ties)
     print_table(("fibre m", "chainage m", ""), rows, "No ties: positions are distances along the fibre.")
@@ -62,10 +63,19 @@ def show(*, config: Config = DEFAULT_CONFIG, out: Path | None = None, json: Json
 
 
 @app.command
+def update(*, config: Config = DEFAULT_CONFIG) -> None:
+    """Take in an edited tie table, or changed `kilometres`, now. The daemon does the same when it starts."""
+    site = load_site(config)
+    with Store(site.state_dir) as store:
+        print(f"Track map {follow_site(store, site).current.version} is in use.")
+        send_queued(site, store)
+
+
+@app.command
 def accept(*, config: Config = DEFAULT_CONFIG, by: By = None, note: Note = "", json: Json = False) -> None:
     """Correct the map for the open splice case, and close that case. The daemon may be running."""
     site = load_site(config)
-    with Store(site.state_dir) as store:
+    with site_store(site) as store:
         accepted = CaseActions(site, store, who(by)).accept_splice(note)
         case, track_map, since = accepted.case, accepted.track_map, accepted.since
         if json:

@@ -82,7 +82,7 @@ EVEN_POSTS = Posts()
 """The posts of a line that has no long or short kilometre."""
 
 
-def format_position(chainage_m: float, mapped: bool, posts: Posts = EVEN_POSTS) -> str:
+def format_position(chainage_m: float, mapped: bool, posts: Posts) -> str:
     """Write a position to the metre: as K123+456 if it is mapped, and otherwise as a fibre distance."""
     metres = round(chainage_m)
     if not mapped:

@@ -4,6 +4,7 @@ The stored track map holds the posts by which all stored chainages were read. Wh
 people gave as a position keeps its written form, such as K1028+100, and gets a new chainage.
 """
 
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -15,20 +16,28 @@ from slabwatch.errors import SlabwatchError
 from slabwatch.position.chainage import Posts
 from slabwatch.position.track_map import ImpossibleTieError, TrackMap
 from slabwatch.site.config import Site
+from slabwatch.store.cases import Change, announce, cases, find_case, save_case
 from slabwatch.store.database import Store
 from slabwatch.store.facts import TIE_TABLE, TieTable
 from slabwatch.store.locks import monitor_running
 from slabwatch.store.maps import Maps, correct_map, edited_tie_table, follow_file, read_maps
 from slabwatch.store.planned_work import move_work, works
 
+CAUSE = "`kilometres` in site.yaml"
+
 
 def follow_site(store: Store, site: Site) -> Maps:
     """Take in any change of the site's kilometres or of its tie table, and return the maps."""
+    follow_kilometres(store, site)
+    return follow_file(store, site)
+
+
+def follow_kilometres(store: Store, site: Site) -> None:
+    """Take in any change of the site's kilometres, or refuse if a daemon is still using the old ones."""
     if read_maps(store).current.posts != site.posts:
         if monitor_running(site.state_dir):
             raise SlabwatchError("`kilometres` has changed in site.yaml since the daemon started; restart it")
         renumber(store, site)
-    return follow_file(store, site)
 
 
 def pending_map(store: Store, site: Site) -> TrackMap | None:
@@ -55,7 +64,27 @@ def renumber(store: Store, site: Site) -> None:
             TIE_TABLE.write(
                 store, TieTable(read_track_map(site.track_map, site.posts, site.encoding).version)
             )
-        correct_map(store, new, "`kilometres` in site.yaml", site)
+        moved = _carry_arch_cases(store, old.posts, new.posts)
+        correct_map(store, new, site.track_map.name if site.track_map and not old.mapped else CAUSE, site)
+        for name in moved:
+            change = Change(name, time.time(), "moved", None, f"To a new chainage_m, by {CAUSE}.")
+            announce(store, find_case(store, name), change, site.redis is not None, site.terms)
+
+
+def _carry_arch_cases(store: Store, old: Posts, new: Posts) -> list[str]:
+    """Keep the position of each arch's case, and return the ids of the open ones whose chainage changes.
+
+    The arches themselves move with their reference run, when a geometry command next opens the archive.
+    """
+    moved = []
+    for case in cases(store):
+        if case.origin == "geometry" and case.chainage_m is not None:
+            shift_m = round(old.carried_to(new, case.chainage_m) - case.chainage_m, 3)
+            case.from_m, case.to_m = (end_m + shift_m for end_m in case.stretch)
+            case.chainage_m += shift_m
+            save_case(store, case)
+            moved += [case.id] if shift_m and case.is_open else []
+    return moved
 
 
 def _renumbered_map(store: Store, site: Site) -> TrackMap:
@@ -84,7 +113,7 @@ def _renumbered_map(store: Store, site: Site) -> TrackMap:
     try:
         return replace(old, ties=ties, posts=site.posts)
     except ImpossibleTieError as error:
-        raise SlabwatchError(f"`kilometres` in site.yaml does not fit the track map: {error}") from None
+        raise SlabwatchError(f"{CAUSE} does not fit the track map: {error}") from None
 
 
 def _refuse_plain_metres(path: Path, read: Callable[[Posts], list[float]], old: Posts, new: Posts) -> None:

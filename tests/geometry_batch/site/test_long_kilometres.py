@@ -52,6 +52,11 @@ def test_the_track_at_a_break_is_assessed_and_its_arches_have_their_true_positio
 def test_listing_the_kilometre_later_moves_the_arches_and_raises_no_new_case(inspect, cli, site_file):
     inspect(880, "2026-07-01", listed=False)
     before = cli("alerts", "list", "--json", "-c", site_file).json
+    site_file.write_text("name: line\nkilometres: {K100: 880}")
+    assert "map update" in cli("alerts", "list", "-c", site_file).refusal
+    assert cli("map", "update", "-c", site_file).status == 0
+    carried = cli("alerts", "list", "--json", "-c", site_file).json
+    assert [case["position"] for case in carried] == [case["position"] for case in before]
     inspect(880, "2026-08-01", listed=True)
     after = cli("alerts", "list", "--json", "-c", site_file).json
     assert sorted(case["chainage_m"] for case in after) == pytest.approx(ARCHES_M, abs=1)
