@@ -184,7 +184,7 @@ class Processor:
         classifier = self.scorer.classifier
         self._system_cases.follow_scan(scan, assessment)
         self.case_updater.follow_scan(scan, assessment, context, classifier.version if classifier else None)
-        daily_record.add_scores(self._store, scan, assessment.scores)
+        daily_record.add_scores(self._store, scan, assessment.scores, self._site.timezone)
         return scan, assessment.scores.pack()
 
     def _score_waiting_scans(self) -> None:

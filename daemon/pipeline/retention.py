@@ -61,7 +61,7 @@ def prune(site: Site, store: Store, knowledge: Knowledge, stop: threading.Event 
             for scan_id, section, time in batch
             if not any(start <= time <= end for start, end in kept[section])
         ]:
-            pruning.remove_scans(store, unneeded)
+            pruning.remove_scans(store, unneeded, site.timezone)
             pruned += len(unneeded)
     if pruned:
         log.info("pruned", scans=pruned, store_bytes=pruning.used_bytes(store))

@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter, defaultdict
+from datetime import tzinfo
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -20,7 +21,7 @@ from slabwatch.site.tracks import Tracks
 from slabwatch.store.cases import with_record
 from slabwatch.store.maps import read_maps
 from slabwatch.store.site_store import site_store
-from slabwatch.times import DAY_S, local, rfc3339, to_the_minute
+from slabwatch.times import local, rfc3339, to_the_day, to_the_minute
 
 MOST_TRAINS_LISTED = 200
 """With more trains than this, only the days are listed, and not each train."""
@@ -78,7 +79,7 @@ def _print_history(found: History, site: Site) -> None:
             f"{len(found.trains):,} trains: {', '.join(f'{counts[s]:,} {s}' for s in STATUSES if counts[s])}."
         )
     if found.days or len(found.trains) > MOST_TRAINS_LISTED:
-        _print_days(found, terms.tracks)
+        _print_days(found, terms.tracks, site.timezone)
         print()
     if len(found.trains) > MOST_TRAINS_LISTED:
         print("For each train, narrow --since and --until, or use --json.")
@@ -116,18 +117,18 @@ def _print_history(found: History, site: Site) -> None:
     show_works(found.works, site, found.track_map, json=False)
 
 
-def _print_days(found: History, tracks: Tracks) -> None:
+def _print_days(found: History, tracks: Tracks, zone: tzinfo) -> None:
     """Print a line for each track and day, with its stored trains and its daily condition record."""
     stored, recorded = defaultdict(list), defaultdict(list)
     for train in found.trains:
-        stored[tracks.name(train.likely_track), train.time // DAY_S * DAY_S].append(train)
+        stored[tracks.name(train.likely_track), to_the_day(train.time, zone)].append(train)
     for day in found.days:
-        recorded[tracks.name(day.track), day.start].append(day)
+        recorded[tracks.name(day.track), day.date(zone)].append(day)
     rows = (
-        (name, rfc3339(start)[:10], *_day_summary(stored[name, start]), _day_mean(recorded[name, start]))
-        for name, start in sorted(stored.keys() | recorded.keys())
+        (name, date, *_day_summary(stored[name, date]), _day_mean(recorded[name, date]))
+        for name, date in sorted(stored.keys() | recorded.keys())
     )
-    headings = ("track", "day (UTC)", "stored trains", "seen", "median dB", "highest dB", "mean dB (trains)")
+    headings = ("track", "day", "stored trains", "seen", "median dB", "highest dB", "mean dB (trains)")
     print_table(headings, rows, "")
     print("The mean is from the daily record, which outlives the stored trains.")
 
@@ -179,7 +180,7 @@ def _as_json(found: History, site: Site) -> dict[str, Any]:
         "trains": [_train_as_json(train, tracks) for train in found.trains],
         "days": [
             {
-                "day": rfc3339(day.start)[:10],
+                "day": day.date(site.timezone),
                 "track": tracks.name(day.track),
                 "trains": day.trains,
                 "change_db": day.change_db,

@@ -12,7 +12,6 @@ from slabwatch.site.knowledge import Stretch
 from slabwatch.store.daily_record import section_days
 from slabwatch.store.database import Store
 from slabwatch.store.maps import read_maps
-from slabwatch.times import DAY_S
 
 TRACKS = (1, -1)
 """The tracks in the order of the record's first axis, each named after the direction that usually uses it."""
@@ -25,7 +24,7 @@ class DailyCondition:
     chainage_m: F64
     """An array by place: the chainage of each place."""
     day_start: F64
-    """An array by day: the Unix time at which each UTC day began. A day with no record of any place is left
+    """An array by day: the Unix time at which each local day began. A day with no record of any place is left
     out.
     """
     change_db: F64
@@ -64,4 +63,4 @@ def condition_at(store: Store, chainage_m: F64, since: float, until: float) -> D
     kept = trains.any(axis=(0, 2))
     with np.errstate(invalid="ignore"):
         total_db /= trains
-    return DailyCondition(chainage_m, days[kept] * float(DAY_S), total_db[:, kept], trains[:, kept])
+    return DailyCondition(chainage_m, days[kept].astype(np.float64), total_db[:, kept], trains[:, kept])

@@ -1,7 +1,9 @@
 """The history of one place: the trains that passed it, what they scored, and what people did."""
 
+from bisect import bisect_right
 from collections import Counter
 from dataclasses import dataclass, replace
+from datetime import tzinfo
 from itertools import groupby, pairwise
 from math import isfinite, isnan
 from typing import NamedTuple
@@ -26,7 +28,7 @@ from slabwatch.store.database import Store
 from slabwatch.store.maps import Maps, read_maps
 from slabwatch.store.passages import LONGEST_PASSAGE_S, passage_summaries
 from slabwatch.store.planned_work import works
-from slabwatch.times import DAY_S
+from slabwatch.times import DAY_S, to_the_day
 
 SEEN, MASKED, NOT_SCORED, NOT_SCANNED = STATUSES = "seen", "masked", "not scored", "not scanned"
 UNSCORED_REASONS = {
@@ -67,13 +69,17 @@ class TrainAtPlace(NamedTuple):
 
 
 class DayAtPlace(NamedTuple):
-    """The place's daily condition record for one track and one UTC day, which begins at `start`."""
+    """The place's daily condition record for one track and one local day, which begins at `start`."""
 
     start: float
     track: int
     trains: int
     change_db: float
     """The place's change in dB from its baseline, averaged over the day's trains on this track."""
+
+    def date(self, zone: tzinfo) -> str:
+        """Write the day's date. Its noon is used, since the site's zone may have changed since."""
+        return to_the_day(self.start + DAY_S / 2, zone)
 
 
 @dataclass(frozen=True)
@@ -131,12 +137,12 @@ def history(store: Store, chainage_m: float, since: float, until: float, now: fl
     ]
     days = _days(store, chainage_m, since, until)
     periods = _unmonitored(trains, _pruned_days(days, whole_days), since, min(until, now))
+    last = min(until, max([now, *(train.time for train in trains[-1:])]))
     periods += [
         UnmonitoredPeriod(*period, f"planned work {work.id}", work.track)
         for work in planned
-        for period in work.periods(since, min(until, now) if work.window else until)
+        for period in work.periods(since, last if work.window else until)
     ]
-    last = min(until, max([now, *(train.time for train in trains[-1:])]))
     periods += [
         UnmonitoredPeriod(
             start := case.detail.get("since", case.raised_at), case.closed_at or max(start, last), reason
@@ -158,7 +164,7 @@ def _days(store: Store, chainage_m: float, since: float, until: float) -> list[D
     ]
 
 
-def _pruned_days(days: list[DayAtPlace], trains: list[TrainAtPlace]) -> set[float]:
+def _pruned_days(days: list[DayAtPlace], trains: list[TrainAtPlace]) -> list[float]:
     """Return the start of each day that has lost scans to pruning.
 
     A day has lost scans if its daily condition record counts more scored trains than the store still holds.
@@ -166,8 +172,15 @@ def _pruned_days(days: list[DayAtPlace], trains: list[TrainAtPlace]) -> set[floa
     recorded: Counter[float] = Counter()
     for day in days:
         recorded[day.start] += day.trains
-    stored = Counter(train.time // DAY_S * DAY_S for train in trains if train.change_db is not None)
-    return set(recorded - stored)
+    starts = sorted(recorded)
+    stored = Counter(_day_of(train.time, starts) for train in trains if train.change_db is not None)
+    return [start for start in starts if recorded[start] > stored[start]]
+
+
+def _day_of(time: float, starts: list[float]) -> float | None:
+    """Return the start of whichever of these days holds a time, or None if none does."""
+    index = bisect_right(starts, time) - 1
+    return starts[index] if index >= 0 and time < starts[index] + DAY_S else None
 
 
 def _trains(store: Store, maps: Maps, chainage_m: float, since: float, until: float) -> list[TrainAtPlace]:
@@ -204,7 +217,7 @@ def _trains(store: Store, maps: Maps, chainage_m: float, since: float, until: fl
 
 
 def _unmonitored(
-    trains: list[TrainAtPlace], pruned_days: set[float], since: float, until: float
+    trains: list[TrainAtPlace], pruned_days: list[float], since: float, until: float
 ) -> list[UnmonitoredPeriod]:
     """Find the periods that had no trains, or in which several trains in a row gave no score.
 
@@ -215,7 +228,7 @@ def _unmonitored(
     times = [time for time in (since, *watched, until) if isfinite(time)]
 
     def is_unscored(train: TrainAtPlace) -> bool:
-        return train.change_db is None and train.time // DAY_S * DAY_S not in pruned_days
+        return train.change_db is None and _day_of(train.time, pruned_days) is None
 
     periods = [
         UnmonitoredPeriod(a, b, "no trains are recorded") for a, b in pairwise(times) if b - a > NO_TRAINS_S

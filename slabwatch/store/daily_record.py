@@ -1,9 +1,10 @@
-"""Stores the daily condition record: each fragment's mean change from its baseline on each track and UTC day.
+"""Stores the daily condition record: each fragment's mean change from its baseline on each track and day.
 
 The record is never pruned, so it shows how a place changed long after the scans themselves are deleted.
 """
 
 from collections.abc import Collection, Iterator
+from datetime import tzinfo
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from slabwatch.observations.scan import Scan
 from slabwatch.observations.scores import Scores
 from slabwatch.store.database import Store
 from slabwatch.store.scans import stored_track
-from slabwatch.times import DAY_S
+from slabwatch.times import DAY_S, day_around
 
 STEP_DB = 0.002
 """A mean is stored as a 16-bit whole number of steps of this many dB, which reaches ±65 dB."""
@@ -28,7 +29,7 @@ class SectionDay(NamedTuple):
 
     section: int
     day: int
-    """The number of whole days since 1970, in UTC."""
+    """The Unix time at which the day began, in the site's zone as it was then."""
     track: int
     """The track, as +1 or −1: the direction in which its trains usually run along the stored channel
     positions.
@@ -48,26 +49,26 @@ class SectionDay(NamedTuple):
         return steps * STEP_DB, trains.astype(np.int64)
 
 
-def add_scores(store: Store, scan: Scan, scores: Scores) -> None:
+def add_scores(store: Store, scan: Scan, scores: Scores, zone: tzinfo) -> None:
     """Add one train's change from the baseline to that day's mean, at each fragment that the train measured
     and that has a baseline.
     """
     if scan.track is not None:
-        day = int(scan.time // DAY_S)
+        day = round(day_around(scan.time, zone)[0])
         key = scan.section, day, stored_track(scan), scan.by_fibre, scan.track_map.version
         _add(store, key, scan.time, scores)
 
 
-def fill_in(store: Store, section: int, day: int) -> None:
+def fill_in(store: Store, section: int, start: float, end: float) -> None:
     """Make a section's record of a day from its stored scores, if the day is older than the record."""
-    if store.db.execute(
-        "SELECT 1 FROM daily_record WHERE section = ? AND day = ?", (section, day)
-    ).fetchone():
+    query = """SELECT 1 FROM daily_record
+        WHERE section = ?1 AND day > ?2 - ?4 AND day < ?3 AND time >= ?2"""
+    if store.db.execute(query, (section, start, end, DAY_S)).fetchone():
         return
     query = """SELECT coalesce(track, direction), by_fibre, map_version, time, scores FROM scans
-        WHERE time >= ?1 * ?2 AND time < (?1 + 1) * ?2 AND section = ?3 AND scores NOTNULL ORDER BY time"""
-    for *key, time, packed in store.db.execute(query, (day, DAY_S, section)).fetchall():
-        _add(store, (section, day, *key), time, Scores.unpack(packed))
+        WHERE time >= ? AND time < ? AND section = ? AND scores NOTNULL ORDER BY time"""
+    for *key, time, packed in store.db.execute(query, (start, end, section)).fetchall():
+        _add(store, (section, round(start), *key), time, Scores.unpack(packed))
 
 
 def _add(store: Store, key: tuple[object, ...], time: float, scores: Scores) -> None:
@@ -89,4 +90,4 @@ def section_days(store: Store, sections: Collection[int], since: float, until: f
     """Iterate over these sections' records of every day that lies at least partly between two times."""
     query = f"""SELECT {",".join(SectionDay._fields)} FROM daily_record
         WHERE day > ? AND day < ? AND section IN ({",".join("?" * len(sections))})"""
-    return map(SectionDay._make, store.db.execute(query, (since / DAY_S - 1, until / DAY_S, *sections)))
+    return map(SectionDay._make, store.db.execute(query, (since - DAY_S, until, *sections)))

@@ -1,6 +1,7 @@
 """The queries that choose which scans to prune, and that delete them."""
 
 from collections.abc import Iterator
+from datetime import tzinfo
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from slabwatch.store import daily_record
 from slabwatch.store.database import Store
 from slabwatch.store.maps import read_maps
 from slabwatch.store.passages import find_passage
-from slabwatch.times import DAY_S
+from slabwatch.times import day_around
 
 ENTERED_M = 40.0
 """A train that was followed this far into a section has left a scan there."""
@@ -94,15 +95,13 @@ def scans_in_stored_order(
     return store.db.execute(query, (after, trains_kept, count)).fetchall()
 
 
-def remove_scans(store: Store, ids: list[int]) -> None:
+def remove_scans(store: Store, ids: list[int], zone: tzinfo) -> None:
     """Delete these scans, and each passage that is then left without a scan. Their days keep a record."""
     chosen = f"scans WHERE id IN ({','.join('?' * len(ids))})"
     with store.transaction():
-        days = store.db.execute(
-            f"SELECT DISTINCT section, CAST(time / {DAY_S} AS INTEGER) FROM {chosen}", ids
-        )
-        for section, day in days.fetchall():
-            daily_record.fill_in(store, section, day)
+        times = store.db.execute(f"SELECT section, time FROM {chosen}", ids)
+        for section, day in {(section, day_around(time, zone)) for section, time in times}:
+            daily_record.fill_in(store, section, *day)
         trains = store.db.execute(f"SELECT DISTINCT passage_id FROM {chosen}", ids).fetchall()
         store.db.execute(f"DELETE FROM {chosen}", ids)
         store.db.executemany(

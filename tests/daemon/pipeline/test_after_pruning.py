@@ -1,5 +1,7 @@
 """What `history` and `export` give once the far kilometre's scans, or whole days, have been pruned."""
 
+from datetime import UTC
+
 import numpy as np
 import pytest
 
@@ -20,7 +22,7 @@ def store(cli, site_file):
 def prune(store, first_day, last_day, section=None):
     query = "SELECT id FROM scans WHERE time BETWEEN ? AND ? AND section = coalesce(?, section)"
     span = START + first_day * DAY_S, START + (last_day + 1) * DAY_S
-    pruning.remove_scans(store, [number for (number,) in store.db.execute(query, (*span, section))])
+    pruning.remove_scans(store, [number for (number,) in store.db.execute(query, (*span, section))], UTC)
 
 
 @pytest.mark.parametrize("has_record", [True, False], ids=["with a daily record", "from version 1"])

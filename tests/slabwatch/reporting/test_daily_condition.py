@@ -1,5 +1,6 @@
 """The daily condition record holds each fragment's mean change, through pruning and changes of map."""
 
+from datetime import UTC
 from statistics import mean
 
 import numpy as np
@@ -28,7 +29,7 @@ def store(site_file):
 def add(store, days, change_db, track=1, section=0, track_map=UNMAPPED, seen=True):
     scan = Scan("", section, MIDNIGHT + days * DAY_S, 1, None, None, True, track_map, track=track)
     change_db = np.full(200, change_db, np.float32)
-    daily_record.add_scores(store, scan, Scores(np.full(200, seen), change_db, change_db * np.nan))
+    daily_record.add_scores(store, scan, Scores(np.full(200, seen), change_db, change_db * np.nan), UTC)
 
 
 def test_each_track_and_day_has_the_mean_of_the_trains_that_saw_each_fragment(store):
@@ -84,7 +85,9 @@ def test_history_shows_a_pruned_day_by_its_record_and_a_second_replay_adds_nothi
         )
 
     query = "SELECT id FROM scans WHERE time < ?"
-    pruning.remove_scans(store, [number for (number,) in store.db.execute(query, (MIDNIGHT + 2 * DAY_S,))])
+    pruning.remove_scans(
+        store, [number for (number,) in store.db.execute(query, (MIDNIGHT + 2 * DAY_S,))], UTC
+    )
     [after] = cli(*options, "--json").json
     assert len(after["trains"]) < 0.6 * len(before["trains"])
     assert (after["days"], after["unmonitored"]) == (before["days"], before["unmonitored"])
