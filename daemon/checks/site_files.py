@@ -27,6 +27,9 @@ STALE_TRAINING_S = 3 * DAY_S
 def configuration(site: Site, config: Path) -> Iterator[CheckResult]:
     """Check that secret files are private, and that the status page can be served safely."""
     yield CheckResult("configuration", "ok", f"{config} describes the site {site.name}")
+    if "timezone" not in site.model_fields_set and (offset := time.strftime("%z")) != "+0000":
+        found = f"none is set, so typed times are in UTC, but this computer's clock is at {offset}"
+        yield CheckResult("time zone", "warn", found, "set `timezone` in site.yaml")
     for path in _secret_files(site, config):
         if path.stat().st_mode & stat.S_IROTH:
             yield CheckResult("secrets", "warn", f"every user can read {path}", f"chmod o-r {path}")

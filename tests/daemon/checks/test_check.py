@@ -1,10 +1,11 @@
 import threading
+import time
 from contextlib import contextmanager
 
 import numpy as np
 import pytest
 
-from daemon.checks import stream
+from daemon.checks import site_files, stream
 from ingest.rows import Layout
 from slabwatch.site.config import load_site
 from tests.support.processes import write_site
@@ -95,3 +96,22 @@ def test_noise_is_not_taken_for_clipping_nor_a_dead_channel_for_either(dtype, de
         samples[:, 0] = np.nan if dtype == "f4" else 0
         extremes.add(samples)
     assert (extremes.clipped, extremes.dead) == (0, 1)
+
+
+def test_a_site_with_no_zone_on_a_computer_that_has_one_is_warned(site_file, monkeypatch):
+    def warnings():
+        return [
+            each
+            for each in site_files.configuration(load_site(site_file), site_file)
+            if "timezone" in str(each)
+        ]
+
+    try:
+        with monkeypatch.context() as patch:
+            patch.setenv("TZ", "CST-8")
+            time.tzset()
+            assert "+0800" in str(warnings())
+            site_file.write_text("name: line\ntimezone: UTC")
+            assert not warnings()
+    finally:
+        time.tzset()
