@@ -62,10 +62,12 @@ def read_dates(table: Table, names: Sequence[str], zone: tzinfo) -> list[Dates]:
             raise table.error(index, f"{name} {cell!r} may be day or month first; write it as 2026-03-25")
         return times.pop()
 
-    return [
-        [seconds(name, index, cell) for index, cell in enumerate(column)]
-        for name, column in zip(names, columns, strict=True)
-    ]
+    read: dict[str, float | None] = {}
+    for name, column in zip(names, columns, strict=True):
+        for index, cell in enumerate(column):
+            if cell not in read:
+                read[cell] = seconds(name, index, cell)
+    return [[read[cell] for cell in column] for column in columns]
 
 
 def first_date(cells: list[str], expected: bool) -> int | None:

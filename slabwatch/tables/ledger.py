@@ -4,6 +4,7 @@ import re
 import sys
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 
 from slabwatch.site.config import Site
@@ -81,7 +82,7 @@ def read_ledger(path: Path, site: Site, warn: Callable[[str], object] = _print_w
         for name in ("note", "name", "slab", "grade")
     )
     rows = zip(kinds, places, *dates, *texts, strict=True)
-    entries, roles = [], site.kinds
+    entries, roles, day_of = [], site.kinds, cache(partial(day_around, zone=site.timezone))
     for index, (kind, (from_m, to_m, track), found, repaired, note, name, slab, grade) in enumerate(rows):
         length_m, window_s = round(to_m - from_m, 6), 0.0
         if length_m > LONGEST_DEFECT_M and roles[kind] != "structure":
@@ -89,7 +90,7 @@ def read_ledger(path: Path, site: Site, warn: Callable[[str], object] = _print_w
                 index, f"this {kind} is {length_m:,.0f} m long; check both ends, or split the row"
             )
         if repaired is not None:
-            day_start, day_end = day_around(repaired, site.timezone)
+            day_start, day_end = day_of(repaired)
             repaired_by = day_end if repaired == day_start else repaired
             if found is not None and repaired < found:
                 if repaired_by <= found:

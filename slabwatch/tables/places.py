@@ -37,8 +37,12 @@ PLACE_COLUMNS = (
 )
 _BRACKETED = re.compile(r"[(\[]([^()\[\]]*)[)\]]")
 _RANGE = re.compile(r"(.*?[\dm米里]) ?(?:[-~〜–—至到]+|to|\.\.) ?(\D{0,5}\d.*)", re.IGNORECASE)
-_POST_OF = re.compile(r"(.*\+) ?[\d.,]+ ?m?")
+_POST_OF = re.compile(r"(.*\+) ?(\d+)(?:[.,]\d+)? ?m?")
+_METRES_ALONE = re.compile(r"\+?(\d{1,4})(?:[.,]\d+)? ?m?")
+_PLAIN_PLACE = re.compile(r"[Kk]?[0-9]+(?:\+[0-9]+)?(?:\.[0-9]+)?")
 _UNIT_OF = re.compile(r"[\d.,' ]+(\D+)")
+MOST_BACKWARDS_M = 100
+"""A range such as K41+990~010 that runs further back than this is refused, as it may pass the next post."""
 
 Place = tuple[float, float, int | None]
 """A row's first and last chainage, and its track's number."""
@@ -60,7 +64,9 @@ def read_places(table: Table, site: Site, warn: Callable[[str], object]) -> tupl
         starts: dict[int, str] = {}
         ends: dict[int, str] = {}
         for index, cell in enumerate(table.cells(name).tolist()):
-            if cell.lower() not in UNMEASURED or (name == columns[-1] and not ends_m[index]):
+            if _PLAIN_PLACE.fullmatch(cell):
+                starts[index] = cell
+            elif cell.lower() not in UNMEASURED or (name == columns[-1] and not ends_m[index]):
                 text = unicodedata.normalize("NFKC", cell[:100])
                 named[index] += _BRACKETED.findall(text)
                 text = _BRACKETED.sub("", text).strip()
@@ -93,8 +99,10 @@ def _split_range(text: str) -> tuple[str, str]:
     if not (ends := _RANGE.fullmatch(text)):
         return text, ""
     start, end = ends.groups()
-    if (post := _POST_OF.fullmatch(start)) and re.fullmatch(r"\+?\d{1,4}(?:[.,]\d+)? ?m?", end):
-        return start, post[1] + end.lstrip("+")  # K41+700~713
+    if (post := _POST_OF.fullmatch(start)) and (metres := _METRES_ALONE.fullmatch(end)):  # K41+700~713
+        if int(post[2]) - int(metres[1]) > MOST_BACKWARDS_M:
+            return text, ""
+        return start, post[1] + end.lstrip("+")
     if (unit := _UNIT_OF.fullmatch(end)) and start[-1].isdigit() and "+" not in start:
         return start + unit[1], end  # 41.7-41.8 km
     return start, end

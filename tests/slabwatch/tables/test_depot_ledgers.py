@@ -137,6 +137,7 @@ def test_not_yet_is_no_date(read, words):
         ("kind,chainage,track\nbulge,1,up\nbulge,1,side", "row 3: unknown track 'side'; expected down, up"),
         ("kind,chainage,track\nbulge,K0+100(down),up", "row 2: .*two tracks"),
         ("kind,chainage\nbulge,1\nbulge,K41+700~K14+713", "row 3: .*26,987 m long"),
+        ("kind,chainage\nbulge,K41+990~010", "row 2: .*not a position"),
         ("kind,from,to\nbulge,1,2\nbulge,,2", "row 3: from_m is empty"),
         ("kind,chainage\n,1", "row 2: .*say what the row is"),
     ],
