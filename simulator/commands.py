@@ -47,6 +47,9 @@ OneEffect = Annotated[
 LeadIn = Annotated[
     float, Parameter(help="Length of fibre between the interrogator and the line, which sets the drift.")
 ]
+Level = Annotated[float | None, Parameter(validator=validators.Number(gte=-100, lte=100))]
+Size = Annotated[float, Parameter(validator=validators.Number(gte=0, lte=100))]
+StampError = Annotated[float, Parameter(validator=validators.Number(gte=0, lte=1))]
 MAX_SCAN_BYTES = 4e9
 """The largest set of scans that `simulate scans` makes, since it holds them all in memory."""
 
@@ -105,12 +108,21 @@ def rows(
     effect: OneEffect = (),
     lead_in_m: LeadIn = 30_000.0,
     rate_hz: Annotated[float, Parameter(validator=validators.Number(gte=400, lte=5000))] = 2000.0,
-    dtype: Literal["int16", "uint16", "float32"] = "int16",
+    dtype: Literal["int16", "uint16", "int32", "float32"] = "int16",
     protocol: Literal["asn", "raw"] = "asn",
     push: Flag = False,
     rows_per_message: int = 100,
     pace: Annotated[float, Parameter(validator=validators.Number(gte=0))] = 1.0,
     wait_s: Annotated[float, Parameter(validator=validators.Number(gt=0, lte=86_400))] = 120.0,
+    hum_db: Level = None,
+    common_mode_db: Level = None,
+    axle_load_turns: Size = 0.0,
+    slip_size: Size = 0.0,
+    gain_db: Size = 0.0,
+    wraps: Flag = False,
+    stamp_step_s: StampError = 0.0,
+    stamp_jitter_s: StampError = 0.0,
+    legs: Literal[1, 2, 3, 4] = 1,
 ) -> None:
     """Publish a simulated line's rows over ZeroMQ, starting when something subscribes.
 
@@ -128,16 +140,36 @@ def rows(
         rows_per_message: Rows in each message.
         pace: Multiple of real time; 0 is as fast as the subscriber reads.
         wait_s: How long to wait for a subscriber.
+        hum_db: Adds 50 Hz hum, this far above the noise floor.
+        common_mode_db: Adds noise that all channels share, this far above the noise floor.
+        axle_load_turns: Turns of phase by which a train's weight swings the samples, which then wrap.
+        slip_size: Adds phase slips under trains, of this many times the vibration's RMS.
+        gain_db: Extra gain, which makes loud places clip.
+        wraps: Integers wrap at their range instead of clipping.
+        stamp_step_s: Rounds the timestamps down to a multiple of this.
+        stamp_jitter_s: Puts each timestamp out by up to this much either way.
+        legs: How many times the fibre runs along the track, each time with all of --channels.
     """
+    from simulator.folded_fibre import folded_rows
     from simulator.publisher import Publisher
     from simulator.rows import simulate_rows
+    from simulator.stream_faults import StreamFaults
     from simulator.traffic import Scene, busy_scene, ordinary_scene
 
     line = _line(seed, length_m, channels, layout, new_per_kind, (0, 0), _effects(effects, effect), lead_in_m)
-    next(simulate_rows(line, Scene(), 0, 1, dtype=dtype))  # compile before the clock starts
+    given = StreamFaults(
+        hum_db=hum_db,
+        common_mode_db=common_mode_db,
+        axle_load_turns=axle_load_turns,
+        slip_size=slip_size,
+        gain_db=gain_db,
+        wraps=wraps,
+    )
+    faults = None if given == StreamFaults() else given
+    next(simulate_rows(line, Scene(), 0, 1, dtype=dtype, faults=faults))  # compile before the clock starts
     with Publisher(
         endpoint,
-        channels=channels,
+        channels=legs * channels,
         rate_hz=rate_hz,
         spacing_m=line.spacing_m,
         dtype=dtype,
@@ -145,13 +177,17 @@ def rows(
         rows_per_message=rows_per_message,
         push=push,
         timeout_s=wait_s,
+        stamp_step_s=stamp_step_s,
+        stamp_jitter_s=stamp_jitter_s,
     ) as publisher:
-        shape = f"{channels} channels {line.spacing_m:.6g} m apart, {rate_hz:g} Hz, {dtype}"
+        shape = f"{legs * channels} channels {line.spacing_m:.6g} m apart, {rate_hz:g} Hz, {dtype}"
         print(f"Simulated rows at {publisher.endpoint} ({shape}); waiting for a subscriber", file=sys.stderr)
         publisher.wait_for_subscriber()
         start = time.time()
         traffic = {"ordinary": ordinary_scene, "busy": busy_scene}[scene](line, seed, start, seconds)
-        blocks = simulate_rows(line, traffic, start, seconds, rate_hz=rate_hz, dtype=dtype, seed=seed)
+        blocks = folded_rows(
+            line, traffic, start, seconds, legs=legs, rate_hz=rate_hz, dtype=dtype, seed=seed, faults=faults
+        )
         sent = publisher.publish(blocks, pace)
     print(f"Sent {sent.rows} simulated rows in {sent.messages} messages, with {len(traffic.trains)} trains")
 

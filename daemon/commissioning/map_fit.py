@@ -91,7 +91,9 @@ def _one_tie_per_chainage(pairs: Sequence[Tie], posts: Posts) -> list[Tie]:
         taps.append((float(np.mean(places_m)), chainage_m))
     taps.sort()
     try:
-        TrackMap(tuple(taps))
+        if (leg := TrackMap(tuple(taps)).monitored_ties) != tuple(taps):
+            turn = taps.index(leg[0]) or taps.index(leg[-1])
+            raise ImpossibleTieError("chainage turns back along the fibre", turn, turn + 1)
     except ImpossibleTieError as error:
         one, other = (
             f"{format_position(taps[at][1], True, posts)} (fibre distance {taps[at][0]:.0f} m)"

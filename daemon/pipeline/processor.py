@@ -8,9 +8,11 @@ from dataclasses import replace
 import structlog
 
 from daemon.pipeline.case_updates import CaseUpdater
+from daemon.pipeline.fold_cases import clear_folds, raise_fold
 from daemon.pipeline.scoring import LineScorer
 from daemon.pipeline.system_cases import SourceSilence, SystemCases
 from ingest.tracking.cut_detector import Cut
+from ingest.tracking.fold_finder import Fold
 from ingest.tracking.tracker import Observation, StreamStarted
 from ingest.tracking.waterfall import CELL_M
 from slabwatch.observations.passage import DIRECTIONS, Passage
@@ -151,6 +153,8 @@ class Processor:
                 self._system_cases.source_fell_silent(observation)
             case StreamStarted() if self._is_new(observation.time):
                 self._system_cases.stream_started(observation, self._live)
+            case Fold() if self._is_new(observation.time):
+                raise_fold(self.case_updater, observation, self.state.maps.at(observation.time))
             case Cut() if self._is_new(observation.time):
                 track_map = self.state.maps.at(observation.time)
                 self._system_cases.fibre_cut(observation.time, observation.chainage_m, CELL_M, track_map)
@@ -215,6 +219,7 @@ class Processor:
             self._uncommitted["skipped"] += 1
             return
         self._uncommitted["passages"] += 1
+        clear_folds(self.case_updater, passage)
         if self._publish:
             outbox.queue(
                 self._store, events.PASSAGES, events.passage(self._site.name, passage, self._site.terms)

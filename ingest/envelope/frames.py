@@ -72,6 +72,7 @@ class _Filters:
         self._buffer: NDArray[Any] = np.empty((0, 0))
         self._offset: NDArray[Any] = np.empty(0)
         self._dtype: np.dtype[Any] | None = None
+        self._is_read_as_sent = False
         self._buffered = self._filtered = 0
         self._needs_restart = True
 
@@ -114,11 +115,12 @@ class _Filters:
         return frames
 
     def _as_native_type(self, samples: NDArray[Any]) -> NDArray[Any]:
-        if samples.dtype is self._dtype is self._buffer.dtype and not self._needs_restart:
+        if samples.dtype is self._dtype and self._is_read_as_sent and not self._needs_restart:
             return samples
         if self._dtype is None or samples.dtype != self._dtype:
             self._restart()
             self._dtype = samples.dtype
+            self._is_read_as_sent = samples.dtype in NATIVE_TYPES and samples.dtype != np.int32
         if samples.dtype.itemsize == 2 and samples.dtype.kind in "iu":
             samples = samples.astype(samples.dtype.newbyteorder("="), copy=False)
         elif samples.dtype != np.float32:

@@ -59,21 +59,25 @@ def search(differences: F32, rate_hz: float, band_hz: tuple[float, float], track
         return Interference([], None)
     window = np.hanning(rows + 1)[:-1].astype(np.float32)
     spectra = fft.rfft(differences.T[is_live] / scale[is_live, None] * window)[:, first:stop]
-    spectra /= np.sin(2 * np.pi * np.arange(first, stop, dtype=np.float32) / rows)  # undoes the differences
+    response = np.sin(2 * np.pi * np.arange(first, stop, dtype=np.float32) / rows)  # that of the differences
+    spectra /= response
     tracked = slice(max(0, round(band_hz[0] / bin_hz) - first), int(tracked_hz / bin_hz) - first)
-    tones, pattern = _take_out_tones(spectra, tracked), None
+    tones, pattern = _take_out_tones(spectra, response, tracked), None
     if (waveform := _common_waveform(spectra, tracked)) is not None:
         gains = (spectra[:, tracked] @ waveform[tracked].conj()).real / np.linalg.norm(waveform[tracked]) ** 2
         spectra -= np.outer(gains, waveform)
-        tones += _take_out_tones(spectra, tracked)  # those that the common-mode noise had hidden
+        tones += _take_out_tones(spectra, response, tracked)  # those that the common-mode noise had hidden
         pattern = np.zeros(len(scale), np.float32)
         pattern[is_live] = gains * (scale[is_live] / scale[is_live].max())
         pattern /= np.median(np.abs(pattern[is_live]))
     return Interference([(first + tone) * bin_hz for tone in tones], pattern)
 
 
-def _take_out_tones(spectra: Spectra, tracked: slice) -> list[float]:
-    """Blank the tones in (channel, bin) spectra, and return their fractional bins, strongest first."""
+def _take_out_tones(spectra: Spectra, response: F32, tracked: slice) -> list[float]:
+    """Blank the tones in (channel, bin) spectra, and return their fractional bins, strongest first.
+
+    `response` is what each bin has been divided by, which skews a line's shape.
+    """
     power = spectra.real**2 + spectra.imag**2
     runs = np.sort(power.reshape(len(power), -1, NEIGHBOURHOOD_BINS))
     around = runs[:, :, NEIGHBOURHOOD_BINS // 2].repeat(NEIGHBOURHOOD_BINS, axis=1)
@@ -88,7 +92,8 @@ def _take_out_tones(spectra: Spectra, tracked: slice) -> list[float]:
         below, peak, above = np.sqrt((power[heard, at - 1 : at + 2] / rest[heard]).sum(axis=0)).tolist()
         if below < peak >= above:
             # Under a Hann window, a tone's three highest amplitudes give its frequency.
-            tones.append((peak, int(at) + 2 * (above - below) / (below + 2 * peak + above)))
+            left, middle, right = (response[at - 1 : at + 2] * (below, peak, above)).tolist()
+            tones.append((peak, int(at) + 2 * (right - left) / (left + 2 * middle + right)))
     tones.sort(reverse=True)
     # Notches are of no use against a dense comb of lines that are all alike.
     least = 2 * tones[MAX_TONES][0] if len(tones) > MAX_TONES else 0.0

@@ -499,6 +499,20 @@ class CutParameters:
 
 
 @dataclass(frozen=True)
+class FoldParameters:
+    """How a fibre that folds back along the track is recognised from trains that mirror each other."""
+
+    min_mirrored_m: float = 150.0
+    """Two paths must mirror each other over this much fibre, since any two do over a few metres."""
+    max_spread_m: float = 6.0
+    """The quartiles of the place midway between the two paths must lie this close, as real trains' do not."""
+    max_unseen_m: float = 250.0
+    """Both paths must end within this distance of the fold, near which they hide each other."""
+    margin_m: float = 150.0
+    """A train that runs this far past a place on both sides shows that there is no fold there."""
+
+
+@dataclass(frozen=True)
 class TimingParameters:
     """How often the tracker searches, and how long it waits for a train."""
 
@@ -539,6 +553,7 @@ class TrackerParameters:
     train_filter: TrainFilterParameters = TrainFilterParameters()
     scan: ScanParameters = ScanParameters()
     cut: CutParameters = CutParameters()
+    fold: FoldParameters = FoldParameters()
     timing: TimingParameters = TimingParameters()
 
 

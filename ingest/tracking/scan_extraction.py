@@ -7,7 +7,7 @@ from ingest.envelope.bands import TRACKED_BANDS
 from ingest.tracking.parameters import ScanParameters
 from ingest.tracking.trajectory import Trajectory
 from ingest.tracking.waterfall import OVERLOADED, Waterfall
-from slabwatch.arrays import F32, F64, Ints
+from slabwatch.arrays import F32, F64, Bools, Ints
 from slabwatch.jit import compiled
 
 STORED_STEPS_PER_DB = 128 / (10 * np.log10(2))
@@ -23,14 +23,16 @@ def _mean_energy(
     last: F64,
     max_overloaded_share: float,
     slip_db: float,
-) -> F32:
-    """Return the mean energy by (band, channel), from each channel's `first` frame to its `last`.
+) -> tuple[F32, Bools]:
+    """Return the mean energy by (band, channel), from each channel's `first` frame to its `last`, and whether
+    each channel was spoilt.
 
-    A mean is NaN if any of its frames is a gap, or is not in the waterfall's ring buffer. It is also NaN if
-    the channel was overloaded in too many frames, or if one frame's lowest band is `slip_db` above the rest.
+    A mean is NaN if any of its frames is a gap, or is not in the waterfall's ring buffer. It is also NaN for
+    a spoilt channel: one overloaded in too many frames, or with a frame `slip_db` above the rest in band 0.
     """
     depth, bands, _ = ring.shape
     mean = np.full((bands, len(channels)), np.nan, np.float32)
+    is_spoilt = np.zeros(len(channels), np.bool_)
     for at, channel in enumerate(channels):
         begin, end = round(first[at]), round(last[at]) + 1
         if not max(0, now - depth) <= begin < end <= now:
@@ -48,9 +50,10 @@ def _mean_energy(
                 index = index + 1 if index + 1 < depth else 0
             has_slip = most_steps - steps / frames > slip_db * STORED_STEPS_PER_DB
             if band == 0 and (has_slip or overloaded > max_overloaded_share * frames):
+                is_spoilt[at] = True
                 break
             mean[band, at] = total / frames
-    return mean
+    return mean, is_spoilt
 
 
 class ScanExtractor:
@@ -61,6 +64,8 @@ class ScanExtractor:
         self._parameters = parameters
         self._level_db = np.full(waterfall.energy.shape[1:], np.nan, np.float32)
         self._unmeasured = np.isfinite(waterfall.chainage_m)
+        self.is_spoilt = np.zeros(len(self._unmeasured), bool)
+        """Whether each channel is masked because it was overloaded, or slipped, under this train."""
         self.reported_sections: set[int] = set()
 
     def measure_passed_channels(self, trajectory: Trajectory, beyond_m: float) -> None:
@@ -74,7 +79,7 @@ class ScanExtractor:
         self._unmeasured[channels] = False
         head, tail = trajectory.edges_at(waterfall.chainage_m[channels])
         trim = parameters.trim_share * (tail - head)
-        energy = _mean_energy(
+        energy, self.is_spoilt[channels] = _mean_energy(
             waterfall.energy,
             waterfall.frames,
             channels,
@@ -85,7 +90,7 @@ class ScanExtractor:
         )
         first = head - parameters.background_from_m * trajectory.pace
         last = head - parameters.background_to_m * trajectory.pace
-        background = _mean_energy(waterfall.energy, waterfall.frames, channels, first, last, 1.0, np.inf)
+        background, _ = _mean_energy(waterfall.energy, waterfall.frames, channels, first, last, 1.0, np.inf)
         train_db = 10 * np.log10(energy[:TRACKED_BANDS].sum(axis=0))
         background_db = 10 * np.log10(background[:TRACKED_BANDS].sum(axis=0))
         clear = train_db - np.fmax(background_db, waterfall.floor.db[channels]) >= parameters.min_contrast_db

@@ -8,6 +8,7 @@ from ingest.envelope.frames import Frame, frame_rows
 from ingest.rows import Layout
 from ingest.tracking.association import Vehicle, link
 from ingest.tracking.cut_detector import Cut, CutDetector
+from ingest.tracking.fold_finder import Fold, FoldFinder
 from ingest.tracking.loop_finder import find_loops
 from ingest.tracking.mean_speed import mean_pace
 from ingest.tracking.parameters import DEFAULT_PARAMETERS, TrackerParameters
@@ -37,7 +38,7 @@ class StreamStarted:
     """
 
 
-Observation = StreamStarted | Scan | Passage | Cut
+Observation = StreamStarted | Scan | Passage | Cut | Fold
 """Anything that the tracker reports."""
 
 
@@ -85,6 +86,7 @@ class _LayoutTracker:
         self._waterfall = Waterfall(chainage_m, len(frame.energy), self._frame_s, parameters)
         self._step_frames = max(1, round(parameters.timing.step_s / self._frame_s))
         self._overdue_frames = parameters.timing.overdue_s / self._frame_s
+        self._fold_finder = FoldFinder(self._waterfall.cell_m, parameters.fold)
         self._restart(frame.time)
 
     def _restart(self, time: float) -> None:
@@ -155,6 +157,8 @@ class _LayoutTracker:
                 if vehicle.gone and vehicle.id:
                     others = self._other_traffic(vehicle, unfinished)
                     found.append(self._passage(vehicle.id, vehicle.trajectory, others))
+                    left = [other.trajectory for other in self._vehicles if other.id and other.gone]
+                    found += self._fold_finder.check(vehicle.trajectory, left, self._time)
         oldest = self._waterfall.frames - self._parameters.timing.remembered_s / self._frame_s
         self._vehicles = [
             vehicle
@@ -259,7 +263,8 @@ class _LayoutTracker:
         for section in passed[:: trajectory.direction]:
             channels, low_m, high_m = self._sections[section]
             level_db = extractor.masked_levels(channels, trajectory, oncoming, others)
-            if np.isfinite(level_db).any():
+            # A section that is overloaded throughout is still reported, so that coverage counts the miss.
+            if np.isfinite(level_db).any() or extractor.is_spoilt[channels].any():
                 middle_frame = float(np.mean(trajectory.edges_at(np.array([(low_m + high_m) / 2]))))
                 scan = Scan(
                     passage_id=vehicle.id,

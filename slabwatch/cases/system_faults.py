@@ -7,6 +7,7 @@ from slabwatch.cases.case import Case, case_id
 
 SILENCE, CUT, LAYOUT, SPLICE, BLIND = "silence", "fibre_cut", "layout_changed", "splice", "blind"
 OFF_MAP = "off_map"
+FOLD = "folded_fibre"
 STORE_LOST = "store_lost"
 FAULT_KINDS = (SILENCE, CUT, LAYOUT, SPLICE, BLIND, OFF_MAP, STORE_LOST)
 HOLD_REASONS = {CUT: "fibre cut", SPLICE: "fibre shifted by a splice"}

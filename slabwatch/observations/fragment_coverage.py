@@ -19,7 +19,7 @@ class FragmentState(IntEnum):
 
 
 REASONS = {
-    FragmentState.NOT_HEARD: "trains are not heard: deaf fibre, slack, a crossing or a gap",
+    FragmentState.NOT_HEARD: "trains are not heard: deaf fibre, slack, clipping, a crossing or a gap",
     FragmentState.UNLIKE: "the fibre no longer resembles its baseline",
     FragmentState.NO_TRAIN_YET: "no train has been scanned on this track yet",
     FragmentState.NO_RECENT_TRAIN: "no train has run on this track for over a day",

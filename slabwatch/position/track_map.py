@@ -3,6 +3,7 @@
 import hashlib
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -19,6 +20,8 @@ TIE_TOLERANCE_M = 10.0
 """The track between two ties may seem this many metres longer than its fibre, on top of `SCALE_TOLERANCE`,
 since ties are measured inexactly.
 """
+MIN_LEG_M = 200.0
+"""Each leg of a folded fibre runs beside at least this much track. A shorter turn is a mistaken tie."""
 
 
 class ImpossibleTieError(SlabwatchError):
@@ -34,6 +37,8 @@ class TrackMap:
     """Converts between fibre distance and chainage.
 
     Its ties are (fibre_m, chainage_m) in order along the fibre. With no ties, positions are fibre distances.
+    A fibre that folds back along the track has several *legs*. Only the one beside most track is monitored,
+    so that a train gives one passage and a defect one case. The other legs count as beyond the ties.
     """
 
     ties: tuple[tuple[float, float], ...]
@@ -46,17 +51,32 @@ class TrackMap:
 
     def __post_init__(self) -> None:
         if self.mapped:
-            _check_ties(*self._columns())
+            _check_ties(*np.array(self.ties, dtype=np.float64).T)
 
     @property
     def mapped(self) -> bool:
         """Whether positions are true chainage."""
         return bool(self.ties)
 
+    @cached_property
+    def monitored_ties(self) -> tuple[tuple[float, float], ...]:
+        """The ties of the longest leg, or of the first among legs that are about as long."""
+        if not self.mapped:
+            return ()
+        legs = [self.ties[leg] for leg in _legs(np.array(self.ties)[:, 1])]
+        spans_m = [abs(leg[-1][1] - leg[0][1]) for leg in legs]
+        return next(
+            leg for leg, span_m in zip(legs, spans_m, strict=True) if span_m >= max(spans_m) - TIE_TOLERANCE_M
+        )
+
     @property
     def orientation(self) -> int:
         """+1 if chainage rises along the fibre, else −1."""
-        falls = self.ties[-1][1] < self.ties[0][1] if self.mapped else self.falls_from_m is not None
+        falls = (
+            self.monitored_ties[-1][1] < self.monitored_ties[0][1]
+            if self.mapped
+            else self.falls_from_m is not None
+        )
         return -1 if falls else 1
 
     @cached_property
@@ -119,13 +139,31 @@ class TrackMap:
         return fibre_m, added
 
     def _columns(self) -> F64:
-        """Return the ties as two rows: their fibre distances and their chainages."""
-        return np.array(self.ties, dtype=np.float64).T
+        """Return the monitored ties as two rows: their fibre distances and their chainages."""
+        return np.array(self.monitored_ties, dtype=np.float64).T
+
+
+def _legs(chainage_m: F64) -> list[slice]:
+    """Return the ties of each leg. Ties that turn back for less than `MIN_LEG_M` are left as one leg."""
+    moving = np.flatnonzero(np.diff(chainage_m))
+    turns = moving[1:][np.diff(np.sign(np.diff(chainage_m)[moving])) != 0]
+    ends = [0, *turns.tolist(), len(chainage_m) - 1]
+    if np.abs(np.diff(chainage_m[ends])).min() < MIN_LEG_M:
+        return [slice(0, len(chainage_m))]
+    return [slice(first, last + 1) for first, last in pairwise(ends)]
 
 
 def _check_ties(fibre_m: F64, chainage_m: F64) -> None:
     if len(fibre_m) < 2 or not np.isfinite([fibre_m, chainage_m]).all():
         raise SlabwatchError("a track map needs at least two ties, each a fibre distance and a chainage")
+    for leg in _legs(chainage_m):
+        try:
+            _check_leg(fibre_m[leg], chainage_m[leg])
+        except ImpossibleTieError as error:
+            raise ImpossibleTieError(str(error), leg.start + error.earlier, leg.start + error.later) from None
+
+
+def _check_leg(fibre_m: F64, chainage_m: F64) -> None:
     fibre_step, track_step = np.diff(fibre_m), np.diff(chainage_m)
     direction = np.sign(np.sign(track_step).sum()) or np.sign(chainage_m[-1] - chainage_m[0]) or 1
     for cause, wrong in (

@@ -15,6 +15,7 @@ from slabwatch.observations.fragment_coverage import MISSED_TRAINS, REASONS, Fra
 from slabwatch.observations.passage import DIRECTIONS
 from slabwatch.observations.scan import scans_file_chainage
 from slabwatch.position.chainage import FRAGMENT_M, SECTION_M, Posts, format_position
+from slabwatch.position.slack_loops import todays_ties
 from slabwatch.position.track_map import TrackMap
 from slabwatch.site.knowledge import LISTED_M, PLANNED_WORK, Stretch, overlap
 from slabwatch.site.tracks import BOTH, Tracks, share_a_track
@@ -285,7 +286,8 @@ def unmapped_fibre(track_map: TrackMap, fibre: Stretch) -> list[Stretch]:
     """The ends of this stretch of fibre that lie beyond the outermost ties, and so have no chainage."""
     if not track_map.mapped:
         return []
-    near_m, far_m = sorted(track_map.fibre(np.array([-inf, inf])).round().tolist())
+    ties = todays_ties(track_map)
+    near_m, far_m = float(round(ties[0][0])), float(round(ties[-1][0]))
     ends = (fibre[0], min(near_m, fibre[1])), (max(far_m, fibre[0]), fibre[1])
     return [(from_m, to_m) for from_m, to_m in ends if to_m - from_m > FRAGMENT_M]
 

@@ -85,3 +85,10 @@ def test_any_map_keeps_its_order_and_leads_back_to_the_same_fibre(stretches, ori
     chainage_m = track_map.chainage(fibre_m)
     assert track_map.orientation == orientation and (orientation * np.diff(chainage_m) > 0).all()
     assert len(fibre_m) > 100 and track_map.fibre(chainage_m) == pytest.approx(fibre_m, abs=1e-3)
+
+
+def test_a_folded_fibre_is_monitored_on_its_longest_leg():
+    track_map = TrackMap(((0, 600), (400, 1000), (450, 1000), (1450, 0), (2450, 1000)))
+    fibre_m = np.array([100.0, 550, 1350, 1550])
+    np.testing.assert_array_equal(track_map.chainage(fibre_m), [np.nan, 900, 100, np.nan])
+    assert (track_map.orientation, track_map.on_track(fibre_m).tolist()) == (-1, [False, True, True, False])
