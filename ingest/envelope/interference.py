@@ -28,7 +28,9 @@ SEARCH_FRAMES = 10
 """Each search examines this many frames of the probes, which tells tones about 2 Hz apart."""
 REST_FRAMES = 90
 """This many frames pass between searches, unless the last one showed something new."""
-KEPT_SEARCHES = 12
+FOLLOWING_REST_FRAMES = 20
+"""Only this many pass while interference is taken out, so that the notches follow a tone that wanders."""
+KEPT_SEARCHES = 40
 """Interference is still taken out for this many searches after it was last seen, since trains can hide it."""
 SAME_TONE_HZ = 0.5
 """Tones this close in two searches are the same steady tone."""
@@ -111,7 +113,8 @@ class Canceller:
             is_new = self._follow_tones(found.tones_hz) | self._follow_common_mode(found.pattern)
             self._previous, self._collected = found, []
             self._weigh_probes(energy[:TRACKED_BANDS, self._probes].sum(axis=0))
-            self._frames = 0 if is_new else -REST_FRAMES
+            is_following = self._tones or self._pattern is not None
+            self._frames = 0 if is_new else -FOLLOWING_REST_FRAMES if is_following else -REST_FRAMES
 
     def _weigh_probes(self, noise: F32) -> None:
         """Weigh each probe by how clearly it carries the common-mode noise, so that trains are left out."""

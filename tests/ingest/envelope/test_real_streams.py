@@ -73,7 +73,7 @@ def test_only_an_overloaded_channel_is_flagged_and_only_while_it_is(overload):
 )
 def test_tones_and_common_mode_noise_leave_the_noise_floor_within_two_decibels(faults):
     def floor_db(faults):
-        blocks = simulate_rows(LINE, Scene(), START, 6, rate_hz=2000, dtype="float32", faults=faults)
+        blocks = simulate_rows(LINE, Scene(), START, 7, rate_hz=2000, dtype="float32", faults=faults)
         return levels_db(np.concatenate([rows for _, rows in blocks]))[-15:].mean(axis=0)
 
     clean_db, faulty_db = floor_db(None), floor_db(faults)
