@@ -9,13 +9,14 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit, logit
 
-from geometry_batch.detection.crests import Crests
+from geometry_batch.detection.crests import Crests, LevelChange
+from geometry_batch.detection.shape_fit import THIN
 from geometry_batch.signals import samples
 from slabwatch.arrays import F64, Bools
 
 LEAST_ODDS = -4.0
 """Crests with lower log-odds than this are too unlike an arch to count in either direction."""
-GONE_DIPS_BEFORE = (0.6, 1.6)
+GONE_DIPS_BEFORE = (0.35, 2.0)
 """Before a pair's own crests are counted, it is taken to have this many dips that have gone, and arches."""
 ALIKE = np.array([0.35, 0.25, 0.6])
 """How far two crests may differ and still count as alike: a standard deviation for the logarithm of each
@@ -26,10 +27,12 @@ FLOORS = np.array([0.0, 0.0, 0.1])
 TRUSTED_MM = (1.0, 2.0, 4.0)
 TRUSTED_COUNT = (0.0, 1.0, 4.0)
 """A crest of `TRUSTED_MM` counts as this many further arches, because few errors are so large."""
-UNSEEN_CRAWLS = np.array([(0.8, 10.5, 0.0), (1.2, 10.5, 0.0), (1.8, 11.0, 0.0)])
-"""The usual errors of a crawl, as growth in mm, length in m and inequality of the rails. They count as false
-crests if the runs hide their crawls, since a short pair has too few stops for the exchange to show them.
+CRAWL_ERRORS = np.array([(0.8, 10.5, 0.0), (1.2, 10.5, 0.0), (1.8, 11.0, 0.0)])
+"""The usual errors of a crawl, as growth in mm, length in m and inequality of the rails. They are added to
+the false crests, since a short pair of runs has too few stops for the exchange to show them.
 """
+HIDDEN_CRAWL, BESIDE_CRAWL = 0.7, 3.0
+"""The weight of each such error if the runs do not show where the car crawled, and beside a known crawl."""
 OWN_TROUGH = samples(16)
 """A fall within this many samples of a larger rise is that rise's own trough."""
 MOST_COMPARED = 1000
@@ -47,9 +50,12 @@ class Confidence:
 
 
 def confidence(
-    crests: Crests, odds: F64, exchanged: Crests, exchanged_odds: F64, hides_crawls: bool
+    crests: Crests, odds: F64, exchanged: Crests, exchanged_odds: F64, may_crawl: F64
 ) -> Confidence:
-    """Weigh the crests, and their log-odds of being arches, against those with the runs exchanged."""
+    """Weigh the crests, and their log-odds of being arches, against those with the runs exchanged.
+
+    `may_crawl` is the result of `crawl_weights` for the crests.
+    """
     apart = ~_is_trough(exchanged, crests.where(odds > 0))
     exchanged, exchanged_odds = exchanged.where(apart), exchanged_odds[apart]
     new, false = _is_new_crest(crests, odds), _is_new_crest(exchanged, exchanged_odds)
@@ -60,11 +66,17 @@ def confidence(
         _count_alike(these, _features(exchanged), false),
         _count_alike(these, features, new),
     )
-    alike_false += _count_alike(these, UNSEEN_CRAWLS, np.full(len(UNSEEN_CRAWLS), 0.6 * hides_crawls))
+    alike_false += may_crawl[judged] * _count_alike(these, CRAWL_ERRORS, np.ones(len(CRAWL_ERRORS)))
     trusted = np.interp(these[:, 0], TRUSTED_MM, TRUSTED_COUNT)
     is_arch = np.zeros(len(odds))
     is_arch[judged] = new[judged] * (1 - alike_false / (np.maximum(alike_new, 1) + trusted)).clip(0)
     return Confidence(is_arch, int((false > 0.5).sum()))
+
+
+def crawl_weights(change: LevelChange, crests: Crests) -> F64:
+    """Return how many false crests each of `CRAWL_ERRORS` counts as, for each crest."""
+    beside_crawl = change.errors.crawl_mm[crests.sample // THIN] > 0
+    return np.where(beside_crawl, BESIDE_CRAWL, HIDDEN_CRAWL * change.notes.hides_crawls)
 
 
 def _is_trough(falls: Crests, rises: Crests) -> Bools:

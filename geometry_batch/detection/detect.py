@@ -9,7 +9,7 @@ import numpy as np
 from geometry_batch.alignment.align import Alignment
 from geometry_batch.detection.car_errors import car_notes
 from geometry_batch.detection.cnn import ArchingModel
-from geometry_batch.detection.confidence import Confidence, confidence
+from geometry_batch.detection.confidence import Confidence, confidence, crawl_weights
 from geometry_batch.detection.crests import Crests, LevelChange
 from geometry_batch.detection.shape_fit import POINT_M, THIN
 from geometry_batch.detection.unassessed import UnassessedStretch, unassessed, unjudged
@@ -173,7 +173,7 @@ def weighed_crests(
     crests, exchanged = change.crests(), change.crests(exchanged=True)
     odds = log_odds(alignment, change, crests, model)
     exchanged_odds = log_odds(alignment, change, exchanged, model, exchanged=True)
-    return crests, odds, confidence(crests, odds, exchanged, exchanged_odds, change.notes.hides_crawls)
+    return crests, odds, confidence(crests, odds, exchanged, exchanged_odds, crawl_weights(change, crests))
 
 
 def log_odds(
