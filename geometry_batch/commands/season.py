@@ -48,7 +48,7 @@ def season(
     with TemporaryDirectory() as folder:
         site = Site.model_validate({"name": "season", "state_dir": folder}, context={"folder": Path(folder)})
         _store_runs(site, runs, reading, model)
-        return _show(site, None, report, json)
+        return _show(site, None, report, json, with_cases=False)
 
 
 def _store_runs(site: Site, paths: tuple[Path, ...], reading: ReadOptions, model: Path | None) -> None:
@@ -68,7 +68,7 @@ def _store_runs(site: Site, paths: tuple[Path, ...], reading: ReadOptions, model
             archive.keep(track, detect(alignment, network), date, ledger_of(site))
 
 
-def _show(site: Site, track: str | None, report: Path | None, json: bool) -> None:
+def _show(site: Site, track: str | None, report: Path | None, json: bool, *, with_cases: bool = True) -> None:
     from geometry_batch.site.track_names import TrackNames
 
     with site_store(site, read_only=True) as store:
@@ -77,7 +77,9 @@ def _show(site: Site, track: str | None, report: Path | None, json: bool) -> Non
         if not kept:
             raise SlabwatchError("there are no inspections; add one with `slabwatch geometry detect`")
         lasting = [arch for arch in known if arch.detections and not arch.showed_once]
-        print_arches(site, store, lasting, json)
+        print_arches(
+            site, store, lasting if with_cases else [replace(arch, case_id=None) for arch in lasting], json
+        )
     passing = sum(arch.showed_once for arch in known)
     for each in kept:
         print_note(
