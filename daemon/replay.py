@@ -7,8 +7,9 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from daemon.pipeline.processor import Processor
+from daemon.pipeline.processor import Processor, Report
 from daemon.pipeline.retention import prune
+from daemon.pipeline.stream_clock import StreamClock
 from ingest.envelope.frames import Envelope
 from ingest.files.recordings import open_recordings
 from ingest.files.scans import ScansFile, concurrent, open_scans_file
@@ -59,6 +60,7 @@ def replay(
     orient_by_file(store, site, None if recordings else scans_files[0].chainage_m)
     processor = Processor(site, store, live=False, publish=publish)
     envelope, tracker = Envelope(), Tracker(site.trains)
+    clock = StreamClock(tracker)
     jobs: list[tuple[float, Recording | list[ScansFile]]] = [
         (each.start_ns / 1e9, each) for each in recordings
     ]
@@ -70,7 +72,8 @@ def replay(
             continue
         for rows in job.pieces():
             for frame in envelope.push(rows):
-                _process(processor, tracker.push(frame, processor.state.maps.at(frame.time)))
+                found = tracker.push(frame, processor.state.maps.at(frame.time))
+                _process(processor, [*found, *clock.ticks(frame.time)])
             advance(len(rows.samples) / job.rows / len(jobs))
     _process(processor, tracker.finish())
     processor.finish()
@@ -78,7 +81,7 @@ def replay(
     return _summary(len(paths), recordings, scans_files, envelope.counts, processor)
 
 
-def _process(processor: Processor, observations: list[Observation]) -> None:
+def _process(processor: Processor, observations: Sequence[Report]) -> None:
     for observation in observations:
         if isinstance(observation, StreamStarted) and observation.off_map:
             raise SlabwatchError(observation.off_map)

@@ -8,7 +8,7 @@ from models.preprocessing.grid import FRAGMENT_POINTS, FRAGMENTS
 from models.preprocessing.normalise import NormalisedScan
 from models.saved_state import Arrays
 from slabwatch.arrays import Bools
-from slabwatch.observations.fragment_coverage import IDLE_TRACK_S, MISSED_TRAINS, FragmentState
+from slabwatch.observations.fragment_coverage import MISSED_TRAINS, FragmentState
 
 
 class CoverageCounter:
@@ -27,24 +27,13 @@ class CoverageCounter:
         """An array by track and fragment: the `FragmentState` that says why the last train missed the
         fragment.
         """
-        self._idle_s = np.zeros(2)
-        """An array by track: for how long only the other track has had trains."""
-        self._time = np.full(1, np.nan)
 
     def state(self) -> Arrays:
-        return {
-            "missed_trains": self._missed,
-            "missed_cause": self._cause,
-            "idle_s": self._idle_s,
-            "counted_at": self._time,
-        }
+        return {"missed_trains": self._missed, "missed_cause": self._cause}
 
     def add(self, scan: NormalisedScan) -> None:
         """Count one train against the fragments that it missed, and reset the counts of those it showed."""
         at, points = side(scan.track), FRAGMENT_POINTS
-        # A pause of all traffic, or a jump of the clock, must not by itself make one track idle.
-        self._idle_s += np.clip(np.nan_to_num(scan.time - self._time[0]), 0, IDLE_TRACK_S / 4)
-        self._idle_s[at], self._time[0] = 0, scan.time
         usable, held = ~np.isnan(scan.track_db[0, points]), scan.held[points]
         missed = np.where(self._missed[at] < 0, MISSED_TRAINS, self._missed[at] + ~held)
         self._missed[at] = np.where(usable, 0, missed)
@@ -54,7 +43,6 @@ class CoverageCounter:
         """Return the `FragmentState` of each (track, fragment)."""
         cover = np.where(ready[:, FRAGMENT_POINTS], FragmentState.MONITORED, FragmentState.WARMING_UP)
         cover = np.where(self._missed >= MISSED_TRAINS, self._cause, cover)
-        cover[self._idle_s > IDLE_TRACK_S] = FragmentState.NO_RECENT_TRAIN
         cover[self._missed < 0] = FragmentState.NO_TRAIN_YET
         if is_unsettled:
             cover[cover == FragmentState.MONITORED] = FragmentState.LESS_SENSITIVE

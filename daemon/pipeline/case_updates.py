@@ -58,10 +58,12 @@ class CaseUpdater:
     def revise_fault(self, case: Case, fault: Fault) -> None:
         """Update a system case with the fault's latest position and description."""
         case.chainage_m, case.from_m, case.to_m = fault.chainage_m, fault.from_m, fault.to_m
-        case.uncertainty_m = fault.uncertainty_m
+        case.uncertainty_m, case.track = fault.uncertainty_m, fault.track
         case.summary, case.detail, case.updated_at = fault.summary, fault.detail, fault.time
         if fault.chainage_m is not None:
             case.fibre_m = float(self._state.maps.at(fault.time).fibre(np.array(fault.chainage_m)))
+        else:
+            case.fibre_m = None
         self._announce(case, "revised")
 
     def clear(self, case: Case, time: float) -> None:

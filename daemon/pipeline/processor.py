@@ -9,7 +9,9 @@ import structlog
 
 from daemon.pipeline.case_updates import CaseUpdater
 from daemon.pipeline.fold_cases import clear_folds, raise_fold
+from daemon.pipeline.overdue_tracks import OverdueTracks
 from daemon.pipeline.scoring import LineScorer
+from daemon.pipeline.stream_clock import Tick
 from daemon.pipeline.system_cases import SourceSilence, SystemCases
 from ingest.tracking.cut_detector import Cut
 from ingest.tracking.fold_finder import Fold
@@ -32,6 +34,9 @@ SLICE_S = 0.25
 """Relearning and the scoring of waiting scans stop after this long, so that new trains can be stored."""
 PROGRESS_LOG_S = 10.0
 """The progress of relearning the baselines is logged at most once in this many seconds."""
+
+Report = Observation | SourceSilence | Tick
+"""Anything that the processor takes."""
 
 
 class Processor:
@@ -59,6 +64,7 @@ class Processor:
         self.scorer = LineScorer(site, store, self.state)
         self.case_updater = CaseUpdater(site, store, self.state, self._publish)
         self._system_cases = SystemCases(store, self.case_updater)
+        self._overdue = OverdueTracks(site, store, self.state, self.case_updater, self.scorer.traffic)
         self.waiting_scans = waiting_scans.count(store)
         self._stored_progress = RELEARNING.read(store)
 
@@ -90,7 +96,7 @@ class Processor:
                 self._save()
         self._log_progress()
 
-    def process(self, observations: Sequence[Observation | SourceSilence]) -> None:
+    def process(self, observations: Sequence[Report]) -> None:
         """Store these observations, and all that follows from them, in one transaction."""
         if scan := next((each for each in observations if isinstance(each, Scan)), None):
             self.catch_up(scan)
@@ -143,7 +149,7 @@ class Processor:
             log.info("relearning the baselines", done=f"{share:.0%}", waiting_scans=self.waiting_scans)
             self._progress_logged_at = now
 
-    def _take(self, observation: Observation | SourceSilence) -> None:
+    def _take(self, observation: Report) -> None:
         match observation:
             case Scan():
                 self._take_scan(observation)
@@ -151,6 +157,9 @@ class Processor:
                 self._take_passage(observation)
             case SourceSilence():
                 self._system_cases.source_fell_silent(observation)
+            case Tick() if self.relearning_share is None and self._is_new(observation.time):
+                self.scorer.traffic.add_tick(observation, live=self._live)
+                self._overdue.review(observation.time)
             case StreamStarted() if self._is_new(observation.time):
                 self._system_cases.stream_started(observation, self._live)
             case Fold() if self._is_new(observation.time):
@@ -220,6 +229,8 @@ class Processor:
             return
         self._uncommitted["passages"] += 1
         clear_folds(self.case_updater, passage)
+        if self.relearning_share is None and (self._live or passage.end >= data_time(self._store)):
+            self._overdue.review(passage.end)
         if self._publish:
             outbox.queue(
                 self._store, events.PASSAGES, events.passage(self._site.name, passage, self._site.terms)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import structlog
 
+from daemon.pipeline.line_traffic import LineTraffic
 from models.classifier import images
 from models.classifier.bundle import live_version, load_bundle
 from models.detector import LiveModel
@@ -60,6 +61,7 @@ class LineScorer:
     def __init__(self, site: Site, store: Store, state: SiteState) -> None:
         self._site, self._store, self._state = site, store, state
         self._sections: dict[int, SectionScorer] = {}
+        self.traffic = LineTraffic(site, store)
         self._unsaved: set[int] = set()
         self._since_checkpoint: Counter[int] = Counter()
         """For each section, the scans that it has learned from since its state was last stored."""
@@ -130,6 +132,7 @@ class LineScorer:
         self._replaces_stored_state = LEARNING_BASIS.read(self._store) != basis or not self._load_state()
         if self._replaces_stored_state:
             self._sections = {}
+            self.traffic.forget()
             history = scans.read_scans(self._store, self._state.maps)
             self.relearning = Relearning(history, scans.count_scans(self._store))
         else:
@@ -161,7 +164,8 @@ class LineScorer:
         deadline = time.monotonic() + seconds
         for scan in self.relearning.remaining:
             if self._is_usable(scan):
-                self._step(scan, self._context(scan, scan.time))
+                assessment = self._step(scan, self._context(scan, scan.time))
+                self.traffic.add_scan(scan, assessment.train.scan.track, live=False)
             self.relearning.done += 1
             if time.monotonic() > deadline:
                 return
@@ -187,7 +191,9 @@ class LineScorer:
                 each.found_later.clear()  # nothing has been found in the future, so such a date is a slip
                 each.known += known  # even if the data's clock has been set back
         model = LiveModel(self.classifier, self._site.defect_kinds) if self.classifier else None
-        return self._step(scan, context, model), context
+        assessment = self._step(scan, context, model)
+        self.traffic.add_scan(scan, assessment.train.scan.track, live=live)
+        return assessment, context
 
     def _step(self, scan: Scan, context: Context, model: LiveModel | None = None) -> Assessment:
         self._unsaved.add(scan.section)
@@ -204,7 +210,10 @@ class LineScorer:
 
         Nothing is written during relearning, so that the store never holds half-learned baselines.
         """
-        if self._basis is None or self.relearning:
+        if self.relearning:
+            return
+        self.traffic.save()
+        if self._basis is None:
             return
         if self._replaces_stored_state:
             detector_state.start_afresh(self._store, self._basis)

@@ -19,8 +19,9 @@ from importlib.metadata import version
 
 import structlog
 
-from daemon.pipeline.processor import Processor
+from daemon.pipeline.processor import Processor, Report
 from daemon.pipeline.retention import prune
+from daemon.pipeline.stream_clock import StreamClock
 from daemon.pipeline.system_cases import SourceSilence
 from daemon.service.health import BEAT_S, Beat, Health
 from daemon.service.lost_store import report_if_lost
@@ -32,7 +33,7 @@ from daemon.service.systemd import feed_watchdog, notify
 from daemon.service.warm_up import warm_up
 from ingest.envelope.frames import FRAME_S, Envelope, Frame
 from ingest.stream.subscriber import Subscriber
-from ingest.tracking.tracker import MAX_GAP_S, Observation, Tracker
+from ingest.tracking.tracker import MAX_GAP_S, Tracker
 from slabwatch.site.config import Site
 from slabwatch.stop_signals import stop_on_signal
 from slabwatch.store.database import Store
@@ -76,9 +77,7 @@ class Monitor:
     def __init__(self, site: Site, store: Store) -> None:
         self._site, self._store, self._stop = site, store, threading.Event()
         self._frames: queue.SimpleQueue[Frame | RowsPaused | SourceSilence | None] = queue.SimpleQueue()
-        self._observations: queue.Queue[list[Observation | SourceSilence] | None] = queue.Queue(
-            OBSERVATION_QUEUE
-        )
+        self._observations: queue.Queue[list[Report] | None] = queue.Queue(OBSERVATION_QUEUE)
         self._envelope, self._subscriber = Envelope(), Subscriber(site.source)
         self._tracker, self._health = Tracker(site.trains), Health()
         orient_by_file(store, site, None)
@@ -211,7 +210,7 @@ class Monitor:
         return frame
 
     def _track(self, beat: Beat) -> None:
-        running_at = time.monotonic()
+        running_at, clock = time.monotonic(), StreamClock(self._tracker)
         while True:
             beat()
             if not self._stop.is_set():
@@ -221,12 +220,12 @@ class Monitor:
                 item = self._frames.get(timeout=BEAT_S)
             except queue.Empty:
                 continue
-            found: list[Observation | SourceSilence]
+            found: list[Report]
             if isinstance(item, Frame):
                 if time.monotonic() > running_at + BACKLOG_S and self._stop.is_set():
                     continue
                 began = time.perf_counter()
-                found = [*self._tracker.push(item, self._maps.at(item.time))]
+                found = [*self._tracker.push(item, self._maps.at(item.time)), *clock.ticks(item.time)]
                 self._metrics.tracking.observe(time.perf_counter() - began)
             else:
                 found = [item] if isinstance(item, SourceSilence) else [*self._tracker.finish()]

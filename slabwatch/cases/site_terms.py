@@ -37,10 +37,10 @@ class SiteTerms:
         return self.tracks.number(inspected) if inspected and self.tracks.knows(inspected) else case.track
 
     def track_name(self, case: "Case") -> str | None:
-        """Name a case's track. A fault of the monitoring is on no track."""
+        """Name a case's track. A fault of the monitoring is on no track, unless it affects only one."""
         if inspected := case.origin == "geometry" and case.detail.get("track"):
             return self.tracks.own_name(inspected) or str(inspected)
-        return None if case.origin == "system" else self.tracks.name(case.track)
+        return None if case.origin == "system" and case.track is None else self.tracks.name(case.track)
 
     def priority(self, case: "Case") -> int:
         """Return a case's priority by the site's table, where 1 is the most urgent."""

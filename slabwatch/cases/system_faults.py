@@ -9,7 +9,8 @@ SILENCE, CUT, LAYOUT, SPLICE, BLIND = "silence", "fibre_cut", "layout_changed", 
 OFF_MAP = "off_map"
 FOLD = "folded_fibre"
 STORE_LOST = "store_lost"
-FAULT_KINDS = (SILENCE, CUT, LAYOUT, SPLICE, BLIND, OFF_MAP, STORE_LOST)
+NO_TRAINS = "no_trains"
+FAULT_KINDS = (SILENCE, CUT, LAYOUT, SPLICE, BLIND, OFF_MAP, STORE_LOST, NO_TRAINS)
 HOLD_REASONS = {CUT: "fibre cut", SPLICE: "fibre shifted by a splice"}
 """The kinds of system case whose stretch is not monitored while they are open, and the reason to show."""
 
@@ -30,6 +31,8 @@ class Fault:
     """
     uncertainty_m: float | None = None
     detail: dict[str, Any] = field(default_factory=dict)
+    track: int | None = None
+    """The only track that is affected, or None if every track is."""
 
     @staticmethod
     def beyond(chainage_m: float, orientation: int) -> dict[str, Any]:
@@ -53,4 +56,5 @@ class Fault:
             map_version=map_version,
             summary=self.summary,
             detail=self.detail,
+            track=self.track,
         )

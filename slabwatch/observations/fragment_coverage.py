@@ -15,17 +15,13 @@ class FragmentState(IntEnum):
     the whole line, as after rain or a restart of the interrogator.
     """
     NO_TRAIN_YET = 5
-    NO_RECENT_TRAIN = 6
 
 
 REASONS = {
     FragmentState.NOT_HEARD: "trains are not heard: deaf fibre, slack, clipping, a crossing or a gap",
     FragmentState.UNLIKE: "the fibre no longer resembles its baseline",
     FragmentState.NO_TRAIN_YET: "no train has been scanned on this track yet",
-    FragmentState.NO_RECENT_TRAIN: "no train has run on this track for over a day",
 }
-IDLE_TRACK_S = 86_400
-"""A track is not monitored if it has had no train for this long while the other has."""
 MISSED_TRAINS = 6
 """A place is not monitored once this many trains in a row have given no usable scan of it.
 

@@ -1,6 +1,7 @@
 """Works out whether each fragment of the line is monitored and, if it is not, why."""
 
 from bisect import bisect_right
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import groupby
@@ -23,7 +24,7 @@ from slabwatch.store import scan_index
 from slabwatch.store.cases import UNCLEARED_STATES, system_cases
 from slabwatch.store.database import Store
 from slabwatch.store.detector_state import coverages
-from slabwatch.store.facts import ACQUISITION, LEARNING_BASIS, RELEARNING
+from slabwatch.store.facts import ACQUISITION, LEARNING_BASIS, RELEARNING, TRAFFIC
 from slabwatch.store.locks import monitor_running
 from slabwatch.store.maps import Maps, read_maps
 from slabwatch.store.planned_work import works
@@ -39,6 +40,9 @@ LESS_SENSITIVE = (
     "sensitivity is reduced for a few trains, while a new state of the line is learned, as after rain or a"
     " restart of the interrogator"
 )
+OVERDUE = "too few of the trains that are usual at these hours have been scanned here"
+DIVERTED = "this track's trains are using the other track"
+DROWNED = "the noise has risen so near the trains' level that they cannot be followed"
 OFF_LINE = "beyond the end of the line"
 NO_CHANNELS = "outside the channels that the interrogator sends"
 UNMONITORED_REASONS = HOLD_REASONS | {
@@ -190,6 +194,9 @@ def coverage(store: Store, now: float, tracks: Tracks, first_map: TrackMap | Non
             by_track = np.frombuffer(states, np.uint8).reshape(len(DIRECTIONS), -1)
             has_had_trains |= by_track[:, 0] != FragmentState.NO_TRAIN_YET
             labels[:, here] = PASSED_BY if time < stale_before else names[by_track[:, within[here]]]
+        for row, section, reason in _unearned(store):
+            here = np.flatnonzero(section_of == section)
+            labels[row, [at for at in here if labels[row, at] in _BEST_FIRST]] = reason
     unmapped = []
     if fibre:
         beside_m = track_map.fibre(middle_m)
@@ -213,6 +220,15 @@ def coverage(store: Store, now: float, tracks: Tracks, first_map: TrackMap | Non
     return line_of(list(map(worst, zip(*own.values(), strict=True))), by_name)
 
 
+def _unearned(store: Store) -> Iterator[tuple[int, int, str]]:
+    """Yield the row in `DIRECTIONS`, the section and the reason wherever trains are being missed."""
+    stored = TRAFFIC.read(store)
+    for record in stored.records if stored else ():
+        if record.is_drowned or record.is_overdue:
+            reason = DROWNED if record.is_drowned else DIVERTED if record.is_diverted else OVERDUE
+            yield [*DIRECTIONS].index(record.track), record.section, reason
+
+
 def _labels_by_name(
     labels: list[list[str]], tracks: Tracks, has_had_trains: list[bool]
 ) -> dict[str, list[str]]:
@@ -230,9 +246,7 @@ def _labels_by_name(
 def _rank(label: str) -> int:
     if label in _BEST_FIRST:
         return _BEST_FIRST.index(label)
-    return len(_BEST_FIRST) + (
-        label in (REASONS[FragmentState.NO_TRAIN_YET], REASONS[FragmentState.NO_RECENT_TRAIN])
-    )
+    return len(_BEST_FIRST) + (label == REASONS[FragmentState.NO_TRAIN_YET])
 
 
 def _worst(by_name: dict[str, str]) -> tuple[str, str]:

@@ -12,11 +12,12 @@ import numpy as np
 
 from slabwatch.cases.case import Case
 from slabwatch.cases.site_terms import SiteTerms
+from slabwatch.cases.system_faults import NO_TRAINS
 from slabwatch.observations.fragment_coverage import MISSED_TRAINS
 from slabwatch.observations.passage import DIRECTIONS
 from slabwatch.observations.scores import Scores
 from slabwatch.position.track_map import TrackMap
-from slabwatch.reporting.coverage import UNMONITORED_REASONS
+from slabwatch.reporting.coverage import OVERDUE, UNMONITORED_REASONS
 from slabwatch.reporting.daily_condition import TRACKS, condition_at
 from slabwatch.reporting.scored_places import ScoredPlaces
 from slabwatch.site.knowledge import LISTED_M
@@ -145,10 +146,14 @@ def history(store: Store, chainage_m: float, since: float, until: float, now: fl
     ]
     periods += [
         UnmonitoredPeriod(
-            start := case.detail.get("since", case.raised_at), case.closed_at or max(start, last), reason
+            start := case.detail.get("since", case.raised_at),
+            case.closed_at or max(start, last),
+            reason,
+            case.track,
         )
         for case, _ in near
-        if (reason := UNMONITORED_REASONS.get(case.kind)) and case.origin == "system"
+        if (reason := OVERDUE if case.kind == NO_TRAINS else UNMONITORED_REASONS.get(case.kind))
+        and case.origin == "system"
     ]
     periods.sort(key=lambda period: period.start)
     return History(chainage_m, maps.current, trains, days, periods, near, planned)

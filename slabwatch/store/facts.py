@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Generic, Literal
 
+from slabwatch.observations.traffic import Traffic
 from slabwatch.site.ledger import Entry
 from slabwatch.store.database import Store
 from slabwatch.store.json_form import JsonForm, Key, Value
@@ -207,3 +208,18 @@ class NewStore:
 
 
 NEW_STORE = Fact("new_store", JsonForm(NewStore, "replaces_lost"))
+
+
+@dataclass(frozen=True)
+class TrafficRecords:
+    """The usual and the recent traffic of every section and track. It is relearned with the baselines."""
+
+    records: tuple[Traffic, ...]
+
+
+_TRAFFIC = JsonForm(
+    Traffic, "section", "track", "time", "last_scan", "usual", "today", "days", "trains", "others_per_train",
+    "usual_noise_db", "train_db", "is_drowned", "unpaid", "due", "due_in_gaps", "others", "diverted_at",
+    "is_reported", "is_accepted",
+)  # fmt: skip
+TRAFFIC = Fact("traffic", JsonForm(TrafficRecords, _TRAFFIC.listed_under("records")))
