@@ -52,9 +52,9 @@ def main() -> None:
             [one_year(make(seed, per_day), lost_at) for seed in SEEDS], 0
         )
         print(
-            f"{make.__name__}, {per_day} a day: a healthy track is not monitored {share:.2%} of the time, with"
-            f" {cases:.1f} cases a year; lost at 08:00, it is not monitored after {overdue_h:.1f} h, and has a"
-            f" case after {case_h:.1f} h"
+            f"{make.__name__}, {per_day} a day: healthy, it is not monitored {share:.2%} of the time,"
+            f" with {cases:.1f} cases a year; lost at 08:00, it is not monitored after {overdue_h:.1f} h,"
+            f" and has a case after {case_h:.1f} h"
         )
 
 

@@ -44,7 +44,7 @@ def test_the_line_warms_up_and_its_deaf_stretch_never_does(cli, site_file, at):
 
 def test_a_section_that_trains_no_longer_reach_is_not_monitored(cli, site_file, store, at):
     replay_day(cli, site_file, 0)
-    replay_day(cli, site_file, 1, per_day=6, up_to_m=990)
+    replay_day(cli, site_file, 1, up_to_m=990, days=0.34)
     assert at(1350) == ["fibre cut"]
     store.db.execute("DELETE FROM cases")
     assert at(50, 1350) == ["monitored", PASSED_BY]
