@@ -9,10 +9,10 @@ from typing import Any
 from daemon.pipeline.case_updates import CaseUpdater
 from daemon.pipeline.line_traffic import LineTraffic
 from slabwatch.cases.case import Case
-from slabwatch.cases.system_faults import HOLD_REASONS, NO_TRAINS, OFF_MAP, SILENCE, Fault
+from slabwatch.cases.system_faults import NO_TRAINS, Fault
 from slabwatch.observations.traffic import CASE_TRAINS, NOISE_RISE_DB, Traffic
 from slabwatch.position.chainage import SECTION_M, format_position
-from slabwatch.reporting.coverage import line_extent
+from slabwatch.reporting.coverage import UNMONITORED_REASONS, line_extent
 from slabwatch.site.config import Site
 from slabwatch.site.state import SiteState
 from slabwatch.site.tracks import share_a_track
@@ -61,7 +61,7 @@ class OverdueTracks:
     def _has_known_cause(self, record: Traffic, time: float) -> bool:
         """Whether single-line working, planned work or another system case explains the missing trains."""
         middle_m = (record.section + 0.5) * SECTION_M
-        faults = (case for kind in (*HOLD_REASONS, SILENCE, OFF_MAP) for case in self._cases.open(kind))
+        faults = (case for kind in UNMONITORED_REASONS for case in self._cases.open(kind))
         return (
             (record.is_diverted and time < record.last_scan + SINGLE_LINE_S)
             or any(case.stretch[0] <= middle_m <= case.stretch[1] for case in faults)
