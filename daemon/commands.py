@@ -11,12 +11,13 @@ from typing import Annotated
 from cyclopts import Parameter, validators
 
 from daemon.service.self_report import remove_report
-from slabwatch.commands.options import DEFAULT_CONFIG, Config, Flag, Json, typed_time
+from slabwatch.commands.options import DEFAULT_CONFIG, Config, Flag, Json, echo_time
 from slabwatch.commands.output import print_json, progress, send_queued, start_logs
 from slabwatch.errors import SlabwatchError
 from slabwatch.site.config import Site, load_site
 from slabwatch.store.database import Store
 from slabwatch.store.locks import folder_lock
+from slabwatch.times import parse_time
 
 SUMMARY = (
     "Replayed {rows:,} rows of {channels:,} channels: {passages} new passages, {passages_skipped} already"
@@ -75,7 +76,7 @@ def replay(
         raise SlabwatchError("name at least one file to replay")
     if publish and site.redis is None:
         raise SlabwatchError(f"{config}: --publish needs a `redis` section")
-    start_time = None if start is None else typed_time("--start", start, site.timezone)
+    start_time = None if start is None else parse_time(start, site.timezone)
     start_logs()
     with _sole_writer(site), Store(site.state_dir) as store:
         from daemon.replay import replay
@@ -93,6 +94,7 @@ def replay(
             )
         if publish:
             send_queued(site, store)
+    echo_time("--start", start_time, site.timezone)
     if json:
         print_json([summary])
     else:

@@ -8,12 +8,13 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from daemon.commands import AboveZero
-from slabwatch.commands.options import DEFAULT_CONFIG, By, Config, Flag, Json, typed_time, who
+from slabwatch.commands.options import DEFAULT_CONFIG, By, Config, Flag, Json, echo_time, who
 from slabwatch.commands.output import print_json, start_logs
 from slabwatch.errors import SlabwatchError
 from slabwatch.position.chainage import parse_chainage
 from slabwatch.site.config import load_site
 from slabwatch.stop_signals import stop_on_signal
+from slabwatch.times import parse_time
 
 QUOTA_GB = 10.0
 """By default the recordings in a folder may take this many gigabytes, so that they cannot fill the disk."""
@@ -101,6 +102,7 @@ def calibrate(
 
     site = load_site(config)
     name = who(by)
+    begins = None if start is None else parse_time(start, site.timezone)
     ignored = set(ignore or ())
     if bool(at) == bool(table):
         raise SlabwatchError(
@@ -119,7 +121,6 @@ def calibrate(
         tap_test.prepare_site(site, store)
         if files:
             rate_hz = rate_hz or site.source.known_rate_hz
-            begins = None if start is None else typed_time("--start", start, site.timezone)
             recordings = open_recordings(files, rate_hz, spacing_m or site.source.spacing_m, begins)
             listener = tap_test.listen_to_recordings(site, recordings)
         else:
@@ -130,4 +131,5 @@ def calibrate(
             write_ties(out, result.track_map.ties, site.posts)
         if not dry_run:
             tap_test.store_map(site, store, result, f"tap test, by {name}")
+    echo_time("--start", begins, site.timezone)
     report(result, listener, written=not dry_run, json=json)

@@ -22,7 +22,7 @@ from geometry_batch.commands.options import (
     print_note,
     warn_if_undated,
 )
-from slabwatch.commands.options import Flag, Json, typed_time
+from slabwatch.commands.options import Flag, Json, echo_time
 from slabwatch.commands.output import print_json, print_table
 from slabwatch.site.config import load_site
 from slabwatch.store.arches import arches as known_arches
@@ -80,7 +80,7 @@ def detect(
     site = load_site(config) if config else None
     check_outputs([reference, *inspection, reading.ties, config, model], out, report, unassessed)
     reading, zone = reading.at(site), site.timezone if site else UTC
-    time = typed_time("--date", date, zone) if date else None
+    time = parse_time(date, zone) if date else None
     network = chosen_model(model, site)
     known, earlier = [], []
     if site is None:
@@ -111,6 +111,7 @@ def detect(
         warn_if_undated(run.name, dating)
         elsewhere = f" Its cases have the chainage of that track's reference, {kept.source}." if via else ""
         print_note(f"Kept as the inspection of track {kept.name} on {to_the_day(time, zone)}.{elsewhere}")
+    echo_time("--date", time if date else None, zone)
     arches = [arch.as_json(findings.alignment.reference.posts) for arch in findings.arches]
     _report_alignment(findings.alignment, findings.unassessed, unassessed)
     print_note(f"Arches: {len(arches)}, in the {findings.compared_m / 1000:.2f} km that were compared.")

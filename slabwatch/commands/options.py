@@ -4,13 +4,14 @@ import getpass
 import os
 import sys
 from datetime import tzinfo
+from math import isfinite
 from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
 
 from slabwatch.errors import SlabwatchError
-from slabwatch.times import parse_span, parse_time, with_zone
+from slabwatch.times import parse_span, with_zone
 
 DEFAULT_CONFIG = Path("site.yaml")
 Config = Annotated[Path, Parameter(name=["--config", "-c"], help="The site's configuration.")]
@@ -29,17 +30,15 @@ def who(by: str | None) -> str:
         raise SlabwatchError("this account has no name; say who you are with --by") from None
 
 
-def typed_time(option: str, text: str, zone: tzinfo) -> float:
-    """Read an option's time, and say on standard error how it was understood."""
-    unix_s = parse_time(text, zone)
-    print(f"{option} is {with_zone(unix_s, zone)}.", file=sys.stderr)
-    return unix_s
+def echo_time(option: str, unix_s: float | None, zone: tzinfo) -> None:
+    """Say on standard error how an option's time was understood, if the option was given."""
+    if unix_s is not None and isfinite(unix_s):
+        print(f"{option} is {with_zone(unix_s, zone)}.", file=sys.stderr)
 
 
 def typed_span(since: str | None, until: str | None, zone: tzinfo) -> tuple[float, float]:
     """Read `--since` and `--until`, and say on standard error how they were understood."""
-    span = parse_span(since, until, zone)
-    for option, text, unix_s in zip(("--since", "--until"), (since, until), span, strict=True):
-        if text:
-            print(f"{option} is {with_zone(unix_s, zone)}.", file=sys.stderr)
-    return span
+    first, last = parse_span(since, until, zone)
+    echo_time("--since", first, zone)
+    echo_time("--until", last, zone)
+    return first, last
