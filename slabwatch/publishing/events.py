@@ -51,7 +51,8 @@ class CaseData(_Object):
     chainage_m: float | None = Field(description="Null for a fault of the whole site.")
     position: str
     track: str | None = Field(
-        default=None, description="The site's name for the track, or both. Null for a system case."
+        default=None,
+        description="The site's name for the track, or both. Null for a system case that is not of one track.",
     )
     structure: str | None = Field(default=None, description="The tunnel, viaduct or station at the place.")
     uncertainty_m: float | None

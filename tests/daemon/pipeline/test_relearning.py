@@ -65,11 +65,11 @@ def test_state_of_another_version_is_relearned_and_the_waiting_trains_raise_the_
         processor = Processor(site, store, live=True, publish=False)
         receive_the_fourth_day(processor, site)
         assert 0 < processor.relearning_share < 1 and processor.waiting_scans > 80 and cases(store) == []
-        [stretch] = coverage(store, time.time()).stretches
+        [stretch] = coverage(store, time.time(), site.terms.tracks).stretches
         assert stretch.reason.startswith("the baselines are being relearned (")
         catch_up(Processor(site, store, live=True, publish=False) if restarts else processor)
         assert outcome(store) == expected and len(expected[0]) == 1
-        assert coverage(store, time.time()).total_m(MONITORED) > 1000
+        assert coverage(store, time.time(), site.terms.tracks).total_m(MONITORED) > 1000
 
 
 def test_trains_that_wait_through_a_second_change_of_map_are_scored_by_the_newest(tmp_path):
