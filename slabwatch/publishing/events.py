@@ -52,7 +52,7 @@ class CaseData(_Object):
     position: str
     track: str | None = Field(
         default=None,
-        description="The site's name for the track, or both. Null for a system case that is not of one track.",
+        description="The site's name for the track, or both. Null for a system case of every track.",
     )
     structure: str | None = Field(default=None, description="The tunnel, viaduct or station at the place.")
     uncertainty_m: float | None
