@@ -53,7 +53,7 @@ def rehearse(folder: Path = Path()) -> None:
     taps_table.write_text("".join(f"{cell}\n" for cell in ("chainage_m", *places_m)))
 
     line.write_ledger(ledger, until=onset)
-    defect = new_defect(onset)
+    defect = replace(new_defect(onset), track=-1)
     line = line.with_features([*line.features, defect])
     for path, days in zip(parts, (HISTORY_DAYS, LATER_DAYS, LATER_DAYS), strict=True):
         simulate_scans(line, timetable(SEED, start, days), SEED).write(path)

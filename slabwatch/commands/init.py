@@ -19,6 +19,9 @@ state_dir: state
 # The zone of the times that people type and read. JSON and events are always in UTC.
 timezone: {timezone}
 
+# Each track's name, and the direction of chainage that its trains usually take.
+# tracks: {{down: increasing, up: decreasing}}
+
 # Where the rows come from. Bare rows need: protocol: raw, channels, spacing_m, rate_hz and dtype.
 source:
   protocol: asn

@@ -94,6 +94,8 @@ def find_place(
     point = round(entry.chainage_m) - origin_m(section)
     found, repaired = _lifetime(entry)
     present = (history.section == section) & (found <= history.time) & (history.time < repaired)
+    if entry.track is not None:  # the other track's trains do not show the defect
+        present &= history.track == entry.track
     scans = np.flatnonzero(present & usable[:, _fragment(point)])
     if len(scans) < MIN_IMAGES:
         return None

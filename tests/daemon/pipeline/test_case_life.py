@@ -2,12 +2,15 @@
 
 import csv
 import io
+import time
 from dataclasses import replace
 from functools import cache
 
 import numpy as np
 import pytest
 
+from daemon.pipeline.processor import Processor
+from daemon.pipeline.system_cases import SourceSilence
 from simulator.features import Feature
 from slabwatch.site.config import load_site
 from slabwatch.site.state import SiteState
@@ -71,7 +74,7 @@ class Depot:
 
     def trains(self, since, until_text, direction=None):
         later = part(self.scans, since)
-        passed = np.array([rfc3339(time) <= until_text for time in later.time])
+        passed = np.array([rfc3339(each) <= until_text for each in later.time])
         return int((passed & (later.direction == direction if direction else True)).sum())
 
 
@@ -275,6 +278,17 @@ def test_a_shelved_system_case_comes_back(depot):
     assert depot.after(day(5.3))[0]["state"] == "shelved"
     [cut] = depot.after(day(5.6))
     assert (cut["state"], cut["needs_attention"], changes(cut)[-1]) == ("open", True, "unshelved")
+
+
+def test_a_shelved_silence_comes_back_though_no_data_moves_the_clock(depot):
+    depot = depot()
+    site = load_site(depot.config)
+    with Store(site.state_dir) as store:
+        processor = Processor(site, store, live=True, publish=False)
+        processor.process([SourceSilence(time.time() - 100, 30)])
+        depot.act("shelve", depot.cases()[0], "--until", rfc3339(time.time() - 50))
+        processor.catch_up()
+    assert [changes(case) for case in depot.cases()] == [["raised", "shelved", "unshelved"]]
 
 
 def test_a_cleared_cut_still_holds_its_days_for_relearning_and_training(depot):

@@ -26,7 +26,9 @@ from simulator.publisher import Publisher
 from simulator.rows import simulate_rows
 from simulator.scans import simulate_scans
 from simulator.traffic import Scene, Train
+from slabwatch.cases.lifecycle import transition
 from slabwatch.site.config import load_site
+from slabwatch.store.cases import find_case, save_case
 from slabwatch.store.database import Store
 from slabwatch.store.facts import LAST_GEOMETRY_JOB, LAST_TRAINING, LastGeometryJob, LastTraining
 from ssl_training.promotion.registry import add_bundle
@@ -70,6 +72,8 @@ def daemon(tmp_path_factory, publisher):
         ledger="ledger.csv",
         track_map="ties.csv",
         geometry={"inbox": "inbox"},
+        tracks={"down": "increasing", "上行": "decreasing"},
+        timezone="Asia/Shanghai",
     )
     site = load_site(config)
     replayed(site, simulate_scans(WEEKS.line, WEEKS.trains, WEEKS.line.seed, rate_hz=RATE_HZ))
@@ -140,6 +144,21 @@ def test_the_page_shows_the_train_on_the_waterfall_and_leads_to_the_case(flowing
     assert page.locator("#trend .dots").first.get_attribute("d").count("M") > 20
     assert page.locator("#profile .cased").count() >= 1
     assert fits(page)
+
+
+def test_a_confirmed_case_that_worsens_is_news_again_in_local_time(cli, daemon, flowing, page):
+    [shown] = cli("alerts", "list", "-c", daemon.config, "--json").json
+    assert cli("alerts", "confirm", shown["id"], "--kind", "crevice", "-c", daemon.config).status == 0
+    flowing(lambda: "nothing new" in page.inner_text("h1"))
+    with Store(load_site(daemon.config).state_dir) as store, store.transaction():
+        transition(case := find_case(store, shown["id"]), "worsened", day(2))
+        save_case(store, case)
+    flowing(lambda: "needs a look" in page.inner_text("h1"))
+    assert "Both tracks, K0+" in page.inner_text(".cases") and "UTC+08:00" in page.inner_text(".cases")
+    metrics = fetch(f"{daemon.url}/metrics")[1]
+    assert 'track_coverage_meters{state="monitored",track="上行"}' in metrics
+    assert re.search(r'open_defects\{priority="[12]",track="both"\} 1', metrics)
+    assert "cases_needing_attention 1" in metrics
 
 
 def saved_ledger(daemon):

@@ -47,6 +47,12 @@ def test_an_undated_defect_that_came_later_is_labelled_from_its_onset_and_only_o
     assert crevice.signature.max() > 3 and switch.signature is None
 
 
+def test_an_entry_of_one_track_labels_only_that_tracks_trains(untrained):
+    untrained.with_name("ledger.csv").write_text("kind,chainage_m,track\ncrevice,450,decreasing\n")
+    labels = labels_of(untrained)
+    assert set(labels.history.track[labels.places[0].scans]) == {-1}
+
+
 def test_an_entry_does_not_take_its_neighbours_change_for_its_own(untrained):
     rows = "crevice,450,2027-01-18\nswitch,440,\ncracking,550,2027-01-18\nbulge,568,2027-01-18\n"
     untrained.with_name("ledger.csv").write_text(f"kind,chainage_m,found\n{rows}")
