@@ -97,7 +97,8 @@ class CaseActions:
             if not case.is_open:
                 self._check_can_reopen(case)
             if case.state == "dismissed" and case.confirmed:
-                case.kind, case.confirmed = UNKNOWN, False  # it had been taken for an asset
+                # It had been taken for an asset.
+                case.kind, case.confirmed = ARCHING if case.origin == "geometry" else UNKNOWN, False
             elif case.state == "dismissed":
                 was_confirmed = any(each.change == "confirmed" for each in changes(store, case.id))
                 case.confirmed = was_confirmed and case.kind in (*self._site.defect_kinds, ARCHING)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, tzinfo
+from operator import add
 from statistics import linear_regression
 
 from slabwatch.times import DAY_S
@@ -167,11 +168,9 @@ class Tally:
     def affected_bins(self) -> list[int]:
         """Return the time-of-day bins in which the defect shows, among trains of the affected directions."""
         rows = [track_index(direction) for direction in self.directions()]
-        trains_supporting, trains_seen = (
-            [sum(table[row][time_bin] for row in rows) for time_bin in range(TIME_OF_DAY_BINS)]
-            for table in (self.trains_supporting, self.trains_seen)
-        )
-        return _affected(trains_supporting, trains_seen)
+        if len(rows) == 1:
+            return _affected(self.trains_supporting[rows[0]], self.trains_seen[rows[0]])
+        return _affected([*map(add, *self.trains_supporting)], [*map(add, *self.trains_seen)])
 
     def shows_on(self, track: int) -> bool:
         """Whether several of a track's trains show the defect about as well as the other track's do."""

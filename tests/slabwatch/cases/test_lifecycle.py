@@ -135,3 +135,16 @@ def test_a_case_raised_under_a_clock_of_1970_clears_at_hours_that_have_trains():
     case = raised_by("change", 600)
     assert trains_until_cleared(case, MIDNIGHT, {"change": -1}) <= 54
     assert case.as_json()["trend_db_per_day"] is None
+
+
+@pytest.mark.parametrize(("support", "outcome"), [(0.9, "failed"), (-0.9, "borne_out")])
+def test_the_network_checks_the_repair_of_a_defect_that_only_it_could_see(support, outcome):
+    case = raised_by("network", MIDNIGHT + 8 * 3600, has_model=True)
+    transition(case, "repaired", MIDNIGHT + 9 * 3600)
+    for train in range(12):
+        evidence = TrainEvidence(
+            case.repair.finished_at + train, 1 - train % 2 * 2, {"network": support}, 0, {}, True
+        )
+        if defect_rules.check_repair(case, evidence):
+            break
+    assert (case.repair.outcome, case.is_open) == (outcome, outcome == "failed")
