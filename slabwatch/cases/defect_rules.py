@@ -208,11 +208,15 @@ def _worsen(case: Case, time: float) -> str | None:
         return None
     if tally.announced_db is None or tally.trains_for <= SIZING_TRAINS:
         tally.announced_db = tally.change_db
+    if tally.announced_lesser_db is None or tally.trains_for <= SIZING_TRAINS:
+        tally.announced_lesser_db = tally.lesser_db
     from_m, to_m = case.stretch
     larger = abs(tally.change_db or 0.0) >= abs(tally.announced_db or 0.0) + WORSE_DB
+    larger |= (tally.lesser_db or 0.0) >= (tally.announced_lesser_db or 0.0) + WORSE_DB
     if not (larger or to_m - from_m >= tally.announced_width_m + WIDER_M):
         return None
     tally.announced_db, tally.announced_width_m = tally.change_db, to_m - from_m
+    tally.announced_lesser_db = tally.lesser_db
     transition(case, "worsened", time)
     return "worsened"
 

@@ -41,6 +41,10 @@ HEALTHY_TRACK_TRAINS_OF_LONG_RISE = 24
 """More are needed for a long rise, which a track's trains do not show until their own test finds it."""
 HEALTHY_SHARE = 1 / 3
 """A track is healthy if no more than this share of its trains show the defect."""
+LEAST_SIZE_DB = 2.0
+"""A track whose change is smaller than this does not count as having the other track's larger defect."""
+CLEAR_GAP_DB = 3.0
+"""The larger defect must exceed that size by this much, or a defect fading on both tracks would lose one."""
 STEADY_SHARE = 0.75
 """A defect is steady through the day if at least this share of the trains show it at every hour."""
 IDLE_BIN_S = 14 * DAY_S
@@ -130,6 +134,8 @@ class Tally:
     """Whether the case's kind came from the model's predictions, and not from the ledger."""
     announced_db: float | None = None
     """The rise when the case was raised or last worsened. Further worsening is measured from this value."""
+    announced_lesser_db: float | None = None
+    """The size on the less affected track at that time, which may worsen while the other does not."""
     announced_width_m: float = 0.0
     zone: tzinfo = UTC
     """The zone of the time-of-day bins. It never changes, so that the counts keep their hours."""
@@ -143,6 +149,11 @@ class Tally:
             return max((size_db for size_db, trains in tracks if trains >= SIZED_TRAINS), key=abs)
         total = sum(trains for _, trains in shown)
         return sum(size_db * trains for size_db, trains in shown) / total if total else None
+
+    @property
+    def lesser_db(self) -> float | None:
+        """The size of the change on the less affected track, or None unless both tracks have measured it."""
+        return min(map(abs, self.track_db)) if min(self.track_trains) >= SIZED_TRAINS else None
 
     @property
     def confidence(self) -> float:
@@ -175,7 +186,9 @@ class Tally:
     def shows_on(self, track: int) -> bool:
         """Whether several of a track's trains show the defect about as well as the other track's do."""
         row = track_index(track)
-        is_as_large = abs(self.track_db[row]) >= max(AFFECTED_RATIO * abs(self.change_db or 0.0), 2.0)
+        is_as_large = abs(self.track_db[row]) >= max(
+            AFFECTED_RATIO * abs(self.change_db or 0.0), LEAST_SIZE_DB
+        )
         return sum(self.trains_supporting[row]) >= SIZED_TRAINS and (
             track in self.directions() or is_as_large
         )
@@ -189,7 +202,10 @@ class Tally:
         )
         needed = HEALTHY_TRACK_TRAINS_OF_LONG_RISE if LONG_RISE in self.detectors else HEALTHY_TRACK_TRAINS
         is_mostly_clean = seen >= needed and supporting <= HEALTHY_SHARE * seen
-        return is_mostly_clean and track not in self.directions()
+        # Weather can lift healthy track just enough to support a case, but not to a like size.
+        size_db, worse_db = abs(self.track_db[row]), abs(self.change_db or 0.0)
+        is_small = self.track_trains[row] >= needed and size_db < LEAST_SIZE_DB < worse_db - CLEAR_GAP_DB
+        return is_small or (is_mostly_clean and track not in self.directions())
 
     def forget_track(self, track: int) -> None:
         """Drop a track's trains, because the case is not about that track."""
@@ -206,7 +222,7 @@ class Tally:
         """Count towards clearing anew, and measure worsening from `change_db`, as for a reopened case."""
         self.clean_trains = [0.0] * TIME_OF_DAY_BINS
         if change_db is not None:
-            self.announced_db = change_db
+            self.announced_db, self.announced_lesser_db = change_db, None
             for row in map(track_index, self.directions()):
                 self.track_db[row], self.track_trains[row] = (
                     change_db,

@@ -30,7 +30,7 @@ TALLY_FORM = JsonForm(
     Tally, "detectors", "band", Key("seen", "trains_seen"), Key("supporting", "trains_supporting"),
     Key("clean", "clean_trains"), "trains_for", "trains_against", "last_train_at", "track_db", "track_trains",
     Key("days", "daily_change"), Key("votes", "mean_probabilities"), Key("ballots", "prediction_count"),
-    Key("voted", "named_by_model"), "announced_db", "announced_width_m",
+    Key("voted", "named_by_model"), "announced_db", "announced_lesser_db", "announced_width_m",
     Key("zone", load=parse_zone, dump=str),
 )  # fmt: skip
 REPAIR_FORM = JsonForm(

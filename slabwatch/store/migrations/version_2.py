@@ -86,6 +86,7 @@ def give_cases_their_tracks(db: sqlite3.Connection) -> None:
             shown = [share > 0 and share >= 0.6 * max(shares) for share in shares]
             case["track"] = shown[0] - shown[1] or None
             change_db, trains = tally.pop("change_db") or 0.0, tally.pop("changes")
+            tally["announced_lesser_db"] = None
             tally["track_db"] = [change_db * each for each in shown]
             tally["zone"] = "UTC"
             tally["track_trains"] = [trains * each for each in shown]

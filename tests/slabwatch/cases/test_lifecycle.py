@@ -148,3 +148,20 @@ def test_the_network_checks_the_repair_of_a_defect_that_only_it_could_see(suppor
         if defect_rules.check_repair(case, evidence):
             break
     assert (case.repair.outcome, case.is_open) == (outcome, outcome == "failed")
+
+
+@pytest.mark.parametrize(("lesser_db", "told"), [(1.6, ["revised"]), (4, ["worsened"])])
+def test_a_track_that_shows_little_is_let_go_and_one_that_shows_less_can_worsen(lesser_db, told):
+    def train(number, other_db):
+        track = 1 - number % 2 * 2
+        return TrainEvidence(MIDNIGHT + number, track, {"change": 0.5}, 10 if track > 0 else other_db, {})
+
+    finding = defect_rules.Finding("change", 50, 45, 55, 2, 0)
+    case = defect_rules.raise_case(
+        "line", finding, [train(each, lesser_db) for each in range(4)], "unknown", True, "map"
+    )
+    later = [train(each, lesser_db) for each in range(4, 40)] + [train(each, 10) for each in range(40, 56)]
+    counted = (each for each in later if case.sole_track in (None, each.direction))
+    assert [
+        change for each in counted if (change := defect_rules.count_train(case, each, DEFECT_KINDS))
+    ] == told
