@@ -11,10 +11,12 @@ from dataclasses import dataclass, field
 from models.change.parameters import (
     FindingParameters,
     GradualParameters,
+    HistoryParameters,
     KnownChangeParameters,
     LibraryParameters,
     LineModelParameters,
     LongRiseParameters,
+    SecondLookParameters,
     SuddenParameters,
 )
 
@@ -82,11 +84,14 @@ class SpliceParameters:
     """The fibre's coupling pattern is the levels less their running mean over this length."""
     pattern_limit_db: float = 8.0
     """The coupling pattern is clipped at this size, so that no ringing or deaf spot outweighs the rest."""
-    lost_below_share: float = 0.5
-    """A point that shows less than this share of its usual coupling pattern is evidence of a cut or splice.
-    """
+    search_share: float = 0.5
+    """A point that shows less than this share of its usual coupling pattern is evidence of a splice."""
+    mask_share: float = 0.3
+    """With no shift that fits, a point must be below this share to count as lost, as weather hides some."""
     noise_db2_m: float = 40.0
     """The variance that a scan's noise and weather add to its pattern, times the length they stay alike."""
+    weather_m: float = 12.0
+    """Weather stays alike over this length. The power that it adds to a scan can raise `noise_db2_m`."""
     search_above: float = 1.5
     """A splice is searched for once the log-likelihood ratio that the usual pattern is gone reaches this."""
     mask_above: float = 4.0
@@ -130,8 +135,8 @@ class BaselineParameters:
     """A place raises no case until it has seen this many trains, because its baseline is still rough."""
     commissioning_trains: int = 50
     """The frozen baseline is the mean of this many trains: about two days, so that it spans every hour."""
-    adapting_trains: int = 50
-    """The adapting baseline remembers about this many trains, which is short enough to follow the weather."""
+    adapting_trains: int = 1000
+    """The adapting baseline remembers about this many trains: long enough to average out the weather."""
     variance_trains: int = 200
     """A place's variance remembers about this many trains, because it needs more samples than a mean."""
     prior_sd_db: float = 1.5
@@ -248,6 +253,8 @@ class DetectionParameters:
     library: LibraryParameters = field(default_factory=LibraryParameters)
     line_model: LineModelParameters = field(default_factory=LineModelParameters)
     sudden: SuddenParameters = field(default_factory=SuddenParameters)
+    second_look: SecondLookParameters = field(default_factory=SecondLookParameters)
+    history: HistoryParameters = field(default_factory=HistoryParameters)
     gradual: GradualParameters = field(default_factory=GradualParameters)
     long_rise: LongRiseParameters = field(default_factory=LongRiseParameters)
     known_change: KnownChangeParameters = field(default_factory=KnownChangeParameters)

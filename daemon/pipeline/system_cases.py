@@ -27,6 +27,8 @@ CUT_TRAINS = 4
 
 Watching where trains vanish finds a cut that did not change the noise floor beyond it.
 """
+CROSSING_S = 30.0
+"""Trains this close in time may have masked each other at one place, so they count as one towards a cut."""
 SAME_PLACE_M = 20.0
 """Two estimates of where a fault begins or ends are the same place if they are this close."""
 MIN_LOST_M = 50.0
@@ -76,6 +78,7 @@ class SystemCases:
         self._splices = SpliceCases(case_updater)
         self._reached: dict[str, float] = {}
         """For each train still on the fibre, by passage id, the furthest point at which it has been heard."""
+        self._last_time = -np.inf
 
     def source_fell_silent(self, silent: SourceSilence) -> None:
         """Raise the case for an interrogator that sends no rows, unless that case is already open."""
@@ -163,10 +166,14 @@ class SystemCases:
         reach_m = self._reached.pop(passage_id, -np.inf)
         if reach_m == -np.inf:
             return
+        is_crossing, self._last_time = abs(time - self._last_time) < CROSSING_S, time
         known = FIBRE_REACH.read(self._store)
         if not known or known.map_version != track_map.version:
             known = FibreReach(track_map.version, reach_m, ())
         usual_m = max(known.usual_m, reach_m)
+        if is_crossing and known.short_m and reach_m < usual_m - MIN_LOST_M:
+            self._last_time = -np.inf
+            return
         short_m = (*known.short_m[1 - CUT_TRAINS :], reach_m) if reach_m < usual_m - MIN_LOST_M else ()
         if len(short_m) == CUT_TRAINS and max(short_m) - min(short_m) <= SAME_PLACE_M:
             at_m = track_map.orientation * max(short_m)

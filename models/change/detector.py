@@ -12,16 +12,19 @@ import numpy as np
 
 from models.baseline import side
 from models.change.cells import CELL_M, CELLS, any_point, around, cells_in, filtered, to_cells
+from models.change.course_fit import FittedChange
 from models.change.findings import Changes, FindingRules
-from models.change.gradual import GradualChange, GradualTest
+from models.change.gradual import GradualTest
 from models.change.known_changes import KnownChanges
 from models.change.line_model import NAN, Explanation, LineModel
 from models.change.long_rises import LongRises
 from models.change.repaired_places import RepairedPlaces
+from models.change.second_look import SecondLook
+from models.change.spread import extent
 from models.change.sudden import SuddenChange, SuddenTest
 from models.detector import Readiness, Step
 from models.parameters import DetectionParameters
-from models.preprocessing.rolling import bridged
+from models.preprocessing.rolling import bridged, local_mean
 from models.saved_state import Arrays
 from slabwatch.arrays import F32, Bools, Ints
 from slabwatch.cases.defect_rules import Finding
@@ -154,19 +157,40 @@ class ChangeDetector:
     def _test(self, step: Step, scan: Explanation) -> Bools:
         """Run the sudden and gradual tests, record what they find, and return a mask of where they did."""
         time, altered, healthy = step.scan.time, np.zeros(CELLS, bool), self._known.healthy
-        for sudden in self._sudden.test(time, scan.track, healthy):
+        changes, doubtful = self._sudden.test(time, scan.track, healthy)
+        for sudden in changes:
             is_found = self._is_steady(sudden) and (sudden.is_sure or self._has_recovered(sudden))
             if is_found and not self._long.explains(sudden.cells, sudden.trains):
                 altered[self._take_in_sudden(sudden)] = True
-        if self._gradual.close_day(time, self._line.library):
-            warm = np.asarray(self._warmed_up().any(axis=0) & self._line.steadily_heard())
+        for step_change in self._second_look(scan, doubtful) if doubtful else ():
+            altered[self._take_in_fitted(step, step_change)] = True
+        if self._gradual.history.close_day(time, self._line.library):
             steepness_db = self._line.steepness_db(scan) + self._known.steepness_db()
-            for gradual in self._gradual.test(time, warm, healthy, self._known.growing, steepness_db):
-                altered[self._take_in_gradual(step, gradual)] = True
+            for gradual in self._gradual.test(time, self._steady(), self._known, steepness_db):
+                altered[self._take_in_fitted(step, gradual)] = True
             gone = self._known.gone()
             self._line.usual_db[..., gone] += self._known.size_db[..., gone]
             self._known.forget(gone)
         return altered
+
+    def _steady(self) -> Bools:
+        """Return a mask of the cells that are warmed up and seldom masked, where means of scans are true."""
+        return np.asarray(self._warmed_up().any(axis=0) & self._line.steadily_heard())
+
+    def _second_look(self, scan: Explanation, peaks: list[slice]) -> list[FittedChange]:
+        """Return the steps that a second look finds at peaks which fell short in the sudden test."""
+        tuning, library, steady = self._parameters.second_look, self._line.library, self._steady()
+        if library.added < tuning.least_trains or np.count_nonzero(steady) * CELL_M < tuning.least_m:
+            return []
+        steepness = self._line.steepness_db(scan) / self._parameters.sudden.steep_db
+        variance = self._sudden.place_variance + self._line.extra_variance() + steepness**2
+        look, found = SecondLook(library, steady, variance, self._parameters), {}
+        for cells in peaks:
+            step = look.step_at(cells, self._sudden.threshold.value)
+            if step and not self._long.explains(step[0].cells, step[1]):
+                self._sudden.threshold.discount(step[0].course.now, cells)
+                found[step[0].cells.start] = step[0]
+        return list(found.values())
 
     def _last_residuals(self, trains: int) -> tuple[Ints, Ints]:
         """Return the newest trains' indices in the library of scans and in `_residuals_db`, newest first."""
@@ -200,8 +224,8 @@ class ChangeDetector:
 
     def _take_in_sudden(self, change: SuddenChange) -> slice:
         """Record a sudden change, subtract it from the recent scans, and return the cells it covers."""
-        library, cells = self._line.library, around(change.cells, self._parameters.known_change.margin_m)
-        slots, ring = self._last_residuals(change.trains)
+        library, (slots, ring) = self._line.library, self._last_residuals(change.trains)
+        cells = self._extent(change.cells, np.nan_to_num(self._residuals_db[ring]).mean(axis=0))
         residuals_db, limits_db = self._residuals_db[ring][..., cells], self._limits_db[ring, None, None]
         sizes_db = np.zeros_like(residuals_db)
         for track in range(2):
@@ -217,25 +241,32 @@ class ChangeDetector:
         self._sudden.forget(cells)
         return cells
 
-    def _take_in_gradual(self, step: Step, change: GradualChange) -> slice:
-        """Record a gradual change, subtract it from the earlier scans, and return the cells it covers."""
-        library, cells = self._line.library, around(change.cells, self._parameters.known_change.margin_m)
-        course, size_db = change.course, change.size_db[:, cells]
-        self._known.add_gradual(cells, size_db, course.days if course.is_ramp else None)
-        self._revise(step, change, cells)
-        self._gradual.take_out(cells, course, size_db)
+    def _extent(self, peak: slice, mean_db: F32) -> slice:
+        """Return the cells of a sudden change, which may cover several slabs beside its `peak`."""
+        tuning = self._parameters.known_change
+        smooth_db = local_mean(mean_db, tuning.extent_m // CELL_M)
+        middle = (peak.start + peak.stop) // 2
+        wide = extent(smooth_db[np.abs(smooth_db[:, middle]).argmax()], middle, share=1 / 2)
+        cells = around(peak, tuning.margin_m)
+        return slice(min(cells.start, wide.start), max(cells.stop, wide.stop))
+
+    def _take_in_fitted(self, step: Step, change: FittedChange) -> slice:
+        """Record a fitted change, subtract it from the earlier scans, and return the cells it covers."""
+        library, cells, course = self._line.library, change.cells, change.course
+        self._known.add_gradual(cells, change.size_db, course.days if course.is_ramp else None)
+        self._revise(step, change)
+        self._gradual.take_out(change)
         slots = np.flatnonzero(library.tracks >= 0)
-        library.correct(slots, cells, -course.at(library.times[slots])[:, None, None] * size_db)
+        library.correct(slots, cells, -course.at(library.times[slots])[:, None, None] * change.size_db)
         self._sudden.forget(cells)
         return cells
 
-    def _revise(self, step: Step, change: GradualChange, cells: slice) -> None:
+    def _revise(self, step: Step, change: FittedChange) -> None:
         """Add a newly found gradual change to earlier trains' outputs, so that they support its case.
 
         Until a gradual change is found, the prediction follows it, and so each train's output hides it.
         """
-        size_db = np.zeros_like(change.size_db)
-        size_db[:, cells] = change.size_db[:, cells]
+        size_db = np.pad(change.size_db, ((0, 0), (change.cells.start, CELLS - change.cells.stop)))
         added_db = filtered(size_db, self._parameters.known_change.size_kernel)
         for train in (*step.earlier[0], *step.earlier[1]):
             if isinstance(old := train.outputs.get(self.name), Changes):

@@ -16,7 +16,7 @@ from slabwatch.cases.defect_rules import NEIGHBOUR_M, Finding, belongs_to_case
 from slabwatch.cases.tally import CHANGE, LONG_RISE, TrainEvidence
 from slabwatch.observations.scan import MARGIN_M
 from slabwatch.observations.scores import Scores
-from slabwatch.site.knowledge import LISTED_M, Context
+from slabwatch.site.knowledge import LISTED_M, Context, overlap
 from slabwatch.times import DAY_S
 
 DECAY, DROP = "decay", "drop"
@@ -178,13 +178,18 @@ class FindingRules:
         least_db = (
             np.array([[tuning.least_db], [tuning.least_drop_db], [0]]) + tuning.listed_extra_db * listed
         )
+        if (sizes_db[DROPS] > tuning.least_drop_db).any():
+            least_db[DROPS] += tuning.overshoot_share * self._nearby_peak_db()[track, RISES]
         accepted_db = self._accepted_db[track]
         least_db = np.maximum(least_db, (accepted_db + tuning.beyond_accepted_db) * (accepted_db > 0))
         passed = (sizes_db > least_db) & ~cells_in(self._section, context.found_later)
-        if context.being_repaired:
-            passed[DROPS] &= ~cells_in(self._section, context.being_repaired)
         local, findings = (passed[RISES] | passed[DROPS]) & ~np.isnan(changes.long_db), []
-        for start, stop in runs(local, round(NEIGHBOUR_M / CELL_M)).tolist():
+        # Two peaks are one defect if the track between them has risen too, even by less than a case needs.
+        joined = local | (sizes_db[RISES] > tuning.still_there_db)
+        for first, last in runs(joined, round(NEIGHBOUR_M / CELL_M)).tolist():
+            if not (peaks := first + np.flatnonzero(local[first:last])).size:
+                continue
+            start, stop = int(peaks[0]), int(peaks[-1]) + 1
             size_db, shown_db = known_db[:, start:stop], np.nan_to_num(changes.local_db[:, start:stop])
             if (shown_db * size_db).sum() > tuning.showing_share * (size_db**2).sum():
                 findings.append(self._local(weighted_db, known_db, slice(start, stop), gradual))
@@ -194,11 +199,12 @@ class FindingRules:
         return [each for each in findings if self._is_new(each, altered, context)]
 
     def _is_new(self, finding: Finding, altered: Bools, context: Context) -> bool:
+        extent_m = finding.from_m, finding.to_m
+        if finding.detector == DROP and any(overlap(extent_m, each) for each in context.being_repaired):
+            return False
         if not any(belongs_to_case(finding, stretch) for stretch in context.open_cases):
             return True
-        return bool(
-            altered.any() and (altered & cells_in(self._section, [(finding.from_m, finding.to_m)])).any()
-        )
+        return bool(altered.any() and (altered & cells_in(self._section, [extent_m])).any())
 
     def _local(self, weighted_db: F32, known_db: F32, cells: slice, gradual: Bools) -> Finding:
         """Make the finding for a local change, placed at its middle, which may lie between two peaks."""

@@ -1,201 +1,148 @@
-"""Tests daily mean levels for a change that is too slow, or too small, to show from train to train.
+"""Tests the history of mean levels for a change that is too slow, or too small, to show from train to train.
 
-The covariance between days is measured across the places of the section, so it captures whatever the whole
-line has been through, such as rain, restarts and the season. Each place's daily means are fitted, by
-generalised least squares with that covariance, to ramps and to steps that began on various days.
+The test also finds a step that came together with rain or a restart, once later states of the line have shown
+that it lasts. It keeps the size of each growing change true by fitting that change again every day.
 """
-
-from dataclasses import dataclass
 
 import numpy as np
 
-from models.change.cells import CELL_M, CELLS, filtered
+from models.change.cells import CELL_M, CELLS, around
+from models.change.course_fit import Course, CourseFit, FittedChange
+from models.change.known_changes import KnownChanges
+from models.change.mean_history import MeanHistory
 from models.change.spread import against_surroundings, extent, robust_spread
-from models.change.synthetic_control import SyntheticControl
 from models.change.threshold import SelfCalibratingThreshold
 from models.parameters import DetectionParameters
-from models.preprocessing.grid import runs, widened
-from models.preprocessing.rolling import local_mean
+from models.preprocessing.grid import runs
 from models.saved_state import Arrays
-from slabwatch.arrays import F32, F64, Bools
+from slabwatch.arrays import F32, Bools
 from slabwatch.times import DAY_S
 
 
-@dataclass(frozen=True)
-class Course:
-    """The shape of a change over time, from 0 at its `onset` to 1 `now`: a steady ramp, or one step."""
-
-    onset: float
-    now: float
-    is_ramp: bool
-
-    @property
-    def days(self) -> float:
-        return (self.now - self.onset) / DAY_S
-
-    def at(self, times: F64) -> F32:
-        """Return the share of its present size that the change had reached at each of these times."""
-        share = (
-            np.clip((times - self.onset) / (self.now - self.onset), 0, 1)
-            if self.is_ramp
-            else times > self.onset
-        )
-        return np.asarray(share, np.float32)
-
-
-@dataclass(frozen=True)
-class GradualChange:
-    """A place whose daily mean levels over the last weeks fit a steady ramp or a step."""
-
-    cells: slice
-    course: Course
-    size_db: F32
-    """An array by band and cell: the present size of the fitted ramp or step, at every place of the section.
-    """
-
-
 class GradualTest:
-    """Keeps one section's daily mean levels, and tests them once a day for a ramp or a step."""
+    """Keeps one section's history of mean levels, and tests it once a day for a ramp or a step."""
 
     def __init__(self, bands: int, parameters: DetectionParameters) -> None:
         self._parameters = tuning = parameters.gradual
-        self._size_kernel = parameters.known_change.size_kernel
+        self._margin_m = parameters.known_change.margin_m
         budget = parameters.false_cases_per_km_year * tuning.budget_share
         self.threshold = SelfCalibratingThreshold("gradual", budget, tuning.threshold)
-        self._days_db = np.zeros((tuning.days, bands, CELLS), np.float16)
-        """An array by day, band and cell: each day's mean level over the usual level, oldest day first."""
-        self._times = np.full(tuning.days, -np.inf)
-        self._day_began = np.array([np.nan, 0])
-        """The time at which the present day began, and how many scans had been learned by then."""
+        self.history = MeanHistory(bands, parameters.history)
+        self._squared_z = np.ones((tuning.place_lag_days, CELLS), np.float32)
+        """An array by day and cell, oldest first: how far each place strayed from the rest of the line."""
+        self._place_variance = np.ones(CELLS, np.float32)
+        """An array by cell: the long-run mean of `_squared_z`, which is large where groundwater acts."""
+        self._tests = np.zeros(1)
 
     def state(self) -> Arrays:
         own: Arrays = {
-            "gradual.days_db": self._days_db,
-            "gradual.times": self._times,
-            "gradual.day_began": self._day_began,
+            "gradual.squared_z": self._squared_z,
+            "gradual.place_variance": self._place_variance,
+            "gradual.tests": self._tests,
         }
-        return own | self.threshold.state()
+        return own | self.history.state() | self.threshold.state()
 
-    def close_day(self, time: float, library: SyntheticControl) -> bool:
-        """Store the day's mean scan if a day with enough trains has passed, and return whether it has."""
-        began, scans = self._day_began[0], library.added - int(self._day_began[1])
-        if np.isnan(began) or time < began:
-            self._day_began[:] = time, library.added
-            self._times[self._times > time] = -np.inf  # the data's clock has been set back
-        if not (time - began >= self._parameters.day_s and scans >= self._parameters.least_trains):
-            return False
-        self._day_began[:], slots = (time, library.added), library.last_slots(scans)
-        self.add_day(float(library.times[slots].mean()), library.scans_db[slots].mean(axis=0))
-        return True
+    def take_out(self, change: FittedChange) -> None:
+        """Subtract a newly found change from the stored means, so that it is not found again."""
+        self.history.subtract(change.cells, change.course.at(self.history.times), change.size_db)
+        self._squared_z[:, change.cells] = self._place_variance[change.cells]
 
-    def add_day(self, time: float, mean_db: F32) -> None:
-        """Store one day's (band, cell) mean levels, and drop the oldest day."""
-        self._days_db[:-1], self._times[:-1] = self._days_db[1:], self._times[1:]
-        self._days_db[-1], self._times[-1] = mean_db, time
-
-    def take_out(self, cells: slice, course: Course, size_db: F32) -> None:
-        """Subtract a newly found change from the stored daily means, so that it is not found again."""
-        self._days_db[..., cells] -= course.at(self._times)[:, None, None] * size_db
-
-    def test(
-        self, now: float, tested: Bools, healthy: Bools, growing: Bools, steepness_db: F32
-    ) -> list[GradualChange]:
-        """Return the places whose daily means fit a ramp or a step well enough to pass the threshold.
-
-        A place that is already known to be `growing` has a lower threshold, so that its growth rate is
-        corrected.
-        """
-        tuning, filled = self._parameters, np.isfinite(self._times)
-        times = self._times[filled]
+    def test(self, now: float, tested: Bools, known: KnownChanges, steepness_db: F32) -> list[FittedChange]:
+        """Return the ramps and steps that pass the threshold, and a correction to each growing change."""
+        tuning, times = self._parameters, self.history.times
         if len(times) < tuning.least_days or np.count_nonzero(tested) * CELL_M < tuning.least_m:
             return []
-        days_db = self._days_db[filled].astype(np.float32)
-        days_db -= days_db.mean(axis=0)
-        fine_db = np.where(tested, days_db, np.float32(np.nan)).reshape(-1, CELLS)
-        fine_db = (fine_db - local_mean(fine_db, tuning.fine_structure_m // CELL_M)).reshape(days_db.shape)
-        features_db = np.array([filtered(day, tuning.kernel, tuning.spike_db) for day in fine_db]) * tested
-        courses = self._courses(times, now)
-        weights, z = self._fit(np.array([course.at(times) for course in courses]), features_db, tested)
-        z /= np.sqrt(1 + (steepness_db / tuning.steep_db) ** 2)
-        band_extra = np.array([tuning.one_band_extra] * (len(z) - 1) + [0])[:, None, None]
-        course_extra = np.array([self._extra(course) for course in courses])[:, None]
-        heights = np.abs(z) - band_extra - (course_extra + tuning.drop_extra * (z < 0)) * ~growing
+        onsets = dict.fromkeys(max(now - days * DAY_S, times[0]) for days in tuning.ramp_days)
+        ramps = [Course(onset, now, True) for onset in onsets]
+        courses = ramps + [Course(onset, now, False) for onset in ((times[1:-1] + times[2:]) / 2).tolist()]
+        fit = CourseFit(courses, times, self.history.means_db, tested, tuning.fit)
+        short = max(1, sum(ramp.days < tuning.place_ramp_days for ramp in ramps))
+        self._learn_variance(fit.z[-1, :short], tested & known.healthy)
+        variance = np.maximum(self._place_variance, tuning.least_place_variance)
+        z = fit.z / np.sqrt(variance + (steepness_db / tuning.steep_db) ** 2)
         self.threshold.watch(now, int(np.count_nonzero(tested)))
-        lowest = np.where(growing, tuning.growing_threshold, self.threshold.levels[0])
-        changes = []
-        for start, stop in runs(heights.max(axis=(0, 1)) > lowest, tuning.same_peak_m // CELL_M).tolist():
+        corrections = [
+            self._correct_growth(ramps, fit, z, cells, rate_db, since)
+            for cells, rate_db, since in known.growing_changes()
+            if tested[(cells.start + cells.stop) // 2]
+        ]
+        return corrections + self._new_changes(courses, fit, z * ~known.growing, known)
+
+    def _new_changes(
+        self, courses: list[Course], fit: CourseFit, z: F32, known: KnownChanges
+    ) -> list[FittedChange]:
+        """Return the peaks of the (feature, course, cell) z-scores that pass the threshold."""
+        tuning, now, healthy = self._parameters, courses[0].now, known.healthy
+        is_ramp, days = np.array([(each.is_ramp, each.days) for each in courses]).T[..., None]
+        shown_db = np.minimum(np.abs(fit.size_db), fit.plain_db * np.sign(z) / tuning.plain_share)
+        least_db = [self._least_db(*each) for each in zip(courses, fit.plain_db[-1], strict=True)]
+        is_credible = shown_db >= np.array(least_db)[:, None]
+        is_credible &= (z > 0) | (is_ramp == 0) | ~healthy
+        is_short = days < np.where(is_ramp, tuning.short_ramp_days, tuning.short_step_days)
+        extra = np.where(is_short, tuning.short_extra, tuning.step_extra * (1 - is_ramp))
+        at_known = np.where(known.has_grown, -tuning.rough_size_bonus, tuning.known_extra * is_ramp)
+        extra = extra + np.where(healthy, tuning.drop_extra * (z < 0), at_known)
+        heights = (np.abs(z) - extra) * is_credible
+        heights[:-1] -= tuning.one_band_extra
+        changes, passing = [], heights.max(axis=(0, 1)) > self.threshold.levels[0]
+        for start, stop in runs(passing, tuning.same_peak_m // CELL_M).tolist():
             among = heights[..., start:stop]
             feature, course, cell = map(int, np.unravel_index(among.argmax(), among.shape))
             line, peak = z[feature, course], start + cell
             height = among.max() - abs(line[peak]) + against_surroundings(line, peak, tuning.surroundings)
-            # Threshold penalties decide only whether there is a change. The likeliest shape gives its size.
-            cells, fits = extent(line, peak), z[feature, :, peak] * np.sign(line[peak])
-            course = int(
-                (
-                    fits + [tuning.steady_bonus * np.log2(each.days) * each.is_ramp for each in courses]
-                ).argmax()
-            )
-            size_db = np.tensordot(weights[course], days_db, 1).astype(np.float32)
-            peak_db = np.abs(filtered(size_db, self._size_kernel)[feature, cells]).max()
-            is_large = peak_db >= tuning.least_db
-            is_slow = courses[course].is_ramp and peak_db < tuning.slow_db_per_day * courses[course].days
-            if is_slow and not growing[peak]:
-                height -= tuning.slow_extra
-            if (
-                (height > tuning.growing_threshold)
-                if growing[peak]
-                else (height > self.threshold.value and is_large)
-            ):
+            cells = extent(line, peak)
+            if height > self.threshold.value:
+                # The penalties decide only whether there is a change. The likeliest course gives its size.
+                bonus = tuning.steady_bonus * np.log2(np.minimum(days, tuning.steady_days)) * is_ramp
+                fits = z[feature, :, peak] * np.sign(line[peak]) + bonus[:, 0]
+                course = int(np.where(is_credible[feature, :, peak], fits, -np.inf).argmax())
                 self.threshold.discount(now, cells)
-                changes.append(GradualChange(cells, courses[course], size_db))
-            elif healthy[peak] and is_large:
+                cells = around(cells, self._margin_m)
+                changes.append(FittedChange(cells, courses[course], fit.profile_db(course, peak)[:, cells]))
+            elif healthy[peak]:
                 self.threshold.count(now, cells, height)
         return changes
 
-    def _extra(self, course: Course) -> float:
-        """Return the amount by which the threshold is raised for a step or a short ramp.
+    def _least_db(self, course: Course, plain_db: F32) -> float:
+        """Return the least size of a new change with this course, given the course's size at every cell.
 
-        The weather mimics a step or a short ramp more often than a long ramp, as when one place dries out
-        slowly.
+        Where the weather moves the whole line, it also mimics growth that is small or slow.
         """
         tuning = self._parameters
-        return tuning.short_extra * (course.days < tuning.short_days) if course.is_ramp else tuning.step_extra
+        if not course.is_ramp:
+            return tuning.least_step_db
+        if course.days < tuning.least_ramp_days:
+            return np.inf
+        in_weather_db = np.interp(course.days, tuning.slow_ramp_days, tuning.least_ramp_db)
+        spread_db = robust_spread(plain_db, 1.0)
+        return float(np.interp(spread_db, tuning.weather_db, (tuning.least_step_db, in_weather_db)))
 
-    def _courses(self, times: F64, now: float) -> list[Course]:
-        tuning, count = self._parameters, len(times)
-        ramps = [Course(times[-min(days, count)], now, True) for days in tuning.ramp_days]
-        steps = [
-            Course(times[-days - 1 : -days + 1].mean(), now, False)
-            for days in tuning.step_days
-            if days < count - 1
-        ]
-        return list(dict.fromkeys(ramps + steps))
+    def _correct_growth(
+        self, ramps: list[Course], fit: CourseFit, z: F32, cells: slice, rate_db: F32, since: float
+    ) -> FittedChange:
+        """Return today's correction to a change that has grown `since` a time, at a (band, cell) rate."""
+        tuning, peak = self._parameters, cells.start + int(rate_db.max(axis=0).argmax())
+        heights = np.abs(z[:, : len(ramps), peak]).max(axis=0)
+        if heights.max() > tuning.growing_threshold:
+            # The rate has changed. The change keeps its shape, since a few days measure that too roughly.
+            ramp = int(heights.argmax())
+            share = (rate_db * fit.profile_db(ramp, peak)[:, cells]).sum() / (rate_db**2).sum()
+            return FittedChange(cells, ramps[ramp], share * rate_db)
+        onset = max(since, ramps[0].now - tuning.refit_days * DAY_S)
+        ramp = int(np.argmin([abs(each.onset - onset) for each in ramps]))
+        size_db = np.float32(tuning.refit_share) * fit.profile_db(ramp, peak)[:, cells]
+        return FittedChange(cells, ramps[ramp], size_db)
 
-    def _fit(self, shapes: F32, features_db: F32, tested: Bools) -> tuple[F64, F32]:
-        """Fit each candidate ramp or step, given as (course, day) shapes, to (day, feature, cell) levels.
+    def _learn_variance(self, z: F32, learned: Bools) -> None:
+        """Note today's (course, cell) z-scores, and learn each place's variance from those of some weeks ago.
 
-        Returns (course, day) weights that turn daily levels into each shape's size, and (feature, course,
-        cell) z-scores. Each place is fitted with a covariance from other places, so that a defect is not
-        mistaken for ordinary variation.
+        The delay keeps a growing defect from raising its own threshold before it is found.
         """
-        tuning, centred = self._parameters, shapes - shapes.mean(axis=1, keepdims=True)
-        fold = np.arange(CELLS) // (tuning.fold_m // CELL_M) % tuning.folds
-        z, measuring = (
-            np.zeros((features_db.shape[1], len(shapes), CELLS), np.float32),
-            np.zeros(shapes.shape),
-        )
-        for each in range(tuning.folds):
-            own = fold == each
-            sample = features_db[:, -1, tested & ~widened(own, 2)].astype(np.float64)
-            values, vectors = np.linalg.eigh(sample @ sample.T / max(1, sample.shape[1]))
-            # The smaller half of the eigenvalues are those of noise, which a sample this small underrates.
-            floor = max(float(np.median(values)), 1e-4)
-            weights = centred @ vectors / (np.maximum(values, floor) + tuning.shrinkage * floor) @ vectors.T
-            information = (weights * centred).sum(axis=1, keepdims=True)
-            z[..., own] = np.tensordot(weights / np.sqrt(information), features_db[..., own], 1).swapaxes(
-                0, 1
-            )
-            measuring += weights / information / tuning.folds
-        for line in z.reshape(-1, CELLS):
-            line /= max(robust_spread(line, 1.0), 1e-3)
-        return measuring, z
+        tuning = self._parameters
+        self._tests += 1
+        if (days := self._tests[0] - tuning.place_lag_days) > 0:
+            memory = min(days + tuning.place_prior_days, tuning.place_days)
+            self._place_variance += (self._squared_z[0] - self._place_variance) / np.float32(memory)
+        today = np.convolve(np.minimum(z**2, tuning.place_clip_sd**2).mean(axis=0), (0.25, 0.5, 0.25), "same")
+        self._squared_z[:-1] = self._squared_z[1:]
+        self._squared_z[-1] = np.where(learned, today, self._place_variance)

@@ -25,6 +25,9 @@ class KnownChanges:
         healthy track.
         """
         self.growth_db_per_day = np.zeros((bands, CELLS), np.float32)
+        self._grows_since = np.zeros(CELLS)
+        self._extreme_db = np.zeros(CELLS, np.float32)
+        """An array by cell: the size furthest from 0 that each change has had at the end of a day."""
         self.came_gradually = np.zeros(CELLS, bool)
         self._measured_trains = np.full((2, CELLS), np.inf, np.float32)
         """An array by track and cell: how many trains have measured each change, or infinity once its size is
@@ -38,6 +41,8 @@ class KnownChanges:
             "known.growth_db_per_day": self.growth_db_per_day,
             "known.came_gradually": self.came_gradually,
             "known.measured_trains": self._measured_trains,
+            "known.grows_since": self._grows_since,
+            "known.extreme_db": self._extreme_db,
             "known.time": self._time,
         }
 
@@ -49,7 +54,19 @@ class KnownChanges:
     @property
     def growing(self) -> Bools:
         """An array by cell: a mask of the places whose change is expected to go on growing day by day."""
-        return np.asarray(self.growth_db_per_day[0] != 0)
+        return np.asarray(self.growth_db_per_day.any(axis=0))
+
+    @property
+    def has_grown(self) -> Bools:
+        """An array by cell: a mask of the changes that are growing, or that grew at some time."""
+        return np.asarray(self._grows_since != 0)
+
+    def growing_changes(self) -> list[tuple[slice, F32, float]]:
+        """Return each growing change's cells, its (band, cell) growth a day, and the time of its onset."""
+        return [
+            (slice(start, stop), self.growth_db_per_day[:, start:stop], self._grows_since[start:stop].min())
+            for start, stop in runs(self.growing, 0).tolist()
+        ]
 
     def steepness_db(self) -> F32:
         """An array by cell: the weighted slope of steady changes, whose flanks magnify position errors."""
@@ -66,14 +83,19 @@ class KnownChanges:
     def add_sudden(self, track: int, cells: slice, size_db: F32, trains: F32) -> None:
         """Record a (band, cell) change that `trains` trains have shown, and begin to refine its size."""
         self.size_db[track, :, cells] += size_db
-        self._measured_trains[track, cells] = np.minimum(trains / 2, self._parameters.first_estimate_trains)
+        if (size_db * self.growth_db_per_day[:, cells]).sum() < 0:  # a fall ends the change's growth
+            for grown, rate_db, _ in self.growing_changes():
+                rate_db *= not (grown.start < cells.stop and cells.start < grown.stop)
+        self._measured_trains[track, cells] = trains * self._parameters.first_estimate_share
 
     def add_gradual(self, cells: slice, size_db: F32, days: float | None) -> None:
         """Record a (band, cell) change of both tracks that grew over `days`, or in one step if None."""
         self.came_gradually[cells] |= self.healthy[cells] & (days is not None)
         self.size_db[..., cells] += size_db
-        if days is None:
+        if days is None:  # the next trains refine a step, and show whether it is on both tracks
+            self._measured_trains[:, cells] = self._parameters.fitted_step_trains
             return
+        self._grows_since[cells][~self.growing[cells]] = self._time[0] - days * DAY_S
         self.growth_db_per_day[:, cells] += size_db / np.float32(days)
         # Only a rise is carried on into the future. A fall is followed by the tests as it comes.
         growth = filtered(self.growth_db_per_day, self._parameters.size_kernel)
@@ -107,11 +129,17 @@ class KnownChanges:
     def gone(self) -> Bools:
         """Return a mask of the cells whose change is fully measured, and too small to tell from none."""
         tuning, gone = self._parameters, np.zeros(CELLS, bool)
-        size_db = np.abs([filtered(each, tuning.size_kernel) for each in self.size_db]).max(axis=(0, 1))
+        sizes_db = np.concatenate([filtered(each, tuning.size_kernel) for each in self.size_db])
+        both_db = np.vstack([sizes_db, self._extreme_db]) * ~self.healthy
+        self._extreme_db[:] = both_db[np.abs(both_db).argmax(axis=0), np.arange(CELLS)]
         busy = (self._measured_trains < np.inf).all(axis=0) | self.growing
         for start, stop in runs(~self.healthy, 0).tolist():
-            cells = slice(start, stop)
-            gone[cells] = size_db[cells].max() < tuning.gone_db and not busy[cells].any()
+            extreme_db = max(self._extreme_db[start:stop], key=abs)
+            shares = sizes_db[:, start:stop] / extreme_db
+            is_small = np.abs(sizes_db[:, start:stop]).max() < tuning.gone_db or (
+                shares.max() < tuning.gone_share and -shares.min() < tuning.overshoot_share
+            )
+            gone[start:stop] = is_small and not busy[start:stop].any()
         return gone
 
     def forget_on_track(self, track: int, cells: Bools) -> None:
@@ -122,4 +150,4 @@ class KnownChanges:
     def forget(self, cells: Bools) -> None:
         """Drop the changes at these cells, so that the track there counts as healthy again."""
         self.size_db[..., cells] = self.growth_db_per_day[:, cells] = self.came_gradually[cells] = 0
-        self._measured_trains[:, cells] = np.inf
+        self._measured_trains[:, cells], self._extreme_db[cells], self._grows_since[cells] = np.inf, 0, 0

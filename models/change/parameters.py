@@ -15,10 +15,14 @@ class LibraryParameters:
 
     More scans cost time and gain little.
     """
-    older_scans: int = 16
-    """This many older scans are kept besides, so that a past state such as rain can still be predicted."""
-    older_every: int = 41
-    """One scan in this many is kept for longer. The interval is odd so that both tracks' scans are kept."""
+    patterns: int = 16
+    """This many of the line's recurring patterns, such as that of rain, help the recent scans to predict."""
+    remembered_patterns: int = 32
+    """This many patterns are remembered, so that a rare one can gather strength each time that it recurs."""
+    pattern_gain: float = 10.0
+    """A pattern is enlarged by this factor, and so counts like a hundred scans that show it without noise."""
+    memory_trains: int = 20_000
+    """The patterns are those of about this many of the last trains: a year on a line with 54 a day."""
     fine_structure_m: int = 102
     """Scans are matched after subtracting their running mean over this length, which the train causes."""
     fit_limit_db: float = 9.0
@@ -150,6 +154,10 @@ class SuddenParameters:
     """The threshold is this much higher for a drop in level, since most defects make the track louder."""
     recovery_threshold: float = 4.3
     """This lower z-score is enough to show that a change has gone, since few places need that test."""
+    tail_excess: float = 5.0
+    """The rare errors that weather causes pass the threshold about this many times as often as the common
+    errors foretell, so the threshold aims at so much less than the budget.
+    """
     same_peak_m: int = 8
     """Peaks no further apart than this are one peak."""
     usual_trains: int = 50
@@ -170,74 +178,148 @@ class SuddenParameters:
 
 
 @dataclass(frozen=True)
-class GradualParameters:
-    """The test for a gradual change in daily means.
+class HistoryParameters:
+    """The history of mean levels in which the gradual test looks for a change."""
 
-    Each `_extra` raises its threshold, which is a z-score.
-    """
-
-    budget_share: float = 0.35
-    """The gradual test gets this share of the budget of false cases, and the sudden test gets the rest."""
-    days: int = 60
-    """This many daily means are kept, so that the weeks before a change show how the season moves each place.
-    """
+    daily_means: int = 40
+    """This many of the last days each keep their own mean, so that the course of recent growth shows."""
+    older_means: int = 22
+    """This many longer means are kept of the time before, which shows the seasons and many restarts."""
+    days_merged: int = 10
+    """Each of the older means holds this many days."""
     day_s: float = 84_600
     """A daily mean ends with the first train after this long: 23.5 hours, so as to keep to the timetable."""
     least_trains: int = 16
     """A daily mean needs this many trains, so on a quiet line it spans more than a day."""
+
+
+@dataclass(frozen=True)
+class CourseFitParameters:
+    """How the history of mean levels is fitted to ramps and steps."""
+
+    fine_structure_m: int = 102
+    """The running mean over this length is subtracted from each mean, since weather acts on more than a slab.
+    """
+    kernel: Kernel = (1, 0.8, 0, -0.3)
+    """This filter along the track picks out a defect of one slab from the noise in the means."""
+    spike_db: float = 0.5
+    """A single 2 m cell counts only up to this far beyond its neighbours, since no defect is so narrow."""
+    fold_m: int = 40
+    """Each stretch of this length is fitted with the covariance of the section's other places."""
+    guard_m: int = 6
+    """This much track on each side of the fitted stretch is left out of the covariance too."""
+    near_weight: float = 10.0
+    """Track beside the fitted stretch counts this many times more, as it may share a tunnel or a viaduct."""
+    near_m: float = 40.0
+    """The extra weight of nearby track fades over this distance."""
+    shrinkage: float = 1.5
+    """This many times the noise is added to each mean's variance, which steadies the fit."""
+
+
+@dataclass(frozen=True)
+class SecondLookParameters:
+    """The second look at a peak that falls short in the sudden test."""
+
+    least_height: float = 4.4
+    """A peak gets a second look if its z-score in the sudden test is at least this."""
+    least_trains: int = 120
+    """No second look is taken before this many trains, since the first scans still carry the warm-up."""
+    least_m: int = 200
+    """A section with less usable track than this has too few places to measure how scans vary together."""
+    block_trains: int = 4
+    """The recent scans are averaged in blocks of this many, which leaves fewer covariances to measure."""
+    ages: tuple[int, ...] = (4, 5, 6, 8, 10, 12, 14)
+    """A step is tried as having begun each of these numbers of blocks ago."""
+    pattern_share: float = 0.3
+    """The line's patterns are scaled by this share, to suit blocks that are less noisy than single scans."""
+    threshold_relief: float = 0.65
+    """The threshold is this much lower than the sudden test's, as only that test's peaks get a look."""
+    least_db: float = 1.9
+    """A step must be at least this large."""
+    drop_extra: float = 0.7
+    """The threshold is this much higher for a step down, since most defects make the track louder."""
+    one_band_extra: float = 0.7
+    """The threshold is this much higher for a step in a single band."""
+    fit: CourseFitParameters = CourseFitParameters(fold_m=100, near_weight=0, shrinkage=0.5, spike_db=1.0)
+    surroundings: SurroundingsParameters = SurroundingsParameters(reach_m=90, usual_spread=1.3)
+
+
+@dataclass(frozen=True)
+class GradualParameters:
+    """The test for a gradual change. Each `_extra` raises its threshold, which is a z-score."""
+
+    budget_share: float = 0.45
+    """The gradual test gets this share of the budget of false cases, and the sudden test gets the rest."""
     least_days: int = 6
     """The gradual test does not run until it has this many daily means."""
     least_m: int = 200
     """A section with less usable track than this has too few places to measure how its days vary together."""
-    ramp_days: tuple[int, ...] = (5, 8, 11, 15, 19, 24, 32, 45)
+    ramp_days: tuple[int, ...] = (5, 8, 11, 15, 19, 24, 32, 45, 70, 110, 180)
     """Steady growth is tried as having begun each of these numbers of days ago."""
-    step_days: range = range(2, 32)
-    """A step in level is tried at each of these ages in days, to find one that rain or a restart hid."""
-    fine_structure_m: int = 102
-    """The running mean over this length is subtracted from each day, since weather acts on more than a slab.
-    """
-    kernel: Kernel = (1, 0.8, 0, -0.3)
-    """This filter along the track picks out a defect of one slab from the noise in the daily means."""
-    spike_db: float = 0.5
-    """A single 2 m cell counts only up to this far beyond its neighbours, since no defect is so narrow."""
+    fit: CourseFitParameters = CourseFitParameters()
     steep_db: float = 8.0
     """Where the level changes this much in 2 m, the variance is doubled to allow for errors of position."""
-    folds: int = 5
-    """The places are dealt into this many groups, and each is fitted with the covariance of the others."""
-    fold_m: int = 40
-    """Places are put into the `folds` in stretches of this length, so that a defect lies in one fold."""
-    shrinkage: float = 0.5
-    """This many times the noise is added to each day's variance, which steadies the fit."""
+    place_ramp_days: float = 16.0
+    """A place's own variance is measured by ramps shorter than this, which an old, unfound step leaves alone.
+    """
+    place_lag_days: int = 24
+    """A day counts towards its place's variance only after this long, by when a growing defect is found."""
+    place_days: int = 180
+    """Each place's own variance is the mean over about this many days."""
+    place_prior_days: int = 30
+    """The assumption that a place is as steady as the rest weighs as much as this many days."""
+    place_clip_sd: float = 4.0
+    """One day counts towards its place's variance for no more than this many standard deviations."""
+    least_place_variance: float = 0.8
+    """No place is taken to have less than this share of the section's variance."""
+    least_step_db: float = 2.2
+    """A step in the means must be this large, because the weather moves some places for weeks by less."""
+    least_ramp_days: float = 10.0
+    """A change that began fewer days ago than this is taken as a step, as its rate is too unsure to use."""
+    least_ramp_db: tuple[float, float] = (3.2, 5.0)
+    """Growth must have reached these sizes if it has taken `slow_ramp_days`, and in proportion between."""
+    slow_ramp_days: tuple[float, float] = (24.0, 46.0)
+    """Growth that has taken longer than the first of these must be larger, as the seasons mimic slow growth.
+    """
+    weather_db: tuple[float, float] = (0.3, 0.6)
+    """`least_ramp_db` applies fully if the line has moved by the second figure, and not below the first.
+    """
+    plain_share: float = 0.7
+    """The levels as measured must show this share of the least size, so that no change is an artefact of the
+    allowance for weather.
+    """
     one_band_extra: float = 0.7
     """The threshold is this much higher for a gradual change in a single band."""
-    short_days: float = 12.0
+    short_step_days: float = 1.5
+    """A step that came fewer days ago than this has its threshold raised by `short_extra`."""
+    short_ramp_days: float = 12.0
     """Growth that began fewer days ago than this has its threshold raised by `short_extra`."""
-    short_extra: float = 1.0
-    """The threshold is this much higher for growth that began only lately, which rain more easily mimics."""
-    step_extra: float = 0.8
-    """The threshold is this much higher for a step in the daily means, which weather more easily mimics."""
-    steady_bonus: float = 0.5
-    """In sizing a change, steady growth is favoured by this z-score for each doubling of its length in days.
-
-    Long, steady growth is favoured over a step because decay is usually steady.
-    """
-    slow_db_per_day: float = 0.11
-    """Growth slower than this has its threshold raised by `slow_extra`."""
-    slow_extra: float = 1.3
-    """The threshold is this much higher for slow growth, which the seasons more easily mimic."""
+    short_extra: float = 1.5
+    """The threshold is this much higher for a change that began only lately, which rain more easily mimics."""
+    step_extra: float = 0.3
+    """The threshold is this much higher for a step in the means, which a restart more easily mimics."""
     drop_extra: float = 2.0
-    """The threshold is this much higher for a gradual drop, since a slab loses contact suddenly or not at
-    all.
+    """The threshold is this much higher for a step down on healthy track, since most defects are rises."""
+    steady_bonus: float = 0.5
+    """In sizing a change, growth gains this z-score over a step for each doubling of its days.
     """
+    steady_days: float = 32.0
+    """Growth that has taken longer than this gains no more `steady_bonus`."""
     same_peak_m: int = 8
     """Peaks no further apart than this are one peak."""
-    least_db: float = 2.2
-    """A gradual change must have reached this size, because the seasons move some places steadily by less."""
-    growing_threshold: float = 2.7
-    """A place that is known to be growing has its growth corrected when it is off by this z-score."""
+    known_extra: float = 1.0
+    """The threshold is this much higher for growth at a steady known change, which already has a case."""
+    rough_size_bonus: float = 1.2
+    """The threshold is this much lower at a change that has grown, whose size is only roughly known."""
+    growing_threshold: float = 3.3
+    """A growing change is taken to have changed its rate when it is off its course by this z-score."""
+    refit_days: float = 45.0
+    """A growing change is fitted again over at most this long, beyond which the seasons blur its size."""
+    refit_share: float = 0.3
+    """Each day's new fit of a growing change corrects its size by this share, which averages out noise."""
     surroundings: SurroundingsParameters = SurroundingsParameters(reach_m=90, usual_spread=1.2)
     threshold: ThresholdParameters = ThresholdParameters(
-        (3.2, 4.0), (12, 2.5), 4.4, 8.0, 432_000, falls=(0.12, 0.25)
+        (3.2, 4.0), (25, 3.5), 4.4, 8.0, 432_000, prior_km_years=1.0, falls=(0.2, 0.42)
     )
 
 
@@ -286,12 +368,15 @@ class KnownChangeParameters:
 
     margin_m: int = 4
     """A change is measured this far beyond its peak on each side, to take in its blurred edges."""
+    extent_m: int = 14
+    """A sudden change extends as far as its mean over this length keeps half of the size at its peak."""
     measuring_trains: int = 24
     """A change's size on each track is the mean over this many trains, and is then held fixed."""
-    first_estimate_trains: float = 2.0
-    """In a change's size, the trains that revealed it count as at most this many, as they tend to overstate
-    it.
+    first_estimate_share: float = 0.5
+    """In a change's size, the trains that revealed it count for this share, as they overstate it.
     """
+    fitted_step_trains: float = 5.0
+    """In a change's size, a step fitted to earlier scans counts as this many trains of each track."""
     size_kernel: Kernel = (1, 0.2, -0.15, 0)
     """A change's size is read through this filter, which undoes part of the optics' blur of a one-slab
     defect.
@@ -300,6 +385,10 @@ class KnownChangeParameters:
     """A known change's slope counts this many times in `steep_db`, as no earlier scan predicts its wobble."""
     gone_db: float = 1.3
     """A change that has fallen below this size is gone, and what is left of it counts as healthy."""
+    gone_share: float = 0.25
+    """A change is also gone below this share of its largest size, as a large one is known less exactly."""
+    overshoot_share: float = 0.45
+    """A change that goes may leave an error of the opposite sign, of up to this share of its size."""
     recovered_share: float = 0.7
     """If this share of a change has gone, the lower `recovery_threshold` is enough to accept its recovery."""
     least_growth_db_per_day: float = 0.06
@@ -316,6 +405,9 @@ class FindingParameters:
     """A rise smaller than this is followed, but raises no case."""
     least_drop_db: float = 3.5
     """A drop smaller than this is followed, but raises no case."""
+    overshoot_share: float = 0.25
+    """Where there was lately a rise, a drop must be larger by this share of it, as it may just have gone.
+    """
     one_band_share: float = 0.75
     """A change in a single band counts as this share of its size."""
     listed_extra_db: float = 1.0

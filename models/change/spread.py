@@ -30,9 +30,9 @@ def robust_spread(values: F32, guess: float) -> float:
     return spread
 
 
-def extent(z: F32, peak: int) -> slice:
-    """Return the run of cells around a peak whose z-scores have its sign and at least a third of its size."""
-    low = np.flatnonzero(z * np.sign(z[peak]) < abs(z[peak]) / 3)
+def extent(z: F32, peak: int, share: float = 1 / 3) -> slice:
+    """Return the run of cells around a peak whose values have its sign and at least a share of its size."""
+    low = np.flatnonzero(z * np.sign(z[peak]) < abs(z[peak]) * share)
     after = int(low.searchsorted(peak))
     return slice(int(low[after - 1]) + 1 if after else 0, int(low[after]) if after < len(low) else len(z))
 

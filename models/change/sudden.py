@@ -33,9 +33,10 @@ class SuddenTest:
 
     def __init__(self, bands: int, parameters: DetectionParameters) -> None:
         self._parameters = tuning = parameters.sudden
+        self._doubtful_height = parameters.second_look.least_height
         count, size = bands + (bands > 1), tuning.windows[-1]
         budget = parameters.false_cases_per_km_year * (1 - parameters.gradual.budget_share)
-        self.threshold = SelfCalibratingThreshold("sudden", budget, tuning.threshold)
+        self.threshold = SelfCalibratingThreshold("sudden", budget / tuning.tail_excess, tuning.threshold)
         self._scores = np.zeros((size, count, CELLS), np.float32)
         """An array by train, feature and cell: recent prediction errors in standard deviations, clipped and
         weighted.
@@ -70,6 +71,12 @@ class SuddenTest:
         """Whether the last few trains lie so far from the prediction that a defect must be larger to show."""
         return bool(self._unsettled[0] > self._parameters.unsettled_spread)
 
+    @property
+    def place_variance(self) -> F32:
+        """An array by cell: how much noisier than the section's usual place each place is, on both tracks."""
+        variance = self._place_variance[:, -1].mean(axis=0)
+        return np.asarray(np.maximum(variance / np.median(variance), self._parameters.least_place_variance))
+
     def add(self, track: int, residual_db: F32, steepness_db: F32, extra_variance: F32) -> None:
         """Store one scan's (band, cell) departures from its prediction, with NaN where not to be tested."""
         tuning, slot = self._parameters, int(self._trains.sum()) % len(self._tracks)
@@ -93,10 +100,11 @@ class SuddenTest:
         """Drop the recent trains' evidence at these cells, after a change there is recorded or repaired."""
         self._scores[..., cells] = self._weights[..., cells] = 0
 
-    def test(self, time: float, track: int, healthy: Bools) -> list[SuddenChange]:
+    def test(self, time: float, track: int, healthy: Bools) -> tuple[list[SuddenChange], list[slice]]:
         """Return the places at which the last trains' mean departure from prediction passes the threshold.
 
-        Peaks that fall short on `healthy` track are counted, because their rate calibrates the threshold.
+        Peaks that fall short on `healthy` track are counted, because their rate calibrates the threshold. The
+        cells of those that deserve a second look are returned too.
         """
         tuning, size = self._parameters, len(self._tracks)
         newest_first = (int(self._trains.sum()) - 1 - np.arange(size)) % size
@@ -110,7 +118,7 @@ class SuddenTest:
         _window_means(self._scores, self._weights, own_first, windows, extras[1], z[1], best)
         self._unsettled[0] = spread * max(1, self._unsettled[1]) ** 0.5
         self.threshold.watch(time, int(np.count_nonzero(self._weights[newest_first[0]])))
-        changes = []
+        changes, doubtful = [], []
         for start, stop in runs(best > self.threshold.levels[0], tuning.same_peak_m // CELL_M).tolist():
             heights = np.abs(z[..., start:stop]) - np.array(extras)[:, None, :, None]
             group, window, feature, cell = map(int, np.unravel_index(heights.argmax(), heights.shape))
@@ -132,7 +140,9 @@ class SuddenTest:
                 self.threshold.discount(time, cells)
             elif healthy[peak]:
                 self.threshold.count(time, cells, height)
-        return changes
+                if height > self._doubtful_height:
+                    doubtful.append(cells)
+        return changes, doubtful
 
 
 @compiled()

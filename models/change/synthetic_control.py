@@ -4,6 +4,9 @@ Weather, a restart of the interrogator or other rolling stock change every place
 earlier scans shows the same change. A defect changes only one place, so it hardly alters the mix of earlier
 scans, and is left over when the prediction is subtracted. Statisticians call a prediction from a weighted mix
 of comparable records a synthetic control.
+
+A state such as rain recurs after its scans have left the library. The library therefore also holds the
+principal components of all that has varied from scan to scan, which are the line's recurring *patterns*.
 """
 
 import numpy as np
@@ -24,15 +27,17 @@ class SyntheticControl:
 
     def __init__(self, bands: int, parameters: LibraryParameters) -> None:
         self._parameters = parameters
-        size = parameters.recent_scans + parameters.older_scans
+        size = parameters.recent_scans + parameters.patterns
         self.scans_db = np.zeros((size, bands, CELLS), np.float32)
-        """An array by slot, band and cell: a ring buffer of the recent scans, followed by a ring buffer of
-        older ones.
+        """An array by slot, band and cell: a ring buffer of the recent scans, followed by the line's
+        recurring patterns.
         """
         self.times = np.full(size, -np.inf)
         self.tracks = np.full(size, -1, np.int8)
-        """The index of each kept scan's track, or −1 where no scan has been kept yet."""
+        """The index of each kept scan's track, or −1 for a pattern or an empty slot."""
         self._added = np.zeros(1, np.int64)
+        self._memory_db = np.zeros((parameters.remembered_patterns, bands, CELLS), np.float32)
+        """An array by pattern, band and cell, strongest first, each scaled to its RMS over all scans."""
         self._products = np.zeros((size, size))
         """The dot product of each pair of kept scans, after each scan's running mean is subtracted."""
         self._fine_db: F32 | None = None
@@ -43,6 +48,7 @@ class SyntheticControl:
             "library.times": self.times,
             "library.tracks": self.tracks,
             "library.added": self._added,
+            "library.memory_db": self._memory_db,
             "library.products": self._products,
         }
 
@@ -50,6 +56,11 @@ class SyntheticControl:
     def added(self) -> int:
         """The number of scans that have ever been added."""
         return int(self._added[0])
+
+    @property
+    def patterns_db(self) -> F32:
+        """The line's recurring (pattern, band, cell) patterns, as the library holds them."""
+        return self.scans_db[self._parameters.recent_scans :]
 
     def last_slots(self, count: int) -> Ints:
         """Return the indices in `scans_db` of the newest `count` scans, newest first."""
@@ -62,8 +73,7 @@ class SyntheticControl:
         The train's own level is neither matched nor predicted.
         """
         tuning, (size, bands, _) = self._parameters, self.scans_db.shape
-        same_track = (self.tracks == track) & (np.arange(size) < tuning.recent_scans)
-        weights = same_track.astype(np.float32)
+        weights = (self.tracks == track).astype(np.float32)
         weights /= max(weights.sum(), 1e-6)
         flat = self.scans_db.reshape(size, -1)
         mean_db = (weights @ flat).reshape(bands, CELLS)
@@ -87,19 +97,33 @@ class SyntheticControl:
         """
         tuning = self._parameters
         slot, fine = self.added % tuning.recent_scans, self._library_fine_db()
-        if tuning.older_scans and self.added % tuning.older_every == 0 and self.tracks[slot] >= 0:
-            older = tuning.recent_scans + self.added // tuning.older_every % tuning.older_scans
-            for array in (self.scans_db, self.times, self.tracks, fine, self._products):
-                array[older] = array[slot]
-            self._products[:, older] = self._products[:, slot]
         self.scans_db[slot], self.times[slot], self.tracks[slot] = scan_db, time, track
         fine[slot] = self._fine(self.scans_db[slot])
         self._products[slot] = self._products[:, slot] = fine.reshape(len(fine), -1) @ fine[slot].ravel()
         self._added += 1
+        # The first scans are left out, because the usual levels were still being learned from them.
+        if self.added % tuning.recent_scans == 0 and self.added > tuning.recent_scans:
+            self._remember()
+
+    def _remember(self) -> None:
+        """Merge the variation among the recent scans into the patterns, keeping the strongest of them."""
+        tuning = self._parameters
+        recent_db = self.scans_db[: tuning.recent_scans]
+        share = max(1 / (self.added // tuning.recent_scans - 1), tuning.recent_scans / tuning.memory_trains)
+        new_db = (recent_db - recent_db.mean(axis=0)) * np.float32((share / len(recent_db)) ** 0.5)
+        both_db = np.concatenate([self._memory_db * np.float32((1 - share) ** 0.5), new_db])
+        fine_db = self._fine(both_db.reshape(-1, CELLS)).reshape(len(both_db), -1)
+        _, vectors = np.linalg.eigh(fine_db @ fine_db.T)
+        self._memory_db[...] = np.tensordot(vectors[:, ::-1][:, : len(self._memory_db)].T, both_db, 1)
+        self.scans_db[tuning.recent_scans :] = tuning.pattern_gain * self._memory_db[: tuning.patterns]
+        self._refresh()
 
     def correct(self, slots: Ints, cells: slice, by_db: F32) -> None:
         """Add (slot, band, cell) amounts to the kept scans, to take a newly found defect out of them."""
         self.scans_db[slots, :, cells] += by_db
+        self._refresh()
+
+    def _refresh(self) -> None:
         self._fine_db = None
         flat = self._library_fine_db().reshape(len(self.scans_db), -1)
         self._products[...] = flat @ flat.T

@@ -12,7 +12,7 @@ from models.preprocessing.drift import DriftTracker
 from models.preprocessing.grid import POINTS, newly_marked, points_in, resampled, runs, widened
 from models.preprocessing.rolling import bridged, local_quantile, train_level
 from models.preprocessing.splice_finder import Shift, SpliceFinder
-from models.preprocessing.track_recognition import is_on_other_track
+from models.preprocessing.track_recognition import TrackRecogniser
 from models.saved_state import Arrays
 from slabwatch.arrays import F32, Bools
 from slabwatch.observations.scan import Scan
@@ -29,6 +29,9 @@ class NormalisedScan:
     time: float
     track: int
     """The track that the train was on, named by the direction that its trains usually take (1 or −1)."""
+    direction: int
+    likeness: float
+    """How far the scan's pattern lay towards the other direction's track (see `TrackRecogniser`)."""
     speed_kmh: float | None
     drift_m: float
     """How far temperature had shifted the fibre at this train, or NaN if the scan could not show that."""
@@ -76,6 +79,7 @@ class Normaliser:
         self._splice_finder = SpliceFinder(parameters.splice)
         self._bad_channels = BadChannels(section, parameters.bad_channel)
         self._drift = DriftTracker(parameters.drift)
+        self._tracks = TrackRecogniser(parameters.track)
         self._repaired_at = np.full(POINTS, -np.inf)
 
     def state(self) -> Arrays:
@@ -83,6 +87,7 @@ class Normaliser:
             {"repaired_at": self._repaired_at}
             | self._baseline.state()
             | self._drift.state()
+            | self._tracks.state()
             | self._bad_channels.state()
         )
 
@@ -99,7 +104,8 @@ class Normaliser:
         """Resample a scan, recognise its track, mask what is unusable and take out the train's own level."""
         faults = self._bad_channels.faults(scan, self._drift.drift_m)
         held = self._held(context)
-        track, level_db, drift_m = self._placed(scan, self._bad_channels.masked(faults), held)
+        likeness, level_db, drift_m = self._placed(scan, self._bad_channels.masked(faults), held)
+        track = self._tracks.track(scan.direction, likeness)
         if context.by_track:
             held = self._held(context.on(track))
         at, masking = side(track), self._parameters.masking
@@ -109,9 +115,11 @@ class Normaliser:
         train_db = self._train_level(level_db, baseline_db)
         broadband_train_db = train_db.mean(axis=0)
 
-        deaf = trusted & self._deaf(baseline_db.mean(axis=0))
+        deaf = trusted & self._deaf(self._baseline.adapting_db[at].mean(axis=0))
         present = ~(np.isnan(level_db[0]) | deaf)
-        lit, heard = self._heard(present, (level_db - baseline_db).mean(axis=0), broadband_train_db)
+        lit, heard = self._heard(
+            present, (level_db - self._baseline.adapting_db[at]).mean(axis=0), broadband_train_db
+        )
         finder = self._splice_finder
         unlike, shift = finder.compare(
             finder.pattern(level_db, lit),
@@ -123,6 +131,8 @@ class Normaliser:
         return NormalisedScan(
             time=scan.time,
             track=track,
+            direction=scan.direction,
+            likeness=likeness,
             speed_kmh=scan.speed_kmh,
             drift_m=drift_m,
             track_db=track_db,
@@ -149,35 +159,39 @@ class Normaliser:
             scan.track, scan.track_db, ~(points_in(self._section, context.around_cases) & commissioning)
         )
         self._bad_channels.learn(scan.channel_faults)
+        self._tracks.learn(scan.direction, scan.likeness)
         if not np.isnan(scan.drift_m):
             self._drift.follow(scan.time, scan.drift_m)
 
     def _held(self, context: Context) -> Bools:
         return points_in(self._section, [stretch for stretch, _ in context.held])
 
-    def _placed(self, scan: Scan, bad: Bools, held: Bools) -> tuple[int, F32, float]:
-        """Return the train's track, its (band, point) levels with thermal drift undone, and that drift."""
+    def _placed(self, scan: Scan, bad: Bools, held: Bools) -> tuple[float, F32, float]:
+        """Return the scan's likeness, its (band, point) levels with thermal drift undone, and that drift."""
         tuning, finder, baseline = self._parameters, self._splice_finder, self._baseline
         bands, drift_m = baseline.frozen_db.shape[1], self._drift.drift_m
         level_db = resampled(scan, bands, tuning.resampling, bad, drift_m)
         # Held track may lie beyond a splice, whose shift would be taken for drift.
         seen = finder.pattern(level_db, ~(np.isnan(level_db[0]) | held))
-        # The adapting baseline matches best, and the frozen one keeps small errors from adding up for ever.
         own, other = (
             finder.pattern(
-                (baseline.frozen_db[at] + baseline.adapting_db[at]) / 2,
+                baseline.adapting_db[at],
                 baseline.trains[at] >= tuning.masking.least_trains,
             )
             for at in (side(scan.direction), side(-scan.direction))
         )
-        swapped = is_on_other_track(seen, own, other, tuning.track)
-        track = -scan.direction if swapped else scan.direction
+        likeness = self._tracks.likeness(seen, own, other)
+        swapped = self._tracks.track(scan.direction, likeness) != scan.direction
         further_m = self._drift.further_drift_m(scan.time, seen, other if swapped else own)
         if further_m is None:
-            return track, level_db, np.nan
+            return likeness, level_db, np.nan
         if abs(further_m) < tuning.drift.redo_m:
-            return track, level_db, drift_m + tuning.drift.follows_share * further_m
-        return track, resampled(scan, bands, tuning.resampling, bad, drift_m + further_m), drift_m + further_m
+            return likeness, level_db, drift_m + tuning.drift.follows_share * further_m
+        return (
+            likeness,
+            resampled(scan, bands, tuning.resampling, bad, drift_m + further_m),
+            drift_m + further_m,
+        )
 
     def _train_level(self, level_db: F32, baseline_db: F32) -> F32:
         """Return the train's own (band, point) level: one figure for the scan until there is a baseline."""

@@ -51,7 +51,7 @@ class SpliceFinder:
         """Return a mask of the points that lack the usual coupling pattern, and any shift that fits them."""
         tuning = self._parameters
         outward = np.arange(POINTS)[::orientation]
-        evidence = self._evidence_of_loss(seen[::orientation], usual[::orientation])
+        evidence = self._evidence_of_loss(seen[::orientation], usual[::orientation], tuning.search_share)
         first = int(evidence.argmax())
         if evidence[first] < tuning.search_above:
             return np.zeros(POINTS, bool), None
@@ -60,12 +60,15 @@ class SpliceFinder:
             if abs(shift.added_m) < tuning.drift_m and outward[shift.point] < MARGIN_M / 2:
                 return np.zeros(POINTS, bool), None
             return (np.arange(POINTS) - shift.point) * orientation > -guard_m - shift.uncertainty_m, shift
-        if evidence[first] < tuning.mask_above:
+        if (
+            self._evidence_of_loss(seen[::orientation], usual[::orientation], tuning.mask_share).max()
+            < tuning.mask_above
+        ):
             return np.zeros(POINTS, bool), None
         earliest = int(np.argmax(evidence > evidence[first] - tuning.search_above))
         return outward >= earliest - guard_m, None
 
-    def _evidence_of_loss(self, seen: F32, usual: F32) -> F64:
+    def _evidence_of_loss(self, seen: F32, usual: F32, share: float) -> F64:
         """Return the log-likelihood ratio, at each point, that the usual pattern is gone from there outward.
 
         A cut or a splice removes the usual coupling pattern from all the fibre beyond it. Weather and defects
@@ -73,8 +76,11 @@ class SpliceFinder:
         place.
         """
         tuning = self._parameters
-        steps = np.nan_to_num(usual * (tuning.lost_below_share * usual - seen))
-        return np.asarray(np.cumsum(steps[::-1], dtype=np.float64)[::-1] / tuning.noise_db2_m)
+        steps = np.nan_to_num(usual * (share * usual - seen))
+        added = np.nan_to_num(seen * seen - usual * usual)
+        added_db2 = float(added.sum()) / max(int(np.count_nonzero(added)), 1)
+        noise_db2_m = max(tuning.noise_db2_m, added_db2 * tuning.weather_m)
+        return np.asarray(np.cumsum(steps[::-1], dtype=np.float64)[::-1] / noise_db2_m)
 
     def _find_shift(self, seen: F32, usual: F32, suspect: Bools, orientation: int) -> Shift | None:
         """The shift that makes the suspect points match the usual pattern again, if there is one."""

@@ -6,19 +6,49 @@ directions use one track, and all leave that track's pattern.
 
 import numpy as np
 
+from models.baseline import side
 from models.parameters import TrackParameters
+from models.saved_state import Arrays
 from slabwatch.arrays import F32
 
 
-def is_on_other_track(seen: F32, own: F32, other: F32, parameters: TrackParameters) -> bool:
-    """Whether a scan's pattern is clearly that of the other direction's track. Patterns are (point), in dB.
-
-    If the two tracks look alike, as on a single track used both ways, a train's direction gives its track.
+class TrackRecogniser:
+    """Puts each train on a track by its *likeness*: the share of the way that its pattern lies from its
+    direction's usual track (0) to the other track (1).
     """
-    apart, from_own = other - own, seen - own
-    known = ~np.isnan(apart + from_own)
-    apart, from_own = apart[known], from_own[known]
-    power = float(apart @ apart)
-    if len(apart) < parameters.least_points or power < parameters.least_difference_db**2 * len(apart):
-        return False
-    return float(from_own @ apart) / power > parameters.other_track_share
+
+    def __init__(self, parameters: TrackParameters) -> None:
+        self._parameters = parameters
+        self._last_likeness = np.zeros(2)
+        """An array by direction: the likeness of the last train whose track could be recognised."""
+
+    def state(self) -> Arrays:
+        return {"last_likeness": self._last_likeness}
+
+    def likeness(self, seen: F32, own: F32, other: F32) -> float:
+        """Return a scan's likeness, given its own and the tracks' usual (point) patterns in dB.
+
+        The result is NaN if the two tracks look alike, as on a single track used both ways.
+        """
+        tuning, apart, from_own = self._parameters, other - own, seen - own
+        known = ~np.isnan(apart + from_own)
+        apart, from_own = apart[known], from_own[known]
+        power = float(apart @ apart)
+        if len(apart) < tuning.least_points or power < tuning.least_difference_db**2 * len(apart):
+            return np.nan
+        return float(from_own @ apart) / power
+
+    def track(self, direction: int, likeness: float) -> int:
+        """Return the other direction's track if the train was clearly on it, and otherwise the usual one.
+
+        Weather can make every train look more like one of the tracks. It then raises one direction's likeness
+        by as much as it lowers the other's, so their sum still shows whether a train has changed track.
+        """
+        both = likeness + self._last_likeness[side(-direction)]
+        is_other = likeness > self._parameters.other_track_share and both > 0.5
+        return -direction if is_other else direction
+
+    def learn(self, direction: int, likeness: float) -> None:
+        """Remember a train's likeness, for the next train of the other direction."""
+        if not np.isnan(likeness):
+            self._last_likeness[side(direction)] = likeness

@@ -24,7 +24,7 @@ def test_it_learns_the_mean_and_the_scatter_of_each_direction_apart():
 
 
 def test_the_frozen_mean_stops_after_commissioning_and_the_adapting_one_follows():
-    baseline = taught([0] * 50 + [2] * 200)
+    baseline = taught([0] * 50 + [2] * 3000)
     assert baseline.frozen_db[0, 0, 0] == 0 and baseline.adapting_db[0, 0, 0] == pytest.approx(2, abs=0.1)
 
 

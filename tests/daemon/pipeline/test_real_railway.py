@@ -144,3 +144,18 @@ def test_a_rise_beside_a_deeper_drop_keeps_one_case(site):
     rise, drop = (Feature("plain", PLACE_M + at_m, day(2.4), gain_db=db) for at_m, db in ((0, 8), (6, -11)))
     [case] = replayed(site, line_with(days=8).plus(rise, drop).scans())
     assert case.is_open
+
+
+def test_twice_the_usual_weather_raises_no_cut_and_keeps_trains_on_their_tracks(site):
+    scans = Weeks.healthy(2, 12, 1, USUAL.scaled(2).with_events(*EVENTS.values())).scans()
+    assert not [case.kind for case in replayed(site, scans) if case.origin == "system"]
+    with Store(site.state_dir) as store:
+        tracks = np.array([passage.track for passage in passages(store)])
+    assert np.mean(tracks == scans.track[np.argsort(scans.time)]) >= 0.97
+
+
+def test_two_pairs_of_trains_that_cross_at_the_same_place_are_no_cut(site):
+    scans = line_with(days=3).scans()
+    scans.time[[101, 103]] = scans.time[[100, 102]] + 8
+    scans.amplitude[100:104, scans.chainage_m > 1200] = np.nan
+    assert replayed(site, scans) == []

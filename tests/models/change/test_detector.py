@@ -120,3 +120,36 @@ def test_a_fibre_that_is_rough_from_channel_to_channel_is_not_masked(spacing_m):
         scan = replace(scan, level_db=scan.level_db[:, ::spacing_m], axis_m=scan.axis_m[::spacing_m])
         last = section.scorer.step(scan, Context())
     assert np.isnan(last.train.scan.track_db).mean() < 0.02 and not last.blind.any()
+
+
+def test_a_defect_that_came_with_a_restart_is_found_once_later_restarts_show_that_it_lasts():
+    section, found = commissioned(), []
+    for restart in range(14):
+        assessments = section.run(200, field(section.rng, 1.5, 2) + bump(400, 6) * (restart >= 8))
+        found += [(restart, round(each.chainage_m, -1)) for one in assessments for each in one.findings]
+    assert found and found[0][0] >= 8 and {at_m for _, at_m in found} == {400}
+
+
+def test_a_state_that_recurs_is_remembered_after_its_scans_have_left_the_library():
+    section = commissioned()
+    rain_db = field(section.rng, 2.5)
+    for _ in range(3):
+        section.run(40, rain_db)
+        section.run(300)
+    trains, finding = first_finding(section.run(12, rain_db + bump(400, 6)))
+    assert trains <= 8 and finding.chainage_m == pytest.approx(400, abs=3)
+
+
+def test_a_growing_defect_keeps_its_size_and_leaves_nothing_behind_when_it_goes():
+    section, under_case = commissioned(), Context(under_cases=[(390, 410)], open_cases=[(395, 405)])
+    section.run(500)
+    for days in np.arange(0, 40, 0.5):
+        last = section.run(27, bump(400, 0.25 * days), under_case)
+    assert np.mean([each.evidence_at(400, 0).change_db for each in last]) == pytest.approx(10.5, abs=1.5)
+    section.run(60, context=under_case)
+    assert first_finding(section.run(500)) == (None, None)
+
+
+def test_a_wide_defect_is_one_finding():
+    findings = [each.findings for each in commissioned().run(30, bump(400, 5, 40)) if each.findings]
+    assert len(findings[-1]) == 1 and findings[-1][0].to_m - findings[-1][0].from_m > 30
