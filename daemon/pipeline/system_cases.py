@@ -15,7 +15,7 @@ from models.preprocessing.grid import FRAGMENT_POINTS, origin_m, points_in, runs
 from models.section_scorer import Assessment
 from slabwatch.arrays import Bools
 from slabwatch.cases.system_faults import BLIND, CUT, HOLD_REASONS, LAYOUT, OFF_MAP, SILENCE, SPLICE, Fault
-from slabwatch.observations.scan import Scan
+from slabwatch.observations.scan import MARGIN_M, Scan
 from slabwatch.position.chainage import FRAGMENT_M, SECTION_M
 from slabwatch.position.track_map import TrackMap
 from slabwatch.site.knowledge import overlap
@@ -78,6 +78,8 @@ class SystemCases:
         self._splices = SpliceCases(case_updater)
         self._reached: dict[str, float] = {}
         """For each train still on the fibre, by passage id, the furthest point at which it has been heard."""
+        self._unrecognised: set[str] = set()
+        """The trains still on the fibre that a whole section has heard without its usual pattern."""
         self._last_time = -np.inf
 
     def source_fell_silent(self, silent: SourceSilence) -> None:
@@ -151,6 +153,8 @@ class SystemCases:
         if recognised.any() and not scan.train_pruned:
             reach_m = _reach_m(scan, view.heard)
             self._reached[scan.passage_id] = max(reach_m, self._reached.get(scan.passage_id, -np.inf))
+        elif view.heard.any():
+            self._unrecognised.add(scan.passage_id)
         for case in self._cases.open(CUT):
             beyond_m = _reach_m(scan, recognised) - outward * (case.chainage_m or 0)
             beyond = points_in(scan.section, [case.stretch]) & points_in(scan.section, [_span(scan)])
@@ -164,7 +168,12 @@ class SystemCases:
     def passage_ended(self, passage_id: str, time: float, track_map: TrackMap) -> None:
         """Note how far along the fibre the train was heard, and report a cut if trains keep falling short."""
         reach_m = self._reached.pop(passage_id, -np.inf)
+        is_unrecognised = passage_id in self._unrecognised
+        self._unrecognised.discard(passage_id)
         if reach_m == -np.inf:
+            return
+        # Sections overlap, so a cut would have shown before the very end of the last recognised section.
+        if is_unrecognised and abs(reach_m % SECTION_M - MARGIN_M) < SAME_PLACE_M:
             return
         is_crossing, self._last_time = abs(time - self._last_time) < CROSSING_S, time
         known = FIBRE_REACH.read(self._store)

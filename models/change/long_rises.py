@@ -109,7 +109,10 @@ class LongRises:
         here_db, *sides_db = map(float, np.mean(means_db, axis=0))
         low_db, high_db = min(0, *sides_db), max(0, *sides_db)
         is_between = low_db - tuning.standing_out_db < here_db < max(sides_db) + tuning.standing_out_db
-        return high_db - low_db >= tuning.beside_db and is_between
+        # Rain changes every place by a different amount, which must not pass for a step of the track beside.
+        change_db, apart = _medians(np.concatenate(changes_db)), round(tuning.weather_m / BLOCK_M)
+        weather_db = robust_spread(np.nan_to_num(change_db[apart:] - change_db[:-apart]), 1.0)
+        return high_db - low_db >= max(tuning.beside_db, tuning.beside_weather * weather_db) and is_between
 
     def _test(self, track: int) -> Bools | None:
         tuning, trains = self._parameters, self._trains[track]

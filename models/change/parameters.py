@@ -295,7 +295,7 @@ class GradualParameters:
     short_ramp_days: float = 12.0
     """Growth that began fewer days ago than this has its threshold raised by `short_extra`."""
     short_extra: float = 1.5
-    """The threshold is this much higher for a change that began only lately, which rain more easily mimics."""
+    """The threshold is this much higher for a very recent change, which rain more easily mimics."""
     step_extra: float = 0.3
     """The threshold is this much higher for a step in the means, which a restart more easily mimics."""
     drop_extra: float = 2.0
@@ -358,6 +358,8 @@ class LongRiseParameters:
     """A local change is compared with this much track on each side, in case it is part of a long change."""
     beside_db: float = 2.5
     """The track beside a local change counts as part of a long change if it has stepped by this much."""
+    beside_weather: float = 1.5
+    """That step must also be this many times the usual difference between places `weather_m` apart."""
     standing_out_db: float = 1.5
     """A local change within a long change is real only if it stands out from both sides by this much."""
 
@@ -377,7 +379,7 @@ class KnownChangeParameters:
     """
     fitted_step_trains: float = 5.0
     """In a change's size, a step fitted to earlier scans counts as this many trains of each track."""
-    size_kernel: Kernel = (1, 0.2, -0.15, 0)
+    size_kernel: Kernel = (1, 0.2, -0.06, 0)
     """A change's size is read through this filter, which undoes part of the optics' blur of a one-slab
     defect.
     """
@@ -401,9 +403,9 @@ class KnownChangeParameters:
 class FindingParameters:
     """Which of the changes found raise a case, and how each train then counts for or against that case."""
 
-    least_db: float = 2.2
+    least_db: float = 2.0
     """A rise smaller than this is followed, but raises no case."""
-    least_drop_db: float = 3.5
+    least_drop_db: float = 3.3
     """A drop smaller than this is followed, but raises no case."""
     overshoot_share: float = 0.25
     """Where there was lately a rise, a drop must be larger by this share of it, as it may just have gone.

@@ -148,7 +148,8 @@ def test_a_rise_beside_a_deeper_drop_keeps_one_case(site):
 
 def test_twice_the_usual_weather_raises_no_cut_and_keeps_trains_on_their_tracks(site):
     scans = Weeks.healthy(2, 12, 1, USUAL.scaled(2).with_events(*EVENTS.values())).scans()
-    assert not [case.kind for case in replayed(site, scans) if case.origin == "system"]
+    # Single-line working then lasts four days, for which the idle track rightly has a case.
+    assert [case.kind for case in replayed(site, scans) if case.origin == "system"] == ["no_trains"]
     with Store(site.state_dir) as store:
         tracks = np.array([passage.track for passage in passages(store)])
     assert np.mean(tracks == scans.track[np.argsort(scans.time)]) >= 0.97
