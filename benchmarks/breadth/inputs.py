@@ -24,6 +24,7 @@ from simulator.tapping import tap_scene
 from simulator.traffic import timetable
 from slabwatch.cases.defect_rules import Finding, raise_case
 from slabwatch.cases.lifecycle import transition
+from slabwatch.cases.site_terms import SiteTerms
 from slabwatch.cases.system_faults import SPLICE, Fault
 from slabwatch.cases.tally import TrainEvidence
 from slabwatch.observations.passage import Passage, passage_id
@@ -92,11 +93,11 @@ def add_case(store: Store, track_map: TrackMap, time: float, chainage_m: float, 
     evidence = [TrainEvidence(time - 43_200 * back, 1, {"change": 1}, 5, {}) for back in range(28, -1, -1)]
     finding = Finding("change", chainage_m, chainage_m - 3, chainage_m + 3, 2, 0)
     case = raise_case(NAME, finding, evidence, "unknown", True, track_map.version)
-    announce(store, case, Change(case.id, time, "raised", None, ""), publish=False)
+    announce(store, case, Change(case.id, time, "raised", None, ""), publish=False, terms=SiteTerms())
     if end:
         transition(case, "repaired", time)
         case.state = end
-        announce(store, case, Change(case.id, time, end, None, ""), publish=False)
+        announce(store, case, Change(case.id, time, end, None, ""), publish=False, terms=SiteTerms())
     return case.id
 
 
@@ -125,7 +126,7 @@ def add_present(store: Store, track_map: TrackMap) -> dict[str, object]:
     case = replace(
         splice.as_case(NAME, True, track_map.version), fibre_m=float(track_map.fibre(np.array(1400)))
     )
-    announce(store, case, Change(case.id, day(41), "raised", None, ""), publish=False)
+    announce(store, case, Change(case.id, day(41), "raised", None, ""), publish=False, terms=SiteTerms())
     work = add_work(store, 100, 200, day(41), day(9999), "crew", "")
     return {"case": add_case(store, track_map, day(41), 700, None), "work": work.id}
 

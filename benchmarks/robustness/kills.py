@@ -32,6 +32,7 @@ from simulator.publisher import Publisher
 from simulator.rows import simulate_rows
 from simulator.scans import simulate_scans
 from simulator.traffic import ordinary_scene, timetable
+from slabwatch.cases.site_terms import SiteTerms
 from slabwatch.publishing.events import ALERTS, OPEN, PASSAGES
 from slabwatch.site.config import Site, load_site
 from slabwatch.store.cases import cases
@@ -148,7 +149,7 @@ def main() -> None:
         f" {len(last[PASSAGES])} passages and {len(last[ALERTS])} alerts committed;"
         f" {sum(len(ids) - len(set(ids)) for ids in sent.values())} events sent twice."
     )
-    print("Cases:", ", ".join(f"{case.kind} at {case.as_json()['position']}" for case in raised))
+    print("Cases:", ", ".join(f"{case.kind} at {case.as_json(SiteTerms())['position']}" for case in raised))
     requirements = {
         "the store is whole": all(each["integrity"] == ["ok"] for each in (*killed, last)),
         "nothing committed is lost": all(

@@ -26,7 +26,7 @@ def follow(site: Site, store: Store, arch: KnownArch, model_version: str, knowle
     gone_at = max((each.time for each in arch.measurements if each.is_gone), default=-inf)
     since_gone = [each for each in arch.detections if each.time >= gone_at]
     case = find_case(store, arch.case_id) if arch.case_id else None
-    before = case.as_json() if case else None
+    before = case.as_json(site.terms) if case else None
     if case is None or not case.is_open:
         fresh = [each for each in since_gone if _justifies_new_case(each, case)]
         if not fresh:
@@ -44,7 +44,7 @@ def follow(site: Site, store: Store, arch: KnownArch, model_version: str, knowle
     case.structure = knowledge.structure_of(case)
     if case.state == "shelved":
         save_case(store, case)
-    elif case.as_json() != before:
+    elif case.as_json(site.terms) != before:
         note = SHOWED_ONCE if change == "cleared" and arch.showed_once else ""
         announce(
             store,

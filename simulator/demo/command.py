@@ -236,5 +236,5 @@ def _from_store(site: Site, since: float) -> Iterator[list[Event]]:
             seq, alerts = alerts_after(store, seq)
             yield [
                 json.loads(event)
-                for event in [*(events.passage(site.name, train) for train in trains), *alerts]
+                for event in [*(events.passage(site.name, train, site.terms) for train in trains), *alerts]
             ]

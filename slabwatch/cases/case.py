@@ -6,7 +6,7 @@ from math import inf
 from typing import Any, Literal
 
 from slabwatch.cases.repair import Repair
-from slabwatch.cases.site_terms import PLAIN_TERMS, SiteTerms
+from slabwatch.cases.site_terms import SiteTerms
 from slabwatch.cases.tally import Tally
 from slabwatch.observations.passage import DIRECTIONS
 from slabwatch.times import rfc3339
@@ -91,7 +91,7 @@ class Case:
         """The first and last chainage of the case. An end that has no bound is infinite."""
         return -inf if self.from_m is None else self.from_m, inf if self.to_m is None else self.to_m
 
-    def as_json(self, terms: SiteTerms = PLAIN_TERMS) -> dict[str, Any]:
+    def as_json(self, terms: SiteTerms) -> dict[str, Any]:
         """The case as `alerts list --json` and the events show it."""
         tally = self.tally
         directions = [DIRECTIONS[direction] for direction in tally.directions()] if tally else []

@@ -85,10 +85,6 @@ class SiteTerms:
         return f"{place[0].upper()}{place[1:]}: {', '.join(filter(None, parts))}."
 
 
-PLAIN_TERMS = SiteTerms()
-"""The terms of a site whose site.yaml names no tracks, kilometres or priorities."""
-
-
 def _as_track(name: str) -> str:
     """Add the word "track" to a name that needs it, as in "up track" and "track 2"."""
     if "track" in name.lower() or (not name.isascii() and len(name) > 1):

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
 from slabwatch.cases.case import Case, Origin, State
 from slabwatch.cases.repair import Outcome
-from slabwatch.cases.site_terms import PLAIN_TERMS, SiteTerms
+from slabwatch.cases.site_terms import SiteTerms
 from slabwatch.observations.passage import Passage
 from slabwatch.times import rfc3339
 
@@ -144,13 +144,13 @@ def schema() -> dict[str, Any]:
     return heading | TypeAdapter(AlertEvent | PassageEvent).json_schema()
 
 
-def alert(case: Case, change: str, time: float, who: str | None, terms: SiteTerms = PLAIN_TERMS) -> str:
+def alert(case: Case, change: str, time: float, who: str | None, terms: SiteTerms) -> str:
     """Return the JSON text of the event that announces a change to a case."""
     data = case.as_json(terms) | {"change": change, "by": who}
     return _event(AlertEvent, f"{case.id}:{case.revision}", f"slabwatch.case.{change}", time, data)
 
 
-def passage(site: str, passage: Passage, terms: SiteTerms = PLAIN_TERMS) -> str:
+def passage(site: str, passage: Passage, terms: SiteTerms) -> str:
     """Return the JSON text of the event that announces a finished passage."""
     data = passage.as_json(terms.tracks) | {"site": site}
     return _event(PassageEvent, f"{site}:{passage.id}", "slabwatch.passage.ended", passage.end, data)

@@ -11,7 +11,7 @@ from typing import Any
 import redis
 
 from slabwatch.cases.case import CLOSED, OPEN_STATES
-from slabwatch.cases.site_terms import PLAIN_TERMS, SiteTerms
+from slabwatch.cases.site_terms import SiteTerms
 from slabwatch.cases.system_faults import STORE_LOST
 from slabwatch.publishing.connection import follow_primary
 from slabwatch.publishing.events import ALERTS, FIELD, OPEN, PASSAGES, SITE
@@ -103,7 +103,7 @@ def _mirrored(client: redis.Redis, site: str) -> set[str]:
     return {name for name, _ in client.hscan_iter(OPEN) if name.rpartition("-")[0] == site}
 
 
-def mirror_open_cases(store: Store, client: redis.Redis, site: str, terms: SiteTerms = PLAIN_TERMS) -> None:
+def mirror_open_cases(store: Store, client: redis.Redis, site: str, terms: SiteTerms) -> None:
     """Make this site's entries in Redis's hash of open cases match the store, in case Redis lost them.
 
     While the case of a lost store is open, no entry is removed, because Redis may hold the only copy.

@@ -6,7 +6,7 @@ from typing import Any, get_args
 
 from slabwatch.cases.case import OPEN_STATES, Case, State
 from slabwatch.cases.repair import Repair
-from slabwatch.cases.site_terms import PLAIN_TERMS, SiteTerms
+from slabwatch.cases.site_terms import SiteTerms
 from slabwatch.cases.system_faults import HOLD_REASONS
 from slabwatch.cases.tally import Tally
 from slabwatch.errors import SlabwatchError
@@ -72,7 +72,7 @@ def save_case(store: Store, case: Case) -> None:
     )
 
 
-def announce(store: Store, case: Case, change: Change, publish: bool, terms: SiteTerms = PLAIN_TERMS) -> None:
+def announce(store: Store, case: Case, change: Change, publish: bool, terms: SiteTerms) -> None:
     """Save a changed case, record the change and, if asked, queue its alert in the site's `terms`.
 
     A case from the fibre and an arch at the same place on the same track are linked, whichever came first.

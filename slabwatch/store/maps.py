@@ -14,7 +14,7 @@ import numpy as np
 
 from slabwatch.arrays import F64
 from slabwatch.cases.case import Case
-from slabwatch.cases.site_terms import PLAIN_TERMS, SiteTerms
+from slabwatch.cases.site_terms import SiteTerms
 from slabwatch.position.chainage import format_position
 from slabwatch.position.track_map import UNMAPPED, TrackMap
 from slabwatch.site.config import Site
@@ -64,7 +64,7 @@ def map_versions(store: Store) -> list[tuple[str, str, float]]:
     return store.db.execute("SELECT version, source, made_at FROM maps ORDER BY seq").fetchall()
 
 
-def correct_map(store: Store, track_map: TrackMap, source: str, site: Site | None = None) -> None:
+def correct_map(store: Store, track_map: TrackMap, source: str, site: Site) -> None:
     """Replace the present map, derive from it the maps for the fibre before each splice, and move the cases
     to match. Each open case that moves is announced, and the alert is queued if the `site` has a Redis.
     """
@@ -83,7 +83,7 @@ def correct_map(store: Store, track_map: TrackMap, source: str, site: Site | Non
         ends_m = track_map.chainage(maps.current.fibre(np.array([work.from_m, work.to_m])))
         if np.isfinite(ends_m).all():
             move_work(store, work.id, float(ends_m.min()), float(ends_m.max()))
-    terms = site.terms if site else PLAIN_TERMS
+    terms = site.terms
     old_terms, moves = replace(terms, posts=maps.current.posts), []
     for case in cases(store):
         if (new := replaced.get(case.map_version)) and case.chainage_m is not None:
@@ -96,7 +96,7 @@ def correct_map(store: Store, track_map: TrackMap, source: str, site: Site | Non
                 moves.append(Change(case.id, time.time(), "moved", None, f"From {was[0]}, by {source}."))
     # Every case has moved before the first is announced, because announcing links cases by their places.
     for move in moves:
-        announce(store, find_case(store, move.case_id), move, bool(site and site.redis), terms)
+        announce(store, find_case(store, move.case_id), move, site.redis is not None, terms)
 
 
 def _place(case: Case, terms: SiteTerms) -> tuple[str, float, int | None]:
@@ -177,9 +177,8 @@ def orient_by_file(store: Store, site: Site, filed_m: F64 | None) -> None:
         if filed_m is None and current.falls_from_m is not None:
             correct_map(store, replace(current, falls_from_m=None), "the interrogator's rows", site)
         elif filed_m is not None and filed_m[-1] < filed_m[0] and _site_has_no_data(store):
-            correct_map(
-                store, replace(current, falls_from_m=float(filed_m[0])), "a scans file whose chainage falls"
-            )
+            falling = replace(current, falls_from_m=float(filed_m[0]))
+            correct_map(store, falling, "a scans file whose chainage falls", site)
 
 
 def _site_has_no_data(store: Store) -> bool:

@@ -2,6 +2,7 @@ import subprocess
 import sys
 
 from examples.consumer import ABANDONED_MS, STREAM
+from slabwatch.cases.site_terms import SiteTerms
 from slabwatch.cases.system_faults import Fault
 from slabwatch.publishing import events
 from tests.support.processes import ROOT, wait_for
@@ -9,7 +10,7 @@ from tests.support.processes import ROOT, wait_for
 
 def alert(site):
     case = Fault("silence", 1.8e9, "").as_case(site, False, "unmapped")
-    return {"event": events.alert(case, "raised", 1.8e9, None)}
+    return {"event": events.alert(case, "raised", 1.8e9, None, SiteTerms())}
 
 
 def test_the_consumer_shows_pending_abandoned_and_new_alerts_once_each(redis_server, tmp_path):

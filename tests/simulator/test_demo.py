@@ -3,6 +3,7 @@ import os
 import subprocess
 
 from simulator.demo import command
+from slabwatch.cases.site_terms import SiteTerms
 from slabwatch.cases.system_faults import SILENCE, Fault
 from slabwatch.site.config import load_site
 from slabwatch.store.cases import Change, announce
@@ -36,6 +37,6 @@ def test_with_no_redis_server_the_demo_says_so_and_reads_the_store(site_file, mo
     assert next(batches) == []
     case = Fault(SILENCE, 10, "").as_case(site.name, False, "unmapped")
     with Store(site.state_dir) as store:
-        announce(store, case, Change(case.id, 10, "raised", None, ""), publish=False)
+        announce(store, case, Change(case.id, 10, "raised", None, ""), publish=False, terms=SiteTerms())
     assert [event["subject"] for event in next(batches)] == [case.id]
     batches.close()

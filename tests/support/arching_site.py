@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from geometry_batch.training.planted_arches import PlantedArch, plant
 from slabwatch.cases.case import Case
+from slabwatch.cases.site_terms import SiteTerms
 from slabwatch.store.cases import Change, announce
 from slabwatch.store.database import Store
 
@@ -41,4 +42,4 @@ class Line:
             name, "site", "das", "unknown", 2e9, 2e9, chainage_m, None, None, 2, mapped, "", fibre_m=1
         )
         with Store(self.config.parent / "state") as store, store.transaction():
-            announce(store, case, Change(name, 2e9, "raised", None, ""), False)
+            announce(store, case, Change(name, 2e9, "raised", None, ""), False, SiteTerms())

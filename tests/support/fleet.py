@@ -15,6 +15,7 @@ from itertools import count
 from pathlib import Path
 
 from examples import consumer
+from slabwatch.cases.site_terms import SiteTerms
 from slabwatch.cases.system_faults import BLIND, Fault
 from slabwatch.publishing.connection import connect
 from slabwatch.publishing.events import ALERTS, OPEN
@@ -38,7 +39,13 @@ def fill_outbox(folder: Path, alerts: int) -> list[str]:
     with Store(folder) as store, store.transaction():
         for number in range(alerts):
             case = cases[number % CASES]
-            announce(store, case, Change(case.id, case.raised_at, "revised", None, ""), publish=True)
+            announce(
+                store,
+                case,
+                Change(case.id, case.raised_at, "revised", None, ""),
+                publish=True,
+                terms=SiteTerms(),
+            )
             ids.append(f"{case.id}:{case.revision}")
     return ids
 
@@ -47,7 +54,7 @@ def drain_outbox(folder: Path, settings: Redis) -> None:
     with Store(folder) as store, connect(settings, TIMEOUT_S) as client:
         while deliver(store, client, settings):
             pass
-        mirror_open_cases(store, client, folder.name)
+        mirror_open_cases(store, client, folder.name, SiteTerms())
 
 
 def run_member(name: str, settings: Redis, killed_at_event: int | None) -> None:

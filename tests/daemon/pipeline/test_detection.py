@@ -8,6 +8,7 @@ import pytest
 from simulator.features import Feature
 from simulator.scans import Scans
 from slabwatch.cases.defect_rules import Finding, raise_case
+from slabwatch.cases.site_terms import SiteTerms
 from slabwatch.cases.tally import TrainEvidence
 from slabwatch.store.cases import save_case
 from slabwatch.store.database import Store
@@ -48,7 +49,7 @@ def record(command, case):
 def test_a_new_defect_is_raised_soon_and_in_its_place(site, bands, gain_db, most_trains):
     weeks = weeks_with(defect(gain_db=gain_db), days=3, bands=bands)
     [case] = replayed(site, weeks.scans())
-    shown = case.as_json()
+    shown = case.as_json(SiteTerms())
     assert 4 <= weeks.trains_between(ONSET, case.raised_at) <= most_trains
     assert abs(case.chainage_m - PLACE_M) <= min(10, shown["uncertainty_m"])
     assert (shown["kind"], shown["direction"], shown["mapped"]) == ("unknown", "both", False)
@@ -72,7 +73,7 @@ def test_a_defect_of_one_track_says_which_and_outlasts_the_others_clean_trains(s
     trains = (scans.time > ONSET) & (scans.direction < 0)
     scans.amplitude[np.ix_(trains, np.abs(scans.chainage_m - PLACE_M) < 4)] *= 2
     [case] = replayed(site, scans)
-    assert (case.state, case.as_json()["direction"]) == ("open", "decreasing")
+    assert (case.state, case.as_json(SiteTerms())["direction"]) == ("open", "decreasing")
 
 
 def test_a_defect_of_the_heat_is_not_cleared_by_cool_trains(site, command):
@@ -88,7 +89,7 @@ def test_slow_growth_is_not_absorbed_and_shows_its_trend(site, command):
     growing = defect(gain_db=0, growth_db_per_day=0.4)
     [case] = replayed(site, weeks_with(growing, days=22, bands=1).scans())
     assert growing.peak_db(case.raised_at) < 5
-    assert case.as_json()["trend_db_per_day"] == pytest.approx(0.36, abs=0.12)
+    assert case.as_json(SiteTerms())["trend_db_per_day"] == pytest.approx(0.36, abs=0.12)
     assert record(command, case) == ["raised", "worsened"]
 
 
@@ -283,7 +284,7 @@ def test_a_case_that_the_map_leaves_out_is_not_cleared_by_the_track_of_that_numb
     with Store(site.state_dir) as store:
         save_case(store, raise_case(site.name, finding, readings, "unknown", False, "an earlier map"))
     [case] = replayed(site, weeks_with().scans())
-    assert (case.state, case.as_json()["position"]) == ("open", "fibre distance 600 m")
+    assert (case.state, case.as_json(SiteTerms())["position"]) == ("open", "fibre distance 600 m")
 
 
 def test_fibre_that_never_heard_a_train_is_not_called_monitored(site, command):

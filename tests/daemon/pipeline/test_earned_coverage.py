@@ -18,7 +18,7 @@ from simulator.traffic import Scene, Train, timetable
 from slabwatch.position.track_map import TrackMap
 from slabwatch.publishing.events import ALERTS
 from slabwatch.reporting.coverage import DIVERTED, DROWNED, OVERDUE
-from slabwatch.site.config import load_site
+from slabwatch.site.config import Site, load_site
 from slabwatch.store.database import Store
 from slabwatch.store.maps import correct_map
 from tests.support.processes import Daemon, wait_for, write_site
@@ -168,7 +168,7 @@ def test_a_dismissed_case_stays_away_and_a_thinner_timetable_becomes_usual(depot
 def test_a_new_map_does_not_make_a_lost_track_monitored(depot):
     depot = depot().replay(2, 3, down_only)
     with Store(depot.config.with_name("state")) as store:
-        correct_map(store, TrackMap(((0, 0), (600, 600))), "test")
+        correct_map(store, TrackMap(((0, 0), (600, 600))), "test", Site(name="test"))
     depot.replay(3, 3.3, down_only)
     assert depot.states()["up"] == OVERDUE and [case["state"] for case in depot.cases()] == ["open"]
 

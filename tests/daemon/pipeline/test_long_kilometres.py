@@ -7,7 +7,7 @@ import pytest
 
 from simulator.features import Feature
 from slabwatch.position.track_map import TrackMap
-from slabwatch.site.config import load_site
+from slabwatch.site.config import Site, load_site
 from slabwatch.store.database import Store
 from slabwatch.store.locks import folder_lock
 from slabwatch.store.maps import add_splice, correct_map, read_maps
@@ -92,7 +92,7 @@ def test_listing_a_kilometre_later_keeps_positions_and_splices(site, site_file):
 def test_a_tap_tests_map_is_carried_over_and_back(site, site_file):
     tapped = TrackMap(((0, START_M), (1000, 1_028_380)))
     with Store(load_site(site_file).state_dir) as store:
-        correct_map(store, tapped, "tap test")
+        correct_map(store, tapped, "tap test", Site(name="test"))
         for settings, last_m in ((LONG, 1_028_500), ("", 1_028_380)):
             assert site(settings)("map", "update").status == 0
             assert read_maps(store).current.ties == ((0, START_M), (1000, last_m))

@@ -13,6 +13,7 @@ from simulator.features import Feature
 from slabwatch.position.track_map import TrackMap
 from slabwatch.publishing.events import ALERTS
 from slabwatch.reporting.coverage import MONITORED, coverage
+from slabwatch.site.config import Site
 from slabwatch.store.cases import cases
 from slabwatch.store.database import Store
 from slabwatch.store.maps import correct_map
@@ -75,11 +76,11 @@ def test_state_of_another_version_is_relearned_and_the_waiting_trains_raise_the_
 def test_trains_that_wait_through_a_second_change_of_map_are_scored_by_the_newest(tmp_path):
     site = with_three_days(tmp_path)
     with Store(site.state_dir) as store:
-        correct_map(store, TrackMap(((0, 0), (1600, 1600))), "a first try")
+        correct_map(store, TrackMap(((0, 0), (1600, 1600))), "a first try", Site(name="test"))
         processor = Processor(site, store, live=True, publish=False)
         receive_the_fourth_day(processor, site)
         with Store(site.state_dir) as elsewhere:
-            correct_map(elsewhere, TrackMap(((0, 0), (1700, 1700))), "a correction")
+            correct_map(elsewhere, TrackMap(((0, 0), (1700, 1700))), "a correction", Site(name="test"))
         catch_up(processor)
         [case] = cases(store)
         assert case.chainage_m == pytest.approx(600, abs=4) and case.raised_at < day(3.5)
@@ -90,7 +91,7 @@ def test_a_replay_that_scores_the_waiting_live_trains_sends_their_alert(tmp_path
     with_three_days(tmp_path)
     site = site_in(tmp_path, redis={"url": f"unix://{tmp_path}/absent"})
     with Store(site.state_dir) as store:
-        correct_map(store, TrackMap(((0, 0), (1600, 1600))), "a correction")
+        correct_map(store, TrackMap(((0, 0), (1600, 1600))), "a correction", Site(name="test"))
         receive_the_fourth_day(Processor(site, store, live=True, publish=True), site)
         replayed(site, part(SCANS, end=day(1)))
         assert [stream for _, stream, _ in oldest(store, 100)].count(ALERTS) == 1

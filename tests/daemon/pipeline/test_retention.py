@@ -6,6 +6,7 @@ from slabwatch.cases.case import Case
 from slabwatch.observations.passage import Passage
 from slabwatch.observations.scan import Scan
 from slabwatch.position.track_map import UNMAPPED, TrackMap
+from slabwatch.site.config import Site
 from slabwatch.site.knowledge import Knowledge
 from slabwatch.site.ledger import DEFECT_KINDS, Entry
 from slabwatch.store import outbox
@@ -96,6 +97,6 @@ def test_trains_from_a_clock_set_back_are_not_pruned_for_their_date(store):
 
 
 def test_a_defects_scans_stay_though_they_were_stored_before_the_line_had_a_map(store):
-    correct_map(store, TrackMap(((0, 125_000), (2000, 123_000))), "taps")
+    correct_map(store, TrackMap(((0, 125_000), (2000, 123_000))), "taps", Site(name="test"))
     kept = pruned(store, ledger=[Entry("crevice", 124_500, found=1000, repaired=1500)])
     assert kept == [FIRST | set(range(761, 1700)) | NEWEST, FIRST | NEWEST]

@@ -9,6 +9,7 @@ from daemon.pipeline.processor import Processor
 from slabwatch.observations.passage import DIRECTIONS, Passage
 from slabwatch.observations.scan import Scan, section_channels
 from slabwatch.position.track_map import UNMAPPED, TrackMap
+from slabwatch.site.config import Site
 from slabwatch.store.database import Store
 from slabwatch.store.maps import correct_map, read_maps
 from slabwatch.store.passages import add_passage, passages
@@ -50,7 +51,7 @@ def test_the_track_turns_with_a_map_that_turns_the_line_round(cli, site_file):
     with Store(site_file.parent / "state") as store:
         store_train(store, (-1, -1, 1))
         before = [(scan.speed_kmh, scan.track) for scan in read_scans(store, read_maps(store))]
-        correct_map(store, FALLING, "test")
+        correct_map(store, FALLING, "test", Site(name="test"))
         after = {s.section: (s.direction, s.speed_kmh, s.track) for s in read_scans(store, read_maps(store))}
     assert before == [(300, -1), (250, -1), (200, 1)]
     assert after == {40: (-1, 200, -1), 41: (-1, 250, 1), 42: (-1, 300, 1), 43: (-1, 300, 1)}
@@ -72,7 +73,7 @@ def test_a_scans_file_gives_its_passages_their_speed_but_they_are_not_taken_for_
 def test_trains_that_waited_to_be_scored_get_their_track_afterwards(tmp_path):
     site = with_three_days(tmp_path)
     with Store(site.state_dir) as store:
-        correct_map(store, TrackMap(((0, 0), (1600, 1600))), "a first try")
+        correct_map(store, TrackMap(((0, 0), (1600, 1600))), "a first try", Site(name="test"))
         processor = Processor(site, store, live=True, publish=False)
         receive_the_fourth_day(processor, site)
         assert {passage.track for passage in passages(store, day(3))} == {None}

@@ -10,6 +10,7 @@ import pytest
 from daemon.checks.redis_server import redis_server as check_redis
 from daemon.service.health import Health
 from daemon.service.redis_publisher_thread import OutboxPublisher
+from slabwatch.cases.site_terms import SiteTerms
 from slabwatch.cases.system_faults import Fault
 from slabwatch.errors import SlabwatchError
 from slabwatch.publishing.events import ALERTS
@@ -29,7 +30,13 @@ def publishing(site):
     def alert():
         case = Fault("blind", next(TIMES), "").as_case("test", False, "unmapped")
         with store.transaction():
-            announce(store, case, Change(case.id, case.raised_at, "raised", None, ""), publish=True)
+            announce(
+                store,
+                case,
+                Change(case.id, case.raised_at, "raised", None, ""),
+                publish=True,
+                terms=SiteTerms(),
+            )
         publisher.wake()
         return case.id
 

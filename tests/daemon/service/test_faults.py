@@ -23,6 +23,7 @@ from simulator.line import make_line
 from simulator.rows import simulate_rows
 from simulator.scans import simulate_scans
 from simulator.traffic import Scene, Train, timetable
+from slabwatch.cases.site_terms import SiteTerms
 from slabwatch.cases.system_faults import Fault
 from slabwatch.observations.fragment_coverage import MISSED_TRAINS
 from slabwatch.publishing.events import ALERTS, OPEN, PASSAGES
@@ -138,7 +139,13 @@ def test_alerts_outlast_a_silent_link_and_a_redis_that_is_absent_frozen_full_or_
         for _ in range(3):
             case = Fault("blind", next(times), "").as_case("test", False, "unmapped")
             with store.transaction():
-                announce(store, case, Change(case.id, case.raised_at, "raised", None, ""), publish=True)
+                announce(
+                    store,
+                    case,
+                    Change(case.id, case.raised_at, "raised", None, ""),
+                    publish=True,
+                    terms=SiteTerms(),
+                )
         wait_for(lambda: not daemon.metrics()["redis_up"])
         assert daemon.metrics()["outbox_backlog"] >= 3
         mend()

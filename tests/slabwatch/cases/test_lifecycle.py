@@ -9,6 +9,7 @@ import pytest
 
 from slabwatch.cases import defect_rules
 from slabwatch.cases.lifecycle import transition
+from slabwatch.cases.site_terms import SiteTerms
 from slabwatch.cases.tally import TrainEvidence
 from slabwatch.errors import SlabwatchError
 from slabwatch.site.ledger import DEFECT_KINDS
@@ -64,7 +65,7 @@ def test_every_change_is_announced_once_and_no_train_undoes_a_verdict(tmp_path, 
                 TrainEvidence(time, 1, {"change": 1}, 6, {}),
             )
             case = defect_rules.raise_case("line", finding, [first], "unknown", True, "map")
-            announce(store, case, Change(case.id, time, "raised", None, ""), publish=False)
+            announce(store, case, Change(case.id, time, "raised", None, ""), publish=False, terms=SiteTerms())
             for step in range(100):
                 time += chance.uniform(60, 400)
                 if chance.random() < 0.04:
@@ -76,7 +77,9 @@ def test_every_change_is_announced_once_and_no_train_undoes_a_verdict(tmp_path, 
                 else:
                     continue
                 if change:
-                    announce(store, case, Change(case.id, time, change, None, ""), publish=False)
+                    announce(
+                        store, case, Change(case.id, time, change, None, ""), publish=False, terms=SiteTerms()
+                    )
                 assert (case.closed_at is None) == case.is_open
                 assert (case.shelved_until is not None) == (case.state == "shelved")
                 states.add(case.state)
@@ -134,7 +137,7 @@ def test_a_case_that_the_network_supported_clears_once_there_is_no_model(detecto
 def test_a_case_raised_under_a_clock_of_1970_clears_at_hours_that_have_trains():
     case = raised_by("change", 600)
     assert trains_until_cleared(case, MIDNIGHT, {"change": -1}) <= 54
-    assert case.as_json()["trend_db_per_day"] is None
+    assert case.as_json(SiteTerms())["trend_db_per_day"] is None
 
 
 @pytest.mark.parametrize(("support", "outcome"), [(0.9, "failed"), (-0.9, "borne_out")])

@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from slabwatch.cases.defect_rules import Finding, raise_case
+from slabwatch.cases.site_terms import SiteTerms
 from slabwatch.cases.system_faults import SILENCE, Fault
 from slabwatch.cases.tally import TrainEvidence
 from slabwatch.site.config import load_site
@@ -27,7 +28,13 @@ def stored(site_file):
     def store_cases(*cases):
         with Store(load_site(site_file).state_dir) as store, store.transaction():
             for case in cases:
-                announce(store, case, Change(case.id, case.raised_at, "raised", None, ""), publish=False)
+                announce(
+                    store,
+                    case,
+                    Change(case.id, case.raised_at, "raised", None, ""),
+                    publish=False,
+                    terms=SiteTerms(),
+                )
         return cases[0].id
 
     return store_cases

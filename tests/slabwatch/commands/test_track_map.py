@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from slabwatch.position.track_map import TrackMap
+from slabwatch.site.config import Site
 from slabwatch.store.database import Store
 from slabwatch.store.locks import folder_lock
 from slabwatch.store.maps import add_splice, correct_map, read_maps
@@ -12,7 +13,12 @@ from tests.support.short_line import LINE, replay_day
 @pytest.mark.parametrize(("at_m", "added_m"), [(300, 20), (520, 20), (510, -20), (50, 20)])
 def test_written_ties_place_todays_fibre_as_the_map_does(cli, site_file, tmp_path, at_m, added_m):
     with Store(site_file.parent / "state") as store:
-        correct_map(store, TrackMap(((100, 9000), (500, 8600), (560, 8600), (1060, 8100))), "survey")
+        correct_map(
+            store,
+            TrackMap(((100, 9000), (500, 8600), (560, 8600), (1060, 8100))),
+            "survey",
+            Site(name="test"),
+        )
         spliced = add_splice(store, 1e9, at_m, added_m, "splice")
     (shown,) = cli("map", "show", "-c", site_file, "--out", tmp_path / "ties.csv", "--json").json
     assert [version["source"] for version in shown["versions"]] == ["survey", "splice"]

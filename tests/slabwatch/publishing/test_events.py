@@ -4,6 +4,7 @@ import jsonschema
 import pytest
 
 from slabwatch.cases.case import Case
+from slabwatch.cases.site_terms import SiteTerms
 from slabwatch.cases.system_faults import Fault
 from slabwatch.cases.tally import Tally, TrainEvidence
 from slabwatch.observations.passage import Passage
@@ -21,9 +22,9 @@ def test_events_meet_the_schema_which_names_each_of_their_keys():
     defect = Case("a-1", "a", "das", "crevice", 0, 5, 10, 8, 12, 3, True, "v", tally=tally)
     silence = Fault("silence", 0, "No rows.").as_case("a", False, "unmapped")
     train = Passage("p", 0, 9, -1, 300, 200, 900, 0, False, True, "v", ((400, 60),))
-    sent = [(events.alert(case, "raised", 5, None), "CaseData") for case in (defect, silence)]
+    sent = [(events.alert(case, "raised", 5, None, SiteTerms()), "CaseData") for case in (defect, silence)]
     schema = events.schema()
-    for text, name in (*sent, (events.passage("a", train), "PassageData")):
+    for text, name in (*sent, (events.passage("a", train, SiteTerms()), "PassageData")):
         event = json.loads(text)
         jsonschema.validate(event, schema)
         assert event["data"].keys() == schema["$defs"][name]["properties"].keys()

@@ -5,6 +5,7 @@ import socket
 import pytest
 import redis
 
+from slabwatch.cases.site_terms import SiteTerms
 from slabwatch.cases.system_faults import Fault
 from slabwatch.errors import SlabwatchError
 from slabwatch.publishing import connection, events, outbox_batches
@@ -26,7 +27,7 @@ def case(site="north", time=1.8e9):
 
 
 def queue(store, case, change="raised"):
-    outbox.queue(store, events.ALERTS, events.alert(case, change, case.updated_at, None))
+    outbox.queue(store, events.ALERTS, events.alert(case, change, case.updated_at, None, SiteTerms()))
 
 
 def test_a_backlog_waits_for_redis_and_then_goes_in_order(store, stopped_redis):
@@ -70,7 +71,7 @@ def test_mirroring_mends_this_sites_part_of_the_hash_and_no_other(store, redis_s
     own, stale, others = case(), case(time=0), case("north-2")
     save_case(store, own)
     redis_server.client.hset(events.OPEN, mapping={stale.id: "{}", others.id: "{}"})
-    outbox_batches.mirror_open_cases(store, redis_server.client, "north")
+    outbox_batches.mirror_open_cases(store, redis_server.client, "north", SiteTerms())
     assert set(redis_server.client.hkeys(events.OPEN)) == {own.id, others.id}
 
 
@@ -124,7 +125,7 @@ def test_the_manuals_acl_is_enough(store, redis_server):
     with connection.connect(settings, 30) as client:
         assert outbox_batches.deliver(store, client, settings) == 1
         assert outbox_batches.site_with_same_name(store, client, "north", claim=True) is None
-        outbox_batches.mirror_open_cases(store, client, "north")
+        outbox_batches.mirror_open_cases(store, client, "north", SiteTerms())
         assert client.ping() and client.info() and client.xread({events.ALERTS: "0"}, block=1)
 
 

@@ -3,6 +3,7 @@ import pytest
 from slabwatch.cases.system_faults import CUT, SILENCE, Fault
 from slabwatch.position.track_map import TrackMap
 from slabwatch.reporting.coverage import MAP_CHANGED, NO_CHANNELS, NO_SCAN, PASSED_BY
+from slabwatch.site.config import Site
 from slabwatch.store.cases import save_case
 from slabwatch.store.database import Store
 from slabwatch.store.facts import ACQUISITION, Acquisition
@@ -64,12 +65,12 @@ def test_planned_work_a_cut_and_silence_leave_their_stretches_unmonitored(cli, s
 
 def test_coverage_learned_under_another_map_is_not_shown(cli, site_file, store, at):
     replay_day(cli, site_file, 0)
-    correct_map(store, TrackMap(((0, 0), (1400, 1380))), "test")
+    correct_map(store, TrackMap(((0, 0), (1400, 1380))), "test", Site(name="test"))
     assert at(50) == [MAP_CHANGED]
 
 
 def test_track_without_channels_and_fibre_without_ties_are_named(cli, site_file, store, at):
-    correct_map(store, TrackMap(((100, 9000), (1100, 8000))), "test")
+    correct_map(store, TrackMap(((100, 9000), (1100, 8000))), "test", Site(name="test"))
     ACQUISITION.write(store, Acquisition(2000, 300, 0, 600))
     assert at(8200, 8800, 9100) == [NO_CHANNELS, NO_SCAN]
     assert "Fibre distance 0 to 100 m lies beyond the ties" in cli("coverage", "-c", site_file).out

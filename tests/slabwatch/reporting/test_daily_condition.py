@@ -11,6 +11,7 @@ from slabwatch.observations.scan import Scan
 from slabwatch.observations.scores import Scores
 from slabwatch.position.track_map import UNMAPPED, TrackMap
 from slabwatch.reporting.daily_condition import condition_of_stretch
+from slabwatch.site.config import Site
 from slabwatch.store import daily_record, pruning
 from slabwatch.store.database import Store
 from slabwatch.store.maps import add_splice, correct_map
@@ -53,7 +54,7 @@ def test_each_track_and_day_has_the_mean_of_the_trains_that_saw_each_fragment(st
 def test_the_record_follows_its_fibre_and_its_track_when_the_map_turns_the_line_round(store):
     falling = TrackMap(((0, 8000), (1000, 7000)))
     add(store, 0.1, BY_FRAGMENT)
-    correct_map(store, falling, "test")
+    correct_map(store, falling, "test", Site(name="test"))
     add(store, 0.6, BY_FRAGMENT[::-1] + 2, track=-1, section=7, track_map=falling)
     record = condition_of_stretch(store, (7895, 7900))
     assert record.trains[:, 0, 0].tolist() == [0, 2]

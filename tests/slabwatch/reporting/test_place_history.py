@@ -6,6 +6,7 @@ from simulator.line import Feature
 from slabwatch.observations.scan import Scan
 from slabwatch.observations.scores import Scores
 from slabwatch.position.track_map import UNMAPPED, TrackMap
+from slabwatch.site.config import Site
 from slabwatch.store.database import Store
 from slabwatch.store.maps import correct_map
 from slabwatch.store.scans import add_scan
@@ -53,7 +54,7 @@ def test_scores_follow_their_fibre_when_the_map_changes(cli, site_file):
         for name, time, packed in (("scored", START, scores.pack()), ("history", START + 60, None)):
             level_db = np.zeros((1, 1000), np.float32)
             add_scan(store, Scan(name, 0, time, 1, level_db, np.arange(1000.0), True, UNMAPPED), packed)
-        correct_map(store, TrackMap(((0, 8000), (1000, 7000))), "test")
+        correct_map(store, TrackMap(((0, 8000), (1000, 7000))), "test", Site(name="test"))
     trains = cli("history", "K7+898", "-c", site_file, "--json").json[0]["trains"]
     assert [(t["sight"], t["change_db"], t["direction"]) for t in trains] == [
         ("seen", 102 // 5, "decreasing"),

@@ -3,6 +3,7 @@ import threading
 
 import pytest
 
+from slabwatch.cases.site_terms import SiteTerms
 from slabwatch.cases.system_faults import Fault
 from slabwatch.store.cases import Change, announce, cases
 from slabwatch.store.database import Store
@@ -15,7 +16,7 @@ from tests.support.short_line import replay_day
 def raise_case(store, time):
     case = Fault("silence", time, "").as_case("test", False, "unmapped")
     with store.transaction():
-        announce(store, case, Change(case.id, time, "raised", None, ""), publish=True)
+        announce(store, case, Change(case.id, time, "raised", None, ""), publish=True, terms=SiteTerms())
 
 
 @pytest.fixture

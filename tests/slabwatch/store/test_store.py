@@ -5,10 +5,12 @@ import numpy as np
 import pytest
 
 from slabwatch.cases.defect_rules import Finding, raise_case
+from slabwatch.cases.site_terms import SiteTerms
 from slabwatch.cases.tally import TrainEvidence
 from slabwatch.errors import SlabwatchError
 from slabwatch.observations.scan import Scan, section_channels, track_chainage
 from slabwatch.position.track_map import UNMAPPED, TrackMap
+from slabwatch.site.config import Site
 from slabwatch.store import scans
 from slabwatch.store.cases import cases, changes, save_case
 from slabwatch.store.database import FILE_NAME, Store
@@ -51,7 +53,7 @@ def level_at(read, time, chainage_m):
 
 def test_a_corrected_map_applies_to_stored_scans(store):
     add_train(store, 10, UNMAPPED)
-    correct_map(store, FALLING, "test")
+    correct_map(store, FALLING, "test", Site(name="test"))
     read = list(scans.read_scans(store, read_maps(store)))
     assert {(scan.section, scan.direction) for scan in read} == {(41, -1), (42, -1)}
     assert level_at(read, 10, 41_500) == pytest.approx(12, abs=0.02)
@@ -63,7 +65,9 @@ def test_a_splice_applies_only_from_its_time_even_after_a_new_survey(store):
     add_train(store, 30, add_splice(store, 20, 500, 20, "test"))
     read = list(scans.read_scans(store, read_maps(store)))
     assert [level_at(read, time, 800) for time in (10, 30)] == pytest.approx([8, 8.2], abs=0.02)
-    correct_map(store, TrackMap(((0, 5000), (500, 5500), (520, 5500), (1520, 6500))), "test")
+    correct_map(
+        store, TrackMap(((0, 5000), (500, 5500), (520, 5500), (1520, 6500))), "test", Site(name="test")
+    )
     read = list(scans.read_scans(store, read_maps(store)))
     assert [level_at(read, time, 5800) for time in (10, 30)] == pytest.approx([8, 8.2], abs=0.02)
 
@@ -75,15 +79,19 @@ def test_a_case_moves_with_the_first_map_and_turns_with_it(store):
     )
     case.fibre_m = 300.0
     save_case(store, case)
-    correct_map(store, FALLING, "test")
+    correct_map(store, FALLING, "test", Site(name="test"))
     [moved] = cases(store)
-    assert (moved.id, moved.as_json()["position"], moved.stretch) == (case.id, "K42+400", (42_394, 42_402))
-    assert moved.as_json()["direction"] == "decreasing"
+    assert (moved.id, moved.as_json(SiteTerms())["position"], moved.stretch) == (
+        case.id,
+        "K42+400",
+        (42_394, 42_402),
+    )
+    assert moved.as_json(SiteTerms())["direction"] == "decreasing"
 
-    correct_map(store, TrackMap(((400, 42_300), (1500, 41_200))), "leaves it out")
+    correct_map(store, TrackMap(((400, 42_300), (1500, 41_200))), "leaves it out", Site(name="test"))
     [beyond] = cases(store)
-    assert (beyond.as_json()["position"], beyond.stretch) == ("fibre distance 300 m", (298, 306))
-    correct_map(store, FALLING, "takes it in again")
+    assert (beyond.as_json(SiteTerms())["position"], beyond.stretch) == ("fibre distance 300 m", (298, 306))
+    correct_map(store, FALLING, "takes it in again", Site(name="test"))
     assert cases(store) == [replace(moved, revision=moved.revision + 2)]
     assert [each.change for each in changes(store, case.id)] == ["moved"] * 3
 

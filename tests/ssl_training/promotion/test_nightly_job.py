@@ -10,6 +10,7 @@ import pytest
 from daemon.pipeline.processor import Processor
 from ingest.files.scans import open_scans_file
 from models.classifier.bundle import FOLDER, WEIGHTS, live_version, load_bundle
+from slabwatch.cases.site_terms import SiteTerms
 from slabwatch.site.config import load_site
 from slabwatch.store.database import Store
 from slabwatch.store.facts import LAST_TRAINING
@@ -33,9 +34,12 @@ def test_new_defects_are_named_a_new_kind_stays_unknown_and_listed_ones_stay_qui
     cases = later_cases(load_site(trained))
     assert [case.kind for case in cases] == ["crevice", "unknown", "cracking"]
     assert [case.chainage_m for case in cases] == pytest.approx([700, 970, 1300], abs=6)
-    assert cases[1].as_json()["kind_probability"] is None
+    assert cases[1].as_json(SiteTerms())["kind_probability"] is None
     assert all(case.model_version == live(trained) for case in cases)
-    assert "network" in cases[0].as_json()["detectors"] and cases[0].as_json()["kind_probability"] > 0.5
+    assert (
+        "network" in cases[0].as_json(SiteTerms())["detectors"]
+        and cases[0].as_json(SiteTerms())["kind_probability"] > 0.5
+    )
 
 
 def test_a_clock_set_to_1970_leaves_listed_places_quiet_and_new_defects_seen(trained):
