@@ -16,7 +16,7 @@ from slabwatch.arrays import F64, Bools
 
 LEAST_ODDS = -4.0
 """Crests with lower log-odds than this are too unlike an arch to count in either direction."""
-GONE_DIPS_BEFORE = (0.35, 2.0)
+GONE_DIPS_BEFORE = (1.0, 2.0)
 """Before a pair's own crests are counted, it is taken to have this many dips that have gone, and arches."""
 ALIKE = np.array([0.35, 0.25, 0.6])
 """How far two crests may differ and still count as alike: a standard deviation for the logarithm of each
@@ -27,7 +27,9 @@ FLOORS = np.array([0.0, 0.0, 0.1])
 TRUSTED_MM = (1.0, 2.0, 4.0)
 TRUSTED_COUNT = (0.0, 1.0, 4.0)
 """A crest of `TRUSTED_MM` counts as this many further arches, because few errors are so large."""
-CRAWL_ERRORS = np.array([(0.8, 10.5, 0.0), (1.2, 10.5, 0.0), (1.8, 11.0, 0.0)])
+CRAWL_ERRORS = np.array(
+    [(1.0, 8, 0), (0.8, 10.5, 0), (1.2, 10.5, 0), (1.8, 11, 0), (1.1, 15, 0), (1.8, 15, 0)]
+)
 """The usual errors of a crawl, as growth in mm, length in m and inequality of the rails. They are added to
 the false crests, since a short pair of runs has too few stops for the exchange to show them.
 """

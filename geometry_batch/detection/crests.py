@@ -7,15 +7,18 @@ import numpy as np
 from scipy.ndimage import maximum_filter1d
 
 from geometry_batch.detection.car_errors import CarNotes, car_errors
+from geometry_batch.detection.gone_dips import OrdinaryTrack
 from geometry_batch.detection.shape_fit import (
     AROUND,
     POINT_M,
     THIN,
+    around,
     breadth,
     deepest,
     fitted,
     is_swell,
     kernel,
+    local_deviation,
 )
 from geometry_batch.signals import correlated, filled, filtered, running_mean, running_median
 from slabwatch.arrays import F32, F64, Bools, Ints
@@ -46,8 +49,6 @@ LEAST_MM = 0.4
 """The least rise in the track that is examined as a possible arch."""
 LEAST_SIGMAS = 3.0
 """The least rise that is examined as a possible arch, in standard deviations of the local noise."""
-NOISE_M = 240
-"""The length of track over which the local noise is estimated."""
 NOISIEST_MM = 0.3
 """Track is listed as unassessed where the standard deviation of a measured growth is above this."""
 NOISY_SIGMAS = 5.0
@@ -62,8 +63,6 @@ ONE_RAIL_WEIGHT = 0.75
 """A rise that only one of two measured rails shows counts as only this share of the evidence, since a real
 arch lifts both rails.
 """
-LEVEL_TAILS = 8
-"""The degrees of freedom of the Student's t distribution that describes the level of ordinary track."""
 NO_CREST_ODDS = 2.5
 """The log-odds added in favour of a dip that has gone, where both rails are still below a car's chord."""
 
@@ -114,7 +113,7 @@ class LevelChange:
         self.errors = car_errors(rises, self._known, notes)
         rise = rises.max(axis=0)
         large_rise = np.maximum(rise, -rises.min(axis=0)) > np.maximum(
-            0.8, 2.5 * _local_deviation(rise, self._known[0] | self._known[1], NOISE_M)
+            0.8, 2.5 * local_deviation(rise, self._known[0] | self._known[1])
         )
         self._away_from_arches = ~maximum_filter1d(large_rise, round(14 / POINT_M) | 1)
         without_arches = filled(
@@ -154,7 +153,7 @@ class LevelChange:
             )
             for rise, known, weight in views:
                 noise = np.maximum(
-                    _local_deviation(rise, known & self._away_from_arches, NOISE_M),
+                    local_deviation(rise, known & self._away_from_arches),
                     np.float32(LEAST_NOISE_MM),
                 )
                 rise = rise * known
@@ -181,14 +180,14 @@ class LevelChange:
             sigmas > NOISY_SIGMAS * (self.noise_mm > NOISIEST_MM)
         )
         points = np.flatnonzero(peak & (rise_mm >= least_mm) & ((sigmas >= least_sigmas) | (rise_mm >= 2)))
-        known: Bools = _around(self._known, points)[..., np.abs(AROUND) <= 2].max(axis=2) > 0
+        known: Bools = around(self._known, points)[..., np.abs(AROUND) <= 2].max(axis=2) > 0
         sign = -1 if exchanged else 1
-        crest = fitted(sign * _around(self._change, points), known, self.notes.has_chord)
-        trough = fitted(-sign * _around(self._change, points + deepest(crest)), known, self.notes.has_chord)
-        broad = breadth(fitted(sign * _around(self._with_spikes, points), known, False).profile)
+        crest = fitted(sign * around(self._change, points), known, self.notes.has_chord)
+        trough = fitted(-sign * around(self._change, points + deepest(crest)), known, self.notes.has_chord)
+        broad = breadth(fitted(sign * around(self._with_spikes, points), known, False).profile)
         after_mm = self._reference[:, points] + self._change[:, points] * (not exchanged)
         no_crest = ((after_mm <= 0) | ~known).all(axis=0) & self.notes.has_chord
-        gone_dip_odds = sign * self._gone_dip_odds(points, known) + NO_CREST_ODDS * no_crest
+        gone_dip_odds = self._ordinary.gone_dip_odds(self._change, points, sign) + NO_CREST_ODDS * no_crest
         found = Crests(
             points * THIN,
             sigmas[points],
@@ -201,24 +200,9 @@ class LevelChange:
         arched = (crest.wavelength_m <= ARCHED_M[1]) | (np.fmax(*crest.growth_mm) >= HEAVE_MM)
         return found.where(arched & (crest.wavelength_m >= ARCHED_M[0]) & ~is_swell(crest, trough))
 
-    def _gone_dip_odds(self, points: Ints, known: Bools) -> F32:
-        """Return the log of how much more like ordinary track each crest is in the inspection than it was in
-        the reference. An arch spoils ordinary track, and a dip that goes restores it.
-        """
-        before, rise = (
-            (_around(levels, points) @ MATCHED_FILTERS[0] * known).sum(axis=0) / known.sum(axis=0).clip(1)
-            for levels in (self._reference, self._change)
-        )
-        scale = LEVEL_TAILS * self._roughness_mm[points] ** 2 + 1e-3
-        odds: F32 = (LEVEL_TAILS + 1) / 2 * np.log((scale + before**2) / (scale + (before + rise) ** 2))
-        return odds
-
     @cached_property
-    def _roughness_mm(self) -> F32:
-        """The standard deviation of the reference's own crests and dips around each point."""
-        rails = self._known.sum(axis=0, dtype=np.float32)
-        level_mm = (self._reference * self._known).sum(axis=0, keepdims=True) / rails.clip(1)
-        return _local_deviation(correlated(level_mm, MATCHED_FILTERS[0])[0], rails > 0, NOISE_M)
+    def _ordinary(self) -> OrdinaryTrack:
+        return OrdinaryTrack(self._reference, self._known, self.notes.has_chord)
 
     @cached_property
     def _growth_mm(self) -> F32:
@@ -230,23 +214,3 @@ class LevelChange:
         length.
         """
         return self._growth_mm[sample // THIN]
-
-
-def _around(values: F32 | Bools, points: Ints) -> F32:
-    """Cut the values (indexed by rail, crest and point) around each crest out of values (indexed by rail and
-    point).
-    """
-    return values.take(points[:, None] + AROUND, axis=1, mode="clip").astype(np.float32)
-
-
-def _local_deviation(values: F32, usable: Bools, length_m: float) -> F32:
-    """Estimate the standard deviation around each point, from the median size of the usable values."""
-    stride = 5
-    at = np.flatnonzero(usable[::stride]) * stride
-    if len(at) < 3:
-        return np.zeros(len(values), np.float32)
-    median = running_median(np.abs(values[at]), round(length_m / POINT_M / stride))
-    # The running maximum keeps the estimate high right up to the ends of a noisy stretch.
-    median = maximum_filter1d(median, round(length_m / POINT_M / stride / 2) | 1)
-    coarse = np.interp(np.arange(0, len(values), stride), at, 1.4826 * median).astype(np.float32)
-    return np.repeat(coarse, stride)[: len(values)]

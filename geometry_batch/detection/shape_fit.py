@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
-from scipy.ndimage import uniform_filter1d
+from scipy.ndimage import maximum_filter1d, uniform_filter1d
 
-from geometry_batch.signals import STEP_M
+from geometry_batch.signals import STEP_M, running_median
 from geometry_batch.training.planted_arches import CHORD_M, SHAPES, seen_shape
 from slabwatch.arrays import F32, F64, Bools, Ints
 
@@ -16,6 +16,8 @@ POINT_M = THIN * STEP_M
 """The distance between neighbouring points at which the change in level is stored."""
 AROUND = np.arange(-32, 33)
 """The positions on either side of a crest, counted in half-metre points, over which its shape is fitted."""
+LOCAL_M = 240
+"""The length of track over which the local noise and roughness are estimated."""
 FITTED_M = np.array([2, 2.5, 3, 3.5, *np.arange(4, 12, 0.5), 12, 13, 14, 16, 18, 21, 25, 30])
 """The lengths of arch that the fit tries."""
 SPIKES_M = (2.0, 2.75)
@@ -58,21 +60,41 @@ class ShapeFit:
         return share
 
 
-def fitted(around: F32, known: Bools, has_chord: bool) -> ShapeFit:
+def around(values: F32 | Bools, points: Ints) -> F32:
+    """Cut the values (indexed by rail, crest and point) around each crest out of values (indexed by rail and
+    point).
+    """
+    return values.take(points[:, None] + AROUND, axis=1, mode="clip").astype(np.float32)
+
+
+def local_deviation(values: F32, usable: Bools) -> F32:
+    """Estimate the standard deviation around each point, from the median size of the usable values."""
+    stride = 5
+    at = np.flatnonzero(usable[::stride]) * stride
+    if len(at) < 3:
+        return np.zeros(len(values), np.float32)
+    median = running_median(np.abs(values[at]), round(LOCAL_M / POINT_M / stride))
+    # The running maximum keeps the estimate high right up to the ends of a noisy stretch.
+    median = maximum_filter1d(median, round(LOCAL_M / POINT_M / stride / 2) | 1)
+    coarse = np.interp(np.arange(0, len(values), stride), at, 1.4826 * median).astype(np.float32)
+    return np.repeat(coarse, stride)[: len(values)]
+
+
+def fitted(change_mm: F32, known: Bools, has_chord: bool) -> ShapeFit:
     """Fit an arch to the change in level (indexed by rail, crest and point) around each crest.
 
     `known` (indexed by rail and crest) marks the rails that were measured there. With `has_chord`, an
     arch is also tried as a chord shows it, so that its fitted length is the true one.
     """
-    shares = (around @ kernel(SHORTEST_ARCH_M)).clip(1e-6) * known
-    profile: F32 = np.einsum("rc,rcp->cp", shares / shares.sum(axis=0).clip(1e-6), around)
+    shares = (change_mm @ kernel(SHORTEST_ARCH_M)).clip(1e-6) * known
+    profile: F32 = np.einsum("rc,rcp->cp", shares / shares.sum(axis=0).clip(1e-6), change_mm)
     shapes, heights, means = _arches(has_chord)
     matches = _levelled(profile) @ shapes.T
     chorded = np.arange(len(shapes)) >= len(_arches(False)[0])
     best = (matches * np.where(chorded, CHORD_PREFERENCE, 1)).argmax(axis=1)
-    growth = np.einsum("rcp,cp->rc", _levelled(around), shapes[best]) * heights[best]
+    growth = np.einsum("rcp,cp->rc", _levelled(change_mm), shapes[best]) * heights[best]
     # The car's filter lowers the track around an arch. Growth is the crest's own rise, so that is taken off.
-    growth += (around @ _WEIGHTS - growth * means[best]).clip(-0.3 * np.abs(growth), 0)
+    growth += (change_mm @ _WEIGHTS - growth * means[best]).clip(-0.3 * np.abs(growth), 0)
     return ShapeFit(
         profile, np.where(known, growth, np.nan), FITTED_M[best % len(FITTED_M)], matches.max(axis=1)
     )
