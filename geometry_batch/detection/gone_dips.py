@@ -16,10 +16,12 @@ from slabwatch.arrays import F32, Bools, Ints
 
 LENGTHS_M = (7, 4, 5, 6, 8, 10, 12, 14)
 """The lengths of the humps that are tried. The track's roughness is measured with the first."""
-POWER_FLOOR = 0.003
+POWER_FLOOR = 0.01
 """This share of the greatest power is added at every wavelength, so that none counts without limit."""
-LEVEL_TAILS = 8
-"""The degrees of freedom of the Student's t distribution that describes the level of ordinary track."""
+LEVEL_TAILS = 4
+"""The degrees of freedom of the Student's t distribution that describes ordinary track. Its tails are long,
+because real track has sharp faults, such as welds.
+"""
 
 
 class OrdinaryTrack:
