@@ -81,12 +81,13 @@ def detect(
     check_outputs([reference, *inspection, reading.ties, config, model], out, report, unassessed)
     reading, zone = reading.at(site), site.timezone if site else UTC
     time = parse_time(date, zone) if date else None
+    day = None if time is None else to_the_day(time, zone)
     network = chosen_model(model, site)
     known, earlier = [], []
     if site is None:
         findings = detect(align(*reading.pair(reference, inspection), method), network)
         days = findings.alignment.inspection.days
-        time = min(days) if time is None and len(days) == 1 else time
+        day = day or (to_the_day(min(days), zone) if len(days) == 1 else None)
     else:
         from geometry_batch.site.archive import Dating
 
@@ -94,7 +95,11 @@ def detect(
             reading.pair(reference, inspection) if inspection else (None, reading.inspection(reference))
         )
         with open_archive(site) as (store, archive):
-            dating = archive.date_of(run, inspection or [reference]) if time is None else Dating(time)
+            dating = (
+                Dating(time, day)
+                if day and time is not None
+                else archive.date_of(run, inspection or [reference])
+            )
             if given:
                 alignment = align(given, run, method)
                 if track:  # refuse a run of another track before its reference is stored
@@ -107,11 +112,11 @@ def detect(
             archive.keep(kept, findings, dating, knowledge, via)
             if not via:
                 known, earlier = known_arches(store, kept.name), inspections(store, kept.name)
-        time = dating.time
+        day = dating.day
         warn_if_undated(run.name, dating)
         elsewhere = f" Its cases have the chainage of that track's reference, {kept.source}." if via else ""
-        print_note(f"Kept as the inspection of track {kept.name} on {to_the_day(time, zone)}.{elsewhere}")
-    echo_time("--date", time if date else None, zone)
+        print_note(f"Kept as the inspection of track {kept.name} on {day}.{elsewhere}")
+    echo_time("--date", time, zone)
     arches = [arch.as_json(findings.alignment.reference.posts) for arch in findings.arches]
     _report_alignment(findings.alignment, findings.unassessed, unassessed)
     print_note(f"Arches: {len(arches)}, in the {findings.compared_m / 1000:.2f} km that were compared.")
@@ -123,7 +128,7 @@ def detect(
     if report:
         from geometry_batch.output.report import write_report
 
-        write_report(report, findings, time, known, earlier, zone)
+        write_report(report, findings, day, known, earlier)
     if json:
         return print_json(arches)
     rows = ([rank, *(arch[key] for key in ARCH_KEYS)] for rank, arch in enumerate(arches, 1))

@@ -22,7 +22,7 @@ def withdraw(
     site = load_site(config)
     with open_archive(site) as (store, archive):
         name = archive.names.existing(track) if track else None
-        found = corrections.find_inspection(site, inspections(store, name), inspection)
+        found = corrections.find_inspection(inspections(store, name), inspection)
         abandoned = corrections.withdraw(site, store, found, ledger_of(site), who(by))
     _tell(site, f"Withdrew {found.source} from track {found.track}.", abandoned)
 

@@ -89,4 +89,4 @@ def _show(site: Site, track: str | None, report: Path | None, json: bool, *, wit
     if report:
         from geometry_batch.output.season import write_season
 
-        write_season(report, kept, known, site.posts, site.timezone)
+        write_season(report, kept, known, site.posts)

@@ -2,7 +2,6 @@
 
 import time
 from contextlib import suppress
-from datetime import UTC
 from math import inf
 from pathlib import Path
 from typing import Annotated, Any
@@ -19,6 +18,7 @@ from geometry_batch.commands.options import (
     print_note,
     warn_if_undated,
 )
+from geometry_batch.site.arch_cases import raise_held
 from geometry_batch.site.inbox import arrivals, fingerprint, label
 from slabwatch.cases.case import Case
 from slabwatch.commands.options import DEFAULT_CONFIG, Config, Json
@@ -36,7 +36,7 @@ from slabwatch.store.inspections import RESULT_FORM, inbox_entries, note_inbox_e
 from slabwatch.store.inspections import inspections as kept_inspections
 from slabwatch.store.locks import folder_lock
 from slabwatch.store.site_store import site_store
-from slabwatch.times import parse_time, rfc3339, to_the_day
+from slabwatch.times import rfc3339
 
 NEAR_M = 50.0
 """`geometry arches PLACE` lists the arches within this distance of the place."""
@@ -101,7 +101,9 @@ def inbox(
             arrived.sort(key=lambda arrival: _day(arrival[0], measurement) if arrival[1] else inf)
         for path, seen in arrived:
             try:
-                outcome, refusal = seen and _process_arrival(site, path, seen, measurement, knowledge), None
+                is_last = path == arrived[-1][0]
+                outcome = seen and _process_arrival(site, path, seen, measurement, knowledge, is_last=is_last)
+                refusal = None
             except SlabwatchError as error:
                 outcome = refusal = describe(error).encode(errors="backslashreplace").decode()
                 refused.append(label(path))
@@ -110,6 +112,8 @@ def inbox(
             (print_note if refusal else print)(
                 plain(outcome or f"{label(path)}: still being copied; left for next time.")
             )
+        with store.transaction():  # the last arrival was refused, or an earlier command was interrupted
+            raise_held(site, store, knowledge)
         send_queued(site, store)
         if refused:
             raise SlabwatchError(f"not taken in: {', '.join(refused)}; each is tried again when it changes")
@@ -127,10 +131,12 @@ def _day(path: Path, measurement: ReadOptions) -> float:
 
 
 def _process_arrival(
-    site: Site, path: Path, seen: str, measurement: ReadOptions, knowledge: Knowledge
+    site: Site, path: Path, seen: str, measurement: ReadOptions, knowledge: Knowledge, *, is_last: bool
 ) -> str | None:
     """Detect and store a run's arches, and return a summary. Return None if the run's file changed while it
     was being processed.
+
+    New cases wait for the last arrival, since a later run may show that a crest is no arch.
     """
     from geometry_batch.detection.detect import detect
     from geometry_batch.output.report import write_report
@@ -143,12 +149,15 @@ def _process_arrival(
         date = archive.date_of(run, [path])
         track, alignment = archive.compare(run, None)
         findings = detect(alignment, chosen_model(None, site), listed_switches_m(site, knowledge, track.name))
-        archive.keep(track, findings, date, knowledge)
+        archive.keep(track, findings, date, knowledge, hold_new_cases=True)
+        if is_last:
+            with store.transaction():
+                raise_held(site, store, knowledge)
         known, earlier = known_arches(store, track.name), kept_inspections(store, track.name)
     warn_if_undated(run.name, date)
-    report = report_path(site, run.name, date.time)
+    report = report_path(site, run.name, date.day)
     report.parent.mkdir(exist_ok=True)
-    write_report(report, findings, date.time, known, earlier, site.timezone)
+    write_report(report, findings, date.day, known, earlier)
     counts = f"arches: {len(findings.arches)}; unassessed stretches: {len(findings.unassessed)}"
     return f"{run.name}: {findings.compared_m / 1000:.2f} km of track {track.name}; {counts}; see {report}"
 
@@ -173,12 +182,10 @@ def print_arches(site: Site, store: Store, known: list[KnownArch], json: bool) -
     if json:
         return print_json(found)
     keys = ("track", "position", "growth_mm", "growth_mm_per_month", "standing", "case", "state")
+    days = {each.time: each.result.day for each in kept_inspections(store)}
     histories = (
-        ", ".join(
-            f"{to_the_day(parse_time(r['time'], UTC), site.timezone)} {r['growth_mm']:.1f}"
-            for r in arch["history"][-6:]
-        )
-        for arch in found
+        ", ".join(f"{days[each.time]} {each.growth_mm:.1f}" for each in arch.measurements[-6:])
+        for arch in known
     )
     rows = ([*(arch[key] for key in keys), history] for arch, history in zip(found, histories, strict=True))
     return print_table(
@@ -224,7 +231,7 @@ def inspections(*, config: Config = DEFAULT_CONFIG, json: Json = False) -> None:
         )
     rows = (
         (
-            to_the_day(each.time, site.timezone),
+            each.result.day,
             each.track,
             each.source,
             f"{each.result.compared_m / 1000:.2f}",

@@ -1,7 +1,6 @@
 """Writes an inspection's HTML report: an overview of the line, the quality of alignment, and each arch."""
 
-from collections.abc import Sequence
-from datetime import UTC, tzinfo
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +22,6 @@ from slabwatch.position.chainage import format_position
 from slabwatch.reporting.html_report import figure_uri, render
 from slabwatch.store.arches import KnownArch
 from slabwatch.store.inspections import Inspection
-from slabwatch.times import to_the_day
 
 PLOT_REACH = samples(15)
 """How far an arch's plot extends on either side of its crest, in samples."""
@@ -35,10 +33,9 @@ ALIGNMENT_POINTS = 400
 def write_report(
     path: Path,
     findings: ArchFindings,
-    date: float | None,
+    day: str | None,
     known: Sequence[KnownArch] = (),
     kept: Sequence[Inspection] = (),
-    zone: tzinfo = UTC,
 ) -> None:
     """Write the report as one self-contained page.
 
@@ -48,22 +45,23 @@ def write_report(
     alignment, posts = findings.alignment, findings.alignment.reference.posts
     levels = [_levels_around(alignment, arch) for arch in findings.arches]
     range_mm = round(max([RANGE_MM, *(np.ceil(np.nanmax(np.abs(each))) for each in levels)]))
+    days = {each.time: each.result.day for each in kept}
     page = render(
         "geometry_batch",
         "arches.html",
         findings=findings,
-        date=None if date is None else to_the_day(date, zone),
+        date=day,
         ends=[format_position(end_m, True, posts) for end_m in alignment.chainage_m[[0, -1]]],
         overview=figure_uri(_overview(findings)),
         alignment=figure_uri(_alignment(findings)),
         agreement=agreement(alignment),
         unassessed=[stretch.as_json(posts) for stretch in findings.unassessed],
         arches=[
-            arch.as_json(posts) | {"paths": _paths(each / range_mm)} | _history(arch, known, zone)
+            arch.as_json(posts) | {"paths": _paths(each / range_mm)} | _history(arch, known, days)
             for arch, each in zip(findings.arches, levels, strict=True)
         ],
         range_mm=range_mm,
-        seasons=[season_of(kept[0].track, kept, known, posts, zone)] if len(kept) > 1 else [],
+        seasons=[season_of(kept[0].track, kept, known, posts)] if len(kept) > 1 else [],
         size=(PLOT_WIDTH, PLOT_HEIGHT),
     )
     path.write_text(page, encoding="utf-8")
@@ -160,9 +158,7 @@ def _path(heights: F32) -> str:
     return "".join("M" + " ".join(f"{x:.1f},{y:.1f}" for x, y in piece) for piece in pieces)
 
 
-def _history(arch: Arch, known: Sequence[KnownArch], zone: tzinfo) -> dict[str, Any]:
+def _history(arch: Arch, known: Sequence[KnownArch], days: Mapping[float, str]) -> dict[str, Any]:
     same = next((each for each in known if abs(each.chainage_m - arch.chainage_m) <= SAME_ARCH_M), None)
-    measurements = (
-        [(to_the_day(each.time, zone), each.growth_mm) for each in same.measurements] if same else []
-    )
+    measurements = [(days[each.time], each.growth_mm) for each in same.measurements] if same else []
     return {"case": same and same.case_id, "rate": same and same.mm_per_month, "measurements": measurements}

@@ -1,7 +1,6 @@
 """Draws a track's season: every inspection by chainage against date, and each arch's growth."""
 
 from collections.abc import Sequence
-from datetime import tzinfo
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,7 @@ from slabwatch.position.chainage import Posts, format_position
 from slabwatch.reporting.html_report import figure_uri, render
 from slabwatch.store.arches import KnownArch
 from slabwatch.store.inspections import Inspection
-from slabwatch.times import DAY_S, to_the_day
+from slabwatch.times import DAY_S
 
 SPARK_WIDTH, SPARK_HEIGHT = 200, 40
 """The size of the plot of one arch's growth, in SVG units."""
@@ -21,16 +20,14 @@ AREA_PER_MM = 22
 """The area of an arch's dot for each millimetre of growth, in square points."""
 
 
-def write_season(
-    path: Path, kept: Sequence[Inspection], known: Sequence[KnownArch], posts: Posts, zone: tzinfo
-) -> None:
+def write_season(path: Path, kept: Sequence[Inspection], known: Sequence[KnownArch], posts: Posts) -> None:
     """Write the season of each track that has inspections, as one self-contained page."""
-    seasons = [season_of(track, kept, known, posts, zone) for track in sorted({each.track for each in kept})]
+    seasons = [season_of(track, kept, known, posts) for track in sorted({each.track for each in kept})]
     path.write_text(render("geometry_batch", "season.html", seasons=seasons), encoding="utf-8")
 
 
 def season_of(
-    track: str, kept: Sequence[Inspection], known: Sequence[KnownArch], posts: Posts, zone: tzinfo
+    track: str, kept: Sequence[Inspection], known: Sequence[KnownArch], posts: Posts
 ) -> dict[str, Any]:
     """Return what the templates' `season` macro shows of one track. `kept` is in order of date."""
     kept = [each for each in kept if each.track == track]
@@ -40,8 +37,8 @@ def season_of(
     return {
         "track": track,
         "inspections": len(kept),
-        "ends": [to_the_day(each.time, zone) for each in (kept[0], kept[-1])],
-        "map": figure_uri(_map(kept, known, posts, zone)),
+        "ends": [each.result.day for each in (kept[0], kept[-1])],
+        "map": figure_uri(_map(kept, known, posts)),
         "top_mm": top_mm,
         "size": (SPARK_WIDTH, SPARK_HEIGHT),
         "arches": [_row(arch, kept[0].time, kept[-1].time, top_mm, posts) for arch in ranked],
@@ -66,7 +63,7 @@ def _row(arch: KnownArch, first: float, last: float, top_mm: float, posts: Posts
     }
 
 
-def _map(kept: Sequence[Inspection], known: Sequence[KnownArch], posts: Posts, zone: tzinfo) -> Figure:
+def _map(kept: Sequence[Inspection], known: Sequence[KnownArch], posts: Posts) -> Figure:
     """Draw each inspection as a line over the track that it assessed, with its arches as dots."""
     figure = Figure((9.5, min(2.4 + 0.2 * len(kept), 7)), layout="constrained")
     panel = figure.subplots()
@@ -101,7 +98,7 @@ def _map(kept: Sequence[Inspection], known: Sequence[KnownArch], posts: Posts, z
     margin_s = max(0.08 * (kept[-1].time - kept[0].time), 3 * DAY_S)
     panel.set(xlabel="chainage (km)", ylim=(kept[-1].time + margin_s, kept[0].time - margin_s))
     labelled = kept[:: len(kept) // 20 + 1]
-    panel.set_yticks([each.time for each in labelled], [to_the_day(each.time, zone) for each in labelled])
+    panel.set_yticks([each.time for each in labelled], [each.result.day for each in labelled])
     along_the_line(
         panel, min(each.result.from_m for each in kept), max(each.result.to_m for each in kept), posts
     )

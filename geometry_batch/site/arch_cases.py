@@ -9,9 +9,10 @@ from slabwatch.cases.case import ARCHING, Case, case_id
 from slabwatch.cases.lifecycle import Trigger, is_shelved_at, transition
 from slabwatch.site.config import Site
 from slabwatch.site.knowledge import Knowledge
-from slabwatch.store.arches import ArchMeasurement, KnownArch, save_arch
+from slabwatch.store.arches import ArchMeasurement, KnownArch, arches, save_arch
 from slabwatch.store.cases import Change, announce, find_case, has_case, save_case
 from slabwatch.store.database import Store
+from slabwatch.store.inspections import inspections
 
 WORSE_MM = 0.5
 """An arch has worsened when it has grown this much since its case was raised or last worsened."""
@@ -55,6 +56,27 @@ def follow(site: Site, store: Store, arch: KnownArch, model_version: str, knowle
         )
     arch.case_id = case.id
     save_arch(store, arch)
+
+
+def has_open_case(store: Store, arch: KnownArch) -> bool:
+    """Whether the arch has a case that has not been closed."""
+    return arch.case_id is not None and find_case(store, arch.case_id).is_open
+
+
+def raise_held(site: Site, store: Store, knowledge: Knowledge) -> None:
+    """Raise the cases that were held back while several inspections were stored.
+
+    Only the measurements since a crest last went are followed, so a crest that has gone again sends no alert.
+    """
+    versions = {(each.track, each.time): each.result.model_version for each in inspections(store)}
+    for arch in arches(store):
+        if has_open_case(store, arch):
+            continue
+        measurements = arch.measurements
+        gone = max((index for index, each in enumerate(measurements) if each.is_gone), default=-1)
+        for index in range(gone + 1, len(measurements)):
+            arch.measurements = measurements[: index + 1]
+            follow(site, store, arch, versions[arch.track, measurements[index].time], knowledge)
 
 
 def move(site: Site, store: Store, arch: KnownArch, to_m: float) -> None:

@@ -44,12 +44,16 @@ from slabwatch.store.inspections import (
     save_track,
     tracks,
 )
+from slabwatch.times import to_the_day
 
 
 class Dating(NamedTuple):
-    """The date of an inspection, in Unix seconds."""
+    """The date of an inspection."""
 
     time: float
+    """In Unix seconds."""
+    day: str
+    """As people read it, such as 2026-07-15."""
     known: bool = True
     """False if the date is only the file's modification time, which may be the time of a copy."""
 
@@ -163,16 +167,17 @@ class Archive:
         """Return the run's date: the one already stored for it, or else its own, or else its file's."""
         given = digest(run)
         kept = [
-            Dating(each.time, each.result.dated) for each in inspections(self._store) if each.digest == given
+            Dating(each.time, each.result.day, each.result.dated)
+            for each in inspections(self._store)
+            if each.digest == given
         ]
         if kept and (kept[0].known or not run.days):
             return kept[0]
         if len(run.days) > 1:
             cause = "its date may be day or month first; put 2026-03-25 in its name"
             raise SlabwatchError(f"{run.name}: {cause}")
-        if run.days:
-            return Dating(min(run.days))
-        return Dating(max(path.stat().st_mtime for path in sources) // 1, known=False)
+        when = min(run.days) if run.days else max(path.stat().st_mtime for path in sources) // 1
+        return Dating(when, to_the_day(when, self._site.timezone), known=bool(run.days))
 
     def keep(
         self,
@@ -181,11 +186,14 @@ class Archive:
         date: Dating,
         knowledge: Knowledge,
         via: Alignment | None = None,
+        *,
+        hold_new_cases: bool = False,
     ) -> None:
         """Store an inspection and its arches, and update their cases.
 
         If the inspection was compared with a reference other than the track's stored one, `via` is the
-        alignment of the two references.
+        alignment of the two references. With `hold_new_cases`, no case is raised until
+        `arch_cases.raise_held` is called.
         """
         store, run = self._store, findings.alignment.inspection
         result = _result(findings, via, date, track)
@@ -196,7 +204,8 @@ class Archive:
             for arch, measurement in self._readings(kept[number], findings, via):
                 add_measurement(store, arch, number, measurement)
                 add_later_measurements(store, arch, track, kept.values())
-                arch_cases.follow(self._site, store, arch, findings.model_version, knowledge)
+                if not hold_new_cases or arch_cases.has_open_case(store, arch):
+                    arch_cases.follow(self._site, store, arch, findings.model_version, knowledge)
             LAST_GEOMETRY_JOB.write(store, LastGeometryJob(time.time()))
 
     def _readings(
@@ -265,6 +274,7 @@ def _result(findings: ArchFindings, via: Alignment | None, date: Dating, track: 
             StoredUnassessedStretch(start_m, end_m, stretch.rail, stretch.reason)
             for stretch, start_m, end_m in zip(stretches, starts_m, ends_m, strict=True)
         ),
+        day=date.day,
         dated=date.known,
         risen_mm=_risen_mm(findings) if shows_absence else None,
         reference_digest=track.reference if shows_absence else None,

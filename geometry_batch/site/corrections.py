@@ -21,21 +21,18 @@ from slabwatch.store.arches import KnownArch, arches, delete_arch, save_arch
 from slabwatch.store.cases import Change, announce, cases, find_case, save_case
 from slabwatch.store.database import Store
 from slabwatch.store.inspections import Inspection
-from slabwatch.times import to_the_day
 
 
-def report_path(site: Site, source: str, date: float) -> Path:
+def report_path(site: Site, source: str, day: str) -> Path:
     """Return where the inbox writes the report of an inspection."""
     name = re.sub(r"[^\w.-]+", "_", source)[:70]
-    return site.state_dir / "geometry" / "reports" / f"{to_the_day(date, site.timezone)}_{name}.html"
+    return site.state_dir / "geometry" / "reports" / f"{day}_{name}.html"
 
 
-def find_inspection(site: Site, kept: Sequence[Inspection], text: str) -> Inspection:
+def find_inspection(kept: Sequence[Inspection], text: str) -> Inspection:
     """Return the one inspection that has this id, date or file name."""
     found = [
-        each
-        for each in kept
-        if text in (str(each.id), to_the_day(each.time, site.timezone)) or Path(text).name == each.source
+        each for each in kept if text in (str(each.id), each.result.day) or Path(text).name == each.source
     ]
     if not found:
         raise SlabwatchError(f"no inspection {text!r}; `slabwatch geometry inspections` lists them")
@@ -50,9 +47,7 @@ def withdraw(site: Site, store: Store, inspection: Inspection, knowledge: Knowle
 
     Return the open cases that no other inspection supports, after `_abandon` has dealt with them.
     """
-    note = (
-        f"The inspection {inspection.source} of {to_the_day(inspection.time, site.timezone)} was withdrawn."
-    )
+    note = f"The inspection {inspection.source} of {inspection.result.day} was withdrawn."
     abandoned = []
     with store.transaction():
         stored.delete_inspection(store, inspection.id)
@@ -65,7 +60,7 @@ def withdraw(site: Site, store: Store, inspection: Inspection, knowledge: Knowle
                 _forget(store, arch, inspection)
                 add_later_measurements(store, arch, track, remaining)
                 arch_cases.follow(site, store, arch, remaining[-1].result.model_version, knowledge)
-    report_path(site, inspection.source, inspection.time).unlink(missing_ok=True)
+    report_path(site, inspection.source, inspection.result.day).unlink(missing_ok=True)
     return abandoned
 
 
@@ -77,7 +72,7 @@ def remove_track(site: Site, store: Store, name: str, by: str) -> list[Case]:
         removed = stored.inspections(store, name)
         stored.delete_track(store, name)
     for inspection in removed:
-        report_path(site, inspection.source, inspection.time).unlink(missing_ok=True)
+        report_path(site, inspection.source, inspection.result.day).unlink(missing_ok=True)
     delete_unused(site.state_dir / "geometry", stored.tracks(store))
     return abandoned
 

@@ -44,6 +44,8 @@ class InspectionResult:
     reference: str
     model_version: str
     unassessed: tuple[StoredUnassessedStretch, ...]
+    day: str
+    """The inspection's date, as in 2026-07-15, which stays the same if the site's time zone changes."""
     dated: bool
     """Whether the inspection's date is known. An undated inspection is given the time of its file."""
     risen_mm: dict[str, float] | None
@@ -59,7 +61,7 @@ class InspectionResult:
 _UNASSESSED_FORM = JsonForm(StoredUnassessedStretch, "from_m", "to_m", "rail", "reason")
 RESULT_FORM = JsonForm(
     InspectionResult, "from_m", "to_m", "compared_m", "arches", "agreement", "reference", "model_version",
-    _UNASSESSED_FORM.listed_under("unassessed"), "dated", "risen_mm", "reference_digest",
+    _UNASSESSED_FORM.listed_under("unassessed"), "day", "dated", "risen_mm", "reference_digest",
 )  # fmt: skip
 
 

@@ -58,12 +58,13 @@ class Route:
     def contradicts(self, other: "Route") -> bool:
         """Whether the two name different lines or different tracks.
 
-        One line's name may contain the other's, as when a car adds the depot. A track called `up` is not
-        compared with one called `2`, since both may be names of one track.
+        One line's name may contain the other's, as when a car adds the depot, but line 1 is not line 11. A
+        track called `up` is not compared with one called `2`, since both may be names of one track.
         """
         short, long = sorted((re.sub("line|[线線]", "", fold(each.line)) for each in (self, other)), key=len)
         comparable = bool(self.track and other.track) and bool(self.side) == bool(other.side)
-        return short not in long or (comparable and fold_track(self.track) != fold_track(other.track))
+        is_same_line = not short or re.search(rf"(?<!\d){re.escape(short)}(?!\d)", long)
+        return not is_same_line or (comparable and fold_track(self.track) != fold_track(other.track))
 
 
 def read_route(preamble: Sequence[str]) -> Route:

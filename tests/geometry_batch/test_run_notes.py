@@ -87,3 +87,8 @@ def test_headers_that_name_another_track_are_refused_unless_ignored(cli, tmp_pat
         path.write_text(f"線路行別,{track}\n{table()}")
     assert "track 下行) are not of the same track" in cli("geometry", "detect", *paths).refusal
     assert cli("geometry", "detect", *paths, "--ignore-route").status == 0
+
+
+def test_a_lines_number_is_compared_whole():
+    others = ("Line 11", "12號線", "1 depot", "")
+    assert [Route("Line 1").contradicts(Route(name)) for name in others] == [True, True, False, False]

@@ -62,9 +62,11 @@ def name_the_values_of_facts(db: sqlite3.Connection) -> None:
 
 
 def name_the_values_of_inspections(db: sqlite3.Connection) -> None:
-    """Give every inspection the two keys that only some of them had."""
-    for number, body in db.execute("SELECT id, body FROM inspections").fetchall():
-        whole = {"risen_mm": None, "reference_digest": None} | json.loads(body)
+    """Give every inspection its date, which was in UTC, and the two keys that only some of them had."""
+    for number, day, body in db.execute(
+        "SELECT id, date(time, 'unixepoch'), body FROM inspections"
+    ).fetchall():
+        whole = {"day": day, "risen_mm": None, "reference_digest": None} | json.loads(body)
         db.execute("UPDATE inspections SET body = ? WHERE id = ?", (json.dumps(whole), number))
 
 

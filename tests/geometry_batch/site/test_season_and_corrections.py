@@ -120,3 +120,34 @@ def test_the_ledgers_switches_are_used_on_their_own_track(line, save, healthy, t
         (tmp_path / track / "ledger.csv").write_text(f"kind,chainage_m,track\nswitch,{AT_M + 15},up\n")
         found.append(len(line.run("geometry", "detect", line.winter, run, "--track", track, "--json").json))
     assert found == [1, 0]
+
+
+@pytest.mark.parametrize(("later_mm", "expected"), [(0, []), (2, ["open"])])
+def test_runs_that_arrive_together_raise_no_crest_that_the_later_one_lacks(
+    line, tmp_path, monkeypatch, later_mm, expected
+):
+    monkeypatch.setattr(inbox, "SETTLED_S", 0)
+    line.run("geometry", "reference", line.winter)
+    line.file("inbox/2026-06-01.csv", 2.1)
+    line.file("inbox/2026-07-01.csv", later_mm)
+    (tmp_path / "inbox/notes.txt").write_text("refused, and last")
+    line.run("geometry", "inbox", tmp_path / "inbox")
+    assert states(line) == expected
+
+
+@pytest.mark.parametrize("verdict", ["dismiss", "repaired"])
+def test_the_inbox_does_not_raise_a_closed_case_again(line, tmp_path, verdict):
+    line.inspect("2126-06-01", 2)
+    assert line.run("alerts", verdict, line.cases()[0]["id"]).status == 0
+    (tmp_path / "inbox").mkdir()
+    line.run("geometry", "inbox", tmp_path / "inbox")
+    assert len(line.cases()) == 1
+
+
+def test_an_inspection_keeps_its_date_when_the_sites_zone_changes(line, tmp_path):
+    line.config = write_site(tmp_path / "site", timezone="Asia/Taipei")
+    line.inspect("2026-06-01", 2)
+    line.config = write_site(tmp_path / "site", timezone="America/New_York")
+    line.inspect("2026-06-01", 2)
+    assert all("2026-06-01 " in line.run("geometry", each).out for each in ("inspections", "arches"))
+    assert line.run("geometry", "withdraw", "2026-06-01").status == 0
