@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from daemon.checks.report import CheckResult
 from daemon.checks.site_files import track_map
 from daemon.service.live_rows import live_rows
+from ingest.envelope.sample_range import MAX_STEP_SHARE
 from ingest.rows import Layout
 from ingest.stream.continuity import ContinuityCheck
 from ingest.tracking.tracker import off_map
@@ -44,7 +45,7 @@ class Extremes:
     """Counts how often each channel is at its own highest and lowest value.
 
     A channel that often repeats its highest or lowest value is clipping, so clipping can be found without
-    knowing the limits of the interrogator's converter.
+    knowing the limits of the interrogator's converter. Steps that are too large to unwrap are counted too.
     """
 
     def __init__(self, layout: Layout) -> None:
@@ -54,11 +55,16 @@ class Extremes:
         self._values = np.full((2, layout.channels), -np.inf)
         """The extremes [2, channel]: each channel's highest value, and the negative of its lowest."""
         self._hits = np.zeros((2, layout.channels), np.int64)
+        self._large_steps = np.zeros(layout.channels, np.int64)
 
     def add(self, samples: NDArray[Any]) -> None:
         """Take in a block of samples (indexed by time and channel)."""
         self.rows = self.rows + len(samples)
         self._is_integer = samples.dtype.kind != "f"
+        if self._is_integer and samples.itemsize in (2, 4):
+            steps = np.diff(samples.view(f"<i{samples.itemsize}"), axis=0)  # each the shorter way round
+            limit = int(MAX_STEP_SHARE * 256**samples.itemsize)
+            self._large_steps += ((steps > limit) | (steps < -limit)).sum(axis=0)
         extremes = np.fmax.reduce(samples), np.fmin.reduce(samples)
         hits = np.array([(samples == each).sum(axis=0) for each in extremes])
         values = np.array(extremes, np.float64) * [[1], [-1]]
@@ -72,9 +78,11 @@ class Extremes:
 
     @property
     def clipped(self) -> int:
-        """The number of channels that are clipping."""
+        """The number of channels that are clipping, or wrapping too fast to undo."""
         wide = self._values.sum(axis=0) > (MIN_CLIPPED_RANGE_COUNTS if self._is_integer else 0)
-        often = self._hits.max(axis=0) >= max(MIN_CLIPPED_ROWS, CLIPPED_SHARE * self.rows)
+        often = np.maximum(self._hits.max(axis=0), self._large_steps) >= max(
+            MIN_CLIPPED_ROWS, CLIPPED_SHARE * self.rows
+        )
         return int(np.count_nonzero(wide & often))
 
 
@@ -156,7 +164,7 @@ def _rate(site: Site, layout: Layout, arrivals: list[tuple[float, int]]) -> Chec
 def _samples(extremes: Extremes) -> Iterator[CheckResult]:
     channels = extremes.layout.channels
     if extremes.clipped:
-        found = f"{extremes.clipped:,} of {channels:,} channels clip, which would hide a defect there"
+        found = f"{extremes.clipped:,} of {channels:,} channels clip or wrap too fast, and so are masked"
         yield CheckResult(
             "clipping", "warn", found, "lower the interrogator's gain, or send samples with more bits"
         )

@@ -3,12 +3,17 @@
 import numpy as np
 import pytest
 
+from daemon.checks.stream import Extremes
+from ingest.rows import Layout
 from simulator.effects import STILL
 from simulator.folded_fibre import folded_ties
 from simulator.line import Feature, make_line
+from simulator.publisher import Publisher
+from simulator.rows import simulate_rows
 from simulator.stream_faults import StreamFaults
-from tests.support.faulty_streams import defect_outcome, recorded
-from tests.support.processes import write_site
+from simulator.traffic import Scene, Train
+from tests.support.faulty_streams import START, defect_outcome, recorded
+from tests.support.processes import Daemon, write_site
 
 LINE = make_line(
     21, length_m=600, channels=120, features=(), slack=False, deaf=False, ringing=False, effects=STILL
@@ -67,3 +72,30 @@ def test_a_changed_gauge_length_raises_a_case_until_it_is_put_back(cli, tmp_path
         _, cases, _ = replayed(cli, config, recorded(tmp_path / "rows", LINE, [number], gauge_m=gauge_m))
         summaries.append([case["summary"] for case in cases])
     assert summaries == [[], [], [], ["The acquisition changed: gauge_length_m 10.2 to 20.4."], []]
+
+
+@pytest.mark.parametrize("stamps", [{"stamp_step_s": 1}, {"stamp_jitter_s": 0.008}], ids=str)
+def test_the_daemon_follows_every_train_through_inexact_stamps_and_two_decimations(cli, tmp_path, stamps):
+    line = make_line(21, length_m=600, channels=300, features=(), slack=False, deaf=False, effects=STILL)
+    trains = Train(START + 4, 1, 300, 200), Train(START + 20, -1, 250, 200)
+    sent = np.r_[0:150, 150:300:5]
+    regions = [{"roiStart": 0, "roiEnd": 149, "roiDec": 1}, {"roiStart": 150, "roiEnd": 299, "roiDec": 5}]
+    blocks = ((at, rows[:, sent]) for at, rows in simulate_rows(line, Scene(trains), START, 36))
+    config = write_site(tmp_path)
+    options = {"channels": len(sent), "rate_hz": 2000, "spacing_m": 2, "rows_per_message": 20}
+    with Daemon(config) as daemon:
+        with Publisher(daemon.endpoint, **options, **stamps, header={"roiTable": regions}) as publisher:
+            daemon.wait_for_rows(publisher.publish(blocks, None).rows)
+        metrics = daemon.metrics()
+        assert daemon.stop() == 0
+    assert (metrics["rows_lost_total"], metrics["rows_repeated_total"]) == (0, 0)
+    passages = sorted(cli("passages", "-c", config, "--json").json, key=lambda passage: passage["start"])
+    assert [passage["speed_kmh"] for passage in passages] == pytest.approx([300, 250], rel=0.02)
+    assert all(abs(passage["to_m"] - passage["from_m"]) > 550 for passage in passages)
+
+
+def test_check_counts_phase_that_wraps_too_fast_but_not_phase_that_can_be_unwrapped():
+    phase = np.c_[np.arange(2000) * 900.0, np.random.default_rng(0).normal(0, 1e5, 2000)]
+    extremes = Extremes(Layout.even(2000, 2, 1))
+    extremes.add(phase.astype(np.int64).astype(np.int16))
+    assert extremes.clipped == 1
