@@ -155,12 +155,11 @@ def test_a_long_group_of_switches_is_matched_by_the_mean_of_the_rails(quiet):
     assert np.isfinite(align(quiet.winter, replace(quiet.summer, level_mm=level_mm)).place[7000:10_000]).all()
 
 
-def test_dips_that_go_are_told_from_arches_wherever_they_lie_on_the_tracks_own_waves(model, quiet):
+def test_short_arches_are_told_from_gone_dips_wherever_they_lie_on_the_tracks_own_waves(model, quiet):
     at_m = quiet.winter.chainage_m[400:-400:400]
     arches_m, dips_m = at_m[::2], at_m[1::2]
-    runs = with_bumps(
-        quiet, [bump(each_m, 2) for each_m in arches_m], [bump(each_m, -2) for each_m in dips_m]
-    )
-    found_m = np.array(places(detect(align(*runs), model)))
+    arches = [bump(each_m, 2.5, length_m=5) for each_m in arches_m]
+    dips = [bump(each_m, -2.5, length_m=5) for each_m in dips_m]
+    found_m = np.array(places(detect(align(*with_bumps(quiet, arches, dips)), model)))
     found, false = ((np.abs(found_m[:, None] - each_m) < 5).sum() for each_m in (arches_m, dips_m))
-    assert (found >= 0.9 * len(arches_m), false) == (True, 0)
+    assert found >= 0.9 * len(arches_m) and false == 0
