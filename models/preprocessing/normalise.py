@@ -155,11 +155,13 @@ class Normaliser:
         commissioning = (
             self._baseline.trains[side(scan.track)] < self._parameters.baseline.commissioning_trains
         )
-        self._baseline.learn(
-            scan.track, scan.track_db, ~(points_in(self._section, context.around_cases) & commissioning)
-        )
-        self._bad_channels.learn(scan.channel_faults)
+        allowed = ~(points_in(self._section, context.around_cases) & commissioning)
         self._tracks.learn(scan.direction, scan.likeness)
+        if self._tracks.is_single_line:
+            # Weather that only one track's baseline had learned would pass for a difference between tracks.
+            allowed &= commissioning
+        self._baseline.learn(scan.track, scan.track_db, allowed)
+        self._bad_channels.learn(scan.channel_faults)
         if not np.isnan(scan.drift_m):
             self._drift.follow(scan.time, scan.drift_m)
 

@@ -48,6 +48,11 @@ class TrackRecogniser:
         is_other = likeness > self._parameters.other_track_share and both > 0.5
         return -direction if is_other else direction
 
+    @property
+    def is_single_line(self) -> bool:
+        """Whether the last trains of both directions were on one track."""
+        return bool(self._last_likeness.sum() > 0.5)
+
     def learn(self, direction: int, likeness: float) -> None:
         """Remember a train's likeness, for the next train of the other direction."""
         if not np.isnan(likeness):
