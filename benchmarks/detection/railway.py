@@ -105,7 +105,8 @@ def run(seed: int, bands: int, effects: float, options: argparse.Namespace) -> O
             tracks = [passage.track for passage in passages(store)]
     outcome.right_track = float(np.mean(np.array(tracks) == scans.track[np.argsort(scans.time)]))
     for case in cases:
-        where = f"{seed}:{case.chainage_m:.0f} m, day {(case.raised_at - START) / DAY_S:.0f}"
+        place = "the whole line" if case.chainage_m is None else f"{case.chainage_m:.0f} m"
+        where = f"{seed}:{place}, day {(case.raised_at - START) / DAY_S:.0f}"
         if case.tally is None:
             outcome.system.append(f"{case.kind} {where}")
         elif not any(is_at(case, defect) for defect in defects):
