@@ -1,6 +1,7 @@
 """Applies scans, faults and repairs to the site's cases, and queues an alert for each change."""
 
 from collections import Counter
+from collections.abc import Sequence
 
 import numpy as np
 import structlog
@@ -8,15 +9,17 @@ import structlog
 from models.section_scorer import Assessment
 from slabwatch.cases import defect_rules
 from slabwatch.cases.case import Case, case_id
+from slabwatch.cases.defect_rules import Finding
 from slabwatch.cases.lifecycle import is_shelved_at, transition
 from slabwatch.cases.system_faults import Fault
+from slabwatch.cases.tally import CLEAN_TRAINS_TO_CLEAR, TrainEvidence
 from slabwatch.observations.scan import Scan
 from slabwatch.position.chainage import SECTION_M
 from slabwatch.site.config import Site
 from slabwatch.site.knowledge import Context
 from slabwatch.site.state import SiteState
 from slabwatch.site.tracks import share_a_track
-from slabwatch.store.cases import Change, announce, has_case, save_case
+from slabwatch.store.cases import Change, announce, has_case, last_told, save_case
 from slabwatch.store.database import Store
 
 log = structlog.get_logger()
@@ -84,6 +87,15 @@ class CaseUpdater:
             if change := defect_rules.wake(case, time):
                 self._announce(case, change)
 
+    def announce_new_terms(self) -> None:
+        """Announce each open case to which an edit of site.yaml has given another priority or track name."""
+        for case in [case for case in self._state.knowledge.cases if case.is_open]:
+            told = last_told(self._store, case.id)
+            if told.get("track", name := self._terms.track_name(case)) != name:
+                self._announce(case, "revised", f"Its track is now called {name}.")
+            elif case.state != "shelved" and told.get("priority") not in (None, self._terms.priority(case)):
+                self._announce(case, "reprioritised", "The table of priorities has changed.")
+
     def shelved_faults(self, time: float) -> list[Case]:
         """Return the system cases whose shelving has ended by `time`."""
         shelved = (case for case in self._state.knowledge.cases if case.state == "shelved")
@@ -101,6 +113,8 @@ class CaseUpdater:
             return
         if time < entry.repaired_by and case.tally.clean_run() < CREW_HAS_BEEN_TRAINS:
             return
+        if entry.unknown_track and case.tally.clean_run() < CLEAN_TRAINS_TO_CLEAR:
+            return  # only the trains can tell whether the row is about this case's track
         if entry.track and case.track is None and not self._site.tracks.is_single:
             defect_rules.keep_to_track(case, -entry.track)
             self._announce(case, "revised", "The ledger lists the other track as repaired.")
@@ -137,28 +151,36 @@ class CaseUpdater:
                     self._record_versions(case, scan, model)
                 continue
             near += [case for case in dismissed if defect_rules.belongs_to_case(finding, case.stretch)]
-            if trains := defect_rules.own_track_trains(finding, track) if near else finding.trains:
-                kind = defect_rules.listed_kind(finding.chainage_m, context.on(track).listed)
-                track_map = scan.track_map
-                case = defect_rules.raise_case(
-                    self._site.name,
-                    finding,
-                    trains,
-                    kind,
-                    track_map.mapped,
-                    track_map.version,
-                    self._site.timezone,
-                )
-                if self._site.tracks.is_single:
-                    case.track = None
-                elif near:
-                    defect_rules.keep_to_track(case, track)
-                defect_rules.revise_kind(case, self._site.defect_kinds)
-                self._record_versions(case, scan, model)
-                self._raise(case)
-                defects.append(case)
+            trains = defect_rules.own_track_trains(finding, track) if near else finding.trains
+            if not trains:
+                continue
+            if same := next((case for case in near if defect_rules.is_same_defect(case, trains)), None):
+                self._widen(same, finding, trains, scan, model)
+                continue
+            kind = defect_rules.listed_kind(finding.chainage_m, context.on(track).listed)
+            site, track_map = self._site, scan.track_map
+            case = defect_rules.raise_case(
+                site.name, finding, trains, kind, track_map.mapped, track_map.version, site.timezone
+            )
+            if site.tracks.is_single:
+                case.track = None
+            elif near:
+                defect_rules.keep_to_track(case, track)
+            defect_rules.revise_kind(case, site.defect_kinds)
+            self._record_versions(case, scan, model)
+            self._raise(case)
+            defects.append(case)
         for case in here:
             self._count_train(case, scan, assessment, model)
+
+    def _widen(
+        self, case: Case, finding: Finding, trains: Sequence[TrainEvidence], scan: Scan, model: str | None
+    ) -> None:
+        defect_rules.merge_finding(case, finding)
+        change = defect_rules.widen_to_both_tracks(case, trains)
+        self._terms.revise_priority(case)
+        self._record_versions(case, scan, model)
+        self._announce(case, change, "The other track's trains show the defect too.")
 
     def _count_train(self, case: Case, scan: Scan, assessment: Assessment, model: str | None) -> None:
         assert case.tally and case.chainage_m is not None
@@ -170,6 +192,8 @@ class CaseUpdater:
         elif (change := defect_rules.check_repair(case, evidence)) and case.repair:
             verdict = "The repair failed" if case.is_open else "Trains bear the repair out"
             note = ": ".join(filter(None, (verdict, case.repair.levels))) + "."
+        if case.is_open and case.state != "shelved" and self._terms.revise_priority(case):
+            change = change or "reprioritised"
         self._record_versions(case, scan, model)
         if change:
             self._announce(case, change, note)
@@ -198,9 +222,10 @@ class CaseUpdater:
         self._announce(case, "raised")
 
     def _announce(self, case: Case, change: str, note: str = "") -> None:
-        announce(
-            self._store, case, Change(case.id, case.updated_at, change, None, note), self.publish, self._terms
-        )
+        record = Change(case.id, case.updated_at, change, None, note)
+        known = self._state.knowledge.cases
+        for partner in announce(self._store, case, record, self.publish, self._terms):
+            known[:] = [partner if each.id == partner.id else each for each in known]
         self.changes[change] += 1
         log.info(
             f"case {change}",

@@ -63,6 +63,7 @@ class Processor:
         self.state = SiteState(site, store, unattended=self._live)
         self.scorer = LineScorer(site, store, self.state)
         self.case_updater = CaseUpdater(site, store, self.state, self._publish)
+        self._has_announced_terms = False
         self._system_cases = SystemCases(store, self.case_updater)
         self._overdue = OverdueTracks(site, store, self.state, self.case_updater, self.scorer.traffic)
         self.waiting_scans = waiting_scans.count(store)
@@ -82,6 +83,11 @@ class Processor:
         self._follow(
             self._kind or waiting_scans.last_kind(self._store) or scans.newest_scan_kind(self._store)
         )
+        if not self._has_announced_terms:
+            with self._store.transaction():
+                self.state.follow_store()
+                self.case_updater.announce_new_terms()
+            self._has_announced_terms = True
         if self._live and upcoming is None and self.case_updater.shelved_faults(time.time()):
             with self._store.transaction():
                 self.state.follow_store()

@@ -56,7 +56,9 @@ class Case:
     track: int | None = None
     """The number of the track that has the defect (see `Tracks`), or None if every track has it."""
     is_other_track_healthy: bool = False
-    """Whether the other track has been shown healthy, so that a later defect there gets a case of its own."""
+    """Whether the other track has been shown healthy, so that its trains do not count for the case."""
+    is_track_settled: bool = False
+    """Whether trains may no longer change the case's track, which could otherwise go back and forth."""
     needs_attention: bool = True
     """Whether something has happened to the case since a person last gave a verdict on it."""
     repair: Repair | None = None

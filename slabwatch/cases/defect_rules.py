@@ -3,17 +3,26 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import UTC, tzinfo
+from statistics import fmean
 
 from slabwatch.cases.case import UNKNOWN, Case, case_id
 from slabwatch.cases.lifecycle import is_shelved_at, transition
 from slabwatch.cases.tally import MEMORY_TRAINS, NETWORK, TIME_OF_DAY_BINS, Tally, TrainEvidence
 from slabwatch.site.knowledge import Stretch, overlap
 from slabwatch.site.tracks import share_a_track
+from slabwatch.times import DAY_S
 
 LEAST_TRAINS = 4
 """A case beside another track's case needs this many trains of its own track that show the defect."""
 LEAST_DB = 2.2
 """Such a case also needs those trains to show this mean change, unless the network has found it."""
+YOUNG_S = 2 * DAY_S
+"""Whatever the other track shows at a case that is younger than this is taken to be the same defect."""
+OWN_CASE_DB = 5.0
+"""At an older case, the other track's change is a new defect only if it is at least this large when found.
+
+A smaller one may have been there all along, since a weak or slow change is not found on both tracks at once.
+"""
 NEIGHBOUR_M = 10.0
 """Evidence within this many metres of a case is taken to be of the same defect."""
 LOCAL_M, LONG_M = 30.0, 150.0
@@ -89,7 +98,7 @@ def raise_case(
     )
     for evidence in trains:
         tally.add(evidence)
-    tally.announced_db = tally.change_db
+    tally.announced_db = tally.rated_db = tally.change_db
     return Case(
         id=case_id(site, "das", round(time), round(finding.chainage_m)),
         site=site,
@@ -112,15 +121,39 @@ def own_track_trains(finding: Finding, track: int) -> tuple[TrainEvidence, ...]:
     """Return one track's trains of a finding, or none if they do not show a defect by themselves."""
     trains = tuple(each for each in finding.trains if each.direction == track)
     supporting = sum(each.support.get(finding.detector, 0.0) > 0 for each in trains)
-    total_db = abs(sum(each.change_db or 0.0 for each in trains))
-    is_large = finding.detector == NETWORK or total_db >= LEAST_DB * len(trains)
-    return trains if supporting >= LEAST_TRAINS and is_large else ()
+    if supporting < LEAST_TRAINS:
+        return ()
+    return trains if finding.detector == NETWORK or _mean_size_db(trains) >= LEAST_DB else ()
 
 
-def keep_to_track(case: Case, track: int) -> None:
-    """Make the case that of one track for good, so that the other track's trains no longer count."""
+def _mean_size_db(trains: Sequence[TrainEvidence]) -> float:
+    return abs(fmean(each.change_db or 0.0 for each in trains))
+
+
+def is_same_defect(case: Case, trains: Sequence[TrainEvidence]) -> bool:
+    """Whether these trains of the other track, at a case of one track, show that case's own defect."""
+    if not case.is_open or case.is_track_settled:
+        return False
+    return abs(trains[-1].time - case.raised_at) < YOUNG_S or _mean_size_db(trains) < OWN_CASE_DB
+
+
+def widen_to_both_tracks(case: Case, trains: Sequence[TrainEvidence]) -> str:
+    """Count the other track's trains for a case from now on, and return the change to announce."""
     assert case.tally
-    case.track, case.is_other_track_healthy = track, True
+    case.track, case.is_other_track_healthy, case.is_track_settled = None, False, True
+    case.tally.restore_track(trains)
+    case.updated_at = time = trains[-1].time
+    if is_shelved_at(case, time):
+        return "revised"
+    _note_announced_size(case)
+    transition(case, "worsened", time)
+    return "worsened"
+
+
+def keep_to_track(case: Case, track: int, *, for_good: bool = True) -> None:
+    """Make the case that of one track, so that the other track's trains no longer count."""
+    assert case.tally
+    case.track, case.is_other_track_healthy, case.is_track_settled = track, True, for_good
     case.tally.forget_track(-track)
 
 
@@ -128,10 +161,10 @@ def revise_track(case: Case) -> bool:
     """Give the case the track, or both tracks, whose trains show it, and return whether that has changed."""
     assert case.tally
     before = case.track
-    if case.is_other_track_healthy:
+    if case.is_other_track_healthy or case.is_track_settled:
         return False
     if healthy := next(filter(case.tally.is_healthy_track, (1, -1)), None):
-        keep_to_track(case, -healthy)
+        keep_to_track(case, -healthy, for_good=False)
     elif case.track is not None and case.tally.shows_on(-case.track):
         case.track = None
     return case.track != before
@@ -215,10 +248,16 @@ def _worsen(case: Case, time: float) -> str | None:
     larger |= (tally.lesser_db or 0.0) >= (tally.announced_lesser_db or 0.0) + WORSE_DB
     if not (larger or to_m - from_m >= tally.announced_width_m + WIDER_M):
         return None
-    tally.announced_db, tally.announced_width_m = tally.change_db, to_m - from_m
-    tally.announced_lesser_db = tally.lesser_db
+    _note_announced_size(case)
     transition(case, "worsened", time)
     return "worsened"
+
+
+def _note_announced_size(case: Case) -> None:
+    tally = case.tally
+    assert tally
+    tally.announced_db, tally.announced_lesser_db = tally.change_db, tally.lesser_db
+    tally.announced_width_m = case.stretch[1] - case.stretch[0]
 
 
 def check_repair(case: Case, evidence: TrainEvidence) -> str | None:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from math import copysign
 from typing import TYPE_CHECKING
 
 from slabwatch.cases.priority import USUAL_PRIORITIES, PriorityRule, priority
@@ -15,6 +14,10 @@ if TYPE_CHECKING:
 
 LEAST_TREND_DB_PER_DAY = 0.2
 """A summary mentions growth from this rate on, since the weather alone gives slower trends."""
+EASING_DB, EASING_GROWTH_RATIO = 1.5, 2.0
+"""A case keeps its priority while a change this much larger, or growth this much faster, would earn it."""
+EASING_CLEAN_TRAINS = 0.5
+"""A case also keeps its priority once healthy trains have outweighed the others by this much."""
 
 
 @dataclass(frozen=True)
@@ -44,12 +47,32 @@ class SiteTerms:
 
     def priority(self, case: "Case") -> int:
         """Return a case's priority by the site's table, where 1 is the most urgent."""
-        change_db = case.tally.change_db if case.tally else None
+        rated = (case.tally.rated_db, case.tally.rated_db_per_day) if case.tally else (None, None)
+        return self._priority_at(case, *rated)
+
+    def revise_priority(self, case: "Case") -> bool:
+        """Bring the priority of a case from the fibre up to its measurements, and return whether it changed.
+
+        It becomes more urgent at once. It becomes less urgent only by a clear margin, so that noise does not
+        send alert after alert, and not while the case is on its way to clearing.
+        """
+        tally = case.tally
+        assert tally
+        before, size_db, growth = self.priority(case), abs(tally.change_db or 0.0), tally.growth_db_per_day()
+        now = self._priority_at(case, size_db, growth)
+        if now > before:
+            with_margin = size_db + EASING_DB, growth and growth * EASING_GROWTH_RATIO
+            if tally.clean_run() >= EASING_CLEAN_TRAINS or self._priority_at(case, *with_margin) <= before:
+                return False
+        tally.rated_db, tally.rated_db_per_day = size_db, growth
+        return now != before
+
+    def _priority_at(self, case: "Case", change_db: float | None, db_per_day: float | None) -> int:
         facts = {
             "kind": case.kind,
             "origin": case.origin,
             "change_db": None if change_db is None else round(abs(change_db), 1),
-            "db_per_day": _growth_db_per_day(case),
+            "db_per_day": db_per_day,
             "growth_mm": case.detail.get("growth_mm"),
             "mm_per_month": case.detail.get("growth_mm_per_month"),
             "confirmed": case.confirmed,
@@ -96,13 +119,6 @@ def _has_failed_repair(case: "Case") -> bool:
     return case.repair is not None and case.repair.outcome == "failed"
 
 
-def _growth_db_per_day(case: "Case") -> float | None:
-    """Return how fast a rise is rising, or a drop is dropping."""
-    if case.tally is None or (trend := case.tally.trend_db_per_day()) is None:
-        return None
-    return trend * copysign(1, case.tally.change_db or 0)
-
-
 def _finding(case: "Case") -> str:
     if case.tally is None:
         rate = case.detail.get("growth_mm_per_month")
@@ -113,7 +129,7 @@ def _finding(case: "Case") -> str:
         return "the model sees a defect" if case.tally.detectors == [NETWORK] else "vibration is now normal"
     from_m, to_m = case.stretch
     length = f" over {to_m - from_m:.0f} m" if LONG_RISE in case.tally.detectors else ""
-    growth = _growth_db_per_day(case) or 0.0
+    growth = case.tally.growth_db_per_day() or 0.0
     trend = f" and growing by {growth:.1f} dB a day" if growth >= LEAST_TREND_DB_PER_DAY else ""
     return (
         f"vibration is {abs(change_db):.1f} dB {'above' if change_db > 0 else 'below'} normal{length}{trend}"

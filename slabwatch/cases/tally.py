@@ -1,7 +1,9 @@
 """The running totals of the evidence that trains have given for and against one case."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, tzinfo
+from math import copysign
 from operator import add
 from statistics import linear_regression
 
@@ -58,6 +60,8 @@ PREDICTION_MEMORY_TRAINS = 80
 """The model's predictions for a case are averaged over about this many trains."""
 TREND_DAYS = 14
 """A case's trend is fitted to this many of the newest days on which its rise was measured."""
+GROWTH_DAYS = 5
+"""A trend over fewer days is not taken for growth, because a steady defect's first days often give one."""
 TREND_REACH_DAYS = 90
 """A day that lies further than this from the newest is left out of the trend, as after a wrong clock."""
 
@@ -137,6 +141,9 @@ class Tally:
     announced_lesser_db: float | None = None
     """The size on the less affected track at that time, which may worsen while the other does not."""
     announced_width_m: float = 0.0
+    rated_db: float | None = None
+    rated_db_per_day: float | None = None
+    """The change and its growth by which the case has its priority. See `SiteTerms.revise_priority`."""
     zone: tzinfo = UTC
     """The zone of the time-of-day bins. It never changes, so that the counts keep their hours."""
 
@@ -213,6 +220,17 @@ class Tally:
         self.trains_seen[row], self.trains_supporting[row] = [0] * TIME_OF_DAY_BINS, [0] * TIME_OF_DAY_BINS
         self.track_db[row], self.track_trains[row] = 0.0, 0
 
+    def restore_track(self, trains: Sequence[TrainEvidence]) -> None:
+        """Count a forgotten track again, beginning with these trains of it, which show the defect."""
+        row = track_index(trains[-1].direction)
+        for train in trains:
+            time_bin = time_of_day_bin(train.time, self.zone)
+            self.trains_seen[row][time_bin] += 1
+            self.trains_supporting[row][time_bin] += any(
+                train.support.get(name, 0.0) > 0 for name in self.detectors
+            )
+            self._add_to_size(train)
+
     def swap_tracks(self) -> None:
         """Exchange the two tracks, because a new map runs the other way along the fibre."""
         for table in (self.trains_seen, self.trains_supporting, self.track_db, self.track_trains):
@@ -272,6 +290,11 @@ class Tally:
         means = [total / count for _, total, count in self.daily_change]
         return linear_regression(days, means).slope if len(set(days)) > 1 else None
 
+    def growth_db_per_day(self) -> float | None:
+        """Return how fast a rise is rising, or a drop is dropping, once enough days have shown that."""
+        trend = self.trend_db_per_day() if len(self.daily_change) >= GROWTH_DAYS else None
+        return None if trend is None else trend * copysign(1, self.change_db or 0)
+
     def add(self, evidence: TrainEvidence) -> None:
         """Add one train's evidence.
 
@@ -292,10 +315,7 @@ class Tally:
             self._count_towards_clearing(evidence.time, support)
         if not self.is_usual_hour(evidence.time):
             return
-        if evidence.change_db is not None:
-            self.track_trains[row] += 1
-            weight = 1 / min(self.track_trains[row], SIZE_MEMORY_TRAINS)
-            self.track_db[row] += weight * (evidence.change_db - self.track_db[row])
+        self._add_to_size(evidence)
         if not is_affected_track:
             return
         self.trains_for += support > 0
@@ -309,6 +329,13 @@ class Tally:
                 kind: (1 - weight) * self.mean_probabilities.get(kind, 0.0) + weight * probability
                 for kind, probability in evidence.probabilities.items()
             }
+
+    def _add_to_size(self, evidence: TrainEvidence) -> None:
+        if evidence.change_db is not None:
+            row = track_index(evidence.direction)
+            self.track_trains[row] += 1
+            weight = 1 / min(self.track_trains[row], SIZE_MEMORY_TRAINS)
+            self.track_db[row] += weight * (evidence.change_db - self.track_db[row])
 
     def _count_towards_clearing(self, time: float, support: float) -> None:
         time_bin = time_of_day_bin(time, self.zone)

@@ -10,7 +10,7 @@ from slabwatch.cases.system_faults import BLIND, HOLD_REASONS, SPLICE
 from slabwatch.position.chainage import FRAGMENT_M
 from slabwatch.site.ledger import Entry, structure_at
 from slabwatch.site.planned_work import Work
-from slabwatch.site.tracks import share_a_track
+from slabwatch.site.tracks import fold_track, share_a_track
 from slabwatch.times import DAY_S
 
 LISTED_M = 15.0
@@ -166,6 +166,8 @@ class Knowledge:
         """Whether a ledger entry could be a case's defect, by its place, its track and its kind."""
         is_arch = case.origin == "geometry"
         if _apart_m(entry, case) > (LISTED_M if is_arch else REPAIRED_M):
+            return False
+        if is_arch and entry.unknown_track not in ("", fold_track(case.detail.get("track", ""))):
             return False
         kinds = ARCH_KINDS if is_arch else self.defect_kinds if case.kind == UNKNOWN else ()
         return share_a_track(entry.track, case.track) and (entry.kind == case.kind or entry.kind in kinds)

@@ -35,6 +35,8 @@ class Entry:
     grade: str = ""
     repair_window_s: float = 0.0
     """The rest of the local day after `repaired` if that date has no hour, and otherwise 0."""
+    unknown_track: str = ""
+    """The track that the row names, as `fold_track` writes it, if site.yaml does not say which that is."""
 
     @property
     def stretch(self) -> tuple[float, float]:
@@ -70,10 +72,6 @@ def structure_at(structures: Iterable[Entry], chainage_m: float, track: int | No
         return None
     shortest = min(around, key=lambda each: each.length_m)
     kind = shortest.kind.replace("_", " ")
-    return (
-        shortest.note
-        if kind.lower() in shortest.note.lower()
-        else f"{shortest.note} ({kind})"
-        if shortest.note
-        else kind
-    )
+    if not shortest.note:
+        return kind
+    return shortest.note if kind.lower() in shortest.note.lower() else f"{shortest.note} ({kind})"

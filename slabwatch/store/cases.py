@@ -31,7 +31,7 @@ TALLY_FORM = JsonForm(
     Key("clean", "clean_trains"), "trains_for", "trains_against", "last_train_at", "track_db", "track_trains",
     Key("days", "daily_change"), Key("votes", "mean_probabilities"), Key("ballots", "prediction_count"),
     Key("voted", "named_by_model"), "announced_db", "announced_lesser_db", "announced_width_m",
-    Key("zone", load=parse_zone, dump=str),
+    "rated_db", "rated_db_per_day", Key("zone", load=parse_zone, dump=str),
 )  # fmt: skip
 REPAIR_FORM = JsonForm(
     Repair, "claimed_at", "finished_at", "before_db", "after_db", "outcome", "judged_at", "shown_db",
@@ -41,7 +41,8 @@ CASE_FORM = JsonForm(
     Case, "id", "site", "origin", "kind", "raised_at", "updated_at", "chainage_m", "from_m", "to_m",
     "uncertainty_m", "mapped", "map_version", "state", "closed_at", "shelved_until", "confirmed",
     "model_version", "fibre_m", "summary", "detail", TALLY_FORM.under("tally"), "linked", "revision",
-    "track", "is_other_track_healthy", "needs_attention", REPAIR_FORM.under("repair"), "structure",
+    "track", "is_other_track_healthy", "is_track_settled", "needs_attention", REPAIR_FORM.under("repair"),
+    "structure",
 )  # fmt: skip
 
 
@@ -72,21 +73,26 @@ def save_case(store: Store, case: Case) -> None:
     )
 
 
-def announce(store: Store, case: Case, change: Change, publish: bool, terms: SiteTerms) -> None:
+def announce(store: Store, case: Case, change: Change, publish: bool, terms: SiteTerms) -> list[Case]:
     """Save a changed case, record the change and, if asked, queue its alert in the site's `terms`.
 
     A case from the fibre and an arch at the same place on the same track are linked, whichever came first.
-    They are unlinked if either later proves to be elsewhere.
+    They are unlinked if either later proves to be elsewhere, or is closed. A closed case keeps its own list
+    of links as a record. The other cases that have changed in this way are returned.
     """
-    relinked = _relinked_partners(store, case, terms)
-    ids = [partner.id for partner in relinked]
-    case.linked = [each for each in (*case.linked, *ids) if (each in case.linked) != (each in ids)]
+    others = _possible_partners(store, case)
+    partners = [other.id for other in others if _belong_together(case, other, terms)]
+    if case.is_open:
+        case.linked = partners
     _record(store, case, change, publish, terms)
-    for partner in relinked:
-        if (is_linked := partner.id in case.linked) != (case.id in partner.linked):
-            partner.linked = [each for each in partner.linked if each != case.id] + [case.id] * is_linked
-            what = "linked" if is_linked else "unlinked"
-            _record(store, partner, Change(partner.id, change.time, what, None, case.id), publish, terms)
+    relinked = [other for other in others if (other.id in partners) != (case.id in other.linked)]
+    for other in relinked:
+        if other.id in partners:
+            what, other.linked = "linked", [*other.linked, case.id]
+        else:
+            what, other.linked = "unlinked", [each for each in other.linked if each != case.id]
+        _record(store, other, Change(other.id, change.time, what, None, case.id), publish, terms)
+    return relinked
 
 
 def _record(store: Store, case: Case, change: Change, publish: bool, terms: SiteTerms) -> None:
@@ -101,24 +107,23 @@ def _record(store: Store, case: Case, change: Change, publish: bool, terms: Site
         queue(store, events.ALERTS, event)
 
 
-def _relinked_partners(store: Store, case: Case, terms: SiteTerms) -> list[Case]:
-    """Return the open cases that must now be linked with this case, or unlinked from it."""
-    if not case.can_link or (at_m := case.chainage_m) is None:
+def _possible_partners(store: Store, case: Case) -> list[Case]:
+    """Return the open cases from the other source that are near this case, or are linked with it."""
+    if case.origin == "system":
         return []
-
-    def belongs(other: Case) -> bool:
-        # An estimate that wanders by a metre must not make and break a link by turns.
-        reach_m = LINKED_M * (2 if other.id in case.linked else 1)
-        is_near = abs((other.chainage_m or 0) - at_m) <= reach_m
-        return is_near and share_a_track(terms.track(case), terms.track(other))
-
     test = """json_extract(body, '$.chainage_m') BETWEEN ?1 - ?2 AND ?1 + ?2
         OR id IN (SELECT value FROM json_each(?3))"""
-    return [
-        other
-        for other in _cases_where(store, test, at_m, LINKED_M, json.dumps(case.linked))
-        if other.can_link and other.origin != case.origin and belongs(other) != (other.id in case.linked)
-    ]
+    near = _cases_where(store, test, case.chainage_m, LINKED_M, json.dumps(case.linked))
+    return [other for other in near if other.is_open and other.origin not in (case.origin, "system")]
+
+
+def _belong_together(case: Case, other: Case, terms: SiteTerms) -> bool:
+    # An estimate that wanders by a metre must not make and break a link by turns.
+    reach_m = LINKED_M * (2 if other.id in case.linked else 1)
+    is_near = abs((other.chainage_m or 0) - (case.chainage_m or 0)) <= reach_m
+    return (
+        case.can_link and other.can_link and is_near and share_a_track(terms.track(case), terms.track(other))
+    )
 
 
 def cases(store: Store, states: tuple[str, ...] = get_args(State)) -> list[Case]:
@@ -166,6 +171,13 @@ def changes(store: Store, case_id: str) -> list[Change]:
     """Return a case's record of changes, in the order in which they were made."""
     query = "SELECT case_id, time, change, who, note FROM changes WHERE case_id = ? ORDER BY seq"
     return [Change(*row) for row in store.db.execute(query, (case_id,))]
+
+
+def last_told(store: Store, case_id: str) -> dict[str, Any]:
+    """Return a case as its last alert showed it, or nothing if it has had no alert."""
+    query = "SELECT event FROM changes WHERE case_id = ? ORDER BY seq DESC LIMIT 1"
+    row = store.db.execute(query, (case_id,)).fetchone()
+    return dict(json.loads(row[0])["data"]) if row else {}
 
 
 def changed_since(store: Store, time: float) -> set[str]:

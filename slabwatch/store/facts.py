@@ -86,6 +86,7 @@ _ENTRY = JsonForm(
     "slab",
     "grade",
     "repair_window_s",
+    "unknown_track",
 )
 LAST_GOOD_LEDGER = Fact("ledger", JsonForm(LastGoodLedger, _ENTRY.listed_under("entries")))
 

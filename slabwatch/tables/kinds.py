@@ -41,6 +41,7 @@ class Kinds:
         # Later entries win, so a site's own word is never taken for the trade's word for something else.
         words = [(name, kind) for kind, names in OTHER_NAMES.items() for name in (*names.split(), kind)]
         words += [(word, word if role in ROLES else role) for word, role in site.roles.items()]
+        self.words = [word for word, _ in words]
         self._known = {fold(word) + ending: kind for ending in ("es", "s", "") for word, kind in words}
 
     def find(self, word: str) -> str | None:

@@ -73,8 +73,9 @@ def read_ledger(path: Path, site: Site, warn: Callable[[str], object] = _print_w
 
     `warn` is told of any dates or tracks that the ledger gives but that are not used.
     """
-    table = read_table(path, COLUMNS, Limits(), encoding=site.encoding)
-    kinds = _read_kinds(table, site)
+    known = Kinds(site)
+    table = read_table(path, COLUMNS, Limits(), encoding=site.encoding, usual_words=known.words)
+    kinds = _read_kinds(table, known)
     places, table = read_places(table, site, warn)
     dates = _read_found_and_repaired(table, site, warn)
     texts = (
@@ -83,7 +84,8 @@ def read_ledger(path: Path, site: Site, warn: Callable[[str], object] = _print_w
     )
     rows = zip(kinds, places, *dates, *texts, strict=True)
     entries, roles, day_of = [], site.kinds, cache(partial(day_around, zone=site.timezone))
-    for index, (kind, (from_m, to_m, track), found, repaired, note, name, slab, grade) in enumerate(rows):
+    for index, (kind, place, found, repaired, note, name, slab, grade) in enumerate(rows):
+        from_m, to_m, track, unknown_track = place
         length_m, window_s = round(to_m - from_m, 6), 0.0
         if length_m > LONGEST_DEFECT_M and roles[kind] != "structure":
             raise table.error(
@@ -99,13 +101,17 @@ def read_ledger(path: Path, site: Site, warn: Callable[[str], object] = _print_w
             window_s = repaired_by - repaired
         note = name if name and roles[kind] == "structure" else note
         middle_m = (from_m + to_m) / 2
-        entries.append(Entry(kind, middle_m, found, repaired, note, track, length_m, slab, grade, window_s))
+        entries.append(
+            Entry(
+                kind, middle_m, found, repaired, note, track, length_m, slab, grade, window_s, unknown_track
+            )
+        )
     return tuple(entries)
 
 
-def _read_kinds(table: Table, site: Site) -> list[str]:
+def _read_kinds(table: Table, kinds: Kinds) -> list[str]:
     """Return each row's kind, or refuse all the unknown words at once."""
-    kinds, cells = Kinds(site), table.cells("kind").tolist()
+    cells = table.cells("kind").tolist()
     found = {cell: kinds.find(cell) for cell in dict.fromkeys(cells)}
     unknown = [cell for cell, kind in found.items() if kind is None]
     for cell in unknown:

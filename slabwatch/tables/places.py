@@ -10,7 +10,7 @@ import numpy as np
 from slabwatch.errors import SlabwatchError
 from slabwatch.position.chainage import Posts, written_post
 from slabwatch.site.config import Site
-from slabwatch.site.tracks import SAME_TRACK, Tracks
+from slabwatch.site.tracks import SAME_TRACK, Tracks, fold_track
 from slabwatch.tables.bulk import TEXT, UNMEASURED
 from slabwatch.tables.distances import CHAINAGE, read_metres
 from slabwatch.tables.reader import Column, Table, fold
@@ -44,8 +44,9 @@ _UNIT_OF = re.compile(r"[\d.,' ]+(\D+)")
 MOST_BACKWARDS_M = 100
 """A range such as K41+990~010 that runs further back than this is refused, as it may pass the next post."""
 
-Place = tuple[float, float, int | None]
-"""A row's first and last chainage, and its track's number."""
+Place = tuple[float, float, int | None, str]
+"""A row's first and last chainage, its track's number, and its track's name if that has no known number."""
+ANY_TRACK = None, ""
 
 
 def read_places(table: Table, site: Site, warn: Callable[[str], object]) -> tuple[list[Place], Table]:
@@ -76,8 +77,8 @@ def read_places(table: Table, site: Site, warn: Callable[[str], object]) -> tupl
         for cells in filter(None, (starts, ends)):
             for index, metres in zip(cells, _read_cells(table, name, cells, site.posts), strict=True):
                 ends_m[index].append(metres)
-    numbers = _track_numbers(table, named, tracks, warn)
-    return [(min(each), max(each), track) for each, track in zip(ends_m, numbers, strict=True)], table
+    on_tracks = _tracks_of_rows(table, named, tracks, warn)
+    return [(min(each), max(each), *track) for each, track in zip(ends_m, on_tracks, strict=True)], table
 
 
 def _without_lookalikes(table: Table, tracks: Tracks) -> Table:
@@ -117,25 +118,32 @@ def _read_cells(table: Table, name: str, cells: dict[int, str], posts: Posts) ->
     return list(read_metres(part, name, posts=posts).tolist())
 
 
-def _track_numbers(
+def _tracks_of_rows(
     table: Table, named: list[list[str]], tracks: Tracks, warn: Callable[[str], object]
-) -> list[int | None]:
-    """Return each row's track from the words that name it, in its own column or beside the chainage."""
-    numbers: dict[str, int | None] = dict.fromkeys(UNMEASURED)
-    unnamed, found = False, []
+) -> list[tuple[int | None, str]]:
+    """Return each row's track from the words that name it, in its own column or beside the chainage.
+
+    A track is given as in `Place`. An unknown word is refused, unless the site names no tracks at all.
+    """
+    meanings: dict[str, tuple[int | None, str]] = dict.fromkeys(UNMEASURED, ANY_TRACK)
+    has_warned, found = False, []
     for index, words in enumerate(named):
-        for word in (word for word in words if word.lower() not in numbers):
+        for word in (word for word in words if word.lower() not in meanings):
             try:
-                numbers[word.lower()] = tracks.number(word[:100])
+                meanings[word.lower()] = tracks.number(word[:100]), ""
             except SlabwatchError as error:
                 if tracks.usual:
                     raise table.error(index, str(error)) from None
-                if not unnamed:
-                    warn(f"{table.error(index, str(error))}. Until then, every row applies to all tracks")
-                numbers[word.lower()], unnamed = None, True
-        if len(given := {numbers[word.lower()] for word in words} - {None}) > 1:
+                if not has_warned:
+                    until = (
+                        "Until then, such a row's repair closes a case only once trains show the defect gone"
+                    )
+                    warn(f"{table.error(index, str(error))}. {until}")
+                meanings[word.lower()], has_warned = (None, fold_track(word[:100])), True
+        given = [meanings[word.lower()] for word in words if meanings[word.lower()] != ANY_TRACK]
+        if len({number for number, _ in given} - {None}) > 1:
             raise table.error(
                 index, f"the row names two tracks, {' and '.join(map(repr, filter(None, words)))}"
             )
-        found.append(next(iter(given), None))
+        found.append(next(iter(given), ANY_TRACK))
     return found

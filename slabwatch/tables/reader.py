@@ -89,15 +89,19 @@ def read_table(
     numeric: bool = False,
     others: Callable[[str], object] = lambda _: True,
     encoding: str | None = None,
+    usual_words: Sequence[str] = (),
 ) -> Table:
     """Read the table in `path` whose header has all the required `columns`.
 
     With `numeric`, columns of numbers may come as floats, which is faster for a long file. Any other
     column is left out unless `others` accepts its heading, it is the first, or it directly follows a wanted
-    one. `encoding` is that of a text file that is not Unicode; by default it is detected.
+    one. `encoding` is that of a text file that is not Unicode; by default it is detected, with the help of
+    the headings and of any `usual_words` of the cells.
     """
     spellings = _spellings(columns)
-    headers = [_best_header(sheet, columns, spellings) for sheet in open_sheets(path, limits, encoding)]
+    words = [*usual_words, *(word for column in columns for word in column.spellings.split())]
+    sheets = open_sheets(path, limits, encoding, words)
+    headers = [_best_header(sheet, columns, spellings) for sheet in sheets]
     if not (complete := [header for header in headers if not header.missing]):
         raise _no_header(path, headers, columns)
     return _read_below(_only(complete), columns, limits, numeric, others)

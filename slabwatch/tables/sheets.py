@@ -54,8 +54,13 @@ class Sheet:
     """A worksheet's rows, with numbers not yet turned into text, for reading in bulk."""
 
 
-def open_sheets(path: Path, limits: Limits, encoding: str | None = None) -> list[Sheet]:
-    """Open a workbook as its visible sheets, or a text file as one `Sheet` for each possible separator."""
+def open_sheets(
+    path: Path, limits: Limits, encoding: str | None = None, words: Sequence[str] = ()
+) -> list[Sheet]:
+    """Open a workbook as its visible sheets, or a text file as one `Sheet` for each possible separator.
+
+    `words` are those that the table is likely to hold.
+    """
     try:
         with path.open("rb") as file:
             content = file.read(limits.megabytes * 10**6 + 1)
@@ -68,7 +73,7 @@ def open_sheets(path: Path, limits: Limits, encoding: str | None = None) -> list
     if content.startswith((_ZIP, _OLD_EXCEL)):
         return _worksheets(path, content, limits)
     try:
-        utf8 = content.decode(_encoding_of(content, encoding)).encode()
+        utf8 = content.decode(_encoding_of(content, encoding, words)).encode()
     except UnicodeError:
         raise SlabwatchError(
             f"{path}: neither a workbook nor {encoding or 'plain'} text; {SAVE_PLAINLY}"
@@ -81,14 +86,28 @@ def as_text(cell: object) -> str:
     return f"{cell:.15g}" if isinstance(cell, float) else str(cell)
 
 
-def _encoding_of(content: bytes, stated: str | None) -> str:
+def _encoding_of(content: bytes, stated: str | None, words: Sequence[str]) -> str:
     """Detect the encoding from the cells that are not ASCII, which a table's many numbers would outweigh."""
     lines = filterfalse(bytes.isascii, io.BytesIO(content))
     cells = filterfalse(bytes.isascii, (cell[0] for line in lines for cell in _CELL.finditer(line)))
-    candidates = UNICODE_ENCODINGS + ([stated] if stated else LEGACY_ENCODINGS)
     sample = b" ".join(islice(cells, _SAMPLED_CELLS))
+    candidates = UNICODE_ENCODINGS + ([stated] if stated else _encodings_with(words, sample))
     found = chardet.detect(sample, include_encodings=candidates, no_match_encoding=None, compat_names=False)
     return found["encoding"] or stated or "utf-8"
+
+
+def _encodings_with(words: Sequence[str], sample: bytes) -> list[str]:
+    """Return the encodings in which one of a table's own words occurs, or all of them if none does.
+
+    Statistics cannot tell GBK from Big5 by a few characters, but a heading such as 里程 can.
+    """
+    telling = [word for word in words if len(word) > 1 and not word.isascii()] if sample else []
+    found = [
+        encoding
+        for encoding in LEGACY_ENCODINGS
+        if any(word.encode(encoding, "xmlcharrefreplace") in sample for word in telling)
+    ]
+    return found or LEGACY_ENCODINGS
 
 
 def _text_rows(utf8: bytes, separator: str) -> Iterator[list[str]]:

@@ -13,6 +13,11 @@ from pathlib import Path
 import pytest
 import yaml
 
+from slabwatch.site.config import load_site
+from slabwatch.site.state import SiteState
+from slabwatch.store.database import Store
+from slabwatch.tables.ledger import read_ledger
+
 FILES = Path(__file__).parent / "version-1"
 RELEASE = json.loads(lzma.decompress((FILES / "printed.json.xz").read_bytes()))
 PRINTED = RELEASE["commands"]
@@ -141,6 +146,17 @@ def test_verdicts_stay_in_force_and_only_the_new_defect_is_raised(listing):
     assert new["chainage_m"] == pytest.approx(NEW_DEFECT_M, abs=5)
     # The defect appears before the first train of 14 June, at 06:00, so stored baselines find it at once.
     assert "2025-06-14T06" < new["raised_at"] < "2025-06-14T10"
+
+
+def test_a_ledger_that_is_now_refused_neither_stops_the_daemon_nor_is_dropped(config):
+    site = load_site(config)
+    listed = read_ledger(site.ledger, site)
+    site.ledger.write_text("kind,chainage_m,found,next visit\ncrevice,450,2025-03-25,2026-04-02")
+    with Store(site.state_dir) as store:
+        state = SiteState(site, store, unattended=True)
+    assert listed and state.knowledge.ledger == listed
+    [refusal] = state.refusals
+    assert "next visit" in refusal
 
 
 def test_the_model_scores_new_trains_under_its_released_version(listing):

@@ -71,10 +71,18 @@ def name_the_values_of_inspections(db: sqlite3.Connection) -> None:
 
 
 def give_cases_their_tracks(db: sqlite3.Connection) -> None:
-    """Give each case a track, a size on each track, and the keys for attention and for a repair."""
+    """Give each case a track, a size on each track, and the keys for attention and for a repair.
+
+    An open case loses its links to closed ones, because a link now raises its priority.
+    """
+    query = "SELECT id FROM cases WHERE state IN ('cleared', 'dismissed', 'repaired')"
+    closed = {name for (name,) in db.execute(query)}
     for name, body in db.execute("SELECT id, body FROM cases").fetchall():
         case = json.loads(body)
         case |= {"track": None, "is_other_track_healthy": False, "repair": None, "structure": None}
+        case["is_track_settled"] = False
+        if name not in closed:
+            case["linked"] = [each for each in case["linked"] if each not in closed]
         last_change = db.execute(
             "SELECT change FROM changes WHERE case_id = ?"
             " AND (who NOT NULL OR change IN ('worsened', 'unshelved')) ORDER BY seq DESC",
@@ -88,7 +96,7 @@ def give_cases_their_tracks(db: sqlite3.Connection) -> None:
             shown = [share > 0 and share >= 0.6 * max(shares) for share in shares]
             case["track"] = shown[0] - shown[1] or None
             change_db, trains = tally.pop("change_db") or 0.0, tally.pop("changes")
-            tally["announced_lesser_db"] = None
+            tally |= {"announced_lesser_db": None, "rated_db": change_db, "rated_db_per_day": None}
             tally["track_db"] = [change_db * each for each in shown]
             tally["zone"] = "UTC"
             tally["track_trains"] = [trains * each for each in shown]
@@ -104,7 +112,8 @@ def _ledger_entry(values: list[Any]) -> dict[str, Any]:
     """Name an entry's values. Version 1 stored a date with no hour as midnight in UTC."""
     entry = _named(values, "kind", "chainage_m", "found", "repaired", "note")
     window_s = 86_400 if entry["repaired"] is not None and entry["repaired"] % 86_400 == 0 else 0
-    return entry | {"track": None, "length_m": 0, "slab": "", "grade": "", "repair_window_s": window_s}
+    added = {"track": None, "unknown_track": "", "length_m": 0, "slab": "", "grade": ""}
+    return entry | added | {"repair_window_s": window_s}
 
 
 def _named(values: list[Any], *keys: str) -> dict[str, Any]:

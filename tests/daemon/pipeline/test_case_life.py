@@ -87,7 +87,8 @@ def depot(cli, tmp_path):
 
 
 def changes(case):
-    return [each["change"] for each in case["record"]]
+    """Return the changes of a case, leaving out those of its priority alone, which have their own test."""
+    return [each["change"] for each in case["record"] if each["change"] != "reprioritised"]
 
 
 @pytest.mark.parametrize("track", [None, -1])
@@ -179,6 +180,25 @@ def test_a_defect_on_the_other_track_gets_its_own_case_within_8_of_its_trains(de
     assert (first["track"], second["track"], first["needs_attention"]) == ("下行", "上行", False)
     assert depot.trains(day(4.3), second["raised_at"], direction=-1) <= 8
     assert second["summary"].startswith("上行, fibre distance ")
+
+
+@pytest.mark.parametrize(("second_db", "second_day"), [(3.5, 4.3), (9, 2.4)])
+def test_a_weak_or_prompt_change_on_the_other_track_widens_the_case(depot, second_db, second_day):
+    depot = depot(defect(7, track=1), defect(second_db, day(second_day), track=-1))
+    [case] = depot.after(day(second_day))
+    depot.act("acknowledge", case)
+    [case] = depot.after(day(6))
+    assert (case["track"], case["needs_attention"]) == ("both", True)
+    assert changes(case) == ["raised", "acknowledged", "worsened"]
+
+
+@pytest.mark.parametrize(("repaired", "ending"), [(None, []), (day(2.6), ["repaired", "borne_out"])])
+def test_a_repair_on_a_track_that_the_site_has_not_named_is_left_to_the_trains(depot, repaired, ending):
+    depot = depot(defect(8, track=1, repaired=repaired), tracks={})
+    depot.after(day(2))
+    depot.list_in_ledger(f"crevice,{PLACE_M},上行,{date(2)}")
+    [case] = depot.after(day(6))
+    assert changes(case) == ["raised", *ending]
 
 
 def test_history_and_coverage_give_each_track_by_itself(depot):

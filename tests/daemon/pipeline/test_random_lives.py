@@ -22,7 +22,7 @@ from slabwatch.store.database import Store
 from tests.support.simulated_weeks import START, quiet_logs, site_in
 
 PLACE_M, TRAINS, HEADWAY_S, SETTLED_TRAINS = 400.0, 900, 1600, 60
-WATCHED = "state", "kind", "track", "confirmed", "needs_attention"
+WATCHED = "state", "kind", "track", "confirmed", "needs_attention", "priority"
 
 
 class Life:

@@ -3,13 +3,18 @@
 import csv
 import io
 
+import numpy as np
 import pytest
 
+from daemon.pipeline.processor import Processor
 from slabwatch.cases.case import Case
 from slabwatch.cases.defect_rules import Finding, keep_to_track, raise_case
+from slabwatch.cases.site_terms import SiteTerms
 from slabwatch.cases.tally import TrainEvidence
 from slabwatch.publishing.events import ALERTS
 from slabwatch.site.config import load_site
+from slabwatch.site.knowledge import Knowledge
+from slabwatch.site.ledger import Entry
 from slabwatch.store.cases import Change, announce, find_case
 from slabwatch.store.database import Store
 from tests.support.processes import write_site
@@ -110,6 +115,59 @@ def test_an_arch_links_only_with_a_case_on_its_own_track(site_with, tmp_path):
         announce(store, case, Change(case.id, NOW, "revised", None, ""), False, site.terms)
         assert (case.linked, find_case(store, "test-up").linked) == (["test-down"], [])
         assert [site.terms.priority(find_case(store, name)) for name in ("test-down", "test-up")] == [1, 3]
+
+
+def test_a_case_loses_its_link_and_its_priority_while_the_other_is_closed(site_with):
+    case = defect(500, 4)
+    run = site_with(arch(505, "down"), case)
+    for verdict, change, linked, priority in (
+        ("dismiss", "unlinked", [], 3),
+        ("reopen", "linked", ["test-down"], 1),
+    ):
+        run("alerts", verdict, "test-down")
+        [shown] = run("alerts", "show", case.id, "--json").json
+        assert (shown["record"][-1]["change"], shown["linked"], shown["priority"]) == (
+            change,
+            linked,
+            priority,
+        )
+
+
+def test_a_repair_on_a_track_that_the_site_has_not_named_closes_only_the_arch_of_that_name():
+    repair = Entry("bulge", 505, repaired=NOW + 1, unknown_track="up")
+    knowledge = Knowledge((repair,), [], (), ["bulge"])
+    found = [knowledge.listed_repair(arch(505, track), NOW + 2) for track in ("上行", "down")]
+    assert found == [repair, None]
+
+
+def test_priority_rises_at_once_and_falls_only_by_a_margin():
+    case, terms, changes = defect(500, 5), SiteTerms(), []
+    for number, change_db in enumerate(np.repeat([6.5, 5.5, 6.5, 5, 4], 40)):
+        case.tally.add(TrainEvidence(NOW + 10 + number, 1, {"change": 1}, change_db, {}))
+        before = terms.priority(case)
+        if terms.revise_priority(case):
+            changes.append((change_db, terms.priority(case)))
+        else:
+            assert terms.priority(case) == before
+    assert changes == [(6.5, 2), (4, 3)]
+
+
+@pytest.mark.parametrize(
+    ("settings", "change"),
+    [
+        ({"priorities": [{"priority": 5}]}, "reprioritised"),
+        ({"tracks": {"east": "increasing", "west": "decreasing"}}, "revised"),
+    ],
+)
+def test_an_edit_of_the_priorities_or_tracks_is_announced_once(site_with, tmp_path, settings, change):
+    case = defect(500, 4)
+    run = site_with(case)
+    site = load_site(write_site(tmp_path, **SETTINGS | settings))
+    for _ in range(2):
+        with Store(site.state_dir) as store:
+            Processor(site, store, live=False, publish=False).catch_up()
+    [shown] = run("alerts", "show", case.id, "--json").json
+    assert [each["change"] for each in shown["record"]] == ["raised", change]
 
 
 def test_consumers_get_each_move_of_a_corrected_map(site_with, tmp_path, redis_server):

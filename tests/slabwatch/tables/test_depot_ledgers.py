@@ -60,9 +60,10 @@ def test_each_sample_is_read_whole(name, warnings):
     assert warnings == []
 
 
-def test_a_site_that_names_no_tracks_is_told_that_the_ledgers_are_not_used(warnings):
+def test_a_site_that_names_no_tracks_keeps_the_ledgers_names_and_is_told_to_name_them(warnings):
     entries = read_ledger(SAMPLES / "depot.csv", Site(name="north"), warnings.append)
     assert [entry.track for entry in entries] == [None] * 3
+    assert [entry.unknown_track for entry in entries] == ["up", "down", "down"]
     (warning,) = warnings
     assert "name the tracks in site.yaml" in warning
 

@@ -203,11 +203,5 @@ def test_ten_rows_in_a_legacy_encoding_are_read(read, encoding, header):
 @pytest.mark.parametrize("encoding", ["gb18030", "big5"])
 @pytest.mark.parametrize("header", ["kind,chainage_m", "病害,里程", "病害,位置"])
 @pytest.mark.parametrize(("word", "kind"), [("上拱", "bulge"), ("道岔", "switch"), ("隆起", "bulge")])
-def test_one_row_in_a_legacy_encoding_is_read_or_the_error_says_how_to_save_it(
-    read, encoding, header, word, kind
-):
-    try:
-        outcome = read(f"{header}\n{word},12", encoding)
-    except SlabwatchError as error:
-        outcome = str(error)[-28:]
-    assert outcome in ((Entry(kind, 12),), "save it as xlsx or UTF-8 CSV")
+def test_one_row_in_a_legacy_encoding_is_read(read, encoding, header, word, kind):
+    assert read(f"{header}\n{word},12", encoding) == (Entry(kind, 12),)
