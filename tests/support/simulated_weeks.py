@@ -71,3 +71,8 @@ def replayed(site: Site, scans: Scans) -> list[Case]:
         scans.write(site.state_dir / "scans.npz")
         replay(site, store, [site.state_dir / "scans.npz"])
         return cases(store)
+
+
+def changes(shown):
+    """The changes in what `alerts show --json` printed, but for those of the priority alone."""
+    return [each["change"] for each in shown["record"] if each["change"] != "reprioritised"]

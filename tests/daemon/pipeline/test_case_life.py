@@ -19,7 +19,7 @@ from slabwatch.times import rfc3339
 from tests.support import disturbances
 from tests.support.processes import write_site
 from tests.support.railway_year import railway
-from tests.support.simulated_weeks import Weeks, day, part, replayed
+from tests.support.simulated_weeks import Weeks, changes, day, part, replayed
 
 PLACE_M, ONSET, CREW = 400.0, day(1.4), day(2.1)
 TRACKS = {"下行": "increasing", "上行": "decreasing"}
@@ -84,11 +84,6 @@ def depot(cli, tmp_path):
         return Depot(cli, tmp_path, scans or line().plus(*features).scans(), **settings)
 
     return make
-
-
-def changes(case):
-    """Return the changes of a case, leaving out those of its priority alone, which have their own test."""
-    return [each["change"] for each in case["record"] if each["change"] != "reprioritised"]
 
 
 @pytest.mark.parametrize("track", [None, -1])

@@ -15,7 +15,7 @@ from slabwatch.store.database import Store
 from slabwatch.times import rfc3339
 from tests.support import disturbances
 from tests.support.processes import write_site
-from tests.support.simulated_weeks import Weeks, day, part, replayed, site_in
+from tests.support.simulated_weeks import Weeks, changes, day, part, replayed, site_in
 
 SEED, PLACE_M, ONSET = 21, 600.0, day(2.4)
 
@@ -41,7 +41,7 @@ def command(tmp_path, cli):
 
 
 def record(command, case):
-    return [line["change"] for line in command("alerts", "show", case.id, "--json").json[0]["record"]]
+    return changes(command("alerts", "show", case.id, "--json").json[0])
 
 
 @pytest.mark.parametrize("bands", [1, 3])
