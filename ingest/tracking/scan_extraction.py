@@ -12,6 +12,10 @@ from slabwatch.jit import compiled
 
 STORED_STEPS_PER_DB = 128 / (10 * np.log10(2))
 """Read as an integer, a stored energy is nearly a logarithm, with 128 steps to each doubling."""
+SLIP_FALL_DB = 2.0
+"""A phase slip is a step, so it is at least this much weaker in every band above the lowest. A wheel's blow
+on a defect is not, and must stay in the scan.
+"""
 
 
 @compiled()
@@ -28,7 +32,7 @@ def _mean_energy(
     each channel was spoilt.
 
     A mean is NaN if any of its frames is a gap, or is not in the waterfall's ring buffer. It is also NaN for
-    a spoilt channel: one overloaded in too many frames, or with a frame `slip_db` above the rest in band 0.
+    a spoilt channel: one overloaded in too many frames, or with a slip `slip_db` above the rest in band 0.
     """
     depth, bands, _ = ring.shape
     mean = np.full((bands, len(channels)), np.nan, np.float32)
@@ -37,7 +41,8 @@ def _mean_energy(
         begin, end = round(first[at]), round(last[at]) + 1
         if not max(0, now - depth) <= begin < end <= now:
             continue
-        frames = end - begin
+        frames, lowest_peak = end - begin, 0
+        is_overloaded = has_slip = False
         for band in range(bands):
             total, index = np.float32(0), begin % depth
             overloaded = steps = most_steps = 0
@@ -48,11 +53,14 @@ def _mean_energy(
                 # The lower 16 bits were not stored. Their middle value, 0x8000, avoids a bias.
                 total += np.uint32((np.uint32(stored) << 16) | 0x8000).view(np.float32)
                 index = index + 1 if index + 1 < depth else 0
-            has_slip = most_steps - steps / frames > slip_db * STORED_STEPS_PER_DB
-            if band == 0 and (has_slip or overloaded > max_overloaded_share * frames):
-                is_spoilt[at] = True
-                break
+            if band == 0:
+                is_overloaded, lowest_peak = overloaded > max_overloaded_share * frames, most_steps
+                has_slip = most_steps - steps / frames > slip_db * STORED_STEPS_PER_DB
+            elif most_steps > lowest_peak - SLIP_FALL_DB * STORED_STEPS_PER_DB:
+                has_slip = False
             mean[band, at] = total / frames
+        if is_overloaded or has_slip:
+            is_spoilt[at], mean[:, at] = True, np.nan
     return mean, is_spoilt
 
 
