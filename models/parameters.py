@@ -213,7 +213,9 @@ class TrackParameters:
 
     least_points: int = 100
     """A scan must share this many points with both tracks' usual patterns for its track to be recognised."""
-    least_difference_db: float = 2.0
+    least_trains: int = 16
+    """Each track needs this many trains first, or its pattern could be that of one type of train."""
+    least_difference_db: float = 1.4
     """If the two tracks' patterns differ by less than this RMS, they count as one track used both ways."""
     other_track_share: float = 0.55
     """A train is put on the other track only if its scan lies this share of the way to that track's pattern.

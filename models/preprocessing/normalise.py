@@ -115,7 +115,8 @@ class Normaliser:
         train_db = self._train_level(level_db, baseline_db)
         broadband_train_db = train_db.mean(axis=0)
 
-        deaf = trusted & self._deaf(self._baseline.adapting_db[at].mean(axis=0))
+        # The higher of the two baselines counts, so that neither weather nor a drop makes a place deaf.
+        deaf = trusted & self._deaf(np.fmax(baseline_db, self._baseline.adapting_db[at]).mean(axis=0))
         present = ~(np.isnan(level_db[0]) | deaf)
         lit, heard = self._heard(
             present, (level_db - self._baseline.adapting_db[at]).mean(axis=0), broadband_train_db
@@ -182,7 +183,8 @@ class Normaliser:
             )
             for at in (side(scan.direction), side(-scan.direction))
         )
-        likeness = self._tracks.likeness(seen, own, other)
+        is_known = baseline.trains.max(axis=1).min() >= tuning.track.least_trains
+        likeness = self._tracks.likeness(seen, own, other) if is_known else np.nan
         swapped = self._tracks.track(scan.direction, likeness) != scan.direction
         further_m = self._drift.further_drift_m(scan.time, seen, other if swapped else own)
         if further_m is None:
