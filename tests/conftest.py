@@ -1,7 +1,9 @@
 """Fixtures that all the tests share."""
 
 import sys
+import tempfile
 from dataclasses import dataclass
+from pathlib import Path
 
 import pytest
 import structlog
@@ -86,3 +88,11 @@ def cli(capfd, monkeypatch):
 
     yield run
     structlog.reset_defaults()
+
+
+@pytest.fixture(scope="module")
+def folder():
+    """A temporary folder that, unlike pytest's own, another user can enter."""
+    with tempfile.TemporaryDirectory() as name:
+        Path(name).chmod(0o755)
+        yield Path(name)

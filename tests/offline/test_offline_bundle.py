@@ -11,7 +11,6 @@ import shutil
 import subprocess
 import sys
 import sysconfig
-import tempfile
 from pathlib import Path
 
 import pytest
@@ -26,13 +25,6 @@ SYSTEMCTL = """#!/bin/sh
 case "$1" in --root=*) exec {real} "$@";; *) echo "$@" >> {log};; esac
 """
 """Stands in for a booted systemd, and notes what it is asked to do."""
-
-
-@pytest.fixture(scope="module")
-def folder():
-    with tempfile.TemporaryDirectory() as name:
-        Path(name).chmod(0o755)
-        yield Path(name)
 
 
 @pytest.fixture(scope="module")

@@ -10,13 +10,11 @@ import pytest
 from daemon.checks.redis_server import redis_server as check_redis
 from daemon.service.health import Health
 from daemon.service.redis_publisher_thread import OutboxPublisher
-from slabwatch.cases.site_terms import SiteTerms
-from slabwatch.cases.system_faults import Fault
 from slabwatch.errors import SlabwatchError
 from slabwatch.publishing.events import ALERTS
 from slabwatch.site.config import load_site
-from slabwatch.store.cases import Change, announce
 from slabwatch.store.database import Store
+from tests.support.outbox import queue_alert
 from tests.support.processes import RedisServer, free_port, needs, wait_for, write_site
 from tests.support.wire import Link
 
@@ -28,15 +26,7 @@ def publishing(site):
     """Yield the running publisher, and a function that queues an alert and returns its case's id."""
 
     def alert():
-        case = Fault("blind", next(TIMES), "").as_case("test", False, "unmapped")
-        with store.transaction():
-            announce(
-                store,
-                case,
-                Change(case.id, case.raised_at, "raised", None, ""),
-                publish=True,
-                terms=SiteTerms(),
-            )
+        case = queue_alert(store, next(TIMES))
         publisher.wake()
         return case.id
 

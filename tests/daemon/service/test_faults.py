@@ -23,14 +23,13 @@ from simulator.line import make_line
 from simulator.rows import simulate_rows
 from simulator.scans import simulate_scans
 from simulator.traffic import Scene, Train, timetable
-from slabwatch.cases.site_terms import SiteTerms
-from slabwatch.cases.system_faults import Fault
 from slabwatch.observations.fragment_coverage import MISSED_TRAINS
 from slabwatch.publishing.events import ALERTS, OPEN, PASSAGES
 from slabwatch.site.config import load_site
-from slabwatch.store.cases import Change, alerts_after, announce, cases
+from slabwatch.store.cases import alerts_after, cases
 from slabwatch.store.database import Store
 from slabwatch.times import DAY_S
+from tests.support.outbox import queue_alert
 from tests.support.processes import ROOT, SLABWATCH, Daemon, fetch, free_endpoint, wait_for, write_site
 from tests.support.simulated_weeks import START, day, replayed
 from tests.support.wire import ROW_NS, Interrogator, Link, data, header, noise
@@ -137,15 +136,7 @@ def test_alerts_outlast_a_silent_link_and_a_redis_that_is_absent_frozen_full_or_
     def alert_through_an_outage(mend):
         wait_for(lambda: not daemon.metrics()["outbox_backlog"])
         for _ in range(3):
-            case = Fault("blind", next(times), "").as_case("test", False, "unmapped")
-            with store.transaction():
-                announce(
-                    store,
-                    case,
-                    Change(case.id, case.raised_at, "raised", None, ""),
-                    publish=True,
-                    terms=SiteTerms(),
-                )
+            case = queue_alert(store, next(times))
         wait_for(lambda: not daemon.metrics()["redis_up"])
         assert daemon.metrics()["outbox_backlog"] >= 3
         mend()

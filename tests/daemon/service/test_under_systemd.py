@@ -6,10 +6,8 @@ import shutil
 import socket
 import subprocess
 import sysconfig
-import tempfile
 import zipfile
 from dataclasses import dataclass
-from pathlib import Path
 
 import dascore
 import pytest
@@ -28,13 +26,6 @@ from tests.support.processes import (
 from tests.support.wire import Interrogator, data, header, noise
 
 WATCHDOG_S = 2
-
-
-@pytest.fixture(scope="module")
-def folder():
-    with tempfile.TemporaryDirectory() as name:
-        Path(name).chmod(0o755)
-        yield Path(name)
 
 
 @pytest.fixture(scope="module")
