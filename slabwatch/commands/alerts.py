@@ -20,8 +20,9 @@ from slabwatch.reporting.csv_output import write_csv
 from slabwatch.site.config import Redis, Site, load_site
 from slabwatch.site.tracks import share_a_track
 from slabwatch.store.cases import alerts_after, cases, changed_since, changes, find_case, with_record
-from slabwatch.store.database import FILE_NAME
-from slabwatch.store.loss import had_store, no_store
+from slabwatch.store.database import FILE_NAME, Store
+from slabwatch.store.facts import NEW_STORE
+from slabwatch.store.loss import REPLACED, had_store, no_store
 from slabwatch.store.site_store import site_store
 from slabwatch.times import parse_time, to_the_minute, with_zone
 
@@ -68,6 +69,7 @@ def list_cases(
     site = load_site(config)
     first, _ = typed_span(since, None, site.timezone)
     with site_store(site, read_only=True) as store:
+        _warn_if_replaced(store)
         found = _chosen(cases(store) if all else cases(store, OPEN_STATES), site, track, sort)
         if since:
             changed = changed_since(store, first)
@@ -86,6 +88,12 @@ def list_cases(
     empty = f"No {'' if all else 'open '}cases{' match' if since or track else ''}."
     advice = "" if all else " `slabwatch coverage` says what is monitored."
     return print_table((*keys, f"raised ({site.timezone})", "summary"), rows, empty + advice)
+
+
+def _warn_if_replaced(store: Store) -> None:
+    """Say that the store replaces a lost one, until the daemon has started and raised a case for that."""
+    if (new := NEW_STORE.read(store)) and new.replaces_lost:
+        print(REPLACED, file=sys.stderr)
 
 
 def _chosen(found: list[Case], site: Site, track: str | None, order: str) -> list[Case]:
@@ -135,6 +143,7 @@ def worklist(
     """
     site = load_site(config)
     with site_store(site, read_only=True) as store:
+        _warn_if_replaced(store)
         found = [case for case in cases(store, OPEN_STATES) if (case.shelved_until or 0) <= time.time()]
     terms = site.terms
     lines = (

@@ -7,6 +7,10 @@ from pathlib import Path
 from slabwatch.errors import SlabwatchError
 
 RESTORE = "stop the daemon, and bring back the newest backup with `slabwatch restore FOLDER --replace`"
+REPLACED = (
+    "This site lost its store, and a new one was started, so its earlier cases are not known. To get them"
+    f" back, {RESTORE}."
+)
 MARKER_TEXT = (
     "Slabwatch has kept a store here. While this file exists, a missing store is reported as lost.\n"
 )

@@ -51,6 +51,16 @@ def test_a_writer_notices_the_loss_and_the_next_one_starts_afresh_and_says_so(si
     assert "lost its store" in capsys.readouterr().err and store_check(site_file).status == "fail"
 
 
+@pytest.mark.parametrize("command", ["list", "worklist"])
+def test_the_cases_of_a_store_that_a_replay_started_afresh_come_with_a_warning(cli, site_file, command):
+    replay_day(cli, site_file, 0, per_day=4)
+    assert not cli("alerts", command, "-c", site_file).err
+    shutil.rmtree(site_file.with_name("state"))
+    replay_day(cli, site_file, 1, per_day=4)
+    listed = cli("alerts", command, "-c", site_file)
+    assert listed.status == 0 and "lost its store" in listed.err and "slabwatch restore" in listed.err
+
+
 def test_a_site_with_no_store_does_not_claim_to_have_no_cases(cli, site_file):
     listed = cli("alerts", "list", "-c", site_file)
     assert (listed.status, listed.out) == (0, "") and "There is no store" in listed.err
