@@ -117,9 +117,9 @@ def add_past(store: Store, track_map: TrackMap, size: Size, seed: int) -> None:
 
 
 def add_present(store: Store, track_map: TrackMap) -> dict[str, object]:
-    """Store an open case, planned work and a splice for the commands to act on, and return their ids.
+    """Store two cases, planned work and a splice for the commands to act on, and return their ids.
 
-    The case, the work and the splice are all dated after the last scan.
+    They are all dated after the last scan.
     """
     detail = {"added_m": 20.0, "since": day(41)}
     splice = Fault(SPLICE, day(41), "", detail=detail, **Fault.beyond(1400, 1))
@@ -128,7 +128,8 @@ def add_present(store: Store, track_map: TrackMap) -> dict[str, object]:
     )
     announce(store, case, Change(case.id, day(41), "raised", None, ""), publish=False, terms=SiteTerms())
     work = add_work(store, 100, 200, day(41), day(9999), "crew", "")
-    return {"case": add_case(store, track_map, day(41), 700, None), "work": work.id}
+    repaired = add_case(store, track_map, day(41), 900, "repaired")
+    return {"case": add_case(store, track_map, day(41), 700, None), "repaired": repaired, "work": work.id}
 
 
 def make(folder: Path, size: Size, seed: int) -> None:

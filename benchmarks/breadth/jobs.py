@@ -82,6 +82,7 @@ JOBS = (
     ),
     _query_job("alerts shelve", "{case} --until 2100-01-01", ONE),
     _query_job("alerts confirm", "{case} --kind bulge", ONE),
+    _query_job("alerts reopen", "{repaired}", ONE),
     _query_job("coverage", "", "SELECT coverage FROM sections", "import numpy"),
     _query_job("history", "{place}", PLACE, "import numpy"),
     _query_job("history (plot)", "{place} --plot place.png", PLACE, "plot()"),
@@ -92,6 +93,7 @@ JOBS = (
     _query_job("work list", "", "SELECT * FROM works"),
     _query_job("work end", "{work}", "SELECT * FROM works"),
     _query_job("map show", "", "SELECT * FROM maps", "import numpy"),
+    _query_job("map update", "", "SELECT * FROM maps", "import numpy"),
     _query_job("map accept", "", OPEN, "import numpy"),
     Job("backup", "copy", "settings(); read('copy/**/*', checksum=True); write('copy/**/*')"),
     Job(
@@ -111,6 +113,10 @@ JOBS = (
     Job("geometry reference", "../winter.csv --track up", "settings(); parse('../winter.csv')", "new"),
     Job("geometry inbox", "../inbox", f"settings(); import scipy.fft; parse('{SUMMER}'); plot()", "new"),
     _query_job("geometry arches", "", "SELECT * FROM arches JOIN readings ON arch = id"),
+    Job("geometry season", PAIR, COMPARED, None),
+    _query_job("geometry withdraw", "2026-08-01", "SELECT * FROM readings"),
+    _query_job("geometry rename-track", "main down", "SELECT * FROM arches"),
+    _query_job("geometry remove-track", "main", "SELECT * FROM arches"),
     _query_job("geometry inspections", "", "SELECT * FROM inspections"),
     Job(
         "geometry train",
