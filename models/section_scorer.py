@@ -145,7 +145,7 @@ class SectionScorer:
         findings: list[Finding] = []
         for detector in self._detectors:
             output, found = detector.step(step)
-            findings += filter(self._is_in_section, found)
+            findings += map(self._kept_inside, filter(self._is_in_section, found))
             if output is not None:
                 train.outputs[detector.name] = output
         self._normaliser.learn(train.scan, context)
@@ -174,6 +174,14 @@ class SectionScorer:
         """
         first_m = self.section * SECTION_M
         return first_m - FRAGMENT_M <= finding.chainage_m <= first_m + SECTION_M + FRAGMENT_M
+
+    def _kept_inside(self, finding: Finding) -> Finding:
+        """Move a finding from just outside this section onto its edge, so that this section judges its case.
+
+        The next section may not know the change, and would clear the case as often as this one raised it.
+        """
+        first_m = self.section * SECTION_M
+        return replace(finding, chainage_m=min(max(finding.chainage_m, first_m), first_m + SECTION_M - 0.1))
 
     def _with_earlier_trains(self, finding: Finding, newest: ScoredTrain, context: Context) -> Finding:
         """Give a finding that will raise a new case the evidence of every train since it began to show."""

@@ -153,3 +153,8 @@ def test_a_growing_defect_keeps_its_size_and_leaves_nothing_behind_when_it_goes(
 def test_a_wide_defect_is_one_finding():
     findings = [each.findings for each in commissioned().run(30, bump(400, 5, 40)) if each.findings]
     assert len(findings[-1]) == 1 and findings[-1][0].to_m - findings[-1][0].from_m > 30
+
+
+def test_a_finding_just_beyond_the_section_is_placed_where_this_section_will_judge_its_case():
+    _, finding = first_finding(commissioned().run(10, bump(1003, 6)))
+    assert 999 < finding.chainage_m < 1000 and finding.from_m < 1003 < finding.to_m
