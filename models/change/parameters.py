@@ -154,7 +154,7 @@ class SuddenParameters:
     """The threshold is this much higher for a drop in level, since most defects make the track louder."""
     recovery_threshold: float = 4.3
     """This lower z-score is enough to show that a change has gone, since few places need that test."""
-    tail_excess: float = 2.0
+    tail_excess: float = 5.0
     """The rare errors that weather causes pass the threshold about this many times as often as the common
     errors foretell, so the threshold aims at so much less than the budget.
     """
@@ -232,7 +232,7 @@ class SecondLookParameters:
     """A step is tried as having begun each of these numbers of blocks ago."""
     pattern_share: float = 0.3
     """The line's patterns are scaled by this share, to suit blocks that are less noisy than single scans."""
-    threshold_relief: float = 0.5
+    threshold_relief: float = 0.65
     """The threshold is this much lower than the sudden test's, as only that test's peaks get a look."""
     least_db: float = 1.9
     """A step must be at least this large."""
