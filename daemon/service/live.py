@@ -129,11 +129,11 @@ class Monitor:
         if self._site.http is None:
             return nullcontext()
         from daemon.web.live_state import LiveState
-        from daemon.web.routes import routes
+        from daemon.web.routes import application
         from daemon.web.server import served
 
         live = LiveState(self._health, self._envelope.counts, self._tracker, self._processor, self._publisher)
-        return served(self._site.http, routes(self._site, live, self._metrics), self._fail)
+        return served(self._site.http, application(self._site, live, self._metrics), self._fail)
 
     def _prepare(self) -> None:
         notify("STATUS=Warming up")

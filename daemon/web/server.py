@@ -13,10 +13,8 @@ from typing import Any
 
 import structlog
 import uvicorn
-from starlette.applications import Starlette
 from starlette.datastructures import Headers
 from starlette.responses import PlainTextResponse, Response
-from starlette.routing import BaseRoute
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from slabwatch.errors import SlabwatchError
@@ -43,7 +41,7 @@ HEADERS = [
     (
         "content-security-policy",
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self';"
-        " base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
+        " base-uri 'none'; form-action 'self'; frame-ancestors 'none'",
     ),
     ("x-content-type-options", "nosniff"),
 ]
@@ -203,15 +201,13 @@ class _Server(uvicorn.Server):
 
 
 @contextmanager
-def served(
-    http: Http, routes: Sequence[BaseRoute], on_failure: Callable[[BaseException], None]
-) -> Iterator[None]:
-    """Serve the routes from a thread of their own until the block ends.
+def served(http: Http, app: ASGIApp, on_failure: Callable[[BaseException], None]) -> Iterator[None]:
+    """Serve the application from a thread of its own until the block ends.
 
     If that thread fails, `on_failure` is called with the error.
     """
     host, port = http.address
-    server = _Server(http, Starlette(routes=routes))
+    server = _Server(http, app)
     try:
         family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
         listener = _Listener(fileno=socket.create_server(address, family=family).detach())

@@ -45,12 +45,13 @@ async function repeat(work, everyMs, failed) {
   }
 }
 
-setTimeout(() => repeat(refresh, refreshMs, () => showStale(true)), refreshMs);
-
-// After the computer has slept, mark the old page as stale at once, without waiting for a request to fail.
-setInterval(() => {
-  if (!document.hidden && Date.now() - lastAnswerAt > refreshMs + TIMEOUT_MS) showStale(true);
-}, 500);
+if (refreshMs) {
+  setTimeout(() => repeat(refresh, refreshMs, () => showStale(true)), refreshMs);
+  // After the computer has slept, mark the old page as stale at once, without waiting for a request to fail.
+  setInterval(() => {
+    if (!document.hidden && Date.now() - lastAnswerAt > refreshMs + TIMEOUT_MS) showStale(true);
+  }, 500);
+}
 
 const frame = document.querySelector(".waterfall");
 if (frame) {

@@ -7,6 +7,7 @@ from http.client import HTTPSConnection
 from types import SimpleNamespace
 
 import pytest
+from starlette.applications import Starlette
 from starlette.responses import PlainTextResponse
 from starlette.routing import Route
 
@@ -43,7 +44,7 @@ def serving(**keys):
         Route("/broken", broken),
     ]
     listen = f"127.0.0.1:{free_port()}"
-    with server.served(Http(listen=listen, **keys), routes, print):
+    with server.served(Http(listen=listen, **keys), Starlette(routes=routes), print):
         yield f"http://{listen}"
 
 
