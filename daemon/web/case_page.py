@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from daemon.service.site_status import RECENT_TRAINS, SiteStatus
-from daemon.web.axes import DAY_STEPS_S, TIME_STEPS_S, Axis, dots
 from daemon.web.live_state import LiveState
 from daemon.web.overview import headline
 from slabwatch.cases.case import Case
 from slabwatch.observations.passage import DIRECTIONS
 from slabwatch.position.chainage import FRAGMENT_M, SECTION_M
+from slabwatch.reporting.axes import DAY_STEPS_S, TIME_STEPS_S, Axis, dots
 from slabwatch.reporting.place_history import history
 from slabwatch.site.knowledge import GUARD_M, overlap
 from slabwatch.site.tracks import share_a_track

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from daemon.service.site_status import SiteStatus
-from daemon.web.axes import Axis
 from daemon.web.live_state import LiveState
 from slabwatch.cases.system_faults import OFF_MAP, SILENCE
 from slabwatch.position.chainage import format_position
+from slabwatch.reporting.axes import Axis
 from slabwatch.reporting.coverage import MONITORED, NOT_MONITORED, STATES, WARMING_UP, Coverage
 from slabwatch.reporting.place_history import NO_TRAINS_S
 from slabwatch.site.ledger import Entry

@@ -1,4 +1,4 @@
-"""Axes for the drawings on the status pages.
+"""Axes for the drawings on the status pages and in reports.
 
 Positions are given in per cent, so that a drawing stretches to any width while its text keeps its size.
 """
