@@ -27,7 +27,7 @@ from models.classifier.networks.vgg import HEAD_WIDTH, STAGE_WIDTHS
 from slabwatch.site.training_recipe import Recipe
 from ssl_training.data.dataset import Dataset, LabelledImages
 from ssl_training.training import augment
-from ssl_training.training.loop import Trainer, fit, new_model
+from ssl_training.training.loop import Trainer, fit, new_model, strip_task
 from tests.support.toy_dataset import toy_dataset
 
 CPU = torch.device("cpu")
@@ -77,13 +77,17 @@ def show(work: str, medians: dict[str, float]) -> None:
 
 
 def time_step(recipe: Recipe, dataset: Dataset, device: torch.device) -> None:
-    trainers = {"ours": Trainer(new_model(recipe, dataset), recipe, dataset, device)}
+    def trainer_of(make: Callable[[Recipe, Dataset], Model]) -> Trainer:
+        model = make(recipe, dataset).to(device)
+        return Trainer(model.members, recipe, strip_task(model, dataset), device)
+
+    trainers = {"ours": trainer_of(new_model)}
     if trainers["ours"].mixed_precision:
-        trainers["ours in float32"] = Trainer(new_model(recipe, dataset), recipe, dataset, device)
+        trainers["ours in float32"] = trainer_of(new_model)
         trainers["ours in float32"].mixed_precision = False
     for name, mixed in {"plain": False, "plain in bfloat16": True}.items():
         if trainers["ours"].mixed_precision or not mixed:
-            plain = trainers[name] = Trainer(plain_model(recipe, dataset), recipe, dataset, device)
+            plain = trainers[name] = trainer_of(plain_model)
             plain.mixed_precision = mixed
             plain.steps = dict.fromkeys(
                 plain.steps, lambda *drawn, plain=plain: plain.update(*(each.to(device) for each in drawn))

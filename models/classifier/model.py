@@ -73,10 +73,7 @@ class Model(nn.Module):
             scaled = lines / UNIT_DB
         return scaled.clamp(-LIMIT, LIMIT).reshape(len(strips), self.channels, *IMAGE_SHAPE)
 
-    def each(self, strips: Tensor) -> Tensor:
-        """The logits of each network of the ensemble, as (member, image, class)."""
-        image = self.image(strips)
-        return torch.stack([member(image) for member in self.members]).float()
-
     def forward(self, strips: Tensor) -> Tensor:
-        return self.each(strips).mean(dim=0)
+        """The logits (image, class), averaged over the networks of the ensemble."""
+        image = self.image(strips)
+        return torch.stack([member(image) for member in self.members]).float().mean(dim=0)

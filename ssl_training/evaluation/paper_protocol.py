@@ -11,15 +11,15 @@ import numpy as np
 
 from models.classifier import images
 from models.classifier.inference import InferenceModel
-from slabwatch.arrays import F32
 from slabwatch.site.training_recipe import Recipe
-from ssl_training.data.dataset import Dataset, Sampler
+from ssl_training.data.dataset import Dataset
 from ssl_training.data.labelled_places import TRAINING_WIDTH
 from ssl_training.data.labels import Labels
 from ssl_training.data.sampling import balanced_images, healthy_cells
 from ssl_training.evaluation.cross_validation import PlacePredictions
 from ssl_training.training.fit_pool import FitPool
 from ssl_training.training.loop import FittedModel
+from ssl_training.training.task import sampler_of
 
 IMAGES_PER_CLASS = 1500
 TEST_SHARE = 0.2
@@ -39,8 +39,8 @@ def run_paper_protocol(fit_pool: FitPool, labels: Labels, recipe: Recipe) -> Fut
     dataset = Dataset(
         labels.classes,
         labelled,
-        _sampler(labelled.strips[labelled.classes == 0]),
-        _sampler(unlabelled.strips),
+        sampler_of(labelled.strips[labelled.classes == 0]),
+        sampler_of(unlabelled.strips),
     )
 
     def score_held_out(fitted: FittedModel) -> list[PlacePredictions]:
@@ -53,7 +53,3 @@ def run_paper_protocol(fit_pool: FitPool, labels: Labels, recipe: Recipe) -> Fut
         ]
 
     return fit_pool.fit(recipe, lambda: dataset, score_held_out)
-
-
-def _sampler(strips: F32) -> Sampler:
-    return lambda rng, count: strips[rng.integers(len(strips), size=count)]

@@ -73,13 +73,17 @@ class FitPool:
 
         `dataset` is called only when the fit starts, so that few datasets are in memory at once.
         """
+        return self.submit(lambda advance: then(fit(recipe, dataset(), self.device, advance)))
+
+    def submit(self, work: Callable[[Callable[[float], None]], Result]) -> Future[Result]:
+        """Queue one fit of any kind. `work` is given the function to which it must report each step."""
 
         def advance(share: float) -> None:
             self.check_deadline()
             self.show(share / max(self._fits, self.planned))
 
         self._fits += 1
-        return self._workers.submit(lambda: then(fit(recipe, dataset(), self.device, advance)))
+        return self._workers.submit(work, advance)
 
 
 def _one_thread() -> None:

@@ -6,12 +6,13 @@ The training loop needs only torch, numpy, scipy and numba.
 import copy
 import math
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from models.classifier import images
 from models.classifier.bundle import Design
@@ -25,6 +26,7 @@ from ssl_training.training import augment
 from ssl_training.training.algorithms import METHODS, cross_entropy
 from ssl_training.training.ctaugment import CTAugment
 from ssl_training.training.optimisers import DEFAULT_LEARNING_RATE, new_optimiser
+from ssl_training.training.task import Task
 
 BATCH = 64
 """How many labelled images each training step takes."""
@@ -66,20 +68,20 @@ class FittedModel:
 
 
 class Trainer:
-    """The state of one fit: the model, its moving average, the optimiser and the random generators.
+    """The state of one fit: the networks, their moving average, the optimiser and the random generators.
 
     Each loss adds the log of its batch's class prior to the logits (logit adjustment). With logit adjustment
     the model learns likelihoods, which do not depend on how common each class was in training.
     """
 
-    def __init__(self, model: Model, recipe: Recipe, dataset: Dataset, device: torch.device) -> None:
-        self._model = model.to(device).train()
+    def __init__(self, networks: nn.ModuleList, recipe: Recipe, task: Task, device: torch.device) -> None:
+        self._networks = networks.to(device).train()
         self._recipe = recipe
-        self._dataset = dataset
-        self.average = copy.deepcopy(model).requires_grad_(False).eval()
+        self._task = task
+        self.average = copy.deepcopy(networks).requires_grad_(False).eval()
         self._averaged, self._current = (
             [tensor for tensor in each.state_dict().values() if tensor.is_floating_point()]
-            for each in (self.average, model)
+            for each in (self.average, networks)
         )
         self._rng = np.random.default_rng(recipe.seed)
         # On a GPU, only the default generator gives new numbers each time that a CUDA graph is replayed.
@@ -89,29 +91,24 @@ class Trainer:
             else torch.Generator()
         )
         self._tensor_rng = augment.TensorRng(generator.manual_seed(recipe.seed))
-        self._strong = CTAugment(self._tensor_rng)
-        self._loss = METHODS[recipe.algorithm].unlabelled_loss if dataset.unlabelled else None
+        self._strong = CTAugment(task.strong, self._tensor_rng)
+        self._loss = METHODS[recipe.algorithm].unlabelled_loss if task.unlabelled else None
         self.mixed_precision = has_bfloat16(device)
 
-        labelled = dataset.labelled
-        classes = len(dataset.classes)
-        members = len(model.members)
-        self._labelled = [torch.tensor(array, device=device) for array in labelled.arrays()]
-        counts = np.maximum(np.bincount(labelled.classes, minlength=classes), 1)
-        shares = [UNLABELLED_HEALTHY_SHARE, *[(1 - UNLABELLED_HEALTHY_SHARE) / (classes - 1)] * (classes - 1)]
+        classes = task.labelled[1]
+        shares = task.unlabelled_shares
+        members = len(networks)
+        self._labelled = [torch.tensor(array, device=device) for array in task.labelled]
+        counts = np.maximum(np.bincount(classes, minlength=len(shares)), 1)
         # Each member of an ensemble learns from its own bootstrap sample, held as a count for each image.
-        copies = (
-            self._rng.poisson(1, (members, len(labelled.classes)))
-            if members > 1
-            else np.ones((1, len(labelled.classes)))
-        )
+        copies = self._rng.poisson(1, (members, len(classes))) if members > 1 else np.ones((1, len(classes)))
         self._labelled_prior, self._unlabelled_prior, self._copies = (
             torch.tensor(array, dtype=torch.float32, device=device)
             for array in (np.log(counts), np.log(shares), copies)
         )
         self._rate = torch.zeros((), device=device)
         self.used = torch.zeros((), device=device)
-        self._optimiser = new_optimiser(model, recipe, self._rate)
+        self._optimiser = new_optimiser(networks, recipe, self._rate)
         self.steps: dict[bool, Callable[..., Tensor]] = {
             each: CudaGraphFunction(self.update, device) for each in (False, True)
         }
@@ -119,35 +116,35 @@ class Trainer:
     def step(self, done: float) -> Tensor:
         """Take one training step and return its loss. `done` is the share of training that is over."""
         recipe = self._recipe
-        dataset = self._dataset
+        task = self._task
         peak_rate = recipe.learning_rate or DEFAULT_LEARNING_RATE[recipe.optimiser]
         rate = peak_rate * math.cos(7 * math.pi * done / 16)  # FixMatch's cosine decay
         weight = min((done - RAMP[0]) / (RAMP[1] - RAMP[0]), 1.0)
         drawn = [
             np.array([rate * min(done / WARM_UP_SHARE, 1), weight], np.float32),
-            dataset.healthy(self._rng, BATCH),
+            task.hosts(self._rng, BATCH),
         ]
         if semi_supervised := bool(self._loss and weight > 0):
-            assert dataset.unlabelled
-            drawn.append(dataset.unlabelled(self._rng, BATCH * recipe.unlabelled_ratio))
+            assert task.unlabelled
+            drawn.append(task.unlabelled(self._rng, BATCH * recipe.unlabelled_ratio))
         return self.steps[semi_supervised](*map(torch.from_numpy, drawn))
 
     def update(self, schedule: Tensor, hosts: Tensor, unlabelled: Tensor | None = None) -> Tensor:
         """Update the weights from one batch, and return the loss. On a GPU this method becomes a CUDA graph.
 
-        `schedule` holds the learning rate and the weight of the unlabelled loss. `hosts` are healthy strips.
+        `schedule` holds the learning rate and the weight of the unlabelled loss.
         """
         rate, weight = schedule
-        picks = self._tensor_rng.integers(len(self._dataset.labelled.classes), BATCH)
-        strips, classes, signatures, movable = (tensor[picks] for tensor in self._labelled)
-        strips = augment.labelled(strips, signatures, movable, hosts.float().nan_to_num(), self._tensor_rng)
+        picks = self._tensor_rng.integers(self._copies.shape[1], BATCH)
+        batch, classes, *further = (tensor[picks] for tensor in self._labelled)
+        batch = self._task.augment_labelled(batch, *further, hosts.float().nan_to_num(), self._tensor_rng)
         if unlabelled is not None:
             weak_logits, strong = self._weak_and_strong_views(
-                unlabelled.float().nan_to_num(), strips[:PROBES], classes[:PROBES]
+                unlabelled.float().nan_to_num(), batch[:PROBES], classes[:PROBES]
             )
-            strips = torch.cat([strips, strong])
+            batch = torch.cat([batch, strong])
 
-        logits = self._logits(strips)
+        logits = self._logits(batch)
         loss = (
             self._copies[:, picks] * cross_entropy(logits[:, :BATCH] + self._labelled_prior, classes)
         ).mean(1)
@@ -172,24 +169,73 @@ class Trainer:
     def _weak_and_strong_views(
         self, unlabelled: Tensor, probes: Tensor, classes: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """The logits of the unlabelled strips after weak augmentation, and the same strips after strong
+        """The logits of the unlabelled images after weak augmentation, and the same images after strong
         augmentation.
 
-        The `probes`, which are labelled strips, are strongly augmented too, so that CTAugment learns which
+        The `probes`, which are labelled images, are strongly augmented too, so that CTAugment learns which
         strengths are safe.
         """
-        weak = augment.weak(unlabelled, self._tensor_rng)
+        weak = self._task.weak(unlabelled, self._tensor_rng)
         strong, choices = self._strong(torch.cat([weak, probes]), PROBES)
-        self._model.eval()
+        self._networks.eval()
         logits = self._logits(torch.cat([weak, strong[-PROBES:]]))
-        self._model.train()
+        self._networks.train()
         right = (-cross_entropy(logits[:, -PROBES:] + self._labelled_prior, classes)).exp().mean(dim=0)
         self._strong.learn(choices[-PROBES:], right)
         return logits[:, :-PROBES], strong[:-PROBES]
 
-    def _logits(self, strips: Tensor) -> Tensor:
-        with torch.autocast(strips.device.type, torch.bfloat16, self.mixed_precision, cache_enabled=False):
-            return self._model.each(augment.crop(strips))
+    def _logits(self, batch: Tensor) -> Tensor:
+        """The logits of each network, as (member, image, class)."""
+        inputs = self._task.network_input(batch)
+        with torch.autocast(batch.device.type, torch.bfloat16, self.mixed_precision, cache_enabled=False):
+            return torch.stack([network(inputs) for network in self._networks]).float()
+
+
+def train(
+    networks: nn.ModuleList,
+    recipe: Recipe,
+    task: Task,
+    device: torch.device,
+    advance: Callable[[float], None],
+) -> float | None:
+    """Train the networks in place, and return the share of unlabelled images that the last steps used.
+
+    `advance` is called with each step's share of the work, and may raise to stop training.
+    """
+    trainer = Trainer(networks, recipe, task, device)
+    for step in range(1, recipe.steps + 1):
+        loss = trainer.step(step / recipe.steps)
+        if step % CHECK_EVERY == 0 and not loss.isfinite():
+            raise DivergedError
+        advance(1 / recipe.steps)
+    if not all(tensor.isfinite().all() for tensor in trainer.average.state_dict().values()):
+        raise DivergedError
+    networks.load_state_dict(trainer.average.state_dict())
+    networks.requires_grad_(False).eval().zero_grad()
+    return float(trainer.used) or None
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Within this block, new layers get first weights that depend only on the seed."""
+    with _SEEDING:  # layers draw from the process's one generator
+        torch.manual_seed(seed)
+        yield
+
+
+def strip_task(model: Model, dataset: Dataset) -> Task:
+    """The task of naming what a site's strips of track show."""
+    kinds = len(dataset.classes) - 1
+    return Task(
+        labelled=dataset.labelled.arrays(),
+        hosts=dataset.healthy,
+        augment_labelled=augment.labelled,
+        unlabelled=dataset.unlabelled,
+        unlabelled_shares=[UNLABELLED_HEALTHY_SHARE, *[(1 - UNLABELLED_HEALTHY_SHARE) / kinds] * kinds],
+        weak=augment.weak,
+        strong=augment.STRONG,
+        network_input=lambda strips: model.image(augment.crop(strips)),
+    )
 
 
 def new_model(recipe: Recipe, dataset: Dataset) -> Model:
@@ -204,23 +250,14 @@ def new_model(recipe: Recipe, dataset: Dataset) -> Model:
     design = Design(
         dataset.classes, recipe.network, members, recipe.image, strips.shape[3], recipe.interval, scaling
     )
-    with _SEEDING:  # layers draw from the process's one generator
-        torch.manual_seed(recipe.seed)
+    with seeded(recipe.seed):
         return Model(design)
 
 
 def fit(
     recipe: Recipe, dataset: Dataset, device: torch.device, advance: Callable[[float], None]
 ) -> FittedModel:
-    """Train a model. `advance` is called with each step's share of the work, and may raise to stop
-    training.
-    """
-    trainer = Trainer(new_model(recipe, dataset), recipe, dataset, device)
-    for step in range(1, recipe.steps + 1):
-        loss = trainer.step(step / recipe.steps)
-        if step % CHECK_EVERY == 0 and not loss.isfinite():
-            raise DivergedError
-        advance(1 / recipe.steps)
-    if not all(tensor.isfinite().all() for tensor in trainer.average.state_dict().values()):
-        raise DivergedError
-    return FittedModel(trainer.average.cpu(), float(trainer.used) or None)
+    """Train a site's model on its dataset."""
+    model = new_model(recipe, dataset).to(device)
+    used = train(model.members, recipe, strip_task(model, dataset), device, advance)
+    return FittedModel(model.cpu().eval(), used)

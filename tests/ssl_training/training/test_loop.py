@@ -91,7 +91,7 @@ def test_a_strong_operation_changes_only_the_images_that_it_is_given_strength_fo
 
 
 def test_ctaugment_gives_up_the_strengths_that_lose_the_class():
-    strong, noise = CTAugment(seeded_rng()), augment.STRONG.index(augment.noise)
+    strong, noise = CTAugment(augment.STRONG, seeded_rng()), augment.STRONG.index(augment.noise)
     for _ in range(40):
         _, choices = strong(STRIPS[:256], probes=256)
         assert (choices.sum(dim=(1, 2)) == 2).all()
