@@ -25,6 +25,7 @@ COMMANDS = (
     ("history", "slabwatch.commands.history:history", "Show the trains, scores and cases at one place."),
     ("passages", "slabwatch.commands.passages:passages", "List the trains that were followed."),
     ("work", "slabwatch.commands.planned_work:app", "Announce planned work, so that it raises no case."),
+    ("users", "slabwatch.commands.users:app", "Say who may sign in to the page, and act on cases there."),
     ("calibrate", "daemon.commissioning.commands:calibrate", "Make a track map from a tap test."),
     ("survey", "daemon.commissioning.survey_command:survey", "Rank the places that ring, for a first walk."),
     ("map", "slabwatch.commands.track_map:app", "Show or update the track map, or accept a splice."),

@@ -81,7 +81,11 @@ def beside(calls: str | None, folder: Path) -> Iterator[None]:
 def cost(command: list[str], folder: Path, out: str, other_end: str | None) -> Cost:
     """Run a command and return its cost. `other_end` is what runs at the other end of its socket."""
     with beside(other_end, folder), (folder / out).open("w") as stdout, (folder / "stderr").open("w") as log:
-        process = subprocess.Popen(command, cwd=folder, env=ENVIRONMENT, stdout=stdout, stderr=log)
+        (folder / "stdin").write_text("a password, for the commands that read one\n")
+        with (folder / "stdin").open() as stdin:
+            process = subprocess.Popen(
+                command, cwd=folder, env=ENVIRONMENT, stdin=stdin, stdout=stdout, stderr=log
+            )
         _, status, usage = os.wait4(process.pid, 0)
     process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode:

@@ -30,6 +30,7 @@ from slabwatch.cases.tally import TrainEvidence
 from slabwatch.observations.passage import Passage, passage_id
 from slabwatch.position.track_map import TrackMap
 from slabwatch.site.config import Site
+from slabwatch.site.users import add_user
 from slabwatch.store.cases import Change, announce
 from slabwatch.store.database import Store
 from slabwatch.store.maps import follow_file
@@ -117,7 +118,7 @@ def add_past(store: Store, track_map: TrackMap, size: Size, seed: int) -> None:
 
 
 def add_present(store: Store, track_map: TrackMap) -> dict[str, object]:
-    """Store two cases, planned work and a splice for the commands to act on, and return their ids.
+    """Store two cases, planned work, a user and a splice for the commands to act on, and return their ids.
 
     They are all dated after the last scan.
     """
@@ -127,6 +128,7 @@ def add_present(store: Store, track_map: TrackMap) -> dict[str, object]:
         splice.as_case(NAME, True, track_map.version), fibre_m=float(track_map.fibre(np.array(1400)))
     )
     announce(store, case, Change(case.id, day(41), "raised", None, ""), publish=False, terms=SiteTerms())
+    add_user(store.folder, "li", "a first password")
     work = add_work(store, 100, 200, day(41), day(9999), "crew", "")
     repaired = add_case(store, track_map, day(41), 900, "repaired")
     return {"case": add_case(store, track_map, day(41), 700, None), "repaired": repaired, "work": work.id}

@@ -48,6 +48,7 @@ PLACE = "SELECT scores FROM scans WHERE section = {place} / 1000 UNION ALL SELEC
 LEVELS = "settings(); import numpy; query('SELECT levels FROM scans')"
 MODEL = "settings(); read('state/models/*/*.json')"
 WEIGHTS = "settings(); read('state/models/*/*', checksum=True)"
+HASHED = "settings(); import argon2; argon2.PasswordHasher(3, 19456, 1).hash('x'); write('state/users.json')"
 ROWS = "settings(); import numpy; jit(); read('../taps/*')"
 SEARCH = "--networks lenet --balancers s_enn --interval-step 60 --trials 0 --json"
 RECORDED_MESSAGES = 100
@@ -83,6 +84,7 @@ JOBS = (
     _query_job("alerts shelve", "{case} --until 2100-01-01", ONE),
     _query_job("alerts confirm", "{case} --kind bulge", ONE),
     _query_job("alerts reopen", "{repaired}", ONE),
+    _query_job("alerts note", "{case} seen", ONE),
     _query_job("coverage", "", "SELECT coverage FROM sections", "import numpy"),
     _query_job("history", "{place}", PLACE, "import numpy"),
     _query_job("history (plot)", "{place} --plot place.png", PLACE, "plot()"),
@@ -92,6 +94,10 @@ JOBS = (
     _query_job("work add", "300 400 --until 2100-01-01", "SELECT metres FROM axes", "import numpy"),
     _query_job("work list", "", "SELECT * FROM works"),
     _query_job("work end", "{work}", "SELECT * FROM works"),
+    Job("users add", "wang", HASHED, sized=False),
+    Job("users password", "li", HASHED, sized=False),
+    Job("users remove", "li", "settings(); write('state/users.json')", sized=False),
+    Job("users list", "", "settings(); read('state/users.json')", sized=False),
     _query_job("map show", "", "SELECT * FROM maps", "import numpy"),
     _query_job("map update", "", "SELECT * FROM maps", "import numpy"),
     _query_job("map accept", "", OPEN, "import numpy"),

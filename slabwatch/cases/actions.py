@@ -2,15 +2,25 @@
 
 import time
 from dataclasses import dataclass
+from typing import get_args
 
 from slabwatch.cases.case import ARCHING, OPEN_STATES, UNKNOWN, Case
 from slabwatch.cases.defect_rules import is_same_problem
-from slabwatch.cases.lifecycle import Verdict, transition
+from slabwatch.cases.lifecycle import Verdict, is_allowed, transition
 from slabwatch.cases.system_faults import SPLICE
 from slabwatch.errors import SlabwatchError
 from slabwatch.position.track_map import TrackMap
 from slabwatch.site.config import Site
-from slabwatch.store.cases import Change, announce, cases, changes, find_case, system_cases
+from slabwatch.store.cases import (
+    NOTED,
+    Change,
+    add_to_record,
+    announce,
+    cases,
+    changes,
+    find_case,
+    system_cases,
+)
 from slabwatch.store.database import Store
 from slabwatch.store.facts import LEARNING_BASIS
 from slabwatch.store.maps import add_splice, read_maps
@@ -32,6 +42,18 @@ class AcceptedSplice:
     since: float
 
 
+def possible_verdicts(case: Case) -> list[Verdict]:
+    """Return the verdicts that suit a case's origin and state, which are those for an interface to offer."""
+    unsuited = {"confirmed"} if case.origin == "system" else set()
+    if is_splice(case):
+        unsuited |= {"repaired", "reopened"} if case.state == "repaired" else {"repaired"}
+    return [each for each in get_args(Verdict) if is_allowed(case, each) and each not in unsuited]
+
+
+def is_splice(case: Case) -> bool:
+    return (case.origin, case.kind) == ("system", SPLICE)
+
+
 class CaseActions:
     """Records one person's verdicts, and queues the alert for each.
 
@@ -39,15 +61,28 @@ class CaseActions:
 
     A case is named by its id, or by the part of the id after the site's name. A refused action raises
     `SlabwatchError` and changes nothing.
+
+    `seen_revision` is the revision of the case that the person was looking at. If it is given, a verdict on a
+    case that has changed since is refused, so that nobody overrules a colleague or a worsening unawares.
     """
 
-    def __init__(self, site: Site, store: Store, by: str) -> None:
-        self._site, self._store, self._by = site, store, by
+    def __init__(self, site: Site, store: Store, by: str, seen_revision: int | None = None) -> None:
+        self._site, self._store, self._by, self._seen_revision = site, store, by, seen_revision
+
+    def add_note(self, name: str, note: str) -> Case:
+        """Add a note to the record of any case. The case does not change, and no alert is sent."""
+        if not note.strip():
+            raise SlabwatchError("the note is empty")
+        with self._store.transaction():
+            case = find_case(self._store, name)
+            change = Change(case.id, time.time(), NOTED, self._by, note)
+            add_to_record(self._store, case, change, self._site.terms)
+        return case
 
     def acknowledge(self, name: str, note: str = "") -> Case:
         """Record that a person has seen the case. The case stays open, and alerts again if it worsens."""
         with self._store.transaction():
-            return self._record(find_case(self._store, name), "acknowledged", note)
+            return self._record(self._find(name), "acknowledged", note)
 
     def shelve(self, name: str, until: float, note: str = "") -> Case:
         """Stop the case's alerts until a time, which is compared with the time of the newest scan.
@@ -55,9 +90,9 @@ class CaseActions:
         Trains go on adding evidence to the case meanwhile.
         """
         with self._store.transaction():
-            case = find_case(self._store, name)
+            case = self._find(name)
             if until <= max(data_time(self._store), case.updated_at):
-                raise SlabwatchError(f"--until {with_zone(until, self._site.timezone)} has already passed")
+                raise SlabwatchError(f"{with_zone(until, self._site.timezone)} has already passed")
             return self._record(case, "shelved", note, until=until)
 
     def confirm(self, name: str, kind: str, note: str = "") -> Case:
@@ -67,7 +102,7 @@ class CaseActions:
         """
         kinds = Kinds(self._site)
         with self._store.transaction():
-            case = find_case(self._store, name)
+            case = self._find(name)
             if case.origin == "geometry" and kind.strip().lower() in ("", ARCHING):
                 kind = ARCHING
             else:
@@ -77,13 +112,13 @@ class CaseActions:
     def dismiss(self, name: str, note: str = "") -> Case:
         """Close a case at which nothing was found."""
         with self._store.transaction():
-            return self._record(find_case(self._store, name), "dismissed", note)
+            return self._record(self._find(name), "dismissed", note)
 
     def mark_repaired(self, name: str, note: str = "") -> Case:
         """Close a case as repaired, which trains then check. A splice's case is closed by `accept_splice`."""
         with self._store.transaction():
-            case = find_case(self._store, name)
-            if (case.origin, case.kind) == ("system", SPLICE):
+            case = self._find(name)
+            if is_splice(case):
                 raise SlabwatchError(
                     "a splice's case is closed by `slabwatch map accept`, which corrects the map"
                 )
@@ -93,7 +128,7 @@ class CaseActions:
         """Take back a dismissal or a repair. The case gets back its id, its label and its baseline."""
         store = self._store
         with store.transaction():
-            case = find_case(store, name)
+            case = self._find(name)
             if not case.is_open:
                 self._check_can_reopen(case)
             if case.state == "dismissed" and case.confirmed:
@@ -107,7 +142,7 @@ class CaseActions:
             return self._record(case, "reopened", note)
 
     def _check_can_reopen(self, case: Case) -> None:
-        if (case.origin, case.kind, case.state) == ("system", SPLICE, "repaired"):
+        if is_splice(case) and case.state == "repaired":
             raise SlabwatchError(f"the splice of case {case.id} is in the track map; correct the map instead")
         for other in cases(self._store, OPEN_STATES):
             if is_same_problem(case, other):
@@ -120,12 +155,27 @@ class CaseActions:
             case = next((case for case in system_cases(store, OPEN_STATES) if case.kind == SPLICE), None)
             if case is None or case.fibre_m is None:
                 raise SlabwatchError("no splice case is open, so there is nothing to accept")
+            self._require_as_seen(case)
             began = train_began(store, case.detail["since"])
             since = max(began - MAP_LEAD_S, read_maps(store).starts[-1] + MAP_LEAD_S)
             source = f"{case.id}, accepted by {self._by}"
             track_map = add_splice(store, since, case.fibre_m, case.detail["added_m"], source)
             self._record(case, "repaired", f"Accepted as map {track_map.version}. {note}".rstrip())
         return AcceptedSplice(case, track_map, since)
+
+    def _find(self, name: str) -> Case:
+        case = find_case(self._store, name)
+        self._require_as_seen(case)
+        return case
+
+    def _require_as_seen(self, case: Case) -> None:
+        if self._seen_revision not in (None, case.revision):
+            last = [each for each in changes(self._store, case.id) if each.change != NOTED][-1]
+            what = last.change.replace("_", " ") + (f" by {last.who}" if last.who else "")
+            raise SlabwatchError(
+                f"the case has changed since you looked at it: {what} at"
+                f" {with_zone(last.time, self._site.timezone)}"
+            )
 
     def _record(
         self, case: Case, verdict: Verdict, note: str, kind: str | None = None, until: float | None = None

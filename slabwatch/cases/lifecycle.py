@@ -44,6 +44,12 @@ TRANSITIONS: dict[Trigger, Transition] = {
 }
 
 
+def is_allowed(case: Case, trigger: Trigger) -> bool:
+    """Whether the case is in a state to which the trigger applies."""
+    rule, is_cleared_defect = TRANSITIONS[trigger], case.state == "cleared" and case.origin != "system"
+    return case.state in rule.allowed_from or (rule.after_clearing and is_cleared_defect)
+
+
 def transition(
     case: Case, trigger: Trigger, time: float, *, kind: str | None = None, until: float | None = None
 ) -> None:
@@ -53,8 +59,7 @@ def transition(
     For "repaired", `until` may give a later time by which the work is surely finished.
     """
     rule, was_repaired = TRANSITIONS[trigger], case.state == "repaired"
-    is_cleared_defect = case.state == "cleared" and case.origin != "system"
-    if not (case.state in rule.allowed_from or (rule.after_clearing and is_cleared_defect)):
+    if not is_allowed(case, trigger):
         only = "; only a dismissal or a repair can be taken back" if trigger == "reopened" else ""
         raise SlabwatchError(f"case {case.id} is already {case.state}{only}")
     if trigger == "confirmed":

@@ -34,6 +34,7 @@ for action in (
     case_actions.dismiss,
     case_actions.repaired,
     case_actions.reopen,
+    case_actions.note,
 ):
     app.command(action)
 

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 from slabwatch.cases.case import Case
-from slabwatch.cases.lifecycle import Verdict
 from slabwatch.commands.options import DEFAULT_CONFIG, By, Config, Note, who
 from slabwatch.commands.output import send_queued
 from slabwatch.site.config import load_site
@@ -66,7 +65,16 @@ def reopen(case: CaseName, *, config: Config = DEFAULT_CONFIG, by: By = None, no
     _act(config, by, "reopened", lambda actions: actions.reopen(case, note))
 
 
-def _act(config: Path, by: str | None, verdict: Verdict, action: Callable[["CaseActions"], Case]) -> None:
+def note(case: CaseName, text: str, *, config: Config = DEFAULT_CONFIG, by: By = None) -> None:
+    """Add a note to a case's record. The case does not change, and no alert is sent.
+
+    Args:
+        text: The note.
+    """
+    _act(config, by, "noted", lambda actions: actions.add_note(case, text))
+
+
+def _act(config: Path, by: str | None, verdict: str, action: Callable[["CaseActions"], Case]) -> None:
     from slabwatch.cases.actions import CaseActions  # it imports NumPy, which `alerts list` does without
 
     site = load_site(config)

@@ -6,19 +6,18 @@ from typing import Annotated, Any
 
 from cyclopts import App, Parameter
 
+from slabwatch.cases.work_actions import TypedWork, WorkActions
 from slabwatch.commands.options import DEFAULT_CONFIG, By, Config, Flag, Json, Note, who
 from slabwatch.commands.output import print_json, print_table
-from slabwatch.errors import SlabwatchError
-from slabwatch.position.chainage import FRAGMENT_M, parse_chainage
 from slabwatch.position.track_map import TrackMap
 from slabwatch.site.config import Site, load_site
-from slabwatch.site.planned_work import Work, parse_window
+from slabwatch.site.planned_work import Work
 from slabwatch.store.database import Store
 from slabwatch.store.maps import read_maps
-from slabwatch.store.planned_work import add_work, end_work, works
+from slabwatch.store.planned_work import works
 from slabwatch.store.renumbering import follow_site
 from slabwatch.store.site_store import site_store
-from slabwatch.times import is_bare_date, parse_end, parse_time, rfc3339, with_zone
+from slabwatch.times import rfc3339, with_zone
 
 app = App(name="work", help="Announce planned work, so that it raises no case.")
 
@@ -50,29 +49,10 @@ def add(
         days: With --daily, the days of the week on which those hours begin, such as mon-fri or sat,sun.
         track: The one track that is worked on. The other track stays monitored.
     """
-    from slabwatch.reporting.coverage import line_extent
-
-    site = load_site(config)
-    zone, number = site.timezone, site.tracks.number(track)
-    from_m, to_m = sorted(parse_chainage(end, site.posts) for end in (from_, to))
-    begins, ends = parse_time(start, zone) if start else time.time(), parse_end(until, zone)
-    if to_m - from_m < FRAGMENT_M:
-        raise SlabwatchError(
-            f"the stretch is {to_m - from_m:g} m long; give ends {FRAGMENT_M} m or more apart"
-        )
-    if ends <= begins:
-        raise SlabwatchError(
-            f"--until {with_zone(ends, zone)} is not after the start, {with_zone(begins, zone)}"
-        )
-    if days and not daily:
-        raise SlabwatchError("--days needs the hours too, such as --daily 00:00-04:30")
-    if window := None if daily is None else parse_window(daily, days, zone):
-        begins, ends = window.span(begins, ends, is_bare_date(start or ""), is_bare_date(until))
+    site, typed = load_site(config), TypedWork(from_, to, until, start, daily, days, track, note)
     with Store(site.state_dir) as store:
         track_map = follow_site(store, site).current
-        if extent := line_extent(store, track_map):
-            extent.require(from_m, to_m)
-        work = add_work(store, from_m, to_m, begins, ends, who(by), note, number, window)
+        work = WorkActions(site, store, who(by)).add(typed, track_map)
     show_works([work], site, track_map, json)
 
 
@@ -85,12 +65,12 @@ def list_works(*, config: Config = DEFAULT_CONFIG, all: Flag = False, json: Json
     """
     site = load_site(config)
     with site_store(site, read_only=True) as store:
-        found = [work for work in works(store) if all or _state(work) in ("planned", "under way")]
+        found = [work for work in works(store) if all or work.is_ahead(time.time())]
         show_works(found, site, read_maps(store).current, json)
 
 
 @app.command
-def end(id: int, /, *, config: Config = DEFAULT_CONFIG, json: Json = False) -> None:
+def end(id: int, /, *, config: Config = DEFAULT_CONFIG, by: By = None, json: Json = False) -> None:
     """End work now, or call it off if it has not begun. Recurring work does not recur again.
 
     Args:
@@ -99,8 +79,7 @@ def end(id: int, /, *, config: Config = DEFAULT_CONFIG, json: Json = False) -> N
     site = load_site(config)
     with Store(site.state_dir) as store:
         track_map = follow_site(store, site).current
-        end_work(store, id, time.time())
-        show_works([work for work in works(store) if work.id == id], site, track_map, json)
+        show_works([WorkActions(site, store, who(by)).end(id)], site, track_map, json)
 
 
 def work_as_json(work: Work, site: Site, track_map: TrackMap) -> dict[str, Any]:
@@ -116,8 +95,9 @@ def work_as_json(work: Work, site: Site, track_map: TrackMap) -> dict[str, Any]:
         "start": rfc3339(work.start),
         "end": rfc3339(work.end),
         "daily": None if work.window is None else str(work.window),
-        "state": _state(work),
+        "state": work.state(time.time()),
         "by": work.who,
+        "ended_by": work.ended_by,
         "note": work.note,
     }
 
@@ -131,12 +111,5 @@ def show_works(found: Iterable[Work], site: Site, track_map: TrackMap, json: boo
         | {"start": with_zone(work.start, site.timezone), "end": with_zone(work.end, site.timezone)}
         for work in found
     )
-    keys = ("id", "from", "to", "track", "start", "end", "daily", "state", "by", "note")
+    keys = ("id", "from", "to", "track", "start", "end", "daily", "state", "by", "ended_by", "note")
     return print_table(keys, ([line[key] for key in keys] for line in lines), "No planned work.")
-
-
-def _state(work: Work) -> str:
-    now = time.time()
-    if work.end == work.start:
-        return "called off"
-    return "under way" if work.is_under_way(now) else "planned" if now < work.end else "over"

@@ -51,7 +51,7 @@ class Window:
         earliest = since if since_is_date else since - 2 * DAY_S
         first = next((start for start, _ in self.periods(since, until) if earliest <= start < until), None)
         if first is None:
-            raise SlabwatchError(f"the window {self} never opens between --start and --until")
+            raise SlabwatchError(f"the window {self} never opens between the start and the end")
         last = max(end for start, end in self.periods(max(since, until - 15 * DAY_S), until) if start < until)
         return max(first, since), last if until_is_date else min(last, until)
 
@@ -89,6 +89,8 @@ class Work:
     """The number of the one track that is worked on (see `Tracks`), or None for every track."""
     window: Window | None = None
     """If given, the work is under way only in this window, on each day between `start` and `end`."""
+    ended_by: str | None = None
+    """The person who ended the work early or called it off, if anyone did."""
 
     def periods(self, since: float, until: float) -> Iterator[tuple[float, float]]:
         """Yield the start and end of each period of work that overlaps the time from `since` to `until`."""
@@ -101,3 +103,13 @@ class Work:
     def is_under_way(self, unix_s: float) -> bool:
         """Whether the work is being done at this time."""
         return self.start <= unix_s < self.end and any(self.periods(unix_s, unix_s))
+
+    def is_ahead(self, unix_s: float) -> bool:
+        """Whether the work is under way at this time, or still to come."""
+        return max(self.start, unix_s) < self.end
+
+    def state(self, unix_s: float) -> str:
+        """Say whether the work is planned, under way, over or called off at this time."""
+        if self.end == self.start:
+            return "called off"
+        return "under way" if self.is_under_way(unix_s) else "planned" if unix_s < self.end else "over"

@@ -18,6 +18,7 @@ from pydantic import BaseModel, ValidationError
 
 from slabwatch.errors import SlabwatchError
 from slabwatch.site.config import Site, load_site
+from slabwatch.site.users import USERS_FILE
 from slabwatch.store.cases import cases, save_case
 from slabwatch.store.database import BUSY_TIMEOUT_S, FILE_NAME, Store
 from slabwatch.store.facts import NEW_STORE
@@ -28,7 +29,7 @@ from slabwatch.store.upgrade import is_current, migrate
 MANIFEST, STATE, SITE = "backup.json", "state", "site"
 RECORDINGS, REPLACED = "recordings", "replaced-"
 LEFT_OUT = shutil.ignore_patterns(
-    f"{FILE_NAME}*", "*.lock", ".*", "tmp*", "replay-*", RECORDINGS, f"{REPLACED}*"
+    f"{FILE_NAME}*", USERS_FILE, "*.lock", ".*", "tmp*", "replay-*", RECORDINGS, f"{REPLACED}*"
 )
 REVISION_LEAP = 1000
 """A restore raises each case's revision by at least this number, so that no alert's id is used twice."""

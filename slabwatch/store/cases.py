@@ -26,6 +26,9 @@ LINKED_M = 20.0
 The distance allows for the track map and the geometry car's chainage each being accurate to about 10 m.
 """
 
+NOTED = "noted"
+"""The change in a case's record that only adds a person's note. It is the one change that is no alert."""
+
 TALLY_FORM = JsonForm(
     Tally, "detectors", "band", Key("seen", "trains_seen"), Key("supporting", "trains_supporting"),
     Key("clean", "clean_trains"), "trains_for", "trains_against", "last_train_at", "track_db", "track_trains",
@@ -98,13 +101,19 @@ def announce(store: Store, case: Case, change: Change, publish: bool, terms: Sit
 def _record(store: Store, case: Case, change: Change, publish: bool, terms: SiteTerms) -> None:
     case.revision += 1
     save_case(store, case)
+    event = add_to_record(store, case, change, terms)
+    if publish:
+        queue(store, events.ALERTS, event)
+
+
+def add_to_record(store: Store, case: Case, change: Change, terms: SiteTerms) -> str:
+    """Add a change to a case's record, with the event that shows the case as it now is, and return that."""
     event = events.alert(case, change.change, change.time, change.who, terms)
     store.db.execute(
         "INSERT INTO changes VALUES (NULL, ?, ?, ?, ?, ?, ?)",
         (case.id, change.time, change.change, change.who, change.note, event),
     )
-    if publish:
-        queue(store, events.ALERTS, event)
+    return event
 
 
 def _possible_partners(store: Store, case: Case) -> list[Case]:
@@ -175,8 +184,8 @@ def changes(store: Store, case_id: str) -> list[Change]:
 
 def last_told(store: Store, case_id: str) -> dict[str, Any]:
     """Return a case as its last alert showed it, or nothing if it has had no alert."""
-    query = "SELECT event FROM changes WHERE case_id = ? ORDER BY seq DESC LIMIT 1"
-    row = store.db.execute(query, (case_id,)).fetchone()
+    query = "SELECT event FROM changes WHERE case_id = ? AND change != ? ORDER BY seq DESC LIMIT 1"
+    row = store.db.execute(query, (case_id, NOTED)).fetchone()
     return dict(json.loads(row[0])["data"]) if row else {}
 
 
@@ -192,7 +201,8 @@ def alerts_after(store: Store, seq: int | None) -> tuple[int, list[str]]:
     """
     if seq is None:
         return store.db.execute("SELECT coalesce(max(seq), 0) FROM changes").fetchone()[0], []
-    rows = store.db.execute("SELECT seq, event FROM changes WHERE seq > ? ORDER BY seq", (seq,)).fetchall()
+    query = "SELECT seq, event FROM changes WHERE seq > ? AND change != ? ORDER BY seq"
+    rows = store.db.execute(query, (seq, NOTED)).fetchall()
     return (rows[-1][0] if rows else seq), [event for _, event in rows]
 
 

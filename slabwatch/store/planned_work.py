@@ -31,16 +31,17 @@ def add_work(
 ) -> Work:
     """Store planned work, and return it with its new id."""
     row = (from_m, to_m, start, end, who, note, track)
-    query = "INSERT INTO works VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)"
+    query = "INSERT INTO works VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, NULL)"
     return Work(
         store.db.execute(query, (*row, window and _WINDOW.dumps(window))).lastrowid or 0, *row, window
     )
 
 
-def end_work(store: Store, work_id: int, time: float) -> None:
+def end_work(store: Store, work_id: int, time: float, who: str) -> None:
     """End planned work at this time. Work that has not begun is left with no duration."""
-    query = 'UPDATE works SET "end" = max(start, min("end", ?)) WHERE id = ?'
-    if not store.db.execute(query, (time, str(work_id))).rowcount:  # as text, an id cannot overflow
+    query = """UPDATE works SET "end" = max(start, min("end", ?1)),
+        ended_by = CASE WHEN "end" > max(start, ?1) THEN ?2 ELSE ended_by END WHERE id = ?3"""
+    if not store.db.execute(query, (time, who, str(work_id))).rowcount:  # as text, an id cannot overflow
         raise SlabwatchError(f"no planned work {work_id}; `slabwatch work list` shows it all")
 
 
@@ -52,6 +53,6 @@ def move_work(store: Store, work_id: int, from_m: float, to_m: float) -> None:
 def works(store: Store) -> list[Work]:
     """Return all planned work, past and future, in order of its start."""
     return [
-        replace(Work(*row), window=window and _WINDOW.loads(window))
-        for *row, window in store.db.execute("SELECT * FROM works ORDER BY start")
+        replace(Work(*row), window=window and _WINDOW.loads(window), ended_by=ended_by)
+        for *row, window, ended_by in store.db.execute("SELECT * FROM works ORDER BY start")
     ]

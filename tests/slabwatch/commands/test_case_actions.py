@@ -11,7 +11,7 @@ from slabwatch.cases.system_faults import SILENCE, Fault
 from slabwatch.cases.tally import TrainEvidence
 from slabwatch.site.config import load_site
 from slabwatch.site.state import SiteState
-from slabwatch.store.cases import Change, announce
+from slabwatch.store.cases import Change, alerts_after, announce
 from slabwatch.store.database import Store
 
 NOW = 1_700_000_000.0
@@ -110,3 +110,15 @@ def test_listing_alerts_imports_nothing_heavy(site_file):
     )
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
     assert done.stdout.splitlines()[-1] == "[]"
+
+
+def test_a_note_joins_the_record_and_is_no_alert(alerts, stored, site_file):
+    name = stored(defect_at(100))
+    [before] = alerts("list", "--json").json
+    assert alerts("note", name, "crew booked", "--by", "Li").status == 0
+    assert "empty" in alerts("note", name, " ").refusal
+    last = alerts("show", name, "--json").json[0]["record"][-1]
+    assert (last["change"], last["by"], last["note"]) == ("noted", "Li", "crew booked")
+    assert alerts("list", "--json").json == [before]
+    with Store(load_site(site_file).state_dir) as store:
+        assert len(alerts_after(store, 0)[1]) == 1
