@@ -149,15 +149,11 @@ def _start_redis(children: _ChildProcesses) -> str | None:
 def _make_site(folder: Path, now: float, redis_url: str | None) -> Site:
     import yaml
 
-    from simulator.demo.interrogator import HISTORY_DAYS, SEED, known_line
-    from simulator.scans import simulate_scans
-    from simulator.traffic import timetable
-    from slabwatch.times import DAY_S
+    from simulator.demo.interrogator import HISTORY_DAYS, history, known_line
 
     line = known_line(now)
-    trains = timetable(SEED, now - HISTORY_DAYS * DAY_S, HISTORY_DAYS - 0.01)
-    _say(f"Simulating {HISTORY_DAYS} days on {line.length_m:,.0f} m of track: {len(trains)} trains' scans.")
-    simulate_scans(line, trains, SEED).write(folder / "scans.npz")
+    _say(f"Simulating {HISTORY_DAYS} days of trains on {line.length_m:,.0f} m of track.")
+    history(now).write(folder / "scans.npz")
     line.write_ledger(folder / "ledger.csv", until=now)
     line.write_ties(folder / "ties.csv")
     with socket.create_server(("127.0.0.1", 0)) as rows, socket.create_server(("127.0.0.1", 0)) as page:

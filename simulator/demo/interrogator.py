@@ -11,7 +11,8 @@ from simulator.features import Feature, random_features
 from simulator.line import Line, make_line, new_defects
 from simulator.publisher import Publisher
 from simulator.rows import Block, simulate_rows
-from simulator.traffic import ordinary_scene
+from simulator.scans import Scans, simulate_scans
+from simulator.traffic import ordinary_scene, timetable
 from slabwatch.times import DAY_S
 
 SEED = 7
@@ -19,6 +20,8 @@ CHANNELS = 1500
 RATE_HZ = 2000.0
 HISTORY_DAYS = 12
 """The days of scans that the demo replays before the live rows begin."""
+HISTORY_END = 20_000 * DAY_S
+"""The midnight at which the simulated history ends, before it is moved to the present date."""
 HEADWAY_S = 35.0
 """The time between the demo's trains."""
 DURATION_S = 6 * 3600.0
@@ -38,8 +41,23 @@ def known_line(now: float, channels: int = CHANNELS) -> Line:
     """
     line = make_line(SEED, channels=channels, effects=STILL)
     line = line.with_features(random_features(SEED, line.length_m, 1, kinds=("switch", "highway_below")))
-    onset = (now - 9 * DAY_S, now - 6 * DAY_S)
+    onset = (_midnight(now) - 9 * DAY_S, _midnight(now) - 6 * DAY_S)
     return line.with_features(line.features + new_defects(line, SEED, onset, per_kind=2, clearance_m=50))
+
+
+def history(now: float) -> Scans:
+    """Return the scans of the whole days before `now`.
+
+    The simulator draws each date's trains afresh. The demo's small model would then pass its checks on some
+    dates and hours and not on others, so the same days are always simulated, and moved to the present.
+    """
+    trains = timetable(SEED, HISTORY_END - HISTORY_DAYS * DAY_S, HISTORY_DAYS)
+    scans = simulate_scans(known_line(HISTORY_END), trains, SEED)
+    return replace(scans, time=scans.time + (_midnight(now) - HISTORY_END))
+
+
+def _midnight(now: float) -> float:
+    return now // DAY_S * DAY_S
 
 
 def new_defect(now: float) -> Feature:

@@ -133,7 +133,7 @@ def _final_bundle(
     refusal = (
         trial.refusal
         or gate.refuse_over_budget(curve, threshold, budget)
-        or gate.refuse_lost_defect(seen, held_out)
+        or gate.refuse_failed_fit(seen.metrics, metrics)
         or (live_model.refuses_model(seen) if live_model else None)
     )
     record = gate.recall_record(metrics, predictions)

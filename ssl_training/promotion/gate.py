@@ -13,6 +13,7 @@ from models.classifier.bundle import Calibration
 from models.classifier.detector import weight_of_evidence
 from models.classifier.predictor import calibrated
 from slabwatch.site.knowledge import LISTED_M
+from slabwatch.site.ledger import NO_EVENT
 from ssl_training.evaluation.cross_validation import PlacePredictions
 from ssl_training.evaluation.false_cases import MAX_THRESHOLD, FalseCaseCurve
 from ssl_training.evaluation.metrics import ClassificationMetrics, recall
@@ -29,6 +30,8 @@ MAX_EXCUSED_SHARE = 0.5
 """A candidate may miss at most this share of the defects that the live model detects, and only where the
 false-case budget now calls for a higher threshold.
 """
+FAILED_FIT_SHARE = 0.6
+"""The final fit must recall at least this share of what the fits of cross-validation recalled."""
 TOLERANCE = 0.02
 """A candidate's balanced accuracy may be this much below the live model's, since two trainings that differ
 only in their random seed also differ in accuracy.
@@ -106,10 +109,27 @@ def refuse_unskilled(metrics: ClassificationMetrics) -> str | None:
     return None
 
 
+def refuse_failed_fit(seen: ClassificationMetrics, held_out: ClassificationMetrics) -> str | None:
+    """Refuse a final fit that is far worse on its own training places than the folds were on unseen ones.
+
+    The fits are compared over all their places, because two sound fits often differ at any single place.
+    """
+    final, folds = (
+        np.mean([recall(each, metrics.classes) for each in metrics.predictions if each.kind != NO_EVENT])
+        for metrics in (seen.without_assets, held_out.without_assets)
+    )
+    if final >= FAILED_FIT_SHARE * folds:
+        return None
+    return (
+        f"its last fit failed: it names {final:.0%} of the listed places' images rightly, where its trial"
+        f" fits named {folds:.0%}. Raise `training.steps`"
+    )
+
+
 def refuse_lost_defect(
     candidate: CalibratedPredictions,
     earlier: CalibratedPredictions,
-    threshold_today: Callable[[], float] | None = None,
+    threshold_today: Callable[[], float],
 ) -> str | None:
     """Refuse a candidate that misses a defect which an earlier model detected, each at its own threshold.
 
@@ -120,7 +140,7 @@ def refuse_lost_defect(
     pairs = [(now, earlier.at(now)) for now in candidate.defects]
     detected = [(now, before) for now, before in pairs if before and earlier.detects(before)]
     lost = [(now, before) for now, before in detected if candidate.share_above_threshold(now) < LOST_SHARE]
-    if threshold_today and 0 < len(lost) <= MAX_EXCUSED_SHARE * len(detected):
+    if 0 < len(lost) <= MAX_EXCUSED_SHARE * len(detected):
         stricter = replace(earlier, calibration=replace(earlier.calibration, threshold=threshold_today()))
         lost = [(now, before) for now, before in lost if stricter.detects(before)]
     places = ", ".join(f"the {now.kind} at {now.chainage_m:.0f} m" for now, _ in lost)

@@ -2,12 +2,16 @@ import json
 import os
 import subprocess
 
-from simulator.demo import command
+import numpy as np
+import pytest
+
+from simulator.demo import command, interrogator
 from slabwatch.cases.site_terms import SiteTerms
 from slabwatch.cases.system_faults import SILENCE, Fault
 from slabwatch.site.config import load_site
 from slabwatch.store.cases import Change, announce
 from slabwatch.store.database import Store
+from slabwatch.times import DAY_S
 from tests.support.processes import SLABWATCH, needs
 
 
@@ -40,3 +44,10 @@ def test_with_no_redis_server_the_demo_says_so_and_reads_the_store(site_file, mo
         announce(store, case, Change(case.id, 10, "raised", None, ""), publish=False, terms=SiteTerms())
     assert [event["subject"] for event in next(batches)] == [case.id]
     batches.close()
+
+
+def test_the_demo_trains_on_the_same_days_whatever_the_clock_says(monkeypatch):
+    monkeypatch.setattr(interrogator, "HISTORY_DAYS", 1)
+    one, other = (interrogator.history(days * DAY_S) for days in (21_000.2, 21_100.9))
+    np.testing.assert_array_equal(one.amplitude, other.amplitude)
+    assert other.time - one.time == pytest.approx(100 * DAY_S) and one.time[-1] < 21_000 * DAY_S

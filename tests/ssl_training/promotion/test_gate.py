@@ -75,9 +75,21 @@ def test_a_good_figure_from_too_few_places_asks_for_more_places():
 
 def test_a_defect_is_lost_if_it_was_known_and_would_no_longer_count_towards_a_case():
     known, lost = with_calibration(predictions()), with_calibration(predictions(p13=0.1))
-    assert gate.refuse_lost_defect(lost, known) == LOST_BULGE
-    assert gate.refuse_lost_defect(lost, lost) is None
-    assert gate.refuse_lost_defect(with_calibration(predictions(wrong="crevice", p13=0)), known) is None
+    assert gate.refuse_lost_defect(lost, known, lambda: 1) == LOST_BULGE
+    assert gate.refuse_lost_defect(lost, lost, lambda: 1) is None
+    assert (
+        gate.refuse_lost_defect(with_calibration(predictions(wrong="crevice", p13=0)), known, lambda: 1)
+        is None
+    )
+
+
+def test_the_last_fit_may_differ_from_the_folds_at_one_place_but_not_everywhere():
+    folds, odd, failed = (
+        ClassificationMetrics(CLASSES, each, DEFECTS)
+        for each in (predictions(), predictions(p13=0), predictions(0.4))
+    )
+    assert gate.refuse_failed_fit(odd, folds) is None
+    assert "names 40% of the listed places" in gate.refuse_failed_fit(failed, folds)
 
 
 def test_a_higher_threshold_excuses_a_faint_defect_only_if_the_live_model_needs_it_too_and_never_blindness():
