@@ -1,7 +1,7 @@
 """Measures the change detector over simulated months of weather, restarts and single-line working.
 
-    python -m benchmarks.detection.railway [--seeds 210 220] [--bands 1 3] [--days 365] [--km 1.5]
-        [--effects 0 0.5 1 2] [--plant local|long|restart|nothing] [--budget 1]
+    python -m benchmarks.detection.railway [--seeds 220 230] [--bands 1 3] [--days 365] [--km 1.5]
+        [--effects 0 0.5 1 2] [--plant local|long|slow|restart|nothing] [--budget 1]
 
 The benchmark replays each simulated line, and reports the false cases, how soon each planted defect was
 raised, and how well the defects' sizes were known at the end.
@@ -60,6 +60,7 @@ def planted(weeks: Weeks, what: str) -> tuple[Weeks, list[Feature]]:
     sorts = {
         "local": [(3, 6, 7, 0), (3, 4, 7, 0), (3, 3, 7, 0), (2, -6, 7, 0), (2, 0, 7, 0.2)],
         "long": [(1, 4, length_m, 0)],
+        "slow": [(1, 0, length_m, 0.2)],
         "restart": [(5, 6, 7, 0), (5, 10, 7, 0)],
         "nothing": [],
     }
@@ -82,9 +83,8 @@ def planted(weeks: Weeks, what: str) -> tuple[Weeks, list[Feature]]:
 
 def sort_of(defect: Feature) -> str:
     """Return the name under which a planted defect is reported, such as "6 dB" or "0.2 dB a day"."""
-    if defect.growth_db_per_day:
-        return f"{defect.growth_db_per_day:g} dB a day"
-    return f"{defect.gain_db:g} dB" + (f" over {defect.width_m:g} m" if defect.width_m > 7 else "")
+    size = f"{defect.growth_db_per_day:g} dB a day" if defect.growth_db_per_day else f"{defect.gain_db:g} dB"
+    return size + (f" over {defect.width_m:g} m" if defect.width_m > 7 else "")
 
 
 def is_at(case: Case, defect: Feature) -> bool:
@@ -166,13 +166,13 @@ def report(outcomes: list[Outcome], verbose: bool) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, nargs=2, default=(210, 220))
+    parser.add_argument("--seeds", type=int, nargs=2, default=(220, 230))
     parser.add_argument("--bands", type=int, nargs="+", default=(1, 3))
     parser.add_argument("--effects", type=float, nargs="+", default=(1.0,))
     parser.add_argument("--days", type=float, default=365)
     parser.add_argument("--km", type=float, default=1.5)
     parser.add_argument("--budget", type=float, default=1.0)
-    parser.add_argument("--plant", choices=("local", "long", "restart", "nothing"), default="local")
+    parser.add_argument("--plant", choices=("local", "long", "slow", "restart", "nothing"), default="local")
     parser.add_argument("--verbose", action="store_true")
     options = parser.parse_args()
     os.environ["OPENBLAS_NUM_THREADS"] = "1"

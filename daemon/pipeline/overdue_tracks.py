@@ -82,6 +82,12 @@ class OverdueTracks:
             cause, rise_db = "noise", max(rise_db, before.get("noise_rise_db", 0))
         elif any(each.is_diverted for each in records):
             cause = "single_line"
+        elif (
+            case
+            and before["cause"] == "single_line"
+            and all(each.last_scan > case.updated_at for each in records)
+        ):
+            return  # the trains are back on their own track, and will soon have paid off the shortfall
         else:
             has_other = any((each.section, -each.track) in self._traffic.records for each in records)
             cause = "one_track" if track and has_other else "every_track"

@@ -5,6 +5,9 @@ therefore compares each track's last trains directly with those before them, and
 level has stepped against the rest of the section. The start or end of a speed restriction also makes one
 stretch step against the rest. Only track that has become louder than it first was counts as having risen, so
 that a speed restriction raises no case.
+
+Corrugation usually grows over months, too slowly to make a step. The recent trains are therefore also
+compared with a *reference*, which is each place's first level together with every step found since.
 """
 
 import itertools
@@ -52,18 +55,23 @@ class LongRises:
         )
         """(track, train, column), newest first: each 6 m block's rise, less the train's mean rise."""
         self._since_step = np.zeros(2, np.int64)
+        self._reference = np.zeros((2, BLOCKS + 2), np.float32)
+        """(track, column): the levels that the steps found so far explain, and the speed at the last step."""
+        self._reference[:, SPEED] = np.nan
 
     def state(self) -> Arrays:
         return {
             "long.size_db": self.size_db,
             "long.trains": self._trains,
             "long.since_step": self._since_step,
+            "long.reference": self._reference,
         }
 
     def forget(self, cells: Bools) -> None:
         """Drop the long rises and the recent trains' levels at these cells, as after a repair."""
         self.size_db[:, cells] = 0
         self._trains[..., :BLOCKS][..., cells[::BLOCK_CELLS]] = np.nan
+        self._reference[:, :BLOCKS][:, cells[::BLOCK_CELLS]] = 0
 
     def add(self, track: int, over_usual_db: F32, speed_kmh: float | None) -> Bools | None:
         """Take in one train's (band, cell) levels, and return the cells of a long rise that came or went."""
@@ -115,25 +123,40 @@ class LongRises:
         return high_db - low_db >= max(tuning.beside_db, tuning.beside_weather * weather_db) and is_between
 
     def _test(self, track: int) -> Bools | None:
-        tuning, trains = self._parameters, self._trains[track]
-        if self._since_step[track] < tuning.after_trains + tuning.least_before_trains:
+        tuning, trains, since_step = self._parameters, self._trains[track], self._since_step[track]
+        if since_step < tuning.after_trains + tuning.least_before_trains:
             return None
-        last = trains[: tuning.after_trains]
-        after, before = _medians(last), _medians(trains[tuning.after_trains : self._since_step[track]])
-        change_db = after[:BLOCKS] - before[:BLOCKS]
-        if (step := self._find_step(change_db)) is None:
+        last, reference = trains[: tuning.after_trains], self._reference[track]
+        after, before = _medians(last), _medians(trains[tuning.after_trains : since_step])
+        if np.isnan(reference[SPEED]):
+            reference[SPEED] = before[SPEED]
+        step = self._find_step(after[:BLOCKS] - before[:BLOCKS], tuning.least_db)
+        if step is None and since_step >= len(trains) and since_step % tuning.after_trains == 0:
+            step, before = self._find_slow_step(before[:BLOCKS] - reference[:BLOCKS]), reference
+        if step is None:
             return None
         each_db = [_contrast_db(train[:BLOCKS] - before[:BLOCKS], step) for train in last]
         if np.count_nonzero(np.less(each_db, step.size_db / 2)) > tuning.dissenting_trains:
             return None  # the step is too recent to be measured, or only some trains show it
+        is_rise = self._is_rise(step, after[:BLOCKS] - before[:BLOCKS], after, before)
+        is_faster = after[SPEED] > tuning.speed_ratio * before[SPEED]
+        blocks, by_db = (step.higher, step.size_db) if is_rise else (step.lower, -step.size_db)
         self._since_step[track] = tuning.after_trains
-        if self._is_rise(step, change_db, after, before):
-            is_above_usual = _contrast_db(after[:BLOCKS], step) > step.size_db / 2
-            if is_above_usual and not after[SPEED] > tuning.speed_ratio * before[SPEED]:
-                return self._alter(track, step.higher, step.size_db)
-        elif self.size_db[track].any():
-            return self._alter(track, step.lower, -step.size_db)
-        return None
+        reference[:BLOCKS][_bridged(blocks, tuning)] += by_db
+        reference[LOUDNESS], reference[SPEED] = after[LOUDNESS], after[SPEED]
+        if is_rise and (is_faster or not _contrast_db(after[:BLOCKS], step) > step.size_db / 2):
+            return None
+        return self._alter(track, blocks, by_db) if is_rise or self.size_db[track].any() else None
+
+    def _find_slow_step(self, change_db: F32) -> LongStep | None:
+        """Return the stretch that has moved away from the reference, if it is plain which part has moved.
+
+        The trains' loudness wanders over months, so it cannot show that most of a section has risen. Such a
+        rise is found at its ends, by the sections on either side.
+        """
+        step = self._find_step(change_db, self._parameters.least_slow_db)
+        is_plain = step and (step.is_enclosed or np.count_nonzero(step.higher) < np.count_nonzero(step.lower))
+        return step if is_plain else None
 
     def _is_rise(self, step: LongStep, change_db: F32, after: F32, before: F32) -> bool:
         """Whether a step between two parts of the section is a rise of one, and not a drop of the other."""
@@ -146,17 +169,18 @@ class LongRises:
         is_shorter = np.count_nonzero(step.higher) < np.count_nonzero(step.lower)
         return risen_db > step.size_db * (tuning.shorter_part_share if is_shorter else 0.5)
 
-    def _find_step(self, change_db: F32) -> LongStep | None:
+    def _find_step(self, change_db: F32, least_db: float) -> LongStep | None:
         """Return the stretch whose change differs most from the rest, unless weather could explain it."""
         tuning, known = self._parameters, np.flatnonzero(~np.isnan(change_db))
         least = tuning.least_m // BLOCK_M
         start, stop = _best_stretch(change_db[known], least)
-        inside = np.isin(np.arange(BLOCKS), known[start:stop]) if stop else None
-        if inside is None:
+        if not stop:
             return None
+        inside = np.zeros(BLOCKS, bool)
+        inside[known[start:stop]] = True
         outside = ~inside & ~np.isnan(change_db)
         inside_db, outside_db = float(change_db[inside].mean()), float(change_db[outside].mean())
-        if (size_db := abs(inside_db - outside_db)) < tuning.least_db:
+        if (size_db := abs(inside_db - outside_db)) < least_db:
             return None
         # Weather changes every place by a different amount, so its size shows in what the step leaves over.
         left_db = (change_db - np.where(inside, inside_db, outside_db).astype(np.float32))[known]
@@ -169,14 +193,20 @@ class LongRises:
     def _alter(self, track: int, blocks: Bools, by_db: float) -> Bools:
         """Add `by_db` to the recorded rise on these blocks, and drop any rise left too small or too short."""
         tuning, size_db = self._parameters, self.size_db[track]
-        cells = np.zeros(CELLS, bool)
-        for start, stop in runs(blocks, tuning.least_m // BLOCK_M - 1).tolist():
-            cells[BLOCK_CELLS * start : BLOCK_CELLS * stop] = True
+        cells = np.repeat(_bridged(blocks, tuning), BLOCK_CELLS)
         size_db[cells] += by_db
         size_db[size_db < tuning.gone_db] = 0
         for start, stop in runs(size_db > 0, 0).tolist():
             size_db[start:stop] *= (stop - start) * CELL_M >= tuning.least_m
         return cells
+
+
+def _bridged(blocks: Bools, parameters: LongRiseParameters) -> Bools:
+    """Return a mask of these blocks, and of the gaps among them that are too short to be a long stretch."""
+    filled = np.zeros(BLOCKS, bool)
+    for start, stop in runs(blocks, parameters.least_m // BLOCK_M - 1).tolist():
+        filled[start:stop] = True
+    return filled
 
 
 def _contrast_db(values_db: F32, step: LongStep) -> float:

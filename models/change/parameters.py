@@ -341,6 +341,8 @@ class LongRiseParameters:
     """A long rise and the rest of its section must each be this long, or the change counts as local."""
     least_db: float = 2.5
     """A long stretch must have changed by this much against the rest of its section."""
+    least_slow_db: float = 4.0
+    """A slow change must be this large, because the seasons move a viaduct or a tunnel as a whole."""
     weather_m: float = 25.0
     """Weather acts independently on places this far apart, which limits how far it moves a long stretch."""
     threshold: float = 6.0

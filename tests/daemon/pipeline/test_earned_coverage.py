@@ -139,6 +139,7 @@ def test_single_line_working_is_shown_and_raises_a_case_only_if_it_lasts(depot):
     assert depot.states() == BOTH_MONITORED and depot.cases() == []
     depot.replay(4.4, 8, on_down_track)
     assert depot.changes() == ["raised"] and depot.cases()[0]["detail"]["cause"] == "single_line"
+    assert depot.replay(8, 9).changes() == ["raised", "cleared"]
 
 
 def test_planned_work_explains_a_closed_track_which_is_still_not_monitored(depot):

@@ -107,6 +107,13 @@ def test_a_long_rise_is_one_case_within_a_day_and_clears_when_it_goes(site, leng
     assert case.stretch == pytest.approx((700 - length_m / 2, 700 + length_m / 2), abs=40)
 
 
+def test_a_long_rise_that_grows_too_slowly_to_make_a_step_is_raised(site):
+    rise = Feature("plain", 600, day(2), width_m=300, gain_db=0, taper_m=60, growth_db_per_day=0.4)
+    [case] = replayed(site, line_with(days=18).plus(rise).scans())
+    assert case.tally.detectors == ["long_rise"] and case.from_m < 520 < 680 < case.to_m
+    assert rise.peak_db(case.raised_at) < 6
+
+
 def test_a_local_defect_within_a_long_rise_has_a_case_of_its_own(site):
     rise = Feature("plain", 700, day(3), gain_db=4, width_m=300, taper_m=20)
     long, local = replayed(site, line_with().plus(rise, Feature("plain", 650, day(6))).scans())
