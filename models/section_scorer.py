@@ -108,6 +108,9 @@ class SectionScorer:
     def recall(self, scan: Scan, context: Context) -> None:
         """Reload a train that was scored before a restart, because the network's next images include it."""
         normalised = self._normaliser.normalise(scan, context)
+        for detector in self._detectors:
+            if isinstance(detector, ChangeDetector):
+                detector.recall(normalised)
         self._recent[side(normalised.track)].append(ScoredTrain(normalised))
 
     def follow_repairs(self, context: Context) -> bool:

@@ -24,6 +24,7 @@ from models.change.spread import extent
 from models.change.sudden import SuddenChange, SuddenTest
 from models.detector import Readiness, Step
 from models.parameters import DetectionParameters
+from models.preprocessing.normalise import Departure, NormalisedScan
 from models.preprocessing.rolling import bridged, local_mean
 from models.saved_state import Arrays
 from slabwatch.arrays import F32, Bools, Ints
@@ -99,6 +100,7 @@ class ChangeDetector:
         tested = scan.seen & self._line.warmed_up()[track]
         gap = self._parameters.line_model.bridged_m // CELL_M
         residual_db = bridged(np.where(tested, scan.residual_db, NAN), gap)
+        step.scan.departure = Departure(self._line.usual_db[track].copy(), residual_db + known_db)
         profile_db = bridged(np.where(tested, scan.profile_db, NAN), gap).sum(axis=0) / len(level_db)
 
         slot = self._line.library.added % len(self._limits_db)
@@ -128,6 +130,16 @@ class ChangeDetector:
         )
         gradual, unsettled = self._known.came_gradually, self._repaired.followed(track)
         return changes, self._rules.findings(step, changes, gradual, altered, unsettled)
+
+    def recall(self, scan: NormalisedScan) -> None:
+        """Give a scan from before a restart its departure from healthy track, and learn nothing from it."""
+        track, level_db = side(scan.track), to_cells(scan.track_db + scan.train_db)
+        if not np.isnan(level_db[0]).all():
+            known_db = self._known.size_db[track]
+            residual_db = self._line.explain(track, level_db - known_db).residual_db
+            change_db = np.where(self._line.warmed_up()[track], residual_db + known_db, NAN)
+            gap = self._parameters.line_model.bridged_m // CELL_M
+            scan.departure = Departure(self._line.usual_db[track].copy(), bridged(change_db, gap))
 
     def _begin_repair(self, track: int, cells: Bools) -> None:
         """Keep the healthy level at cells that are said to be repaired, and measure their change afresh."""

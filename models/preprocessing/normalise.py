@@ -22,6 +22,16 @@ BRIDGED_M = 3
 """A hole this short, as from a dead channel, is bridged in an image: its neighbours hear that track too."""
 
 
+@dataclass(frozen=True)
+class Departure:
+    """One scan as the change detector explains it, in arrays by band and 2 m cell."""
+
+    usual_db: F32
+    """Each place's usual level on the train's track, which holds the assets and the oldest defects."""
+    change_db: F32
+    """The scan less its predicted healthy level, or NaN where the track was not judged."""
+
+
 @dataclass(eq=False)
 class NormalisedScan:
     """One train over one section. The arrays of levels are (band, point), and the masks are (point)."""
@@ -50,6 +60,8 @@ class NormalisedScan:
     """The points at which planned work, a cut or a splice keeps the scan from being used."""
     shift: Shift | None
     train_level_parameters: TrainLevelParameters
+    departure: Departure | None = None
+    """The change detector fills this in, for the network's images."""
 
     def planes(self, raw: bool) -> F32:
         """Return the two views of the scan from which the network's images are cut, as (view, band, point).
