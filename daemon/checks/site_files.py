@@ -13,6 +13,7 @@ from daemon.web.server import http_secret, uvicorn_config
 from models.classifier.bundle import live_version, load_bundle
 from slabwatch.position.track_map import TrackMap
 from slabwatch.site.config import Http, Site, is_loopback
+from slabwatch.site.users import USERS_FILE, read_users
 from slabwatch.store.database import Store
 from slabwatch.store.facts import LAST_TRAINING
 from slabwatch.store.maps import read_maps
@@ -34,6 +35,11 @@ def configuration(site: Site, config: Path) -> Iterator[CheckResult]:
         if path.stat().st_mode & stat.S_IROTH:
             yield CheckResult("secrets", "warn", f"every user can read {path}", f"chmod o-r {path}")
     yield _page(site.http)
+    if site.http:
+        count = len(read_users(site.state_dir))
+        yield CheckResult(
+            "users", "ok", f"{count} may sign in" if count else "none, so the page is read-only"
+        )
 
 
 def ledger(site: Site) -> Iterator[CheckResult]:
@@ -67,6 +73,7 @@ def track_map(site: Site) -> TrackMap:
 
 def _secret_files(site: Site, config: Path) -> list[Path]:
     paths = [site.http.secret_file, site.http.key_file] if site.http else []
+    paths += filter(Path.exists, [site.state_dir / USERS_FILE])
     if site.redis:
         paths += [
             site.redis.password_file,

@@ -85,8 +85,9 @@ class SystemCases:
     def source_fell_silent(self, silent: SourceSilence) -> None:
         """Raise the case for an interrogator that sends no rows, unless that case is already open."""
         if not self._cases.open(SILENCE):
-            summary = f"No rows from the interrogator for {silent.seconds:g} s: nothing is monitored."
-            self._cases.raise_fault(Fault(SILENCE, silent.time, summary))
+            summary = "No rows are arriving from the interrogator: nothing is monitored."
+            detail = {"since": silent.time - silent.seconds}
+            self._cases.raise_fault(Fault(SILENCE, silent.time, summary, detail=detail))
 
     def stream_started(self, started: StreamStarted, live: bool) -> None:
         """Update the cases for silence, layout and unmapped fibre when rows begin or resume."""

@@ -6,6 +6,7 @@ from typing import Any
 
 from daemon.service.site_status import SiteStatus
 from daemon.web.live_state import LiveState
+from daemon.web.morning import DAYS_BACK, news_by_track, period_start
 from slabwatch.cases.system_faults import OFF_MAP, SILENCE
 from slabwatch.position.chainage import format_position
 from slabwatch.reporting.axes import Axis
@@ -14,7 +15,7 @@ from slabwatch.reporting.place_history import NO_TRAINS_S
 from slabwatch.site.ledger import Entry
 from slabwatch.store.facts import ACQUISITION
 from slabwatch.store.passages import newest_passages
-from slabwatch.times import rfc3339, with_zone
+from slabwatch.times import age, rfc3339, with_zone
 
 PASSAGES_SHOWN, MOST_LISTED = 8, 200
 RELEARNING = (
@@ -53,10 +54,21 @@ class Headline:
     detail: str
 
 
-def overview(status: SiteStatus, live: LiveState) -> dict[str, Any]:
-    """Return the values that the template `overview.html` shows."""
+@dataclass(frozen=True)
+class Outage:
+    """Why nothing at all is monitored, and what will end that."""
+
+    reason: str
+    until: str
+
+
+def overview(status: SiteStatus, live: LiveState, days: str = "") -> dict[str, Any]:
+    """Return the values that `overview.html` shows. `days` chooses how far back its news goes."""
+    days_back = next((each for each in DAYS_BACK if str(each) == days), DAYS_BACK[0])
+    news = news_by_track(status, since := period_start(status, days_back))
+    in_news = {each.case.id for track in news.values() for each in track}
+    cases = sorted(status.open_cases, key=status.site.terms.worst_first)
     covered, line = status.coverage, status.coverage.stretches
-    terms = status.site.terms
     present = [entry for entry in _ledger(live) if entry.repaired is None or entry.repaired > status.now]
     return {
         "now": status.now,
@@ -70,11 +82,17 @@ def overview(status: SiteStatus, live: LiveState) -> dict[str, Any]:
         "share": _monitored_share(covered),
         "min_share": MIN_MONITORED_SHARE,
         "x": Axis(line[0].from_m, line[-1].to_m) if line else None,
-        "cases": sorted(
-            status.open_cases, key=lambda case: (not case.needs_attention, terms.worst_first(case))
-        ),
+        "periods": DAYS_BACK,
+        "days_back": days_back,
+        "since": since,
+        "news": news,
+        "cases": cases,
+        "unanswered": [case for case in cases if case.id not in in_news and case.needs_attention],
+        "in_hand": [case for case in cases if case.id not in in_news and not case.needs_attention],
+        "outage": outage(status, live),
+        "refusals": live.processor.state.refusals,
         "passages": newest_passages(status.store, PASSAGES_SHOWN),
-        "unmonitored": [run for run in line if run.state != MONITORED],
+        "unmonitored_m": covered.total_m(NOT_MONITORED) + covered.total_m(WARMING_UP),
         "ledger": present,
         "most": MOST_LISTED,
     }
@@ -92,8 +110,8 @@ def headline(status: SiteStatus, live: LiveState) -> Headline:
         )
     faults = [case for case in status.open_cases if case.origin == "system"]
     if (snapshot := live.tracker.snapshot()) is None:
-        causes = (case.summary for case in faults if case.kind in (SILENCE, OFF_MAP))
-        return Headline("bad", "Nothing is monitored", next(causes, "No rows are arriving."))
+        cause = _why_no_rows(status).reason
+        return Headline("bad", "Nothing is monitored", f"{cause[0].upper()}{cause[1:]}.")
     covered = status.coverage
     detail = ", ".join(f"{covered.total_m(state):,} m {state}" for state in STATES if covered.total_m(state))
     if (share := live.processor.relearning_share) is not None:
@@ -123,12 +141,8 @@ def headline(status: SiteStatus, live: LiveState) -> Headline:
         return Headline(
             "warn", "Learning the line" if warming else "Much of the line is not monitored", detail
         )
-    if refusals := live.processor.state.refusals:
-        return Headline(
-            "warn",
-            "An edited table cannot be read",
-            f"{refusals[0]}. The last readable version is still in use.",
-        )
+    if live.processor.state.refusals:
+        return Headline("warn", "An edited table cannot be read", detail)
     if not live.publisher.reachable:
         return Headline(
             "warn",
@@ -144,7 +158,7 @@ def headline(status: SiteStatus, live: LiveState) -> Headline:
 
 def ledger_rows(status: SiteStatus, live: LiveState) -> Iterator[tuple[object, ...]]:
     """Yield a CSV row for each ledger entry, which also says whether its place is monitored."""
-    covered, outage = status.coverage, _outage(live)
+    covered, out = status.coverage, outage(status, live)
     tracks, posts = status.site.tracks, status.site.posts
     for entry in _ledger(live):
         yield (
@@ -153,7 +167,7 @@ def ledger_rows(status: SiteStatus, live: LiveState) -> Iterator[tuple[object, .
             entry.chainage_m,
             format_position(entry.chainage_m, covered.mapped, posts),
             *(None if time is None else rfc3339(time) for time in (entry.found, entry.repaired)),
-            *((NOT_MONITORED, outage) if outage else covered.of(tracks, entry.track).at(entry.chainage_m)),
+            *((NOT_MONITORED, out.reason) if out else covered.of(tracks, entry.track).at(entry.chainage_m)),
             entry.note,
             tracks.name(entry.track),
             *entry.stretch,
@@ -162,13 +176,26 @@ def ledger_rows(status: SiteStatus, live: LiveState) -> Iterator[tuple[object, .
         )
 
 
-def _outage(live: LiveState) -> str | None:
+def outage(status: SiteStatus, live: LiveState) -> Outage | None:
     """Say why nothing is monitored at this moment, which the daemon knows before any case is stored."""
     if live.health.stuck():
-        return "the monitor is stuck"
+        return Outage("the monitor is stuck", "it is restarted")
     if live.health.unwritable:
-        return "nothing can be stored"
-    return "no rows are arriving" if live.tracker.snapshot() is None else None
+        return Outage("nothing can be stored", "the store can be written again")
+    return _why_no_rows(status) if live.tracker.snapshot() is None else None
+
+
+def _why_no_rows(status: SiteStatus) -> Outage:
+    """Explain why no usable rows reach the tracker. Before a case is raised, it is not known since when."""
+    faults = {case.kind: case for case in status.open_cases if case.origin == "system"}
+    if silence := faults.get(SILENCE):
+        since = silence.detail.get("since", silence.raised_at)
+        when = f"{with_zone(since, status.site.timezone)}, {age(status.now - since)}"
+        return Outage(f"no rows have arrived from the interrogator since {when}", "rows arrive again")
+    if off_map := faults.get(OFF_MAP):
+        reason = off_map.summary.removeprefix("Nothing is monitored: ").rstrip(".")
+        return Outage(reason, "the track map or the interrogator's range is corrected")
+    return Outage("no rows are arriving", "rows arrive again")
 
 
 def _ledger(live: LiveState) -> list[Entry]:

@@ -16,6 +16,8 @@ from starlette.routing import Route
 
 from daemon.service.site_status import SiteStatus
 from daemon.web.live_state import LiveState
+from daemon.web.sessions import Sessions
+from slabwatch.cases.site_terms import as_track
 from slabwatch.observations.passage import DIRECTIONS
 from slabwatch.position.chainage import format_position
 from slabwatch.site.config import Site
@@ -33,6 +35,7 @@ class Pages:
 
     def __init__(self, site: Site, live: LiveState) -> None:
         self.site, self.live, self.templates = site, live, _templates(site)
+        self.sessions = Sessions(site)
         self._cache: dict[object, bytes] = {}
         self._cached_for = (0, 0)
 
@@ -54,23 +57,27 @@ class Pages:
         shared = {
             "now": time.time(),
             "request": request,
+            "viewer": self.sessions.viewer(request),
             "root": "../" * (request.scope["path"].count("/") - 1) or "./",
         }
         return HTMLResponse(self.templates.get_template(template).render(shared | {**values}), status_code)
 
     def page(self, template: str, values: Values) -> Handler:
-        """Return the handler of a page, which is rendered once a second at most unless the store changes."""
+        """Return a page's handler. Each viewer's copy is kept for a second, unless the store changes."""
 
         def handler(request: Request) -> Response:
             moment = int(time.monotonic()), self.store.changed_elsewhere()
             if moment != self._cached_for or len(self._cache) > CACHED_PAGES:
                 self._cache, self._cached_for = {}, moment
-            key = request.scope["path"], request.scope["query_string"]
+            key = request.scope["path"], request.scope["query_string"], self.sessions.viewer(request)
             if key not in self._cache:
                 self._cache[key] = bytes(self.render(request, template, values(self.status(), request)).body)
             return HTMLResponse(self._cache[key])
 
         return handler
+
+    def route(self, path: str, template: str, values: Values) -> Route:
+        return route(path, self.page(template, values))
 
 
 def route(path: str, handler: Handler) -> Route:
@@ -91,7 +98,7 @@ def _templates(site: Site) -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.globals |= {"site": site, "terms": site.terms, "directions": DIRECTIONS}
+    templates.globals |= {"site": site, "terms": site.terms, "directions": DIRECTIONS, "as_track": as_track}
     templates.filters |= {
         "position": partial(format_position, posts=site.posts),
         "minute": partial(to_the_minute, zone=site.timezone),
@@ -100,6 +107,7 @@ def _templates(site: Site) -> Environment:
         "offset_s": lambda unix_s: (local(unix_s, site.timezone).utcoffset() or timedelta()).total_seconds(),
         "age": age,
         "words": lambda name: name.replace("_", " "),
+        "sentence": lambda text: text[:1].upper() + text[1:],
         "count": "{:,.0f}".format,
     }
     return templates

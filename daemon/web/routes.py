@@ -11,10 +11,14 @@ from starlette.responses import JSONResponse, PlainTextResponse, Response
 
 from daemon.service.metrics import Metrics
 from daemon.service.site_status import SiteStatus
+from daemon.web.action_routes import action_routes
 from daemon.web.case_page import case_page
 from daemon.web.live_state import LiveState
 from daemon.web.overview import LEDGER_HEADINGS, ledger_rows, overview
 from daemon.web.pages import Handler, Pages, route
+from daemon.web.sessions import SessionCookie
+from daemon.web.sign_in_routes import sign_in_routes
+from daemon.web.unmonitored import unmonitored_page
 from daemon.web.waterfall import waterfall
 from slabwatch.reporting.csv_output import write_csv
 from slabwatch.site.config import Site
@@ -28,6 +32,9 @@ EXPOSITION = "text/plain; version=0.0.4"
 def application(site: Site, live: LiveState, metrics: Metrics) -> Starlette:
     """Return the application that the daemon's HTTP server runs."""
     pages, health = Pages(site, live), live.health
+
+    def front(status: SiteStatus, request: Request) -> dict[str, Any]:
+        return overview(status, live, request.query_params.get("days", ""))
 
     def case(status: SiteStatus, request: Request) -> dict[str, Any]:
         case_id = request.query_params.get("id", "")
@@ -61,7 +68,8 @@ def application(site: Site, live: LiveState, metrics: Metrics) -> Starlette:
         return response
 
     handlers: dict[str, Handler] = {
-        "/": pages.page("overview.html", lambda status, _: overview(status, live)),
+        "/": pages.page("overview.html", front),
+        "/unmonitored": pages.page("unmonitored.html", lambda status, _: unmonitored_page(status, live)),
         "/case": pages.page("case.html", case),
         "/waterfall.json": rows,
         "/ledger.csv": ledger,
@@ -71,6 +79,8 @@ def application(site: Site, live: LiveState, metrics: Metrics) -> Starlette:
     }
     handlers |= {f"/{path.name}": _static(path) for path in STATIC.iterdir() if path.suffix in MEDIA_TYPES}
     app = Starlette(routes=[route(*each) for each in handlers.items()])
+    app.router.routes += [*sign_in_routes(pages), *action_routes(pages)]
+    app.add_middleware(SessionCookie, site.name)
     app.add_exception_handler(HTTPException, refused)
     app.router.redirect_slashes = False  # the redirect would name this server, and not its reverse proxy
     return app

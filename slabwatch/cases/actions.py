@@ -148,14 +148,14 @@ class CaseActions:
             if is_same_problem(case, other):
                 raise SlabwatchError(f"case {other.id} is open for the same problem; act on that one")
 
-    def accept_splice(self, note: str = "") -> AcceptedSplice:
-        """Add the open splice case's length of fibre to the track map, and close that case."""
+    def accept_splice(self, note: str = "", name: str | None = None) -> AcceptedSplice:
+        """Add the open, or the named, splice case's length of fibre to the track map, and close the case."""
         store = self._store
         with store.transaction():
-            case = next((case for case in system_cases(store, OPEN_STATES) if case.kind == SPLICE), None)
+            found = system_cases(store, OPEN_STATES) if name is None else [self._find(name)]
+            case = next((case for case in found if is_splice(case) and case.is_open), None)
             if case is None or case.fibre_m is None:
                 raise SlabwatchError("no splice case is open, so there is nothing to accept")
-            self._require_as_seen(case)
             began = train_began(store, case.detail["since"])
             since = max(began - MAP_LEAD_S, read_maps(store).starts[-1] + MAP_LEAD_S)
             source = f"{case.id}, accepted by {self._by}"
@@ -165,10 +165,6 @@ class CaseActions:
 
     def _find(self, name: str) -> Case:
         case = find_case(self._store, name)
-        self._require_as_seen(case)
-        return case
-
-    def _require_as_seen(self, case: Case) -> None:
         if self._seen_revision not in (None, case.revision):
             last = [each for each in changes(self._store, case.id) if each.change != NOTED][-1]
             what = last.change.replace("_", " ") + (f" by {last.who}" if last.who else "")
@@ -176,6 +172,7 @@ class CaseActions:
                 f"the case has changed since you looked at it: {what} at"
                 f" {with_zone(last.time, self._site.timezone)}"
             )
+        return case
 
     def _record(
         self, case: Case, verdict: Verdict, note: str, kind: str | None = None, until: float | None = None

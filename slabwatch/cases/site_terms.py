@@ -91,7 +91,7 @@ class SiteTerms:
         if case.summary or case.origin == "system":
             return case.summary
         name = self.track_name(case) or ""
-        track = "both tracks" if name == BOTH else _as_track(name)
+        track = as_track(name)
         place = ", ".join(filter(None, (track, self.position(case), case.structure)))
         kind = case.kind.replace("_", " ")
         if case.confirmed:
@@ -108,8 +108,10 @@ class SiteTerms:
         return f"{place[0].upper()}{place[1:]}: {', '.join(filter(None, parts))}."
 
 
-def _as_track(name: str) -> str:
+def as_track(name: str) -> str:
     """Add the word "track" to a name that needs it, as in "up track" and "track 2"."""
+    if name == BOTH:
+        return "both tracks"
     if "track" in name.lower() or (not name.isascii() and len(name) > 1):
         return name
     return f"{name} track" if len(name) > 1 and not name[0].isdigit() else f"track {name}"

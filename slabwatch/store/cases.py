@@ -194,6 +194,15 @@ def changed_since(store: Store, time: float) -> set[str]:
     return {name for (name,) in store.db.execute("SELECT case_id FROM changes WHERE time >= ?", (time,))}
 
 
+def changes_since(store: Store, time: float) -> list[tuple[Change, bool]]:
+    """Return the changes at or after a time, in order, each with whether it made its case more urgent."""
+    query = """SELECT case_id, time, change, who, note, json_extract(event, '$.data.priority') < (
+            SELECT json_extract(event, '$.data.priority') FROM changes
+            WHERE case_id = this.case_id AND seq < this.seq ORDER BY seq DESC LIMIT 1)
+        FROM changes AS this WHERE time >= ? ORDER BY +seq"""  # the plus makes SQLite use the index of times
+    return [(Change(*row), bool(is_more_urgent)) for *row, is_more_urgent in store.db.execute(query, (time,))]
+
+
 def alerts_after(store: Store, seq: int | None) -> tuple[int, list[str]]:
     """Return the newest alert's sequence number, and the alerts that came after number `seq`.
 

@@ -1,4 +1,5 @@
 // Refreshes the page's live parts from the daemon, and shows a banner when the daemon stops answering.
+import { patch } from "./patch.js";
 import { Waterfall } from "./waterfall.js";
 
 const TIMEOUT_MS = 5000;
@@ -26,13 +27,19 @@ function showStale(stale) {
   document.body.classList.toggle("stale", stale);
 }
 
+// An element loses the focus when it moves in its list, and is made anew when it moves to another list.
+function refocus(element) {
+  const address = element.getAttribute("href");
+  const twin = address && document.querySelector(`main a[href="${CSS.escape(address)}"]`);
+  (element.isConnected ? element : twin)?.focus({ preventScroll: true });
+}
+
 async function refresh() {
   const text = await (await request(location.pathname + location.search)).text();
   const fresh = new DOMParser().parseFromString(text, "text/html");
-  for (const part of document.querySelectorAll("[data-live]")) {
-    const latest = fresh.getElementById(part.id);
-    if (latest.innerHTML !== part.innerHTML) part.replaceChildren(...latest.childNodes);
-  }
+  const focused = document.activeElement;
+  for (const part of document.querySelectorAll("[data-live]")) patch(part, fresh.getElementById(part.id) ?? part);
+  if (focused !== document.activeElement) refocus(focused);
   lastAnswerAt = Date.now();
   showStale(false);
   document.title = fresh.title;
@@ -52,6 +59,18 @@ if (refreshMs) {
     if (!document.hidden && Date.now() - lastAnswerAt > refreshMs + TIMEOUT_MS) showStale(true);
   }, 500);
 }
+
+// A form that someone has begun to fill in is no longer refreshed. It keeps the revision of the case that they
+// saw, so the daemon can tell them if a colleague has acted meanwhile.
+addEventListener("input", ({ target }) => target.closest("main section:has(form[method=post])")?.toggleAttribute("data-held", true));
+
+// A second tap on a slow connection would send the form twice.
+let sentAt = -Infinity;
+addEventListener("submit", (event) => {
+  if (event.target.method !== "post") return;
+  if (event.timeStamp - sentAt < TIMEOUT_MS) event.preventDefault();
+  else sentAt = event.timeStamp;
+});
 
 const frame = document.querySelector(".waterfall");
 if (frame) {

@@ -3,9 +3,7 @@
 import csv
 import io
 import json
-import os
 import re
-import shutil
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -14,7 +12,7 @@ from urllib.parse import urlencode
 import numpy as np
 import pytest
 import yaml
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from models.classifier import images
 from models.classifier.bundle import Bundle, Calibration, Design, Manifest
@@ -28,11 +26,13 @@ from simulator.scans import simulate_scans
 from simulator.traffic import Scene, Train
 from slabwatch.cases.lifecycle import transition
 from slabwatch.site.config import load_site
+from slabwatch.site.users import add_user
 from slabwatch.store.cases import find_case, save_case
 from slabwatch.store.database import Store
 from slabwatch.store.facts import LAST_GEOMETRY_JOB, LAST_TRAINING, LastGeometryJob, LastTraining
 from ssl_training.promotion.registry import add_bundle
 from tests.support.processes import ROOT, Daemon, fetch, free_port, needs, wait_for, write_site
+from tests.support.served_pages import Visitor, chromium
 from tests.support.simulated_weeks import Weeks, day, replayed
 
 MARKUP = '<img src=x onerror="document.title=1"><b>bold</b>'
@@ -104,10 +104,8 @@ def flowing(daemon, publisher, rows):
 
 @pytest.fixture(scope="module")
 def browser():
-    needs("chromium")
-    with sync_playwright() as playwright:
-        options = {"chromium_sandbox": os.geteuid() != 0, "args": ["--disable-gpu"]}
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), **options)
+    with chromium() as own:
+        yield own
 
 
 @pytest.fixture
@@ -154,7 +152,7 @@ def test_a_confirmed_case_that_worsens_is_news_again_in_local_time(cli, daemon, 
         transition(case := find_case(store, shown["id"]), "worsened", day(2))
         save_case(store, case)
     flowing(lambda: "needs a look" in page.inner_text("h1"))
-    assert "Both tracks, K0+" in page.inner_text(".cases") and "UTC+08:00" in page.inner_text(".cases")
+    assert "Both tracks, K0+" in page.inner_text(".cases") and "UTC+08:00" in page.inner_text("#news")
     metrics = fetch(f"{daemon.url}/metrics")[1]
     assert 'track_coverage_meters{state="monitored",track="上行"}' in metrics
     assert re.search(r'open_defects\{priority="[12]",track="both"\} 1', metrics)
@@ -183,10 +181,25 @@ def test_notes_stay_text_on_the_pages_and_in_the_csv(cli, daemon, page):
     page.click(".cases a")
     [case] = cli("alerts", "list", "-c", daemon.config, "--json").json
     assert cli("alerts", "acknowledge", case["id"], "-c", daemon.config, "--note", MARKUP).status == 0
-    time.sleep(1)  # a rendered page serves for the rest of its second
     page.reload()
     expect(page.locator(".note")).to_have_text(MARKUP)
     assert page.locator("main img").count() == 0
+
+
+def test_a_verdict_from_the_page_reaches_the_daemon_and_a_flood_of_guesses_costs_no_row(cli, daemon, flowing):
+    add_user(load_site(daemon.config).state_dir, "Li", "correct horse")
+    flowing(lambda: True)
+    with ThreadPoolExecutor(4) as crowd:
+        guesses = [crowd.submit(Visitor(daemon.url).sign_in, f"user {n}", "a guess") for n in range(12)]
+        flowing(lambda: all(guess.done() for guess in guesses))
+    assert {guess.result().status for guess in guesses} == {403}
+    (visitor := Visitor(daemon.url)).sign_in("Li", "correct horse")
+    [case] = cli("alerts", "list", "-c", daemon.config, "--json").json
+    assert (
+        visitor.submit(f"/case?{urlencode({'id': case['id']})}", "/act", action="acknowledged").status == 303
+    )
+    assert daemon.metrics().items() >= {"rows_lost_total": 0, "cases_needing_attention": 0}.items()
+    assert "correct horse" not in str(daemon.logs())
 
 
 def test_odd_requests_are_answered_in_words(daemon):

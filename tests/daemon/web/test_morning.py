@@ -1,0 +1,106 @@
+"""What the front page and the page of unmonitored stretches say."""
+
+import re
+import time
+from dataclasses import replace
+
+import pytest
+
+from daemon.service.site_status import SiteStatus
+from daemon.web.morning import news_by_track, period_start
+from slabwatch.cases.actions import CaseActions, possible_verdicts
+from slabwatch.cases.system_faults import CUT, SILENCE, SPLICE, Fault
+from slabwatch.store.maps import read_maps
+from slabwatch.times import DAY_S, parse_time, with_zone
+from tests.support.desk import NAME, PASSWORD, served_desk
+from tests.support.served_pages import Visitor
+
+
+@pytest.fixture
+def desk(tmp_path):
+    with served_desk(tmp_path) as own:
+        yield own
+
+
+def words(desk, path):
+    return " ".join(re.sub("<[^>]*>", " ", Visitor(desk.url).request(path).text).split())
+
+
+def test_the_news_is_by_track_and_worst_first(desk):
+    long_ago = time.time() - 20 * DAY_S
+    desk.defect(100, size_db=4)
+    desk.defect(200, size_db=11, track=-1)
+    desk.move(desk.defect(300, size_db=8, at=long_ago), "worsened")
+    desk.move(desk.defect(400, at=long_ago), "cleared")
+    repaired = desk.move(desk.defect(500, track=-1, at=long_ago), "repaired", who="Li")
+    desk.move(repaired, "repair_failed", announced_as="reopened")
+    for past_m, was_db, now_db in ((600, 5, 6.5), (800, 7, 4)):
+        case = desk.defect(past_m, size_db=was_db, at=long_ago)
+        case.tally.rated_db = now_db
+        desk.announce(case, "reprioritised", time.time())
+    CaseActions(desk.site, desk.store, "Li").confirm(desk.defect(900, at=long_ago).id, "bulge")
+
+    status = SiteStatus(desk.site, desk.store)
+    news = news_by_track(status, period_start(status, 1))
+    assert [
+        (track, [(n.case.chainage_m % 1000, *n.labels) for n in each]) for track, each in news.items()
+    ] == [
+        ("up", [(200, "new"), (500, "repair failed")]),
+        ("down", [(300, "worse"), (600, "more urgent"), (100, "new"), (400, "cleared")]),
+    ]
+    text = words(desk, "/")
+    assert "still waiting for an answer: 1 P3 Unnamed change at K100+800" in text
+    assert "Being dealt with: 1 P2 Bulge at K100+900" in text
+
+
+def test_yesterday_begins_at_the_sites_midnight_and_a_longer_period_can_be_chosen(desk):
+    status = SiteStatus(desk.site, desk.store)
+    status.now = parse_time("2027-03-01T23:30Z")
+    assert period_start(status, 1) == parse_time("2027-03-01T00:00+08:00")
+    desk.move(desk.defect(100, at=time.time() - 2.5 * DAY_S), "dismissed", who="Li")
+    assert ["K100+100" in words(desk, f"/?days={days}") for days in (1, 3, "x")] == [False, True, False]
+
+
+def test_a_refused_edit_stays_visible_while_cases_are_open(desk):
+    desk.defect(100)
+    desk.site.ledger.write_text("kind,chainage_m\ncrak,100200\n")
+    desk.live.processor.state.follow_files()
+    assert re.search("K100.100 needs a look.*An edit was not taken in.*crak", words(desk, "/"))
+
+
+def test_an_outage_says_when_it_began_and_how_long_ago(desk):
+    since = time.time() - 3 * 3600
+    desk.fault(Fault(SILENCE, since + 30, "No rows.", detail={"since": since}))
+    desk.live.tracker.is_flowing = False
+    for path in ("/", "/unmonitored"):
+        assert f"since {with_zone(since, desk.site.timezone)}, 3 h ago" in words(desk, path)
+    assert "The whole line, K100+000 to K102+000" in words(desk, "/unmonitored")
+
+
+def test_a_cut_gives_both_ends_the_reason_and_what_will_end_it(desk):
+    desk.fault(Fault(CUT, time.time(), "The fibre is cut.", **Fault.beyond(101_500, 1)))
+    text = words(desk, "/unmonitored")
+    assert re.search(
+        r"fibre cut Until the fibre is mended.*see its case. K101\+4\d\d to K102\+000 both", text
+    )
+    assert re.search(r"30 m: trains are not heard.* K100\+700 to K100\+730 both 30 m", text)
+
+
+def test_a_system_case_is_offered_only_what_it_accepts_and_a_splice_can_be_accepted(desk):
+    silence = desk.fault(Fault(SILENCE, time.time(), "No rows."))
+    assert possible_verdicts(silence) == ["acknowledged", "shelved", "dismissed", "repaired"]
+    assert "onfirm" not in words(desk, desk.path(silence)).partition("What the words mean")[0]
+    detail = {"added_m": 20.0, "since": time.time()}
+    fault = Fault(SPLICE, time.time(), "A splice.", detail=detail, **Fault.beyond(101_400, 1))
+    splice = desk.announce(replace(fault.as_case("north", True, "v1"), fibre_m=1400.0), "raised", fault.time)
+    (user := Visitor(desk.url)).sign_in(NAME, PASSWORD)
+    offered = re.findall(r'id="do-(\w+)"', user.request(desk.path(splice)).text)
+    assert offered == ["accepted", "acknowledged", "shelved", "dismissed", "noted"]
+    assert user.submit(desk.path(splice), "/act", action="accepted").status == 303
+    assert len(read_maps(desk.store).current.splices) == 1 and possible_verdicts(desk.stored(splice)) == []
+
+
+def test_a_missing_page_has_a_way_back_from_any_depth(desk):
+    for path, root in (("/nothing", "./"), ("/case?id=none", "./"), ("/a/b/c", "../../")):
+        answer = Visitor(desk.url).request(path)
+        assert answer.status == 404 and f'<a href="{root}" class="button">' in answer.text
