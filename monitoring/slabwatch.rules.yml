@@ -96,6 +96,13 @@ groups:
         annotations:
           summary: Events are waiting to be sent, and Redis is not taking them.
 
+      - alert: SlabwatchNotifierDown
+        expr: max by (job) (slabwatch_notifiers_down) > 0  # each site on a Redis reports the same notifiers
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: A notifier has stopped or cannot reach a recipient, so people are not being told of alerts.
+
       - alert: SlabwatchTrainingStale
         expr: time() - (slabwatch_training_last_success_timestamp_seconds > 0) > 54 * 3600
         for: 10m

@@ -1,6 +1,6 @@
 """Installs or upgrades Slabwatch from the offline bundle that holds this file.
 
-    sudo python3 install.py [NAME...]
+    sudo python3 install.py [--notify] [NAME...]
 
 Each bundle gets an environment of its own in /opt, so the version before it stays whole, for rolling back.
 Only Python's standard library is needed, and not even its `ensurepip`, which Debian packages apart.
@@ -70,6 +70,7 @@ def main() -> None:
     """Make the new environment, and have its `slabwatch install` back up the sites and switch them to it."""
     parser = argparse.ArgumentParser(description="Install or upgrade Slabwatch, backing up each site first.")
     parser.add_argument("names", nargs="*", metavar="NAME", help="a site to make; an upgrade needs none")
+    parser.add_argument("--notify", action="store_true", help="also enable the notifier")
     parser.add_argument("--root", type=Path, default=Path("/"), help="install under this folder")
     arguments = parser.parse_args()
     if os.geteuid():
@@ -80,7 +81,8 @@ def main() -> None:
     except OSError as error:
         sys.exit(f"{error}; nothing has changed")
     command = folder / "bin/slabwatch"
-    os.execv(command, [command, "install", "--upgrade", "--root", arguments.root, "--", *arguments.names])
+    options = ["--upgrade", "--root", arguments.root, *(["--notify"] if arguments.notify else [])]
+    os.execv(command, [command, "install", *options, "--", *arguments.names])
 
 
 if __name__ == "__main__":

@@ -19,6 +19,7 @@ COMMANDS = (
     ("check", "daemon.checks.command:check", "Check the settings, stream, Redis, disk, device and model."),
     ("install", "slabwatch.commands.install:install", "Set sites up as systemd services."),
     ("run", "daemon.commands:run", "Run the daemon, which watches the track."),
+    ("notify", "daemon.notifier.command:notify", "Send alerts to people, by mail, SMS, chat or webhook."),
     ("replay", "daemon.commands:replay", "Process recordings or scans files as if they were live."),
     ("alerts", "slabwatch.commands.alerts:app", "List, watch and act on cases."),
     ("coverage", "slabwatch.commands.coverage:coverage", "Say what is monitored, what is not, and why."),

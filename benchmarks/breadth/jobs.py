@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 EXEMPT = {
     "run": "benchmarks.daemon.cpu_cost and benchmarks.daemon.year time it",
+    "notify": "benchmarks.robustness.notifier times it, beside a bare reader that calls Apprise",
     "demo": "benchmarks.installation.installs times it",
     "alerts watch": "it never ends",
 }

@@ -8,6 +8,7 @@ import redis
 
 from daemon.checks.report import CheckResult
 from slabwatch.publishing.connection import cause, connect
+from slabwatch.publishing.notifiers import notifier_states
 from slabwatch.publishing.outbox_batches import site_with_same_name, try_delivery
 from slabwatch.site.config import Redis, Site
 from slabwatch.store.database import Store
@@ -39,6 +40,7 @@ def redis_server(site: Site) -> Iterator[CheckResult]:
                     f"the site at {other} has the same name as this one",
                     "rename one of them",
                 )
+            yield from _notifiers(client)
             yield from _persistence(client.info())
         except redis.AuthenticationError:
             yield CheckResult(
@@ -78,6 +80,16 @@ def _refusal(client: redis.Redis, settings: Redis) -> CheckResult | None:
         advice = advice_by_error.get(type(error), "mend that on the server, or name another in redis.url")
         return CheckResult("redis", "fail", f"Redis would refuse an alert: {cause(error)}", advice)
     return None
+
+
+def _notifiers(client: redis.Redis) -> Iterator[CheckResult]:
+    """Check that each notifier that has ever read from this Redis is running, and reaches its recipients."""
+    for name, state in notifier_states(client).items():
+        found = f"the notifier {name!r} is {state}"
+        if state == "working":
+            yield CheckResult("notifier", "ok", found)
+        else:
+            yield CheckResult("notifier", "fail", found, "read `journalctl -u slabwatch-notify` on its PC")
 
 
 def _persistence(info: Any) -> Iterator[CheckResult]:

@@ -38,6 +38,11 @@ class Metrics(Collector):
         )
         self.events_sent = Counter("slabwatch_events_sent", "Events that Redis has taken.", registry=registry)
         self.redis_up = Gauge("slabwatch_redis_up", "1 if the last call to Redis worked.", registry=registry)
+        self.notifiers_down = Gauge(
+            "slabwatch_notifiers_down",
+            "Notifiers on this Redis that have stopped, or cannot reach a recipient.",
+            registry=registry,
+        )
         self.tracking = Histogram(
             "slabwatch_track_seconds",
             "Time to follow the trains through a tenth of a second.",

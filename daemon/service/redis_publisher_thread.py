@@ -15,6 +15,7 @@ from daemon.service.lost_store import report_if_lost
 from daemon.service.metrics import Metrics
 from daemon.service.store_retry import retry_while_unwritable
 from slabwatch.publishing.connection import TIMEOUT_S, cause, connect
+from slabwatch.publishing.notifiers import notifier_states
 from slabwatch.publishing.outbox_batches import (
     deliver,
     forgotten_cases,
@@ -76,6 +77,8 @@ class OutboxPublisher:
                         beat()
                     if self._client and (time.monotonic() >= mirror_at or not self.reachable):
                         self._mirror(store, self._client, beat)
+                        states = notifier_states(self._client).values()
+                        self._metrics.notifiers_down.set(sum(state != "working" for state in states))
                         mirror_at = time.monotonic() + MIRROR_S
                 except redis.RedisError as error:
                     if self.reachable:

@@ -204,3 +204,19 @@ tests:
           - exp_labels: {job: slabwatch, site: north, severity: warning}
             exp_annotations:
               summary: An edited ledger or tie table cannot be read, so the last good version is in use.
+
+  - name: SlabwatchNotifierDown
+    interval: 1m
+    input_series:
+      - series: slabwatch_notifiers_down{job="slabwatch", site="north"}
+        values: 0 1x2 0x5 1x20
+      - series: slabwatch_notifiers_down{job="slabwatch", site="south"}
+        values: 0 1x2 0x5 1x20
+    alert_rule_test:
+      - {alertname: SlabwatchNotifierDown, eval_time: 14m, exp_alerts: []}
+      - alertname: SlabwatchNotifierDown
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {job: slabwatch, severity: critical}
+            exp_annotations:
+              summary: A notifier has stopped or cannot reach a recipient, so people are not being told of alerts.

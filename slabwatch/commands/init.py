@@ -47,6 +47,25 @@ source:
 # geometry: {{inbox: inbox}}
 """
 
+NOTIFY_TEMPLATE = """\
+# Who is told of alerts, for all the sites on one Redis. Paths are relative to this file.
+redis: {{url: "redis://127.0.0.1:6379/0"}}
+
+# The zone of the quiet hours, and of the times in messages.
+timezone: {timezone}
+
+# Each URL is one of Apprise's, which reaches mail, SMS gateways, WeCom, DingTalk, webhooks and more.
+recipients:
+#  duty phone:
+#    url: wecombot://BOT-KEY
+#    lowest_priority: 2
+#    quiet_hours: 22:00-06:00
+#    daily_message: 07:30
+#  depot:
+#    url: mailtos://USER:PASSWORD@mail.example.org?from=slabwatch@example.org
+#    to: [engineer@example.org, foreman@example.org]
+"""
+
 
 def template(name: str) -> str:
     """Return the text of a first site.yaml for a site of this name."""

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import slabwatch
 from slabwatch.cache_folder import SERVICE_USERS_CACHE
-from slabwatch.commands.init import template
+from slabwatch.commands.init import NOTIFY_TEMPLATE, computer_zone, template
 from slabwatch.commands.options import Flag
 from slabwatch.errors import SlabwatchError
 from slabwatch.site.config import HTTP_PORT, load_site
@@ -23,6 +23,7 @@ USER = "slabwatch"
 SITES, UNITS = Path("var/lib/slabwatch"), Path("etc/systemd/system")
 SYSUSERS, COMMAND = Path("etc/sysusers.d/slabwatch.conf"), Path("usr/local/bin/slabwatch")
 BACKUPS = Path("var/backups/slabwatch")
+NOTIFIER, NOTIFIER_UNIT = Path("var/lib/slabwatch-notify"), "slabwatch-notify.service"
 JOBS = "train", "geometry"
 MONITORING = Path("usr/local/share/slabwatch/monitoring")
 HOME_FOLDERS = "/home", "/root", "/run/user"
@@ -31,12 +32,13 @@ HIDDEN = *HOME_FOLDERS, "/tmp", "/var/tmp"
 """The folders that are hidden from training and the geometry job, which have PrivateTmp too."""
 
 
-def install(*names: str, upgrade: Flag = False, root: Path = Path("/")) -> None:
+def install(*names: str, notify: Flag = False, upgrade: Flag = False, root: Path = Path("/")) -> None:
     """Install the units, and make and enable each site named. Run it as root, and again after an upgrade.
 
     Args:
         names: Each site gets the folder /var/lib/slabwatch/NAME, with a site.yaml unless it has one.
-        upgrade: Back up every site first, and afterwards restart the daemons that are running.
+        notify: Also enable the notifier, with its notify.yaml in /var/lib/slabwatch-notify.
+        upgrade: Back up every site first, and afterwards restart the services that are running.
         root: Install under this folder, as for a disk image.
     """
     root = root.resolve()
@@ -54,12 +56,16 @@ def install(*names: str, upgrade: Flag = False, root: Path = Path("/")) -> None:
     for name in names:
         _make_site(root, name)
         _call("systemctl", f"--root={root}", "enable", f"slabwatch@{name}.service")
+    if notify:
+        _make_notifier(root)
     if (root / "run/systemd/system").is_dir():
         _call("systemctl", "daemon-reload")
         for site in sites:
             # A job of the older version would hold the store open, and so keep it from being upgraded.
             _call("systemctl", "stop", *(f"slabwatch-{job}@{site.name}.service" for job in JOBS))
             _call("systemctl", "try-restart", "--no-block", f"slabwatch@{site.name}.service")
+        if upgrade:
+            _call("systemctl", "try-restart", "--no-block", NOTIFIER_UNIT)
     print(f"Installed the units in /{UNITS}, and the Prometheus and Grafana files in /{MONITORING}.")
     if sites and previous != (root / COMMAND).resolve():
         print(_way_back(previous, backups))
@@ -67,6 +73,11 @@ def install(*names: str, upgrade: Flag = False, root: Path = Path("/")) -> None:
         config = f"/{SITES / name}/site.yaml"
         print(f"\nSet source.endpoint and check timezone in {config}, then:")
         print(f"  sudo -u {USER} slabwatch check -c {config}\n  sudo systemctl start slabwatch@{name}")
+    if notify:
+        config = f"/{NOTIFIER}/notify.yaml"
+        print(f"\nList the recipients in {config}, then:")
+        print(f"  sudo -u {USER} slabwatch notify --test -c {config}")
+        print("  sudo systemctl start slabwatch-notify")
 
 
 def _back_up(root: Path, sites: list[Path]) -> dict[Path, Path]:
@@ -137,6 +148,17 @@ def _make_site(root: Path, name: str) -> None:
     settings = settings.replace(f':{HTTP_PORT}"', f':{_unused_port(root)}"')
     with suppress(FileExistsError), (root / SITES / name / "site.yaml").open("x", encoding="utf-8") as file:
         file.write(settings)
+
+
+def _make_notifier(root: Path) -> None:
+    _make_folders(root, NOTIFIER)
+    with suppress(FileExistsError), (root / NOTIFIER / "notify.yaml").open("x", encoding="utf-8") as file:
+        # The file will hold passwords, so only the services' user may read it.
+        owner = (root / NOTIFIER).stat()
+        os.fchown(file.fileno(), owner.st_uid, owner.st_gid)
+        os.fchmod(file.fileno(), 0o600)
+        file.write(NOTIFY_TEMPLATE.format(timezone=computer_zone()))
+    _call("systemctl", f"--root={root}", "enable", NOTIFIER_UNIT)
 
 
 def _unused_port(root: Path) -> int:

@@ -3,7 +3,7 @@
 from datetime import UTC, tzinfo
 from ipaddress import ip_address
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 from urllib.parse import parse_qs, urlsplit
 
 import yaml
@@ -41,6 +41,7 @@ MAX_FILE_BYTES = 1 << 20
 MAX_CHANNELS = 250_000
 MAX_RATE_HZ = 1e6
 HTTP_PORT = 9470
+LOOK_ALIKES = {"\t": "a tab", "\xa0": "a no-break space", "\u3000": "a wide space", "：": "a wide colon"}
 ROLES = ("defect", "asset", "structure")
 
 
@@ -58,13 +59,16 @@ Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Kilometre = Annotated[int, BeforeValidator(lambda post: str(post).lstrip("DKdk")), Field(ge=0, lt=10_000)]
 
 
-class _Settings(BaseModel):
-    """A group of keys in site.yaml. Unknown keys are refused, so that a misspelling is noticed."""
+class Settings(BaseModel):
+    """A group of keys in a configuration file. Unknown keys are refused, so that a misspelling is noticed."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, coerce_numbers_to_str=True)
 
 
-class Source(_Settings):
+AnySettings = TypeVar("AnySettings", bound=Settings)
+
+
+class Source(Settings):
     """Where the interrogator's rows come from, and how they are encoded."""
 
     protocol: Literal["asn", "raw"] = "asn"
@@ -121,7 +125,7 @@ def _is_an_address(address: str) -> str:
 Address = Annotated[str, AfterValidator(_is_an_address)]
 
 
-class Redis(_Settings):
+class Redis(Settings):
     """The Redis server to which events are sent."""
 
     url: str = Field(default="redis://127.0.0.1:6379/0", repr=False)
@@ -179,7 +183,7 @@ def is_loopback(host: str) -> bool:
         return host.lower() == "localhost"
 
 
-class Http(_Settings):
+class Http(Settings):
     """Where the status page and the metrics are served, and how they are protected."""
 
     listen: Address = f"127.0.0.1:{HTTP_PORT}"
@@ -201,14 +205,14 @@ class Http(_Settings):
         return host_and_port(self.listen)
 
 
-class Trains(_Settings):
+class Trains(Settings):
     """The least length and level that the tracker accepts as a train."""
 
     min_length_m: Positive = 40.0
     min_level_db: Positive = 12.0
 
 
-class Detection(_Settings):
+class Detection(Settings):
     """How many false cases the change detector may raise, which decides its thresholds."""
 
     false_cases_per_km_year: Annotated[float, Field(ge=0.001, le=100)] = 1.0
@@ -218,14 +222,14 @@ class Detection(_Settings):
     """
 
 
-class Geometry(_Settings):
+class Geometry(Settings):
     """The settings for the geometry car's inspections."""
 
     inbox: SitePath | None = None
     """The folder into which inspections are dropped."""
 
 
-class Retention(_Settings):
+class Retention(Settings):
     """The limit on the size of the store."""
 
     max_gb: Annotated[Positive, Field(le=1e6)] = 20.0
@@ -236,7 +240,7 @@ class Retention(_Settings):
         return round(self.max_gb * 1e9)
 
 
-class Site(_Settings):
+class Site(Settings):
     """The whole of a site's configuration, as read from site.yaml."""
 
     name: Annotated[str, Field(min_length=1, max_length=100)]
@@ -342,7 +346,9 @@ class _Loader(yaml.SafeLoader):
         seen = set()
         for key, _ in node.value if isinstance(node, yaml.MappingNode) else ():
             if str(key.value) in seen:
-                raise yaml.MarkedYAMLError(problem=f"{key.value} is given twice", problem_mark=key.start_mark)
+                raise yaml.MarkedYAMLError(
+                    problem=f"{_shown(key.value)} is given twice", problem_mark=key.start_mark
+                )
             seen.add(str(key.value))
         return super().construct_mapping(node, deep)
 
@@ -354,29 +360,44 @@ for _tag in ("bool", "float", "int", "timestamp"):
 
 def load_site(path: Path) -> Site:
     """Read site.yaml. Any fault in it raises a `SlabwatchError` that names the line or the key."""
+    return load_settings(path, Site, least="`name: my-site`")
+
+
+def load_settings(path: Path, model: type[AnySettings], least: str) -> AnySettings:
+    """Read a configuration file. `least` shows what it must hold, for the message about an empty one."""
     if path.stat().st_size > MAX_FILE_BYTES:
-        raise SlabwatchError(
-            f"{path}: larger than {MAX_FILE_BYTES >> 20} MiB; is this the site's configuration?"
-        )
+        raise SlabwatchError(f"{path}: larger than {MAX_FILE_BYTES >> 20} MiB; is this the right file?")
     try:
         document = yaml.load(path.read_bytes(), _Loader)
     except yaml.MarkedYAMLError as error:
-        line = f" line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise SlabwatchError(f"{path}{line}: {error.problem}") from None
+        raise SlabwatchError(f"{path}{_yaml_fault(error, path)}") from None
     except yaml.YAMLError:
         raise SlabwatchError(f"{path}: not UTF-8 text; save it as UTF-8") from None
     except RecursionError:
-        raise SlabwatchError(f"{path}: nested too deeply; is this the site's configuration?") from None
+        raise SlabwatchError(f"{path}: nested too deeply; is this the right file?") from None
     if not isinstance(document, dict):
-        raise SlabwatchError(f"{path}: expected keys and values, at least `name: my-site`")
+        raise SlabwatchError(f"{path}: expected keys and values, at least {least}")
     try:
-        return Site.model_validate(document, context={"folder": path.absolute().parent})
+        return model.model_validate(document, context={"folder": path.absolute().parent})
     except ValidationError as error:
         raise SlabwatchError(f"{path}: {'; '.join(map(_explain, error.errors()))}") from None
 
 
+def _yaml_fault(error: yaml.MarkedYAMLError, path: Path) -> str:
+    """Give the line and the cause of a syntax error, naming any character there that only looks right."""
+    if error.problem_mark is None:
+        return f": {error.problem}"
+    last = error.problem_mark.line
+    lines = path.read_text("utf-8", "replace").split("\n")
+    for number in range(max(last - 1, 0), min(last + 1, len(lines))):  # YAML often stumbles a line late
+        for character, name in LOOK_ALIKES.items():
+            if character in lines[number].partition("#")[0]:
+                return f" line {number + 1}: {name} is not YAML's plain space or colon ({error.problem})"
+    return f" line {last + 1}: {error.problem}"
+
+
 def _explain(fault: Any) -> str:
-    where = ".".join(map(str, fault["loc"]))
+    where = ".".join(_shown(key) for key in fault["loc"] if key != "[key]")
     plainly = {
         "extra_forbidden": "unknown key",
         "unexpected_keyword_argument": "unknown key",
@@ -386,3 +407,8 @@ def _explain(fault: Any) -> str:
     }
     cause = plainly.get(fault["type"], fault["msg"].removeprefix("Value error, "))
     return f"{where}: {cause}" if where else str(cause)
+
+
+def _shown(key: object) -> str:
+    """Return a key for a message, unless it looks like a part of a URL, which may hold a password."""
+    return "(a URL)" if set(str(key)) & set("/@=&") else str(key)

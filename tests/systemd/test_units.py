@@ -4,7 +4,10 @@ import subprocess
 
 import pytest
 
+from daemon.notifier.destinations import destinations
+from daemon.notifier.settings import load_notifier_settings
 from slabwatch.commands import install
+from slabwatch.errors import SlabwatchError
 from slabwatch.site.config import load_site
 from tests.support.processes import ROOT, needs
 
@@ -15,7 +18,7 @@ as_root = pytest.mark.skipif(os.geteuid() != 0, reason="installing needs root")
 def test_systemd_accepts_the_units_without_a_word():
     needs("systemd-analyze")
     done = subprocess.run(["systemd-analyze", "verify", *UNITS], capture_output=True, text=True)
-    assert len(UNITS) == 6 and done.returncode == 0 and "slabwatch" not in done.stdout + done.stderr
+    assert len(UNITS) == 7 and done.returncode == 0 and "slabwatch" not in done.stdout + done.stderr
 
 
 def test_the_services_share_one_sandbox_that_spares_numba_and_the_gpu():
@@ -52,6 +55,21 @@ def test_install_makes_a_user_and_a_site_for_each_name_and_can_be_repeated(cli, 
     north.write_text("name: edited\n")
     assert cli("install", "north", "--root", tmp_path).status == 0
     assert north.read_text() == "name: edited\n"
+
+
+@as_root
+def test_install_enables_the_notifier_only_when_asked_and_keeps_its_passwords_private(cli, tmp_path):
+    needs("systemctl")
+    enabled = tmp_path / install.UNITS / "multi-user.target.wants" / install.NOTIFIER_UNIT
+    config = tmp_path / install.NOTIFIER / "notify.yaml"
+    assert cli("install", "--root", tmp_path).status == 0 and not enabled.is_symlink()
+    assert "notify --test" in cli("install", "--notify", "--root", tmp_path).out and enabled.is_symlink()
+    assert (config.stat().st_mode & 0o777, config.stat().st_uid) == (0o600, config.parent.stat().st_uid)
+    with pytest.raises(SlabwatchError, match="recipients: expected at least one name"):
+        load_notifier_settings(config)
+    config.write_text(re.sub(r"(?m)^#(?=  )", "", config.read_text()))
+    assert cli("install", "--notify", "--root", tmp_path).status == 0
+    assert len(destinations(load_notifier_settings(config))) == 3
 
 
 def test_a_name_that_is_no_units_is_refused(cli, tmp_path):
