@@ -92,4 +92,7 @@ def test_an_upgrade_backs_up_first_keeps_the_old_version_and_restarts_the_daemon
     assert {path.stat().st_uid for path in site.rglob("*")} == {owner}
     assert command.readlink() != old and old.exists()
     assert f"sudo {old} install" in upgraded.stdout and f"restore {backup} --replace" in upgraded.stdout
-    assert log.read_text().splitlines()[-1] == "try-restart --no-block slabwatch@north.service"
+    assert log.read_text().splitlines()[-2:] == [
+        "try-restart --no-block slabwatch@north.service",
+        "try-restart --no-block slabwatch-notify.service",
+    ]
