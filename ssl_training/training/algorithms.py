@@ -1,8 +1,9 @@
 """The semi-supervised algorithms, each of which is a loss on unlabelled images.
 
 Each image is augmented twice, weakly and strongly. A loss takes the `weak_logits`, which carry no gradient,
-and the `logits` of the strong view, both as (member, image, class). Each loss function returns the loss of
-each (member, image), and whether that image is to be used.
+and the `logits` of the strong view, both as (member, image, class). Tri-training's loss takes pseudo-labels
+in place of the weak logits. Each loss function returns the loss of each (member, image), and whether that
+image is to be used.
 """
 
 from collections.abc import Callable
@@ -12,6 +13,7 @@ import torch
 from torch import Tensor
 
 from slabwatch.site.training_recipe import Algorithm
+from ssl_training.training.tri_training import MEMBERS, NO_LABEL
 
 FIXMATCH_CONFIDENCE = 0.95
 """FixMatch uses an image only if its likeliest class has this probability, as published."""
@@ -45,12 +47,11 @@ def uda(weak_logits: Tensor, logits: Tensor) -> tuple[Tensor, Tensor]:
     return divergence, weak_logits.softmax(dim=-1).amax(dim=-1) >= UDA_CONFIDENCE
 
 
-def tri_training(weak_logits: Tensor, logits: Tensor) -> tuple[Tensor, Tensor]:
-    """Tri-training: each of three networks learns the labels on which the other two agree."""
-    calls = weak_logits.argmax(dim=-1)
-    one = calls.roll(1, 0)
-    other = calls.roll(2, 0)
-    return cross_entropy(logits, one), one == other
+def tri_training(pseudo_labels: Tensor, logits: Tensor) -> tuple[Tensor, Tensor]:
+    """Tri-training: each of three networks learns the pseudo-labels (member, image) that it last accepted
+    from the other two.
+    """
+    return cross_entropy(logits, pseudo_labels.clamp(min=0)), pseudo_labels != NO_LABEL
 
 
 def consistency(weak_logits: Tensor, logits: Tensor) -> tuple[Tensor, Tensor]:
@@ -75,6 +76,6 @@ METHODS: dict[Algorithm, AlgorithmParts] = {
     "supervised": AlgorithmParts(None),
     "fixmatch": AlgorithmParts(fixmatch),
     "uda": AlgorithmParts(uda),
-    "tri_training": AlgorithmParts(tri_training, members=3),
+    "tri_training": AlgorithmParts(tri_training, members=MEMBERS),
     "consistency": AlgorithmParts(consistency),
 }

@@ -9,9 +9,11 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from models.classifier import images
@@ -19,6 +21,7 @@ from models.classifier.bundle import Design
 from models.classifier.cuda_graphs import CudaGraphFunction
 from models.classifier.device import has_bfloat16
 from models.classifier.model import Model
+from slabwatch.arrays import Ints
 from slabwatch.errors import SlabwatchError
 from slabwatch.site.training_recipe import Recipe
 from ssl_training.data.dataset import Dataset
@@ -27,6 +30,7 @@ from ssl_training.training.algorithms import METHODS, cross_entropy
 from ssl_training.training.ctaugment import CTAugment
 from ssl_training.training.optimisers import DEFAULT_LEARNING_RATE, new_optimiser
 from ssl_training.training.task import Task
+from ssl_training.training.tri_training import TriTraining
 
 BATCH = 64
 """How many labelled images each training step takes."""
@@ -43,6 +47,10 @@ AVERAGED_SHARE = 0.08
 """The final weights are a moving average over about this share of the steps."""
 UNLABELLED_HEALTHY_SHARE = 0.3
 """The assumed share of healthy images in an unlabelled batch, most of which comes from changed places."""
+ROUND_SHARE = 0.125
+"""Tri-training offers each network new pseudo-labels after every such share of the steps."""
+POOL_SIZE = 2048
+"""How many unlabelled images tri-training draws at the start, to label anew in each round."""
 CHECK_EVERY = 25
 """The loss is checked for divergence once in this many steps, because each check waits for the GPU."""
 
@@ -100,12 +108,17 @@ class Trainer:
         members = len(networks)
         self._labelled = [torch.tensor(array, device=device) for array in task.labelled]
         counts = np.maximum(np.bincount(classes, minlength=len(shares)), 1)
-        # Each member of an ensemble learns from its own bootstrap sample, held as a count for each image.
+        # Each of tri-training's networks begins on its own bootstrap sample, held as a count for each image.
         copies = self._rng.poisson(1, (members, len(classes))) if members > 1 else np.ones((1, len(classes)))
         self._labelled_prior, self._unlabelled_prior, self._copies = (
             torch.tensor(array, dtype=torch.float32, device=device)
             for array in (np.log(counts), np.log(shares), copies)
         )
+        self._rounds = None
+        if recipe.algorithm == "tri_training" and task.unlabelled:
+            self._rounds = TriTraining(POOL_SIZE, self._rng)
+            self._pool = task.unlabelled(self._rng, POOL_SIZE)
+            self._next_round_at = RAMP[0]
         self._rate = torch.zeros((), device=device)
         self.used = torch.zeros((), device=device)
         self._optimiser = new_optimiser(networks, recipe, self._rate)
@@ -116,20 +129,49 @@ class Trainer:
     def step(self, done: float) -> Tensor:
         """Take one training step and return its loss. `done` is the share of training that is over."""
         recipe = self._recipe
-        task = self._task
         peak_rate = recipe.learning_rate or DEFAULT_LEARNING_RATE[recipe.optimiser]
         rate = peak_rate * math.cos(7 * math.pi * done / 16)  # FixMatch's cosine decay
         weight = min((done - RAMP[0]) / (RAMP[1] - RAMP[0]), 1.0)
         drawn = [
             np.array([rate * min(done / WARM_UP_SHARE, 1), weight], np.float32),
-            task.hosts(self._rng, BATCH),
+            self._task.hosts(self._rng, BATCH),
         ]
         if semi_supervised := bool(self._loss and weight > 0):
-            assert task.unlabelled
-            drawn.append(task.unlabelled(self._rng, BATCH * recipe.unlabelled_ratio))
+            drawn += self._draw_unlabelled(done, BATCH * recipe.unlabelled_ratio)
         return self.steps[semi_supervised](*map(torch.from_numpy, drawn))
 
-    def update(self, schedule: Tensor, hosts: Tensor, unlabelled: Tensor | None = None) -> Tensor:
+    def _draw_unlabelled(self, done: float, count: int) -> list[NDArray[Any]]:
+        """Draw unlabelled images and, for tri-training, their pseudo-labels."""
+        assert self._task.unlabelled
+        if not self._rounds:
+            return [self._task.unlabelled(self._rng, count)]
+        if self._next_round_at <= done < 1:
+            self._next_round_at += ROUND_SHARE
+            labelled, classes, *_ = self._task.labelled
+            updated = self._rounds.next_round(
+                self._predict(labelled, self._labelled_prior),
+                classes,
+                self._predict(self._pool, self._unlabelled_prior),
+            )
+            self._copies[updated] = 1  # a network with pseudo-labels learns from all the labelled images
+        picks = self._rng.integers(POOL_SIZE, size=count)
+        return [self._pool[picks], self._rounds.pseudo_labels[:, picks]]
+
+    @torch.no_grad()
+    def _predict(self, batch: NDArray[np.floating], prior: Tensor) -> Ints:
+        """The class that each network gives to each image, as (member, image)."""
+        self._networks.eval()
+        logits = self._logits(torch.tensor(batch, device=prior.device).float().nan_to_num())
+        self._networks.train()
+        return (logits + prior).argmax(dim=-1).cpu().numpy()
+
+    def update(
+        self,
+        schedule: Tensor,
+        hosts: Tensor,
+        unlabelled: Tensor | None = None,
+        pseudo_labels: Tensor | None = None,
+    ) -> Tensor:
         """Update the weights from one batch, and return the loss. On a GPU this method becomes a CUDA graph.
 
         `schedule` holds the learning rate and the weight of the unlabelled loss.
@@ -150,9 +192,8 @@ class Trainer:
         ).mean(1)
         if unlabelled is not None:
             assert self._loss
-            losses, used = self._loss(
-                weak_logits + self._unlabelled_prior, logits[:, BATCH:] + self._unlabelled_prior
-            )
+            targets = weak_logits + self._unlabelled_prior if pseudo_labels is None else pseudo_labels
+            losses, used = self._loss(targets, logits[:, BATCH:] + self._unlabelled_prior)
             loss = loss + weight * (losses * used).mean(dim=1)
             self.used.lerp_(used.float().mean(), 0.1)
 

@@ -10,6 +10,8 @@ from ssl_training.training import algorithms, augment
 from ssl_training.training.ctaugment import BINS, CTAugment
 from ssl_training.training.fit_pool import FitPool
 from ssl_training.training.loop import fit
+from ssl_training.training.tri_training import NO_LABEL
+from tests.support import digits
 from tests.support.toy_dataset import toy_dataset
 
 CPU = torch.device("cpu")
@@ -69,6 +71,14 @@ def test_a_seed_repeats_even_with_fits_side_by_side(device):
     assert torch.equal(one, again) and not torch.equal(one, other)
 
 
+def test_unlabelled_digits_remove_a_quarter_of_the_errors():
+    control, fixmatch = (
+        digits.error(Recipe(algorithm=algorithm, steps=500, seed=1), labels_per_class=3)
+        for algorithm in ("supervised", "fixmatch")
+    )
+    assert fixmatch < 0.75 * control and control < 0.15
+
+
 def test_unlabelled_losses_follow_their_papers():
     guess = torch.tensor([[[0.97, 0.03], [0.85, 0.15], [0.4, 0.6]]]).log()
     logits = torch.tensor([0.5, 0.5]).log().expand_as(guess)
@@ -80,8 +90,8 @@ def test_unlabelled_losses_follow_their_papers():
         sharp @ np.log(2 * sharp), 1e-4
     )
     assert algorithms.consistency(guess, logits)[0][0, 2] == pytest.approx(0.02, 1e-4)
-    loss, used = algorithms.tri_training(guess.transpose(0, 1), guess.transpose(0, 1))
-    assert used.flatten().tolist() == [False, False, True] and loss[2, 0] == pytest.approx(-np.log(0.4))
+    loss, used = algorithms.tri_training(torch.tensor([[NO_LABEL, 1, 0]]), guess)
+    assert used.tolist() == [[False, True, True]] and loss[0, 2] == pytest.approx(-np.log(0.4))
 
 
 @pytest.mark.parametrize("operation", augment.STRONG)
