@@ -1,6 +1,7 @@
 """`slabwatch demo`: runs a private Redis, the simulator and the real daemon as separate processes."""
 
 import json
+import secrets
 import shutil
 import signal
 import socket
@@ -19,6 +20,7 @@ from slabwatch.errors import SlabwatchError
 from slabwatch.position.chainage import EVEN_POSTS, format_position
 from slabwatch.publishing import events
 from slabwatch.site.config import Site, load_site
+from slabwatch.site.users import add_user
 from slabwatch.store.cases import alerts_after
 from slabwatch.store.database import Store
 from slabwatch.store.passages import passages
@@ -42,11 +44,13 @@ def demo(*, once: Flag = False) -> None:
     Args:
         once: Exit when the alert has arrived.
     """
+    from simulator.demo.interrogator import HEAD_START_S
+
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
     _say("Slabwatch demo. All of the data is simulated: the line, the trains and the defects.")
     with tempfile.TemporaryDirectory(prefix="slabwatch-demo-") as name, ExitStack() as stack:
         folder = Path(name)
-        now = float(round(time.time()))
+        now = round(time.time()) - HEAD_START_S
         children = _ChildProcesses(stack, folder)
         children.start(
             "compiler", sys.executable, "-c", "from daemon.service.warm_up import warm_up; warm_up()"
@@ -69,6 +73,8 @@ def demo(*, once: Flag = False) -> None:
         children.start("daemon", *SLABWATCH, "run")
         assert site.http
         _say(f"The status page is at http://{site.http.listen}/ in a moment.")
+        add_user(site.state_dir, "demo", password := secrets.token_hex(5))
+        _say(f"To act on a case there, sign in as demo, with the password {password}.")
         _print_events(site, now, children, once)
 
 
@@ -97,9 +103,6 @@ class _ChildProcesses:
     def run(self, name: str, *command: str) -> str:
         self.start(name, *command)
         return self.finish(name)
-
-    def signal(self, name: str, number: int) -> None:
-        self._running[name].send_signal(number)
 
     def check(self) -> None:
         for name, process in self._running.items():
@@ -179,7 +182,8 @@ def _print_events(site: Site, now: float, children: _ChildProcesses, once: bool)
     defect = new_defect(now)
     deadline = time.monotonic() + ALERT_TIMEOUT_S
     where = format_position(defect.chainage_m, True, EVEN_POSTS)
-    _say(f"Rows flow at {PACE:g} times real time. After a train or two, {defect.kind} appears at {where}.")
+    _say(f"Rows flow at {PACE:g} times real time until they reach the present.")
+    _say(f"After a train or two, {defect.kind} appears at {where}.")
     source = "Redis" if site.redis else "the store"
     found = False
     for batch in _from_redis(site) if site.redis else _from_store(site, now):
@@ -201,8 +205,7 @@ def _print_events(site: Site, now: float, children: _ChildProcesses, once: bool)
                     _say(f"It is listed as {data['kind']} for now; more trains may revise the kind.")
                 if once:
                     return
-                children.signal("interrogator", signal.SIGUSR1)
-                _say(f"Now in real time, until Ctrl-C. Try `slabwatch alerts list` in {children.folder}.")
+                _say(f"The demo runs until Ctrl-C. Try `slabwatch alerts list` in {children.folder}.")
         children.check()
         if not found and time.monotonic() > deadline:
             raise SlabwatchError(f"the demo's alert did not come within {ALERT_TIMEOUT_S:g} s")

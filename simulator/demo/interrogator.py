@@ -1,8 +1,7 @@
 """The demo's simulated line. When run as a program, this module publishes that line's rows."""
 
-import signal
 import sys
-import threading
+import time
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -27,7 +26,11 @@ HEADWAY_S = 35.0
 DURATION_S = 6 * 3600.0
 """The length of the live data, after which the demo ends."""
 PACE = 15.0
-"""The multiple of real time at which the demo sends rows until its defect is found."""
+"""The multiple of real time at which the demo sends rows until they have caught up with the clock."""
+HEAD_START_S = 420.0
+"""The live rows begin this long before the demo does, so that they can be sent fast without overtaking the
+computer's clock, by which verdicts are dated. The defect is found within about this time.
+"""
 HEALTHY_S = 80.0
 """The seconds of live rows that pass before the new defect appears."""
 SUBSCRIBER_TIMEOUT_S = 300.0
@@ -67,9 +70,7 @@ def new_defect(now: float) -> Feature:
 
 
 def publish(endpoint: str, now: float) -> None:
-    """Publish rows at `PACE` until SIGUSR1 says that the defect has been found, and then in real time."""
-    found = threading.Event()
-    signal.signal(signal.SIGUSR1, lambda *_: found.set())
+    """Publish rows at `PACE` from the time `now` until they reach the present, and then in real time."""
     line = known_line(now)
     line = line.with_features([*line.features, new_defect(now)])
     scene = ordinary_scene(line, SEED, now, DURATION_S, HEADWAY_S)
@@ -77,13 +78,16 @@ def publish(endpoint: str, now: float) -> None:
         endpoint, channels=CHANNELS, rate_hz=RATE_HZ, spacing_m=line.spacing_m, timeout_s=SUBSCRIBER_TIMEOUT_S
     ) as publisher:
         blocks = simulate_rows(line, scene, now, DURATION_S, rate_hz=RATE_HZ, seed=SEED)
-        publisher.publish(_until(found, blocks), PACE)
+        publisher.publish(_until_the_present(blocks), PACE)
         publisher.publish(blocks)
 
 
-def _until(event: threading.Event, blocks: Iterator[Block]) -> Iterator[Block]:
-    while not event.is_set() and (block := next(blocks, None)):
+def _until_the_present(blocks: Iterator[Block]) -> Iterator[Block]:
+    for block in blocks:
         yield block
+        first_ns, rows = block
+        if first_ns / 1e9 + 2 * len(rows) / RATE_HZ > time.time():  # the next block has yet to end
+            return
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 import json
 import os
 import subprocess
+import time
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ from slabwatch.cases.system_faults import SILENCE, Fault
 from slabwatch.site.config import load_site
 from slabwatch.store.cases import Change, announce
 from slabwatch.store.database import Store
-from slabwatch.times import DAY_S
+from slabwatch.times import DAY_S, parse_time
 from tests.support.processes import SLABWATCH, needs
 
 
@@ -30,6 +31,7 @@ def test_the_demo_reads_its_defect_back_from_redis_and_leaves_nothing(tmp_path):
     assert "status page is at http://127.0.0.1:" in done.stdout
     event, _ = json.JSONDecoder().raw_decode(done.stdout[done.stdout.index("{") :])
     assert (event["type"], event["data"]["origin"]) == ("slabwatch.case.raised", "das")
+    assert parse_time(event["data"]["raised_at"]) < time.time()
     assert event["data"]["model_version"] and not list(scratch.glob("slabwatch-demo-*"))
 
 
