@@ -24,7 +24,7 @@ RECENT_TRAINS = 20
 
 
 class SiteStatus:
-    """The site's state for one request. Each property is read from the store when it is first used."""
+    """The site's state at one moment. Each property is read from the store when it is first used."""
 
     def __init__(self, site: Site, store: Store) -> None:
         self.site, self.store, self.now = site, store, time.time()

@@ -38,6 +38,7 @@ class Pages:
         self.sessions = Sessions(site)
         self._cache: dict[object, bytes] = {}
         self._cached_for = (0, 0)
+        self._shared_status: SiteStatus | None = None
 
     @cached_property
     def store(self) -> Store:
@@ -63,15 +64,20 @@ class Pages:
         return HTMLResponse(self.templates.get_template(template).render(shared | {**values}), status_code)
 
     def page(self, template: str, values: Values) -> Handler:
-        """Return a page's handler. Each viewer's copy is kept for a second, unless the store changes."""
+        """Return a page's handler.
+
+        Until the second ends or the store changes, all pages share one reading of the site's status, and each
+        viewer's copy of a page is kept.
+        """
 
         def handler(request: Request) -> Response:
             moment = int(time.monotonic()), self.store.changed_elsewhere()
             if moment != self._cached_for or len(self._cache) > CACHED_PAGES:
-                self._cache, self._cached_for = {}, moment
+                self._cache, self._cached_for, self._shared_status = {}, moment, None
+            self._shared_status = status = self._shared_status or self.status()
             key = request.scope["path"], request.scope["query_string"], self.sessions.viewer(request)
             if key not in self._cache:
-                self._cache[key] = bytes(self.render(request, template, values(self.status(), request)).body)
+                self._cache[key] = bytes(self.render(request, template, values(status, request)).body)
             return HTMLResponse(self._cache[key])
 
         return handler

@@ -88,8 +88,9 @@ class SessionCookie:
 
 
 def is_private(request: Request) -> bool:
-    """Whether a password may be asked for: the connection is encrypted, or comes from this computer."""
-    return _is_https(request) or (request.client is not None and is_loopback(request.client.host))
+    """Whether a password may be asked for: the connection is encrypted, or begins on this computer."""
+    is_local = request.client is not None and is_loopback(request.client.host)
+    return _is_https(request) or (is_local and "x-forwarded-proto" not in request.headers)
 
 
 def _is_https(request: HTTPConnection) -> bool:

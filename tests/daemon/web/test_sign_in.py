@@ -121,6 +121,7 @@ def test_the_cookie_is_hidden_from_scripts_and_is_secure_behind_an_https_proxy(d
 
 
 def test_no_password_is_asked_for_in_clear_across_a_network(desk, monkeypatch):
+    assert Visitor(desk.url, **{"X-Forwarded-Proto": "http"}).sign_in(NAME, PASSWORD).status == 403
     monkeypatch.setattr(sessions, "is_loopback", lambda _: False)
     text = Visitor(desk.url).request("/sign-in").text
     assert "not encrypted" in text and 'type="password"' not in text
