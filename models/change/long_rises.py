@@ -187,8 +187,10 @@ class LongRises:
         samples = 1 / (1 / (stop - start) + 1 / (len(known) - stop + start)) * BLOCK_M / tuning.weather_m
         if size_db * samples**0.5 < tuning.threshold * robust_spread(left_db, 1.0):
             return None
-        parts = (inside, outside) if inside_db > outside_db else (outside, inside)
-        return LongStep(*parts, size_db, min(start, len(known) - stop) >= least, inside_db > outside_db)
+        higher, lower = (inside, outside) if inside_db > outside_db else (outside, inside)
+        return LongStep(
+            higher, lower, size_db, min(start, len(known) - stop) >= least, inside_db > outside_db
+        )
 
     def _alter(self, track: int, blocks: Bools, by_db: float) -> Bools:
         """Add `by_db` to the recorded rise on these blocks, and drop any rise left too small or too short."""
