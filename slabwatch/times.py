@@ -72,6 +72,11 @@ def day_around(unix_s: float, zone: tzinfo) -> tuple[float, float]:
     return midnight(day, zone), midnight(day + timedelta(1), zone)
 
 
+def midnights(first: date, last: date, zone: tzinfo) -> list[float]:
+    """Return the start of each local day from `first` to `last`, followed by the end of the last."""
+    return [midnight(first + timedelta(days), zone) for days in range((last - first).days + 2)]
+
+
 def age(seconds: float) -> str:
     """Write how long ago something happened, as in "5 min ago"."""
     if seconds < -60:

@@ -5,10 +5,11 @@ Positions are given in per cent, so that a drawing stretches to any width while 
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from datetime import UTC, tzinfo
 from math import ceil, floor, log10
 
 from slabwatch.position.chainage import Posts
-from slabwatch.times import DAY_S
+from slabwatch.times import DAY_S, local
 
 DAY_STEPS_S = tuple(DAY_S * days for days in (1, 2, 4, 7, 14, 30, 60, 120, 365, 1461))
 """The allowed steps between ticks on an axis of dates."""
@@ -55,6 +56,12 @@ class Axis:
         decimal = (each * 10.0 ** floor(log10(min_step)) for each in (1, 2, 5, 10))
         step = next(each for each in (*steps, *decimal) if each >= min_step)
         return [step * index for index in range(ceil(low / step), floor(high / step) + 1)]
+
+    def times(self, max_steps: int, zone: tzinfo, steps_s: Sequence[float] = TIME_STEPS_S) -> list[float]:
+        """Return the ticks of an axis of time, which are round on a zone's clocks even if those change."""
+        start, end = sorted(local(each, zone).replace(tzinfo=UTC).timestamp() for each in (self.start, self.end))
+        shown = Axis(start, max(end, start + 1)).ticks(max_steps, steps_s)
+        return [local(each, UTC).replace(tzinfo=zone).timestamp() for each in shown]
 
     def places(self, max_steps: int, mapped: bool, posts: Posts) -> list[float]:
         """Return the ticks of an axis of chainage, which are at round positions such as K123+500."""

@@ -2,6 +2,7 @@
 
 import base64
 import io
+from functools import cache
 from typing import TYPE_CHECKING
 
 import jinja2
@@ -12,11 +13,20 @@ if TYPE_CHECKING:
 
 def render(package: str, template: str, **values: object) -> str:
     """Fill one of the package's `templates/`, which may extend `report.html`. Values are escaped."""
+    return _templates(package).get_template(template).render(values)
+
+
+@cache
+def _templates(package: str) -> jinja2.Environment:
     loader = jinja2.ChoiceLoader([jinja2.PackageLoader(package), jinja2.PackageLoader("slabwatch")])
-    environment = jinja2.Environment(
-        loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    return jinja2.Environment(
+        loader=loader,
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        auto_reload=False,
+        trim_blocks=True,
+        lstrip_blocks=True,
     )
-    return environment.get_template(template).render(values)
 
 
 def figure_uri(figure: "Figure") -> str:

@@ -136,7 +136,7 @@ def history(store: Store, chainage_m: float, since: float, until: float, now: fl
         if work.from_m <= chainage_m <= work.to_m
         and any(start < min(end, until) for start, end in work.periods(since, until))
     ]
-    days = _days(store, chainage_m, since, until)
+    days = days_at(store, chainage_m, since, until)
     periods = _unmonitored(trains, _pruned_days(days, whole_days), since, min(until, now))
     last = min(until, max([now, *(train.time for train in trains[-1:])]))
     periods += [
@@ -159,8 +159,9 @@ def history(store: Store, chainage_m: float, since: float, until: float, now: fl
     return History(chainage_m, maps.current, trains, days, periods, near, planned)
 
 
-def _days(store: Store, chainage_m: float, since: float, until: float) -> list[DayAtPlace]:
-    record = condition_at(store, np.array([chainage_m]), since, until)
+def days_at(store: Store, chainage_m: float, since: float, until: float) -> list[DayAtPlace]:
+    """Return the daily condition record of the fragment at this chainage, oldest day first."""
+    record = condition_at(store, ScoredPlaces(store, read_maps(store), np.array([chainage_m])), since, until)
     return [
         DayAtPlace(start, track, trains, round(float(record.change_db[row, day, 0]), 2))
         for day, start in enumerate(record.day_start.tolist())

@@ -41,7 +41,7 @@ class ScoredPlaces:
     """
 
     def __init__(self, store: Store, maps: Maps, chainage_m: F64) -> None:
-        self._maps = maps
+        self.chainage_m, self.era_starts, self._maps = chainage_m, maps.starts, maps
         self._placements: dict[tuple[str, str, bool], Placement] = {}
         for version, (era_then, then) in scan_index.every_map(store).items():
             for era, today in zip(maps.starts, maps.maps, strict=True):

@@ -5,9 +5,12 @@ The record is never pruned, so it shows how a place changed long after the scans
 
 from collections.abc import Collection, Iterator
 from datetime import tzinfo
+from itertools import groupby
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from slabwatch.arrays import F64, Ints
 from slabwatch.observations.scan import Scan
@@ -22,31 +25,22 @@ _LARGEST = np.iinfo(np.int16).max
 _KEY = "section = ? AND day = ? AND track = ? AND by_fibre = ? AND map_version = ?"
 
 
-class SectionDay(NamedTuple):
-    """One day's record of one section and track, with its fragments placed by the track map that was in use
-    that day.
-    """
+class SectionDays(NamedTuple):
+    """Records that were all made under one track map. Each is of one section, day and track."""
 
-    section: int
-    day: int
-    """The Unix time at which the day began, in the site's zone as it was then."""
-    track: int
-    """The track, as +1 or −1: the direction in which its trains usually run along the stored channel
-    positions.
-    """
-    by_fibre: int
     map_version: str
-    time: float
-    """The Unix time of the last scan that was added."""
-    fragments: bytes
-    """Two rows of 16-bit whole numbers [2, fragment]: each fragment's mean change in steps of `STEP_DB`, and
-    the number of trains in that mean.
+    by_fibre: int
+    section: Ints
+    day: Ints
+    """The Unix time at which each record's day began, in the site's zone as it was then."""
+    track: Ints
+    """Each record's track, as +1 or −1: the direction in which its trains usually run along the stored
+    channel positions.
     """
-
-    def unpack(self) -> tuple[F64, Ints]:
-        """Return each fragment's mean change in dB, and the number of trains in that mean."""
-        steps, trains = np.frombuffer(self.fragments, "<i2").reshape(2, -1)
-        return steps * STEP_DB, trains.astype(np.int64)
+    time: F64
+    """The Unix time of the last scan that was added to each record."""
+    fragments: NDArray[np.int16]
+    """(record, 2, fragment): the mean change in steps of `STEP_DB`, and the number of trains in that mean."""
 
 
 def add_scores(store: Store, scan: Scan, scores: Scores, zone: tzinfo) -> None:
@@ -86,8 +80,14 @@ def _add(store: Store, key: tuple[object, ...], time: float, scores: Scores) -> 
     store.db.execute(insert, (*key, time, packed))
 
 
-def section_days(store: Store, sections: Collection[int], since: float, until: float) -> Iterator[SectionDay]:
-    """Iterate over these sections' records of every day that lies at least partly between two times."""
-    query = f"""SELECT {",".join(SectionDay._fields)} FROM daily_record
+def section_days(store: Store, sections: Collection[int], since: float, until: float) -> Iterator[SectionDays]:
+    """Yield these sections' records of every day that lies at least partly between two times, map by map."""
+    query = f"""SELECT map_version, by_fibre, section, day, track, time, fragments FROM daily_record
         WHERE day > ? AND day < ? AND section IN ({",".join("?" * len(sections))})"""
-    return map(SectionDay._make, store.db.execute(query, (since - DAY_S, until, *sections)))
+    rows, its_map = store.db.execute(query, (since - DAY_S, until, *sections)), itemgetter(0, 1)
+    for (map_version, by_fibre), own in groupby(sorted(rows, key=its_map), its_map):
+        _, _, section, day, track, time, packed = zip(*own, strict=True)
+        fragments = np.frombuffer(b"".join(packed), "<i2").reshape(len(packed), 2, -1)
+        yield SectionDays(
+            map_version, by_fibre, np.array(section), np.array(day), np.array(track), np.array(time), fragments
+        )
