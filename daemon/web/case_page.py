@@ -1,122 +1,80 @@
-"""The page of one case, with charts of its evidence and the list of its changes."""
+"""What a case's page and its work order show: the evidence, what it means, and what lies around."""
 
-from collections.abc import Sequence
-from datetime import UTC
-from math import isfinite
 from typing import Any
 
-import numpy as np
-
-from daemon.service.site_status import RECENT_TRAINS, SiteStatus
-from daemon.web.live_state import LiveState
-from daemon.web.overview import headline
-from slabwatch.cases.case import Case
-from slabwatch.observations.passage import DIRECTIONS
-from slabwatch.position.chainage import FRAGMENT_M, SECTION_M
-from slabwatch.reporting.axes import DAY_STEPS_S, TIME_STEPS_S, Axis, dots
-from slabwatch.reporting.place_history import history
-from slabwatch.site.knowledge import GUARD_M, overlap
+from daemon.service.site_status import SiteStatus
+from daemon.web.charts import ArchCharts, Trend, arch_charts, trend
+from daemon.web.surroundings import surroundings
+from slabwatch.cases.case import ARCHING, Case
+from slabwatch.reporting import case_wording
+from slabwatch.reporting.case_evidence import Onset, case_size_db, onset
+from slabwatch.site.config import Site
+from slabwatch.site.knowledge import GUARD_M, Knowledge, overlap
 from slabwatch.site.tracks import share_a_track
 from slabwatch.store.arches import arches
 from slabwatch.store.cases import changes, find_case
-from slabwatch.times import DAY_S, local
+from slabwatch.store.passages import data_time
+from slabwatch.times import DAY_S
 
-TREND_DAYS = 30
-MOST_POINTS = 2000
-AROUND_M = 150
-"""The chart of the surrounding track reaches this far on each side of the case."""
-LEAST_RANGE_DB = -2.0, 4.0
-"""A chart of rises spans at least this range, so that small noise does not look large."""
-
-
-def case_page(status: SiteStatus, live: LiveState, case_id: str) -> dict[str, Any]:
-    """Return the values that the template `case.html` shows."""
-    case = find_case(status.store, case_id)
-    ledger = () if case.origin == "system" else live.processor.state.knowledge.ledger
-    return {
-        "now": status.now,
-        "headline": headline(status, live),
-        "case": case,
-        "facts": case.as_json(status.site.terms),
-        "record": changes(status.store, case.id),
-        "ledger": [each for each in ledger if overlap(each.stretch, case.stretch, GUARD_M)],
-        "trend": _trend(status, case) if case.origin == "das" else None,
-        "growth": _growth(status, case) if case.origin == "geometry" else None,
-        "profile": _profile(status, case) if case.origin == "das" and case.is_open else None,
-    }
+AFTER_CLOSING_S = 7 * DAY_S
+LONGEST_TREND_S = 366 * DAY_S
+LEAST_BEFORE_S = 0.5 * DAY_S
+"""A case's chart begins at least this long before its change, to show the place's normal level."""
+BEFORE_SHARE = 0.4
+"""The chart gives the time before the change at least this share of what it gives the time since."""
 
 
-def _trend(status: SiteStatus, case: Case) -> dict[str, Any] | None:
-    """Return the chart of each train's rise at the case's place, up to a day after its last update."""
-    until = case.updated_at + DAY_S
-    place = history(status.store, case.chainage_m or 0, until - TREND_DAYS * DAY_S, until, status.now)
-    trains = [train for train in place.trains if train.change_db is not None][-MOST_POINTS:]
-    if not trains:
-        return None
-    x, y = _times([train.time for train in trains]), _decibels([train.change_db or 0 for train in trains])
-    return {
-        "dots": {
-            name: dots(
-                x, y, ((each.time, each.change_db or 0) for each in trains if each.likely_track == way)
-            )
-            for way, name in DIRECTIONS.items()
-        },
-        "unmonitored": [
-            period
-            for period in place.unmonitored
-            if overlap((period.start, period.end), (x.start, x.end))
-            and share_a_track(period.track, case.track)
-        ],
-        "x": x,
-        "y": y,
-        "ticks": _local_ticks(status, x, 6, TIME_STEPS_S),
-    }
-
-
-def _growth(status: SiteStatus, case: Case) -> dict[str, Any] | None:
-    """Return the chart of an arch's growth at each inspection."""
-    measurements = [
-        each for arch in arches(status.store) if arch.case_id == case.id for each in arch.measurements
+def case_page(status: SiteStatus, knowledge: Knowledge, case: Case) -> dict[str, Any]:
+    """Return the values that the templates `case.html` and `order.html` show."""
+    site, store = status.site, status.store
+    began, track = onset(store, case), site.terms.track(case)
+    record = changes(store, case.id)
+    linked = [find_case(store, name) for name in case.linked]
+    ledger = [
+        entry
+        for entry in knowledge.ledger
+        if case.origin != "system" and overlap(entry.stretch, case.stretch, GUARD_M)
     ]
-    if not measurements:
-        return None
-    x, y = (
-        _times([each.time for each in measurements]),
-        _upward([0, *(each.growth_mm for each in measurements)]),
-    )
-    return {"measurements": measurements, "x": x, "y": y, "ticks": _local_ticks(status, x, 3, DAY_STEPS_S)}
+    is_from_fibre = case.tally is not None and case.chainage_m is not None
+    return {
+        "case": case,
+        "facts": case.as_json(site.terms),
+        "track": track,
+        "size_db": case_size_db(case),
+        "onset": began,
+        "meaning": case_wording.meaning(case),
+        "beginning": case_wording.beginning(case, began, site.timezone),
+        "repair": case_wording.repair_result(case, site.timezone),
+        "reach_m": case_wording.reach_m(case),
+        "choices": _choices(case, site),
+        "record": record,
+        "repairs": [(each.time, "repaired") for each in record if each.change == "repaired"],
+        "linked": linked,
+        "ledger": ledger,
+        "slabs": [entry for entry in ledger if entry.slab and share_a_track(entry.track, track)],
+        "trend": _trend(status, case, began) if is_from_fibre else None,
+        "around": surroundings(status, knowledge, case, began.time if began else case.raised_at)
+        if is_from_fibre
+        else None,
+        "arches": _arches(status, [case, *linked]),
+    }
 
 
-def _profile(status: SiteStatus, case: Case) -> dict[str, Any] | None:
-    """Return the chart of the recent mean rise around the case, which shows whether the change is local."""
-    centre_m = round((case.chainage_m or 0) / FRAGMENT_M) * FRAGMENT_M
-    x, bars = Axis(centre_m - AROUND_M, centre_m + AROUND_M), []
-    change_db = status.change_db(case.track)
-    for from_m in range(centre_m - AROUND_M, centre_m + AROUND_M, FRAGMENT_M):
-        section_db = change_db.get(from_m // SECTION_M)
-        rise_db = np.nan if section_db is None else float(section_db[from_m % SECTION_M // FRAGMENT_M])
-        bars.append((from_m, from_m + FRAGMENT_M, rise_db if isfinite(rise_db) else None))
-    seen_db = [rise_db for *_, rise_db in bars if rise_db is not None]
-    return {"bars": bars, "x": x, "y": _decibels(seen_db), "trains": RECENT_TRAINS} if seen_db else None
+def _trend(status: SiteStatus, case: Case, began: Onset | None) -> Trend:
+    """Return the chart of a case's place, from before its change until now or until after it was closed."""
+    newest = max(min(data_time(status.store), case.updated_at + AFTER_CLOSING_S), case.updated_at) + 1
+    start = (began.normal_at or began.time) if began else case.raised_at
+    since = start - max(LEAST_BEFORE_S, BEFORE_SHARE * (newest - start))
+    return trend(status, case.chainage_m or 0, case.track, max(since, newest - LONGEST_TREND_S), newest)
 
 
-def _local_ticks(status: SiteStatus, x: Axis, most_steps: int, steps_s: Sequence[float]) -> list[float]:
-    """Return times to mark that are round on the site's clocks, even across a change of those clocks."""
-    zone = status.site.timezone
-    start, end = (local(each, zone).replace(tzinfo=UTC).timestamp() for each in (x.start, x.end))
-    shown = Axis(start, max(end, start + 1)).ticks(most_steps, steps_s)
-    return [local(each, UTC).replace(tzinfo=zone).timestamp() for each in shown]
+def _arches(status: SiteStatus, cases: list[Case]) -> list[ArchCharts]:
+    names = {case.id for case in cases if case.origin == "geometry"}
+    known = arches(status.store) if names else []
+    return [arch_charts(status, arch) for arch in known if arch.case_id in names and arch.measurements]
 
 
-def _times(rising: list[float]) -> Axis:
-    margin_s = max(60, (rising[-1] - rising[0]) / 40)
-    return Axis(rising[0] - margin_s, rising[-1] + margin_s)
-
-
-def _upward(values: list[float]) -> Axis:
-    """Return a vertical axis with the largest value first, because SVG coordinates run downwards."""
-    return Axis(max(values) + 0.5, min(values) - 0.5)
-
-
-def _decibels(values: list[float]) -> Axis:
-    return _upward([*values, *LEAST_RANGE_DB])
+def _choices(case: Case, site: Site) -> list[str]:
+    """Return what a crew can tick on the work order, in the words that a verdict takes."""
+    kinds = [kind for kind, role in site.kinds.items() if role == "defect" and case.origin != "system"]
+    return ["nothing", *([ARCHING] if case.origin == "geometry" or case.linked else []), *kinds]

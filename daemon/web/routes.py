@@ -12,17 +12,16 @@ from starlette.responses import JSONResponse, PlainTextResponse, Response
 from daemon.service.metrics import Metrics
 from daemon.service.site_status import SiteStatus
 from daemon.web.action_routes import action_routes
-from daemon.web.case_page import case_page
 from daemon.web.live_state import LiveState
 from daemon.web.overview import LEDGER_HEADINGS, ledger_rows, overview
 from daemon.web.pages import Handler, Pages, route
+from daemon.web.past_routes import past_handlers
 from daemon.web.sessions import SessionCookie
 from daemon.web.sign_in_routes import sign_in_routes
 from daemon.web.unmonitored import unmonitored_page
 from daemon.web.waterfall import waterfall
 from slabwatch.reporting.csv_output import write_csv
 from slabwatch.site.config import Site
-from slabwatch.store.cases import has_case
 
 STATIC = Path(__file__).with_name("static")
 MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
@@ -35,12 +34,6 @@ def application(site: Site, live: LiveState, metrics: Metrics) -> Starlette:
 
     def front(status: SiteStatus, request: Request) -> dict[str, Any]:
         return overview(status, live, request.query_params.get("days", ""))
-
-    def case(status: SiteStatus, request: Request) -> dict[str, Any]:
-        case_id = request.query_params.get("id", "")
-        if not has_case(status.store, case_id):
-            raise HTTPException(404, "This site has no such case.")
-        return case_page(status, live, case_id)
 
     def rows(request: Request) -> Response:
         return JSONResponse(waterfall(live.tracker.snapshot(), request.query_params.get("after", "")))
@@ -70,7 +63,7 @@ def application(site: Site, live: LiveState, metrics: Metrics) -> Starlette:
     handlers: dict[str, Handler] = {
         "/": pages.page("overview.html", front),
         "/unmonitored": pages.page("unmonitored.html", lambda status, _: unmonitored_page(status, live)),
-        "/case": pages.page("case.html", case),
+        **past_handlers(pages),
         "/waterfall.json": rows,
         "/ledger.csv": ledger,
         "/metrics": exposition,

@@ -62,6 +62,14 @@ class Alignment:
         """The inspection's levels (indexed by rail and sample), moved on to the reference's grid."""
         return np.stack([self.inspection.values_at(self.place, level) for level in self.inspection.level_mm])
 
+    def levels_around(self, sample: int, reach: int) -> F32:
+        """Cut out the levels (indexed by run, rail and sample) within `reach` samples of one sample."""
+        at = sample + np.arange(-reach, reach + 1)
+        runs = self.reference.grid_mm, self.level_mm
+        levels = np.stack([each.take(at, axis=1, mode="clip") for each in runs])
+        levels[..., (at < 0) | (at >= len(self.place))] = np.nan
+        return levels
+
     @cached_property
     def gain(self) -> float:
         """The ratio of the inspection's levels to the reference's. Two geometry cars can measure the same

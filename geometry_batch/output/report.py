@@ -9,7 +9,6 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from geometry_batch.alignment.agreement import agreement, e_and_rho
-from geometry_batch.alignment.align import Alignment
 from geometry_batch.detection.detect import SAME_ARCH_M, Arch, ArchFindings
 from geometry_batch.detection.unassessed import BEYOND
 from geometry_batch.detection.windows import RANGE_MM
@@ -20,11 +19,9 @@ from geometry_batch.signals import STEP_M, runs_of, samples
 from slabwatch.arrays import F32
 from slabwatch.position.chainage import format_position
 from slabwatch.reporting.html_report import figure_uri, render
-from slabwatch.store.arches import KnownArch
+from slabwatch.store.arches import LEVELS_REACH_M, KnownArch
 from slabwatch.store.inspections import Inspection
 
-PLOT_REACH = samples(15)
-"""How far an arch's plot extends on either side of its crest, in samples."""
 PLOT_WIDTH, PLOT_HEIGHT = 420, 150
 ALIGNMENT_POINTS = 400
 """About how many points along the line the plot of correlation has."""
@@ -43,7 +40,7 @@ def write_report(
     season are shown.
     """
     alignment, posts = findings.alignment, findings.alignment.reference.posts
-    levels = [_levels_around(alignment, arch) for arch in findings.arches]
+    levels = [alignment.levels_around(arch.sample, samples(LEVELS_REACH_M)) for arch in findings.arches]
     range_mm = round(max([RANGE_MM, *(np.ceil(np.nanmax(np.abs(each))) for each in levels)]))
     days = {each.time: each.result.day for each in kept}
     page = render(
@@ -130,16 +127,6 @@ def _frame(panel: Axes, findings: ArchFindings) -> None:
         )
     chainage_m = findings.alignment.chainage_m
     along_the_line(panel, chainage_m.min(), chainage_m.max(), findings.alignment.reference.posts)
-
-
-def _levels_around(alignment: Alignment, arch: Arch) -> F32:
-    """Cut out the levels (indexed by run, rail and sample) that an arch's plot shows."""
-    at = arch.sample + np.arange(-PLOT_REACH, PLOT_REACH + 1)
-    levels = np.stack(
-        [each.take(at, axis=1, mode="clip") for each in (alignment.reference.grid_mm, alignment.level_mm)]
-    )
-    levels[..., (at < 0) | (at >= len(alignment.place))] = np.nan
-    return levels
 
 
 def _paths(shares: F32) -> dict[str, list[str]]:

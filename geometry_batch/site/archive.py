@@ -18,13 +18,14 @@ from geometry_batch.signals import samples
 from geometry_batch.site import arch_cases
 from geometry_batch.site.references import delete_unused, load_reference, reference_posts, save_reference
 from geometry_batch.site.track_names import TrackNames
-from slabwatch.arrays import Ints
+from slabwatch.arrays import F32, Ints
 from slabwatch.errors import SlabwatchError
 from slabwatch.position.mileage import by_posts, continuous
 from slabwatch.site.config import Site
 from slabwatch.site.knowledge import Knowledge
 from slabwatch.store.arches import (
     GONE_MM,
+    LEVELS_REACH_M,
     ArchMeasurement,
     KnownArch,
     add_arch,
@@ -201,8 +202,8 @@ class Archive:
             close_repaired(store, knowledge, max(time.time(), date.time), self._site)
             number = add_inspection(store, track.name, digest(run), run.name, date.time, result)
             kept = {each.id: each for each in inspections(store, track.name)}
-            for arch, measurement in self._readings(kept[number], findings, via):
-                add_measurement(store, arch, number, measurement)
+            for arch, measurement, levels_mm in self._readings(kept[number], findings, via):
+                add_measurement(store, arch, number, measurement, levels_mm)
                 add_later_measurements(store, arch, track, kept.values())
                 if not hold_new_cases or arch_cases.has_open_case(store, arch):
                     arch_cases.follow(self._site, store, arch, findings.model_version, knowledge)
@@ -210,9 +211,9 @@ class Archive:
 
     def _readings(
         self, inspection: Inspection, findings: ArchFindings, via: Alignment | None
-    ) -> Iterator[tuple[KnownArch, ArchMeasurement]]:
-        """Yield a measurement of each arch that the inspection found, then of each known arch on the track
-        that it covered.
+    ) -> Iterator[tuple[KnownArch, ArchMeasurement, F32 | None]]:
+        """Yield a measurement of each arch that the inspection found, with the levels around it, and then of
+        each known arch on the track that it covered.
         """
         unseen, date = arches(self._store, inspection.track), inspection.time
         places_m = _placed([found.chainage_m for found in findings.arches], via)
@@ -220,7 +221,8 @@ class Archive:
             near = [index for index, arch in enumerate(unseen) if abs(arch.chainage_m - at_m) <= SAME_ARCH_M]
             arch = unseen.pop(near[0]) if near else add_arch(self._store, inspection.track, at_m)
             growth_mm = round(arch.carried_mm + found.growth_mm, 2)
-            yield arch, ArchMeasurement(date, growth_mm, round(found.amplitude_mm, 2), found.wavelength_m)
+            measurement = ArchMeasurement(date, growth_mm, round(found.amplitude_mm, 2), found.wavelength_m)
+            yield arch, measurement, findings.alignment.levels_around(found.sample, samples(LEVELS_REACH_M))
         unseen = [arch for arch in unseen if inspection.assessed(arch.chainage_m)]
         if inspection.result.risen_mm is None or not unseen:
             return
@@ -230,6 +232,7 @@ class Archive:
                 yield (
                     arch,
                     ArchMeasurement(date, round(arch.carried_mm + growth_mm, 2), gone_mm=_gone_mm(findings)),
+                    None,
                 )
 
 

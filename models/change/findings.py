@@ -13,14 +13,14 @@ from models.preprocessing.grid import FRAGMENT_POINTS, POINTS, newly_marked, run
 from models.saved_state import Arrays
 from slabwatch.arrays import F32, Bools
 from slabwatch.cases.defect_rules import NEIGHBOUR_M, Finding, belongs_to_case
-from slabwatch.cases.tally import CHANGE, LONG_RISE, TrainEvidence
+from slabwatch.cases.tally import CHANGE, DECAY, LONG_RISE, TrainEvidence
 from slabwatch.observations.scan import MARGIN_M
 from slabwatch.observations.scores import Scores
 from slabwatch.site.knowledge import LISTED_M, Context, overlap
 from slabwatch.times import DAY_S
 
-DECAY, DROP = "decay", "drop"
-"""The ways in which vibration can change besides a sudden or a long rise: a slow rise, and a drop."""
+DROP = "drop"
+"""The name of the test for a place that has become quieter."""
 LONG_FEATURE = -2
 """A finding has this value in place of a band if it is measured as the rise of a long stretch."""
 RISES, DROPS, LONG = range(3)

@@ -45,6 +45,10 @@ class SiteTerms:
             return self.tracks.own_name(inspected) or str(inspected)
         return None if case.origin == "system" and case.track is None else self.tracks.name(case.track)
 
+    def track_words(self, track: int | None) -> str:
+        """Name a track as a sentence does, as in "up track", "track 2" or "both tracks"."""
+        return as_track(self.tracks.name(track))
+
     def priority(self, case: "Case") -> int:
         """Return a case's priority by the site's table, where 1 is the most urgent."""
         rated = (case.tally.rated_db, case.tally.rated_db_per_day) if case.tally else (None, None)

@@ -9,8 +9,8 @@ from statistics import linear_regression
 
 from slabwatch.times import DAY_S
 
-NETWORK, CHANGE, LONG_RISE = "network", "change", "long_rise"
-"""The names of the detector that uses the trained model, and of the tests for a sudden and a long rise."""
+NETWORK, CHANGE, DECAY, LONG_RISE = "network", "change", "decay", "long_rise"
+"""The names of the detector that uses the model, and of the tests for a sudden, a slow and a long rise."""
 TIME_OF_DAY_BINS = 6
 """The day is divided into this many equal periods, in which evidence is counted separately.
 

@@ -5,13 +5,15 @@ Positions are given in per cent, so that a drawing stretches to any width while 
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from datetime import UTC, tzinfo
+from datetime import UTC, datetime, tzinfo
 from math import ceil, floor, log10
 
 from slabwatch.position.chainage import Posts
 from slabwatch.times import DAY_S, local
 
-DAY_STEPS_S = tuple(DAY_S * days for days in (1, 2, 4, 7, 14, 30, 60, 120, 365, 1461))
+MONTH_S = 30 * DAY_S
+"""Ticks that are at least this far apart fall on the first day of a month."""
+DAY_STEPS_S = tuple(DAY_S * days for days in (1, 2, 4, 7, 14, 30, 61, 91, 183, 365, 1461))
 """The allowed steps between ticks on an axis of dates."""
 TIME_STEPS_S = (*(60 * minutes for minutes in (1, 5, 15, 60, 180, 360, 720)), *DAY_STEPS_S)
 """The allowed steps between ticks on an axis of times."""
@@ -59,9 +61,17 @@ class Axis:
 
     def times(self, max_steps: int, zone: tzinfo, steps_s: Sequence[float] = TIME_STEPS_S) -> list[float]:
         """Return the ticks of an axis of time, which are round on a zone's clocks even if those change."""
-        start, end = sorted(local(each, zone).replace(tzinfo=UTC).timestamp() for each in (self.start, self.end))
+        start, end = sorted(
+            local(each, zone).replace(tzinfo=UTC).timestamp() for each in (self.start, self.end)
+        )
         shown = Axis(start, max(end, start + 1)).ticks(max_steps, steps_s)
-        return [local(each, UTC).replace(tzinfo=zone).timestamp() for each in shown]
+        moments = [local(each, UTC) for each in shown]
+        if len(shown) > 1 and shown[1] - shown[0] >= MONTH_S:
+            first, last = (local(each, UTC) for each in (start, end))
+            months = range(12 * first.year + first.month, 12 * last.year + last.month)
+            step = round(12 * (shown[1] - shown[0]) / (365.25 * DAY_S))
+            moments = [datetime(each // 12, each % 12 + 1, 1) for each in months if each % step == 0]
+        return [moment.replace(tzinfo=zone).timestamp() for moment in moments]
 
     def places(self, max_steps: int, mapped: bool, posts: Posts) -> list[float]:
         """Return the ticks of an axis of chainage, which are at round positions such as K123+500."""

@@ -43,7 +43,6 @@ class TrackCondition(NamedTuple):
     """One track's part of the map. Each array is by row and column, with the oldest row first."""
 
     track: int | None
-    name: str
     measured: Bools
     """Whether any train measured any place of the cell."""
     has_gap: Bools
@@ -71,11 +70,11 @@ def tracks_of(record: DailyCondition, tracks: Tracks) -> DailyCondition:
     return record.of_one_track() if tracks.is_single else record
 
 
-def existing_tracks(tracks: Tracks, has_had_trains: Bools) -> list[tuple[int, int | None, str]]:
-    """Return each track's row, number and name. Only its trains show that an unnamed track exists."""
+def existing_tracks(tracks: Tracks, has_had_trains: Bools) -> list[tuple[int, int | None]]:
+    """Return each track's row and number. Only its trains show that an unnamed track exists."""
     return [
-        (row, track, name)
-        for row, (track, name) in enumerate(tracks.named.items())
+        (row, track)
+        for row, track in enumerate(tracks.named)
         if tracks.usual or has_had_trains[row] or not has_had_trains.any()
     ]
 
@@ -85,7 +84,9 @@ def day_numbers(record: DailyCondition, starts: list[float]) -> Ints:
     return np.searchsorted(starts, record.day_start + DAY_S / 2, "right") - 1
 
 
-def condition_map(store: Store, site: Site, stretch: Stretch, first: date, last: date, now: float) -> ConditionMap:
+def condition_map(
+    store: Store, site: Site, stretch: Stretch, first: date, last: date, now: float
+) -> ConditionMap:
     """Read the map of a stretch for the local days from `first` to `last`."""
     middle_m, starts = fragment_middles(stretch), midnights(first, last, site.timezone)
     per_column, days = ceil(len(middle_m) / MOST_COLUMNS), len(starts) - 1
@@ -103,7 +104,7 @@ def condition_map(store: Store, site: Site, stretch: Stretch, first: date, last:
         by_column = len(record.trains), len(record.day_start), per_column, columns
         trains, change_db = record.trains.reshape(by_column), record.change_db.reshape(by_column)
         np.copyto(change_db, 0, where=trains < LEAST_TRAINS)
-        at = slice(None), day_numbers(record, starts).clip(0, days - 1)
+        at = np.ix_(np.arange(shape[0]), day_numbers(record, starts).clip(0, days - 1))
         for whole, part in ((most, trains.max(2)), (fewest, trains.min(2)), (highest_db, change_db.max(2))):
             np.maximum.at(whole, at, part.astype(whole.dtype))
         np.minimum.at(lowest_db, at, change_db.min(2).astype(float))
@@ -118,14 +119,16 @@ def condition_map(store: Store, site: Site, stretch: Stretch, first: date, last:
         np.minimum.reduceat(lowest_db, rows, axis=1),
     )
     tracks = [
-        TrackCondition(track, name, *(layer[row] for layer in layers))
-        for row, track, name in existing_tracks(site.tracks, most.max(axis=(1, 2)) > 0)
+        TrackCondition(track, *(layer[row] for layer in layers))
+        for row, track in existing_tracks(site.tracks, most.max(axis=(1, 2)) > 0)
     ]
     ends_m = float(middle_m[0]) - FRAGMENT_M / 2, float(middle_m[-1]) + FRAGMENT_M / 2
     return ConditionMap(ends_m, per_column * FRAGMENT_M, starts, row_days, maps.current.mapped, tracks)
 
 
-def largest_change(store: Store, stretch: Stretch, track: int | None, since: float, until: float) -> float | None:
+def largest_change(
+    store: Store, stretch: Stretch, track: int | None, since: float, until: float
+) -> float | None:
     """Return the place in a stretch whose daily mean changed most, or None if the map shows no change."""
     record = condition_of_stretch(store, stretch, since, until)
     own = [share_a_track(each, track) for each in TRACKS]

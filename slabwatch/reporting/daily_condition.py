@@ -1,14 +1,15 @@
 """Reads the daily condition record of a stretch of track, at the chainages of the current track map."""
 
 from dataclasses import dataclass, replace
+from math import ceil, floor, inf
 from typing import Self
-from math import ceil, inf
 
 import numpy as np
 from numpy.typing import NDArray
 
 from slabwatch.arrays import F32, F64
 from slabwatch.position.chainage import FRAGMENT_M, SECTION_M
+from slabwatch.reporting.coverage import line_extent
 from slabwatch.reporting.scored_places import Placement, ScoredPlaces
 from slabwatch.site.knowledge import Stretch
 from slabwatch.store.daily_record import STEP_DB, section_days
@@ -63,6 +64,14 @@ def fragment_middles(stretch: Stretch) -> F64:
     return (np.arange(first, max(first + 1, ceil(stretch[1] / FRAGMENT_M))) + 0.5) * FRAGMENT_M
 
 
+def line_stretch(store: Store) -> Stretch | None:
+    """Return the stretch of the fragments whose middles are on the line, or None if no line is known yet."""
+    if (extent := line_extent(store, read_maps(store).current)) is None:
+        return None
+    first, last = ceil(extent.from_m / FRAGMENT_M - 0.5), floor(extent.to_m / FRAGMENT_M - 0.5)
+    return first * FRAGMENT_M, (max(first, last) + 1) * FRAGMENT_M
+
+
 def condition_of_stretch(
     store: Store, stretch: Stretch, since: float = -inf, until: float = inf
 ) -> DailyCondition:
@@ -95,7 +104,7 @@ def condition_at(store: Store, places: ScoredPlaces, since: float, until: float)
     with np.errstate(invalid="ignore"):
         total_db /= trains
     total_db *= STEP_DB
-    return DailyCondition(places.chainage_m, days, total_db, trains)
+    return DailyCondition(places.chainage_m, days.astype(np.float64), total_db, trains)
 
 
 def _columns(placement: Placement, sections: list[int]) -> NDArray[np.intp]:

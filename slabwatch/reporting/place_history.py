@@ -26,7 +26,7 @@ from slabwatch.site.tracks import share_a_track
 from slabwatch.store import scan_index
 from slabwatch.store.cases import Change, cases_on, changes
 from slabwatch.store.database import Store
-from slabwatch.store.maps import Maps, read_maps
+from slabwatch.store.maps import read_maps
 from slabwatch.store.passages import LONGEST_PASSAGE_S, passage_summaries
 from slabwatch.store.planned_work import works
 from slabwatch.times import DAY_S, to_the_day
@@ -124,9 +124,8 @@ class History:
 
 def history(store: Store, chainage_m: float, since: float, until: float, now: float) -> History:
     """Collect the history of the fragment that lies at this chainage on the current track map."""
-    maps = read_maps(store)
     # The daily record is by whole days, so it is compared with the trains of whole days.
-    whole_days = _trains(store, maps, chainage_m, since - DAY_S, until + DAY_S)
+    whole_days = trains_at(store, chainage_m, since - DAY_S, until + DAY_S)
     trains = [train for train in whole_days if since <= train.time < until]
     around = chainage_m - LISTED_M, chainage_m + LISTED_M
     near = [(case, changes(store, case.id)) for case in cases_on(store, around, since, until)]
@@ -156,7 +155,7 @@ def history(store: Store, chainage_m: float, since: float, until: float, now: fl
         and case.origin == "system"
     ]
     periods.sort(key=lambda period: period.start)
-    return History(chainage_m, maps.current, trains, days, periods, near, planned)
+    return History(chainage_m, read_maps(store).current, trains, days, periods, near, planned)
 
 
 def days_at(store: Store, chainage_m: float, since: float, until: float) -> list[DayAtPlace]:
@@ -189,8 +188,9 @@ def _day_of(time: float, starts: list[float]) -> float | None:
     return starts[index] if index >= 0 and time < starts[index] + DAY_S else None
 
 
-def _trains(store: Store, maps: Maps, chainage_m: float, since: float, until: float) -> list[TrainAtPlace]:
-    versions = scan_index.every_map(store)
+def trains_at(store: Store, chainage_m: float, since: float, until: float) -> list[TrainAtPlace]:
+    """Return the stored trains that passed this chainage between two times, oldest first."""
+    maps, versions = read_maps(store), scan_index.every_map(store)
     places = ScoredPlaces(store, maps, np.array([chainage_m]))
     # A train's start and its scan here can lie on either side of the dates asked for.
     wider = since - LONGEST_PASSAGE_S, until + LONGEST_PASSAGE_S

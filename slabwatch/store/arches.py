@@ -4,6 +4,9 @@ from dataclasses import dataclass, field, replace
 from itertools import pairwise, zip_longest
 from statistics import linear_regression
 
+import numpy as np
+
+from slabwatch.arrays import F32
 from slabwatch.cases.case import OPEN_STATES, Case
 from slabwatch.cases.lifecycle import transition
 from slabwatch.site.config import Site
@@ -14,6 +17,8 @@ from slabwatch.times import DAY_S
 
 GONE_MM = 0.4
 """The usual growth under which an arch that an inspection does not detect has gone."""
+LEVELS_REACH_M = 15
+"""The rails' levels are kept, and drawn, for this many metres on either side of an arch's crest."""
 
 
 @dataclass(frozen=True)
@@ -157,8 +162,25 @@ def save_arch(store: Store, arch: KnownArch) -> None:
     store.db.execute("UPDATE arches SET chainage_m = ?, carried_mm = ?, case_id = ? WHERE id = ?", row)
 
 
-def add_measurement(store: Store, arch: KnownArch, inspection: int, measurement: ArchMeasurement) -> None:
-    """Store an inspection's measurement of an arch, and add it to `arch` too."""
+def add_measurement(
+    store: Store, arch: KnownArch, inspection: int, measurement: ArchMeasurement, levels_mm: F32 | None = None
+) -> None:
+    """Store an inspection's measurement of an arch, and add it to `arch` too. See `newest_levels`."""
+    packed = None if levels_mm is None else levels_mm.astype("<f2").tobytes()
     sizes = measurement.growth_mm, measurement.amplitude_mm, measurement.wavelength_m, measurement.gone_mm
-    store.db.execute("INSERT INTO readings VALUES (?, ?, ?, ?, ?, ?)", (arch.id, inspection, *sizes))
+    store.db.execute(
+        "INSERT INTO readings VALUES (?, ?, ?, ?, ?, ?, ?)", (arch.id, inspection, *sizes, packed)
+    )
     arch.measurements = sorted([*arch.measurements, measurement], key=lambda each: each.time)
+
+
+def newest_levels(store: Store, arch: KnownArch) -> tuple[float, F32] | None:
+    """Return the time of the last inspection that found an arch, and the levels in mm around its crest.
+
+    The levels' axes are (reference run or inspection, left or right rail, sample). The samples are evenly
+    spaced, and reach `LEVELS_REACH_M` either side. Version 0.1.0 kept no levels.
+    """
+    query = """SELECT time, levels FROM readings JOIN inspections ON inspections.id = inspection
+        WHERE arch = ? AND levels NOTNULL ORDER BY time DESC"""
+    row = store.db.execute(query, (arch.id,)).fetchone()
+    return row and (row[0], np.frombuffer(row[1], "<f2").astype(np.float32).reshape(2, 2, -1))

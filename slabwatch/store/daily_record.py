@@ -80,7 +80,9 @@ def _add(store: Store, key: tuple[object, ...], time: float, scores: Scores) -> 
     store.db.execute(insert, (*key, time, packed))
 
 
-def section_days(store: Store, sections: Collection[int], since: float, until: float) -> Iterator[SectionDays]:
+def section_days(
+    store: Store, sections: Collection[int], since: float, until: float
+) -> Iterator[SectionDays]:
     """Yield these sections' records of every day that lies at least partly between two times, map by map."""
     query = f"""SELECT map_version, by_fibre, section, day, track, time, fragments FROM daily_record
         WHERE day > ? AND day < ? AND section IN ({",".join("?" * len(sections))})"""
@@ -89,5 +91,11 @@ def section_days(store: Store, sections: Collection[int], since: float, until: f
         _, _, section, day, track, time, packed = zip(*own, strict=True)
         fragments = np.frombuffer(b"".join(packed), "<i2").reshape(len(packed), 2, -1)
         yield SectionDays(
-            map_version, by_fibre, np.array(section), np.array(day), np.array(track), np.array(time), fragments
+            map_version,
+            by_fibre,
+            np.array(section),
+            np.array(day),
+            np.array(track),
+            np.array(time),
+            fragments,
         )

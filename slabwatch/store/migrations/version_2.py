@@ -23,6 +23,7 @@ CREATE TABLE waiting_scans (scan INTEGER PRIMARY KEY REFERENCES scans);
 ALTER TABLE scans ADD COLUMN speed_kmh REAL;
 ALTER TABLE scans ADD COLUMN track INTEGER;
 ALTER TABLE readings ADD COLUMN gone_mm REAL NOT NULL DEFAULT 0.4;
+ALTER TABLE readings ADD COLUMN levels BLOB;
 UPDATE passages SET body = json_set(body, '$.track', NULL);
 ALTER TABLE works ADD COLUMN track INTEGER;
 ALTER TABLE works ADD COLUMN daily_window TEXT;
