@@ -24,6 +24,7 @@ COMMANDS = (
     ("alerts", "slabwatch.commands.alerts:app", "List, watch and act on cases."),
     ("coverage", "slabwatch.commands.coverage:coverage", "Say what is monitored, what is not, and why."),
     ("history", "slabwatch.commands.history:history", "Show the trains, scores and cases at one place."),
+    ("report", "slabwatch.commands.report:report", "Write a page on a week or a month, over any sites."),
     ("passages", "slabwatch.commands.passages:passages", "List the trains that were followed."),
     ("work", "slabwatch.commands.planned_work:app", "Announce planned work, so that it raises no case."),
     ("users", "slabwatch.commands.users:app", "Say who may sign in to the page, and act on cases there."),

@@ -169,6 +169,7 @@ def make(folder: Path, size: Size, seed: int) -> None:
     slabwatch(old, "backup", folder / "backup")
     facts |= vars(size) | {"seed": seed, "model": model, "days": round(size.trains / 54)}
     facts |= {
+        "day": day(2),
         "place": round(line.features[0].chainage_m),
         "taps": " ".join(f"../taps/{path.name}" for path in folder.glob("taps/*.npy")),
     }

@@ -89,6 +89,15 @@ JOBS = (
     _query_job("coverage", "", "SELECT coverage FROM sections", "import numpy"),
     _query_job("history", "{place}", PLACE, "import numpy"),
     _query_job("history (plot)", "{place} --plot place.png", PLACE, "plot()"),
+    *(
+        _query_job(
+            f"report ({period})",
+            f"--period {period} --day {{day}}",
+            "SELECT fragments FROM daily_record UNION ALL SELECT event FROM changes",
+            "import numpy, jinja2",
+        )
+        for period in ("week", "month")
+    ),
     _query_job("survey", "", "SELECT levels FROM scans ORDER BY time DESC LIMIT 108", "import numpy"),
     _query_job("passages", "", "SELECT body FROM passages"),
     _query_job("passages --json", "", "SELECT body FROM passages"),

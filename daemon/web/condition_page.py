@@ -78,7 +78,12 @@ def place_page(status: SiteStatus, knowledge: Knowledge, query: Query, outage: s
         "track": track,
         "mapped": covered.mapped,
         "structure": structure_at(knowledge.structures, at_m, track),
-        "states": {site.terms.track_words(each): (NOT_MONITORED, outage) if outage else covered.of(site.tracks, each).at(at_m) for each in shown},
+        "states": {
+            site.terms.track_words(each): (NOT_MONITORED, outage)
+            if outage
+            else covered.of(site.tracks, each).at(at_m)
+            for each in shown
+        },
         "trend": chart,
         "unmonitored": sorted(chart.unmonitored, key=lambda period: -period.start),
         "cases": cases,

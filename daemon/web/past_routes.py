@@ -41,7 +41,7 @@ def past_handlers(pages: Pages) -> dict[str, Handler]:
         return case_page(status, live.processor.state.knowledge, found) | {"headline": headline(status, live)}
 
     def place(status: SiteStatus, query: Query) -> dict[str, Any]:
-        return place_page(status, live.processor.state.knowledge, query) | {
+        return place_page(status, live.processor.state.knowledge, query, None) | {
             "headline": headline(status, live)
         }
 

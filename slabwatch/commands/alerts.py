@@ -13,7 +13,17 @@ from cyclopts import App, Parameter
 
 from slabwatch.cases.case import OPEN_STATES, Case
 from slabwatch.commands import case_actions
-from slabwatch.commands.options import DEFAULT_CONFIG, Config, Flag, Json, Track, typed_span
+from slabwatch.commands.options import (
+    DEFAULT_CONFIG,
+    DEFAULT_CONFIGS,
+    Config,
+    Configs,
+    Flag,
+    Json,
+    Track,
+    load_sites,
+    typed_span,
+)
 from slabwatch.commands.output import plain, print_json, print_table
 from slabwatch.publishing.events import ALERTS, FIELD
 from slabwatch.reporting.csv_output import write_csv
@@ -42,7 +52,7 @@ POLL_S = 0.5
 WORK_LIST = (
     "position", "chainage_m", "uncertainty_m", "kind", "state", "direction", "change_db", "trend_db_per_day",
     "confidence", "trains_for", "trains_against", "raised_at", "origin", "summary", "id", "track", "priority",
-    "structure", "raised_local",
+    "structure", "raised_local", "site",
 )  # fmt: skip
 """The columns of the work list, in order. New columns go last, as spreadsheets may count on the others."""
 Order = Annotated[
@@ -100,13 +110,16 @@ def _warn_if_replaced(store: Store) -> None:
 def _chosen(found: list[Case], site: Site, track: str | None, order: str) -> list[Case]:
     """Keep the cases that concern a track, which a system case always does, and put them in order."""
     terms, number = site.terms, site.tracks.number(track or "")
-    keys: dict[str, Callable[[Case], Any]] = {
-        "oldest": lambda case: case.raised_at,
-        "chainage": lambda case: -inf if case.chainage_m is None else case.chainage_m,
-        "worst": terms.worst_first,
-        "priority": terms.worst_first,
-    }
-    return sorted((case for case in found if share_a_track(terms.track(case), number)), key=keys[order])
+    own = (case for case in found if share_a_track(terms.track(case), number))
+    return sorted(own, key=_sort_key(site, order))
+
+
+def _sort_key(site: Site, order: str) -> Callable[[Case], Any]:
+    if order == "oldest":
+        return lambda case: case.raised_at
+    if order == "chainage":
+        return lambda case: -inf if case.chainage_m is None else case.chainage_m
+    return site.terms.worst_first
 
 
 @app.command
@@ -135,21 +148,30 @@ def show(case: str, *, config: Config = DEFAULT_CONFIG, json: Json = False) -> N
 
 @app.command
 def worklist(
-    *, config: Config = DEFAULT_CONFIG, out: Path | None = None, track: Track = None, sort: Order = "chainage"
+    *,
+    config: Configs = DEFAULT_CONFIGS,
+    out: Path | None = None,
+    track: Track = None,
+    sort: Order = "chainage",
 ) -> None:
-    """Write the places worth a visit as CSV. Shelved cases are left out.
+    """Write the places worth a visit as CSV, for one site or several. Shelved cases are left out.
 
     Args:
         out: The CSV file to write; by default, the list goes to standard output.
     """
-    site = load_site(config)
-    with site_store(site, read_only=True) as store:
-        _warn_if_replaced(store)
-        found = [case for case in cases(store, OPEN_STATES) if (case.shelved_until or 0) <= time.time()]
-    terms = site.terms
+    listed: list[tuple[Site, Case]] = []
+    for site in load_sites(config):
+        with site_store(site, read_only=True) as store:
+            _warn_if_replaced(store)
+            found = [case for case in cases(store, OPEN_STATES) if (case.shelved_until or 0) <= time.time()]
+        if not store.exists:
+            print(no_store(store.folder), file=sys.stderr)
+        listed += [(site, case) for case in _chosen(found, site, track, sort)]
+    if sort != "chainage":  # sites may be on different lines, whose chainages must not be interleaved
+        listed.sort(key=lambda each: _sort_key(each[0], sort)(each[1]))
     lines = (
-        case.as_json(terms) | {"raised_local": with_zone(case.raised_at, site.timezone)}
-        for case in _chosen(found, site, track, sort)
+        case.as_json(site.terms) | {"raised_local": with_zone(case.raised_at, site.timezone)}
+        for site, case in listed
     )
     rows = [[line[key] for key in WORK_LIST] for line in lines]
     if out is None:

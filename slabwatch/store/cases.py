@@ -2,7 +2,8 @@
 
 import json
 from dataclasses import dataclass
-from typing import Any, get_args
+from math import inf
+from typing import Any, NamedTuple, get_args
 
 from slabwatch.cases.case import OPEN_STATES, Case, State
 from slabwatch.cases.repair import Repair
@@ -59,6 +60,20 @@ class Change:
     who: str | None
     """The person who made the change, or None if Slabwatch made it."""
     note: str
+
+
+class Standing(NamedTuple):
+    """One entry in a case's record, and how the case stood after it."""
+
+    case_id: str
+    time: float
+    change: str
+    who: str | None
+    state: str
+    origin: str
+    kind: str
+    repair: str | None
+    """The outcome so far of the last repair that was claimed."""
 
 
 def with_record(case: Case, record: list[Change], terms: SiteTerms) -> dict[str, Any]:
@@ -182,11 +197,26 @@ def changes(store: Store, case_id: str) -> list[Change]:
     return [Change(*row) for row in store.db.execute(query, (case_id,))]
 
 
-def last_told(store: Store, case_id: str) -> dict[str, Any]:
-    """Return a case as its last alert showed it, or nothing if it has had no alert."""
-    query = "SELECT event FROM changes WHERE case_id = ? AND change != ? ORDER BY seq DESC LIMIT 1"
-    row = store.db.execute(query, (case_id, NOTED)).fetchone()
+def last_told(store: Store, case_id: str, before: float = inf) -> dict[str, Any]:
+    """Return a case as its last alert before a time showed it, or nothing if it had had no alert."""
+    query = (
+        "SELECT event FROM changes WHERE case_id = ? AND change != ? AND time < ? ORDER BY seq DESC LIMIT 1"
+    )
+    row = store.db.execute(query, (case_id, NOTED, before)).fetchone()
     return dict(json.loads(row[0])["data"]) if row else {}
+
+
+def standings(store: Store, until: float) -> list[Standing]:
+    """Return the records of all the cases up to a time, case by case and in the order of their changes.
+
+    A verdict is timed by the computer's clock and the rest by the data's, so no time is allowed to go back.
+    """
+    names = "state", "origin", "kind", "repair.outcome"
+    fields = ", ".join(f"json_extract(event, '$.data.{name}')" for name in names)
+    query = f"""SELECT case_id, latest, change, who, {fields} FROM changes
+        JOIN (SELECT seq, max(time) OVER (PARTITION BY case_id ORDER BY seq) AS latest FROM changes)
+        USING (seq) WHERE latest < ? ORDER BY case_id, seq"""
+    return [Standing(*row) for row in store.db.execute(query, (until,))]
 
 
 def changed_since(store: Store, time: float) -> set[str]:
