@@ -14,7 +14,7 @@ from daemon.service.site_status import SiteStatus
 from daemon.web.case_list import case_list
 from daemon.web.case_page import case_page
 from daemon.web.condition_page import condition_page, picked_place, place_page
-from daemon.web.overview import headline
+from daemon.web.overview import headline, outage
 from daemon.web.pages import Handler, Pages
 from daemon.web.query import Query
 from slabwatch.cases.case import Case
@@ -41,7 +41,8 @@ def past_handlers(pages: Pages) -> dict[str, Handler]:
         return case_page(status, live.processor.state.knowledge, found) | {"headline": headline(status, live)}
 
     def place(status: SiteStatus, query: Query) -> dict[str, Any]:
-        return place_page(status, live.processor.state.knowledge, query, None) | {
+        out = outage(status, live)
+        return place_page(status, live.processor.state.knowledge, query, out.reason if out else None) | {
             "headline": headline(status, live)
         }
 

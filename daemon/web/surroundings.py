@@ -10,7 +10,7 @@ from daemon.web.charts import LEAST_RANGE_DB, upward
 from slabwatch.cases.case import Case
 from slabwatch.position.chainage import FRAGMENT_M
 from slabwatch.reporting.axes import Axis
-from slabwatch.reporting.case_evidence import Profile, profile
+from slabwatch.reporting.case_evidence import Profile, case_size_db, profile
 from slabwatch.reporting.condition_map import RISES_DB
 from slabwatch.site.knowledge import LISTED_M, Knowledge, Stretch, overlap
 from slabwatch.site.ledger import Entry
@@ -46,6 +46,8 @@ class Surroundings:
     y: Axis
     bars: list[tuple[float, float | None]]
     """Where each fragment begins, and its change in dB, or None if it was not measured."""
+    peak_db: float | None
+    """The case's own size, which is measured at the peak of the change and in the band that shows it most."""
     landmarks: dict[str, list[Landmark]]
     """The landmarks by their letter, in order of chainage."""
     structures: list[Entry]
@@ -65,9 +67,12 @@ def surroundings(status: SiteStatus, knowledge: Knowledge, case: Case, began: fl
     known = _known(status, knowledge, case, found, stretch)
     explained = [case.stretch, *(each.stretch for each in known)]
     landmarks = sorted([*known, *_unexplained(bars, explained)], key=lambda each: each.chainage_m)
-    y = upward([*(change_db for _, change_db in bars if change_db is not None), *LEAST_RANGE_DB])
+    peak_db = case_size_db(case)
+    y = upward(
+        [peak_db or 0, *(change_db for _, change_db in bars if change_db is not None), *LEAST_RANGE_DB]
+    )
     structures = [each for each in knowledge.structures if overlap(each.stretch, stretch)]
-    return Surroundings(found, x, y, bars, _lettered(landmarks, x), structures)
+    return Surroundings(found, x, y, bars, peak_db, _lettered(landmarks, x), structures)
 
 
 def _known(

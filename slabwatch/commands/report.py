@@ -8,7 +8,6 @@ from typing import Literal
 
 from slabwatch.commands.options import DEFAULT_CONFIGS, Configs, Json, load_sites
 from slabwatch.commands.output import print_json
-from slabwatch.errors import SlabwatchError
 from slabwatch.reporting.period_figures import Period
 from slabwatch.reporting.period_report import report_page, site_report
 from slabwatch.store.site_store import site_store

@@ -148,7 +148,11 @@ class LongHistory:
     def _trains_after(self, defect, after, count, size_db):
         """Return the evidence of the next trains over a defect, up to the present."""
         today = max(day for day in self.days if day <= after)
-        times = [(at, track) for day in (today, today + DAY_S, today + 2 * DAY_S) for at, track in self._timetable(day)]
+        times = [
+            (at, track)
+            for day in (today, today + DAY_S, today + 2 * DAY_S)
+            for at, track in self._timetable(day)
+        ]
         own = [(at, track) for at, track in times if at > after and defect.track in (None, track)]
         support = {CHANGE: 1.0 if size_db else -1.0}
         return [
@@ -185,7 +189,9 @@ class LongHistory:
             if is_last:
                 defect.end = at
             left_db = 0 if is_last else 0.9 * defect.size_db
-            for train in self._trains_after(defect, at, 2 * self.trains_a_day, left_db) if step == "repaired" else ():
+            for train in (
+                self._trains_after(defect, at, 2 * self.trains_a_day, left_db) if step == "repaired" else ()
+            ):
                 if change := defect_rules.check_repair(case, train):
                     self._announce(case, change, at := train.time)
                     break
