@@ -19,6 +19,7 @@ is too slow therefore makes the simulator late, and that lateness is printed wit
 
 import argparse
 import json
+import secrets
 import shutil
 import statistics
 import tempfile
@@ -40,9 +41,12 @@ from simulator.rows import Block, simulate_rows
 from simulator.traffic import Scene, Train, ordinary_scene
 from slabwatch.observations.passage import DIRECTIONS
 from slabwatch.publishing.events import FIELD, PASSAGES
+from slabwatch.site.config import load_site
+from slabwatch.site.users import add_user
 from slabwatch.times import parse_time
 from tests.support.external_paths import XDAS_PYTHON
 from tests.support.processes import Daemon, RedisServer, fetch, write_site
+from tests.support.served_pages import Visitor
 
 LAST_TRAIN_S = 3.0
 """A train is simulated only if it leaves this long before the end, so that there is time to report it."""
@@ -101,13 +105,17 @@ def make_site(folder: Path, line: Line, given: Path | None, redis_url: str) -> P
 
 @contextmanager
 def reading(url: str, readers: int, every_s: float) -> Iterator[list[int]]:
-    """Run readers that keep fetching the page, the waterfall and the metrics; yield the HTTP statuses."""
+    """Run readers that keep fetching the page, the waterfall and the metrics; yield the HTTP statuses.
+
+    Each round also has a password hashed, by signing in under a name that has never had to wait.
+    """
     statuses = []
     done = threading.Event()
 
     def read() -> None:
         while not done.wait(every_s):
             statuses.extend(fetch(url + path)[0] for path in ("/", "/waterfall.json", "/metrics"))
+            Visitor(url).sign_in(secrets.token_hex(8), "a wrong guess")
 
     with ThreadPoolExecutor(max(1, readers)) as pool:
         for _ in range(readers):
@@ -121,6 +129,7 @@ def reading(url: str, readers: int, every_s: float) -> Iterator[list[int]]:
 def run_daemon(folder: Path, line: Line, options: argparse.Namespace) -> float:
     """Feed a daemon in real time, print its results, and return its CPU seconds per second of data."""
     with RedisServer(folder) as redis, Daemon(make_site(folder, line, options.site, redis.url)) as daemon:
+        add_user(load_site(daemon.config).state_dir, "reader", secrets.token_hex(8))
         feed = Feed(line, options.seconds, options)
         process = psutil.Process(daemon.process.pid)
         with feed.publisher(daemon.endpoint) as publisher:
@@ -146,7 +155,8 @@ def run_daemon(folder: Path, line: Line, options: argparse.Namespace) -> float:
         f" the simulator at worst {feed.worst_late_s:.2f} s late"
     )
     if options.readers:
-        print(f"Page: {statuses.count(200):,} of {len(statuses):,} requests answered")
+        print(f"Page: {statuses.count(200):,} of {len(statuses):,} requests answered;", end=" ")
+        print(f"{len(daemon.logged('sign-in refused')):,} wrong passwords hashed")
     arrivals = [
         (int(entry.partition("-")[0]) / 1e3, json.loads(fields[FIELD])["data"]) for entry, fields in entries
     ]

@@ -123,7 +123,7 @@ def test_planned_work_is_added_shown_as_not_monitored_and_ended(browser, desk, v
 
         shown.get_by_role("link").click()
         page.get_by_text("End now").click()
-        page.get_by_role("button", name="Yes, for good").click()
+        page.get_by_role("button", name="Yes, end it").click()
         expect(page.locator("#works")).to_contain_text("No work is planned")
     [work] = works(desk.store)
     assert (work.track, work.who, work.ended_by, work.note) == (-1, NAME, NAME, MARKUP)
