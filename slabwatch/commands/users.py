@@ -57,7 +57,7 @@ def list_users(*, config: Config = DEFAULT_CONFIG, json: Json = False) -> None:
 def _new_password(name: str) -> str:
     """Read a password. It is never an option, because every account can see a command's options."""
     if not sys.stdin.isatty():
-        return sys.stdin.readline(2 * users.MAX_PASSWORD_CHARACTERS).rstrip("\r\n")
+        return sys.stdin.readline(2 * users.MAX_PASSWORD_CHARACTERS).removeprefix("\ufeff").rstrip("\r\n")
     try:
         typed = getpass(f"New password for {name}: ")
         if getpass("The same again: ") != typed:

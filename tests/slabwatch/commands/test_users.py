@@ -33,7 +33,7 @@ def test_users_are_added_given_new_passwords_and_removed(users, state_dir):
     )
     assert users("list", "--json").json == [{"name": "Li Wei"}, {"name": "王芳"}]
     assert is_password_of(read_users(state_dir)["王芳"], "password1")
-    assert users("password", "li wei", password="battery staple").status == 0
+    assert users("password", "li wei", password="\ufeffbattery staple").status == 0
     user = read_users(state_dir)["li wei"]
     assert [is_password_of(user, each) for each in ("correct horse", "battery staple")] == [False, True]
     assert users("remove", "LI WEI").status == 0
