@@ -73,7 +73,8 @@ def track_map(site: Site) -> TrackMap:
 
 def _secret_files(site: Site, config: Path) -> list[Path]:
     paths = [site.http.secret_file, site.http.key_file] if site.http else []
-    paths += filter(Path.exists, [site.state_dir / USERS_FILE])
+    if (users := site.state_dir / USERS_FILE).exists():
+        paths.append(users)
     if site.redis:
         paths += [
             site.redis.password_file,
