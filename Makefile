@@ -37,12 +37,12 @@ peers: .venv-xdas/installed
 	touch $@
 
 # What the tests of the page, the rules and the units run. A test whose program is missing is skipped.
-TOOLS := chromium openssl prometheus prometheus-alertmanager promtool systemd-analyze
+TOOLS := chromium openssl pdftotext prometheus prometheus-alertmanager promtool systemd-analyze
 tools:
 	@for tool in $(TOOLS); do command -v $$tool >/dev/null || missing=yes; done; test -z "$$missing" \
 	|| { command -v apt-get >/dev/null && $(SUDO) apt-get update -qq \
 		&& $(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends \
-			chromium fonts-dejavu-core openssl prometheus prometheus-alertmanager systemd; } \
+			chromium fonts-dejavu-core openssl poppler-utils prometheus prometheus-alertmanager systemd; } \
 	|| echo "Could not install all of: $(TOOLS). The tests that need them are skipped." >&2
 
 redis:

@@ -13,6 +13,7 @@ from slabwatch.site.knowledge import GUARD_M, Knowledge, overlap
 from slabwatch.site.tracks import share_a_track
 from slabwatch.store.arches import arches
 from slabwatch.store.cases import changes, find_case
+from slabwatch.store.maps import read_maps
 from slabwatch.store.passages import data_time
 from slabwatch.times import DAY_S
 
@@ -27,7 +28,7 @@ BEFORE_SHARE = 0.4
 def case_page(status: SiteStatus, knowledge: Knowledge, case: Case) -> dict[str, Any]:
     """Return the values that the templates `case.html` and `order.html` show."""
     site, store = status.site, status.store
-    began, track = onset(store, case), site.terms.track(case)
+    track = site.terms.track(case)
     record = changes(store, case.id)
     linked = [find_case(store, name) for name in case.linked]
     ledger = [
@@ -35,11 +36,15 @@ def case_page(status: SiteStatus, knowledge: Knowledge, case: Case) -> dict[str,
         for entry in knowledge.ledger
         if case.origin != "system" and overlap(entry.stretch, case.stretch, GUARD_M)
     ]
-    is_from_fibre = case.tally is not None and case.chainage_m is not None
+    # A case beyond the track map's ties has only a fibre distance, at which nothing is scored.
+    is_on_line = case.chainage_m is not None and case.mapped == read_maps(store).current.mapped
+    is_from_fibre = case.tally is not None and is_on_line
+    began = onset(store, case) if is_from_fibre else None
     return {
         "case": case,
         "facts": case.as_json(site.terms),
         "track": track,
+        "is_on_line": is_on_line,
         "size_db": case_size_db(case),
         "onset": began,
         "meaning": case_wording.meaning(case),

@@ -24,6 +24,7 @@ class Pin(NamedTuple):
     """The mark of an open case above the map."""
 
     chainage_m: float
+    mapped: bool
     track: int | None
     title: str
     address: str | None
@@ -34,7 +35,13 @@ def open_case_pins(
 ) -> list[Pin]:
     """Return the marks of the defects among some cases. An arch, for one, shows in no other way."""
     return [
-        Pin(case.chainage_m, terms.track(case), f"{terms.position(case)}: {case.kind}", address(case))
+        Pin(
+            case.chainage_m,
+            case.mapped,
+            terms.track(case),
+            f"{terms.position(case)}: {case.kind}",
+            address(case),
+        )
         for case in cases
         if case.origin != "system" and case.chainage_m is not None
     ]
@@ -68,7 +75,11 @@ def draw(
             (
                 site.terms.track_words(each.track),
                 _layers(each),
-                [pin for pin in pins if share_a_track(pin.track, each.track)],
+                [
+                    pin
+                    for pin in pins
+                    if pin.mapped == condition.mapped and share_a_track(pin.track, each.track)
+                ],
                 link(each.track),
             )
             for each in condition.tracks

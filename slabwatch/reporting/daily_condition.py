@@ -55,7 +55,7 @@ def usual_trains(trains: Counts) -> Counts:
     days, with_trains = trains.shape[1], np.count_nonzero(trains, axis=1, keepdims=True)
     if not days:
         return with_trains.astype(np.int16)
-    return np.take_along_axis(np.sort(trains, axis=1), days - 1 - with_trains // 2, axis=1)
+    return np.take_along_axis(np.sort(trains, axis=1), days - 1 - np.maximum(with_trains - 1, 0) // 2, axis=1)
 
 
 def fragment_middles(stretch: Stretch) -> F64:

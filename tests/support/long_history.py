@@ -170,6 +170,7 @@ class LongHistory:
         case = defect_rules.raise_case(
             site.name, finding, trains, "unknown", True, self._map.version, site.timezone
         )
+        case.id = case_id(site.name, defect.onset)  # one train may raise two of these at the same metre
         case.structure, case.fibre_m, defect.case = self._knowledge.structure_of(case), at_m - START_M, case
         self._announce(case, "raised", at := case.raised_at)
         steps = {
