@@ -23,7 +23,7 @@ LEAST_DAYS_FOR_MEANS = 4
 LEAST_RANGE_DB = -2.0, 4.0
 """A chart of rises spans at least this range, so that small noise does not look large."""
 LEAST_RANGE_MM = -2.0, 2.0
-NO_RECORD = "no train was measured here on these days"
+NO_RECORD = "the daily record has no train here on these days"
 
 
 @dataclass(frozen=True)
