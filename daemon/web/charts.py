@@ -70,7 +70,12 @@ def trend(status: SiteStatus, chainage_m: float, track: int | None, since: float
     drawn_days = days if until - since >= LEAST_DAYS_FOR_MEANS * DAY_S or not scored else []
     x = Axis(since, until + (until - since) / 100)
     y = upward([*(db for *_, db in scored), *(day.change_db for day in drawn_days), *LEAST_RANGE_DB])
-    periods = [*_days_without_record(status, days, since, recent), *place.unmonitored]
+    # Whole days are checked too, since a track that merely had no trains leaves no other trace.
+    periods = place.unmonitored + [
+        gap
+        for gap in _days_without_record(status, days, since, until)
+        if not any(_explains(period, gap) for period in place.unmonitored)
+    ]
     return Trend(
         x,
         y,
@@ -91,6 +96,12 @@ def trend(status: SiteStatus, chainage_m: float, track: int | None, since: float
     )
 
 
+def _explains(period: UnmonitoredPeriod, days: UnmonitoredPeriod) -> bool:
+    """Whether a period covers some days on their track, apart from the nights at their ends."""
+    is_within = period.start <= days.start + DAY_S / 2 and days.end - DAY_S / 2 <= period.end
+    return is_within and period.track in (None, days.track)
+
+
 def _steps(x: Axis, y: Axis, days: list[DayAtPlace]) -> str:
     """Return a path with a level step for each day, which is broken wherever a day has no record."""
     pieces, last_start = [], None
@@ -105,7 +116,7 @@ def _steps(x: Axis, y: Axis, days: list[DayAtPlace]) -> str:
 def _days_without_record(
     status: SiteStatus, days: list[DayAtPlace], since: float, until: float
 ) -> Iterator[UnmonitoredPeriod]:
-    """Yield each run of whole days on which a track, or every track, has no daily record."""
+    """Yield each run of days that ended by `until`, on which a track, or every track, has no daily record."""
     zone, tracks = status.site.timezone, status.site.tracks
     starts = midnights(local(since, zone).date(), local(until, zone).date() - timedelta(1), zone)
     recorded: set[int | None] = {day.track for day in days}

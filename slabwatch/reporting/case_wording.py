@@ -28,10 +28,10 @@ def reach_m(case: Case) -> int | None:
 def meaning(case: Case) -> str:
     """Say what the size of a case's change means on the track. A system case's summary needs no more."""
     if case.origin == "geometry":
-        length = f" over about {length_m:.0f} m" if (length_m := case.detail.get("wavelength_m")) else ""
+        length = f", over about {length_m:.0f} m," if (length_m := case.detail.get("wavelength_m")) else ""
         return (
-            f"At the last inspection that counted for this case, the rail stood"
-            f" {case.detail.get('growth_mm', 0):.1f} mm higher here than at the reference run{length}."
+            f"The geometry car found the rail {case.detail.get('growth_mm', 0):.1f} mm higher here{length}"
+            " than at its reference run."
             " A slab that arches, as it can in the heat, lifts the rail like this."
         )
     if case.tally is None:

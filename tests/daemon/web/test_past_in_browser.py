@@ -192,6 +192,22 @@ def test_a_place_says_when_and_why_it_was_not_monitored(line):
     line.live.tracker.is_flowing = True
 
 
+def test_a_recent_day_on_which_one_track_had_no_trains_is_a_gap_of_that_track(tmp_path):
+    http = {"listen": f"127.0.0.1:{free_port()}"}
+    history = LongHistory(tmp_path, km=1, days=9, cases=2, trains_a_day=16, scan_days=8, now=NOW, http=http)
+    with Store(history.site.state_dir) as store, served_pages(history.site) as (url, _):
+        day = history.days[-3]
+        store.db.execute("DELETE FROM daily_record WHERE track = -1 AND day = ?", (day,))
+        for table, column in (("scans", "time"), ("passages", "start")):
+            query = f"DELETE FROM {table} WHERE direction = -1 AND {column} BETWEEN ? AND ?"
+            store.db.execute(query, (day, day + DAY_S))
+        up, down = (
+            Visitor(url).request(f"/place?at={START_M + 100}&days=7&until=2026-03-20&track={name}").text
+            for name in ("up", "down")
+        )
+    assert "2026-03-18 00:00 to 2026-03-19 00:00, up" in up and "2026-03-18 00:00" not in down
+
+
 def test_every_kind_of_case_has_a_page_and_an_order_and_odd_addresses_get_words(line):
     visitor = Visitor(line.url)
     kinds = {(case.origin, case.state, case.chainage_m is None): case for case in cases(line.store)}
