@@ -4,6 +4,7 @@ from datetime import tzinfo
 from math import ceil
 
 from slabwatch.cases.case import Case
+from slabwatch.cases.site_terms import LEAST_TREND_DB_PER_DAY
 from slabwatch.cases.tally import DECAY, LONG_RISE, NETWORK
 from slabwatch.position.track_map import TIE_TOLERANCE_M
 from slabwatch.reporting.case_evidence import Onset, case_size_db
@@ -66,11 +67,22 @@ def beginning(case: Case, onset: Onset | None, zone: tzinfo) -> str:
     if onset.normal_at is None:
         return f"The change began on or before {day}."
     if case.tally.detectors[0] == DECAY:
-        return f"The change grew slowly. It first stood out on {day}, and probably began earlier."
+        return f"The change grew slowly, and first stood out on {day}. {_start_of_growth(case, onset, zone)}"
     if onset.time - onset.normal_at > 1.5 * DAY_S:
         normal = to_the_day(onset.normal_at + DAY_S / 2, zone)
         return f"The change began between {normal} and {day}. No train was measured here on the days between."
     return f"The change began on {day}, or late on the day before."
+
+
+def _start_of_growth(case: Case, onset: Onset, zone: tzinfo) -> str:
+    """Trace a slow rise back to nothing, since the stored scores hide it until the detector has found it."""
+    assert case.tally
+    growth = case.tally.growth_db_per_day() or 0.0
+    if case.is_open and growth >= LEAST_TREND_DB_PER_DAY:
+        start = case.updated_at - DAY_S * abs(case.tally.change_db or 0.0) / growth
+        if start < onset.time:
+            return f"At its present rate of growth, it would have begun around {to_the_day(start, zone)}."
+    return "It probably began days or weeks before that."
 
 
 def repair_result(case: Case, zone: tzinfo) -> tuple[str, str] | None:

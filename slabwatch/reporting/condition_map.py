@@ -4,6 +4,8 @@ A long line has more fragments than a screen has pixels, so each cell of the map
 holds. Neither a short defect nor a short unmonitored stretch is averaged away.
 """
 
+from bisect import bisect_right
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date
 from math import ceil
@@ -11,11 +13,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from slabwatch.arrays import F64, Bools, Ints
+from slabwatch.arrays import F32, Bools, Ints
 from slabwatch.position.chainage import FRAGMENT_M
 from slabwatch.reporting.daily_condition import (
     LEAST_TRAINS,
     TRACKS,
+    Counts,
     DailyCondition,
     condition_at,
     condition_of_stretch,
@@ -35,7 +38,7 @@ RISES_DB = 2.0, 4.0, 6.0
 """A rise changes its colour at each of these. The first is also the least drop that is shown."""
 PARTLY_SHARE = 0.5
 """A place was only partly monitored on a day on which it had under this share of its usual trains."""
-BLOCK_VALUES = 100_000
+BLOCK_VALUES = 60_000
 """About this many fragment-days are read at once, which bounds the memory that a long map needs."""
 
 
@@ -47,8 +50,8 @@ class TrackCondition(NamedTuple):
     """Whether any train measured any place of the cell."""
     has_gap: Bools
     """Whether some place of the cell was not monitored, or only partly, on some day of the cell."""
-    highest_db: F64
-    lowest_db: F64
+    highest_db: F32
+    lowest_db: F32
     """The highest and the lowest daily mean in the cell. Zero is always between them."""
 
 
@@ -94,29 +97,27 @@ def condition_map(
     # The places are read as (place within its column, column), because NumPy reduces an outer axis faster.
     order = np.arange(columns * per_column).clip(max=len(middle_m) - 1).reshape(columns, -1).T.ravel()
     maps = read_maps(store)
-    places, shape = ScoredPlaces(store, maps, middle_m[order]), (len(site.tracks.named), days, columns)
+    places, rows = ScoredPlaces(store, maps, middle_m[order]), ceil(days / row_days)
+    shape = len(site.tracks.named), rows * row_days, columns
     most, fewest = np.zeros((2, *shape), np.int16)
-    highest_db, lowest_db = np.zeros((2, *shape))
-    block_days = max(1, BLOCK_VALUES // len(middle_m))
-    for block in range(0, days, block_days):
-        since, until = starts[block] + DAY_S / 2, starts[min(block + block_days, days)] - DAY_S / 2
-        record = tracks_of(condition_at(store, places, since - 1, until), site.tracks)
-        by_column = len(record.trains), len(record.day_start), per_column, columns
-        trains, change_db = record.trains.reshape(by_column), record.change_db.reshape(by_column)
+    highest_db, lowest_db = np.zeros((2, *shape), np.float32)
+    for day, trains, change_db in _days(store, places, site.tracks, starts):
+        trains, change_db = (each.reshape(-1, per_column, columns) for each in (trains, change_db))
         np.copyto(change_db, 0, where=trains < LEAST_TRAINS)
-        at = np.ix_(np.arange(shape[0]), day_numbers(record, starts).clip(0, days - 1))
-        for whole, part in ((most, trains.max(2)), (fewest, trains.min(2)), (highest_db, change_db.max(2))):
-            np.maximum.at(whole, at, part.astype(whole.dtype))
-        np.minimum.at(lowest_db, at, change_db.min(2).astype(float))
-    needed = np.maximum(PARTLY_SHARE * usual_trains(most), LEAST_TRAINS)
-    is_over = np.array(starts[1:])[:, None] <= now
-    has_gap = fewest < np.where(is_over, needed, LEAST_TRAINS)
-    rows = np.arange(0, days, row_days)
+        # A day has two records if the site's zone changed on it.
+        most[:, day] += trains.max(1)
+        fewest[:, day] += trains.min(1)
+        np.maximum(highest_db[:, day], change_db.max(1), out=highest_db[:, day])
+        np.minimum(lowest_db[:, day], change_db.min(1), out=lowest_db[:, day])
+    has_gap, ended = fewest < LEAST_TRAINS, bisect_right(starts[1:], now)
+    has_gap[:, :ended] |= fewest[:, :ended] < PARTLY_SHARE * usual_trains(most)
+    has_gap[:, days:] = False
+    by_row = shape[0], rows, row_days, columns
     layers = (
-        np.logical_or.reduceat(most > 0, rows, axis=1),
-        np.logical_or.reduceat(has_gap, rows, axis=1),
-        np.maximum.reduceat(highest_db, rows, axis=1),
-        np.minimum.reduceat(lowest_db, rows, axis=1),
+        most.reshape(by_row).max(2) > 0,
+        has_gap.reshape(by_row).max(2),
+        highest_db.reshape(by_row).max(2),
+        lowest_db.reshape(by_row).min(2),
     )
     tracks = [
         TrackCondition(track, *(layer[row] for layer in layers))
@@ -124,6 +125,18 @@ def condition_map(
     ]
     ends_m = float(middle_m[0]) - FRAGMENT_M / 2, float(middle_m[-1]) + FRAGMENT_M / 2
     return ConditionMap(ends_m, per_column * FRAGMENT_M, starts, row_days, maps.current.mapped, tracks)
+
+
+def _days(
+    store: Store, places: ScoredPlaces, tracks: Tracks, starts: list[float]
+) -> Iterator[tuple[int, Counts, F32]]:
+    """Yield the index of each day that has a record, with its (track, place) numbers of trains and means."""
+    days, block_days = len(starts) - 1, max(1, BLOCK_VALUES // len(places.chainage_m))
+    for first in range(0, days, block_days):
+        since, until = starts[first] + DAY_S / 2, starts[min(first + block_days, days)] - DAY_S / 2
+        record = tracks_of(condition_at(store, places, since, until), tracks)
+        for index, day in enumerate(day_numbers(record, starts).clip(0, days - 1).tolist()):
+            yield day, record.trains[:, index], record.change_db[:, index]
 
 
 def largest_change(

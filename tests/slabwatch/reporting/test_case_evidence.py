@@ -6,10 +6,13 @@ import numpy as np
 import pytest
 
 from simulator.features import Feature
+from slabwatch.cases.defect_rules import Finding, count_train, raise_case
+from slabwatch.cases.tally import TrainEvidence
 from slabwatch.reporting import case_wording
-from slabwatch.reporting.case_evidence import case_size_db, onset, profile
+from slabwatch.reporting.case_evidence import Onset, case_size_db, onset, profile
 from slabwatch.store import pruning
 from slabwatch.store.database import Store
+from slabwatch.times import DAY_S, parse_time
 from tests.support.simulated_weeks import Weeks, day, replayed, site_in
 
 OLD_DROP = Feature("plain", 300.0, day(1.5), gain_db=-7, width_m=12)
@@ -47,3 +50,14 @@ def test_after_pruning_the_daily_record_gives_the_day_and_the_size(replay):
     assert began == (day(1), day(0), True) and (shown.since, shown.is_day) == (day(2), True)
     assert peak_db == pytest.approx(case_size_db(case), abs=1.2)
     assert "began on 2027-01-16" in case_wording.beginning(case, began, UTC)
+
+
+def test_a_slow_rise_is_traced_back_by_its_rate_of_growth():
+    trains = [TrainEvidence(day(n / 4), 1, {"decay": 1.0}, 0.5 * (n / 4 - 2), {}) for n in range(40, 65)]
+    case = raise_case("line", Finding("decay", 500, 497, 503, 2, 0), trains[:4], "unknown", True, "")
+    began = Onset(day(9), day(8), is_day=True)
+    assert "on 2027-01-24. It probably began days or weeks" in case_wording.beginning(case, began, UTC)
+    for train in trains[4:]:
+        count_train(case, train, ())
+    around = parse_time(case_wording.beginning(case, began, UTC).removesuffix(".")[-10:])
+    assert around == pytest.approx(day(2), abs=1.5 * DAY_S)
