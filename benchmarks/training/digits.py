@@ -7,13 +7,13 @@ error on the test images, as the mean over seeds with its standard error.
 """
 
 import argparse
-from typing import get_args
 
 import numpy as np
 import torch
 from scipy.stats import sem
 
 from slabwatch.site.training_recipe import Algorithm, Recipe
+from ssl_training.training.algorithms import METHODS
 from tests.support import digits
 
 
@@ -36,7 +36,7 @@ def main() -> None:
     show("supervised, with every label", errors("supervised", None))
     for labels in options.labels:
         show(f"supervised, {labels} labels a class", control := errors("supervised", labels))
-        for algorithm in (each for each in get_args(Algorithm) if each != "supervised"):
+        for algorithm in (name for name, parts in METHODS.items() if parts.unlabelled_loss):
             values = errors(algorithm, labels)
             wins = f"; better on {np.sum(values < control)} of {len(values)} seeds"
             show(f"{algorithm}, {labels} labels a class", values, wins)

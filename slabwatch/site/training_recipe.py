@@ -17,9 +17,10 @@ MAX_INTERVAL = 54
 """The most trains that may be skipped between each two of the three trains that make one image, as in the DAS
 paper's search.
 """
+MAX_STEPS = 1_000_000
 _RANGES = {
     "interval": (0, MAX_INTERVAL),
-    "steps": (1, 1_000_000),
+    "steps": (1, MAX_STEPS),
     "unlabelled_ratio": (1, 16),
     "unlabelled_share": (0, 0.99),
     "learning_rate": (1e-6, 1),
@@ -99,3 +100,15 @@ class Recipe:
     def from_json(cls, fields: dict[str, Any]) -> Self:
         """Read what `as_json` wrote. Its keys are those of site.yaml, and a missing one takes its default."""
         return cls(**fields)
+
+
+PAPER_RECIPE = Recipe(
+    image="paper",
+    interval=17,
+    network="vgg16",
+    balancer="s_enn",
+    algorithm="fixmatch",
+    unlabelled_share=0.5,
+    steps=6000,
+)
+"""The choices of the DAS paper's Table 7. The paper gives neither its optimiser's settings nor its steps."""

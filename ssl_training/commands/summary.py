@@ -13,8 +13,11 @@ def print_evaluation(result: dict[str, Any]) -> None:
     unseen = result["unseen_places"]
     if result["simulated"]:
         print("These figures are on simulated scans.")
+    if result["published_recipe"]:
+        print("These figures are for the DAS paper's recipe, and not for this site's training settings.")
     if unseen["balanced_accuracy"] is not None:
         _print_unseen(unseen, result["kinds"])
+    if "false_cases_per_week" in unseen:
         print(
             f"On {unseen['weeks']:.1f} weeks of healthy track it would have raised"
             f" {unseen['false_cases_per_week']:.2f} false cases a week."
@@ -85,5 +88,5 @@ def _print_unseen(unseen: dict[str, Any], kinds: dict[str, dict[str, int]]) -> N
     ]
     print_table(("kind", "places", "right when named (precision)", "found (recall)"), rows, "")
     print()
-    if (share := unseen["raised_share"]) is not None:
+    if (share := unseen.get("raised_share")) is not None:
         print(f"Without the change detector, the model would raise a case at {share:.0%} of those defects.")

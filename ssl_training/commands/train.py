@@ -2,8 +2,9 @@
 
 import os
 import sys
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, get_args
+from typing import Annotated, Literal, get_args
 
 from cyclopts import Parameter, validators
 
@@ -11,7 +12,7 @@ from slabwatch.commands.options import DEFAULT_CONFIG, Config, Flag, Json
 from slabwatch.commands.output import print_json, progress, start_logs
 from slabwatch.errors import SlabwatchError
 from slabwatch.site.config import load_site
-from slabwatch.site.training_recipe import MAX_INTERVAL, Balancer, Network
+from slabwatch.site.training_recipe import MAX_INTERVAL, MAX_STEPS, PAPER_RECIPE, Balancer, Network
 from slabwatch.store.database import Store
 from slabwatch.store.locks import folder_lock
 from ssl_training.commands.summary import print_evaluation, print_manifest, print_search
@@ -67,6 +68,8 @@ def evaluate(
     *,
     config: Config = DEFAULT_CONFIG,
     report: Path | None = None,
+    recipe: Literal["site", "paper"] = "site",
+    steps: Annotated[int | None, Parameter(validator=validators.Number(gt=0, lte=MAX_STEPS))] = None,
     sweep: Flag = False,
     json: Json = False,
 ) -> None:
@@ -76,10 +79,17 @@ def evaluate(
 
     Args:
         report: Where to write the HTML report; by default, evaluation.html in the state folder.
+        recipe: Which settings to measure: the site's own, or those that the DAS paper published.
+        steps: The number of training steps, in place of the recipe's own.
         sweep: Also measure how much unlabelled track helps, by trying five amounts of it. This takes about
             four times as long.
     """
     site = load_site(config)
+    published = recipe == "paper"
+    if published and sweep:
+        raise SlabwatchError("the DAS paper's recipe fixes its unlabelled share; leave out --sweep")
+    settings = replace(PAPER_RECIPE, seed=site.training.seed) if published else site.training
+    settings = replace(settings, steps=steps or settings.steps)
     report = report or site.state_dir / REPORT_FILE
     os.nice(NICENESS)
     with Store(site.state_dir, read_only=True) as store:
@@ -88,17 +98,23 @@ def evaluate(
                 f"{report}: cannot write the report there; give --report a file in a writable folder"
             )
         from ssl_training.data.corpus import Corpus
+        from ssl_training.paper.measured_images import MeasuredImages
 
         corpus = Corpus(site, store)
-        labels = corpus.labels(site.training.image, site.training.interval)
+        labels = corpus.labels(settings.image, settings.interval)
+        measured = MeasuredImages.read(labels, corpus.stored_scans()) if published else None
     from models.classifier.device import pick_device
     from ssl_training.evaluation import evaluate
     from ssl_training.evaluation.report import html_report
+    from ssl_training.paper import experiment
     from ssl_training.training.fit_pool import FitPool
 
     with FitPool(pick_device(site.device)) as fit_pool, progress("Evaluating") as fit_pool.show:
-        result = evaluate.evaluate(fit_pool, labels, site.training, site.defect_kinds, sweep)
-    result = {"site": site.name, "simulated": corpus.simulated} | result
+        if measured:
+            result = experiment.evaluate(fit_pool, measured, settings, site.defect_kinds)
+        else:
+            result = evaluate.evaluate(fit_pool, labels, settings, site.defect_kinds, sweep)
+    result = {"site": site.name, "simulated": corpus.simulated, "published_recipe": published} | result
     if json:
         print_json([result])
     else:

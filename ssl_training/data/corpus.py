@@ -1,7 +1,7 @@
 """Reads a site's stored scans, ledger and cases for training."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from math import ceil, inf
 
 from models.classifier import images
@@ -113,6 +113,10 @@ class Corpus:
                 " monitored track, and that trains have passed between its `found` and `repaired` dates"
             )
         return labels
+
+    def stored_scans(self) -> Iterator[Scan]:
+        """The scans as they were measured, by channel and in whatever bands they have."""
+        return (scan for scan in scans.read_scans(self._store, self._maps) if self._is_usable(scan, 1))
 
     def _is_usable(self, scan: Scan, bands: int) -> bool:
         self.check_deadline()

@@ -32,6 +32,18 @@ SWEPT_SHARES = (0.0, 0.25, 0.5, 0.7, 0.84)
 """The shares of unlabelled images among all training images that `--sweep` tries."""
 
 
+def describe(labels: Labels, recipe: Recipe, defect_kinds: Collection[str]) -> dict[str, Any]:
+    """An evaluation's result before anything has been measured."""
+    return {
+        "recipe": recipe.as_json(),
+        "unseen_places": {"balanced_accuracy": None},
+        "linear_baseline": None,
+        "kinds": describe_kinds(labels),
+        "notes": notes(labels, defect_kinds),
+        "unlabelled_sweep": [],
+    }
+
+
 def evaluate(
     fit_pool: FitPool, labels: Labels, recipe: Recipe, defect_kinds: Collection[str], sweep: bool = False
 ) -> dict[str, Any]:
@@ -43,13 +55,7 @@ def evaluate(
         share: cross_validate(fit_pool, labels, replace(recipe, unlabelled_share=share), folds)
         for share in (SWEPT_SHARES if sweep and folds else ())
     }
-    result: dict[str, Any] = {
-        "recipe": recipe.as_json(),
-        "unseen_places": {"balanced_accuracy": None},
-        "linear_baseline": None,
-        "kinds": describe_kinds(labels),
-        "notes": notes(labels, defect_kinds),
-    }
+    result = describe(labels, recipe, defect_kinds)
     if folds:
         prior = false_cases.prevalence(labels)
         linear = [

@@ -11,6 +11,7 @@ import numpy as np
 
 from models.classifier import images
 from models.classifier.inference import InferenceModel
+from slabwatch.arrays import F32, Ints
 from slabwatch.site.training_recipe import Recipe
 from ssl_training.data.dataset import Dataset
 from ssl_training.data.labelled_places import TRAINING_WIDTH
@@ -26,16 +27,23 @@ TEST_SHARE = 0.2
 UNLABELLED_SHARE = 0.5
 
 
+def random_split(count: int, test_share: float, rng: np.random.Generator) -> list[Ints]:
+    """Split `count` images at random into test, unlabelled and labelled ones, and return their indices."""
+    tested = round(test_share * count)
+    return np.split(rng.permutation(count), [tested, tested + round(UNLABELLED_SHARE * (count - tested))])
+
+
+def predictions_by_class(names: list[str], classes: Ints, logits: F32) -> list[PlacePredictions]:
+    """Group test images' logits (image, class) by their true classes, since they are of no one place."""
+    return [PlacePredictions(names[each], np.nan, logits[classes == each]) for each in np.unique(classes)]
+
+
 def run_paper_protocol(fit_pool: FitPool, labels: Labels, recipe: Recipe) -> Future[list[PlacePredictions]]:
     """Start a fit by the paper's protocol. The result has one set of test predictions for each class."""
     rng = np.random.default_rng(recipe.seed)
     healthy = healthy_cells(labels.healthy)
     balanced = balanced_images(labels, labels.places, healthy, recipe.balancer, IMAGES_PER_CLASS, 1, rng)
-    tested = round(TEST_SHARE * len(balanced.classes))
-    stripped = round(UNLABELLED_SHARE * (len(balanced.classes) - tested))
-    test, unlabelled, labelled = map(
-        balanced.part, np.split(rng.permutation(len(balanced.classes)), [tested, tested + stripped])
-    )
+    test, unlabelled, labelled = map(balanced.part, random_split(len(balanced.classes), TEST_SHARE, rng))
     dataset = Dataset(
         labels.classes,
         labelled,
@@ -47,9 +55,6 @@ def run_paper_protocol(fit_pool: FitPool, labels: Labels, recipe: Recipe) -> Fut
         logits = InferenceModel(fitted.model, fit_pool.device)(
             test.strips[..., images.middle(images.WIDTH, TRAINING_WIDTH)]
         )
-        return [
-            PlacePredictions(labels.classes[each], np.nan, logits[test.classes == each])
-            for each in np.unique(test.classes)
-        ]
+        return predictions_by_class(labels.classes, test.classes, logits)
 
     return fit_pool.fit(recipe, lambda: dataset, score_held_out)

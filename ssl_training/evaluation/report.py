@@ -18,11 +18,9 @@ def html_report(result: dict[str, Any]) -> str:
     unseen = result["unseen_places"]
     plots = {"paper": _confusions(result["paper_protocol"])}
     if unseen["balanced_accuracy"] is not None:
-        plots |= {
-            "confusions": _confusions(unseen),
-            "places": _places(unseen),
-            "trust": _reliability_and_false_cases(unseen, result["recipe"]["false_cases_per_week"]),
-        }
+        plots |= {"confusions": _confusions(unseen), "places": _places(unseen)}
+    if "false_cases_per_week" in unseen:
+        plots["trust"] = _reliability_and_false_cases(unseen, result["recipe"]["false_cases_per_week"])
     if result["unlabelled_sweep"]:
         plots["sweep"] = _sweep(result["unlabelled_sweep"])
     uris = {name: figure_uri(figure) for name, figure in plots.items()}

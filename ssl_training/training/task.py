@@ -43,6 +43,7 @@ class Task:
 def plain_task(
     images: F32,
     classes: Ints,
+    class_count: int,
     unlabelled: F32,
     weak: Augmentation,
     strong: Sequence[Operation],
@@ -51,13 +52,12 @@ def plain_task(
     """A task as FixMatch's paper has it: fixed sets of images, balanced classes, and weak augmentation alone
     for the labelled images.
     """
-    count = int(classes.max()) + 1
     return Task(
         labelled=(images, classes),
         hosts=lambda rng, count: np.empty(0, np.float32),
         augment_labelled=lambda images, hosts, rng: weak(images, rng),
         unlabelled=sampler_of(unlabelled) if len(unlabelled) else None,
-        unlabelled_shares=[1 / count] * count,
+        unlabelled_shares=[1 / class_count] * class_count,
         weak=weak,
         strong=strong,
         network_input=network_input,

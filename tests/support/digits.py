@@ -82,7 +82,8 @@ def error(recipe: Recipe, labels_per_class: int | None) -> float:
     images = (images / FULL_INK).astype(np.float32).reshape(-1, 1, SIDE, SIDE)
     test, rest = np.split(np.random.default_rng(recipe.seed).permutation(len(images)), [TESTED])
     labelled = np.concatenate([rest[classes[rest] == each][:labels_per_class] for each in range(CLASSES)])
-    task = plain_task(images[labelled], classes[labelled], images[np.setdiff1d(rest, labelled)], weak, STRONG)
+    unlabelled = np.setdiff1d(rest, labelled)
+    task = plain_task(images[labelled], classes[labelled], CLASSES, images[unlabelled], weak, STRONG)
     task = replace(task, augment_labelled=augment_labelled)
     with seeded(recipe.seed):
         networks = nn.ModuleList(network() for _ in range(METHODS[recipe.algorithm].members))

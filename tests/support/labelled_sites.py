@@ -46,12 +46,13 @@ def dated(seed: int, days: float, bands: int, per_kind: int = 6, length_m: float
     return weeks.plus(*appearing(weeks, seed, per_kind, (3, 6)))
 
 
-def papers_line(seed: int, bands: int = 1, channels: int = 1000) -> Weeks:
+def papers_line(seed: int, bands: int = 1, channels: int = 1000, one_track: bool = False) -> Weeks:
     """The DAS paper's line: the places of its Table 1 on 1.5 km, all present from the first of
     1,869 trains.
     """
     line = make_line(seed, channels=channels, features=table_1(seed, 1500), effects=STILL)
-    return Weeks(line, timetable(seed, START, 40)[:PAPER_TRAINS], bands)
+    trains = timetable(seed, START, 40)[:PAPER_TRAINS]
+    return Weeks(line, tuple(replace(train, direction=1) for train in trains) if one_track else trains, bands)
 
 
 def with_history(folder: Path, weeks: Weeks, traceless: bool = False, **settings) -> Site:
