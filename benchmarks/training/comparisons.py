@@ -134,7 +134,7 @@ TABLES = {
     "images": (images, get_args(Image)),
     "algorithms": (algorithms, (1, 3)),
     "networks": (networks, get_args(Network)),
-    "paper": (paper, [("paper", 1, False), ("bands", 1, False), ("bands", 3, False), ("bands", 3, True)]),
+    "paper": (paper, [("bands", 1, False), ("bands", 3, False), ("bands", 3, True)]),
 }
 
 

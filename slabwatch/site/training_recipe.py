@@ -109,6 +109,6 @@ PAPER_RECIPE = Recipe(
     balancer="s_enn",
     algorithm="fixmatch",
     unlabelled_share=0.5,
-    steps=6000,
+    steps=8000,
 )
 """The choices of the DAS paper's Table 7. The paper gives neither its optimiser's settings nor its steps."""
