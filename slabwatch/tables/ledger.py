@@ -78,15 +78,13 @@ def read_ledger(path: Path, site: Site, warn: Callable[[str], object] = _print_w
     kinds = _read_kinds(table, known)
     places, table = read_places(table, site, warn)
     dates = _read_found_and_repaired(table, site, warn)
-    texts = (
-        [" ".join(cell.split()) for cell in table.cells(name).tolist()]
-        for name in ("note", "name", "slab", "grade")
-    )
-    rows = zip(kinds, places, *dates, *texts, strict=True)
+    texts = (_read_texts(table, name) for name in ("note", "name", "slab", "grade"))
+    middles_m, lengths_m = (places.from_m + places.to_m) / 2, (places.to_m - places.from_m).round(6)
+    rows = zip(kinds, middles_m.tolist(), lengths_m.tolist(), places.tracks, *dates, *texts, strict=True)
     entries, roles, day_of = [], site.kinds, cache(partial(day_around, zone=site.timezone))
-    for index, (kind, place, found, repaired, note, name, slab, grade) in enumerate(rows):
-        from_m, to_m, track, unknown_track = place
-        length_m, window_s = round(to_m - from_m, 6), 0.0
+    for index, row in enumerate(rows):
+        kind, middle_m, length_m, (track, unknown_track), found, repaired, note, name, slab, grade = row
+        window_s = 0.0
         if length_m > LONGEST_DEFECT_M and roles[kind] != "structure":
             raise table.error(
                 index, f"this {kind} is {length_m:,.0f} m long; check both ends, or split the row"
@@ -100,13 +98,19 @@ def read_ledger(path: Path, site: Site, warn: Callable[[str], object] = _print_w
                 repaired = found  # repaired on the same day, but written with no time of day
             window_s = repaired_by - repaired
         note = name if name and roles[kind] == "structure" else note
-        middle_m = (from_m + to_m) / 2
         entries.append(
             Entry(
                 kind, middle_m, found, repaired, note, track, length_m, slab, grade, window_s, unknown_track
             )
         )
     return tuple(entries)
+
+
+def _read_texts(table: Table, name: str) -> list[str]:
+    """Return an optional column's cells, each on one line."""
+    if name not in table.positions:
+        return [""] * len(table.row_numbers)
+    return [cell and " ".join(cell.split()) for cell in table.cells(name).tolist()]
 
 
 def _read_kinds(table: Table, kinds: Kinds) -> list[str]:
@@ -135,10 +139,10 @@ def _read_found_and_repaired(table: Table, site: Site, warn: Callable[[str], obj
     }
     table = replace(table, positions={**table.positions, **further})
     _account_for_other_dates(table, warn)
-    found, *repairs = read_dates(table, ("found", "repaired", *further), site.timezone)
-    return found, [
-        next((date for date in row if date is not None), None) for row in zip(*repairs, strict=True)
-    ]
+    found, repaired, *others = read_dates(table, ("found", "repaired", *further), site.timezone)
+    for other in others:
+        repaired = [second if first is None else first for first, second in zip(repaired, other, strict=True)]
+    return found, repaired
 
 
 def _account_for_other_dates(table: Table, warn: Callable[[str], object]) -> None:
@@ -157,7 +161,8 @@ def _account_for_other_dates(table: Table, warn: Callable[[str], object]) -> Non
             names = " or ".join(map(repr, lacking))
             raise table.error(
                 index,
-                f"what is the date under {heading!r}? Head that column {names}, or, if it is another date,"
+                f"the column {heading!r} holds dates, and its heading does not say whether they are the"
+                f" missing {names} dates. If they are, head it so; if they are other dates,"
                 f" add an empty column headed {' and one headed '.join(map(repr, lacking))}",
             )
         used = " and ".join(repr(table.heading(name)) for name in ("found", "repaired"))

@@ -4,14 +4,16 @@ import re
 import unicodedata
 from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
+from slabwatch.arrays import F64, Bools
 from slabwatch.errors import SlabwatchError
 from slabwatch.position.chainage import Posts, written_post
 from slabwatch.site.config import Site
 from slabwatch.site.tracks import SAME_TRACK, Tracks, fold_track
-from slabwatch.tables.bulk import TEXT, UNMEASURED
+from slabwatch.tables.bulk import TEXT, UNMEASURED, Cells
 from slabwatch.tables.distances import CHAINAGE, read_metres
 from slabwatch.tables.reader import Column, Table, fold
 
@@ -44,12 +46,20 @@ _UNIT_OF = re.compile(r"[\d.,' ]+(\D+)")
 MOST_BACKWARDS_M = 100
 """A range such as K41+990~010 that runs further back than this is refused, as it may pass the next post."""
 
-Place = tuple[float, float, int | None, str]
-"""A row's first and last chainage, its track's number, and its track's name if that has no known number."""
+RowTrack = tuple[int | None, str]
+"""A row's track's number, and that track's name if it has no known number."""
 ANY_TRACK = None, ""
 
 
-def read_places(table: Table, site: Site, warn: Callable[[str], object]) -> tuple[list[Place], Table]:
+class Places(NamedTuple):
+    """Each row's first and last chainage, and its track."""
+
+    from_m: F64
+    to_m: F64
+    tracks: list[RowTrack]
+
+
+def read_places(table: Table, site: Site, warn: Callable[[str], object]) -> tuple[Places, Table]:
     """Return each row's place, and the table without any column that only seemed to belong to the place."""
     tracks = site.tracks
     table = _without_lookalikes(table, tracks)
@@ -59,26 +69,25 @@ def read_places(table: Table, site: Site, warn: Callable[[str], object]) -> tupl
     )
     at_either_end = re.compile(rf"^{track_word}[ ,:]*(?=[a-z]{{0,3}}\d)|[ ,]*{track_word}$", re.IGNORECASE)
     columns = [name for name in ("from_m", CHAINAGE.name) if name in table.positions]
-    ends_m: list[list[float]] = [[] for _ in table.row_numbers]
-    named = [[cell] for cell in table.cells("track").tolist()]
+    first_m, last_m = np.full((2, len(table.row_numbers)), np.nan)
+    named: list[tuple[str, ...]] = list(zip(table.cells("track").tolist()))
     for name in [*columns, *["to_m"] * ("to_m" in table.positions)]:
-        starts: dict[int, str] = {}
-        ends: dict[int, str] = {}
-        for index, cell in enumerate(table.cells(name).tolist()):
-            if _PLAIN_PLACE.fullmatch(cell):
-                starts[index] = cell
-            elif cell.lower() not in UNMEASURED or (name == columns[-1] and not ends_m[index]):
-                text = unicodedata.normalize("NFKC", cell[:100])
-                named[index] += _BRACKETED.findall(text)
-                text = _BRACKETED.sub("", text).strip()
-                named[index] += [word.strip(" ,:") for word in at_either_end.findall(text)]
-                starts[index], end = _split_range(at_either_end.sub("", text))
-                ends |= {index: end} if end else {}
-        for cells in filter(None, (starts, ends)):
-            for index, metres in zip(cells, _read_cells(table, name, cells, site.posts), strict=True):
-                ends_m[index].append(metres)
-    on_tracks = _tracks_of_rows(table, named, tracks, warn)
-    return [(min(each), max(each), *track) for each, track in zip(ends_m, on_tracks, strict=True)], table
+        starts, ends = table.cells(name).tolist(), np.full(len(named), "", TEXT)
+        has_start = np.ones(len(named), bool)
+        for index in [index for index, cell in enumerate(starts) if not _PLAIN_PLACE.fullmatch(cell)]:
+            is_needed = name == columns[-1] and np.isnan(first_m[index])
+            if starts[index].lower() in UNMEASURED and not is_needed:
+                has_start[index] = False
+                continue
+            text = unicodedata.normalize("NFKC", starts[index][:100])
+            named[index] += tuple(_BRACKETED.findall(text))
+            text = _BRACKETED.sub("", text).strip()
+            named[index] += tuple(word.strip(" ,:") for word in at_either_end.findall(text))
+            starts[index], ends[index] = _split_range(at_either_end.sub("", text))
+        for cells, given in ((np.array(starts, TEXT), has_start), (ends, ends != "")):
+            metres = _read_cells(table, name, cells, given, site.posts)
+            first_m, last_m = np.fmin(first_m, metres), np.fmax(last_m, metres)
+    return Places(first_m, last_m, _tracks_of_rows(table, named, tracks, warn)), table
 
 
 def _without_lookalikes(table: Table, tracks: Tracks) -> Table:
@@ -109,41 +118,44 @@ def _split_range(text: str) -> tuple[str, str]:
     return start, end
 
 
-def _read_cells(table: Table, name: str, cells: dict[int, str], posts: Posts) -> list[float]:
-    """Read these texts, given by their rows' indices, as if they were the whole of a column of chainages."""
-    rows = list(cells)
-    columns = {position: column[rows] for position, column in table.columns.items()}
-    columns[table.positions[name]] = np.array([*cells.values()], TEXT)
-    part = replace(table, columns=columns, row_numbers=table.row_numbers[rows])
-    return list(read_metres(part, name, posts=posts).tolist())
+def _read_cells(table: Table, name: str, cells: Cells, given: Bools, posts: Posts) -> F64:
+    """Read the `given` cells as if they were the whole of a column of chainages. Other rows get NaN."""
+    metres, rows = np.full(len(cells), np.nan), slice(None) if given.all() else given
+    if given.any():
+        columns = {**table.columns, table.positions[name]: cells}
+        columns = {position: column[rows] for position, column in columns.items()}
+        part = replace(table, columns=columns, row_numbers=table.row_numbers[rows])
+        metres[rows] = read_metres(part, name, posts=posts)
+    return metres
 
 
 def _tracks_of_rows(
-    table: Table, named: list[list[str]], tracks: Tracks, warn: Callable[[str], object]
-) -> list[tuple[int | None, str]]:
+    table: Table, named: list[tuple[str, ...]], tracks: Tracks, warn: Callable[[str], object]
+) -> list[RowTrack]:
     """Return each row's track from the words that name it, in its own column or beside the chainage.
 
-    A track is given as in `Place`. An unknown word is refused, unless the site names no tracks at all.
+    An unknown word is refused, unless the site names no tracks at all.
     """
-    meanings: dict[str, tuple[int | None, str]] = dict.fromkeys(UNMEASURED, ANY_TRACK)
-    has_warned, found = False, []
-    for index, words in enumerate(named):
+    meanings: dict[str, RowTrack] = dict.fromkeys(UNMEASURED, ANY_TRACK)
+    has_warned, found = False, dict.fromkeys(named, meanings[""])
+    for words in found:
         for word in (word for word in words if word.lower() not in meanings):
             try:
                 meanings[word.lower()] = tracks.number(word[:100]), ""
             except SlabwatchError as error:
                 if tracks.usual:
-                    raise table.error(index, str(error)) from None
+                    raise table.error(named.index(words), str(error)) from None
                 if not has_warned:
                     until = (
                         "Until then, such a row's repair closes a case only once trains show the defect gone"
                     )
-                    warn(f"{table.error(index, str(error))}. {until}")
+                    warn(f"{table.error(named.index(words), str(error))}. {until}")
                 meanings[word.lower()], has_warned = (None, fold_track(word[:100])), True
         given = [meanings[word.lower()] for word in words if meanings[word.lower()] != ANY_TRACK]
         if len({number for number, _ in given} - {None}) > 1:
             raise table.error(
-                index, f"the row names two tracks, {' and '.join(map(repr, filter(None, words)))}"
+                named.index(words),
+                f"the row names two tracks, {' and '.join(map(repr, filter(None, words)))}",
             )
-        found.append(next(iter(given), ANY_TRACK))
-    return found
+        found[words] = next(iter(given), ANY_TRACK)
+    return [found[words] for words in named]
