@@ -9,6 +9,7 @@ from slabwatch.commands.options import DEFAULT_CONFIG, Config, Flag, Json
 from slabwatch.commands.output import print_json, print_table
 from slabwatch.errors import SlabwatchError
 from slabwatch.site.config import Site, load_site
+from slabwatch.times import parse_time, to_the_minute
 from ssl_training.commands.summary import print_manifest
 from ssl_training.promotion import registry
 
@@ -25,12 +26,17 @@ def list_models(*, config: Config = DEFAULT_CONFIG, json: Json = False) -> None:
         return
     rows = [
         (
-            *(model.get(key) for key in ("version", "state", "trained_at", "network", "algorithm")),
+            model["version"],
+            model["state"],
+            to_the_minute(parse_time(model["trained_at"]), site.timezone) if "trained_at" in model else None,
+            model.get("network"),
+            model.get("algorithm"),
             f"{model['balanced_accuracy']:.1%}" if "balanced_accuracy" in model else None,
         )
         for model in models
     ]
-    headings = "version", "state", "trained", "network", "algorithm", "score on unseen places"
+    trained = f"trained ({site.timezone})"
+    headings = "version", "state", trained, "network", "algorithm", "score on unseen places"
     print_table(headings, rows, "No model yet; `slabwatch train` makes one.")
 
 
@@ -63,7 +69,7 @@ def show(version: str | None = None, /, *, config: Config = DEFAULT_CONFIG, json
         print_json([line | manifest.as_json()])
         return
     print(f"Model {version} ({line['state']})")
-    print_manifest(manifest)
+    print_manifest(manifest, site.timezone)
     if manifest.refusal:
         print(f"The gate (the checks before a model goes live) refused it, because {manifest.refusal}.")
 

@@ -1,11 +1,13 @@
 """Prints evaluations, models and searches as text for a terminal."""
 
+from datetime import tzinfo
 from typing import Any
 
 import yaml
 
 from models.classifier.bundle import Manifest
 from slabwatch.commands.output import print_table
+from slabwatch.times import parse_time, with_zone
 
 
 def print_evaluation(result: dict[str, Any]) -> None:
@@ -34,13 +36,13 @@ def print_evaluation(result: dict[str, Any]) -> None:
     print(*result["notes"], sep="\n", end="\n" if result["notes"] else "")
 
 
-def print_manifest(manifest: Manifest) -> None:
+def print_manifest(manifest: Manifest, zone: tzinfo) -> None:
     """Print how a model was trained, how well it did, and which kinds it may name."""
     recipe = manifest.recipe
     evaluation = manifest.evaluation
     source = "simulated scans" if manifest.simulated else "this site's scans"
     print(
-        f"Trained on {source} at {manifest.trained_at}"
+        f"Trained on {source} at {with_zone(parse_time(manifest.trained_at), zone)}"
         f" (network {recipe['network']}, algorithm {recipe['algorithm']})."
     )
     _print_unseen(evaluation["unseen_places"], evaluation["kinds"])

@@ -55,7 +55,7 @@ def train(
         print_json([result | {"version": version, "manifest": manifest and manifest.as_json()}])
         return
     if manifest:
-        print_manifest(manifest)
+        print_manifest(manifest, site.timezone)
     endings = {
         "promoted": f"Model {version} is live.",
         "refused": f"The new model was refused, because {done.reason}. The live model is unchanged.",
