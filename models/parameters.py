@@ -117,6 +117,8 @@ class SpliceParameters:
     """Points of the pattern this far apart count as independent samples."""
     misfit_tolerance_db2: float = 50.0
     """Any place for the splice whose misfit is within this of the best one counts as possible."""
+    dismissed_misfit_share: float = 0.15
+    """A dismissed splice is taken to be real unless allowing for it fits a scan worse by this share."""
     agreeing_trains: int = 3
     """This many trains must show the same shift before it is reported."""
     agreement_m: float = 2.0

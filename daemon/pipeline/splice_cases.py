@@ -13,6 +13,7 @@ from slabwatch.arrays import Bools
 from slabwatch.cases.case import Case
 from slabwatch.cases.system_faults import SPLICE, Fault
 from slabwatch.observations.scan import Scan
+from slabwatch.site.knowledge import is_unmapped_splice
 
 UNSHIFTED_SCANS = 6
 """A splice's case clears after this many scans in a row show the track beyond it in its old place."""
@@ -37,7 +38,7 @@ class SpliceCases:
         """Update the splice case from whether this scan shows the channels shifted."""
         if (case := self._cases.sole_open(SPLICE)) and self._has_gone(case, scan, assessment):
             self._cases.clear(case, scan.time)
-        for dismissed in self._dismissed():
+        for dismissed in self.dismissed():
             if self._has_gone(dismissed, scan, assessment):
                 dismissed.detail["gone"] = True
                 self._cases.save_without_alert(dismissed)
@@ -45,12 +46,12 @@ class SpliceCases:
             case = self._cases.sole_open(SPLICE)
             since, shift = assessment.shift.since, assessment.shift.shift
             fault = _splice_fault(scan, shift, min(since, case.detail["since"]) if case else since)
-            self._raise_or_refine(fault, case, scan.track_map.orientation)
+            if shift.is_further or not self._is_dismissed(fault, scan.track_map.orientation):
+                self._raise_or_refine(fault, case, scan.track_map.orientation)
 
-    def _dismissed(self) -> list[Case]:
+    def dismissed(self) -> list[Case]:
         """Return the dismissed splices whose shift the scans may still show."""
-        known = self._cases.known_system_cases(SPLICE)
-        return [case for case in known if case.state == "dismissed" and not case.detail.get("gone")]
+        return list(filter(is_unmapped_splice, self._cases.known_system_cases(SPLICE)))
 
     def _has_gone(self, case: Case, scan: Scan, assessment: Assessment) -> bool:
         """Count one scan, and say whether enough in a row have shown the track beyond a splice unshifted."""
@@ -61,23 +62,25 @@ class SpliceCases:
             self._unshifted[case.id] += 1
         return self._unshifted[case.id] >= UNSHIFTED_SCANS
 
-    def _raise_or_refine(self, fault: Fault, case: Case | None, outward: int) -> None:
-        def longer_m(other: Case) -> float:
-            return float(fault.detail["added_m"] - other.detail["added_m"])
+    def _is_dismissed(self, fault: Fault, outward: int) -> bool:
+        """Whether a shift is a dismissed splice's, which all the track beyond shows and none before can."""
+        return any(
+            abs(_longer_m(fault, old)) <= SAME_LENGTH_M and not _is_well_before(fault, old, outward)
+            for old in self.dismissed()
+        )
 
-        # All the track beyond a dismissed splice goes on showing its shift, but the track before it cannot.
-        if any(
-            abs(longer_m(old)) <= SAME_LENGTH_M and not _is_well_before(fault, old, outward)
-            for old in self._dismissed()
-        ):
-            return
+    def _raise_or_refine(self, fault: Fault, case: Case | None, outward: int) -> None:
         if case is None:
             self._cases.raise_fault(fault)
         elif _is_placed_better(fault, case, outward):
             self._cases.revise_fault(case, fault)
-        elif abs(longer_m(case)) <= SAME_LENGTH_M:
-            case.detail["added_m"] = round(case.detail["added_m"] + REFINEMENT * longer_m(case), 2)
+        elif abs(_longer_m(fault, case)) <= SAME_LENGTH_M:
+            case.detail["added_m"] = round(case.detail["added_m"] + REFINEMENT * _longer_m(fault, case), 2)
             self._cases.save_without_alert(case)
+
+
+def _longer_m(fault: Fault, case: Case) -> float:
+    return float(fault.detail["added_m"] - case.detail["added_m"])
 
 
 def _would_show_shift(case: Case, section: int, heard: Bools) -> bool:
@@ -112,8 +115,8 @@ def _is_placed_better(fault: Fault, case: Case, outward: int) -> bool:
 def _splice_fault(scan: Scan, shift: Shift, since: float) -> Fault:
     chainage_m, outward = float(origin_m(scan.section) + shift.point), scan.track_map.orientation
     along_m = chainage_m + outward * np.arange(0.0, 200, 10)
-    fibre_per_m = float(np.median(np.diff(scan.track_map.fibre(along_m)))) / 10
-    added_m = round(shift.added_m * (fibre_per_m or 1), 2)
+    fibre_per_m = float(np.median(np.diff(scan.track_map.fibre(along_m)))) / 10 or 1.0
+    added_m = round(shift.added_m * fibre_per_m, 2)
     summary = (
         f"{abs(added_m):.0f} m of fibre {'added' if added_m > 0 else 'removed'} at"
         f" {scan.track_map.position(chainage_m)}: the track beyond is held until"
@@ -124,6 +127,6 @@ def _splice_fault(scan: Scan, shift: Shift, since: float) -> Fault:
         scan.time,
         summary,
         uncertainty_m=max(shift.uncertainty_m, LEAST_UNCERTAINTY_M),
-        detail={"added_m": added_m, "since": since},
+        detail={"added_m": added_m, "since": since, "fibre_per_m": round(fibre_per_m, 4)},
         **Fault.beyond(chainage_m, outward),
     )

@@ -187,8 +187,9 @@ class SystemCases:
         short_m = (*known.short_m[1 - CUT_TRAINS :], reach_m) if reach_m < usual_m - MIN_LOST_M else ()
         if len(short_m) == CUT_TRAINS and max(short_m) - min(short_m) <= SAME_PLACE_M:
             at_m = track_map.orientation * max(short_m)
-            # Beyond an open splice the trains' pattern is not recognised either, and that is no cut.
-            if not any(overlap((at_m, at_m), case.stretch) for case in self._cases.open(SPLICE)):
+            # Beyond a splice that the map lacks, the pattern is not recognised either, and that is no cut.
+            splices = [*self._cases.open(SPLICE), *self._splices.dismissed()]
+            if not any(overlap((at_m, at_m), case.stretch) for case in splices):
                 self.fibre_cut(time, at_m, BY_SCANS_UNCERTAINTY_M, track_map)
             usual_m, short_m = max(short_m), ()
         FIBRE_REACH.write(self._store, FibreReach(track_map.version, usual_m, short_m))
@@ -205,11 +206,12 @@ class SystemCases:
         reported = [
             case
             for case in self._cases.known_system_cases(BLIND)
-            if case.is_open or case.state == "dismissed"
+            # Each section has its own case, or two whose stretches touch would revise one at every train.
+            if (case.is_open and case.stretch[0] // SECTION_M == scan.section) or case.state == "dismissed"
         ]
         for case in reported:
             still_blind = any(overlap(case.stretch, stretch) for stretch in lost)
-            if case.is_open and case.stretch[0] // SECTION_M == scan.section and not still_blind:
+            if case.is_open and not still_blind:
                 self._cases.clear(case, scan.time)
         explained = [case.stretch for kind in HOLD_REASONS for case in self._cases.open(kind)]
         for from_m, to_m in lost:

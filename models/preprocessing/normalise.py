@@ -9,7 +9,7 @@ from models.baseline import Baseline, side
 from models.parameters import DetectionParameters, TrainLevelParameters
 from models.preprocessing.bad_channels import BadChannels
 from models.preprocessing.drift import DriftTracker
-from models.preprocessing.grid import POINTS, newly_marked, points_in, resampled, runs, widened
+from models.preprocessing.grid import POINTS, newly_marked, origin_m, points_in, resampled, runs, widened
 from models.preprocessing.rolling import bridged, local_quantile, train_level
 from models.preprocessing.splice_finder import Shift, SpliceFinder
 from models.preprocessing.track_recognition import TrackRecogniser
@@ -139,6 +139,7 @@ class Normaliser:
             finder.pattern(self._baseline.adapting_db[at], trusted & ~deaf),
             scan.track_map.orientation,
             masking.guard_m,
+            [(at_m - origin_m(self._section), shift_m) for at_m, shift_m in context.dismissed_splices],
         )
         track_db = np.where(heard & ~unlike & ~held, level_db - train_db, np.float32(np.nan))
         return NormalisedScan(

@@ -1,7 +1,8 @@
 """Finds a splice from the way that it shifts the fibre's fixed pattern of coupling along the track."""
 
 from collections import deque
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,6 +11,9 @@ from models.preprocessing.grid import POINTS
 from models.preprocessing.rolling import local_mean
 from slabwatch.arrays import F32, F64, Bools
 from slabwatch.observations.scan import MARGIN_M
+
+Step = tuple[float, float]
+"""A splice's point, which may lie outside the section, and the metres by which it shifts the pattern."""
 
 
 @dataclass(frozen=True)
@@ -21,6 +25,10 @@ class Shift:
     uncertainty_m: float
     added_m: float
     """How far the coupling pattern has moved away from the interrogator: negative if fibre was removed."""
+    is_dismissed: bool = False
+    """Whether the dismissed splices account for the whole shift, so that it is no news."""
+    is_further: bool = False
+    """Whether this is a splice besides the dismissed ones, measured without their shifts."""
 
 
 @dataclass(frozen=True)
@@ -47,8 +55,45 @@ class SpliceFinder:
         )
         return np.asarray(np.clip(fine, -limit, limit)[0])
 
-    def compare(self, seen: F32, usual: F32, orientation: int, guard_m: int) -> tuple[Bools, Shift | None]:
-        """Return a mask of the points that lack the usual coupling pattern, and any shift that fits them."""
+    def compare(
+        self, seen: F32, usual: F32, orientation: int, guard_m: int, dismissed: Sequence[Step] = ()
+    ) -> tuple[Bools, Shift | None]:
+        """Return a mask of the points that lack the usual coupling pattern, and any shift that fits them.
+
+        The track map does not allow for a `dismissed` splice, so a real one goes on shifting the pattern.
+        Another splice is therefore also looked for in the usual pattern as the dismissed ones would shift it.
+        """
+        unlike, shift = self._compare(seen, usual, orientation, guard_m)
+        if not (dismissed and unlike.any()):
+            return unlike, shift
+        # A short shift of the whole section has already been undone as drift.
+        dismissed = [
+            (point, added_m)
+            for point, added_m in dismissed
+            if 0 <= point < POINTS or abs(added_m) >= self._parameters.drift_m
+        ]
+        expected = _spliced(usual, dismissed, orientation)
+        also_unlike, further = self._compare(seen, expected, orientation, guard_m)
+
+        def misfit(pattern: F32, by: Shift | None) -> float:
+            moved = _spliced(pattern, [(by.point, by.added_m)] if by else (), orientation)
+            return float(np.nansum((seen - moved) ** 2 - seen**2))
+
+        alone = misfit(usual, shift)
+        if misfit(expected, further) - alone > self._parameters.dismissed_misfit_share * abs(alone):
+            # In time, a section that lies wholly beyond a dismissed splice undoes even a long shift as drift.
+            # A shift that begins well inside such a section is therefore another splice.
+            are_elsewhere = not any(0 <= point < POINTS for point, _ in dismissed)
+            is_inside = shift and shift.uncertainty_m < POINTS and MARGIN_M <= shift.point < POINTS - MARGIN_M
+            return unlike, shift and replace(shift, is_further=bool(are_elsewhere and is_inside))
+        if further is None:
+            return unlike, shift and replace(shift, is_dismissed=not also_unlike.any())
+        point = further.point
+        for at, added_m in sorted(dismissed, key=lambda step: orientation * step[0]):
+            point -= orientation * round(added_m) if orientation * (point - at) > added_m else 0
+        return unlike | also_unlike, replace(further, point=point, is_further=True)
+
+    def _compare(self, seen: F32, usual: F32, orientation: int, guard_m: int) -> tuple[Bools, Shift | None]:
         tuning = self._parameters
         outward = np.arange(POINTS)[::orientation]
         evidence = self._evidence_of_loss(seen[::orientation], usual[::orientation], tuning.search_share)
@@ -132,6 +177,16 @@ class SpliceFinder:
         return point, float(np.abs(possible - point).max())
 
 
+def _spliced(pattern: F32, steps: Sequence[Step], orientation: int) -> F32:
+    """Return a pattern as these splices would shift it, with NaN on added fibre and where it is unknown."""
+    source = np.arange(POINTS, dtype=np.float64)
+    for point, added_m in sorted(steps, key=lambda step: orientation * step[0]):
+        beyond_m = orientation * (source - point)
+        shifted = np.where(beyond_m < added_m, np.nan, source - orientation * added_m)
+        source = np.where(beyond_m >= 0, shifted, source)
+    return np.interp(source, np.arange(POINTS), pattern, np.nan, np.nan).astype(np.float32)
+
+
 class ShiftAgreement:
     """Confirms a shift once the last few trains over a section have all shown it."""
 
@@ -142,10 +197,15 @@ class ShiftAgreement:
     def add(self, time: float, shift: Shift | None, heard: Bools, unlike: Bools) -> ConfirmedShift | None:
         """Take in one train's shift of the fibre, if any, and return the shift once enough trains agree."""
         tuning = self._parameters
+        if shift and shift.is_dismissed:
+            self._shifts.clear()
+            return None
         if shift is None:
             if not unlike.any() and heard.mean() > tuning.unshifted_heard_share:
                 self._shifts.clear()
             return None
+        if self._shifts and self._shifts[-1][1].is_further != shift.is_further:
+            self._shifts.clear()  # the two kinds of length cannot be compared
         self._shifts.append((time, shift))
         added_m = sorted(each.added_m for _, each in self._shifts)
         if len(added_m) < tuning.agreeing_trains or added_m[-1] - added_m[0] > tuning.agreement_m:
@@ -155,4 +215,4 @@ class ShiftAgreement:
         point, uncertainty_m = np.median(places, axis=0)
         spread_m = np.ptp(places[:, 0])
         agreed = Shift(round(point), float(max(uncertainty_m, spread_m)), sum(added_m) / len(added_m))
-        return ConfirmedShift(self._shifts[0][0], agreed)
+        return ConfirmedShift(self._shifts[0][0], replace(agreed, is_further=shift.is_further))

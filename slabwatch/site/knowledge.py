@@ -61,6 +61,8 @@ class Context:
     """
     fibre_changes: list[tuple[Stretch, float]] = field(default_factory=list)
     """Those of `repairs` that changed the fibre or its channels, after which no earlier level applies."""
+    dismissed_splices: list[tuple[float, float]] = field(default_factory=list)
+    """The chainage of each dismissed splice that the scans still show, and the metres that it shifts them."""
     claimed_repairs: list[tuple[Stretch, float]] = field(default_factory=list)
     """Stretches of track that are said to be repaired, each with the time, from which their change is
     measured afresh.
@@ -228,6 +230,11 @@ class Knowledge:
             context.accepted.append((guard, entry.found))
 
 
+def is_unmapped_splice(case: Case) -> bool:
+    """Whether a case is of a splice that was dismissed, and whose shift the scans may still show."""
+    return case.kind == SPLICE and case.state == "dismissed" and not case.detail.get("gone")
+
+
 def _add_fault(context: Context, case: Case, time: float) -> None:
     guard, since = _widened(case.stretch, LISTED_M), case.detail.get("since", case.raised_at)
     closed_at = case.closed_at if case.closed_at is not None and case.closed_at < time else None
@@ -240,6 +247,9 @@ def _add_fault(context: Context, case: Case, time: float) -> None:
         at_m = case.chainage_m or 0.0
         near_m = min(case.uncertainty_m or 0.0, MAX_SPLICE_UNCERTAINTY_M) + GUARD_M
         _add_fibre_change(context, (at_m - near_m, at_m + near_m), since - 1)
+    elif is_unmapped_splice(case) and since <= time:
+        shift_m = case.detail["added_m"] / case.detail.get("fibre_per_m", 1.0)
+        context.dismissed_splices.append((case.chainage_m or 0.0, shift_m))
     elif case.kind == BLIND and case.state == "repaired" and closed_at is not None:
         _add_fibre_change(context, guard, closed_at)
 

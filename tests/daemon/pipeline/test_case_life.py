@@ -319,6 +319,28 @@ def test_a_cleared_cut_still_holds_its_days_for_relearning_and_training(depot):
     assert cut["state"] == "cleared" and held == [[], ["fibre cut"], []]
 
 
+@pytest.mark.parametrize(("second_m", "added_m"), [(300.0, 35.0), (1200.0, 20.0)])
+def test_a_splice_after_a_real_one_was_dismissed_has_its_own_place_and_length(depot, second_m, added_m):
+    weeks = Weeks.healthy(21, 5.6, bands=1)
+    weeks = replace(weeks, line=replace(weeks.line, loops=()))
+    scans = disturbances.splice(weeks)
+    twice = weeks.line.spliced(disturbances.SPLICE_M, disturbances.ADDED_M).spliced(second_m, added_m)
+    scans.amplitude[scans.time > day(4.7)] = (
+        replace(weeks, line=twice).scans().amplitude[scans.time > day(4.7)]
+    )
+    depot = depot(scans=part(scans, day(3)))
+    [first] = depot.after(day(4.5))
+    depot.act("dismiss", first)
+    _, second = (case for case in depot.after(day(5.1)) if case["kind"] == "splice")
+    assert second["chainage_m"] == pytest.approx(second_m, abs=40)
+    assert second["detail"]["added_m"] == pytest.approx(added_m, abs=1)
+    assert depot.run("map", "accept").status == 0
+    cases = depot.after(day(5.6))
+    assert [case["state"] for case in cases if case["kind"] == "splice"] == ["dismissed", "repaired"]
+    blind = [changes(case) for case in cases if case["kind"] == "blind"]
+    assert ["raised"] in blind and max(map(len, blind)) <= 2  # said once, and not at every train
+
+
 @pytest.mark.parametrize(("gone_at", "second_m"), [(day(5), 1150.0), (np.inf, 300.0)])
 def test_a_dismissed_splice_hides_no_other_of_its_length(depot, gone_at, second_m):
     weeks = Weeks.healthy(21, 6.3, bands=1)

@@ -28,6 +28,31 @@ def test_a_splice_gives_its_length_and_its_place_and_only_the_far_side_is_masked
     assert unlike[::orientation][500:].all() and not unlike[::orientation][:400].any()
 
 
+@pytest.mark.parametrize("orientation", [1, -1])
+@pytest.mark.parametrize(
+    ("dismissed_at", "shows", "second_at"),
+    [(400, True, None), (400, True, 800), (800, True, 400), (-300, True, 600), (-300, False, 600)],
+)
+def test_a_dismissed_splice_is_left_out_of_the_place_and_length_of_another(
+    dismissed_at, shows, second_at, orientation
+):
+    rng = np.random.default_rng(3)
+    usual = field(rng, 4)
+    steps = sorted([dismissed_at] * shows + [second_at] * bool(second_at))
+    seen = usual
+    for at in reversed(steps):
+        seen = np.insert(seen, max(at, 0), field(rng, 4)[:40])[:POINTS]
+    seen = seen + field(rng, 1.2)
+    patterns = (FINDER.pattern(each[None, ::orientation].astype(np.float32), ALL) for each in (seen, usual))
+    point = dismissed_at if orientation > 0 else POINTS - 1 - dismissed_at
+    unlike, shift = FINDER.compare(*patterns, orientation, GUARD_M, [(point, 40)])
+    assert (shift.is_dismissed, shift.is_further) == (second_at is None, second_at is not None)
+    assert (
+        shift.added_m == pytest.approx(40, abs=0.5) and unlike[::orientation][max(steps[0], 0) + 40 :].all()
+    )
+    assert POINT[::orientation][shift.point] == pytest.approx(second_at or dismissed_at, abs=GUARD_M)
+
+
 @pytest.mark.parametrize("seed", range(10))
 def test_noise_a_loud_defect_and_a_change_of_gain_are_no_splice(seed):
     rng = np.random.default_rng(seed)
