@@ -101,8 +101,9 @@ def condition_map(
     shape = len(site.tracks.named), rows * row_days, columns
     most, fewest = np.zeros((2, *shape), np.int16)
     highest_db, lowest_db = np.zeros((2, *shape), np.float32)
-    for day, trains, change_db in _days(store, places, site.tracks, starts):
-        trains, change_db = (each.reshape(-1, per_column, columns) for each in (trains, change_db))
+    by_column = -1, per_column, columns
+    for day, day_trains, day_db in _days(store, places, site.tracks, starts):
+        trains, change_db = day_trains.reshape(by_column), day_db.reshape(by_column)
         np.copyto(change_db, 0, where=trains < LEAST_TRAINS)
         # A day has two records if the site's zone changed on it.
         most[:, day] += trains.max(1)
