@@ -12,6 +12,7 @@ from daemon.service.health import Health
 from daemon.service.redis_publisher_thread import OutboxPublisher
 from slabwatch.errors import SlabwatchError
 from slabwatch.publishing.events import ALERTS
+from slabwatch.publishing.notifiers import GROUP_PREFIX, claim
 from slabwatch.site.config import load_site
 from slabwatch.store.database import Store
 from tests.support.outbox import queue_alert
@@ -22,7 +23,7 @@ TIMES = count()
 
 
 @contextmanager
-def publishing(site):
+def publishing(site, metrics=None):
     """Yield the running publisher, and a function that queues an alert and returns its case's id."""
 
     def alert():
@@ -31,7 +32,7 @@ def publishing(site):
         return case.id
 
     with Store(site.state_dir) as store:
-        publisher = OutboxPublisher(site, Mock(), Health(), threading.Event())
+        publisher = OutboxPublisher(site, metrics or Mock(), Health(), threading.Event())
         thread = threading.Thread(target=publisher.run, args=(lambda: None,))
         thread.start()
         try:
@@ -96,6 +97,16 @@ def test_delivery_follows_sentinel_to_the_new_primary_at_once(servers, tmp_path)
         wait_for(lambda: sentinel.client.sentinel_master("Depot")["port"] == new.port)
         second = alert()  # the old primary would still take this one, and then lose it
         wait_for(lambda: has_alert(new, second))
+
+
+def test_the_publisher_counts_the_notifiers_that_have_stopped_or_are_failing(redis_server, tmp_path):
+    client, metrics = redis_server.client, Mock()
+    for group in ("another program", *(GROUP_PREFIX + name for name in ("working", "failing", "stopped"))):
+        client.xgroup_create(ALERTS, group, mkstream=True)
+    claim(client, "working", "here", [])
+    claim(client, "failing", "here", ["duty phone"])
+    with publishing(load_site(write_site(tmp_path, redis={"url": redis_server.url})), metrics):
+        assert wait_for(lambda: metrics.notifiers_down.set.call_args).args == (2,)
 
 
 def test_the_publisher_says_that_cluster_is_not_supported(servers, tmp_path):
