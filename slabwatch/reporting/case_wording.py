@@ -28,6 +28,8 @@ def reach_m(case: Case) -> int | None:
 
 def meaning(case: Case) -> str:
     """Say what the size of a case's change means on the track. A system case's summary needs no more."""
+    if case.origin == "geometry" and case.state == "cleared":
+        return "A later run of the geometry car found the rail back at its level in the reference run."
     if case.origin == "geometry":
         length = f", over about {length_m:.0f} m," if (length_m := case.detail.get("wavelength_m")) else ""
         return (

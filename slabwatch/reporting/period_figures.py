@@ -6,7 +6,7 @@ Cases are counted from their records of changes, so a past period gives the same
 from collections import Counter
 from dataclasses import dataclass, field
 from datetime import date, timedelta
-from itertools import groupby
+from itertools import groupby, pairwise
 from operator import attrgetter
 from typing import Any, Literal
 
@@ -18,6 +18,7 @@ from slabwatch.reporting.condition_map import day_numbers, existing_tracks, trac
 from slabwatch.reporting.daily_condition import condition_of_stretch, line_stretch, usual_trains
 from slabwatch.site.config import Site
 from slabwatch.store.cases import Standing, standings
+from slabwatch.store.daily_record import predates_record
 from slabwatch.store.database import Store
 from slabwatch.times import DAY_S, midnights
 
@@ -51,6 +52,8 @@ class PeriodFigures:
     """For each track, the share of the usual trains that were measured, averaged over its places and days."""
     track_m: float = 0.0
     """The length of all the tracks together, by which availabilities are weighted."""
+    days_before_record: int = 0
+    """The days that the availability leaves out, because version 0.1.0 kept no daily record of them."""
     counts: Counter[str] = field(default_factory=Counter)
     """The numbers of cases, repairs and visits, by the names in `COUNTS`."""
     open_at_end: list[str] = field(default_factory=list)
@@ -89,7 +92,7 @@ def together(sites: list[PeriodFigures]) -> PeriodFigures:
     track_m = sum(each.track_m for each in sites)
     monitored_m = sum((each.overall_availability or 0) * each.track_m for each in sites)
     availability = {"all": monitored_m / track_m} if track_m else {}
-    return PeriodFigures(availability, track_m, sum((each.counts for each in sites), Counter()))
+    return PeriodFigures(availability, track_m, counts=sum((each.counts for each in sites), Counter()))
 
 
 def period_figures(store: Store, site: Site, period: Period, now: float) -> PeriodFigures:
@@ -106,7 +109,9 @@ def period_figures(store: Store, site: Site, period: Period, now: float) -> Peri
 
 
 def _add_availability(figures: PeriodFigures, store: Store, site: Site, starts: list[float]) -> None:
-    if (line := line_stretch(store)) is None or len(starts) < 2:
+    is_known = [not predates_record(store, *day) for day in pairwise(starts)]
+    figures.days_before_record = is_known.count(False)
+    if (line := line_stretch(store)) is None or not any(is_known):
         return
     record = condition_of_stretch(store, line, starts[0] - USUAL_DAYS_BEFORE * DAY_S, starts[-1])
     record = tracks_of(record, site.tracks)
@@ -114,7 +119,7 @@ def _add_availability(figures: PeriodFigures, store: Store, site: Site, starts: 
     trains = np.zeros((len(record.trains), len(starts) - 1, len(record.chainage_m)), np.int16)
     for day in np.flatnonzero((numbers >= 0) & (numbers < len(starts) - 1)):
         trains[:, numbers[day]] += record.trains[:, day]
-    shares = np.minimum(trains / np.maximum(usual, 1), 1).mean(axis=(1, 2))
+    shares = np.minimum(trains[:, is_known] / np.maximum(usual, 1), 1).mean(axis=(1, 2))
     for row, track in existing_tracks(site.tracks, record.trains.max(axis=(1, 2), initial=0) > 0):
         figures.availability[site.tracks.name(track)] = float(shares[row])
         figures.track_m += len(record.chainage_m) * FRAGMENT_M

@@ -65,6 +65,13 @@ def fill_in(store: Store, section: int, start: float, end: float) -> None:
         _add(store, (section, round(start), *key), time, Scores.unpack(packed))
 
 
+def predates_record(store: Store, start: float, end: float) -> bool:
+    """Whether a day began with scans that version 0.1.0 scored, with no track and no record."""
+    query = """SELECT track ISNULL FROM scans WHERE time >= ? AND time < ? AND scores NOTNULL
+        ORDER BY time LIMIT 1"""
+    return store.db.execute(query, (start, end)).fetchone() == (1,)
+
+
 def _add(store: Store, key: tuple[object, ...], time: float, scores: Scores) -> None:
     counted = scores.seen & np.isfinite(scores.change_db)
     if not counted.any():

@@ -52,6 +52,17 @@ def test_availability_counts_deaf_fibre_a_cut_and_days_before_the_monitoring(cli
     assert availability("week", "2100-01-01") is None
 
 
+def test_days_that_the_last_release_scored_are_left_out_of_the_availability(cli, tmp_path):
+    history = LongHistory(tmp_path, km=1, days=20, cases=2, scan_days=20, trains_a_day=8, now=NOW)
+    with Store(history.site.state_dir) as store:
+        store.db.execute("UPDATE scans SET track = NULL WHERE time < ?", (MONDAY + 3 * DAY_S,))
+        store.db.execute("DELETE FROM daily_record WHERE day < ?", (MONDAY + 3 * DAY_S,))
+    before, during = (
+        cli("report", "-c", history.config, "--day", day, "--json").json[0] for day in (MONDAY - 1, MONDAY)
+    )
+    assert (before["availability"], during["availability"]) == (None, pytest.approx(0.97, abs=0.02))
+
+
 def test_the_counts_balance_and_follow_on_from_week_to_week(cli, north):
     weeks = [
         cli("report", "-c", north.config, "--day", MONDAY + n * 7 * DAY_S, "--json").json[0]
