@@ -69,7 +69,7 @@ def predates_record(store: Store, start: float, end: float) -> bool:
     """Whether a day began with scans that version 0.1.0 scored, with no track and no record."""
     query = """SELECT track ISNULL FROM scans WHERE time >= ? AND time < ? AND scores NOTNULL
         ORDER BY time LIMIT 1"""
-    return store.db.execute(query, (start, end)).fetchone() == (1,)
+    return bool(store.db.execute(query, (start, end)).fetchone() == (1,))
 
 
 def _add(store: Store, key: tuple[object, ...], time: float, scores: Scores) -> None:
