@@ -197,7 +197,7 @@ class BadChannelParameters:
     roughness_sd: float = 4.5
     """On a rough fibre, a spike or dip must also be this many times the usual step between channels."""
     slack_edge_db: float = 7.0
-    """A slack loop shows as a dip in level whose two edges each step by this much between channels."""
+    """A slack loop shows as a dip whose edges each step this much more than the channels beside them."""
     slack_depth_db: float = 10.0
     """A dip in level must be this deep to be a slack loop, which hears trains about 15 dB more faintly."""
     slack_margin_m: float = 6.0
@@ -215,6 +215,10 @@ class TrackParameters:
 
     least_points: int = 100
     """A scan must share this many points with both tracks' usual patterns for its track to be recognised."""
+    patch_window_m: int = 101
+    """A point helps to recognise the track only if enough of this length around it is not masked."""
+    least_shown_share: float = 0.7
+    """The share of `patch_window_m` that the scan must show."""
     least_trains: int = 16
     """Each track needs this many trains first, or its pattern could be that of one type of train."""
     least_difference_db: float = 1.4
@@ -277,7 +281,7 @@ class DetectionParameters:
     track.
     """
     blind_trains: int = 20
-    """A monitored place counts as blind once this many trains in a row on one track have not shown it."""
+    """A monitored place counts as blind once it has stayed unmonitored for this many missed trains."""
 
 
 DEFAULTS = DetectionParameters()

@@ -152,7 +152,7 @@ class SectionScorer:
             if output is not None:
                 train.outputs[detector.name] = output
         self._normaliser.learn(train.scan, context)
-        self._coverage.add(train.scan)
+        self._coverage.add(scan, train.scan)
         self._newest_time[side(scan.direction)] = scan.time
         self._recent[side(train.scan.track)].append(train)
         return Assessment(

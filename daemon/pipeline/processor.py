@@ -224,7 +224,7 @@ class Processor:
         self.waiting_scans = waiting_scans.count(store)
 
     def _end_passage(self, passage: Passage) -> None:
-        self._system_cases.passage_ended(passage.id, passage.end, self.state.maps.at(passage.end))
+        self._system_cases.passage_ended(passage, self.state.maps.at(passage.end))
 
     def _take_passage(self, passage: Passage) -> None:
         if not (self.waiting_scans and waiting_scans.has_train(self._store, passage.id)):

@@ -15,6 +15,7 @@ from models.preprocessing.grid import FRAGMENT_POINTS, origin_m, points_in, runs
 from models.section_scorer import Assessment
 from slabwatch.arrays import Bools
 from slabwatch.cases.system_faults import BLIND, CUT, HOLD_REASONS, LAYOUT, OFF_MAP, SILENCE, SPLICE, Fault
+from slabwatch.observations.passage import Passage
 from slabwatch.observations.scan import MARGIN_M, Scan
 from slabwatch.position.chainage import FRAGMENT_M, SECTION_M
 from slabwatch.position.track_map import TrackMap
@@ -166,12 +167,16 @@ class SystemCases:
         self._splices.follow_scan(scan, assessment)
         self._follow_blind_track(scan, assessment.blind)
 
-    def passage_ended(self, passage_id: str, time: float, track_map: TrackMap) -> None:
+    def passage_ended(self, passage: Passage, track_map: TrackMap) -> None:
         """Note how far along the fibre the train was heard, and report a cut if trains keep falling short."""
-        reach_m = self._reached.pop(passage_id, -np.inf)
-        is_unrecognised = passage_id in self._unrecognised
-        self._unrecognised.discard(passage_id)
+        time, reach_m = passage.end, self._reached.pop(passage.id, -np.inf)
+        is_unrecognised = passage.id in self._unrecognised
+        self._unrecognised.discard(passage.id)
         if reach_m == -np.inf:
+            return
+        # The tracker follows a train over channels that clip, though its scan is masked there.
+        followed_m = max(track_map.orientation * end_m for end_m in (passage.from_m, passage.to_m))
+        if passage.tracked and followed_m > reach_m + MIN_LOST_M:
             return
         # Sections overlap, so a cut would have shown before the very end of the last recognised section.
         if is_unrecognised and abs(reach_m % SECTION_M - MARGIN_M) < SAME_PLACE_M:

@@ -186,6 +186,9 @@ class FindingRules:
         local, findings = (passed[RISES] | passed[DROPS]) & ~np.isnan(changes.long_db), []
         # Two peaks are one defect if the track between them has risen too, even by less than a case needs.
         joined = local | (sizes_db[RISES] > tuning.still_there_db)
+        # So they are if it is masked or loud, as is the middle of a defect that clips under most trains.
+        for first, last in runs(~(changes.local_db[-1] < tuning.loud_middle_db), 0) if local.any() else ():
+            joined[first:last] |= (last - first) * CELL_M <= tuning.longest_middle_m
         for first, last in runs(joined, round(NEIGHBOUR_M / CELL_M)).tolist():
             if not (peaks := first + np.flatnonzero(local[first:last])).size:
                 continue

@@ -428,6 +428,10 @@ class FindingParameters:
     """A finding is centred on all that stands above this share of its peak, so it spans a pair of peaks."""
     least_uncertainty_m: float = 3.5
     """A finding's position is never given as more exact than this, which is half a slab."""
+    longest_middle_m: int = 40
+    """Two peaks are one defect if a masked or loud stretch of up to this length lies between them."""
+    loud_middle_db: float = 5.0
+    """Such a stretch is loud if the train that raises the case shows this rise there."""
     least_long_m: int = 40
     """The rise of a long stretch must span this much track to raise a case."""
     long_bridge_m: int = 100

@@ -60,6 +60,19 @@ def _roughness_db(level_db: F32) -> float:
     return float(robust_spread(apart_db[np.isfinite(apart_db)], 2.0))
 
 
+@compiled(inline=True)
+def _sharp_step_db(level_db: F32, channel: int) -> float:
+    """Return the step into a channel, less the part of it that is the slope of the channels around.
+
+    Weather can make a deep dip too, but the optics smooth its edges over several channels.
+    """
+    step_db = level_db[channel] - level_db[channel - 1]
+    before_db = level_db[channel - 1] - level_db[max(channel - 2, 0)]
+    after_db = level_db[min(channel + 1, len(level_db) - 1)] - level_db[channel]
+    slope_db = (before_db + after_db) / 2
+    return float(step_db - min(max(slope_db, min(step_db, 0)), max(step_db, 0)))
+
+
 @compiled()
 def _faults(
     offset_m: F64, level_db: F32, spike: tuple[float, float], dip: tuple[float, float, float]
@@ -72,11 +85,11 @@ def _faults(
         if step_db > spike_db:
             is_dense = abs(offset_m[first] - offset_m[first - 1]) < dense_spacing_m
             stop += is_dense and level_db[first] - level_db[first + 1] > spike_db
-        elif step_db < -edge_db:
+        elif _sharp_step_db(level_db, first) < -edge_db:
             for after in range(first + 1, count):
                 if not abs(offset_m[after] - offset_m[first]) <= widest_m:
                     break
-                if level_db[after] - level_db[after - 1] > edge_db:
+                if _sharp_step_db(level_db, after) > edge_db:
                     if (level_db[first - 1] + level_db[after]) / 2 - level_db[first:after].mean() > depth_db:
                         stop = after
                     break

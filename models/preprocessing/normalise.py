@@ -52,6 +52,8 @@ class NormalisedScan:
     train_db: F32
     """The part of the scan's level that is due to the train, and that has been taken out of `track_db`."""
     heard: Bools
+    always_faint: Bools
+    """The points that are masked because they have heard trains too faintly ever since monitoring began."""
     unlike: Bools
     """The points at which the train was heard, but the fibre does not show its usual coupling pattern."""
     channel_faults: Bools
@@ -130,9 +132,10 @@ class Normaliser:
         # The higher of the two baselines counts, so that neither weather nor a drop makes a place deaf.
         deaf = trusted & self._deaf(np.fmax(baseline_db, self._baseline.adapting_db[at]).mean(axis=0))
         present = ~(np.isnan(level_db[0]) | deaf)
-        lit, heard = self._heard(
-            present, (level_db - self._baseline.adapting_db[at]).mean(axis=0), broadband_train_db
-        )
+        # A loud place that weather has made quieter still hears trains, if it is as loud as an average one.
+        usual_db = self._baseline.adapting_db[at].mean(axis=0)
+        usual_db = np.minimum(usual_db, local_quantile(usual_db, 2 * POINTS, 0.5))
+        lit, heard = self._heard(present, level_db.mean(axis=0) - usual_db, broadband_train_db)
         finder = self._splice_finder
         unlike, shift = finder.compare(
             finder.pattern(level_db, lit),
@@ -153,6 +156,7 @@ class Normaliser:
             relative_db=np.where(trusted, track_db - baseline_db, np.float32(np.nan)),
             train_db=train_db,
             heard=heard,
+            always_faint=deaf,
             unlike=unlike & heard,
             held=held,
             channel_faults=faults,

@@ -8,6 +8,7 @@ import numpy as np
 
 from models.baseline import side
 from models.parameters import TrackParameters
+from models.preprocessing.rolling import local_mean
 from models.saved_state import Arrays
 from slabwatch.arrays import F32
 
@@ -28,10 +29,14 @@ class TrackRecogniser:
     def likeness(self, seen: F32, own: F32, other: F32) -> float:
         """Return a scan's likeness, given its own and the tracks' usual (point) patterns in dB.
 
-        The result is NaN if the two tracks look alike, as on a single track used both ways.
+        The result is NaN if the two tracks look alike, as on a single track used both ways. Track that is
+        masked in patches is left out: clipping spares just the places at which this train's own track is
+        the quieter one, and those look like the other track.
         """
         tuning, apart, from_own = self._parameters, other - own, seen - own
-        known = ~np.isnan(apart + from_own)
+        is_shown = np.where(np.isnan(apart), np.nan, ~np.isnan(seen)).astype(np.float32)
+        [shown_share] = local_mean(is_shown[None], tuning.patch_window_m)
+        known = ~np.isnan(apart + from_own) & (shown_share >= tuning.least_shown_share)
         apart, from_own = apart[known], from_own[known]
         power = float(apart @ apart)
         if len(apart) < tuning.least_points or power < tuning.least_difference_db**2 * len(apart):

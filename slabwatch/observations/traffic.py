@@ -3,7 +3,7 @@
 A fault that hides trains altogether leaves no scan in which to notice it. So each section of each track keeps
 a *shortfall*: the number of trains that would usually have been scanned, and were not. It grows by the trains
 that earlier days had in the hours that pass, or with the other track's trains if that is faster.
-Each scan pays off several trains, so the shortfall stays near zero while a quarter of the trains are scanned.
+Each scan pays off several trains, so the shortfall stays near zero while a third of the trains are scanned.
 """
 
 from dataclasses import dataclass, field
@@ -17,10 +17,14 @@ CASE_TRAINS = 14.0
 """At this shortfall a system case is raised. No more than this has to be paid off afterwards."""
 CLEARED_TRAINS = 4.0
 """A track that has had a case is monitored again once its shortfall is down to this."""
-TRAINS_PER_SCAN = 4.0
+TRAINS_PER_SCAN = 3.0
 """How much of the shortfall one scan pays off."""
 MAX_TRAINS_PER_HOUR = 4.0
 """No more than this many trains are expected in an hour, so that a short delay on a busy line is no fault."""
+UNLIMITED_TRAINS = 5.5
+"""That limit does not apply to the first so many trains after each scan, so that one long wait is no fault
+but one after every scan is.
+"""
 MAX_STEP_TRAINS = CASE_TRAINS / 2
 """One gap in the data, as between two recordings, adds at most this much towards a case, since nobody was
 listening. All of it counts towards `OVERDUE_TRAINS`, until the next scan.
@@ -29,6 +33,8 @@ LONGEST_STEP_S = 14 * DAY_S
 """Only this much of a jump of the clock is counted."""
 USUAL_DAYS, USUAL_TRAINS = 7, 20
 """What is usual is a running mean over about this many days, or this many trains."""
+ACCEPTED_DAYS = 4
+"""Once a person has closed the case for thin traffic, the mean runs over only this many days."""
 LEVEL_TRAINS = 4
 """The trains' level is a running mean over only this many, so that it soon follows a change of gain."""
 NOISE_RISE_DB = 6.0
@@ -53,6 +59,9 @@ class Traffic:
     today: list[int] = field(default_factory=lambda: [0] * HOURS)
     days: int = 0
     trains: int = 0
+    first_scan: float | None = None
+    first_trains_per_hour: float = 0.0
+    """The rate of the first `USUAL_TRAINS` trains, which stands in for `usual` on the first day."""
     others_per_train: float = 1.0
     """How many trains the other track usually has for each one of this track."""
     usual_noise_db: float | None = None
@@ -62,7 +71,9 @@ class Traffic:
     is_drowned: bool = False
     """Whether the noise floor has risen so near `train_db` that a usual train cannot be followed."""
     unpaid: float = 0.0
-    """The shortfall that was left after the last scan. The next three fields count from that scan."""
+    """The shortfall that was left after the last scan. The next four fields count from that scan."""
+    due_at_full_rate: float = 0.0
+    """The trains that the hours since then usually have, however busy those are, up to `UNLIMITED_TRAINS`."""
     due: float = 0.0
     """The trains that the hours since then usually have, up to `MAX_STEP_TRAINS` for each gap in the data."""
     due_in_gaps: float = 0.0
@@ -80,12 +91,16 @@ class Traffic:
     def shortfall(self) -> float:
         """The number of usual trains that are known to have given no scan."""
         by_other_track = self.others / max(self.others_per_train, 1) if self.trains >= MIN_TRAINS else 0
-        return self.unpaid + max(self.due, by_other_track)
+        return self.unpaid + max(self.due, self.due_at_full_rate, by_other_track)
 
     @property
     def is_overdue(self) -> bool:
         """Whether too few trains have been scanned lately for the track to count as monitored."""
         return self.is_reported or self.shortfall + self.due_in_gaps >= OVERDUE_TRAINS
+
+    @property
+    def _is_first_day(self) -> bool:
+        return self.first_scan is not None and 0 <= self.time - self.first_scan < DAY_S
 
     @property
     def is_diverted(self) -> bool:
@@ -98,7 +113,10 @@ class Traffic:
         while self.time < last:
             hour = int(self.time // HOUR_S)
             end = min(last, (hour + 1) * HOUR_S)
-            due += min(self.usual[hour % HOURS], MAX_TRAINS_PER_HOUR) * (end - self.time) / HOUR_S
+            usual, hours = self.usual[hour % HOURS], (end - self.time) / HOUR_S
+            due += min(usual, MAX_TRAINS_PER_HOUR) * hours
+            full_rate = self.first_trains_per_hour if self._is_first_day else usual
+            self.due_at_full_rate = min(self.due_at_full_rate + full_rate * hours, UNLIMITED_TRAINS)
             self.time = end
             if end % DAY_S == 0:
                 self._end_day()
@@ -111,7 +129,7 @@ class Traffic:
         scans = sum(self.today)
         if scans and (self.is_accepted or scans * TRAINS_PER_SCAN >= sum(self.usual)):
             self.days += 1
-            weight = 1 / min(self.days, USUAL_DAYS)
+            weight = 1 / min(self.days, ACCEPTED_DAYS if self.is_accepted else USUAL_DAYS)
             pairs = zip(self.usual, self.today, strict=True)
             self.usual = [round(usual + weight * (count - usual), 3) for usual, count in pairs]
         self.today = [0] * HOURS
@@ -140,7 +158,13 @@ class Traffic:
         if self.is_accepted or not self.is_overdue:
             count = min(self.trains + 1, USUAL_TRAINS)
             self.others_per_train = _running_mean(self.others_per_train, self.others, count)
-        self._start_counting(max(0.0, min(self.shortfall, CASE_TRAINS) - TRAINS_PER_SCAN))
+        unpaid = max(0.0, min(self.shortfall, CASE_TRAINS) - TRAINS_PER_SCAN)
+        # What is usual on the first day is a guess, which is not enough for a case.
+        self._start_counting(min(unpaid, OVERDUE_TRAINS) if self._is_first_day else unpaid)
+        if self.first_scan is None:
+            self.first_scan = time
+        elif self.trains == USUAL_TRAINS - 1 and time > self.first_scan:
+            self.first_trains_per_hour = self.trains * HOUR_S / (time - self.first_scan)
         self.trains, self.last_scan = self.trains + 1, time
         self.today[int(time // HOUR_S) % HOURS] += 1
         if self.unpaid <= CLEARED_TRAINS:
@@ -158,7 +182,8 @@ class Traffic:
             self._start_counting(OVERDUE_TRAINS)
 
     def _start_counting(self, unpaid: float) -> None:
-        self.unpaid, self.due, self.due_in_gaps, self.others = unpaid, 0.0, 0.0, 0
+        self.unpaid, self.others = unpaid, 0
+        self.due = self.due_at_full_rate = self.due_in_gaps = 0.0
 
 
 def _running_mean(mean: float | None, value: float, count: int) -> float:

@@ -221,6 +221,6 @@ class TrafficRecords:
 _TRAFFIC = JsonForm(
     Traffic, "section", "track", "time", "last_scan", "usual", "today", "days", "trains", "others_per_train",
     "usual_noise_db", "train_db", "is_drowned", "unpaid", "due", "due_in_gaps", "others", "diverted_at",
-    "is_reported", "is_accepted",
+    "is_reported", "is_accepted", "due_at_full_rate", "first_scan", "first_trains_per_hour",
 )  # fmt: skip
 TRAFFIC = Fact("traffic", JsonForm(TrafficRecords, _TRAFFIC.listed_under("records")))

@@ -296,3 +296,14 @@ def test_fibre_that_never_heard_a_train_is_not_called_monitored(site, command):
     [stretch] = [each for each in report["stretches"] if each["from_m"] <= 700 < each["to_m"]]
     assert stretch["state"] == "not monitored"
     assert (stretch["from_m"], stretch["to_m"]) == pytest.approx((550, 850), abs=10)
+
+
+@pytest.mark.parametrize("unclipped_share", [0, 0.3])
+def test_a_defect_whose_middle_clips_is_one_case(site, unclipped_share):
+    scans = weeks_with(days=3, bands=1).scans()
+    later, from_middle_m = scans.time > day(2), np.abs(scans.chainage_m - PLACE_M)
+    clipped = later & (np.random.default_rng(0).random(len(later)) >= unclipped_share)
+    scans.amplitude[np.ix_(later, from_middle_m < 16)] *= 3
+    scans.amplitude[np.ix_(clipped, from_middle_m < 8)] = np.nan
+    [case] = (case for case in replayed(site, scans) if case.origin == "das")
+    assert case.stretch == pytest.approx((PLACE_M - 16, PLACE_M + 16), abs=5)

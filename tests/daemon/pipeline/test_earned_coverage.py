@@ -15,6 +15,7 @@ from simulator.publisher import Publisher
 from simulator.rows import simulate_rows
 from simulator.scans import simulate_scans
 from simulator.traffic import Scene, Train, timetable
+from slabwatch.observations.traffic import Traffic
 from slabwatch.position.track_map import TrackMap
 from slabwatch.publishing.events import ALERTS
 from slabwatch.reporting.coverage import DIVERTED, DROWNED, OVERDUE
@@ -114,6 +115,19 @@ def test_two_trains_in_thirty_do_not_earn_it(depot):
     depot = depot().replay(2, 5, lambda trains: trains[::15])
     assert depot.states() == {"down": OVERDUE, "up": OVERDUE}
     assert depot.changes() in (["raised"], ["raised", "revised"]) and depot.cases()[0]["track"] is None
+
+
+@pytest.mark.parametrize("per_day", [54, 300])
+@pytest.mark.parametrize("usual_days", [0, 3])
+def test_one_train_in_five_does_not_earn_it_on_any_line_even_on_the_first_day(per_day, usual_days):
+    record, headway_s = Traffic(0, 1, START, START), 2 * 86_400 / per_day / (1 if usual_days else 3)
+    usual_trains, overdue = round(usual_days * 86_400 / headway_s) or 24, []
+    for number in range(usual_trains + 40):
+        record.advance(time := START + number * headway_s)
+        if number < usual_trains or (number - usual_trains) % 5 == 4:
+            record.add_scan(time)
+        overdue.append(record.is_overdue)
+    assert not any(overdue[: usual_trains + 5]) and all(overdue[usual_trains + 25 :])
 
 
 def test_a_track_that_is_lost_in_one_section_is_not_monitored_there(depot):

@@ -5,6 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from models.parameters import BadChannelParameters
+from models.preprocessing.bad_channels import BadChannels
 from slabwatch.site.knowledge import Context
 from tests.support.made_up_section import CHAINAGE_M, Section, field
 
@@ -34,3 +36,9 @@ def test_a_channel_that_is_sometimes_loud_is_then_masked_for_every_train():
     section.run(6, 20 * (CHAINAGE_M == 300))
     [track_db] = section.run(1)[0].train.scan.track_db
     assert CHAINAGE_M[np.isnan(track_db)].tolist() == [300]
+
+
+@pytest.mark.parametrize(("edge_m", "is_slack"), [(0.1, True), (2.5, False)])
+def test_a_dip_is_taken_for_slack_only_if_its_edges_are_sharper_than_the_optics_allow(edge_m, is_slack):
+    scan = Section().next_scan(-22 * np.clip((7 - np.abs(CHAINAGE_M - 300.5)) / edge_m, 0, 1))
+    assert BadChannels(0, BadChannelParameters()).faults(scan, drift_m=10)[400] == is_slack
