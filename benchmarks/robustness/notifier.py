@@ -89,7 +89,7 @@ def costs(folder: Path, server: RedisServer, hook: Webhook, mail: MailServer, bu
     urls = hook.url, f"{mail.url}&to=duty@example.org"
     subprocess.run([sys.executable, "-c", BARE, server.url, *urls], check=True)
     bare_s = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
-    print(f"{burst:,} alerts: {messages} messages each in {cpu_s:.2f} CPU s; bare, {bare_s:.2f} CPU s")
+    print(f"{burst:,} alerts: {cpu_s:.2f} CPU s, against {bare_s:.2f} bare; messages: {messages}")
 
 
 def main() -> None:

@@ -36,7 +36,7 @@ class Sender:
     ) -> None:
         self.destination, self._spool, self._zone, self._clock = destination, spool, zone, clock
         self._newest = 0
-        self._first_news_at = self._last_news_at = inf
+        self._first_news_at = self._last_news_at = -inf  # what waits at the start has waited long enough
         self._retry_at = -inf
         self._sent_at: deque[float] = deque(maxlen=BUSY_MESSAGES)
         self.failure: str | None = None
@@ -61,6 +61,7 @@ class Sender:
             urgent = self._spool.newest(name, is_urgent=True)
             newest = urgent if is_quiet else max(urgent, self._spool.newest(name, is_urgent=False))
             if not newest:
+                self._first_news_at = inf
                 return
             if newest != self._newest:
                 self._newest, self._last_news_at = newest, now

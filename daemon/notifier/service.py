@@ -44,6 +44,8 @@ class _RedisWatch:
         self._reader = StreamReader(self._client, GROUP_PREFIX + settings.name, router)
         self._outages = Outages(router, senders)
         self._review_at = 0.0
+        self.has_caught_up = threading.Event()
+        """Set once the alerts that waited in Redis at the start are all queued, or cannot be read."""
         self._status: str | None = None
         self._error: str | None = None
         self._rival: str | None = None
@@ -68,6 +70,8 @@ class _RedisWatch:
             if self._rival is None:
                 self._outages.review(time.time(), running, self._error)
         self._show_status(failing)
+        if not has_read:
+            self.has_caught_up.set()
         return has_read
 
     def _show_status(self, failing: list[str]) -> None:
@@ -98,12 +102,13 @@ def serve(settings: NotifierSettings, destinations: Sequence[Destination], stop:
         watch = _RedisWatch(settings, Router(spool, destinations, settings.timezone), senders)
         steps: dict[str, Callable[[], bool | None]] = {"reading Redis": watch.step}
         for sender in senders:
-            steps[f"sending to {sender.destination.name}"] = partial(_send_what_is_due, sender)
+            steps[f"sending to {sender.destination.name}"] = partial(_send_what_is_due, sender, watch)
         _repeat_in_threads(steps, stop)
 
 
-def _send_what_is_due(sender: Sender) -> None:
-    sender.step(time.time())
+def _send_what_is_due(sender: Sender, watch: _RedisWatch) -> None:
+    if watch.has_caught_up.wait(POLL_S):  # so that a backlog is one message
+        sender.step(time.time())
 
 
 def _repeat_in_threads(steps: dict[str, Callable[[], bool | None]], stop: threading.Event) -> None:

@@ -125,6 +125,13 @@ def test_a_burst_is_one_message_with_the_worst_first_and_every_case_counted(desk
     assert (lines[0], len(lines), lines[-1]) == ("P1 new, north: K41+999 up", 201, "More: 501 P3")
 
 
+def test_a_backlog_leaves_at_once_but_news_waits_for_the_rest_of_its_burst(desk):
+    assert desk.start().hears(made_up_alert(1), for_s=1)
+    assert not desk.hears(made_up_alert(2), for_s=1) and not desk.hears(made_up_alert(3), for_s=1)
+    [text] = desk.hears(for_s=1)
+    assert "K41+002" in text and "K41+003" in text
+
+
 def test_a_fault_that_keeps_coming_and_going_does_not_flood_a_phone(desk):
     desk.start()
     changes = [made_up_alert(1, ("raised", "cleared")[n % 2], n, priority=3) for n in range(60)]
