@@ -1,6 +1,6 @@
 """Measures the change detector over simulated months of weather, restarts and single-line working.
 
-    python -m benchmarks.detection.railway [--seeds 220 230] [--bands 1 3] [--days 365] [--km 1.5]
+    python -m benchmarks.detection.railway [--seeds 230 240] [--bands 1 3] [--days 365] [--km 1.5]
         [--effects 0 0.5 1 2] [--plant local|long|slow|restart|nothing] [--budget 1]
 
 The benchmark replays each simulated line, and reports the false cases, how soon each planted defect was
@@ -166,7 +166,7 @@ def report(outcomes: list[Outcome], verbose: bool) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, nargs=2, default=(220, 230))
+    parser.add_argument("--seeds", type=int, nargs=2, default=(230, 240))
     parser.add_argument("--bands", type=int, nargs="+", default=(1, 3))
     parser.add_argument("--effects", type=float, nargs="+", default=(1.0,))
     parser.add_argument("--days", type=float, default=365)

@@ -74,15 +74,15 @@ class GradualTest:
         """Return the peaks of the (feature, course, cell) z-scores that pass the threshold."""
         tuning, now, healthy = self._parameters, courses[0].now, known.healthy
         is_ramp, days = np.array([(each.is_ramp, each.days) for each in courses]).T[..., None]
-        shown_db = np.minimum(np.abs(fit.size_db), fit.plain_db * np.sign(z) / tuning.plain_share)
-        least_db = [self._least_db(*each) for each in zip(courses, fit.plain_db[-1], strict=True)]
-        is_credible = shown_db >= np.array(least_db)[:, None]
+        least_db = np.array([self._least_db(*each) for each in zip(courses, fit.plain_db[-1], strict=True)])
+        is_credible = np.abs(fit.size_db) >= least_db[:, None]
         is_credible &= (z > 0) | (is_ramp == 0) | ~healthy
         is_short = days < np.where(is_ramp, tuning.short_ramp_days, tuning.short_step_days)
         extra = np.where(is_short, tuning.short_extra, tuning.step_extra * (1 - is_ramp))
         at_known = np.where(known.has_grown, -tuning.rough_size_bonus, tuning.known_extra * is_ramp)
         extra = extra + np.where(healthy, tuning.drop_extra * (z < 0), at_known)
-        heights = (np.abs(z) - extra) * is_credible
+        is_hidden = fit.plain_db * np.sign(z) < tuning.plain_share * least_db[:, None]
+        heights = (np.abs(z) - extra - tuning.hidden_extra * is_hidden) * is_credible
         heights[:-1] -= tuning.one_band_extra
         changes, passing = [], heights.max(axis=(0, 1)) > self.threshold.levels[0]
         for start, stop in runs(passing, tuning.same_peak_m // CELL_M).tolist():
@@ -93,7 +93,8 @@ class GradualTest:
             cells = extent(line, peak)
             if height > self.threshold.value:
                 # The penalties decide only whether there is a change. The likeliest course gives its size.
-                bonus = tuning.steady_bonus * np.log2(np.minimum(days, tuning.steady_days)) * is_ramp
+                is_steady = is_ramp * (days >= tuning.least_steady_days)
+                bonus = tuning.steady_bonus * np.log2(np.minimum(days, tuning.steady_days)) * is_steady
                 fits = z[feature, :, peak] * np.sign(line[peak]) + bonus[:, 0]
                 course = int(np.where(is_credible[feature, :, peak], fits, -np.inf).argmax())
                 self.threshold.discount(now, cells)
@@ -111,8 +112,6 @@ class GradualTest:
         tuning = self._parameters
         if not course.is_ramp:
             return tuning.least_step_db
-        if course.days < tuning.least_ramp_days:
-            return np.inf
         in_weather_db = np.interp(course.days, tuning.slow_ramp_days, tuning.least_ramp_db)
         spread_db = robust_spread(plain_db, 1.0)
         return float(np.interp(spread_db, tuning.weather_db, (tuning.least_step_db, in_weather_db)))

@@ -274,8 +274,6 @@ class GradualParameters:
     """No place is taken to have less than this share of the section's variance."""
     least_step_db: float = 2.2
     """A step in the means must be this large, because the weather moves some places for weeks by less."""
-    least_ramp_days: float = 10.0
-    """A change that began fewer days ago than this is taken as a step, as its rate is too unsure to use."""
     least_ramp_db: tuple[float, float] = (3.2, 5.0)
     """Growth must have reached these sizes if it has taken `slow_ramp_days`, and in proportion between."""
     slow_ramp_days: tuple[float, float] = (24.0, 46.0)
@@ -285,9 +283,9 @@ class GradualParameters:
     """`least_ramp_db` applies fully if the line has moved by the second figure, and not below the first.
     """
     plain_share: float = 0.7
-    """The levels as measured must show this share of the least size, so that no change is an artefact of the
-    allowance for weather.
-    """
+    """A change is *hidden* if the levels as measured show less than this share of the least size."""
+    hidden_extra: float = 1.5
+    """The threshold is this much higher for a hidden change, which the allowance for weather may have made."""
     one_band_extra: float = 0.7
     """The threshold is this much higher for a gradual change in a single band."""
     short_step_days: float = 1.5
@@ -303,6 +301,8 @@ class GradualParameters:
     steady_bonus: float = 0.5
     """In sizing a change, growth gains this z-score over a step for each doubling of its days.
     """
+    least_steady_days: float = 10.0
+    """Growth that began fewer days ago than this gains no `steady_bonus`, as it may well be a recent step."""
     steady_days: float = 32.0
     """Growth that has taken longer than this gains no more `steady_bonus`."""
     same_peak_m: int = 8

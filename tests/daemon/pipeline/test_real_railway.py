@@ -107,6 +107,12 @@ def test_a_long_rise_is_one_case_within_a_day_and_clears_when_it_goes(site, leng
     assert case.stretch == pytest.approx((700 - length_m / 2, 700 + length_m / 2), abs=40)
 
 
+def test_growth_of_under_a_week_is_raised_although_the_library_follows_it(site):
+    defect = Feature("plain", 600, day(8), gain_db=0, growth_db_per_day=0.8)
+    [case] = replayed(site, line_with(Rain(day(9)), days=15).plus(defect).scans())
+    assert defect.peak_db(case.raised_at) < 5 and case.chainage_m == pytest.approx(600, abs=6)
+
+
 def test_a_long_rise_that_grows_too_slowly_to_make_a_step_is_raised(site):
     rise = Feature("plain", 600, day(2), width_m=300, gain_db=0, taper_m=60, growth_db_per_day=0.4)
     [case] = replayed(site, line_with(days=18).plus(rise).scans())
