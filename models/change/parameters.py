@@ -285,7 +285,7 @@ class GradualParameters:
     plain_share: float = 0.7
     """A change is *hidden* if the levels as measured show less than this share of the least size."""
     hidden_extra: float = 1.5
-    """The threshold is this much higher for a hidden change, which the allowance for weather may have made."""
+    """The threshold is this much higher for a hidden change, which may come from the allowance for rain."""
     one_band_extra: float = 0.7
     """The threshold is this much higher for a gradual change in a single band."""
     short_step_days: float = 1.5
