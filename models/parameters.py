@@ -241,8 +241,6 @@ class NetworkParameters:
     """One train adds at most this evidence, because its image shares two of its trains with other images."""
     keeping_weight: float = 1.0
     """An image supports an open case with this much less evidence than it would need to help raise one."""
-    negligible_probability: float = 0.005
-    """An image with a lower probability of a defect is not checked for being unlike the training data."""
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,13 @@ MAX_GROWTH_DB = 15.0
 """A growing defect stops growing when it has gained or lost this many dB."""
 CLEARANCE_M = 25.0
 """The least distance from a randomly placed feature to any other, so that their signals stay apart."""
+SLAB_M = 6.45
+ONE_RAIL_SHARE = 0.4
+"""The share of defects that lie under one rail only."""
+ONE_RAIL_BANDS = (0.85, 0.75, 0.65)
+"""A defect under one rail keeps this share of its gain in each band. It is struck by half of the wheels, and
+rocks the slab, which is a slow motion.
+"""
 _STEP_M = 0.1
 """The step of the grid on which a feature's shape is drawn and blurred."""
 
@@ -29,21 +36,33 @@ class TypicalSignature:
 
     `bands` weighs the gain in the low, middle and high bands. The shape is a sum of boxes, the `lobes`, each
     given as (centre_m, width_m, height) before the optical blur. `heat_share` is the part of the gain that
-    comes and goes with the day's heat.
+    comes and goes with the day's heat. A defect covers any length within the range `slabs`, and its `lobes`
+    are drawn for a length of `length_m`.
     """
 
     peak_db: float
     bands: tuple[float, float, float]
     lobes: tuple[tuple[float, float, float], ...]
     heat_share: float = 0.0
+    length_m: float = 0.0
+    slabs: tuple[float, float] | None = None
 
 
 SIGNATURES = {
-    "crevice": TypicalSignature(5.5, (0.7, 1.1, 1.4), ((0, 2, 1),)),
-    "beam_gap": TypicalSignature(5.0, (1.2, 0.9, 0.6), ((-5.5, 3, 1), (5.5, 3, 0.9))),
-    "cracking": TypicalSignature(4.5, (0.6, 1.1, 1.6), ((0, 15, 0.8), (2, 4, 0.3))),
+    "crevice": TypicalSignature(5.5, (0.7, 1.1, 1.4), ((0, 2, 1),), length_m=2, slabs=(0.3, 1.5)),
+    "beam_gap": TypicalSignature(
+        5.0, (1.2, 0.9, 0.6), ((-5.5, 3, 1), (5.5, 3, 0.9)), length_m=11, slabs=(1.5, 3)
+    ),
+    "cracking": TypicalSignature(
+        4.5, (0.6, 1.1, 1.6), ((0, 15, 0.8), (2, 4, 0.3)), length_m=15, slabs=(1.5, 4)
+    ),
     "bulge": TypicalSignature(
-        6.0, (1.3, 0.8, 0.3), ((0, 6.45, 1), (-7.5, 5, -0.5), (7.5, 5, -0.5)), heat_share=0.6
+        6.0,
+        (1.3, 0.8, 0.3),
+        ((0, SLAB_M, 1), (-7.5, 5, -0.5), (7.5, 5, -0.5)),
+        heat_share=0.6,
+        length_m=SLAB_M,
+        slabs=(1, 3),
     ),
     "switch": TypicalSignature(6.5, (0.9, 1.1, 1.1), ((-10, 3, 0.6), (0, 3, 0.5), (10, 3, 1), (0, 22, 0.1))),
     "highway_below": TypicalSignature(4.5, (1.4, 0.5, -0.4), ((0, 26, 1),)),
@@ -90,7 +109,8 @@ class Feature:
     typical gain of its kind. `width_m` and `gain_db` apply to the kind "plain", which is a box with the same
     gain in all bands; a negative gain is a drop. Each end of a "plain" feature fades over `taper_m`.
     `heat_share` is the part of the gain that comes and goes with the day's heat, and defaults to that of the
-    kind. A feature with a `track`, +1 or -1, shows only under the trains on that track.
+    kind. A feature with a `track`, +1 or -1, shows only under the trains on that track. A defect of a named
+    kind has a random length and may lie under one rail only, unless it has `typical_size`.
     """
 
     kind: str
@@ -104,6 +124,7 @@ class Feature:
     heat_share: float | None = None
     taper_m: float = 0.0
     track: int | None = None
+    typical_size: bool = False
 
     def __post_init__(self) -> None:
         if self.kind not in (*SIGNATURES, PLAIN):
@@ -140,10 +161,15 @@ class Feature:
         lobes = np.array(self.typical.lobes, dtype=float)
         bands = np.array(self.typical.bands, dtype=float)
         if self.kind != PLAIN:
-            lobes[:, :2] *= rng.uniform(0.8, 1.25)
+            stretch = rng.uniform(0.8, 1.25)
             lobes[:, 0] *= rng.choice((-1, 1))
             lobes[:, 2] *= rng.uniform(0.75, 1.25, len(lobes))
             bands = (bands + rng.normal(0, 0.15, 3)) * rng.uniform(0.8, 1.2)
+            if self.typical.slabs and not self.typical_size:
+                _lengthen(lobes, SLAB_M * rng.uniform(*self.typical.slabs) - self.typical.length_m)
+                bands *= ONE_RAIL_BANDS if rng.random() < ONE_RAIL_SHARE else 1
+            else:
+                lobes[:, :2] *= stretch
         reach_m = np.abs(lobes[:, :2]).sum(axis=1).max() + RESOLUTION_M
         offset_m = np.arange(-reach_m, reach_m, _STEP_M)
         if self.kind == PLAIN and self.taper_m:
@@ -154,10 +180,20 @@ class Feature:
         return np.outer(bands, np.interp(chainage_m - self.chainage_m, offset_m, shape / shape.max(), 0, 0))
 
 
+def _lengthen(lobes: F64, by_m: float) -> None:
+    """Insert `by_m` of track in the middle of a shape: lobes there widen, and the others move outwards."""
+    in_middle = lobes[:, 0] == 0
+    lobes[in_middle, 1] += by_m
+    lobes[:, 0] += np.sign(lobes[:, 0]) * by_m / 2
+
+
 def table_1(seed: int, length_m: float) -> tuple[Feature, ...]:
-    """Return those of the DAS paper's features that fit on the line, each within 5 m of its listed place."""
+    """Return those of the DAS paper's features that fit on the line, each within 5 m of its listed place.
+
+    They have their typical sizes, because some lie too close together for longer ones.
+    """
     return tuple(
-        Feature(kind, place + stream(seed, "table", place).uniform(-5, 5))
+        Feature(kind, place + stream(seed, "table", place).uniform(-5, 5), typical_size=True)
         for kind, places in TABLE_1_M.items()
         for place in places
         if place + 5 < length_m

@@ -10,6 +10,7 @@ import numpy as np
 
 from models.classifier import images
 from models.classifier.bundle import FOLDER, live_version, load_bundle
+from models.parameters import DEFAULTS
 from simulator.scans import Scans
 from simulator.traffic import Train
 from slabwatch.observations.scores import Scores
@@ -36,7 +37,9 @@ def site_with_model(
     state_dir = load_site(model_site / "site.yaml").state_dir
     manifest = load_bundle(state_dir, live_version(state_dir) or "").manifest
     config = write_site(folder, name=manifest.site, simulated=True)
-    count = 2 * (images.trains_needed(manifest.design.interval) + SPARE_TRAINS)
+    count = 2 * (
+        images.trains_needed(manifest.design.interval) + DEFAULTS.baseline.warm_up_trains + SPARE_TRAINS
+    )
     trains = [Train(start - HEADWAY_S * (count - number), (-1) ** number, 300) for number in range(count)]
     site = load_site(config)
     replayed(site, scans_of(trains))

@@ -1,7 +1,7 @@
-"""Compares kinds of image, training algorithms, networks and class balancers on places kept out of training,
+"""Compares kinds of image, networks and class balancers on places kept out of training,
 and repeats the DAS paper's own experiment.
 
-    python -m benchmarks.training.comparisons images|algorithms|networks|paper [--seeds 300 303]
+    python -m benchmarks.training.comparisons images|networks|paper [--seeds 300 303]
         [--processes 1]
 
 Each seed is another simulated line. Each cell of a printed table is an error rate (1 − balanced accuracy), as
@@ -23,7 +23,7 @@ import numpy as np
 
 from benchmarks.training.parallel import in_parallel
 from models.classifier.device import pick_device
-from slabwatch.site.training_recipe import Algorithm, Balancer, Image, Network, Recipe
+from slabwatch.site.training_recipe import Balancer, Image, Network, Recipe
 from slabwatch.store.database import Store
 from ssl_training.data.corpus import Corpus
 from ssl_training.data.folds import FOLDS, Fold, hold_out, make_folds
@@ -82,21 +82,6 @@ def images(seed: int, image: Image) -> Errors:
     return {(image, "error"): error(labels, Recipe(image=image, seed=seed), make_folds(labels, FOLDS, seed))}
 
 
-def algorithms(seed: int, bands: int) -> Errors:
-    """Return each training algorithm's error rate when one or two defects of each kind are labelled, and six
-    or seven are not.
-    """
-    with corpus_of(dated(seed, DAYS, bands, 14, 5000)) as corpus:
-        labels = corpus.labels(Recipe.image, Recipe.interval)
-    return {
-        (algorithm, f"{bands} band(s), {count} a kind"): error(
-            labels, Recipe(algorithm=algorithm, seed=seed), [split(labels, [count] * 4, seed)]
-        )
-        for count in (1, 2)
-        for algorithm in get_args(Algorithm)
-    }
-
-
 def networks(seed: int, network: Network) -> Errors:
     """Return a supervised network's error rate with each method of balancing classes, on one frequency band,
     when the four kinds of defect have 8, 4, 3 and 2 labelled places.
@@ -132,7 +117,6 @@ def paper(seed: int, case: tuple[Image, int, bool]) -> Errors:
 
 TABLES = {
     "images": (images, get_args(Image)),
-    "algorithms": (algorithms, (1, 3)),
     "networks": (networks, get_args(Network)),
     "paper": (paper, [("bands", 1, False), ("bands", 3, False), ("bands", 3, True)]),
 }

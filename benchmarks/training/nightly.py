@@ -1,11 +1,11 @@
 """Times the default `train` on a site of the DAS paper's size while a daemon runs at full rate, and then
-times `evaluate`.
+times a second `train` against the live model, and `evaluate`.
 
-    python -m benchmarks.training.nightly [--seed 300]
+    python -m benchmarks.training.nightly [--seed 300] [--only-train]
 
 The site has 1,869 trains of 9,000 channels in three bands, and the defects and assets of the DAS paper's
 Table 1, with the defects appearing in its first week. The simulator that feeds the daemon shares the machine
-too.
+too. `--only-train` runs neither the daemon nor `evaluate`.
 """
 
 import argparse
@@ -46,10 +46,12 @@ def make_site(folder: Path, seed: int) -> tuple[Path, Line]:
     return config, line
 
 
-def measured(command: str, config: Path) -> dict:
+def measured(command: str, config: Path, *options: str) -> dict:
     """Print what the command cost, and give its result."""
     start = time.monotonic()
-    process = subprocess.Popen([*SLABWATCH, command, "-c", config, "--json"], stdout=subprocess.PIPE)
+    process = subprocess.Popen(
+        [*SLABWATCH, command, "-c", config, "--json", *options], stdout=subprocess.PIPE
+    )
     result, (*_, usage) = json.load(process.stdout), os.wait4(process.pid, 0)
     minutes, cpu_minutes = (time.monotonic() - start) / 60, (usage.ru_utime + usage.ru_stime) / 60
     print(
@@ -57,6 +59,10 @@ def measured(command: str, config: Path) -> dict:
         flush=True,
     )
     return result
+
+
+def print_outcome(result: dict) -> None:
+    print(f"  {result['outcome']} {result['reason'] or ''}; {result['manifest']['evaluation']['algorithms']}")
 
 
 def train_beside_the_daemon(config: Path, line: Line, seed: int) -> None:
@@ -78,7 +84,7 @@ def train_beside_the_daemon(config: Path, line: Line, seed: int) -> None:
         sent = publisher.publish(itertools.takewhile(lambda _: not training.done(), feed.blocks()))
         time.sleep(3)
         metrics, loaded, result = daemon.metrics(), daemon.logged("model loaded"), training.result()
-    print(f"  {result['outcome']} {result['reason'] or ''}; {result['manifest']['evaluation']['algorithms']}")
+    print_outcome(result)
     print(
         f"  the daemon lost {sent.rows - metrics['rows_received_total']:,.0f} of {sent.rows:,} rows and"
         f" {metrics['frames_dropped_total']:.0f} frames, and loaded {[each['version'] for each in loaded]}",
@@ -89,11 +95,18 @@ def train_beside_the_daemon(config: Path, line: Line, seed: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=300)
-    seed = parser.parse_args().seed
+    parser.add_argument("--only-train", action="store_true")
+    options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         # In a process of its own, since a child's peak memory starts from its parent's.
-        [(config, line)] = in_parallel(make_site, [(Path(folder), seed)], 1)
-        train_beside_the_daemon(config, line, seed)
+        [(config, line)] = in_parallel(make_site, [(Path(folder), options.seed)], 1)
+        if options.only_train:
+            print_outcome(measured("train", config))
+        else:
+            train_beside_the_daemon(config, line, options.seed)
+        print_outcome(measured("train", config, "--force"))
+        if options.only_train:
+            return
         result = measured("evaluate", config)
     for test in ("unseen_places", "linear_baseline", "paper_protocol"):
         print(f"  {test}: {result[test]['balanced_accuracy']:.1%}")

@@ -22,6 +22,18 @@ def to_cells(level_db: F32) -> F32:
     return cells
 
 
+@compiled()
+def to_points(level_db: F32) -> F32:
+    """Interpolate (band, cell) levels to one point a metre. Both points of a cell that is NaN are NaN."""
+    points = np.empty((len(level_db), POINTS), np.float32)
+    for band in range(len(level_db)):
+        for point in range(POINTS):
+            own = level_db[band, point // 2]
+            beside = level_db[band, min(max(point // 2 + 2 * (point % 2) - 1, 0), CELLS - 1)]
+            points[band, point] = own if np.isnan(beside) else 0.75 * own + 0.25 * beside
+    return points
+
+
 def any_point(marked: Bools) -> Bools:
     """Turn a mask of 1 m points into a mask of the 2 m cells that hold a marked point."""
     return np.asarray(marked[::CELL_M] | marked[1::CELL_M])

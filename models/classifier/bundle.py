@@ -12,8 +12,8 @@ from typing import Any, Self
 from slabwatch.errors import SlabwatchError
 from slabwatch.site.training_recipe import Image, Network
 
-FORMAT = 1
-"""The version of the bundle format. A bundle of any other version is refused."""
+FORMAT = 2
+"""The version of the bundle format. A bundle of a later version is refused."""
 FOLDER = "models"
 """The folder, inside a site's state folder, that holds one folder for each bundle."""
 LIVE = "live"
@@ -35,6 +35,10 @@ class Design:
     interval: int
     scaling: list[float] | None
     """The lowest and highest amplitude seen in training, if the image is scaled by min-max."""
+    frozen_baseline: bool = False
+    """Whether the images are made against the mean of each track's first trains, as in bundle format 1, and
+    not against the predicted healthy level.
+    """
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,8 @@ class Calibration:
     """Each class's share of the site's labelled images."""
     threshold: float = 0.0
     """The log-likelihood ratio for a defect that an image must exceed to count towards a case."""
+    sharpness: float | None = None
+    """How sure many trains' predictions make a case's kind. See `slabwatch.cases.naming`."""
 
 
 @dataclass(frozen=True)
@@ -73,7 +79,7 @@ class Manifest:
         return self.simulated == simulated and self.design.bands in (1, bands)
 
     def as_json(self) -> dict[str, Any]:
-        """The keys of `bundle.json` in format 1.
+        """The keys of `bundle.json`. Format 1 has no `sharpness`, and its images have a frozen baseline.
 
         The order of the keys must not change, because a bundle's version is a hash of the file's text.
         """
@@ -96,7 +102,8 @@ class Manifest:
                 "temperature": calibration.temperature,
                 "prior": calibration.prior,
                 "doubt": calibration.threshold,
-            },
+            }
+            | ({} if design.frozen_baseline else {"sharpness": calibration.sharpness}),
             "nameable": self.nameable,
             "recipe": self.recipe,
             "evaluation": self.evaluation,
@@ -104,7 +111,7 @@ class Manifest:
         }
 
     @classmethod
-    def from_json(cls, fields: dict[str, Any]) -> Self:
+    def from_json(cls, fields: dict[str, Any], format_version: int = FORMAT) -> Self:
         """Read the contents of `bundle.json`, as `as_json` wrote them."""
         design = fields["design"]
         calibration = fields["calibration"]
@@ -120,8 +127,14 @@ class Manifest:
                 bands=design["bands"],
                 interval=design["interval"],
                 scaling=design["scaling"],
+                frozen_baseline=format_version == 1,
             ),
-            calibration=Calibration(calibration["temperature"], calibration["prior"], calibration["doubt"]),
+            calibration=Calibration(
+                calibration["temperature"],
+                calibration["prior"],
+                calibration["doubt"],
+                calibration.get("sharpness"),
+            ),
             nameable=fields["nameable"],
             recipe=fields["recipe"],
             evaluation=fields["evaluation"],
@@ -144,7 +157,8 @@ class Bundle:
 
     def files(self) -> dict[str, bytes]:
         """The contents of each file of the bundle's folder, by file name."""
-        manifest = self.manifest.as_json() | {"format": FORMAT, "sha256": _digest(self.weights)}
+        format_version = 1 if self.manifest.design.frozen_baseline else FORMAT
+        manifest = self.manifest.as_json() | {"format": format_version, "sha256": _digest(self.weights)}
         return {WEIGHTS: self.weights, MANIFEST: json.dumps(manifest, indent=2).encode()}
 
 
@@ -167,11 +181,11 @@ def load_bundle(state_dir: Path, version: str) -> Bundle:
     try:
         fields = json.loads((folder / MANIFEST).read_bytes())
         weights = (folder / WEIGHTS).read_bytes()
-        if fields.pop("format") != FORMAT:
+        if (format_version := fields.pop("format")) not in range(1, FORMAT + 1):
             raise SlabwatchError(f"{folder} was written by a newer Slabwatch; upgrade this one")
         if fields.pop("sha256") != _digest(weights):
             raise ValueError("the weights do not match their checksum")
-        return Bundle(Manifest.from_json(fields), weights)
+        return Bundle(Manifest.from_json(fields, format_version), weights)
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise SlabwatchError(f"{folder}: damaged model ({error}); run `slabwatch train` again") from error
 

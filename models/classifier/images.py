@@ -19,14 +19,14 @@ Float = TypeVar("Float", bound=np.floating)
 TRAINS = 3
 VIEWS = 2
 COUPLED = 0
-"""The index of a strip's view in which the baseline (each place's normal level) is not subtracted.
+"""The index of a strip's view that holds each place's usual level as well as its change.
 
-The view with no baseline subtracted shows old defects, but also the coupling, which is how well the fibre
-picks up vibration at each spot.
+This view shows old defects, but also the coupling, which is how well the fibre picks up vibration at each
+spot.
 """
 RELATIVE = 1
-"""The index of a strip's view in which the baseline (each place's normal level) is subtracted, so that only
-later changes show.
+"""The index of a strip's view in which the predicted healthy level is subtracted, so that only later changes
+of the track show.
 """
 WIDTH = 30
 """The length of a strip in points, and so in metres."""

@@ -16,7 +16,7 @@ from slabwatch.arrays import F32, Bools
 
 
 def change_db(strips: NDArray[np.floating]) -> F32:
-    """Each strip's change from the baseline, averaged over its three trains, as (image, band × point)."""
+    """Each strip's change from healthy track, averaged over its three trains, as (image, band × point)."""
     mean = np.nan_to_num(strips[:, :, images.RELATIVE].astype(np.float32)).mean(axis=1)
     return np.asarray(mean.reshape(len(strips), mean.shape[1] * mean.shape[2]))
 

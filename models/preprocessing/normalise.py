@@ -1,11 +1,11 @@
 """Turns a scan into what the detectors see: one point a metre, masked, and without the train's own level."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from models.baseline import Baseline, side
+from models.change.cells import to_points
 from models.parameters import DetectionParameters, TrainLevelParameters
 from models.preprocessing.bad_channels import BadChannels
 from models.preprocessing.drift import DriftTracker
@@ -64,24 +64,36 @@ class NormalisedScan:
     train_level_parameters: TrainLevelParameters
     departure: Departure | None = None
     """The change detector fills this in, for the network's images."""
+    _planes: dict[tuple[bool, bool], F32] = field(default_factory=dict)
 
-    def planes(self, raw: bool) -> F32:
+    def planes(self, raw: bool, frozen_baseline: bool = False) -> F32:
         """Return the two views of the scan from which the network's images are cut, as (view, band, point).
 
-        The first view is the level with the fibre's coupling left in, and with `raw` the train's own level
-        too. The second view is the level less the frozen baseline.
+        The second view is the scan less its predicted healthy level. The first adds each place's usual level
+        to that, so it shows old defects and the fibre's coupling, but no weather. With `raw` the first view
+        is the scan as it was measured. `frozen_baseline` gives the views that models of bundle format 1 take.
         """
-        coupled = self.track_db + self.train_db if raw else self._against_surroundings_db
-        return np.array([bridged(coupled, BRIDGED_M), bridged(self.relative_db, BRIDGED_M)])
+        if (raw, frozen_baseline) not in self._planes:
+            coupled_db, relative_db = self._frozen_views_db() if frozen_baseline else self._views_db()
+            views_db = self.track_db + self.train_db if raw else coupled_db, relative_db
+            self._planes[raw, frozen_baseline] = np.array([bridged(each, BRIDGED_M) for each in views_db])
+        return self._planes[raw, frozen_baseline]
 
-    @cached_property
-    def _against_surroundings_db(self) -> F32:
-        return self.track_db - train_level(self.track_db, self.train_level_parameters)
+    def _views_db(self) -> tuple[F32, F32]:
+        masked = 0 * self.track_db
+        if self.departure is None:
+            return masked + np.nan, masked + np.nan
+        change_db = to_points(self.departure.change_db) + masked
+        usual_db = to_points(self.departure.usual_db) + 0 * change_db
+        return usual_db - train_level(usual_db, self.train_level_parameters) + change_db, change_db
+
+    def _frozen_views_db(self) -> tuple[F32, F32]:
+        return self.track_db - train_level(self.track_db, self.train_level_parameters), self.relative_db
 
     def blank(self, points: Bools) -> None:
         """Mask these points, so that no image spans a repair."""
         self.track_db[:, points] = self.relative_db[:, points] = np.nan
-        self.__dict__.pop("_against_surroundings_db", None)
+        self._planes.clear()
 
 
 class Normaliser:
@@ -167,8 +179,8 @@ class Normaliser:
     def learn(self, scan: NormalisedScan, context: Context) -> None:
         """Update the baseline, the bad channels and the drift from a scan.
 
-        The frozen baseline does not learn the track around a case, so that the defect goes on showing in the
-        network's images.
+        The frozen baseline does not learn the track around a case, so that the defect goes on showing against
+        it.
         """
         commissioning = (
             self._baseline.trains[side(scan.track)] < self._parameters.baseline.commissioning_trains

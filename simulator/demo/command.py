@@ -25,7 +25,7 @@ from slabwatch.store.cases import alerts_after
 from slabwatch.store.database import Store
 from slabwatch.store.passages import passages
 
-TRAINING = {"steps": 100, "algorithm": "supervised"}
+TRAINING = {"steps": 100}
 """The demo trains far less than the nightly job does, so that its alert comes soon."""
 POLL_S = 0.2
 """How often the demo looks for new events."""
@@ -202,7 +202,9 @@ def _print_events(site: Site, now: float, children: _ChildProcesses, once: bool)
                 _say(json.dumps(event, indent=2))
                 _say(f"That is the simulated {defect.kind} at {where}, seen by {data['trains_for']} trains.")
                 if data["kind"] != defect.kind:
-                    _say(f"It is listed as {data['kind']} for now; more trains may revise the kind.")
+                    _say(
+                        f"It is listed as {data['kind']} until enough trains make the model sure of its kind."
+                    )
                 if once:
                     return
                 _say(f"The demo runs until Ctrl-C. Try `slabwatch alerts list` in {children.folder}.")

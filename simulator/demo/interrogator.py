@@ -40,12 +40,14 @@ SUBSCRIBER_TIMEOUT_S = 300.0
 def known_line(now: float, channels: int = CHANNELS) -> Line:
     """Return the demo's line as its ledger knows it: two assets, and two recent defects of each kind.
 
-    The line has no weather or seasons, so that the demo takes the same course on any date.
+    The line has no weather or seasons, so that the demo takes the same course on any date. Its defects
+    have their typical sizes, because two places cannot show how much a kind varies.
     """
     line = make_line(SEED, channels=channels, effects=STILL)
     line = line.with_features(random_features(SEED, line.length_m, 1, kinds=("switch", "highway_below")))
     onset = (_midnight(now) - 9 * DAY_S, _midnight(now) - 6 * DAY_S)
-    return line.with_features(line.features + new_defects(line, SEED, onset, per_kind=2, clearance_m=50))
+    defects = new_defects(line, SEED, onset, per_kind=2, clearance_m=50)
+    return line.with_features([*line.features, *(replace(each, typical_size=True) for each in defects)])
 
 
 def history(now: float) -> Scans:
@@ -66,7 +68,7 @@ def _midnight(now: float) -> float:
 def new_defect(now: float) -> Feature:
     """Return the cracking that appears shortly after `now`, which the demo is to find."""
     [defect] = new_defects(known_line(now), SEED + 1, (now, now), kinds=("cracking",), clearance_m=60)
-    return replace(defect, onset=now + HEALTHY_S, strength=1.3)
+    return replace(defect, onset=now + HEALTHY_S, strength=1.3, typical_size=True)
 
 
 def publish(endpoint: str, now: float) -> None:

@@ -116,7 +116,7 @@ class Case:
             "mapped": self.mapped,
             "direction": "both" if len(directions) > 1 else next(iter(directions), None),
             "confidence": _rounded(tally.confidence, 2) if tally else None,
-            "kind_probability": _rounded(tally.share(self.kind), 2)
+            "kind_probability": _rounded(tally.kind_probabilities().get(self.kind), 2)
             if tally and self.kind != UNKNOWN
             else None,
             "change_db": _rounded(tally.change_db, 1) if tally else None,

@@ -7,6 +7,7 @@ from statistics import fmean
 
 from slabwatch.cases.case import UNKNOWN, Case, case_id
 from slabwatch.cases.lifecycle import is_shelved_at, transition
+from slabwatch.cases.naming import NAMING_PROBABILITY
 from slabwatch.cases.tally import MEMORY_TRAINS, NETWORK, TIME_OF_DAY_BINS, Tally, TrainEvidence
 from slabwatch.site.knowledge import Stretch, overlap
 from slabwatch.site.tracks import share_a_track
@@ -35,12 +36,8 @@ SIZING_TRAINS = 10
 """Until this many trains have shown a defect, a change in its size is a better measure, and no worsening."""
 WIDER_M = 15.0
 """A case counts as having worsened when its stretch has grown by this many metres."""
-MIN_KIND_PROBABILITY = 0.5
-"""A case takes a kind only if the model gives that kind at least this share of the defect probability."""
-MIN_KIND_LEAD = 0.1
-"""A new kind's share must exceed the present kind's by this amount, so that the name does not flicker."""
-MIN_DEFECT_PROBABILITY = 0.01
-"""If even the likeliest kind has a lower probability than this, the model sees no defect to name."""
+KEEPING_PROBABILITY = 0.5
+"""A case that the model named goes back to `unknown` if the probability of its kind falls below this."""
 MIN_PREDICTIONS = 3
 """The model must have made this many predictions at a case before it may name the kind."""
 
@@ -190,17 +187,20 @@ def merge_finding(case: Case, finding: Finding) -> None:
 
 
 def revise_kind(case: Case, defect_kinds: Collection[str]) -> bool:
-    """Give the case the kind that the model's mean prediction favours, and return whether it changed."""
+    """Give the case a kind that the model is sure of, or take back one that it now doubts.
+
+    Returns whether the kind has changed.
+    """
     tally = case.tally
     if not tally or case.confirmed or tally.prediction_count < MIN_PREDICTIONS:
         return False
-    kind = max(tally.mean_probabilities, key=tally.mean_probabilities.__getitem__)
-    needed = max(MIN_KIND_PROBABILITY, (tally.share(case.kind) or 0) + MIN_KIND_LEAD)
-    sure = tally.mean_probabilities[kind] >= MIN_DEFECT_PROBABILITY and (tally.share(kind) or 0) >= needed
-    renamed = sure and (tally.named_by_model if kind == UNKNOWN else kind in defect_kinds)
-    if renamed:
-        case.kind, tally.named_by_model = kind, True
-    return renamed
+    before, probabilities = case.kind, tally.kind_probabilities()
+    if sure := [kind for kind in defect_kinds if probabilities.get(kind, 0) >= NAMING_PROBABILITY]:
+        tally.named_by_model |= sure[0] != before
+        case.kind = sure[0]
+    elif tally.named_by_model and probabilities.get(before, 1) < KEEPING_PROBABILITY:
+        case.kind = UNKNOWN
+    return case.kind != before
 
 
 def count_train(

@@ -7,6 +7,7 @@ from math import copysign
 from operator import add
 from statistics import linear_regression
 
+from slabwatch.cases.naming import kind_probabilities
 from slabwatch.times import DAY_S
 
 NETWORK, CHANGE, DECAY, LONG_RISE = "network", "change", "decay", "long_rise"
@@ -93,6 +94,8 @@ class TrainEvidence:
     """The model's probability for each kind of defect, `unknown` included; empty if it made no prediction."""
     has_model: bool = False
     """Whether a model was in use, even if it could not judge this train."""
+    sharpness: float | None = None
+    """How sure many of this model's predictions make a case's kind. See `slabwatch.cases.naming`."""
 
 
 @dataclass
@@ -134,6 +137,8 @@ class Tally:
     """One row for each day: the day's number, the sum of its rises in dB, and its number of trains."""
     mean_probabilities: dict[str, float] = field(default_factory=dict)
     prediction_count: int = 0
+    sharpness: float | None = None
+    """That of the model which made the newest prediction."""
     named_by_model: bool = False
     """Whether the case's kind came from the model's predictions, and not from the ledger."""
     announced_db: float | None = None
@@ -171,10 +176,10 @@ class Tally:
         """
         return (self.trains_for + 1) / (self.trains_for + self.trains_against + 2)
 
-    def share(self, kind: str) -> float | None:
-        """Return the probability that the defect is of this kind, given that there is a defect."""
-        probability = self.mean_probabilities.get(kind)
-        return probability / sum(self.mean_probabilities.values()) if probability else None
+    def kind_probabilities(self) -> dict[str, float]:
+        """Return the probability of each kind, given that there is a defect, or nothing if none shows."""
+        trains = min(self.prediction_count, PREDICTION_MEMORY_TRAINS)
+        return kind_probabilities(self.mean_probabilities, trains, self.sharpness)
 
     def directions(self) -> list[int]:
         """Return the directions (+1, −1) whose trains show the defect."""
@@ -323,7 +328,7 @@ class Tally:
         if evidence.change_db is not None:
             self._add_to_day(evidence.time // DAY_S, evidence.change_db)
         if evidence.probabilities:
-            self.prediction_count += 1
+            self.prediction_count, self.sharpness = self.prediction_count + 1, evidence.sharpness
             weight = 1 / min(self.prediction_count, PREDICTION_MEMORY_TRAINS)
             self.mean_probabilities = {
                 kind: (1 - weight) * self.mean_probabilities.get(kind, 0.0) + weight * probability

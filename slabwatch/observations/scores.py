@@ -18,9 +18,7 @@ class Scores:
     seen: Bools
     """Whether the fragment was measured, rather than masked."""
     change_db: F32
-    """The rise in dB over the frozen baseline (the place's first normal level), or NaN until that
-    is learned.
-    """
+    """The rise in dB over the predicted healthy level, or NaN until the place has warmed up."""
     defect: F32
     """The network's probability of any defect; NaN with no model or no image."""
 

@@ -56,7 +56,7 @@ class Context:
     repairs: list[tuple[Stretch, float]] = field(default_factory=list)
     """Stretches whose track or fibre has changed for good, each with the time.
 
-    The frozen baseline of the network's images is learned afresh there. The repair of a case is listed only
+    The frozen baseline is learned afresh there. The repair of a case is listed only
     once trains have borne it out, so that a failed repair leaves that baseline as it was.
     """
     fibre_changes: list[tuple[Stretch, float]] = field(default_factory=list)

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Literal, Self
 Image = Literal["paper", "fragment", "context", "baseline", "stacked", "bands"]
 Network = Literal["vgg16", "resnet", "inception_v3", "alexnet", "mobilenet_v3", "lenet"]
 Balancer = Literal["s_enn", "smote_tl", "borderline_1", "mwmote", "safe_level", "none"]
-Algorithm = Literal["fixmatch", "uda", "tri_training", "consistency", "supervised"]
+Algorithm = Literal["self_training", "fixmatch", "uda", "tri_training", "consistency", "supervised"]
 Optimiser = Literal["sgdm", "rmsprop", "adam"]
 
 MAX_INTERVAL = 54
@@ -46,7 +46,7 @@ class Recipe:
     """
     network: Network = "vgg16"
     balancer: Balancer = "s_enn"
-    algorithm: Algorithm = "fixmatch"
+    algorithm: Algorithm = "self_training"
     unlabelled_ratio: int = 1
     """How many unlabelled images a training step takes for each labelled one. FixMatch calls this ratio μ."""
     unlabelled_share: float | None = None
@@ -57,7 +57,7 @@ class Recipe:
     momentum: float = 0.9
     """The momentum of SGDM, the decay of RMSprop or the β₁ of Adam, whichever optimiser is chosen."""
     weight_decay: float = 5e-4
-    steps: int = 800
+    steps: int = 400
     seed: int = 0
     false_cases_per_week: float = 0.02
     """How many false cases a week the network may raise over the whole site.

@@ -35,7 +35,7 @@ TALLY_FORM = JsonForm(
     Key("clean", "clean_trains"), "trains_for", "trains_against", "last_train_at", "track_db", "track_trains",
     Key("days", "daily_change"), Key("votes", "mean_probabilities"), Key("ballots", "prediction_count"),
     Key("voted", "named_by_model"), "announced_db", "announced_lesser_db", "announced_width_m",
-    "rated_db", "rated_db_per_day", Key("zone", load=parse_zone, dump=str),
+    "rated_db", "rated_db_per_day", "sharpness", Key("zone", load=parse_zone, dump=str),
 )  # fmt: skip
 REPAIR_FORM = JsonForm(
     Repair, "claimed_at", "finished_at", "before_db", "after_db", "outcome", "judged_at", "shown_db",

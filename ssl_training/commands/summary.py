@@ -1,13 +1,60 @@
 """Prints evaluations, models and searches as text for a terminal."""
 
 from datetime import tzinfo
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import yaml
 
 from models.classifier.bundle import Manifest
 from slabwatch.commands.output import print_table
 from slabwatch.times import parse_time, with_zone
+
+if TYPE_CHECKING:
+    from ssl_training.promotion.nightly_job import TrainingOutcome
+
+USUALLY_NAMED_SHARE = 0.5
+"""A model is said to name a kind if it named at least this share of that kind's trial cases rightly."""
+USEFUL_PLACES = 6
+"""The ledger should list this many dated places of each kind."""
+
+
+def describe_outcome(done: "TrainingOutcome", live: str | None) -> str:
+    """Say in two or three sentences whether the model went live, what it can name, and what to do next."""
+    if done.outcome == "promoted" and done.bundle:
+        evaluation = done.bundle.manifest.evaluation
+        return f"Model {live} is live. {_what_it_names(evaluation)} {_next_step(evaluation)}"
+    left = "The live model is unchanged." if live else "No model is live, so new cases stay unknown."
+    if done.outcome == "skipped":
+        return f"Training was skipped, because {done.reason}. {left}"
+    return f"The new model was refused, because {done.reason}. {left}"
+
+
+def _what_it_names(evaluation: dict[str, Any]) -> str:
+    shares = {kind: each["right"] for kind, each in evaluation["trial_cases"].items()}
+    named = [kind for kind, share in shares.items() if share >= USUALLY_NAMED_SHARE]
+    if not named:
+        return "It is seldom sure of any kind yet, so most new cases will stay unknown."
+    share = sum(shares[kind] for kind in named) / len(named)
+    seldom = [kind for kind in shares if kind not in named]
+    return (
+        f"It can name {_listed(named)}, and did so in {share:.0%} of trials at places that it had not seen"
+        + (f", but will mostly leave {_listed(seldom)} unknown." if seldom else ".")
+    )
+
+
+def _next_step(evaluation: dict[str, Any]) -> str:
+    if cases := [f"{each['position']} ({each['case']})" for each in evaluation["worth_inspecting"]]:
+        return (
+            f"To teach it most, inspect {_listed(cases)}, and give each kind to `slabwatch alerts confirm`."
+        )
+    tried, kinds = evaluation["trial_cases"], evaluation["kinds"]
+    if few := [kind for kind in tried or kinds if kinds[kind]["appeared"] < USEFUL_PLACES]:
+        return f"To improve it, list more places of {_listed(few)} in the ledger, with their `found` dates."
+    return "Go on confirming the kind of each case that a crew inspects, so that later models learn from it."
+
+
+def _listed(words: list[str]) -> str:
+    return " and ".join(filter(None, (", ".join(words[:-1]), words[-1])))
 
 
 def print_evaluation(result: dict[str, Any]) -> None:
@@ -50,7 +97,9 @@ def print_manifest(manifest: Manifest, zone: tzinfo) -> None:
         "Balanced accuracy of each algorithm that was tried:",
         ", ".join(f"{name} {value:.1%}" for name, value in evaluation["algorithms"].items()) + ".",
     )
-    print(f"At new places it can name: {', '.join(manifest.nameable) or 'no kind'}.")
+    print(f"At new places it may name: {', '.join(manifest.nameable) or 'no kind'}.")
+    for kind, each in evaluation.get("trial_cases", {}).items():
+        print(f"Trial cases of {kind}: {each['right']:.0%} named rightly, and {each['wrong']:.0%} wrongly.")
     for note in evaluation["notes"]:
         print(note)
 

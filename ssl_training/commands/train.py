@@ -8,6 +8,7 @@ from typing import Annotated, Literal, get_args
 
 from cyclopts import Parameter, validators
 
+from models.classifier.bundle import live_version
 from slabwatch.commands.options import DEFAULT_CONFIG, Config, Flag, Json
 from slabwatch.commands.output import print_json, progress, start_logs
 from slabwatch.errors import SlabwatchError
@@ -15,7 +16,7 @@ from slabwatch.site.config import load_site
 from slabwatch.site.training_recipe import MAX_INTERVAL, MAX_STEPS, PAPER_RECIPE, Balancer, Network
 from slabwatch.store.database import Store
 from slabwatch.store.locks import folder_lock
-from ssl_training.commands.summary import print_evaluation, print_manifest, print_search
+from ssl_training.commands.summary import describe_outcome, print_evaluation, print_search
 
 NICENESS = 15
 """How far these commands lower their CPU priority, so that they never hold up a running daemon."""
@@ -54,14 +55,9 @@ def train(
         result = {"outcome": done.outcome, "reason": done.reason, "live": done.outcome == "promoted"}
         print_json([result | {"version": version, "manifest": manifest and manifest.as_json()}])
         return
-    if manifest:
-        print_manifest(manifest, site.timezone)
-    endings = {
-        "promoted": f"Model {version} is live.",
-        "refused": f"The new model was refused, because {done.reason}. The live model is unchanged.",
-        "skipped": f"Training was skipped, because {done.reason}. The live model is unchanged.",
-    }
-    print(endings[done.outcome])
+    for note in manifest.evaluation["notes"] if manifest else ():
+        print(note)
+    print(describe_outcome(done, live_version(site.state_dir)))
 
 
 def evaluate(

@@ -2,9 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from math import ceil, inf
 
 from models.classifier import images
+from models.classifier.bundle import Design
 from models.parameters import DEFAULTS
 from slabwatch.errors import SlabwatchError
 from slabwatch.observations.scan import Scan
@@ -63,7 +65,7 @@ class Corpus:
         self._labels_in: dict[int, list[Entry]] = defaultdict(list)
         for entry in self._knowledge.labels():
             self._labels_in[int(entry.chainage_m // SECTION_M)].append(entry)
-        self._histories: dict[tuple[int, bool], ScanHistory | None] = {}
+        self._histories: dict[tuple[int, bool, bool], ScanHistory | None] = {}
 
     @property
     def settings_digest(self) -> str:
@@ -85,26 +87,40 @@ class Corpus:
         each image.
         """
         form = images.FORMS[image]
-        return self.labels_for(1 if form.summed else self.bands, form.raw, interval)
+        return self._labels(1 if form.summed else self.bands, form.raw, interval)
 
-    def labels_for(self, bands: int, raw: bool, interval: int) -> Labels:
-        """Label the site's history in the given number of bands, or explain why there is too little to label.
+    def labels_of_model(self, design: Design) -> Labels:
+        """Label the site's history, with the images that a stored model takes."""
+        raw = images.FORMS[design.image].raw
+        labels = self._labels(design.bands, raw, design.interval)
+        if design.frozen_baseline and (frozen := self._history(design.bands, raw, frozen_baseline=True)):
+            return replace(labels, history=replace(labels.history, planes=frozen.planes))
+        return labels
 
-        The scans are read once for each choice of `bands` and `raw`, and are then kept.
-        """
-        if (bands, raw) not in self._histories:
-            usable = (
-                scan for scan in scans.read_scans(self._store, self._maps) if self._is_usable(scan, bands)
+    def _history(self, bands: int, raw: bool, frozen_baseline: bool = False) -> ScanHistory | None:
+        """Read and score the scans, which is done once for each kind of image."""
+        if (key := (bands, raw, frozen_baseline)) not in self._histories:
+            budget = self._site.detection.false_cases_per_km_year
+            self._histories[key] = build_history(
+                self.stored_scans(bands),
+                self._knowledge,
+                bands,
+                replace(DEFAULTS, false_cases_per_km_year=budget),
+                lambda scan: scan.planes(raw, frozen_baseline),
+                self._site.state_dir,
+                self._is_wanted,
             )
-            self._histories[bands, raw] = build_history(
-                usable, self._knowledge, bands, raw, self._site.state_dir, self._is_wanted
-            )
-        history = self._histories[bands, raw]
-        needed = images.trains_needed(interval) + DEFAULTS.masking.least_trains + MIN_IMAGES
-        if history is None or max(map(len, history.sequences)) < needed:
+        return self._histories[key]
+
+    def _labels(self, bands: int, raw: bool, interval: int) -> Labels:
+        """Label the site's history in the given number of bands, or explain why there is too little."""
+        history = self._history(bands, raw)
+        needed = images.trains_needed(interval) + MIN_IMAGES
+        if history is None or max(history.seen[run].any(axis=1).sum() for run in history.sequences) < needed:
             raise SlabwatchError(
                 f"too few trains to train on: with `training.interval` {interval} it takes"
-                f" {needed} in one direction; let the daemon run longer, or replay more recordings"
+                f" {DEFAULTS.baseline.warm_up_trains + needed} in one direction;"
+                " let the daemon run longer, or replay more recordings"
             )
         labels = label(history.at_interval(interval), self._knowledge)
         if not labels.places:
@@ -114,9 +130,9 @@ class Corpus:
             )
         return labels
 
-    def stored_scans(self) -> Iterator[Scan]:
-        """The scans as they were measured, by channel and in whatever bands they have."""
-        return (scan for scan in scans.read_scans(self._store, self._maps) if self._is_usable(scan, 1))
+    def stored_scans(self, bands: int = 1) -> Iterator[Scan]:
+        """The scans as they were measured, by channel, if they can be read in so many bands."""
+        return (scan for scan in scans.read_scans(self._store, self._maps) if self._is_usable(scan, bands))
 
     def _is_usable(self, scan: Scan, bands: int) -> bool:
         self.check_deadline()

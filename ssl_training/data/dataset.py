@@ -1,6 +1,6 @@
 """The dataset that the training loop takes: labelled images, and samplers of healthy and unlabelled ones."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -31,6 +31,10 @@ class LabelledImages:
     def arrays(self) -> tuple[F32, Ints, F32, Bools]:
         return self.strips, self.classes, self.signatures, self.movable
 
+    @classmethod
+    def joined(cls, parts: Sequence["LabelledImages"]) -> "LabelledImages":
+        return cls(*map(np.concatenate, zip(*(part.arrays() for part in parts), strict=True)))
+
     def part(self, which: Ints) -> "LabelledImages":
         """The images at the given indices."""
         return LabelledImages(
@@ -49,3 +53,7 @@ class Dataset:
     labelled: LabelledImages
     healthy: Sampler
     unlabelled: Sampler | None
+    unlisted: Sequence[LabelledImages] = ()
+    """The images of each defect whose kind nobody has given. Their classes are 0."""
+    listed_places: Sequence[int] = ()
+    """For each class but `no_event`, the number of places that its labelled images come from."""

@@ -1,13 +1,14 @@
 """Finds a listed defect or asset in the scans: exactly where it is, since when, and what change it made."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from math import inf
 
 import numpy as np
 from scipy.ndimage import maximum_filter1d, uniform_filter1d
 
 from models.classifier import images
+from models.classifier.mean_image import middle_of_rise
 from models.preprocessing.grid import FRAGMENT_POINTS, FRAGMENTS, origin_m
 from models.preprocessing.rolling import local_mean
 from slabwatch.arrays import F32, F64, Bools, Ints
@@ -27,17 +28,16 @@ OFFSETS = np.arange(TRAINING_WIDTH) + 1 - TRAINING_WIDTH // 2
 MIN_IMAGES = 5
 """A listed place is used for training only if at least this many images show it."""
 DATED_CHANGE_DB = 1.3
-"""A defect with a `found` date counts as having appeared after the baseline was learned if its level is at
-least this far above the baseline.
-"""
+"""A defect with a `found` date counts as seen to appear if it rose this far over the healthy level."""
 UNDATED_CHANGE_DB = 2.5
-"""A defect with no `found` date counts as having appeared after the baseline was learned if its level is at
-least this far above the baseline.
+"""A defect with no date, or an asset, needs a larger rise, because it was most likely always there."""
+PLAINEST_TRAINS = 100
+"""A place's change is first measured over this many trains in a row, when it was at its largest."""
+SHOWING_TRAINS, SHOWING_SHARE = 24, 0.4
+"""An image is labelled if this many of its track's trains around it show this share of the change.
 
-An undated defect needs a larger rise than a dated one, so that weather cannot pass for a defect.
+The other images come before an undated defect appeared, or after its change became part of the usual level.
 """
-RECENT_TRAINS = 100
-"""The change at an undated place is measured over this many of the latest trains."""
 MAX_AVERAGED_SCANS = 400
 """A place's mean change is taken over at most this many scans, to bound the work."""
 STEADY_TRAINS = 5
@@ -58,7 +58,7 @@ class LabelledPlace:
     scans: Ints
     """The indices of the scans whose image of the place is usable and shows the defect or asset."""
     signature: F32 | None
-    """The change in dB that the place made, as (band, point), or None if it is older than the baseline."""
+    """The change in dB that the place made, as (band, point), or None if it was not seen to appear."""
     daily: tuple[float, float] = (0.0, 0.0)
     """The daily cycle of the change's strength, as coefficients of the cosine and sine of the time of day."""
 
@@ -100,36 +100,31 @@ def find_place(
     if len(scans) < MIN_IMAGES:
         return None
     old = LabelledPlace(entry.kind, entry.chainage_m, point, scans, None)
-    # The baseline is learned again after a new channel spacing or work nearby, and then hides the defect.
-    # So each baseline's period is measured alone, and the one that shows the defect in most scans is kept.
-    repairs = knowledge.context(history.time[-1], spot := (entry.chainage_m, entry.chainage_m)).repairs
-    begun = [history.time[0], *sorted(time for stretch, time in repairs if overlap(stretch, spot))]
-    periods = zip(begun, np.split(scans, history.time[scans].searchsorted(begun[1:])), strict=True)
     own = _own_track(entry, knowledge.labels())
-    appeared = (
-        _appeared(history, usable, replace(old, scans=period), own, dated=found > since)
-        for since, period in periods
-        if len(period) >= MIN_IMAGES
-    )
-    return max(filter(None, appeared), key=lambda place: len(place.scans), default=old)
+    least_db = DATED_CHANGE_DB if found > history.time[0] else UNDATED_CHANGE_DB
+    return _appeared(history, usable, old, own, least_db) or old
 
 
 def _appeared(
-    history: ScanHistory, usable: Bools, listed: LabelledPlace, own: Bools, dated: bool
+    history: ScanHistory, usable: Bools, listed: LabelledPlace, own: Bools, least_db: float
 ) -> LabelledPlace | None:
-    """The listed place, moved to the middle of its rise over the baseline, or None if its scans
-    show no rise.
+    """The listed place, moved to the middle of its rise and kept to the scans that show it, or None if it
+    never rose by `least_db`.
     """
     scans = listed.scans
     point = listed.point
-    change_db = _mean_change(history, scans if dated else scans[-RECENT_TRAINS:], point)
-    if (centre := _measured_centre(change_db, own, DATED_CHANGE_DB if dated else UNDATED_CHANGE_DB)) is None:
+    rises_db = np.nan_to_num(_changes(history, scans, point).mean(axis=1))
+    lasting_db = uniform_filter1d(rises_db * own * (np.abs(OFFSETS) <= LISTED_M), PLAINEST_TRAINS, axis=0)
+    first = np.clip(lasting_db.max(axis=1).argmax() - PLAINEST_TRAINS // 2, 0, None)
+    change_db = _mean_change(history, scans[: first + PLAINEST_TRAINS][-PLAINEST_TRAINS:], point)
+    if (centre := _measured_centre(change_db, own, least_db)) is None:
         return None
-    if not dated:
-        since = np.cumsum(_change_strength(history, scans, point, change_db * own)[::-1] - 0.5).argmax()
-        scans = scans[-1 - since :]
+    shown = _change_strength(history, scans, point, change_db * own)
+    for track in (np.flatnonzero(history.track[scans] == each) for each in (1, -1)):
+        for run in np.split(track, 1 + np.flatnonzero(np.diff(history.time[scans[track]]) > DAY_S)):
+            shown[run] = uniform_filter1d(shown[run], SHOWING_TRAINS)
     point += centre
-    scans = scans[usable[scans, _fragment(point)]]
+    scans = scans[(shown >= SHOWING_SHARE) & usable[scans, _fragment(point)]]
     if len(scans) < MIN_IMAGES:
         return None
     fading = np.interp(OFFSETS + centre, OFFSETS, uniform_filter1d(own.astype(np.float32), FRAGMENT_M))
@@ -149,7 +144,7 @@ def _time_of_day(time: F64) -> F64:
 
 
 def _changes(history: ScanHistory, scans: Ints, point: int) -> F32:
-    """Each scan's change from the baseline around a point, in dB, as (scan, band, point)."""
+    """Each scan's change from healthy track around a point, in dB, as (scan, band, point)."""
     strips = images.cut(history.planes, scans[:, None], np.full(len(scans), point), TRAINING_WIDTH)
     return strips[:, 0, images.RELATIVE].astype(np.float32)
 
@@ -177,8 +172,7 @@ def _measured_centre(change_db: F32, own: Bools, least_db: float) -> int | None:
     peak = int(np.where(peaks, rise_db, -np.inf).argmax())
     if not peaks.any() or rise_db[peak] < least_db:
         return None
-    weights = np.maximum(rise_db - rise_db[peak] / 3, 0) * own * (np.abs(OFFSETS - OFFSETS[peak]) <= LISTED_M)
-    return round(float(np.average(OFFSETS, weights=weights)))
+    return int(OFFSETS[middle_of_rise(rise_db, peak, own)])
 
 
 def _own_track(entry: Entry, entries: Sequence[Entry]) -> Bools:

@@ -1,5 +1,6 @@
 """Labels a site's images: each one shows a listed place, or healthy track, or is left unlabelled."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import tzinfo
@@ -13,14 +14,15 @@ from models.classifier import images
 from models.preprocessing.grid import FRAGMENT_POINTS, FRAGMENTS, POINTS, origin_m, points_in
 from models.preprocessing.rolling import local_mean
 from slabwatch.arrays import F32, F64, Bools, Ints
+from slabwatch.cases.case import UNKNOWN, Case
 from slabwatch.position.chainage import FRAGMENT_M, SECTION_M
-from slabwatch.site.knowledge import GUARD_M, LISTED_M, Knowledge
+from slabwatch.site.knowledge import GUARD_M, LISTED_M, Knowledge, overlap
 from slabwatch.site.ledger import NO_EVENT, Entry
 from slabwatch.times import DAY_S
 from ssl_training.data.labelled_places import LabelledPlace, find_place
 from ssl_training.data.scan_history import ScanHistory
 
-RISEN_DB = 3.5
+RISEN_DB = 2.5
 """Track whose level has risen by this many dB is not presumed healthy, even if the ledger lists nothing
 there.
 """
@@ -30,6 +32,8 @@ CHANGED_M = 13
 """The length of track over which a rise is averaged before it is compared with `CHANGED_DB`."""
 CHANGED_TRAINS = 12
 """A rise is averaged over this many trains, so that only a lasting one counts."""
+MAX_UNLISTED = 60
+"""At most this many of the newest unconfirmed cases are used as unlisted defects, to bound the work."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +44,14 @@ class Labels:
     places: list[LabelledPlace]
     unused_entries: list[Entry]
     """The ledger entries that too few images show, and which training therefore leaves out."""
+    unchanged: list[LabelledPlace]
+    """The places that show no change, and are left out because others of their kind were seen to appear.
+
+    Such a defect is older than the monitoring, or the prediction of healthy track has absorbed it. Its images
+    would teach the model that healthy track is a defect.
+    """
+    unlisted: list[tuple[Case, LabelledPlace]]
+    """The cases that show a lasting rise whose kind nobody has given, each with its place."""
     usable: Bools
     """The images that all three trains measured, with no repair between those trains."""
     healthy: Bools
@@ -97,14 +109,37 @@ def label(history: ScanHistory, knowledge: Knowledge) -> Labels:
         elif not any(_same_place(place, other) for other in places):
             places.append(place)
     places.sort(key=lambda place: place.chainage_m)
+    appeared = Counter(place.kind for place in places if place.signature is not None)
+    unchanged = [place for place in places if place.signature is None and appeared[place.kind] >= 2]
     return Labels(
         history,
-        places,
+        [place for place in places if place not in unchanged],
         unused_entries,
+        unchanged,
+        _unlisted(history, usable, knowledge),
         usable,
         usable & _presumed_healthy(history, knowledge),
         knowledge.zone,
     )
+
+
+def _unlisted(history: ScanHistory, usable: Bools, knowledge: Knowledge) -> list[tuple[Case, LabelledPlace]]:
+    """Find the defect of each case that nobody has confirmed or dismissed, and that no label explains."""
+    entries = knowledge.labels()
+    found: list[tuple[Case, LabelledPlace]] = []
+    for case in sorted(knowledge.cases, key=lambda case: -case.raised_at):
+        if case.origin != "das" or case.chainage_m is None or case.state == "dismissed":
+            continue
+        if len(found) == MAX_UNLISTED or any(
+            overlap(entry.stretch, case.stretch, LISTED_M) and case.raised_at < (entry.repaired_by or inf)
+            for entry in entries
+        ):
+            continue
+        entry = Entry(UNKNOWN, case.chainage_m, case.raised_at, case.closed_at, track=case.track)
+        place = find_place(history, usable, entry, knowledge)
+        if place and place.signature is not None and not any(_same_place(place, other) for _, other in found):
+            found.append((case, place))
+    return found
 
 
 def _same_place(one: LabelledPlace, other: LabelledPlace) -> bool:

@@ -21,6 +21,8 @@ IMAGES_PER_KIND = 500
 
 Every other kind gets the same number of images for each of its places.
 """
+IMAGES_PER_UNLISTED = 64
+"""How many images, of three trains each, the pseudo-label of an unlisted defect rests on."""
 HEALTHY_PER_KIND = 1.5
 """The labelled set has this many times as many healthy images as `IMAGES_PER_KIND`."""
 CHANGED_SHARE = 0.8
@@ -56,7 +58,14 @@ def make_dataset(labels: Labels, fold: Fold, recipe: Recipe) -> Dataset:
         changed = rng.permutation(changed)[: round(count * CHANGED_SHARE)]
         unlabelled = rng.permutation(unlabelled)[: round(count) - len(changed)]
     draw = _sampler(labels.history, unlabelled, changed) if len(unlabelled) else None
-    return Dataset(labels.classes, labelled, _sampler(labels.history, healthy, healthy[:0]), draw)
+    places = [place for _, place in labels.unlisted if train_cells[place.scans[0], place.fragment]]
+    if share is not None:
+        places = places[: round(len(fold.train_places) * share / (1 - share))]
+    unlisted = [_images_of(labels.history, place, IMAGES_PER_UNLISTED, 0) for place in places]
+    listed = [sum(place.kind == kind for place in fold.train_places) for kind in labels.classes[1:]]
+    return Dataset(
+        labels.classes, labelled, _sampler(labels.history, healthy, healthy[:0]), draw, unlisted, listed
+    )
 
 
 def healthy_cells(healthy: Bools) -> Ints:
@@ -88,17 +97,8 @@ def balanced_images(
     per_place = max(1, per_kind // max(Counter(place.kind for place in places).values(), default=1))
     thinned = rng.choice(healthy, min(len(healthy), round(healthy_per_kind * per_kind)), replace=False)
     parts = [_without_signature(history.cut_cells(thinned, TRAINING_WIDTH), 0, movable=True)]
-    for place in places:
-        scans = evenly_spaced(place.scans, per_place)
-        strips = history.cut(scans, np.full(len(scans), place.point), TRAINING_WIDTH)
-        parts.append(
-            _without_signature(strips, labels.classes.index(place.kind), place.signature is not None)
-        )
-        if place.signature is not None:
-            parts[-1].signatures[:] = np.multiply.outer(
-                place.gain(history.time[history.merged[scans]]), place.signature
-            )
-    labelled = LabelledImages(*map(np.concatenate, zip(*(part.arrays() for part in parts), strict=True)))
+    parts += [_images_of(history, place, per_place, labels.classes.index(place.kind)) for place in places]
+    labelled = LabelledImages.joined(parts)
 
     # A balancer takes one flat row for each image, so the signature and the flag are appended to the strip.
     columns = [
@@ -117,6 +117,18 @@ def balanced_images(
         signatures.reshape(-1, *labelled.signatures.shape[1:]) / CARRIED_SCALE,
         movable[:, 0] > 0.9 * CARRIED_SCALE,
     )
+
+
+def _images_of(history: ScanHistory, place: LabelledPlace, most: int, number: int) -> LabelledImages:
+    """Up to `most` of a place's images, spread over its lifetime, as images of the class `number`."""
+    scans = evenly_spaced(place.scans, most)
+    strips = history.cut(scans, np.full(len(scans), place.point), TRAINING_WIDTH)
+    cut = _without_signature(strips, number, place.signature is not None)
+    if place.signature is not None:
+        cut.signatures[:] = np.multiply.outer(
+            place.gain(history.time[history.merged[scans]]), place.signature
+        )
+    return cut
 
 
 def _without_signature(strips: F16, number: int, movable: bool) -> LabelledImages:

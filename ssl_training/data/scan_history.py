@@ -1,7 +1,7 @@
 """A site's stored scans, normalised as the daemon normalised them, from which training cuts its images."""
 
 import tempfile
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,17 +12,15 @@ from numpy.typing import NDArray
 
 from models.baseline import side
 from models.classifier import images
-from models.parameters import DEFAULTS
+from models.parameters import DetectionParameters
 from models.preprocessing.grid import FRAGMENT_POINTS, FRAGMENTS, POINTS, section_span
+from models.preprocessing.normalise import NormalisedScan
 from models.section_scorer import SectionScorer
-from slabwatch.arrays import F64, Bools, Ints
+from slabwatch.arrays import F32, F64, Bools, Ints
 from slabwatch.observations.scan import Scan
 from slabwatch.site.knowledge import Knowledge
 
 F16 = NDArray[np.float16]
-
-SETTLING_TRAINS = 3 * DEFAULTS.baseline.commissioning_trains
-"""After this many trains on one track a baseline is complete, even where many trains were masked."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,32 +77,27 @@ def build_history(
     scans: Iterable[Scan],
     knowledge: Knowledge,
     bands: int,
-    raw: bool,
+    parameters: DetectionParameters,
+    planes_of: Callable[[NormalisedScan], F32],
     scratch: Path,
-    wanted: Callable[[Scan], bool] = lambda scan: True,
+    wanted: Callable[[Scan], bool],
 ) -> ScanHistory | None:
     """Put the scans through the daemon's scoring step, and collect those that are `wanted`, if any.
 
-    A scan that is not wanted still contributes to the baseline, so that the baseline equals the daemon's.
+    A scan that is not wanted is still scored, so that the predicted healthy level equals the daemon's.
     """
     scorers: dict[int, SectionScorer] = {}
-    trains: Counter[tuple[int, int]] = Counter()
     sequences: dict[tuple[int, int], list[list[int]]] = defaultdict(lambda: [[]])
     rows: list[tuple[int, int, float, Bools]] = []
     with tempfile.TemporaryFile(dir=scratch) as file:
         for scan in scans:
             if scan.section not in scorers:
-                scorers[scan.section] = SectionScorer(scan.section, bands, detectors=())
-            scorer, context = scorers[scan.section], knowledge.context(scan.time, section_span(scan.section))
-            if scorer.follow_repairs(context):
-                trains[scan.section, 0] = trains[scan.section, 1] = 0
-            track = scan.section, side(scan.direction)
-            trains[track] += 1
-            if (kept := wanted(scan)) or trains[track] <= SETTLING_TRAINS:
-                normalised = scorer.step(scan, context).train.scan
-                track = scan.section, side(normalised.track)
-            if kept:
-                planes = normalised.planes(raw)
+                scorers[scan.section] = SectionScorer(scan.section, bands, parameters=parameters)
+            context = knowledge.context(scan.time, section_span(scan.section))
+            normalised = scorers[scan.section].step(scan, context).train.scan
+            track = scan.section, side(normalised.track)
+            if wanted(scan):
+                planes = planes_of(normalised)
                 file.write(planes.astype(np.float16).tobytes())
                 seen = images.usable(images.cut(planes[None], np.zeros((1, 1), np.int64), FRAGMENT_POINTS))
                 sequences[track][-1].append(len(rows))

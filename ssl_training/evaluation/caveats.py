@@ -12,7 +12,7 @@ ENOUGH_PLACES = 4
 
 
 def describe_kinds(labels: Labels) -> dict[str, dict[str, int]]:
-    """For each kind, count its places, and those of them that appeared after the baseline was learned."""
+    """For each kind, count its places, and those of them that were seen to appear."""
     by_kind = {kind: [place for place in labels.places if place.kind == kind] for kind in labels.classes[1:]}
     return {
         kind: {"places": len(places), "appeared": sum(place.signature is not None for place in places)}
@@ -36,10 +36,15 @@ def notes(labels: Labels, defect_kinds: Collection[str]) -> list[str]:
             )
     if old := [kind for kind, counts in kinds.items() if kind in defect_kinds and not counts["appeared"]]:
         sentences.append(
-            f"No place of {', '.join(old)} was seen to appear after the baseline. A defect that was"
+            f"No place of {', '.join(old)} was seen to appear. A defect that was"
             " always there is hard to tell from the way the fibre is fixed at that spot (its coupling),"
             " so the model will seldom name new defects of that kind."
         )
+    sentences += [
+        f"The {place.kind} listed at {place.chainage_m:g} m is left out, as no change shows there."
+        " It may be older than the monitoring, or too faint for the change detector."
+        for place in labels.unchanged
+    ]
     return sentences + [
         f"The {entry.kind} listed at {entry.chainage_m:g} m is left out: the fibre does not hear that track,"
         " or too few trains have passed while it was there."

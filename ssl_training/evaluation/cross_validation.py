@@ -18,6 +18,7 @@ from ssl_training.data.labelled_places import LabelledPlace, evenly_spaced
 from ssl_training.data.labels import Labels
 from ssl_training.data.sampling import make_dataset
 from ssl_training.data.scan_history import ScanHistory
+from ssl_training.evaluation.trial_cases import TrialCase, play_cases
 from ssl_training.training.fit_pool import FitPool
 from ssl_training.training.loop import FittedModel
 
@@ -50,6 +51,7 @@ class FoldResult:
     fold: Fold
     fitted: FittedModel
     predictions: list[PlacePredictions]
+    cases: list[TrialCase]
 
 
 def score_cells(score: ScoreFunction, history: ScanHistory, cells: Ints) -> F32:
@@ -93,9 +95,9 @@ def cross_validate(
     """Start one fit for each fold, and return at once with a future for each fold's result."""
 
     def score_held_out(fold: Fold, fitted: FittedModel) -> FoldResult:
-        return FoldResult(
-            fold, fitted, predict_held_out(InferenceModel(fitted.model, fit_pool.device), labels, fold)
-        )
+        score = InferenceModel(fitted.model, fit_pool.device)
+        cases = play_cases(score, labels.history, fold.held_out)
+        return FoldResult(fold, fitted, predict_held_out(score, labels, fold), cases)
 
     return [
         fit_pool.fit(recipe, partial(make_dataset, labels, fold, recipe), partial(score_held_out, fold))
@@ -106,3 +108,8 @@ def cross_validate(
 def held_out_predictions(fold_results: Sequence[Future[FoldResult]]) -> list[PlacePredictions]:
     """Wait for every fold, and join their predictions into one list."""
     return [each for fold_result in fold_results for each in fold_result.result().predictions]
+
+
+def trial_cases(fold_results: Sequence[Future[FoldResult]]) -> list[TrialCase]:
+    """Wait for every fold, and join their trial cases into one list."""
+    return [each for fold_result in fold_results for each in fold_result.result().cases]

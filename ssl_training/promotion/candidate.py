@@ -26,12 +26,15 @@ from ssl_training.evaluation.cross_validation import (
     cross_validate,
     held_out_predictions,
     predict_places,
+    trial_cases,
 )
 from ssl_training.evaluation.false_cases import MAX_THRESHOLD, HealthySample
 from ssl_training.evaluation.metrics import ClassificationMetrics
+from ssl_training.evaluation.trial_cases import NamingTrials, TrialCase
 from ssl_training.promotion import gate
 from ssl_training.promotion.gate import CalibratedPredictions
 from ssl_training.promotion.live_model import LiveModelStandard
+from ssl_training.promotion.worth_inspecting import worth_inspecting
 from ssl_training.training.fit_pool import FitPool, OutOfTimeError
 from ssl_training.training.loop import FittedModel
 from ssl_training.training.novelty_fit import fit_novelty
@@ -39,11 +42,11 @@ from ssl_training.training.novelty_fit import fit_novelty
 log = structlog.get_logger()
 
 NAMING_RECALL = 0.3
-"""A model may name a kind of defect that appeared after the baseline was learned if it names at least this
+"""A model may name a kind of defect that was seen to appear if it names at least this
 share of that kind's held-out images rightly, with healthy track ruled out as an answer.
 """
 OLD_KIND_RECALL = 0.6
-"""If every listed place is older than the baseline, a model may name a kind only if it names at least this
+"""If no listed place was seen to appear, a model may name a kind only if it names at least this
 share of that kind's held-out images rightly.
 """
 
@@ -59,6 +62,7 @@ class _CrossValidated:
 
     recipe: Recipe
     metrics: ClassificationMetrics
+    cases: list[TrialCase]
     nameable: list[str]
     refusal: str | None
 
@@ -72,21 +76,23 @@ def make_candidate(fit_pool: FitPool, site: Site, corpus: Corpus, live: Bundle |
     """
     labels = corpus.labels(site.training.image, site.training.interval)
     folds = make_folds(labels, FOLDS, site.training.seed)
-    recipes = dict.fromkeys([site.training, replace(site.training, algorithm="supervised")])
+    control = replace(site.training, algorithm="supervised")
+    is_same_as_control = site.training.algorithm == "self_training" and not labels.unlisted
+    recipes = dict.fromkeys([control] if is_same_as_control else [site.training, control])
     fit_pool.planned = len(recipes) * len(folds) + 1
     fold_results = {recipe: cross_validate(fit_pool, labels, recipe, folds) for recipe in recipes}
-    predictions = {recipe: held_out_predictions(fold_results.pop(recipe)) for recipe in recipes}
     live_model = _score_live_model(live, site, corpus, fit_pool)
     trials = []
     for recipe in recipes:
-        metrics = ClassificationMetrics(labels.classes, predictions[recipe], site.defect_kinds)
+        results = fold_results.pop(recipe)
+        metrics = ClassificationMetrics(labels.classes, held_out_predictions(results), site.defect_kinds)
         nameable = _nameable(labels, metrics)
         refusal = gate.refuse_unskilled(metrics) or (
             live_model.refuses_trial(metrics, nameable) if live_model else None
         )
         accuracy = round(metrics.balanced_accuracy.value, 3)
         log.info("tried", algorithm=recipe.algorithm, balanced_accuracy=accuracy, refusal=refusal)
-        trials.append(_CrossValidated(recipe, metrics, nameable, refusal))
+        trials.append(_CrossValidated(recipe, metrics, trial_cases(results), nameable, refusal))
     tried = {trial.recipe.algorithm: trial.metrics.balanced_accuracy.value for trial in trials}
     contenders = [trial for trial in trials if tried[trial.recipe.algorithm] >= tried["supervised"]]
     for trial in [trial for trial in contenders if not trial.refusal] or contenders[:1]:
@@ -127,7 +133,8 @@ def _final_bundle(
     calibration = Calibration(metrics.temperature, false_cases.prevalence(labels))
     curve = false_cases.false_case_curve(sample, labels, calibration, labels.classes, site.defect_kinds)
     threshold = curve.threshold_for(budget)
-    calibration = replace(calibration, threshold=min(threshold, MAX_THRESHOLD))
+    naming = NamingTrials(trial.cases, labels.classes, calibration, site.defect_kinds, trial.nameable)
+    calibration = replace(calibration, threshold=min(threshold, MAX_THRESHOLD), sharpness=naming.sharpness)
     held_out = CalibratedPredictions(metrics, calibration)
     seen = CalibratedPredictions(replace(metrics, predictions=predictions), calibration)
     refusal = (
@@ -153,6 +160,8 @@ def _final_bundle(
         evaluation={
             "unseen_places": unseen,
             "algorithms": tried,
+            "trial_cases": naming.as_json(),
+            "worth_inspecting": worth_inspecting(labels, site.terms),
             "false_cases": {"cases": curve.cases(threshold), "weeks": curve.weeks},
             "kinds": describe_kinds(labels),
             "notes": notes(labels, site.defect_kinds),
@@ -178,9 +187,9 @@ def _nameable(labels: Labels, metrics: ClassificationMetrics) -> list[str]:
     """The kinds of defect or asset that the model may put on a case, because it named them well at places
     that were left out of its training.
 
-    If any listed defects appeared after the baseline was learned, the model may name only their kinds. A
-    defect that is older than the baseline shows no change from it, so the model takes every new change for
-    one of the kinds that it has seen appear, and may not name the older kinds.
+    If any listed defects were seen to appear, the model may name only their kinds. A defect that is older
+    than the monitoring shows no change, so the model takes every new change for one of the kinds that it has
+    seen appear, and may not name the older kinds.
     """
     if appeared := {place.kind for place in labels.places if place.signature is not None}:
         named = metrics.recalls(first=1)

@@ -7,7 +7,6 @@ from functools import cached_property
 import structlog
 import torch
 
-from models.classifier import images
 from models.classifier.bundle import Bundle
 from models.classifier.predictor import Classifier
 from slabwatch.site.config import Site
@@ -31,7 +30,7 @@ class LiveModelStandard:
         design = bundle.manifest.design
         standard = bundle.manifest.evaluation["standard"]
         self._score = Classifier(bundle, device, log.warning).logits
-        self._labels = corpus.labels_for(design.bands, images.FORMS[design.image].raw, design.interval)
+        self._labels = corpus.labels_of_model(design)
         predictions = predict_places(self._score, self._labels.history, self._labels.places)
         self._predictions = CalibratedPredictions(
             ClassificationMetrics(design.classes, predictions, site.defect_kinds), self._manifest.calibration

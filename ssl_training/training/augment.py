@@ -37,11 +37,15 @@ SHAPE_SD = 0.1
 """The relative standard deviation of a planted defect's strength along the track."""
 RECENT_SHARE = 0.15
 """The share of planted defects that are so recent that an image's older trains do not show them."""
+AVERAGED_SHARE = 0.35
+"""This share of the images of a known change are made like the mean images by which cases are named."""
+AVERAGED_NOISE = (0.0, 0.5)
+"""The range of factors by which the noise and the coupling are reduced in such an image."""
 DRIFT_DB = 0.4
 """The standard deviation of the drift that is added to labelled strips.
 
-Drift is added because, over a year, healthy track drifts further from its baseline than a short training
-history shows.
+Drift is added because the predicted healthy level, and a known change's size, have errors that last for
+many trains.
 """
 SMOOTH_M = 3.0
 """The length over which added noise is smoothed, because the interrogator blurs nearby points together."""
@@ -114,7 +118,7 @@ def moved(strips: Tensor, shift_m: Tensor, scale: Tensor) -> Tensor:
 
 
 def _coupling(strips: Tensor) -> Tensor:
-    """The baseline's pattern in each strip, as (image, train, band, point), which shows the fibre's
+    """The usual level in each strip, as (image, train, band, point), which shows the fibre's
     coupling.
     """
     return strips[:, :, COUPLED] - strips[:, :, RELATIVE]
@@ -142,7 +146,7 @@ def labelled(strips: Tensor, signatures: Tensor, movable: Tensor, hosts: Tensor,
     `hosts` are strips of healthy track. For a `movable` strip, either its defect's change is added to a
     healthy strip, or its coupling (the fibre's sensitivity at each point) is replaced by a healthy strip's.
     Every strip then gets part of another strip's coupling, a random drift in level and a shift along the
-    track.
+    track. Some movable strips become mean images instead (see `models.classifier.mean_image`).
     """
     count, trains, _, bands, points = strips.shape
     change = moved(signatures, torch.zeros(count, device=rng.device), rng.uniform(count, between=STRETCH))
@@ -153,6 +157,12 @@ def labelled(strips: Tensor, signatures: Tensor, movable: Tensor, hosts: Tensor,
     )
     by_band = 1 + BAND_SD * rng.normal(count, 1, bands, 1) + SHAPE_SD * rng.field(count, 1, 1, points)[:, 0]
     planted = hosts + (by_train[..., None, None] * by_band * change)[:, :, None]
+    mean_change = (rng.uniform(count, 1, 1, 1, between=STRENGTH) * by_band * change.mean(1, keepdim=True))[
+        :, :, None
+    ]
+    level = _coupling(hosts).mean(dim=(1, 3), keepdim=True)
+    flat = _with_coupling(torch.zeros_like(hosts), level)
+    averaged = flat.lerp(hosts[:, :1], _per_image(rng.uniform(count, between=AVERAGED_NOISE))) + mean_change
 
     elsewhere = torch.where(
         _per_image(rng.uniform(count) < PLANTED_SHARE), planted, _with_coupling(strips, _coupling(hosts))
@@ -161,6 +171,7 @@ def labelled(strips: Tensor, signatures: Tensor, movable: Tensor, hosts: Tensor,
     strips = _overlaid(
         strips, hosts.roll(1, 0), rng.uniform(count, between=(-MAX_OVERLAID_SHARE, MAX_OVERLAID_SHARE))
     )
+    strips = torch.where(_per_image(movable & (rng.uniform(count) < AVERAGED_SHARE)), averaged, strips)
     return weak(strips + DRIFT_DB * rng.field(count, 1, bands, points), rng, SHIFT_M)
 
 

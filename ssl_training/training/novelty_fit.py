@@ -39,43 +39,53 @@ as novel, when each is compared with all the others.
 
 
 def fit_novelty(labels: Labels) -> Novelty:
-    """Store as templates the changes made by defects that appeared after the baseline was learned, and
-    measure how far a change may differ from them before it counts as novel.
+    """Store as templates the changes made by defects that were seen to appear, and measure how far a change
+    may differ from them before it counts as novel.
 
     If no kind has appeared twice, nothing shows how much places of one kind differ, and no change counts as
     novel.
     """
-    healthy = change_db(
-        labels.history.cut_cells(evenly_spaced(np.flatnonzero(labels.healthy), HEALTHY_IMAGES))
-    )
-    variances, axes = np.linalg.eigh(healthy.T @ healthy / len(healthy))
-    whitening = axes / np.sqrt(variances + NOISE_FLOOR * variances.mean() + 1e-9)
-
+    whitening = noise_whitening(labels)
     appeared = [place for place in labels.places if place.signature is not None]
     appeared = [appeared[at] for at in evenly_spaced(np.arange(len(appeared)), MAX_PLACES)]
-    variants = [_variants(place) for place in appeared]
-    tolerance = np.array([np.inf, 0], np.float32)
-
-    def with_templates(known: list[F32]) -> Novelty:
-        white = np.vstack([healthy[:0], *known]) @ whitening
-        return Novelty(whitening, white.T / np.linalg.norm(white, axis=1), tolerance)
-
+    known = [variants(place) for place in appeared]
     differences = []
     for at, place in enumerate(appeared):
         if sum(other.kind == place.kind for other in appeared) > 1:
-            as_seen = augment.crop(torch.tensor(place.signature)).reshape(1, -1).numpy()
-            [explained], [left] = with_templates(variants[:at] + variants[at + 1 :]).fit(as_seen)
+            [explained], [left] = novelty_among(known[:at] + known[at + 1 :], whitening).fit(as_seen(place))
             differences.append(left / explained)
-    novelty = with_templates(variants)
+    novelty = novelty_among(known, whitening)
     if differences:
-        tolerance[:] = (
-            np.quantile(novelty.fit(healthy)[1], NOISE_SHARE),
+        novelty.tolerance[:] = (
+            np.quantile(novelty.fit(_healthy_changes(labels))[1], NOISE_SHARE),
             np.quantile(differences, PLACES_SHARE),
         )
     return novelty
 
 
-def _variants(place: LabelledPlace) -> F32:
+def noise_whitening(labels: Labels) -> F32:
+    """The matrix that makes the noise of healthy track equal in all components. See `Novelty.whitening`."""
+    healthy = _healthy_changes(labels)
+    variances, axes = np.linalg.eigh(healthy.T @ healthy / len(healthy))
+    return np.asarray(axes / np.sqrt(variances + NOISE_FLOOR * variances.mean() + 1e-9))
+
+
+def _healthy_changes(labels: Labels) -> F32:
+    return change_db(labels.history.cut_cells(evenly_spaced(np.flatnonzero(labels.healthy), HEALTHY_IMAGES)))
+
+
+def novelty_among(known: list[F32], whitening: F32) -> Novelty:
+    """A detector whose templates are the `variants` of some places, and to which no change is yet novel."""
+    white = np.vstack([whitening[:0], *known]) @ whitening
+    return Novelty(whitening, white.T / np.linalg.norm(white, axis=1), np.array([np.inf, 0], np.float32))
+
+
+def as_seen(place: LabelledPlace) -> F32:
+    """A place's change over the width of an image, as (1, band × point)."""
+    return augment.crop(torch.tensor(place.signature)).reshape(1, -1).numpy()
+
+
+def variants(place: LabelledPlace) -> F32:
     """A place's change at every shift and stretch, as (variant, band × point)."""
     shifts_m, scales = torch.tensor(list(itertools.product(SHIFTS_M, SCALES)), dtype=torch.float32).T
     signature = torch.tensor(place.signature).expand(len(scales), -1, -1)

@@ -62,6 +62,18 @@ def test_saved_state_carries_on_exactly_and_state_of_another_shape_is_refused():
     assert not unpack(pack(section.scorer), SectionScorer(0, 3)) and not unpack(b"damaged", restarted)
 
 
+def test_a_train_recalled_after_a_restart_gives_the_images_that_it_gave_when_it_was_scored():
+    section = Section()
+    section.run(100)
+    section.run(30, bump(400, 8))
+    scan = section.next_scan(bump(400, 8))
+    scored = section.scorer.step(scan, Context()).train.scan.planes(raw=False)
+    section.run(10, bump(400, 8))
+    section.scorer.recall(scan, Context())
+    recalled = section.scorer._recent[0][-1].scan.planes(raw=False)
+    assert np.sqrt(np.nanmean((recalled - scored) ** 2)) < 0.5 and recalled[1, 0, 500] > 5
+
+
 def test_the_parameters_object_is_what_tunes_it():
     impatient = replace(DEFAULTS, baseline=replace(DEFAULTS.baseline, warm_up_trains=5))
     usual, quick = Section(), Section(parameters=impatient)

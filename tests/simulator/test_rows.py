@@ -93,7 +93,12 @@ def test_most_energy_is_below_150_hz_and_the_rest_spreads_by_9_db(passage):
 @pytest.mark.parametrize("effects", [STILL, EVENTFUL], ids=["still", "eventful"])
 def test_scans_are_what_the_rows_hold_under_the_train(rate_hz, effects):
     line = make_line(
-        2, length_m=500, channels=110, features=[Feature("crevice", 100)], deaf=False, effects=effects
+        2,
+        length_m=500,
+        channels=110,
+        features=[Feature("crevice", 100, typical_size=True)],
+        deaf=False,
+        effects=effects,
     )
     train = Train(START + 1, -1, speed_kmh=200, acceleration_ms2=-0.5, wheel_flat=True)
     ran = as_run(line, train)

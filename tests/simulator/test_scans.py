@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from simulator.effects import STILL
-from simulator.features import SIGNATURES
+from simulator.features import DEFECT_KINDS, SIGNATURES
 from simulator.line import Feature, make_line
 from simulator.scans import simulate_scans
 from simulator.traffic import Train, timetable
@@ -87,9 +87,20 @@ def test_a_bulge_is_stronger_in_the_heat():
     assert afternoon > 2 * dawn > 0
 
 
+@pytest.mark.parametrize("kind", DEFECT_KINDS)
+def test_defects_of_one_kind_cover_one_to_several_slabs_and_one_rail_or_both(kind):
+    offsets_m = np.arange(-30, 30, 0.1)
+    signatures = [Feature(kind, at_m).signature(0, at_m + offsets_m).mean(axis=0) for at_m in range(60)]
+    lengths_m = [np.ptp(offsets_m[each > each.max() / 3]) for each in signatures]
+    peaks = [each.max() for each in signatures]
+    assert max(lengths_m) > 1.5 * min(lengths_m) and max(peaks) > 1.8 * min(peaks)
+
+
 def test_kinds_differ_in_shape_on_one_band_and_vary_from_place_to_place():
     def shape(kind, place):
-        gain = gain_db(Feature(kind, place), [MIDNIGHT + 14 * 3600])[0, place - 20 : place + 21]
+        gain = gain_db(Feature(kind, place, typical_size=True), [MIDNIGHT + 14 * 3600])[
+            0, place - 20 : place + 21
+        ]
         assert 2 < gain.max() < 9
         return (gain + gain[::-1]) / np.linalg.norm(gain + gain[::-1])
 

@@ -73,7 +73,7 @@ def test_the_digests_are_those_that_sites_have_stored():
         works=[Work(1, 10.0, 20.0, 1.8e9, 1.9e9, "crew", "grinding")],
     )
     settings = digests.settings_digest(
-        knowledge, {"crevice", "bulge"}, "unmapped", "north", Recipe(steps=150)
+        knowledge, {"crevice", "bulge"}, "unmapped", "north", Recipe(algorithm="fixmatch", steps=150)
     )
     assert settings == "218a08b173e623e2"
     assert digests.data_digest(knowledge, 12, 1.8e9) == "2c8eb199bd57637d"

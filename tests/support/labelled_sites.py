@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from simulator.effects import STILL
+from simulator.effects import STILL, USUAL, Effects
 from simulator.features import DEFECT_KINDS, Feature, table_1
 from simulator.line import make_line, new_defects
 from simulator.traffic import timetable
@@ -18,9 +18,9 @@ CLEARANCE_M = 40
 PAPER_TRAINS = 1869
 
 
-def empty_line(seed: int, days: float, bands: int, length_m: float) -> Weeks:
+def empty_line(seed: int, days: float, bands: int, length_m: float, effects: Effects = USUAL) -> Weeks:
     line = make_line(
-        seed, length_m=length_m, channels=round(POINTS_PER_M * length_m), features=(), effects=STILL
+        seed, length_m=length_m, channels=round(POINTS_PER_M * length_m), features=(), effects=effects
     )
     return Weeks(line, timetable(seed, START, days), bands)
 
@@ -41,7 +41,7 @@ def appearing(
 
 
 def dated(seed: int, days: float, bands: int, per_kind: int = 6, length_m: float = 3000) -> Weeks:
-    """A line whose defects began in its first week, after the baseline was frozen."""
+    """A line whose defects began in its first week, with every effect on."""
     weeks = empty_line(seed, days, bands, length_m)
     return weeks.plus(*appearing(weeks, seed, per_kind, (3, 6)))
 

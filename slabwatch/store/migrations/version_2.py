@@ -101,7 +101,7 @@ def give_cases_their_tracks(db: sqlite3.Connection) -> None:
             change_db, trains = tally.pop("change_db") or 0.0, tally.pop("changes")
             tally |= {"announced_lesser_db": None, "rated_db": change_db, "rated_db_per_day": None}
             tally["track_db"] = [change_db * each for each in shown]
-            tally["zone"] = "UTC"
+            tally["zone"], tally["sharpness"] = "UTC", None
             tally["track_trains"] = [trains * each for each in shown]
             # Every hour counts as still having trains, unless the case was raised under a wrong clock.
             was_raised_long_ago = case["updated_at"] - case["raised_at"] > 10 * 365 * 86_400

@@ -100,7 +100,7 @@ def test_live_equals_replay_and_reaches_redis(cli, recording, redis_server, tmp_
 
 def test_a_defect_is_the_same_case_live_and_replayed(cli, tmp_path):
     trains = [Train(START_S + 8 + 25 * number, (-1) ** number, 300) for number in range(10)]
-    damaged = LINE.with_features([Feature("cracking", 420, START_S, strength=1.5)])
+    damaged = LINE.with_features([Feature("cracking", 420, START_S, strength=1.5, typical_size=True)])
     blocks = simulate_rows(damaged, Scene(tuple(trains)), START_S, 260, rate_hz=RATE_HZ, seed=LINE.seed)
     recording = Recording(tmp_path / "rows.npy", np.concatenate([rows for _, rows in blocks]))
     np.save(recording.path, recording.samples)

@@ -3,7 +3,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from models.preprocessing.grid import FRAGMENTS
+from models.classifier.images import RELATIVE
+from models.preprocessing.grid import FRAGMENT_POINTS, FRAGMENTS
+from simulator.effects import USUAL
+from simulator.events import Rain, Restart
 from slabwatch.cases.system_faults import CUT, Fault
 from slabwatch.site.config import load_site
 from slabwatch.site.training_recipe import Recipe
@@ -14,8 +17,9 @@ from ssl_training.data.corpus import Corpus
 from ssl_training.data.folds import APART_M, make_folds
 from ssl_training.data.sampling import make_dataset
 from ssl_training.data.scan_history import ScanHistory
-from tests.support.simulated_weeks import day
-from tests.support.training_site import LISTED
+from tests.support.labelled_sites import with_history
+from tests.support.simulated_weeks import Weeks, day
+from tests.support.training_site import LISTED, configure
 
 TRUE_M = sorted(feature.chainage_m for feature in LISTED)
 
@@ -59,6 +63,32 @@ def test_an_entry_does_not_take_its_neighbours_change_for_its_own(untrained):
     places = labels_of(untrained).places
     assert [place.chainage_m for place in places] == pytest.approx([440, 450, 550, 568], abs=2)
     assert [place.signature is not None for place in places] == [False, True, True, False]
+
+
+def test_a_listed_defect_that_shows_no_change_is_left_out_where_others_of_its_kind_show_one(untrained):
+    with untrained.with_name("ledger.csv").open("a") as ledger:
+        ledger.write("crevice,700,2027-01-19\nswitch,1250,\n")
+    labels = labels_of(untrained)
+    assert [place.chainage_m for place in labels.unchanged] == [700]
+    assert sorted(place.chainage_m for place in labels.places) == pytest.approx(
+        sorted([*TRUE_M, 1250]), abs=2
+    )
+
+
+def test_rain_and_a_restart_leave_the_images_and_the_healthy_track_as_they_were(tmp_path):
+    effects = USUAL.with_events(Restart(day(3)), Rain(day(4)))
+    weeks = Weeks.healthy(21, 6, 1, effects).plus(*LISTED[:2])
+    with_history(tmp_path, weeks)
+    labels = labels_of(configure(tmp_path))
+    late = labels.history.time > day(4.5)
+    far = labels.by_scan(np.abs(labels.chainage_m[..., None] - [100, 450]).min(axis=-1) > 40)
+    assert labels.healthy[late].sum() > 0.97 * (labels.usable & far)[late].sum() > 10_000
+    change_db = labels.history.planes[late, RELATIVE, 0][:, FRAGMENT_POINTS].astype(float)
+    lasting_db = np.ma.masked_array(change_db, ~labels.healthy[late])[labels.history.section[late] == 0].mean(
+        0
+    )
+    assert lasting_db.std() < 0.3
+    assert [place.signature.max() > 4 for place in labels.places] == [True, True]
 
 
 def test_a_baseline_begun_afresh_does_not_hide_what_a_defect_showed_before(untrained):

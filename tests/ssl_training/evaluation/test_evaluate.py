@@ -27,7 +27,8 @@ def test_where_labels_leave_no_trace_only_the_papers_protocol_is_fooled(tmp_path
 def test_real_defects_are_known_at_unseen_places_and_the_report_stands_alone(untrained, cli):
     with untrained.with_name("ledger.csv").open("a") as ledger:
         ledger.write("switch,700,\nbulge,90000,\n")
-    config = write_site(untrained.parent, name="<b>north</b>", ledger="ledger.csv", training=TRAINING)
+    training = TRAINING | {"algorithm": "fixmatch"}
+    config = write_site(untrained.parent, name="<b>north</b>", ledger="ledger.csv", training=training)
     [result] = cli("evaluate", "-c", config, "--json").json
     unseen = result["unseen_places"]
     assert 0.85 < unseen["balanced_accuracy"] <= unseen["interval"][1] and unseen["interval"][0] > 0.5
@@ -43,7 +44,7 @@ def test_real_defects_are_known_at_unseen_places_and_the_report_stands_alone(unt
 
 def test_the_sweep_begins_with_supervised_training(untrained, cli, tmp_path, monkeypatch):
     monkeypatch.setattr("ssl_training.evaluation.evaluate.SWEPT_SHARES", (0, 0.5))
-    config = configure(untrained.parent, steps=20, balancer="none")
+    config = configure(untrained.parent, steps=20, balancer="none", algorithm="fixmatch")
     [result] = cli("evaluate", "-c", config, "--sweep", "--json", "--report", tmp_path / "sweep.html").json
     configure(untrained.parent, steps=20, balancer="none", algorithm="supervised")
     none, half = result["unlabelled_sweep"]

@@ -38,7 +38,7 @@ def test_new_defects_are_named_a_new_kind_stays_unknown_and_listed_ones_stay_qui
     assert all(case.model_version == live(trained) for case in cases)
     assert (
         "network" in cases[0].as_json(SiteTerms())["detectors"]
-        and cases[0].as_json(SiteTerms())["kind_probability"] > 0.5
+        and cases[0].as_json(SiteTerms())["kind_probability"] >= 0.95
     )
 
 
@@ -54,7 +54,7 @@ def test_a_clock_set_to_1970_leaves_listed_places_quiet_and_new_defects_seen(tra
     assert places_m == pytest.approx([700, 970, 1300], abs=6)
 
 
-def test_the_bundle_says_what_it_is_and_is_the_better_of_recipe_and_control(trained):
+def test_the_bundle_says_what_it_is_and_with_no_unlisted_defect_is_supervised(trained):
     manifest = load_bundle(trained.parent / "state", live(trained)).manifest
     assert manifest.design.classes == ["no_event", "cracking", "crevice"]
     assert (manifest.site, manifest.simulated, manifest.design.bands, manifest.design.interval) == (
@@ -63,10 +63,20 @@ def test_the_bundle_says_what_it_is_and_is_the_better_of_recipe_and_control(trai
         1,
         5,
     )
+    assert list(manifest.evaluation["algorithms"]) == [manifest.recipe["algorithm"]] == ["supervised"]
+
+
+def test_train_learns_from_open_cases_and_ends_by_saying_what_it_names_and_where_to_look(trained, cli):
+    crevice, beam_gap, cracking = later_cases(load_site(trained))
+    ending = cli("train", "-c", trained).out.splitlines()[-1]
+    went_live, names, next_step = ending.split(". ")
+    assert went_live == f"Model {live(trained)} is live" and "can name cracking and crevice" in names
+    # The beam gap is of a kind that the ledger lacks, so it has the most to teach.
+    assert next_step.index(beam_gap.id) < min(next_step.index(crevice.id), next_step.index(cracking.id))
+    manifest = load_bundle(trained.parent / "state", live(trained)).manifest
     tried = manifest.evaluation["algorithms"]
-    assert list(tried) == ["fixmatch", "supervised"] and manifest.recipe["algorithm"] == max(
-        tried, key=tried.get
-    )
+    assert list(tried) == ["self_training", "supervised"]
+    assert manifest.recipe["algorithm"] == max(tried, key=tried.get)
 
 
 def unnamed(cases):
@@ -146,7 +156,7 @@ def test_the_control_gets_its_turn_when_the_recipes_model_is_refused(untrained, 
 
     monkeypatch.setattr(candidate, "cross_validate", as_good_as_the_first)
     monkeypatch.setattr(gate, "refuse_over_budget", lambda *_: next(refusals))
-    [done] = cli("train", "-c", untrained, "--json").json
+    [done] = cli("train", "-c", configure(untrained.parent, algorithm="fixmatch"), "--json").json
     assert (done["outcome"], done["manifest"]["recipe"]["algorithm"]) == ("promoted", "supervised")
 
 
