@@ -145,7 +145,7 @@ class _StoreMetrics(Collector):
                 sum(case.needs_attention for case in status.open_cases),
             ),
             ("outbox_backlog", "Events waiting for Redis.", status.backlog),
-            ("drift_decibels", "The median fragment's distance from its baseline.", status.drift_db),
+            ("drift_decibels", "The median fragment's distance from its healthy level.", status.drift_db),
             ("flagged_ratio", "The share of the track that the network calls a defect.", status.flagged),
             ("store_bytes", "Size of the data in the store.", status.store_bytes),
             (
