@@ -18,11 +18,8 @@ from slabwatch.site.config import Site, load_site
 from slabwatch.store.database import Store
 from slabwatch.store.locks import folder_lock
 from slabwatch.times import parse_time
+from slabwatch.wording import counted, missing_rows
 
-SUMMARY = (
-    "Replayed {rows:,} rows of {channels:,} channels: {passages} new passages, {passages_skipped} already"
-    " stored, {cases_raised} cases raised, {lost_rows:,} rows missing in {gaps} gaps."
-)
 AboveZero = Annotated[float | None, Parameter(validator=validators.Number(gt=0, lt=float("inf")))]
 
 
@@ -98,4 +95,9 @@ def replay(
     if json:
         print_json([summary])
     else:
-        print(SUMMARY.format(**summary))
+        print(
+            f"Replayed {counted(summary['rows'], 'row')} of {counted(summary['channels'], 'channel')}:"
+            f" {counted(summary['passages'], 'new passage')}, {summary['passages_skipped']:,} already stored,"
+            f" {counted(summary['cases_raised'], 'case')} raised,"
+            f" {missing_rows(summary['lost_rows'], summary['gaps'])}."
+        )

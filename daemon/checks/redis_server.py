@@ -32,7 +32,7 @@ def redis_server(site: Site) -> Iterator[CheckResult]:
             if refusal := _refusal(client, site.redis):
                 yield refusal
                 return
-            yield CheckResult("redis", "ok", f"Redis takes events; {backlog(store):,} wait to be sent")
+            yield CheckResult("redis", "ok", f"Redis takes events; {backlog(store):,} waiting to be sent")
             if other := site_with_same_name(store, client, site.name):
                 yield CheckResult(
                     "redis",

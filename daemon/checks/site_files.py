@@ -21,6 +21,7 @@ from slabwatch.store.renumbering import pending_map
 from slabwatch.store.scans import newest_scan_kind
 from slabwatch.tables.ledger import read_ledger
 from slabwatch.times import DAY_S, age
+from slabwatch.wording import counted
 
 STALE_TRAINING_S = 3 * DAY_S
 
@@ -46,7 +47,8 @@ def ledger(site: Site) -> Iterator[CheckResult]:
     """Check that the site has a ledger and that it can be read."""
     if site.ledger:
         warnings: list[str] = []
-        yield CheckResult("ledger", "ok", f"{len(read_ledger(site.ledger, site, warnings.append)):,} entries")
+        entries = read_ledger(site.ledger, site, warnings.append)
+        yield CheckResult("ledger", "ok", counted(len(entries), "entry", "entries"))
         for warning in warnings:
             yield CheckResult("ledger", "warn", warning, "see whether that is what you meant")
     else:

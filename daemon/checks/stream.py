@@ -18,6 +18,7 @@ from ingest.stream.continuity import ContinuityCheck
 from ingest.tracking.tracker import off_map
 from slabwatch.errors import SlabwatchError
 from slabwatch.site.config import Site
+from slabwatch.wording import missing_rows
 
 MIN_WAIT_FOR_ROWS_S = 3.0
 """The check waits at least this long for the first row, however short a time it is asked to listen."""
@@ -106,7 +107,7 @@ def stream(site: Site, seconds: float) -> Iterator[CheckResult]:
     yield _layout(site, extremes.layout)
     yield _rate(site, extremes.layout, arrivals)
     if continuity.counts.lost_rows:
-        found = f"{continuity.counts.lost_rows:,} rows were missing, in {continuity.counts.gaps} gaps"
+        found = missing_rows(continuity.counts.lost_rows, continuity.counts.gaps)
         yield CheckResult("loss", "warn", found, "check the link's capacity, and the interrogator's load")
     if abs(ahead_s) > MAX_CLOCK_DIFFERENCE_S:
         found = (

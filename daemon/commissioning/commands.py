@@ -15,6 +15,7 @@ from slabwatch.position.chainage import parse_chainage
 from slabwatch.site.config import load_site
 from slabwatch.stop_signals import stop_on_signal
 from slabwatch.times import parse_time
+from slabwatch.wording import counted, missing_rows
 
 QUOTA_GB = 10.0
 """By default the recordings in a folder may take this many gigabytes, so that they cannot fill the disk."""
@@ -59,8 +60,9 @@ def record(
         saved = {"files": list(map(str, recorder.paths)), "rows": recorder.rows, "bytes": recorder.bytes}
         return print_json([saved | {"gaps": counts.gaps, "lost_rows": counts.lost_rows, "stopped": stopped}])
     return print(
-        f"Saved {recorder.seconds:,.1f} s ({recorder.bytes / 1e6:,.1f} MB) in {len(recorder.paths)} files in"
-        f" {folder}, with {counts.lost_rows:,} rows missing in {counts.gaps} gaps. Stopped: {stopped}."
+        f"Saved {recorder.seconds:,.1f} s ({recorder.bytes / 1e6:,.1f} MB)"
+        f" in {counted(len(recorder.paths), 'file')} in {folder},"
+        f" with {missing_rows(counts.lost_rows, counts.gaps)}. Stopped: {stopped}."
     )
 
 

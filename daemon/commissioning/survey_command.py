@@ -20,6 +20,7 @@ from slabwatch.store.passages import latest_valid_time, newest_starts
 from slabwatch.store.scans import read_scans
 from slabwatch.store.site_store import site_store
 from slabwatch.times import DAY_S, to_the_minute, with_zone
+from slabwatch.wording import counted
 
 DEFAULT_TRAINS = 10
 """Without `--since`, the survey reaches back beyond one day if it must, to include this many trains."""
@@ -116,7 +117,7 @@ def survey(
 def _explanation(scans: _SurveyedScans, site: Site) -> str:
     times = scans.train_times.values()
     sentences = [
-        f"Surveyed {len(times)} train{'s' * (len(times) > 1)}, from"
+        f"Surveyed {counted(len(times), 'train')}, from"
         f" {to_the_minute(min(times), site.timezone)} to"
         f" {with_zone(max(times), site.timezone)}.",
         "This is a list for a first walk, and raises no case. Switches and joints ring too.",

@@ -28,6 +28,7 @@ from slabwatch.site.config import load_site
 from slabwatch.store.arches import arches as known_arches
 from slabwatch.store.inspections import inspections
 from slabwatch.times import parse_time, to_the_day
+from slabwatch.wording import counted
 
 if TYPE_CHECKING:
     from geometry_batch.alignment.align import Alignment
@@ -203,7 +204,7 @@ def images(
         out, alignment, windows, to_the_day(min(days), UTC) if len(days) == 1 else "undated"
     )
     _report_alignment(alignment, unassessed(alignment), None)
-    print(f"Wrote {written:,} images to {out}")
+    print(f"Wrote {counted(written, 'image')} to {out}")
 
 
 def _report_alignment(

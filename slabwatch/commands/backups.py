@@ -7,6 +7,7 @@ from slabwatch.commands.output import print_json
 from slabwatch.site.config import load_site
 from slabwatch.store import backups
 from slabwatch.times import rfc3339, with_zone
+from slabwatch.wording import counted
 
 
 def backup(folder: Path, *, config: Config = DEFAULT_CONFIG, json: Json = False) -> None:
@@ -20,7 +21,8 @@ def backup(folder: Path, *, config: Config = DEFAULT_CONFIG, json: Json = False)
     if json:
         return print_json([{"folder": str(folder), "files": len(manifest.sha256), "bytes": size}])
     return print(
-        f"Backed up {manifest.site} to {folder}: {len(manifest.sha256)} files, {size / 1e6:,.1f} MB."
+        f"Backed up {manifest.site} to {folder}:"
+        f" {counted(len(manifest.sha256), 'file')}, {size / 1e6:,.1f} MB."
     )
 
 

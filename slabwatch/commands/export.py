@@ -10,6 +10,7 @@ from slabwatch.position.chainage import parse_chainage
 from slabwatch.reporting.scans_export import export_scans
 from slabwatch.site.config import load_site
 from slabwatch.store.site_store import site_store
+from slabwatch.wording import counted
 
 _LEFT_OUT = "they differ from the newest train in their bands, or in being simulated"
 
@@ -46,7 +47,6 @@ def export(
         return print_json(
             [{"trains": done.trains, "points": done.points, "bands": done.bands, "left_out": done.left_out}]
         )
-    others = f" {done.left_out:,} trains were left out: {_LEFT_OUT}." if done.left_out else ""
-    return print(
-        f"Wrote {done.trains:,} trains × {done.points:,} points × {done.bands} bands to {file}.{others}"
-    )
+    others = f" {counted(done.left_out, 'train was', 'trains were')} left out: {_LEFT_OUT}."
+    shape = " × ".join(map(counted, (done.trains, done.points, done.bands), ("train", "point", "band")))
+    return print(f"Wrote {shape} to {file}.{others if done.left_out else ''}")

@@ -22,6 +22,7 @@ from slabwatch.store.cases import with_record
 from slabwatch.store.maps import read_maps
 from slabwatch.store.site_store import site_store
 from slabwatch.times import local, rfc3339, to_the_day, to_the_minute
+from slabwatch.wording import counted
 
 MOST_TRAINS_LISTED = 200
 """With more trains than this, only the days are listed, and not each train."""
@@ -75,9 +76,8 @@ def history(
 def _print_history(found: History, site: Site) -> None:
     counts, zone, terms = Counter(train.status for train in found.trains), site.timezone, site.terms
     if found.trains:
-        print(
-            f"{len(found.trains):,} trains: {', '.join(f'{counts[s]:,} {s}' for s in STATUSES if counts[s])}."
-        )
+        by_status = ", ".join(f"{counts[status]:,} {status}" for status in STATUSES if counts[status])
+        print(f"{counted(len(found.trains), 'train')}: {by_status}.")
     if found.days or len(found.trains) > MOST_TRAINS_LISTED:
         _print_days(found, terms.tracks, site.timezone)
         print()

@@ -15,7 +15,7 @@ from slabwatch.site.config import Site
 from slabwatch.site.tracks import SAME_TRACK, Tracks, fold_track
 from slabwatch.tables.bulk import TEXT, UNMEASURED, Cells
 from slabwatch.tables.distances import CHAINAGE, read_metres
-from slabwatch.tables.reader import Column, Table, fold
+from slabwatch.tables.reader import BRACKETED, Column, Table, fold
 
 _BARE_STARTS, _BARE_ENDS = "from start 起点 起點", "to end 终点 終點"
 _MAYBE_TRACK = "line road direction 线别 線別 线路 線路 方向"
@@ -37,7 +37,6 @@ PLACE_COLUMNS = (
         "track", f"track trackname 行别 行別 线路行别 線路行別 上下行 股道 {_MAYBE_TRACK}", required=False
     ),
 )
-_BRACKETED = re.compile(r"[(\[]([^()\[\]]*)[)\]]")
 _RANGE = re.compile(r"(.*?[\dm米里]) ?(?:[-~〜–—至到]+|to|\.\.) ?(\D{0,5}\d.*)", re.IGNORECASE)
 _POST_OF = re.compile(r"(.*\+) ?(\d+)(?:[.,]\d+)? ?m?")
 _METRES_ALONE = re.compile(r"\+?(\d{1,4})(?:[.,]\d+)? ?m?")
@@ -80,8 +79,8 @@ def read_places(table: Table, site: Site, warn: Callable[[str], object]) -> tupl
                 has_start[index] = False
                 continue
             text = unicodedata.normalize("NFKC", starts[index][:100])
-            named[index] += tuple(_BRACKETED.findall(text))
-            text = _BRACKETED.sub("", text).strip()
+            named[index] += tuple(BRACKETED.findall(text))
+            text = BRACKETED.sub("", text).strip()
             named[index] += tuple(word.strip(" ,:") for word in at_either_end.findall(text))
             starts[index], ends[index] = _split_range(at_either_end.sub("", text))
         for cells, given in ((np.array(starts, TEXT), has_start), (ends, ends != "")):

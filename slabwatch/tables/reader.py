@@ -24,7 +24,7 @@ UNITS_M = {
 }
 """The number of metres in each unit of distance that a heading or a cell may give."""
 _BLOCK_ROWS = 500  # small blocks keep so few lists alive that the garbage collector does not run
-_BRACKETED = re.compile(r"[(\[]([^()\[\]]*)[)\]]")
+BRACKETED = re.compile(r"[(\[]([^()\[\]]*)[)\]]")
 _Spellings = dict[str, tuple[str, int, str]]  # by folded heading: (column, spelling's rank, unit)
 
 
@@ -191,9 +191,9 @@ def _best_header(sheet: Sheet, columns: Sequence[Column], spellings: _Spellings)
             for position, heading in enumerate(row):
                 heading = unicodedata.normalize("NFKC", heading)
                 whole = spellings.get(f"={fold(heading)}")
-                if match := whole or spellings.get(fold(_BRACKETED.sub("", heading))):
+                if match := whole or spellings.get(fold(BRACKETED.sub("", heading))):
                     name, rank, unit = match
-                    unit = unit or fold("".join(_BRACKETED.findall(heading)[-1 if whole else 0 :]))
+                    unit = unit or fold("".join(BRACKETED.findall(heading)[-1 if whole else 0 :]))
                     matches.setdefault(name, []).append((rank, position, unit))
             missing = [c.name for c in columns if c.required and not {c.name, c.unless} & matches.keys()]
             if len(missing) < len(best.missing):

@@ -69,6 +69,8 @@ def test_vendor_files_go_in_time_order_and_the_gap_between_them_is_counted(cli, 
     write_dasdae(tmp_path / "b.h5", noise(3000))
     (summary,) = cli("replay", "-c", site_file, tmp_path / "a.h5", tmp_path / "b.h5", "--json").json
     assert (summary["rows"], seams(summary)) == (6000, [1, 6000, 0, 0])
+    said = cli("replay", "-c", site_file, tmp_path / "a.h5", tmp_path / "b.h5").out
+    assert "0 cases raised, 6,000 rows missing in 1 gap." in said
 
 
 @pytest.mark.parametrize("order", "CF")

@@ -48,6 +48,11 @@ def chromium():
         yield playwright.chromium.launch(executable_path=shutil.which("chromium"), **options)
 
 
+def fits(page):
+    """Whether a browser shows the page with no need to scroll sideways."""
+    return page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
 class Visitor:
     """A client that keeps its cookie, follows no redirect, and can send what no browser would."""
 

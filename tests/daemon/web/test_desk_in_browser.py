@@ -9,9 +9,9 @@ from playwright.sync_api import expect
 from slabwatch.cases.actions import CaseActions
 from slabwatch.store.planned_work import works
 from slabwatch.times import DAY_S, parse_time, to_the_day
-from tests.support.desk import NAME, PASSWORD, served_desk
+from tests.support.desk import NAME, PASSWORD
 from tests.support.processes import free_port
-from tests.support.served_pages import DESKTOP, PHONE, chromium
+from tests.support.served_pages import DESKTOP, PHONE, chromium, fits
 
 MARKUP = '<img src=x onerror="document.title=1"> 离缝 & more'
 at_each_width = pytest.mark.parametrize("viewport", [PHONE, DESKTOP], ids=["phone", "desktop"])
@@ -25,12 +25,6 @@ def tab():
         page = browser.new_page()
         page.route("**/waterfall.json*", lambda route: route.fulfill(body="null"))
         yield page
-
-
-@pytest.fixture
-def desk(tmp_path):
-    with served_desk(tmp_path) as own:
-        yield own
 
 
 @contextmanager
@@ -48,10 +42,6 @@ def signed_in(page, desk, path, viewport=PHONE):
     assert page.page_errors() == []
     assert not any("Content Security" in message.text for message in page.console_messages())
     page.goto("about:blank")
-
-
-def fits(page):
-    return page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
 
 def act(page, choice, note="", until=None, kind=None):

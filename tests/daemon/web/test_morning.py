@@ -4,22 +4,14 @@ import re
 import time
 from dataclasses import replace
 
-import pytest
-
 from daemon.service.site_status import SiteStatus
 from daemon.web.morning import news_by_track, period_start
 from slabwatch.cases.actions import CaseActions, possible_verdicts
 from slabwatch.cases.system_faults import CUT, SILENCE, SPLICE, Fault
 from slabwatch.store.maps import read_maps
 from slabwatch.times import DAY_S, parse_time, with_zone
-from tests.support.desk import NAME, PASSWORD, served_desk
+from tests.support.desk import NAME, PASSWORD
 from tests.support.served_pages import Visitor
-
-
-@pytest.fixture
-def desk(tmp_path):
-    with served_desk(tmp_path) as own:
-        yield own
 
 
 def words(desk, path):

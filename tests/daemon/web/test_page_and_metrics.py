@@ -32,7 +32,7 @@ from slabwatch.store.database import Store
 from slabwatch.store.facts import LAST_GEOMETRY_JOB, LAST_TRAINING, LastGeometryJob, LastTraining
 from ssl_training.promotion.registry import add_bundle
 from tests.support.processes import ROOT, Daemon, fetch, free_port, needs, wait_for, write_site
-from tests.support.served_pages import Visitor, chromium
+from tests.support.served_pages import Visitor, chromium, fits
 from tests.support.simulated_weeks import Weeks, day, replayed
 
 MARKUP = '<img src=x onerror="document.title=1"><b>bold</b>'
@@ -121,10 +121,6 @@ def page(browser, daemon):
     yield page
     page.close()
     assert faults == []
-
-
-def fits(page):
-    return page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
 
 def test_the_page_shows_the_train_on_the_waterfall_and_leads_to_the_case(flowing, page):

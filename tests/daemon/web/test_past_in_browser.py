@@ -25,7 +25,7 @@ from slabwatch.times import DAY_S, parse_time
 from tests.support.arching_site import Line
 from tests.support.long_history import DEAF_M, START_M, LongHistory
 from tests.support.processes import free_port, needs, write_site
-from tests.support.served_pages import DESKTOP, PHONE, Visitor, chromium, served_pages
+from tests.support.served_pages import DESKTOP, PHONE, Visitor, chromium, fits, served_pages
 
 MARKUP = '<img src=x onerror="document.title=1">'
 NOW = parse_time("2026-03-20T20:00+08:00")
@@ -61,7 +61,7 @@ def opened(browser, url, viewport=PHONE, **options):
     page.on("request", lambda request: request.url.startswith(own) or faults.append(request.url))
     page.goto(url)
     yield page
-    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+    assert fits(page)
     page.close()
     assert faults == []
 
@@ -122,7 +122,7 @@ def test_closed_cases_are_filtered_and_lead_to_the_result_of_their_repair(browse
         page.get_by_label("Track").select_option("up")
         page.get_by_role("button", name="Show").click()
         expect(page.locator(".case-rows li")).to_have_count(len(repaired))
-        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+        assert fits(page)
         page.get_by_text(held.id[-7:]).click()
         expect(page.locator("#repair")).to_contain_text(f"The change was {held.repair.levels}")
         expect(page.locator(".meaning")).to_contain_text("The change began")

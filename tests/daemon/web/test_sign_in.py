@@ -12,14 +12,8 @@ from daemon.web import guess_limit, sessions
 from daemon.web.guess_limit import FREE_GUESSES, GuessLimit
 from slabwatch.site.users import USERS_FILE, User, add_user, remove_user, set_password
 from slabwatch.store.planned_work import works
-from tests.support.desk import NAME, PASSWORD, served_desk
+from tests.support.desk import NAME, PASSWORD
 from tests.support.served_pages import Visitor
-
-
-@pytest.fixture
-def desk(tmp_path):
-    with served_desk(tmp_path) as own:
-        yield own
 
 
 @pytest.fixture
