@@ -1,4 +1,4 @@
-# This is a complete configuration for a Prometheus on the same PC as the daemon.
+# This is a complete configuration. Run it on another computer than the daemons, and put in their addresses.
 # To use an existing Prometheus instead, copy the job, the rules and `alerting` into its configuration.
 global:
   scrape_interval: 15s

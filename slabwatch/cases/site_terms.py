@@ -128,7 +128,7 @@ def _has_failed_repair(case: "Case") -> bool:
 def _finding(case: "Case") -> str:
     if case.tally is None:
         rate = case.detail.get("growth_mm_per_month")
-        trend = "" if rate is None else f", changing by {rate:+.1f} mm a month"
+        trend = "" if rate is None else f", changing by {rate:+z.1f} mm a month"
         return f"the rail has risen {case.detail.get('growth_mm', 0):.1f} mm{trend}"
     change_db = case.tally.change_db or 0.0
     if abs(change_db) < 1:
