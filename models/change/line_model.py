@@ -142,8 +142,11 @@ class LineModel:
             new_db = np.where(trains <= 1, NAN, new_db * (1 - share))
         # A short gap, as at a dead channel, follows its neighbours. A longer one keeps the prediction.
         new_db = bridged(new_db, tuning.bridged_m // CELL_M)
-        # Drift moves short gaps along the track, so a cell that was long in a gap must warm up again.
-        trains -= (trains > 0) & ~scan.seen & ~np.isnan(new_db[0])
+        # Drift moves short gaps and the fibre's ends, so a cell that they have long hidden warms up again.
+        hidden = ~scan.seen & ~np.isnan(new_db[0])
+        first, last, reach = *np.flatnonzero(scan.seen)[[0, -1]], tuning.bridged_m // CELL_M
+        hidden[max(0, first - reach) : first] = hidden[last + 1 : last + 1 + reach] = True
+        trains -= (trains > 0) & hidden
         surprise_db2 = (
             float(scan.limit_db) / tuning.outlier_sd
         ) ** 2 - tuning.surprise_ratio * self._noise_db2[0]

@@ -7,7 +7,7 @@ import pytest
 
 from models.parameters import DEFAULTS
 from slabwatch.site.knowledge import Context
-from tests.support.made_up_section import Section, bump, field
+from tests.support.made_up_section import CHAINAGE_M, Section, bump, field
 
 
 def commissioned(bands=1, **options):
@@ -158,3 +158,12 @@ def test_a_wide_defect_is_one_finding():
 def test_a_finding_just_beyond_the_section_is_placed_where_this_section_will_judge_its_case():
     _, finding = first_finding(commissioned().run(10, bump(1003, 6)))
     assert 999 < finding.chainage_m < 1000 and finding.from_m < 1003 < finding.to_m
+
+
+def test_the_end_of_the_fibre_raises_nothing_when_drift_uncovers_it_again_after_the_line_has_changed():
+    beyond_the_end, at_the_end = (np.where(end_m > CHAINAGE_M, np.nan, 0) for end_m in (100, 106))
+    section = Section()
+    section.run(120, beyond_the_end)
+    changed_db = field(section.rng, 1.5) + bump(102, 6)
+    section.run(200, at_the_end + changed_db)
+    assert first_finding(section.run(80, beyond_the_end + changed_db)) == (None, None)
