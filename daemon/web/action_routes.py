@@ -122,7 +122,9 @@ def _act_on_case(site: Site, store: Store, by: str, form: Form) -> object:
         case "confirmed":
             return actions.confirm(name, _required(form["kind"], "the kind that was found"), note)
         case "dismissed":
-            return actions.dismiss(name, note)
+            if form["visit"] not in ("yes", "no"):
+                raise SlabwatchError("say whether anyone went to look")
+            return actions.dismiss(name, note, without_visit=form["visit"] == "no")
         case "repaired":
             return actions.mark_repaired(name, note)
         case "reopened":

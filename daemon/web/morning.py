@@ -43,7 +43,10 @@ def news_by_track(status: SiteStatus, since: float) -> dict[str | None, list[New
             if (name := change.case_id) not in found:
                 found[name] = News(open_cases.get(name) or find_case(status.store, name))
             news = found[name]
-            news.labels, news.time = [*(each for each in news.labels if each != label), label], change.time
+            news.labels, news.time = (
+                [*(each for each in news.labels if each != label), label],
+                change.known_at,
+            )
     by_track: dict[str | None, list[News]] = {}
     for news in sorted(found.values(), key=lambda news: terms.worst_first(news.case)):
         track = None if news.case.origin == "system" else terms.track_name(news.case)

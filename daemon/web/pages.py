@@ -54,12 +54,15 @@ class Pages:
 
         Links are relative, so that a reverse proxy can serve the pages under any path. `root` leads from the
         request's address to the front page, and a page below the top level puts it before each of its links.
+        `here` leads back from the front page, which is how signing in returns to a page.
         """
+        path, query = request.scope["path"], request.scope["query_string"].decode("latin-1")
         shared = {
             "now": time.time(),
             "request": request,
             "viewer": self.sessions.viewer(request),
-            "root": "../" * (request.scope["path"].count("/") - 1) or "./",
+            "root": "../" * (path.count("/") - 1) or "./",
+            "here": path[1:] + (f"?{query}" if query else "") if request.method == "GET" else "",
         }
         return HTMLResponse(self.templates.get_template(template).render(shared | {**values}), status_code)
 

@@ -50,7 +50,7 @@ def follow(site: Site, store: Store, arch: KnownArch, model_version: str, knowle
         announce(
             store,
             case,
-            Change(case.id, case.updated_at, change, None, note),
+            Change(case.id, case.updated_at, change, None, note, found_at=time.time()),
             site.redis is not None,
             site.terms,
         )

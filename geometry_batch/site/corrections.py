@@ -108,7 +108,7 @@ def _abandon(site: Site, store: Store, arch: KnownArch, by: str, note: str) -> l
         announce(
             store,
             case,
-            Change(case.id, time.time(), "dismissed", by, note),
+            Change(case.id, time.time(), "dismissed", by, note, without_visit=True),
             site.redis is not None,
             site.terms,
         )

@@ -109,10 +109,10 @@ class CaseActions:
                 kind = kinds.of_a_case(kind)
             return self._record(case, "confirmed", note, kind=kind)
 
-    def dismiss(self, name: str, note: str = "") -> Case:
-        """Close a case at which nothing was found."""
+    def dismiss(self, name: str, note: str = "", *, without_visit: bool = False) -> Case:
+        """Close a case at which nothing was found, or which is not worth a visit."""
         with self._store.transaction():
-            return self._record(self._find(name), "dismissed", note)
+            return self._record(self._find(name), "dismissed", note, without_visit=without_visit)
 
     def mark_repaired(self, name: str, note: str = "") -> Case:
         """Close a case as repaired, which trains then check. A splice's case is closed by `accept_splice`."""
@@ -175,11 +175,17 @@ class CaseActions:
         return case
 
     def _record(
-        self, case: Case, verdict: Verdict, note: str, kind: str | None = None, until: float | None = None
+        self,
+        case: Case,
+        verdict: Verdict,
+        note: str,
+        kind: str | None = None,
+        until: float | None = None,
+        without_visit: bool = False,
     ) -> Case:
         transition(case, verdict, data_time(self._store), kind=kind, until=until)
         if verdict == "confirmed" and self._site.kinds.get(case.kind) == "asset":
             transition(case, "found_to_be_asset", case.updated_at)
-        change = Change(case.id, time.time(), verdict, self._by, note)
+        change = Change(case.id, time.time(), verdict, self._by, note, without_visit=without_visit)
         announce(self._store, case, change, self._site.redis is not None, self._site.terms)
         return case

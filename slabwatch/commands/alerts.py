@@ -142,7 +142,15 @@ def show(case: str, *, config: Config = DEFAULT_CONFIG, json: Json = False) -> N
             text = with_zone(parse_time(value), site.timezone) if key.endswith(("_at", "_until")) else value
             print(f"{key:17} {plain(', '.join(text) if isinstance(text, list) else text)}")
     print()
-    rows = ((to_the_minute(c.time, site.timezone), c.change, c.who or "slabwatch", c.note) for c in record)
+    rows = (
+        (
+            to_the_minute(c.time, site.timezone),
+            c.change + " without a visit" * c.without_visit,
+            c.who or "slabwatch",
+            c.note,
+        )
+        for c in record
+    )
     return print_table((str(site.timezone), "change", "by", "note"), rows, "")
 
 

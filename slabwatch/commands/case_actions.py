@@ -1,5 +1,6 @@
 """`slabwatch alerts`: acting on a case. All of these commands work while the daemon runs."""
 
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -7,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 from slabwatch.cases.case import Case
-from slabwatch.commands.options import DEFAULT_CONFIG, By, Config, Note, who
+from slabwatch.commands.options import DEFAULT_CONFIG, By, Config, Flag, Note, who
 from slabwatch.commands.output import send_queued
 from slabwatch.site.config import load_site
 from slabwatch.store.site_store import site_store
@@ -47,12 +48,18 @@ def confirm(
     _act(config, by, "confirmed", lambda actions: actions.confirm(case, kind, note))
 
 
-def dismiss(case: CaseName, *, config: Config = DEFAULT_CONFIG, by: By = None, note: Note = "") -> None:
+def dismiss(
+    case: CaseName, *, config: Config = DEFAULT_CONFIG, by: By = None, note: Note = "", no_visit: Flag = False
+) -> None:
     """Close a case at which nothing was found.
 
     Training does not take a dismissed place for healthy track, and the place alerts again if it worsens.
+
+    Args:
+        no_visit: Nobody went to look, so reports are not to count this as a visit that found nothing.
     """
-    _act(config, by, "dismissed", lambda actions: actions.dismiss(case, note))
+    verdict = "dismissed without a visit" if no_visit else "dismissed"
+    _act(config, by, verdict, lambda actions: actions.dismiss(case, note, without_visit=no_visit))
 
 
 def repaired(case: CaseName, *, config: Config = DEFAULT_CONFIG, by: By = None, note: Note = "") -> None:
@@ -85,5 +92,10 @@ def _act(config: Path, by: str | None, verdict: str, action: Callable[["CaseActi
         if verdict == "confirmed" and not case.is_open:
             print(
                 f"A {case.kind} is an asset, so the case is closed. Only a further change there will alert."
+            )
+        if verdict == "dismissed" and case.origin != "system":
+            print(
+                "Without --no-visit, reports count this as a visit that found nothing.",
+                file=sys.stderr,
             )
         send_queued(site, store)

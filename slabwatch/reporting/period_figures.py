@@ -82,7 +82,7 @@ class PeriodFigures:
 
 COUNTS = (
     "open_at_start", "raised", "reopened", "closed", "cleared", "dismissed", "repaired", "open_at_end",
-    "repairs_held", "repairs_failed", "repairs_being_checked",
+    "dismissed_without_visit", "repairs_held", "repairs_failed", "repairs_being_checked",
     "visits", "visits_found_defect", "visits_found_asset", "visits_found_nothing", "system_cases",
 )  # fmt: skip
 
@@ -145,6 +145,7 @@ def _add_defect(figures: PeriodFigures, record: list[Standing], start: float) ->
             counts["reopened" if index else "raised"] += 1
         elif was_open and not is_open:
             counts.update(("closed", each.state))
+            counts["dismissed_without_visit"] += each.without_visit
         if each.time >= start:
             counts["repairs_held"] += each.change == "borne_out"
             counts["repairs_failed"] += each.change == "reopened" and each.repair == "failed" and not each.who
@@ -164,6 +165,7 @@ def _add_visit(counts: Counter[str], record: list[Standing], start: float, site:
             verdicts.append(each)
         elif each.change == "reopened" and each.who:  # a person has taken the last verdict back
             del verdicts[-1:]
+    verdicts = [each for each in verdicts if not each.without_visit]
     if verdicts and verdicts[0].time >= start:
         said = verdicts[-1]
         is_asset = site.kinds.get(said.kind) == "asset"

@@ -1,7 +1,7 @@
 """Stored cases, and the record of their changes."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from math import inf
 from typing import Any, NamedTuple, get_args
 
@@ -29,6 +29,10 @@ The distance allows for the track map and the geometry car's chainage each being
 
 NOTED = "noted"
 """The change in a case's record that only adds a person's note. It is the one change that is no alert."""
+
+CHANGE_COLUMNS = "case_id, time, change, who, note, found_at, without_visit"
+KNOWN_AT = "coalesce(found_at, time)"
+"""`Change.known_at` in SQL, written as its index has it."""
 
 TALLY_FORM = JsonForm(
     Tally, "detectors", "band", Key("seen", "trains_seen"), Key("supporting", "trains_supporting"),
@@ -60,6 +64,15 @@ class Change:
     who: str | None
     """The person who made the change, or None if Slabwatch made it."""
     note: str
+    found_at: float | None = None
+    """When Slabwatch found a change that is dated by an inspection, which may be weeks older."""
+    without_visit: bool = False
+    """Whether this is a dismissal for which nobody went to look."""
+
+    @property
+    def known_at(self) -> float:
+        """The time from which people could know of the change."""
+        return self.time if self.found_at is None else self.found_at
 
 
 class Standing(NamedTuple):
@@ -69,6 +82,7 @@ class Standing(NamedTuple):
     time: float
     change: str
     who: str | None
+    without_visit: bool
     state: str
     origin: str
     kind: str
@@ -78,7 +92,11 @@ class Standing(NamedTuple):
 
 def with_record(case: Case, record: list[Change], terms: SiteTerms) -> dict[str, Any]:
     """Return a case with its record of changes, as `alerts show --json` prints it."""
-    lines = [{"time": rfc3339(c.time), "change": c.change, "by": c.who, "note": c.note} for c in record]
+    lines = [
+        {"time": rfc3339(each.time), "change": each.change, "by": each.who, "note": each.note}
+        | ({"without_visit": True} if each.without_visit else {})
+        for each in record
+    ]
     return case.as_json(terms) | {"record": lines}
 
 
@@ -109,7 +127,9 @@ def announce(store: Store, case: Case, change: Change, publish: bool, terms: Sit
             what, other.linked = "linked", [*other.linked, case.id]
         else:
             what, other.linked = "unlinked", [each for each in other.linked if each != case.id]
-        _record(store, other, Change(other.id, change.time, what, None, case.id), publish, terms)
+        # An old inspection must not date a link before the other case was raised.
+        link = Change(other.id, max(change.time, other.raised_at), what, None, case.id, change.found_at)
+        _record(store, other, link, publish, terms)
     return relinked
 
 
@@ -125,8 +145,8 @@ def add_to_record(store: Store, case: Case, change: Change, terms: SiteTerms) ->
     """Add a change to a case's record, with the event that shows the case as it now is, and return that."""
     event = events.alert(case, change.change, change.time, change.who, terms)
     store.db.execute(
-        "INSERT INTO changes VALUES (NULL, ?, ?, ?, ?, ?, ?)",
-        (case.id, change.time, change.change, change.who, change.note, event),
+        f"INSERT INTO changes ({CHANGE_COLUMNS}, event) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+        (*astuple(change), event),
     )
     return event
 
@@ -193,7 +213,7 @@ def find_case(store: Store, name: str) -> Case:
 
 def changes(store: Store, case_id: str) -> list[Change]:
     """Return a case's record of changes, in the order in which they were made."""
-    query = "SELECT case_id, time, change, who, note FROM changes WHERE case_id = ? ORDER BY seq"
+    query = f"SELECT {CHANGE_COLUMNS} FROM changes WHERE case_id = ? ORDER BY seq"
     return [Change(*row) for row in store.db.execute(query, (case_id,))]
 
 
@@ -213,23 +233,24 @@ def standings(store: Store, until: float) -> list[Standing]:
     """
     names = "state", "origin", "kind", "repair.outcome"
     fields = ", ".join(f"json_extract(event, '$.data.{name}')" for name in names)
-    query = f"""SELECT case_id, latest, change, who, {fields} FROM changes
+    query = f"""SELECT case_id, latest, change, who, without_visit, {fields} FROM changes
         JOIN (SELECT seq, max(time) OVER (PARTITION BY case_id ORDER BY seq) AS latest FROM changes)
         USING (seq) WHERE latest < ? ORDER BY case_id, seq"""
     return [Standing(*row) for row in store.db.execute(query, (until,))]
 
 
 def changed_since(store: Store, time: float) -> set[str]:
-    """Return the ids of the cases whose record has a change at or after this time."""
-    return {name for (name,) in store.db.execute("SELECT case_id FROM changes WHERE time >= ?", (time,))}
+    """Return the ids of the cases whose record has a change that became known at or after this time."""
+    query = f"SELECT case_id FROM changes WHERE {KNOWN_AT} >= ?"
+    return {name for (name,) in store.db.execute(query, (time,))}
 
 
 def changes_since(store: Store, time: float) -> list[tuple[Change, bool]]:
-    """Return the changes at or after a time, in order, each with whether it made its case more urgent."""
-    query = """SELECT case_id, time, change, who, note, json_extract(event, '$.data.priority') < (
+    """Return the changes that became known since a time, each with whether it made its case more urgent."""
+    query = f"""SELECT {CHANGE_COLUMNS}, json_extract(event, '$.data.priority') < (
             SELECT json_extract(event, '$.data.priority') FROM changes
             WHERE case_id = this.case_id AND seq < this.seq ORDER BY seq DESC LIMIT 1)
-        FROM changes AS this WHERE time >= ? ORDER BY +seq"""  # the plus makes SQLite use the index of times
+        FROM changes AS this WHERE {KNOWN_AT} >= ? ORDER BY +seq"""  # the plus makes SQLite use the index
     return [(Change(*row), bool(is_more_urgent)) for *row, is_more_urgent in store.db.execute(query, (time,))]
 
 

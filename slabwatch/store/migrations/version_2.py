@@ -28,7 +28,9 @@ UPDATE passages SET body = json_set(body, '$.track', NULL);
 ALTER TABLE works ADD COLUMN track INTEGER;
 ALTER TABLE works ADD COLUMN daily_window TEXT;
 ALTER TABLE works ADD COLUMN ended_by TEXT;
-CREATE INDEX changes_by_time ON changes (time);
+ALTER TABLE changes ADD COLUMN found_at REAL;
+ALTER TABLE changes ADD COLUMN without_visit INTEGER NOT NULL DEFAULT 0;
+CREATE INDEX changes_by_time ON changes (coalesce(found_at, time));
 CREATE TABLE daily_record (
     section INTEGER NOT NULL, day INTEGER NOT NULL, track INTEGER NOT NULL, by_fibre INTEGER NOT NULL,
     map_version TEXT NOT NULL, time REAL NOT NULL, fragments BLOB NOT NULL,

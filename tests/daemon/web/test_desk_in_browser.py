@@ -44,12 +44,14 @@ def signed_in(page, desk, path, viewport=PHONE):
     page.goto("about:blank")
 
 
-def act(page, choice, note="", until=None, kind=None):
+def act(page, choice, note="", until=None, kind=None, visit=None):
     page.get_by_role("radio", name=choice).check()
     if until:
         page.get_by_label("Until").fill(until)
     if kind:
         page.get_by_label("What was found").select_option(label=kind)
+    if visit:
+        page.get_by_label("Did anyone go to look?").select_option(visit)
     page.get_by_label("Note for the record").fill(note)
     assert fits(page)
     with page.expect_navigation():
@@ -64,6 +66,9 @@ def test_each_action_is_recorded_under_the_users_name(tab, desk, viewport):
         act(page, "Shelve", until=next_week)
         assert desk.stored(case).shelved_until == parse_time(next_week, desk.site.timezone)
         act(page, "Dismiss", "nothing seen")
+        expect(page.locator(".headline")).to_contain_text("Say whether anyone went to look")
+        act(page, "Dismiss", "nothing seen", visit="no")
+        expect(page.locator("main")).to_contain_text(f"dismissed by {NAME}, without a visit")
         expect(page.locator(".choices span")).to_have_text(["Reopen", "Note"])
         act(page, "Reopen")
         act(page, "Confirm", kind="beam gap")
@@ -119,7 +124,7 @@ def test_planned_work_is_added_shown_as_not_monitored_and_ended(tab, desk, viewp
 def test_a_form_on_another_site_cannot_act_for_a_signed_in_user(tab, desk, viewport):
     """The other site is on another port of the same computer, so the browser does send the cookie."""
     case = desk.defect(500)
-    fields = {"id": case.id, "revision": case.revision, "action": "dismissed"}
+    fields = {"id": case.id, "revision": case.revision, "action": "dismissed", "visit": "yes"}
     inputs = "".join(f'<input name="{name}" value="{value}">' for name, value in fields.items())
     forged = f'<form method="post" action="{desk.url}/act">{inputs}<button>Win</button></form>'
     other = f"http://127.0.0.1:{free_port()}/"
@@ -138,6 +143,7 @@ def test_a_colleagues_verdict_is_not_overruled_unawares_and_the_note_is_kept(tab
     case = desk.defect(500)
     with signed_in(tab, desk, desk.path(case)) as page:
         page.get_by_role("radio", name="Dismiss").check()
+        page.get_by_label("Did anyone go to look?").select_option("yes")
         page.get_by_label("Note for the record").fill("nothing seen")
         CaseActions(desk.site, desk.store, "Wang").confirm(case.id, "crevice")
         expect(page.locator("h1")).to_contain_text("Crevice")  # the page has been refreshed

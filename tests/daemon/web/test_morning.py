@@ -3,6 +3,7 @@
 import re
 import time
 from dataclasses import replace
+from urllib.parse import urlencode
 
 from daemon.service.site_status import SiteStatus
 from daemon.web.morning import news_by_track, period_start
@@ -90,6 +91,14 @@ def test_a_system_case_is_offered_only_what_it_accepts_and_a_splice_can_be_accep
     assert offered == ["accepted", "acknowledged", "shelved", "dismissed", "noted"]
     assert user.submit(desk.path(splice), "/act", action="accepted").status == 303
     assert len(read_maps(desk.store).current.splices) == 1 and possible_verdicts(desk.stored(splice)) == []
+
+
+def test_every_page_opens_for_a_reader_who_has_not_signed_in_and_leads_back_after_signing_in(desk):
+    case, visitor = desk.defect(500), Visitor(desk.url)
+    pages = "/", "/unmonitored", "/work", "/cases?state=all+open", "/condition", "/place?at=K100%2B500"
+    for path in (*pages, desk.path(case), f"/case/order?id={case.id}"):
+        answer = visitor.request(path)
+        assert answer.status == 200 and f'sign-in?{urlencode({"next": path[1:]})}"' in answer.text
 
 
 def test_a_missing_page_has_a_way_back_from_any_depth(desk):

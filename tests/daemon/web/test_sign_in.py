@@ -24,7 +24,7 @@ def user(desk):
 
 
 def dismissal(visitor, desk, case):
-    return visitor.hidden_fields(desk.path(case)) | {"action": "dismissed"}
+    return visitor.hidden_fields(desk.path(case)) | {"action": "dismissed", "visit": "yes"}
 
 
 def test_the_page_is_read_only_until_the_site_has_users(desk):

@@ -4,8 +4,11 @@ from dataclasses import replace
 
 import pytest
 
+from daemon.service.site_status import SiteStatus
+from daemon.web.morning import news_by_track, period_start
 from geometry_batch.site import inbox
 from slabwatch.publishing.events import ALERTS
+from slabwatch.site.config import load_site
 from slabwatch.store.database import Store
 from slabwatch.store.facts import LAST_GEOMETRY_JOB
 from tests.support.arching_site import AT_M, Line
@@ -30,6 +33,16 @@ def test_an_arch_is_one_case_with_a_history_and_a_rate(line):
     (arch,) = line.run("geometry", "arches", "K101+500", "--json").json
     assert [each["growth_mm"] for each in arch["history"]] == pytest.approx([1.6, 1.7, 3.6], abs=0.5)
     assert arch["growth_mm_per_month"] == case["detail"]["growth_mm_per_month"] == pytest.approx(1, abs=0.2)
+
+
+def test_an_arch_is_news_on_the_day_on_which_it_is_found_in_an_old_inspection(line):
+    line.inspect("2020-07-01", 2)
+    assert len(line.run("alerts", "list", "--since", round(time.time() - 600), "--json").json) == 1
+    site = load_site(line.config)
+    with Store(site.state_dir) as store:
+        status = SiteStatus(site, store)
+        [[news]] = news_by_track(status, period_start(status, 1)).values()
+    assert news.labels == ["new"]
 
 
 def test_the_same_run_again_makes_no_duplicate_even_after_a_repair(line):

@@ -16,6 +16,7 @@ from slabwatch.times import DAY_S, parse_time
 from tests.support.long_history import LongHistory
 
 NOW = parse_time("2026-03-20T12:00+08:00")
+AT_DESK = "at the desk"
 MONDAY = parse_time("2026-03-09T00:00+08:00")
 
 
@@ -98,6 +99,9 @@ def test_a_case_is_one_visit_in_the_local_week_of_its_first_verdict(cli, site_fi
         [(1, "dismissed", None), (2, "reopened", None), (3, "confirmed", "bulge")],
         [(1, "confirmed", "switch")],
         [(1, "acknowledged", None), (7.01, "dismissed", None)],
+        [(1, "dismissed", AT_DESK)],
+        [(-1, "dismissed", AT_DESK), (1, "reopened", None), (2, "confirmed", "bulge")],
+        [(1, "confirmed", "bulge"), (2, "dismissed", AT_DESK)],
     ]
     with Store(site.state_dir) as store:
         for number, life in enumerate(lives):
@@ -118,11 +122,16 @@ def test_a_case_is_one_visit_in_the_local_week_of_its_first_verdict(cli, site_fi
             )
             announce(store, case, Change(case.id, raised_at, "raised", None, ""), False, site.terms)
             for days, verdict, kind in life:
-                transition(case, verdict, at := MONDAY + days * DAY_S, kind=kind)
-                announce(store, case, Change(case.id, at, verdict, "Li", ""), False, site.terms)
+                transition(case, verdict, at := MONDAY + days * DAY_S, kind=None if kind == AT_DESK else kind)
+                change = Change(case.id, at, verdict, "Li", "", without_visit=kind == AT_DESK)
+                announce(store, case, change, False, site.terms)
     [week] = cli("report", "-c", site_file, "--day", "2026-03-15", "--json").json
     found = [week[f"visits_found_{what}"] for what in ("defect", "asset", "nothing")]
-    assert (week["visits"], found, week["found_share"]) == (4, [2, 1, 1], 0.5)
+    assert (week["visits"], found, week["found_share"]) == (6, [4, 1, 1], 0.6667)
+    assert week["dismissed_without_visit"] == 2
+    cli("alerts", "dismiss", "test-3", "--no-visit", "-c", site_file)
+    [shown] = cli("alerts", "show", "test-3", "-c", site_file, "--json").json
+    assert [each.get("without_visit") for each in shown["record"][-3:]] == [None, None, True]
 
 
 def test_several_sites_make_one_page_that_needs_no_other_file(
