@@ -3,6 +3,7 @@
 from typing import Any
 
 from daemon.service.site_status import SiteStatus
+from daemon.web.case_list import ORIGINS
 from daemon.web.charts import ArchCharts, Trend, arch_charts, trend
 from daemon.web.surroundings import surroundings
 from slabwatch.cases.case import ARCHING, Case
@@ -44,12 +45,13 @@ def case_page(status: SiteStatus, knowledge: Knowledge, case: Case) -> dict[str,
         "case": case,
         "facts": case.as_json(site.terms),
         "track": track,
+        "raised_by": ORIGINS[case.origin],
         "is_on_line": is_on_line,
         "size_db": case_size_db(case),
         "onset": began,
         "meaning": case_wording.meaning(case),
         "beginning": case_wording.beginning(case, began, site.timezone),
-        "repair": case_wording.repair_result(case, site.timezone),
+        "repair": case_wording.repair_result(case, record, site.timezone),
         "reach_m": case_wording.reach_m(case),
         "choices": _choices(case, site),
         "record": record,

@@ -7,6 +7,7 @@ from typing import Any
 from daemon.service.site_status import SiteStatus
 from daemon.web.live_state import LiveState
 from daemon.web.morning import DAYS_BACK, news_by_track, period_start
+from slabwatch.cases.case import Case
 from slabwatch.cases.system_faults import OFF_MAP, SILENCE
 from slabwatch.position.chainage import format_position
 from slabwatch.reporting.axes import Axis
@@ -120,7 +121,7 @@ def headline(status: SiteStatus, live: LiveState) -> Headline:
         detail = f"{detail}. {covered.notice}"
     detail = " ".join([*(case.summary for case in faults[-1:]), detail])
     unanswered = [case for case in status.open_cases if case.needs_attention]
-    if places := [case for case in unanswered if case.origin != "system"]:
+    if places := _one_for_each_place(unanswered):
         title = (
             f"{len(places)} places need a look"
             if places[1:]
@@ -154,6 +155,12 @@ def headline(status: SiteStatus, live: LiveState) -> Headline:
             "warn", f"{count} {'cases' if count > 1 else 'case'} being dealt with, nothing new", detail
         )
     return Headline("good", "No open cases on the monitored track", detail)
+
+
+def _one_for_each_place(cases: list[Case]) -> list[Case]:
+    """Return the cases of defects, without an arch whose linked case from the fibre is among them."""
+    from_fibre = {case.id for case in cases if case.origin == "das"}
+    return [case for case in cases if case.origin != "system" and from_fibre.isdisjoint(case.linked)]
 
 
 def ledger_rows(status: SiteStatus, live: LiveState) -> Iterator[tuple[object, ...]]:

@@ -21,6 +21,7 @@ from slabwatch.cases.site_terms import as_track
 from slabwatch.observations.passage import DIRECTIONS
 from slabwatch.position.chainage import format_position
 from slabwatch.site.config import Site
+from slabwatch.store.cases import closing_time
 from slabwatch.store.database import Store
 from slabwatch.times import age, local, offset_name, to_the_minute
 
@@ -35,6 +36,7 @@ class Pages:
 
     def __init__(self, site: Site, live: LiveState) -> None:
         self.site, self.live, self.templates = site, live, _templates(site)
+        self.templates.globals["closing_time"] = lambda case: closing_time(self.store, case)
         self.sessions = Sessions(site)
         self._cache: dict[object, bytes] = {}
         self._cached_for = (0, 0)

@@ -1,5 +1,6 @@
 """The URLs of the pages that look into the past: cases, places, the condition map and work orders."""
 
+import unicodedata
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from importlib.resources import files
@@ -21,6 +22,9 @@ from slabwatch.cases.case import Case
 from slabwatch.errors import SlabwatchError
 from slabwatch.position.chainage import written_post
 from slabwatch.store.cases import find_case
+
+SEPARATORS = " ,:()[]"
+"""What people write between a place and its track."""
 
 
 def past_handlers(pages: Pages) -> dict[str, Handler]:
@@ -74,7 +78,7 @@ def _as_refusal() -> Iterator[None]:
     try:
         yield
     except SlabwatchError as error:
-        raise HTTPException(400, f"That cannot be shown: {error}.") from None
+        raise HTTPException(400, f"{str(error)[:1].upper()}{str(error)[1:]}.") from None
 
 
 def _case_named(status: SiteStatus, name: str) -> Case | None:
@@ -89,11 +93,12 @@ def _found(status: SiteStatus, query: Query) -> str:
         return "cases"
     if case := _case_named(status, text):
         return "case?" + urlencode({"id": case.id})
-    words, tracks = text[:100].replace(", ", " ").split(), status.site.tracks
-    for cut in range(len(words) + 1):
-        before, after = " ".join(words[:cut]), " ".join(words[cut:])
+    # Chinese puts no space between a track's name and a place, so every cut is tried.
+    plain = unicodedata.normalize("NFKC", text[:100])
+    for cut in range(len(plain) + 1):
+        before, after = plain[:cut].strip(SEPARATORS), plain[cut:].strip(SEPARATORS)
         for track, place in ((before, after), (after, before)):
-            if tracks.knows(track) and (
+            if status.site.tracks.knows(track) and (
                 written_post(place) or place.removesuffix("m").strip().replace(".", "", 1).isdecimal()
             ):
                 return "place?" + Query(status.site, {"at": place, "track": track}).but()

@@ -39,10 +39,10 @@ class Axis:
         """Return a value's position on the axis, limited to between 0 and 100."""
         return 100 * min(max((value - self.start) / (self.end - self.start), 0), 1)
 
-    def edge(self, value: float) -> str:
+    def edge(self, value: float, within: float = EDGE_PER_CENT) -> str:
         """Return "start" or "end" if a label centred on the value would overhang that end, or else ""."""
         per_cent = self.per_cent(value)
-        return "start" if per_cent < EDGE_PER_CENT else "end" if per_cent > 100 - EDGE_PER_CENT else ""
+        return "start" if per_cent < within else "end" if per_cent > 100 - within else ""
 
     def holds(self, value: float) -> bool:
         return min(self.start, self.end) <= value <= max(self.start, self.end)

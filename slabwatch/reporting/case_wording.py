@@ -8,11 +8,13 @@ from slabwatch.cases.site_terms import LEAST_TREND_DB_PER_DAY
 from slabwatch.cases.tally import DECAY, LONG_RISE, NETWORK
 from slabwatch.position.track_map import TIE_TOLERANCE_M
 from slabwatch.reporting.case_evidence import Onset, case_size_db
+from slabwatch.store.cases import Change
 from slabwatch.times import DAY_S, to_the_day, to_the_minute
 
 LEAST_WORDED_DB = 1.0
 """A smaller change than this is within what healthy track shows."""
 ROUND_REACH_M = 5
+CLEARING = "The case clears by itself once enough trains agree, at each time of day at which it showed."
 
 
 def reach_m(case: Case) -> int | None:
@@ -44,7 +46,8 @@ def meaning(case: Case) -> str:
     if abs(size_db) < LEAST_WORDED_DB:
         if NETWORK in tally.detectors:
             return f"The vibration here is steady, but is like that of the site's known defects. {counted}"
-        return f"The vibration here is back near its normal level. {counted}"
+        clearing = f" {CLEARING}" if case.is_open and not case.confirmed else ""
+        return f"The vibration here is back near its normal level. {counted}{clearing}"
     place = "stretch" if LONG_RISE in tally.detectors else "place"
     ratio = 10 ** (size_db / 20)
     strength = f"{ratio:.1f} times" if size_db > 0 else f"only {ratio:.0%}"
@@ -87,11 +90,13 @@ def _start_of_growth(case: Case, onset: Onset, zone: tzinfo) -> str:
     return "It probably began days or weeks before that."
 
 
-def repair_result(case: Case, zone: tzinfo) -> tuple[str, str] | None:
+def repair_result(case: Case, record: list[Change], zone: tzinfo) -> tuple[str, str] | None:
     """Return a heading and a sentence for the result of a case's last repair, or None if it has had none."""
     if (repair := case.repair) is None:
         return None
-    recorded = f"The repair was recorded on {to_the_minute(repair.claimed_at, zone)}"
+    # `claimed_at` is the time of the last train before the repair, which may be hours older.
+    at = next((each.time for each in reversed(record) if each.change == "repaired"), repair.claimed_at)
+    recorded = f"The repair was recorded on {to_the_minute(at, zone)}"
     levels = f" The change was {repair.levels}." if repair.levels else ""
     judged = to_the_minute(repair.judged_at or 0, zone)
     if repair.outcome == "borne_out":

@@ -69,7 +69,7 @@ def draw(
         "dates": [(tick + DAY_S / 2, to_the_day(tick, site.timezone)[5:]) for tick in dates],
         "places": [
             (tick, format_position(tick, True, site.posts) if condition.mapped else f"{tick:,.0f} m")
-            for tick in x.places(8, condition.mapped, site.posts)
+            for tick in x.places(7, condition.mapped, site.posts)
         ],
         "tracks": [
             (

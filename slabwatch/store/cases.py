@@ -217,6 +217,17 @@ def changes(store: Store, case_id: str) -> list[Change]:
     return [Change(*row) for row in store.db.execute(query, (case_id,))]
 
 
+def closing_time(store: Store, case: Case) -> float:
+    """Return when a closed case was closed, as people should read it.
+
+    `closed_at` is on the data's clock, which at night still stands at the evening's last train.
+    """
+    query = """SELECT time FROM changes WHERE case_id = ?
+        AND change IN ('cleared', 'dismissed', 'repaired', 'confirmed') ORDER BY seq DESC LIMIT 1"""
+    row = store.db.execute(query, (case.id,)).fetchone()
+    return float(row[0]) if row else case.closed_at or case.updated_at
+
+
 def last_told(store: Store, case_id: str, before: float = inf) -> dict[str, Any]:
     """Return a case as its last alert before a time showed it, or nothing if it had had no alert."""
     query = (

@@ -9,8 +9,9 @@ from daemon.service.site_status import SiteStatus
 from daemon.web.morning import news_by_track, period_start
 from slabwatch.cases.actions import CaseActions, possible_verdicts
 from slabwatch.cases.system_faults import CUT, SILENCE, SPLICE, Fault
+from slabwatch.store.cases import changes
 from slabwatch.store.maps import read_maps
-from slabwatch.times import DAY_S, parse_time, with_zone
+from slabwatch.times import DAY_S, parse_time, to_the_minute, with_zone
 from tests.support.desk import NAME, PASSWORD
 from tests.support.served_pages import Visitor
 
@@ -52,6 +53,27 @@ def test_yesterday_begins_at_the_sites_midnight_and_a_longer_period_can_be_chose
     assert period_start(status, 1) == parse_time("2027-03-01T00:00+08:00")
     desk.move(desk.defect(100, at=time.time() - 2.5 * DAY_S), "dismissed", who="Li")
     assert ["K100+100" in words(desk, f"/?days={days}") for days in (1, 3, "x")] == [False, True, False]
+
+
+def test_a_verdict_at_night_is_shown_at_its_own_time_and_not_at_the_last_trains(desk):
+    case = desk.defect(100, at=time.time() - 3 * 3600)
+    desk.store.db.execute("UPDATE sections SET time = ?", (case.raised_at,))
+    CaseActions(desk.site, desk.store, "Li").mark_repaired(case.id)
+    repaired_at = changes(desk.store, case.id)[-1].time
+    assert repaired_at - desk.stored(case).closed_at > 3600
+    minute = to_the_minute(repaired_at, desk.site.timezone)
+    assert f"Repaired {minute}" in words(desk, "/")
+    assert f"The repair was recorded on {minute}" in words(desk, desk.path(case))
+    assert f"repaired on {minute}" in words(desk, f"/case/order?id={case.id}")
+
+
+def test_an_arch_from_an_old_inspection_and_its_linked_case_are_one_place(desk):
+    case = desk.defect(100)
+    arch = replace(case, id="north-arch", origin="geometry", kind="arching", tally=None)
+    arch.raised_at, arch.detail = time.time() - 20 * DAY_S, {"growth_mm": 2.0, "track": "down"}
+    desk.announce(arch, "raised", arch.raised_at)
+    assert [each.time for each in changes(desk.store, case.id)] == [case.raised_at] * 2
+    assert re.search("K100.100 needs a look.*The geometry car found an arch here too", words(desk, "/"))
 
 
 def test_a_refused_edit_stays_visible_while_cases_are_open(desk):

@@ -171,6 +171,8 @@ def test_the_search_box_takes_short_ids_and_places_as_people_type_them(line):
         "111050": "K110+1050",
         "ＤＫ１２０＋５": "K120+005",
         "up K120+005": "K120+005, up track",
+        "上行K110+1050": "K110+1050, up track",
+        "K120+005（下行线）": "K120+005, down track",
         "k120 + 005, 下行": "K120+005, down track",
     }.items():
         assert f"<h1>{heading}</h1>" in found(text).text
