@@ -92,6 +92,13 @@ def test_an_outage_says_when_it_began_and_how_long_ago(desk):
     assert "The whole line, K100+000 to K102+000" in words(desk, "/unmonitored")
 
 
+def test_a_fault_of_the_whole_site_is_no_case_near_a_place_and_reads_as_over_once_cleared(desk):
+    silence = desk.fault(Fault(SILENCE, time.time(), "No rows are arriving."))
+    assert "No case is open within 25 m" in words(desk, "/place?at=100500")
+    desk.move(silence, "cleared")
+    assert "While it was open, it said: No rows are arriving." in words(desk, desk.path(silence))
+
+
 def test_a_cut_gives_both_ends_the_reason_and_what_will_end_it(desk):
     desk.fault(Fault(CUT, time.time(), "The fibre is cut.", **Fault.beyond(101_500, 1)))
     text = words(desk, "/unmonitored")
