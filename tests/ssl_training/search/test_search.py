@@ -14,7 +14,7 @@ from tests.support.simulated_weeks import day, part, replayed
 from tests.support.training_site import TRAINING_DAYS, configure, scans
 
 SPACE = SearchSpace(["vgg16", "resnet", "lenet"], ["s_enn", "mwmote"], [0, 9, 18], 6)
-PLANNED = [6, 10, 3, 7]
+PLANNED = [6, 12, 3, 7]
 
 
 @pytest.fixture
@@ -111,7 +111,7 @@ def test_the_command_prints_configuration_that_loads(untrained, cli):
     site = Site.model_validate({"name": "pasted"} | yaml.safe_load(out[out.index("training:") :]))
     assert (site.training.network, site.training.steps) == ("lenet", 4)
     [again] = cli(*narrow, "--json").json
-    assert again["finished"] and [len(stage["tried"]) for stage in again["stages"]] == [1, 5, 2, 2]
+    assert again["finished"] and [len(stage["tried"]) for stage in again["stages"]] == [1, 6, 2, 2]
 
 
 def test_a_search_that_was_refused_is_not_tied_to_the_scans_of_that_day(untrained, cli):
