@@ -17,6 +17,7 @@ from slabwatch.site.ledger import Entry
 from slabwatch.store.facts import ACQUISITION
 from slabwatch.store.passages import newest_passages
 from slabwatch.times import age, rfc3339, with_zone
+from slabwatch.wording import counted
 
 PASSAGES_SHOWN, MOST_LISTED = 8, 200
 RELEARNING = (
@@ -151,9 +152,7 @@ def headline(status: SiteStatus, live: LiveState) -> Headline:
             f"Until Redis answers, they show only on this page. {detail}",
         )
     if count := len(status.open_cases):
-        return Headline(
-            "warn", f"{count} {'cases' if count > 1 else 'case'} being dealt with, nothing new", detail
-        )
+        return Headline("warn", f"{counted(count, 'case')} being dealt with, nothing new", detail)
     return Headline("good", "No open cases on the monitored track", detail)
 
 

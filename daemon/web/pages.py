@@ -24,6 +24,7 @@ from slabwatch.site.config import Site
 from slabwatch.store.cases import closing_time
 from slabwatch.store.database import Store
 from slabwatch.times import age, local, offset_name, to_the_minute
+from slabwatch.wording import counted
 
 Handler = Callable[[Request], Response]
 Values = Callable[[SiteStatus, Request], Mapping[str, Any]]
@@ -110,6 +111,7 @@ def _templates(site: Site) -> Environment:
         lstrip_blocks=True,
     )
     templates.globals |= {"site": site, "terms": site.terms, "directions": DIRECTIONS, "as_track": as_track}
+    templates.globals["counted"] = counted
     templates.filters |= {
         "position": partial(format_position, posts=site.posts),
         "minute": partial(to_the_minute, zone=site.timezone),

@@ -109,9 +109,10 @@ def period_figures(store: Store, site: Site, period: Period, now: float) -> Peri
 
 
 def _add_availability(figures: PeriodFigures, store: Store, site: Site, starts: list[float]) -> None:
-    is_known = [not predates_record(store, *day) for day in pairwise(starts)]
-    figures.days_before_record = is_known.count(False)
-    if (line := line_stretch(store)) is None or not any(is_known):
+    # Days before the monitoring began count as unmonitored, so they are left out with the unrecorded days.
+    unrecorded = [number for number, day in enumerate(pairwise(starts), 1) if predates_record(store, *day)]
+    figures.days_before_record = first = max(unrecorded, default=0)
+    if (line := line_stretch(store)) is None or first >= len(starts) - 1:
         return
     record = condition_of_stretch(store, line, starts[0] - USUAL_DAYS_BEFORE * DAY_S, starts[-1])
     record = tracks_of(record, site.tracks)
@@ -119,7 +120,7 @@ def _add_availability(figures: PeriodFigures, store: Store, site: Site, starts: 
     trains = np.zeros((len(record.trains), len(starts) - 1, len(record.chainage_m)), np.int16)
     for day in np.flatnonzero((numbers >= 0) & (numbers < len(starts) - 1)):
         trains[:, numbers[day]] += record.trains[:, day]
-    shares = np.minimum(trains[:, is_known] / np.maximum(usual, 1), 1).mean(axis=(1, 2))
+    shares = np.minimum(trains[:, first:] / np.maximum(usual, 1), 1).mean(axis=(1, 2))
     for row, track in existing_tracks(site.tracks, record.trains.max(axis=(1, 2), initial=0) > 0):
         figures.availability[site.tracks.name(track)] = float(shares[row])
         figures.track_m += len(record.chainage_m) * FRAGMENT_M

@@ -62,6 +62,8 @@ def test_days_that_the_last_release_scored_are_left_out_of_the_availability(cli,
         cli("report", "-c", history.config, "--day", day, "--json").json[0] for day in (MONDAY - 1, MONDAY)
     )
     assert (before["availability"], during["availability"]) == (None, pytest.approx(0.97, abs=0.02))
+    [first_week] = cli("report", "-c", history.config, "--day", "2026-03-01", "--json").json
+    assert first_week["availability"] is None  # its six days before the monitoring began do not make it 0
 
 
 def test_the_counts_balance_and_follow_on_from_week_to_week(cli, north):
