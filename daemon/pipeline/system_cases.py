@@ -38,6 +38,8 @@ MIN_RECOVERED_SHARE = 0.6
 """A cut's case clears when a train shows on this share of a section's track beyond the cut."""
 HEARD_M = 60
 """A train counts as heard only on stretches at least this long, so that noise is not taken for it."""
+HEARD_AT_END_M = 20
+"""A stretch at the scan's far end need be only this long, as between deaf fibre and the line's end."""
 DEAD_CHANNEL_M = 12
 """A break of up to this length, as from a dead channel, does not end a stretch where a train was heard."""
 MIN_BLIND_FRAGMENTS = 4
@@ -64,11 +66,11 @@ def _reach_m(scan: Scan, heard: Bools) -> float:
     The result is chainage times the map's orientation, so that larger always means further from the
     interrogator.
     """
-    stretches = runs(heard, DEAD_CHANNEL_M)
-    stretches = stretches[stretches[:, 1] - stretches[:, 0] >= HEARD_M]
-    return float(
-        (scan.track_map.orientation * (origin_m(scan.section) + stretches - 0.5)).max(initial=-np.inf)
-    )
+    outward, stretches = scan.track_map.orientation, runs(heard, DEAD_CHANNEL_M)
+    far_m = (outward * (origin_m(scan.section) + stretches - 0.5)).max(axis=1, initial=-np.inf)
+    is_at_end = far_m > max(outward * end_m for end_m in _span(scan)) - SAME_PLACE_M
+    is_long = stretches[:, 1] - stretches[:, 0] >= np.where(is_at_end, HEARD_AT_END_M, HEARD_M)
+    return float(far_m[is_long].max(initial=-np.inf))
 
 
 class SystemCases:

@@ -167,6 +167,12 @@ def test_track_that_goes_deaf_is_a_case_until_it_is_heard_again(site):
     assert case.stretch == pytest.approx((570, 630), abs=5)
 
 
+def test_track_that_goes_deaf_just_before_the_end_of_the_line_is_no_cut(site):
+    scans = weeks_with(days=3, bands=1).scans()
+    scans.amplitude[np.ix_(scans.time > day(2), np.abs(scans.chainage_m - 1435) < 15)] = np.nan
+    assert [case.kind for case in replayed(site, scans)] == ["blind"]
+
+
 def test_a_listed_defect_alerts_only_when_it_worsens(tmp_path):
     (tmp_path / "ledger.csv").write_text(
         f"kind,chainage_m,found\ncrevice,{PLACE_M + 5},{rfc3339(day(3))[:10]}\n"

@@ -135,3 +135,8 @@ def test_an_ambiguous_spacing_is_refused_with_the_setting_that_settles_it():
     for message in two_regions(5, 1):
         with pytest.raises(RejectedError, match=r"roiDec 1 and 5.*source\.spacing_m"):
             decoder.decode(memoryview(message))
+
+
+def test_the_headers_gauge_length_comes_with_the_rows():
+    (rows,) = decode(header(gaugeLength=10.2095), data(0, noise()))
+    assert rows.layout.gauge_m == 10.21
