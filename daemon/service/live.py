@@ -198,16 +198,14 @@ class Monitor:
         """Read the interrogator's next messages, queue each frame whose rows are now all in, and return the
         last frame, if any.
         """
-        frame = None
-        for rows in self._subscriber.receive():
-            for frame in self._envelope.push(rows):
-                if self._frames.qsize() < min(
-                    FRAME_QUEUE_BYTES / frame.energy.nbytes, FRAME_QUEUE_S / FRAME_S
-                ):
-                    self._frames.put(frame)
-                else:
-                    self._metrics.dropped_frames.inc()
-        return frame
+        # The frames are queued together, so that the tracker wakes once for all of them.
+        frames = [frame for rows in self._subscriber.receive() for frame in self._envelope.push(rows)]
+        for frame in frames:
+            if self._frames.qsize() < min(FRAME_QUEUE_BYTES / frame.energy.nbytes, FRAME_QUEUE_S / FRAME_S):
+                self._frames.put(frame)
+            else:
+                self._metrics.dropped_frames.inc()
+        return frames[-1] if frames else None
 
     def _track(self, beat: Beat) -> None:
         running_at, clock = time.monotonic(), StreamClock(self._tracker)

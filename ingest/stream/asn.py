@@ -63,7 +63,7 @@ class AsnDecoder:
     spacing.
     """
 
-    max_unread_s = 0.2
+    max_unread_s = 0.5
     """Messages may be left in the socket's queue this long, so that several are read at one wake-up."""
 
     def __init__(self, spacing_m: float | None) -> None:
