@@ -28,7 +28,7 @@ REASONS = {
 MAX_SPACING_M = 10.5
 """The widest spacing of channels on monitored track: 10 m, or the 10.2 m that some interrogators call so."""
 MISSED_TRAINS = 6
-"""A place is not monitored once this many trains in a row have given no usable scan of it.
+"""A place is not monitored once this many trains have given no usable scan of it, with too few between.
 
 Two trains crossing, or a gap in the data, spoils only one or two scans, and so does not make a place
 unmonitored.
