@@ -48,8 +48,8 @@ def test_an_accepted_splice_puts_the_track_beyond_it_back_under_watch(cli, site_
         }
     assert len(eras) == 64
     assert sum(track_map == maps.current for _, track_map in eras) == 10
-    replay_day(cli, site_file, 2, spliced, per_day=20)
+    replay_day(cli, site_file, 2, spliced)
     assert cli("alerts", "list", *options).json == []
     (history,) = cli("history", "1200", *options).json
-    assert history["state"] == "monitored"
+    assert history["state"] == "monitored", history["reason"]
     assert {train["change_db"] for train in history["trains"][54:64]} == {None}
