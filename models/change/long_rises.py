@@ -152,7 +152,7 @@ class LongRises:
         """Return the stretch that has moved away from the reference, if it is plain which part has moved.
 
         The trains' loudness wanders over months, so it cannot show that most of a section has risen. Such a
-        rise is found at its ends, by the sections on either side.
+        rise can be found only at its ends, by the sections on either side.
         """
         step = self._find_step(change_db, self._parameters.least_slow_db)
         is_plain = step and (step.is_enclosed or np.count_nonzero(step.higher) < np.count_nonzero(step.lower))
