@@ -96,11 +96,8 @@ class ChangeDetector:
             return None, []
         self._known.advance(time)
         known_db = self._known.size_db[track].copy()
-        scan = self._line.explain(track, level_db - known_db)
-        tested = scan.seen & self._line.warmed_up()[track]
+        scan, tested, residual_db = self._explain(step.scan, level_db, known_db)
         gap = self._parameters.line_model.bridged_m // CELL_M
-        residual_db = bridged(np.where(tested, scan.residual_db, NAN), gap)
-        step.scan.departure = Departure(self._line.usual_db[track].copy(), residual_db + known_db)
         profile_db = bridged(np.where(tested, scan.profile_db, NAN), gap).sum(axis=0) / len(level_db)
 
         slot = self._line.library.added % len(self._limits_db)
@@ -133,13 +130,18 @@ class ChangeDetector:
 
     def recall(self, scan: NormalisedScan) -> None:
         """Give a scan from before a restart its departure from healthy track, and learn nothing from it."""
-        track, level_db = side(scan.track), to_cells(scan.track_db + scan.train_db)
+        level_db = to_cells(scan.track_db + scan.train_db)
         if not np.isnan(level_db[0]).all():
-            known_db = self._known.size_db[track]
-            residual_db = self._line.explain(track, level_db - known_db).residual_db
-            change_db = np.where(self._line.warmed_up()[track], residual_db + known_db, NAN)
-            gap = self._parameters.line_model.bridged_m // CELL_M
-            scan.departure = Departure(self._line.usual_db[track].copy(), bridged(change_db, gap))
+            self._explain(scan, level_db, self._known.size_db[side(scan.track)])
+
+    def _explain(self, scan: NormalisedScan, level_db: F32, known_db: F32) -> tuple[Explanation, Bools, F32]:
+        """Give a scan its `departure`, and return its explanation, the cells to test and their residual."""
+        track, gap = side(scan.track), self._parameters.line_model.bridged_m // CELL_M
+        explained = self._line.explain(track, level_db - known_db)
+        tested = explained.seen & self._line.warmed_up()[track]
+        residual_db = bridged(np.where(tested, explained.residual_db, NAN), gap)
+        scan.departure = Departure(self._line.usual_db[track].copy(), residual_db + known_db)
+        return explained, tested, residual_db
 
     def _begin_repair(self, track: int, cells: Bools) -> None:
         """Keep the healthy level at cells that are said to be repaired, and measure their change afresh."""
