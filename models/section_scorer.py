@@ -113,8 +113,8 @@ class SectionScorer:
                 detector.recall(normalised)
         self._recent[side(normalised.track)].append(ScoredTrain(normalised))
 
-    def follow_repairs(self, context: Context) -> bool:
-        """Learn afresh where track or fibre has changed since the last scan, and say whether any has."""
+    def _follow_repairs(self, context: Context) -> None:
+        """Learn afresh where track or fibre has changed since the last scan."""
         if (changed := newly_marked(self.section, self._fibre_changed_at, context.fibre_changes)).any():
             # Work on the fibre nearby must not take away the level against which an open case is judged.
             changed &= ~points_in(self.section, context.under_cases)
@@ -122,7 +122,6 @@ class SectionScorer:
                 detector.forget(changed)
         repaired = self._normaliser.forget_repaired(context)
         self._blank((*self._recent[0], *self._recent[1]), repaired)
-        return bool(repaired.any())
 
     def _newly_repaired(self, track: int, context: Context) -> Bools:
         """Return a track's points that are newly said to be repaired, and let no image span the repair."""
@@ -141,7 +140,7 @@ class SectionScorer:
 
     def step(self, scan: Scan, context: Context, model: LiveModel | None = None) -> Assessment:
         """Score the next scan with every detector, and learn from it."""
-        self.follow_repairs(context)
+        self._follow_repairs(context)
         train = ScoredTrain(self._normaliser.normalise(scan, context), has_model=model is not None)
         context = context.on(train.scan.track)
         step = Step(train.scan, self._recent, context, model, self._newly_repaired(train.scan.track, context))
