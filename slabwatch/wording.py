@@ -9,3 +9,8 @@ def counted(count: int, noun: str, plural: str | None = None) -> str:
 def missing_rows(rows: int, gaps: int) -> str:
     """Return how much of a stream or a recording was lost, as in "200 rows missing in 1 gap"."""
     return f"{counted(rows, 'row')} missing in {counted(gaps, 'gap')}"
+
+
+def capitalised(text: str) -> str:
+    """Return a text with a capital first letter. Unlike `str.capitalize`, this leaves K123+456 as it is."""
+    return text[:1].upper() + text[1:]

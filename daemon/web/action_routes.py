@@ -60,7 +60,8 @@ def action_routes(pages: Pages) -> list[Route]:
         if not has_token(request, form):
             log.warning("form refused", user=name, cause="it lacks the session's token")
             raise HTTPException(
-                403, "That form is not from this session, so nothing was changed. Reload its page."
+                403,
+                "That form did not come from your present sign-in, so nothing was changed. Reload its page.",
             )
         if len(form["note"]) > MAX_NOTE_CHARACTERS:
             return f"a note may have {MAX_NOTE_CHARACTERS:,} characters", 400

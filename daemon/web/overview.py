@@ -17,7 +17,7 @@ from slabwatch.site.ledger import Entry
 from slabwatch.store.facts import ACQUISITION
 from slabwatch.store.passages import newest_passages
 from slabwatch.times import age, rfc3339, with_zone
-from slabwatch.wording import counted
+from slabwatch.wording import capitalised, counted
 
 PASSAGES_SHOWN, MOST_LISTED = 8, 200
 RELEARNING = (
@@ -113,7 +113,7 @@ def headline(status: SiteStatus, live: LiveState) -> Headline:
     faults = [case for case in status.open_cases if case.origin == "system"]
     if (snapshot := live.tracker.snapshot()) is None:
         cause = _why_no_rows(status).reason
-        return Headline("bad", "Nothing is monitored", f"{cause[0].upper()}{cause[1:]}.")
+        return Headline("bad", "Nothing is monitored", f"{capitalised(cause)}.")
     covered = status.coverage
     detail = ", ".join(f"{covered.total_m(state):,} m {state}" for state in STATES if covered.total_m(state))
     if (share := live.processor.relearning_share) is not None:
@@ -128,7 +128,7 @@ def headline(status: SiteStatus, live: LiveState) -> Headline:
             if places[1:]
             else f"{status.site.terms.position(places[0])} needs a look"
         )
-        return Headline("bad", title[0].upper() + title[1:], detail)
+        return Headline("bad", capitalised(title), detail)
     if unanswered:
         return Headline("bad", "The monitor needs attention", detail)
     if share is not None:

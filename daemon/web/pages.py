@@ -9,7 +9,7 @@ from datetime import timedelta
 from functools import cached_property, partial
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, PackageLoader
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 from starlette.routing import Route
@@ -20,11 +20,12 @@ from daemon.web.sessions import Sessions
 from slabwatch.cases.site_terms import as_track
 from slabwatch.observations.passage import DIRECTIONS
 from slabwatch.position.chainage import format_position
+from slabwatch.reporting.html_report import environment
 from slabwatch.site.config import Site
 from slabwatch.store.cases import closing_time
 from slabwatch.store.database import Store
 from slabwatch.times import age, local, offset_name, to_the_minute
-from slabwatch.wording import counted
+from slabwatch.wording import capitalised
 
 Handler = Callable[[Request], Response]
 Values = Callable[[SiteStatus, Request], Mapping[str, Any]]
@@ -102,16 +103,8 @@ def route(path: str, handler: Handler) -> Route:
 
 
 def _templates(site: Site) -> Environment:
-    templates = Environment(
-        loader=PackageLoader("daemon.web"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        auto_reload=False,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
+    templates = environment(PackageLoader("daemon.web"))
     templates.globals |= {"site": site, "terms": site.terms, "directions": DIRECTIONS, "as_track": as_track}
-    templates.globals["counted"] = counted
     templates.filters |= {
         "position": partial(format_position, posts=site.posts),
         "minute": partial(to_the_minute, zone=site.timezone),
@@ -120,7 +113,7 @@ def _templates(site: Site) -> Environment:
         "offset_s": lambda unix_s: (local(unix_s, site.timezone).utcoffset() or timedelta()).total_seconds(),
         "age": age,
         "words": lambda name: name.replace("_", " "),
-        "sentence": lambda text: text[:1].upper() + text[1:],
+        "sentence": capitalised,
         "count": "{:,.0f}".format,
     }
     return templates

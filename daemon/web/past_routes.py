@@ -22,6 +22,7 @@ from slabwatch.cases.case import Case
 from slabwatch.errors import SlabwatchError
 from slabwatch.position.chainage import written_post
 from slabwatch.store.cases import find_case
+from slabwatch.wording import capitalised
 
 SEPARATORS = " ,:()[]"
 """What people write between a place and its track."""
@@ -78,7 +79,7 @@ def _as_refusal() -> Iterator[None]:
     try:
         yield
     except SlabwatchError as error:
-        raise HTTPException(400, f"{str(error)[:1].upper()}{str(error)[1:]}.") from None
+        raise HTTPException(400, f"{capitalised(str(error))}.") from None
 
 
 def _case_named(status: SiteStatus, name: str) -> Case | None:

@@ -8,6 +8,7 @@ from slabwatch.cases.priority import USUAL_PRIORITIES, PriorityRule, priority
 from slabwatch.cases.tally import LONG_RISE, NETWORK
 from slabwatch.position.chainage import EVEN_POSTS, Posts, format_position
 from slabwatch.site.tracks import BOTH, Tracks
+from slabwatch.wording import capitalised
 
 if TYPE_CHECKING:
     from slabwatch.cases.case import Case
@@ -109,7 +110,7 @@ class SiteTerms:
             parts = [kind, _ending(case)]
         elif _has_failed_repair(case):
             parts.append("after a failed repair")
-        return f"{place[0].upper()}{place[1:]}: {', '.join(filter(None, parts))}."
+        return f"{capitalised(place)}: {', '.join(filter(None, parts))}."
 
 
 def as_track(name: str) -> str:

@@ -20,7 +20,13 @@ def render(package: str, template: str, **values: object) -> str:
 
 @cache
 def _templates(package: str) -> jinja2.Environment:
-    loader = jinja2.ChoiceLoader([jinja2.PackageLoader(package), jinja2.PackageLoader("slabwatch")])
+    return environment(
+        jinja2.ChoiceLoader([jinja2.PackageLoader(package), jinja2.PackageLoader("slabwatch")])
+    )
+
+
+def environment(loader: jinja2.BaseLoader) -> jinja2.Environment:
+    """Return the settings that reports and the daemon's pages share, under which every value is escaped."""
     templates = jinja2.Environment(
         loader=loader,
         autoescape=True,
