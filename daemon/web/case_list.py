@@ -1,13 +1,14 @@
 """The list of cases, open and closed, with its filters."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from datetime import timedelta
 from math import inf
 from typing import Any, get_args
 
 from daemon.service.site_status import SiteStatus
 from daemon.web.query import Query
-from slabwatch.cases.case import CLOSED, OPEN_STATES, Case, State
+from slabwatch.cases.case import CLOSED, OPEN_STATES, State
+from slabwatch.cases.orders import sort_key
 from slabwatch.reporting.case_evidence import case_size_db
 from slabwatch.site.tracks import share_a_track
 from slabwatch.store.cases import cases_on
@@ -17,17 +18,12 @@ PAGE_CASES = 50
 STATES: dict[str, tuple[str, ...]] = {"all open": OPEN_STATES, "all closed": CLOSED}
 STATES |= {state: (state,) for state in get_args(State) if state != "open"}
 ORIGINS = {"das": "the fibre", "geometry": "the geometry car", "system": "the monitoring"}
+ORDERS = "newest", "last closed", "worst", "chainage"
 
 
 def case_list(status: SiteStatus, query: Query) -> dict[str, Any]:
     """Return the values that the template `cases.html` shows."""
     terms, zone = status.site.terms, status.site.timezone
-    orders: dict[str, Callable[[Case], Any]] = {
-        "newest": lambda case: -case.raised_at,
-        "last closed": lambda case: -(case.closed_at or -inf),
-        "worst": terms.worst_first,
-        "chainage": lambda case: -inf if case.chainage_m is None else case.chainage_m,
-    }
     first, last = query.day("since"), query.day("until")
     since, until = (
         midnight(first, zone) if first else -inf,
@@ -44,7 +40,7 @@ def case_list(status: SiteStatus, query: Query) -> dict[str, Any]:
         and kind in ("", case.kind)
         and (track is None or share_a_track(terms.track(case), track))
     ]
-    found.sort(key=orders[query.choice("sort", orders, "newest")])
+    found.sort(key=sort_key(query.choice("sort", ORDERS, "newest"), terms))
     skipped = min(query.count("skip"), max(len(found) - 1, 0) // PAGE_CASES * PAGE_CASES)
     return {
         "query": query,
@@ -56,7 +52,7 @@ def case_list(status: SiteStatus, query: Query) -> dict[str, Any]:
         "states": _options(STATES),
         "origins": list(ORIGINS.items()),
         "kinds": _options(sorted({kind, *(case.kind for case in near)} - {""})),
-        "orders": _options(orders),
+        "orders": _options(ORDERS),
     }
 
 

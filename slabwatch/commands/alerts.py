@@ -3,15 +3,15 @@
 import json as json_module
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from datetime import UTC, tzinfo
-from math import inf
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from cyclopts import App, Parameter
 
 from slabwatch.cases.case import OPEN_STATES, Case
+from slabwatch.cases.orders import sort_key
 from slabwatch.commands import case_actions
 from slabwatch.commands.options import (
     DEFAULT_CONFIG,
@@ -111,15 +111,7 @@ def _chosen(found: list[Case], site: Site, track: str | None, order: str) -> lis
     """Keep the cases that concern a track, which a system case always does, and put them in order."""
     terms, number = site.terms, site.tracks.number(track or "")
     own = (case for case in found if share_a_track(terms.track(case), number))
-    return sorted(own, key=_sort_key(site, order))
-
-
-def _sort_key(site: Site, order: str) -> Callable[[Case], Any]:
-    if order == "oldest":
-        return lambda case: case.raised_at
-    if order == "chainage":
-        return lambda case: -inf if case.chainage_m is None else case.chainage_m
-    return site.terms.worst_first
+    return sorted(own, key=sort_key(order, terms))
 
 
 @app.command
@@ -176,7 +168,7 @@ def worklist(
             print(no_store(store.folder), file=sys.stderr)
         listed += [(site, case) for case in _chosen(found, site, track, sort)]
     if sort != "chainage":  # sites may be on different lines, whose chainages must not be interleaved
-        listed.sort(key=lambda each: _sort_key(each[0], sort)(each[1]))
+        listed.sort(key=lambda each: sort_key(sort, each[0].terms)(each[1]))
     lines = (
         case.as_json(site.terms) | {"raised_local": with_zone(case.raised_at, site.timezone)}
         for site, case in listed
