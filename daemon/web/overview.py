@@ -7,8 +7,8 @@ from typing import Any
 from daemon.service.site_status import SiteStatus
 from daemon.web.live_state import LiveState
 from daemon.web.morning import DAYS_BACK, news_by_track, period_start
+from daemon.web.outages import outage, why_no_rows
 from slabwatch.cases.case import Case
-from slabwatch.cases.system_faults import OFF_MAP, SILENCE
 from slabwatch.position.chainage import format_position
 from slabwatch.reporting.axes import Axis
 from slabwatch.reporting.coverage import MONITORED, NOT_MONITORED, STATES, WARMING_UP, Coverage
@@ -16,7 +16,7 @@ from slabwatch.reporting.place_history import NO_TRAINS_S
 from slabwatch.site.ledger import Entry
 from slabwatch.store.facts import ACQUISITION
 from slabwatch.store.passages import newest_passages
-from slabwatch.times import age, rfc3339, with_zone
+from slabwatch.times import rfc3339, with_zone
 from slabwatch.wording import capitalised, counted
 
 PASSAGES_SHOWN, MOST_LISTED = 8, 200
@@ -54,14 +54,6 @@ class Headline:
     """The CSS class that colours the banner: `good`, `warn` or `bad`."""
     title: str
     detail: str
-
-
-@dataclass(frozen=True)
-class Outage:
-    """Why nothing at all is monitored, and what will end that."""
-
-    reason: str
-    until: str
 
 
 def overview(status: SiteStatus, live: LiveState, days: str = "") -> dict[str, Any]:
@@ -112,7 +104,7 @@ def headline(status: SiteStatus, live: LiveState) -> Headline:
         )
     faults = [case for case in status.open_cases if case.origin == "system"]
     if (snapshot := live.tracker.snapshot()) is None:
-        cause = _why_no_rows(status).reason
+        cause = why_no_rows(status).reason
         return Headline("bad", "Nothing is monitored", f"{capitalised(cause)}.")
     covered = status.coverage
     detail = ", ".join(f"{covered.total_m(state):,} m {state}" for state in STATES if covered.total_m(state))
@@ -180,28 +172,6 @@ def ledger_rows(status: SiteStatus, live: LiveState) -> Iterator[tuple[object, .
             entry.slab,
             entry.grade,
         )
-
-
-def outage(status: SiteStatus, live: LiveState) -> Outage | None:
-    """Say why nothing is monitored at this moment, which the daemon knows before any case is stored."""
-    if live.health.stuck():
-        return Outage("the monitor is stuck", "it is restarted")
-    if live.health.unwritable:
-        return Outage("nothing can be stored", "the store can be written again")
-    return _why_no_rows(status) if live.tracker.snapshot() is None else None
-
-
-def _why_no_rows(status: SiteStatus) -> Outage:
-    """Explain why no usable rows reach the tracker. Before a case is raised, it is not known since when."""
-    faults = {case.kind: case for case in status.open_cases if case.origin == "system"}
-    if silence := faults.get(SILENCE):
-        since = silence.detail.get("since", silence.raised_at)
-        when = f"{with_zone(since, status.site.timezone)}, {age(status.now - since)}"
-        return Outage(f"no rows have arrived from the interrogator since {when}", "rows arrive again")
-    if off_map := faults.get(OFF_MAP):
-        reason = off_map.summary.removeprefix("Nothing is monitored: ").rstrip(".")
-        return Outage(reason, "the track map or the interrogator's range is corrected")
-    return Outage("no rows are arriving", "rows arrive again")
 
 
 def _ledger(live: LiveState) -> list[Entry]:

@@ -15,7 +15,8 @@ from daemon.service.site_status import SiteStatus
 from daemon.web.case_list import case_list
 from daemon.web.case_page import case_page
 from daemon.web.condition_page import condition_page, picked_place, place_page
-from daemon.web.overview import headline, outage
+from daemon.web.outages import outage
+from daemon.web.overview import headline
 from daemon.web.pages import Handler, Pages
 from daemon.web.query import Query
 from slabwatch.cases.case import Case

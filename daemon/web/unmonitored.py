@@ -5,35 +5,14 @@ from typing import Any
 
 from daemon.service.site_status import SiteStatus
 from daemon.web.live_state import LiveState
-from daemon.web.overview import MOST_LISTED, outage
+from daemon.web.outages import outage, until
+from daemon.web.overview import MOST_LISTED
 from slabwatch.cases.case import Case
-from slabwatch.cases.system_faults import CUT, OFF_MAP, SILENCE, SPLICE
-from slabwatch.observations.fragment_coverage import REASONS, FragmentState
-from slabwatch.reporting import coverage
-from slabwatch.reporting.coverage import MONITORED, UNMONITORED_REASONS, WARMING_UP
+from slabwatch.reporting.coverage import MONITORED, UNMONITORED_REASONS
 from slabwatch.site.knowledge import PLANNED_WORK, Stretch
 from slabwatch.site.planned_work import Work
 from slabwatch.site.tracks import BOTH, share_a_track
 from slabwatch.store.planned_work import works
-
-UNTIL = {
-    WARMING_UP: "enough trains have passed to show the normal level",
-    PLANNED_WORK: "the work ends",
-    UNMONITORED_REASONS[CUT]: "the fibre is mended and a train shows beyond the cut",
-    UNMONITORED_REASONS[SPLICE]: "the splice is accepted into the track map",
-    UNMONITORED_REASONS[SILENCE]: "rows arrive again",
-    UNMONITORED_REASONS[OFF_MAP]: "the track map or the interrogator's range is corrected",
-    REASONS[
-        FragmentState.NOT_HEARD
-    ]: "trains are heard here; deaf or slack fibre stays so until it is relaid",
-    coverage.NO_CHANNELS: "the interrogator sends these channels",
-    coverage.MAP_CHANGED: "relearning ends",
-    coverage.BEING_RELEARNED.partition("{")[0]: "relearning ends",
-    coverage.DIVERTED: "trains use this track again",
-    coverage.DROWNED: "the noise falls",
-}
-"""What ends each reason for not being monitored, by the words with which the reason begins."""
-OTHERWISE_UNTIL = "trains give usable scans here"
 
 
 @dataclass(frozen=True)
@@ -90,9 +69,8 @@ def causes(status: SiteStatus) -> list[Cause]:
     found: dict[str, Cause] = {}
     for (from_m, to_m, reason), names in sorted(tracks_of.items()):
         if reason not in found:
-            until = next((end for words, end in UNTIL.items() if reason.startswith(words)), OTHERWISE_UNTIL)
             faults = [case for case in status.open_cases if UNMONITORED_REASONS.get(case.kind) == reason]
-            found[reason] = Cause(reason, until, faults)
+            found[reason] = Cause(reason, until(reason, status.coverage), faults)
         track = BOTH if names[1:] else names[0]
         here = [
             (work, end)

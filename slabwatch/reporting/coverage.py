@@ -114,6 +114,8 @@ class Coverage:
     """
     tracks: dict[str, "Coverage"] = field(default_factory=dict)
     """The coverage of each track by itself, by the track's name."""
+    relearning: str | None = None
+    """The reason that the stretches give while the baselines have yet to be relearned."""
 
     @property
     def notice(self) -> str | None:
@@ -180,13 +182,10 @@ def coverage(store: Store, now: float, tracks: Tracks, first_map: TrackMap | Non
     labels = np.full((len(DIRECTIONS), len(fragments)), NO_SCAN, object)
     has_had_trains = np.zeros(len(DIRECTIONS), bool)
 
-    basis = LEARNING_BASIS.read(store)
     stale_before = start_of_recent_passage(store, MISSED_TRAINS - 1)
     names = np.array([_LABELS[state] for state in FragmentState], object)
-    if relearning := RELEARNING.read(store):
-        labels[:] = BEING_RELEARNED.format(relearning.share_done)
-    elif basis and basis.maps_version != maps.version:
-        labels[:] = MAP_CHANGED
+    if relearning := _relearning(store, maps):
+        labels[:] = relearning
     else:
         section_of, within = np.divmod(fragments, SECTION_M // FRAGMENT_M)
         for section, time, states in coverages(store):
@@ -212,12 +211,22 @@ def coverage(store: Store, now: float, tracks: Tracks, first_map: TrackMap | Non
     def line_of(marks: list[tuple[str, str]], by_name: dict[str, Coverage]) -> Coverage:
         less_sensitive_m = FRAGMENT_M * sum(label == LESS_SENSITIVE for label, _ in marks)
         stretches = _stretches(first * FRAGMENT_M, marks)
-        return Coverage(stretches, track_map.mapped, running, newest, unmapped, less_sensitive_m, by_name)
+        return Coverage(
+            stretches, track_map.mapped, running, newest, unmapped, less_sensitive_m, by_name, relearning
+        )
 
     own = _labels_by_name(labels.tolist(), tracks, has_had_trains.tolist())
     by_name = {name: line_of([(label, name) for label in row], {}) for name, row in own.items()}
     worst = cache(lambda labels: _worst(dict(zip(own, labels, strict=True))))
     return line_of(list(map(worst, zip(*own.values(), strict=True))), by_name)
+
+
+def _relearning(store: Store, maps: Maps) -> str | None:
+    """Return the reason to show if the baselines are being relearned, or must be."""
+    if progress := RELEARNING.read(store):
+        return BEING_RELEARNED.format(progress.share_done)
+    basis = LEARNING_BASIS.read(store)
+    return MAP_CHANGED if basis and basis.maps_version != maps.version else None
 
 
 def _unearned(store: Store) -> Iterator[tuple[int, int, str]]:
