@@ -16,7 +16,7 @@ from starlette.routing import Route
 
 from daemon.service.site_status import SiteStatus
 from daemon.web.live_state import LiveState
-from daemon.web.sessions import Sessions
+from daemon.web.sessions import Sessions, Viewer
 from slabwatch.cases.site_terms import as_track
 from slabwatch.observations.passage import DIRECTIONS
 from slabwatch.position.chainage import format_position
@@ -52,7 +52,12 @@ class Pages:
         return SiteStatus(self.site, self.store)
 
     def render(
-        self, request: Request, template: str, values: Mapping[str, Any], status_code: int = 200
+        self,
+        request: Request,
+        template: str,
+        values: Mapping[str, Any],
+        status_code: int = 200,
+        viewer: Viewer | None = None,
     ) -> Response:
         """Render a template with its own values, and with those that `page.html` needs.
 
@@ -64,7 +69,7 @@ class Pages:
         shared = {
             "now": time.time(),
             "request": request,
-            "viewer": self.sessions.viewer(request),
+            "viewer": viewer or self.sessions.viewer(request),
             "root": "../" * (path.count("/") - 1) or "./",
             "here": path[1:] + (f"?{query}" if query else "") if request.method == "GET" else "",
         }
@@ -82,9 +87,11 @@ class Pages:
             if moment != self._cached_for or len(self._cache) > CACHED_PAGES:
                 self._cache, self._cached_for, self._shared_status = {}, moment, None
             self._shared_status = status = self._shared_status or self.status()
-            key = request.scope["path"], request.scope["query_string"], self.sessions.viewer(request)
+            viewer = self.sessions.viewer(request)
+            key = request.scope["path"], request.scope["query_string"], viewer
             if key not in self._cache:
-                self._cache[key] = bytes(self.render(request, template, values(status, request)).body)
+                response = self.render(request, template, values(status, request), viewer=viewer)
+                self._cache[key] = bytes(response.body)
             return HTMLResponse(self._cache[key])
 
         return handler
