@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
 from models.parameters import DetectionParameters
 from models.preprocessing.normalise import NormalisedScan
@@ -80,6 +80,14 @@ class Detector(Stateful, Protocol):
 
     def readiness(self) -> Readiness | None:
         """Report where the detector can raise a case, or None if coverage does not depend on it."""
+
+
+@runtime_checkable
+class AnnotatesScans(Protocol):
+    """A detector whose `step` adds something to the scan itself, which later trains' images need."""
+
+    def recall(self, scan: NormalisedScan) -> None:
+        """Add the same to a scan that was scored before a restart, and learn nothing from it."""
 
 
 DetectorFactory = Callable[[int, int, DetectionParameters], Detector]

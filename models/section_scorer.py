@@ -10,7 +10,7 @@ from models.baseline import side
 from models.change.detector import ChangeDetector
 from models.classifier.detector import NetworkDetector
 from models.coverage_counter import CoverageCounter
-from models.detector import DetectorFactory, LiveModel, Readiness, ScoredTrain, Step
+from models.detector import AnnotatesScans, DetectorFactory, LiveModel, Readiness, ScoredTrain, Step
 from models.parameters import DEFAULTS, DetectionParameters
 from models.preprocessing.grid import FRAGMENT_POINTS, FRAGMENTS, POINTS, newly_marked, origin_m, points_in
 from models.preprocessing.normalise import Normaliser
@@ -109,7 +109,7 @@ class SectionScorer:
         """Reload a train that was scored before a restart, because the network's next images include it."""
         normalised = self._normaliser.normalise(scan, context)
         for detector in self._detectors:
-            if isinstance(detector, ChangeDetector):
+            if isinstance(detector, AnnotatesScans):
                 detector.recall(normalised)
         self._recent[side(normalised.track)].append(ScoredTrain(normalised))
 
