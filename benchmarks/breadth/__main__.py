@@ -26,6 +26,7 @@ from benchmarks.breadth.jobs import EXEMPT, JOBS, Job
 
 ROOT = Path(__file__).parents[2]
 ENVIRONMENT = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "PYTHONPATH": str(ROOT)}
+ENVIRONMENT.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed copy has its bytecode
 # A child's peak memory starts from its parent's, so this process imports nothing large.
 LIST_COMMANDS = """
 from slabwatch.cli import app
@@ -95,8 +96,22 @@ def cost(command: list[str], folder: Path, out: str, other_end: str | None) -> C
     return Cost(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
 
 
+def last_compiled() -> float:
+    """Return when Python or numba last cached any of the project's compiled code."""
+    return max((folder.stat().st_mtime for folder in ROOT.glob("[!.]*/**/__pycache__")), default=0)
+
+
 def measure(job: Job, folder: Path, facts: dict) -> tuple[Cost, Cost]:
-    """Return the cost of a job's command, and the cost of its floor (a minimal program for the same job)."""
+    """Return the cost of a job's command, and the cost of its floor (a minimal program for the same job).
+
+    A job that had to compile anything is run again, because users wait for that only once.
+    """
+    before = last_compiled()
+    costs = measure_once(job, folder, facts)
+    return costs if last_compiled() == before else measure_once(job, folder, facts)
+
+
+def measure_once(job: Job, folder: Path, facts: dict) -> tuple[Cost, Cost]:
     command = [sys.executable, "-m", "slabwatch", *command_of(job), *job.arguments.format(**facts).split()]
     other_end = job.beside and job.beside.format(**facts)
     with tempfile.TemporaryDirectory(dir=folder) as scratch:

@@ -132,14 +132,14 @@ def _fit(recipe: dict, times: int) -> None:
     """Run only the training loop, `times` times, on images that are already prepared."""
     import torch
 
-    from benchmarks.training.step_speed import toy_lessons
     from slabwatch.site.training_recipe import Recipe
     from ssl_training.training.loop import fit
+    from tests.support.toy_dataset import toy_dataset
 
     torch.set_flush_denormal(True)
-    lessons, _ = toy_lessons()
+    dataset, _ = toy_dataset()
     for _ in range(times):
-        fit(Recipe(**recipe), lessons, torch.device("cpu"), lambda _: None)
+        fit(Recipe(**recipe), dataset, torch.device("cpu"), lambda _: None)
 
 
 def train() -> None:

@@ -1,7 +1,7 @@
 """Makes one size of simulated input: python -m benchmarks.breadth.inputs FOLDER SIZE SEED
 
-`new/` is a site that has only a ledger and a geometry reference. `old/` is the site of `new/` after it has
-gained scans, an inspection, a model, and years of passages and closed cases. `facts.json` holds the ids and
+`new/` is a site that has only a ledger and a geometry reference. `past/` also has years of passages and
+closed cases, and `old/` has gained scans, an inspection and a model besides. `facts.json` holds the ids and
 sizes that the commands need as arguments, and is written last to show that the input is complete. The large
 input copies its model from the folder `small` beside its own.
 """
@@ -156,6 +156,8 @@ def make(folder: Path, size: Size, seed: int) -> None:
         track_map = follow_file(store, Site(name="breadth", track_map=old / "ties.csv")).current
         with store.transaction():
             add_past(store, track_map, size, seed)
+    shutil.copytree(old, folder / "past")
+    with Store(old / "state") as store:
         slabwatch(old, "replay", folder / "scans.npz")
         slabwatch(old, "geometry", "detect", summer, "-c", "site.yaml")
         if size == SIZES["small"]:

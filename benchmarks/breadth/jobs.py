@@ -51,6 +51,7 @@ MODEL = "settings(); read('state/models/*/*.json')"
 WEIGHTS = "settings(); read('state/models/*/*', checksum=True)"
 HASHED = "settings(); import argon2; argon2.PasswordHasher(3, 19456, 1).hash('x'); write('state/users.json')"
 ROWS = "settings(); import numpy; jit(); read('../taps/*')"
+SCANS = "settings(); jit(); read('../scans.npz'); write('state/*.db')"
 SEARCH = "--networks lenet --balancers s_enn --interval-step 60 --trials 0 --json"
 RECORDED_MESSAGES = 100
 
@@ -67,12 +68,8 @@ JOBS = (
         "new",
         beside="send({channels})",
     ),
-    Job(
-        "replay (scans)",
-        "../scans.npz",
-        "settings(); jit(); read('../scans.npz'); write('state/*.db')",
-        "new",
-    ),
+    Job("replay (scans)", "../scans.npz", SCANS, "new"),
+    Job("replay (scans, after years of cases)", "../scans.npz", SCANS, "past"),
     Job("replay (rows)", "{taps}", ROWS, "new"),
     Job("calibrate", "{taps} --table ../taps.csv", ROWS, "new"),
     _query_job("alerts list", "", OPEN),
