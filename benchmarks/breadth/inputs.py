@@ -23,7 +23,7 @@ from simulator.rows import simulate_rows
 from simulator.tapping import tap_scene
 from simulator.traffic import timetable
 from slabwatch.cases.defect_rules import Finding, raise_case
-from slabwatch.cases.lifecycle import transition
+from slabwatch.cases.lifecycle import Trigger, transition
 from slabwatch.cases.site_terms import SiteTerms
 from slabwatch.cases.system_faults import SPLICE, Fault
 from slabwatch.cases.tally import TrainEvidence
@@ -89,15 +89,16 @@ def write_taps(folder: Path, size: Size, seed: int) -> None:
     (folder / "taps.csv").write_text("".join(f"{cell}\n" for cell in ("chainage_m", *places_m)))
 
 
-def add_case(store: Store, track_map: TrackMap, time: float, chainage_m: float, end: str | None) -> str:
+def add_case(store: Store, track_map: TrackMap, time: float, chainage_m: float, end: Trigger | None) -> str:
     """Store a case with two weeks of evidence, close it in the state `end` if given, and return its id."""
     evidence = [TrainEvidence(time - 43_200 * back, 1, {"change": 1}, 5, {}) for back in range(28, -1, -1)]
     finding = Finding("change", chainage_m, chainage_m - 3, chainage_m + 3, 2, 0)
     case = raise_case(NAME, finding, evidence, "unknown", True, track_map.version)
     announce(store, case, Change(case.id, time, "raised", None, ""), publish=False, terms=SiteTerms())
     if end:
-        transition(case, "repaired", time)
-        case.state = end
+        transition(case, end, time)
+        if case.repair and time < START:
+            case.repair.outcome, case.repair.judged_at = "borne_out", time
         announce(store, case, Change(case.id, time, end, None, ""), publish=False, terms=SiteTerms())
     return case.id
 
