@@ -39,7 +39,11 @@ class CaseUpdater:
 
     def known_system_cases(self, kind: str) -> list[Case]:
         """Return the system cases of this kind that are open, or closed but still of consequence."""
-        return [case for case in self._state.knowledge.cases if case.origin == "system" and case.kind == kind]
+        return [
+            case
+            for case in self._state.knowledge.active_cases
+            if case.origin == "system" and case.kind == kind
+        ]
 
     def open(self, kind: str) -> list[Case]:
         """Return the system cases of this kind that are open."""
@@ -76,7 +80,7 @@ class CaseUpdater:
 
     def follow_time(self, time: float) -> None:
         """Close the cases of listed repairs and of assets, and bring back those whose shelving has ended."""
-        for case in self._state.knowledge.cases:
+        for case in self._state.knowledge.active_cases:
             if not case.is_open:
                 continue
             if case.origin == "das":
@@ -89,7 +93,7 @@ class CaseUpdater:
 
     def announce_new_terms(self) -> None:
         """Announce each open case to which an edit of site.yaml has given another priority or track name."""
-        for case in [case for case in self._state.knowledge.cases if case.is_open]:
+        for case in [case for case in self._state.knowledge.active_cases if case.is_open]:
             told = last_told(self._store, case.id)
             if told.get("track", name := self._terms.track_name(case)) != name:
                 self._announce(case, "revised", f"Its track is now called {name}.")
@@ -98,7 +102,7 @@ class CaseUpdater:
 
     def shelved_faults(self, time: float) -> list[Case]:
         """Return the system cases whose shelving has ended by `time`."""
-        shelved = (case for case in self._state.knowledge.cases if case.state == "shelved")
+        shelved = (case for case in self._state.knowledge.active_cases if case.state == "shelved")
         return [case for case in shelved if case.origin == "system" and not is_shelved_at(case, time)]
 
     def wake_faults(self, time: float) -> None:
@@ -129,18 +133,13 @@ class CaseUpdater:
         track = assessment.train.scan.track
         defects = [
             case
-            for case in self._state.knowledge.cases
+            for case in self._state.knowledge.active_cases
             if case.origin == "das" and (case.is_open or case.is_being_checked)
         ]
         here = [
             case
             for case in defects
             if (case.chainage_m or 0) // SECTION_M == scan.section and share_a_track(case.sole_track, track)
-        ]
-        dismissed = [
-            case
-            for case in self._state.knowledge.cases
-            if case.state == "dismissed" and case.origin == "das" and case.sole_track == -track
         ]
         for finding in assessment.findings:
             near = [case for case in defects if defect_rules.belongs_to_case(finding, case.stretch)]
@@ -150,7 +149,7 @@ class CaseUpdater:
                     defect_rules.merge_finding(case, finding)
                     self._record_versions(case, scan, model)
                 continue
-            near += [case for case in dismissed if defect_rules.belongs_to_case(finding, case.stretch)]
+            near += self._dismissed_near(finding, -track)
             trains = defect_rules.own_track_trains(finding, track) if near else finding.trains
             if not trains:
                 continue
@@ -172,6 +171,15 @@ class CaseUpdater:
             defects.append(case)
         for case in here:
             self._count_train(case, scan, assessment, model)
+
+    def _dismissed_near(self, finding: Finding, track: int) -> list[Case]:
+        """Return the dismissed cases of only this track that lie at a finding's place."""
+        return [
+            case
+            for case in self._state.knowledge.cases
+            if case.state == "dismissed" and case.origin == "das" and case.sole_track == track
+            if defect_rules.belongs_to_case(finding, case.stretch)
+        ]
 
     def _widen(
         self, case: Case, finding: Finding, trains: Sequence[TrainEvidence], scan: Scan, model: str | None
@@ -218,14 +226,13 @@ class CaseUpdater:
     def _raise(self, case: Case) -> None:
         while has_case(self._store, case.id):  # a stuck or reset clock can produce the same id twice
             case.id = case_id(case.site, case.id)
-        self._state.knowledge.cases.append(case)
+        self._state.knowledge.add_case(case)
         self._announce(case, "raised")
 
     def _announce(self, case: Case, change: str, note: str = "") -> None:
         record = Change(case.id, case.updated_at, change, None, note)
-        known = self._state.knowledge.cases
         for partner in announce(self._store, case, record, self.publish, self._terms):
-            known[:] = [partner if each.id == partner.id else each for each in known]
+            self._state.knowledge.replace_case(partner)
         self.changes[change] += 1
         log.info(
             f"case {change}",

@@ -112,6 +112,7 @@ class Knowledge:
 
     ledger: tuple[Entry, ...]
     cases: list[Case]
+    """Change this list only through `add_case` and `replace_case`."""
     works: tuple[Work, ...]
     defect_kinds: Collection[str]
     zone: tzinfo = field(default=UTC, kw_only=True)
@@ -122,6 +123,28 @@ class Knowledge:
     """
     structures: tuple[Entry, ...] = ()
     """The ledger's tunnels, viaducts and stations, which are not in `ledger`. See `structure_of`."""
+    active_cases: list[Case] = field(init=False, default_factory=list)
+    """The cases that scans and faults can still change. Each scan need look at only these, however many years
+    of closed cases the site has.
+    """
+    _settled: list[Case] = field(init=False, default_factory=list)
+    """The other cases, which only a person can change, after which the knowledge is read afresh."""
+    _settled_within: dict[Stretch, list[Case]] = field(init=False, default_factory=dict)
+
+    def __post_init__(self) -> None:
+        for case in self.cases:
+            is_active = case.origin == "system" or case.is_open or case.is_being_checked
+            (self.active_cases if is_active else self._settled).append(case)
+
+    def add_case(self, case: Case) -> None:
+        """Take in a case that has just been raised."""
+        self.cases.append(case)
+        self.active_cases.append(case)
+
+    def replace_case(self, case: Case) -> None:
+        """Take in a newer copy of an open case."""
+        for known in (self.cases, self.active_cases):
+            known[:] = [case if each.id == case.id else each for each in known]
 
     def labels(self) -> list[Entry]:
         """Return the entries to train on: the ledger's, and one for each confirmed case from the fibre."""
@@ -177,11 +200,7 @@ class Knowledge:
     def context(self, time: float, within: Stretch) -> Context:
         """Collect what applies to one stretch of the line at one time, on any track and on each."""
         entries = [entry for entry in self.ledger if overlap(entry.stretch, within, GUARD_M)]
-        cases = [
-            case
-            for case in self.cases
-            if case.origin == "system" or (case.origin == "das" and overlap(case.stretch, within))
-        ]
+        cases = self._cases_at(time, within)
         works = [work for work in self.works if work.is_under_way(time)]
 
         def on(track: int | None) -> Context:
@@ -211,6 +230,19 @@ class Knowledge:
             whole.by_track = {track: on(track) for track in (1, -1)}
         return whole
 
+    def _cases_at(self, time: float, within: Stretch) -> list[Case]:
+        """Return the system cases, and the fibre's cases on a stretch except those cleared by `time`."""
+        if within not in self._settled_within:
+            self._settled_within[within] = [case for case in self._settled if _is_defect_on(case, within)]
+        return [
+            *(case for case in self.active_cases if case.origin == "system" or _is_defect_on(case, within)),
+            *(
+                case
+                for case in self._settled_within[within]
+                if case.state != "cleared" or time < (case.closed_at or inf)
+            ),
+        ]
+
     def _add_entry(self, context: Context, entry: Entry, time: float) -> None:
         guard = _widened(entry.stretch, GUARD_M)
         if entry.repaired_by is not None and entry.repaired_by <= time:
@@ -233,6 +265,10 @@ class Knowledge:
 def is_unmapped_splice(case: Case) -> bool:
     """Whether a case is of a splice that was dismissed, and whose shift the scans may still show."""
     return case.kind == SPLICE and case.state == "dismissed" and not case.detail.get("gone")
+
+
+def _is_defect_on(case: Case, within: Stretch) -> bool:
+    return case.origin == "das" and overlap(case.stretch, within)
 
 
 def _add_fault(context: Context, case: Case, time: float) -> None:

@@ -155,10 +155,10 @@ def _possible_partners(store: Store, case: Case) -> list[Case]:
     """Return the open cases from the other source that are near this case, or are linked with it."""
     if case.origin == "system":
         return []
-    test = """json_extract(body, '$.chainage_m') BETWEEN ?1 - ?2 AND ?1 + ?2
-        OR id IN (SELECT value FROM json_each(?3))"""
-    near = _cases_where(store, test, case.chainage_m, LINKED_M, json.dumps(case.linked))
-    return [other for other in near if other.is_open and other.origin not in (case.origin, "system")]
+    test = f"""{_among(OPEN_STATES)} AND (json_extract(body, '$.chainage_m') BETWEEN ? - ? AND ? + ?
+        OR id IN (SELECT value FROM json_each(?)))"""
+    near = _cases_where(store, test, *OPEN_STATES, *(case.chainage_m, LINKED_M) * 2, json.dumps(case.linked))
+    return [other for other in near if other.origin not in (case.origin, "system")]
 
 
 def _belong_together(case: Case, other: Case, terms: SiteTerms) -> bool:

@@ -6,6 +6,7 @@ The trains' evidence is made up, so that many lives fit in seconds. The case rul
 import json
 import random
 from collections import Counter
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -84,7 +85,7 @@ class Life:
         if verdict in ("dismiss", "reopen", "mark_repaired"):
             for track in (case.sole_track,) if case.sole_track else (1, -1):
                 self.accepted_db[track] = self.size_db[track] * (verdict == "dismiss")
-        self.state.knowledge.cases[:] = cases(self.store)
+        self.state.knowledge = replace(self.state.knowledge, cases=cases(self.store))
 
 
 @pytest.mark.parametrize("seed", range(12))
