@@ -51,12 +51,12 @@ class CoverageCounter:
         for at in {own, side(view.direction)}:
             missed = ~(usable | held) & (self._missed[at] >= 0)
             self._missed[at] = np.minimum(self._missed[at] + missed, MAX_MISSED)
-            cause = np.where(view.unlike[points], FragmentState.UNLIKE, FragmentState.NOT_HEARD)
+            cause = np.where(view.unlike[points], FragmentState.UNLIKE.value, FragmentState.NOT_HEARD.value)
             self._cause[at] = np.where(usable, self._cause[at], cause)
         self._lost[own] += ~(usable | held | view.always_faint[points])
         self._lost[own, usable & (self._missed[own] < MISSED_TRAINS)] = 0
         # Weather can hide the fibre's pattern from many trains, but a changed fibre shows it to none.
-        self._lost[usable & (self._cause == FragmentState.UNLIKE)] = 0
+        self._lost[usable & (self._cause == FragmentState.UNLIKE.value)] = 0
         self._is_sparse[:] = _between_distant_channels(scan)
 
     def coverage(self, ready: Bools, is_unsettled: bool) -> NDArray[np.uint8]:
@@ -76,6 +76,9 @@ class CoverageCounter:
 
 def _between_distant_channels(scan: Scan) -> Bools:
     """Return a mask of the fragments whose middle lies between two channels that are too far apart."""
-    channel_m = np.sort(scan.chainage_m[np.isfinite(scan.chainage_m)])
-    is_wide = np.r_[False, np.diff(channel_m) > MAX_SPACING_M, False]
-    return np.asarray(is_wide[channel_m.searchsorted(origin_m(scan.section) + FRAGMENT_POINTS)])
+    channel_m = np.sort(
+        scan.chainage_m, kind="stable"
+    )  # the quickest sort of values that are nearly in order
+    [before] = np.nonzero(np.diff(channel_m) > MAX_SPACING_M)
+    middle_m = origin_m(scan.section) + FRAGMENT_POINTS[:, None]
+    return np.asarray(((channel_m[before] < middle_m) & (middle_m <= channel_m[before + 1])).any(axis=1))

@@ -6,7 +6,7 @@ People type and read times in the site's zone, `Site.timezone`. JSON and events 
 import re
 import unicodedata
 from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
-from math import inf
+from math import inf, isnan
 from zoneinfo import ZoneInfo
 
 from slabwatch.errors import SlabwatchError
@@ -138,3 +138,8 @@ def _as_iso(text: str) -> str:
     )
     text = re.sub(r"[ T](?=\d:)", " 0", text)
     return re.sub(r" ?UTC(?=[-+])| (?=[-+Z])", "", re.sub(r" ?UTC$", "Z", text))
+
+
+def seconds_since(earlier: float, time: float) -> float:
+    """Return the seconds from `earlier` to `time`, or 0 if `earlier` is NaN because there has been none."""
+    return 0.0 if isnan(earlier) else float(time - earlier)

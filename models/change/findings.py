@@ -17,7 +17,7 @@ from slabwatch.cases.tally import CHANGE, DECAY, LONG_RISE, TrainEvidence
 from slabwatch.observations.scan import MARGIN_M
 from slabwatch.observations.scores import Scores
 from slabwatch.site.knowledge import LISTED_M, Context, overlap
-from slabwatch.times import DAY_S
+from slabwatch.times import DAY_S, seconds_since
 
 DROP = "drop"
 """The name of the test for a place that has become quieter."""
@@ -134,20 +134,21 @@ class FindingRules:
         """Note the size of each change that a person has just dismissed or listed, so it raises no case."""
         cells = any_point(newly_marked(self._section, self._accepted_at[track], context.accepted))
         if cells.any():
-            self._accepted_db[track, :, cells] = self._nearby_peak_db()[track, :, cells]
+            self._accepted_db[track, :, cells] = self._nearby(self._peak_db)[track, :, cells]
 
-    def _nearby_peak_db(self) -> F32:
+    def _nearby(self, peak_db: F32) -> F32:
+        """Return the largest of the peaks near each cell."""
         width = 2 * (self._parameters.peak_within_m // CELL_M) + 1
-        return np.asarray(maximum_filter1d(self._peak_db, width))
+        return np.asarray(maximum_filter1d(peak_db, width))
 
     def _follow_peaks(self, time: float, track: int, sizes_db: F32) -> None:
         """Let the remembered sizes fade, so that a dismissed change which has gone hides no later defect."""
-        days = min(abs(float(np.nan_to_num(time - self._time[0]))) / DAY_S, 1)
+        days = min(abs(seconds_since(self._time[0], time)) / DAY_S, 1)
         self._time[0] = time
         faded_db = self._peak_db - np.float32(self._parameters.peak_fades_db_per_day * days)
         np.maximum(faded_db, 0, out=self._peak_db)
         if self._accepted_db.any():
-            np.minimum(self._accepted_db, self._nearby_peak_db(), out=self._accepted_db)
+            np.minimum(self._accepted_db, self._nearby(self._peak_db), out=self._accepted_db)
         np.maximum(sizes_db, self._peak_db[track], out=self._peak_db[track])
 
     def findings(
@@ -179,7 +180,7 @@ class FindingRules:
             np.array([[tuning.least_db], [tuning.least_drop_db], [0]]) + tuning.listed_extra_db * listed
         )
         if (sizes_db[DROPS] > tuning.least_drop_db).any():
-            least_db[DROPS] += tuning.overshoot_share * self._nearby_peak_db()[track, RISES]
+            least_db[DROPS] += tuning.overshoot_share * self._nearby(self._peak_db[track, RISES])
         accepted_db = self._accepted_db[track]
         least_db = np.maximum(least_db, (accepted_db + tuning.beyond_accepted_db) * (accepted_db > 0))
         passed = (sizes_db > least_db) & ~cells_in(self._section, context.found_later)

@@ -7,7 +7,7 @@ import numpy as np
 from models.change.cells import CELL_M, CELLS
 from models.change.parameters import ThresholdParameters
 from models.saved_state import Arrays
-from slabwatch.times import DAY_S
+from slabwatch.times import DAY_S, seconds_since
 
 YEAR_S = 365.25 * DAY_S
 
@@ -58,7 +58,7 @@ class SelfCalibratingThreshold:
     def watch(self, time: float, cells: int) -> None:
         """Add the kilometre-years monitored since the last test, and let the older counts fade a little."""
         tuning = self._parameters
-        years = min(max(float(np.nan_to_num(time - self._last_time[0])), 0), 2 * DAY_S) / YEAR_S
+        years = min(max(seconds_since(self._last_time[0], time), 0), 2 * DAY_S) / YEAR_S
         kept = 1 - years / tuning.memory_years
         self._passes *= kept
         self._km_years[0] = kept * self._km_years[0] + years * cells * CELL_M / 1000

@@ -10,6 +10,7 @@ from models.parameters import DriftParameters
 from models.saved_state import Arrays
 from slabwatch.arrays import F32, F64
 from slabwatch.jit import compiled
+from slabwatch.times import seconds_since
 
 
 class DriftTracker:
@@ -35,7 +36,7 @@ class DriftTracker:
         searched range is left for the splice finder.
         """
         tuning = self._parameters
-        hours = abs(float(np.nan_to_num(time - self._measured_at[0]))) / 3600
+        hours = abs(seconds_since(self._measured_at[0], time)) / 3600
         reach_m = round(min(tuning.least_reach_m + tuning.most_m_per_hour * hours, tuning.most_reach_m))
         correlation = _correlations(seen, usual, reach_m + 1, tuning.least_points)
         best = int(correlation.argmax())

@@ -10,6 +10,7 @@ from models.parameters import SpliceParameters
 from models.preprocessing.grid import POINTS
 from models.preprocessing.rolling import local_mean
 from slabwatch.arrays import F32, F64, Bools
+from slabwatch.jit import compiled
 from slabwatch.observations.scan import MARGIN_M
 
 Step = tuple[float, float]
@@ -47,13 +48,7 @@ class SpliceFinder:
 
     def pattern(self, level_db: F32, known: Bools) -> F32:
         """Return the bands' mean level less its running mean along the track, with NaN where not `known`."""
-        mean = level_db.sum(axis=0, keepdims=True) / np.float32(len(level_db))
-        mean = np.where(known, mean, np.float32(np.nan))
-        fine, limit = (
-            mean - local_mean(mean, self._parameters.pattern_window_m),
-            self._parameters.pattern_limit_db,
-        )
-        return np.asarray(np.clip(fine, -limit, limit)[0])
+        return _pattern(level_db, known, self._parameters.pattern_window_m, self._parameters.pattern_limit_db)
 
     def compare(
         self, seen: F32, usual: F32, orientation: int, guard_m: int, dismissed: Sequence[Step] = ()
@@ -120,9 +115,9 @@ class SpliceFinder:
         only add to the coupling pattern, so they are not taken for a splice, however much they hide it at one
         place.
         """
-        tuning = self._parameters
-        steps = np.nan_to_num(usual * (share * usual - seen))
-        added = np.nan_to_num(seen * seen - usual * usual)
+        tuning, steps = self._parameters, usual * (share * usual - seen)
+        added, unknown = seen * seen - usual * usual, np.isnan(steps)
+        steps[unknown] = added[unknown] = 0
         added_db2 = float(added.sum()) / max(int(np.count_nonzero(added)), 1)
         noise_db2_m = max(tuning.noise_db2_m, added_db2 * tuning.weather_m)
         return np.asarray(np.cumsum(steps[::-1], dtype=np.float64)[::-1] / noise_db2_m)
@@ -175,6 +170,16 @@ class SpliceFinder:
             return int(possible[-1]), float(POINTS)
         point = round(np.average(possible, weights=misfit.min() + tolerance - misfit[possible]))
         return point, float(np.abs(possible - point).max())
+
+
+@compiled()
+def _pattern(level_db: F32, known: Bools, window_m: int, limit_db: float) -> F32:
+    mean_db, limit = np.zeros((1, POINTS), np.float32), np.float32(limit_db)
+    for band in range(len(level_db)):
+        for point in range(POINTS):
+            mean_db[0, point] += level_db[band, point] if known[point] else np.float32(np.nan)
+    mean_db /= np.float32(len(level_db))
+    return np.minimum(np.maximum(mean_db[0] - local_mean(mean_db, window_m)[0], -limit), limit)
 
 
 def _spliced(pattern: F32, steps: Sequence[Step], orientation: int) -> F32:
