@@ -86,6 +86,9 @@ class Detector(Stateful, Protocol):
 class AnnotatesScans(Protocol):
     """A detector whose `step` adds something to the scan itself, which later trains' images need."""
 
+    def annotate(self, step: Step) -> None:
+        """Add to the scan and learn from it as `step` does, but leave out the output and the findings."""
+
     def recall(self, scan: NormalisedScan) -> None:
         """Add the same to a scan that was scored before a restart, and learn nothing from it."""
 

@@ -13,7 +13,7 @@ from models.coverage_counter import CoverageCounter
 from models.detector import AnnotatesScans, DetectorFactory, LiveModel, Readiness, ScoredTrain, Step
 from models.parameters import DEFAULTS, DetectionParameters
 from models.preprocessing.grid import FRAGMENT_POINTS, FRAGMENTS, POINTS, newly_marked, origin_m, points_in
-from models.preprocessing.normalise import Normaliser
+from models.preprocessing.normalise import NormalisedScan, Normaliser
 from models.preprocessing.splice_finder import ConfirmedShift, ShiftAgreement
 from models.saved_state import Arrays, Stateful
 from slabwatch.arrays import Bools
@@ -68,6 +68,7 @@ class SectionScorer:
         self.section, self._parameters = section, parameters
         self._normaliser = Normaliser(section, bands, parameters)
         self._detectors = [make(section, bands, parameters) for make in detectors]
+        self._annotators = [each for each in self._detectors if isinstance(each, AnnotatesScans)]
         self._coverage = CoverageCounter(parameters.blind_trains)
         self._shifts = ShiftAgreement(parameters.splice)
         self._newest_time = np.full(2, -np.inf)
@@ -108,9 +109,8 @@ class SectionScorer:
     def recall(self, scan: Scan, context: Context) -> None:
         """Reload a train that was scored before a restart, because the network's next images include it."""
         normalised = self._normaliser.normalise(scan, context)
-        for detector in self._detectors:
-            if isinstance(detector, AnnotatesScans):
-                detector.recall(normalised)
+        for detector in self._annotators:
+            detector.recall(normalised)
         self._recent[side(normalised.track)].append(ScoredTrain(normalised))
 
     def _follow_repairs(self, context: Context) -> None:
@@ -140,19 +140,16 @@ class SectionScorer:
 
     def step(self, scan: Scan, context: Context, model: LiveModel | None = None) -> Assessment:
         """Score the next scan with every detector, and learn from it."""
-        self._follow_repairs(context)
-        train = ScoredTrain(self._normaliser.normalise(scan, context), has_model=model is not None)
-        context = context.on(train.scan.track)
-        step = Step(train.scan, self._recent, context, model, self._newly_repaired(train.scan.track, context))
+        step = self._begin(scan, context, model)
+        train, context = ScoredTrain(step.scan, has_model=model is not None), step.context
         findings: list[Finding] = []
         for detector in self._detectors:
             output, found = detector.step(step)
             findings += map(self._kept_inside, filter(self._is_in_section, found))
             if output is not None:
                 train.outputs[detector.name] = output
-        self._normaliser.learn(train.scan, context)
+        self._learn(step)
         self._coverage.add(scan, train.scan)
-        self._newest_time[side(scan.direction)] = scan.time
         self._recent[side(train.scan.track)].append(train)
         return Assessment(
             section=self.section,
@@ -162,6 +159,27 @@ class SectionScorer:
             blind=self._coverage.blind(self._readiness().warmed_up),
             shift=self._shifts.add(train.scan.time, train.scan.shift, train.scan.heard, train.scan.unlike),
         )
+
+    def normalise(self, scan: Scan, context: Context) -> NormalisedScan:
+        """Return the next scan as `step` would give it to the network, and learn what later scans need.
+
+        This takes the place of `step` in a scorer from which no findings, scores or coverage are wanted.
+        """
+        step = self._begin(scan, context, None)
+        for detector in self._annotators:
+            detector.annotate(step)
+        self._learn(step)
+        return step.scan
+
+    def _begin(self, scan: Scan, context: Context, model: LiveModel | None) -> Step:
+        self._follow_repairs(context)
+        normalised = self._normaliser.normalise(scan, context)
+        context = context.on(normalised.track)
+        return Step(normalised, self._recent, context, model, self._newly_repaired(normalised.track, context))
+
+    def _learn(self, step: Step) -> None:
+        self._normaliser.learn(step.scan, step.context)
+        self._newest_time[side(step.scan.direction)] = step.scan.time
 
     def _readiness(self) -> Readiness:
         warmed_up, is_unsettled = np.ones((2, POINTS), bool), False

@@ -7,6 +7,7 @@ that they go on predicting healthy track.
 """
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -30,6 +31,18 @@ from models.saved_state import Arrays
 from slabwatch.arrays import F32, Bools, Ints
 from slabwatch.cases.defect_rules import Finding
 from slabwatch.cases.tally import CHANGE
+
+
+class _Shown(NamedTuple):
+    """What one train showed. The arrays are by cell, and `change_db` is by band and cell."""
+
+    change_db: F32
+    profile_db: F32
+    long_db: F32
+    altered: Bools
+    """The cells whose recorded change this train has altered."""
+    has_repairs: bool
+    """Whether a repaired place was still being measured when the train came."""
 
 
 class ChangeDetector:
@@ -87,13 +100,35 @@ class ChangeDetector:
 
     def step(self, step: Step) -> tuple[Changes | None, list[Finding]]:
         """Compare one train's scan with its prediction, learn from the scan, and return any findings."""
+        track = side(step.scan.track)
+        self._rules.accept(track, step.context)
+        if (shown := self._learn(step)) is None:
+            return None, []
+        kernel = self._parameters.known_change.size_kernel
+        size_db = filtered(self._known.size_db[track], kernel)
+        changes = Changes(
+            local_db=filtered(shown.change_db, kernel) + 0 * shown.profile_db,
+            known_db=size_db,
+            shape_db=self._repaired.shape_db(track) if shown.has_repairs else size_db,
+            long_db=shown.long_db,
+            long_rise_db=self._long.size_db[track].copy(),
+            parameters=self._parameters.finding,
+        )
+        gradual, unsettled = self._known.came_gradually, self._repaired.followed(track)
+        return changes, self._rules.findings(step, changes, gradual, shown.altered, unsettled)
+
+    def annotate(self, step: Step) -> None:
+        """Give a scan its departure from healthy track, and learn from it, without looking for findings."""
+        self._learn(step)
+
+    def _learn(self, step: Step) -> _Shown | None:
+        """Explain and test a scan, and update all that predicts the next, unless it is wholly masked."""
         time, track = step.scan.time, side(step.scan.track)
         level_db = to_cells(step.scan.track_db + step.scan.train_db)
-        self._rules.accept(track, step.context)
         if step.repaired.any():
             self._begin_repair(track, any_point(step.repaired))
         if np.isnan(level_db[0]).all():
-            return None, []
+            return None
         self._known.advance(time)
         known_db = self._known.size_db[track].copy()
         scan, tested, residual_db = self._explain(step.scan, level_db, known_db)
@@ -112,21 +147,9 @@ class ChangeDetector:
             altered |= risen
 
         long_db = self._long.size_db[track] + profile_db
-        if repaired.any():
+        if has_repairs := bool(repaired.any()):
             self._follow_repairs(step, tested, over_usual_db, long_db)
-
-        kernel, long_rise_db = self._parameters.known_change.size_kernel, self._long.size_db[track].copy()
-        size_db = filtered(self._known.size_db[track], kernel)
-        changes = Changes(
-            local_db=filtered(residual_db + known_db, kernel) + 0 * profile_db,
-            known_db=size_db,
-            shape_db=self._repaired.shape_db(track) if repaired.any() else size_db,
-            long_db=long_db,
-            long_rise_db=long_rise_db,
-            parameters=self._parameters.finding,
-        )
-        gradual, unsettled = self._known.came_gradually, self._repaired.followed(track)
-        return changes, self._rules.findings(step, changes, gradual, altered, unsettled)
+        return _Shown(residual_db + known_db, profile_db, long_db, altered, has_repairs)
 
     def recall(self, scan: NormalisedScan) -> None:
         """Give a scan from before a restart its departure from healthy track, and learn nothing from it."""

@@ -82,9 +82,9 @@ def build_history(
     scratch: Path,
     wanted: Callable[[Scan], bool],
 ) -> ScanHistory | None:
-    """Put the scans through the daemon's scoring step, and collect those that are `wanted`, if any.
+    """Normalise the scans as the daemon does, and collect those that are `wanted`, if any.
 
-    A scan that is not wanted is still scored, so that the predicted healthy level equals the daemon's.
+    A scan that is not wanted is still learned from, so that the predicted healthy level equals the daemon's.
     """
     scorers: dict[int, SectionScorer] = {}
     sequences: dict[tuple[int, int], list[list[int]]] = defaultdict(lambda: [[]])
@@ -94,7 +94,7 @@ def build_history(
             if scan.section not in scorers:
                 scorers[scan.section] = SectionScorer(scan.section, bands, parameters=parameters)
             context = knowledge.context(scan.time, section_span(scan.section))
-            normalised = scorers[scan.section].step(scan, context).train.scan
+            normalised = scorers[scan.section].normalise(scan, context)
             track = scan.section, side(normalised.track)
             if wanted(scan):
                 planes = planes_of(normalised)
