@@ -179,7 +179,8 @@ def _pattern(level_db: F32, known: Bools, window_m: int, limit_db: float) -> F32
         for point in range(POINTS):
             mean_db[0, point] += level_db[band, point] if known[point] else np.float32(np.nan)
     mean_db /= np.float32(len(level_db))
-    return np.minimum(np.maximum(mean_db[0] - local_mean(mean_db, window_m)[0], -limit), limit)
+    fine_db: F32 = mean_db[0] - local_mean(mean_db, window_m)[0]
+    return np.minimum(np.maximum(fine_db, -limit), limit)
 
 
 def _spliced(pattern: F32, steps: Sequence[Step], orientation: int) -> F32:

@@ -8,7 +8,7 @@ from models.saved_state import pack, unpack
 from models.section_scorer import SectionScorer
 from slabwatch.cases.defect_rules import Finding
 from slabwatch.site.knowledge import Context
-from tests.support.made_up_section import Section, bump
+from tests.support.made_up_section import HEADWAY_S, START, Section, bump
 
 
 class LoudSpotDetector:
@@ -72,6 +72,18 @@ def test_a_train_recalled_after_a_restart_gives_the_images_that_it_gave_when_it_
     section.scorer.recall(scan, Context())
     recalled = section.scorer._recent[0][-1].scan.planes(raw=False)
     assert np.sqrt(np.nanmean((recalled - scored) ** 2)) < 0.5 and recalled[1, 0, 500] > 5
+
+
+def test_normalising_alone_gives_the_images_that_scoring_gives_through_a_defect_and_its_repair():
+    section, normaliser = Section(), SectionScorer(0, 1)
+    for train in range(200):
+        scan = section.next_scan(bump(400, 8) * (100 <= train < 150))
+        repair = [((385, 415), START + 150.5 * HEADWAY_S)] * (train >= 150)
+        context = Context(repairs=repair, claimed_repairs=repair)
+        scored = section.scorer.step(scan, context).train.scan.planes(raw=False)
+        np.testing.assert_array_equal(normaliser.normalise(scan, context).planes(raw=False), scored)
+        if train == 149:
+            assert scored[1, 0, 500] > 4
 
 
 def test_the_parameters_object_is_what_tunes_it():
