@@ -1,34 +1,25 @@
 """Reads a site's stored scans, ledger and cases for training."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from math import ceil, inf
+from math import inf
 
 from models.classifier import images
 from models.classifier.bundle import Design
 from models.parameters import DEFAULTS
 from slabwatch.errors import SlabwatchError
 from slabwatch.observations.scan import Scan
-from slabwatch.position.chainage import SECTION_M
 from slabwatch.site.config import Site
-from slabwatch.site.ledger import FURTHER_DEFECT_KINDS, Entry
+from slabwatch.site.ledger import FURTHER_DEFECT_KINDS
 from slabwatch.site.state import SiteState
 from slabwatch.site.training_recipe import Image
 from slabwatch.store import scans
 from slabwatch.store.database import Store
-from slabwatch.times import DAY_S
 from ssl_training.data import digests
 from ssl_training.data.labelled_places import MIN_IMAGES
 from ssl_training.data.labels import Labels, label
 from ssl_training.data.scan_history import ScanHistory, build_history
-
-MAX_SCANS = 8000
-"""Roughly how many scans of sections training uses at most, so that its work stays bounded.
-
-From a longer history, whole weeks are taken at even steps.
-"""
-WEEK_S = 7 * DAY_S
+from ssl_training.data.thinning import Thinning
 
 
 class Corpus:
@@ -62,9 +53,7 @@ class Corpus:
         self.bands = 1 if one_band >= 2 * DEFAULTS.baseline.commissioning_trains else self.newest_bands
         query = "SELECT count(*), coalesce(max(time), 0) FROM scans WHERE time <= ?"
         self._scans, self.until = store.db.execute(query, (until,)).fetchone()
-        self._labels_in: dict[int, list[Entry]] = defaultdict(list)
-        for entry in self._knowledge.labels():
-            self._labels_in[int(entry.chainage_m // SECTION_M)].append(entry)
+        self._thinning = Thinning(self._scans, self.until, self._knowledge.labels())
         self._histories: dict[tuple[int, bool, bool], ScanHistory | None] = {}
 
     @property
@@ -102,13 +91,13 @@ class Corpus:
         if (key := (bands, raw, frozen_baseline)) not in self._histories:
             budget = self._site.detection.false_cases_per_km_year
             self._histories[key] = build_history(
-                self.stored_scans(bands),
+                (scan for scan in self.stored_scans(bands) if self._thinning.needs(scan.section, scan.time)),
                 self._knowledge,
                 bands,
                 replace(DEFAULTS, false_cases_per_km_year=budget),
                 lambda scan: scan.planes(raw, frozen_baseline),
                 self._site.state_dir,
-                self._is_wanted,
+                lambda scan: self._thinning.keeps(scan.section, scan.time),
             )
         return self._histories[key]
 
@@ -138,16 +127,3 @@ class Corpus:
         self.check_deadline()
         placed = scan.track_map.mapped == self._maps.current.mapped
         return placed and scan.time <= self.until and scan.suits(bands, self.simulated, self._site.simulated)
-
-    def _is_wanted(self, scan: Scan) -> bool:
-        """Whether a scan is kept when a long history is thinned.
-
-        For each section, thinning keeps one week of scans in every few, and also the last week in which each
-        of its listed defects or assets was present.
-        """
-        if ((self.until - scan.time) // WEEK_S + scan.section) % ceil(self._scans / MAX_SCANS) == 0:
-            return True
-        return any(
-            0 <= min(entry.repaired or inf, self.until) - scan.time < WEEK_S
-            for entry in self._labels_in[scan.section]
-        )

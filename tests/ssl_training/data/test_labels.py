@@ -114,8 +114,8 @@ def test_the_days_of_a_mended_cut_are_left_out(untrained):
 
 
 def test_of_a_long_history_some_weeks_are_taken_with_the_same_baseline(untrained, labels, monkeypatch):
-    monkeypatch.setattr("ssl_training.data.corpus.MAX_SCANS", 300)
-    monkeypatch.setattr("ssl_training.data.corpus.WEEK_S", 86_400)
+    monkeypatch.setattr("ssl_training.data.thinning.MAX_SCANS", 300)
+    monkeypatch.setattr("ssl_training.data.thinning.WEEK_S", 86_400)
     whole, some = labels.history, labels_of(untrained).history
     assert 0.3 < len(some.time) / len(whole.time) < 0.6
     same = [
