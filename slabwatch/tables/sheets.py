@@ -88,7 +88,7 @@ def as_text(cell: object) -> str:
 
 def _encoding_of(content: bytes, stated: str | None, words: Sequence[str]) -> str:
     """Detect the encoding from the cells that are not ASCII, which a table's many numbers would outweigh."""
-    lines = filterfalse(bytes.isascii, io.BytesIO(content))
+    lines = () if content.isascii() else filterfalse(bytes.isascii, io.BytesIO(content))
     cells = filterfalse(bytes.isascii, (cell[0] for line in lines for cell in _CELL.finditer(line)))
     sample = b" ".join(islice(cells, _SAMPLED_CELLS))
     candidates = UNICODE_ENCODINGS + ([stated] if stated else _encodings_with(words, sample))
