@@ -19,6 +19,8 @@ from tests.support.simulated_weeks import day, part, quiet_logs, replayed, site_
 
 FIRST_SEED, DAYS, NEAR_M = 100, 7, 30
 ONSET, CREW = day(2.4), day(4.1)
+SECOND_ONSET = day(5.1)
+"""Within two days of a case, a change of the other track would widen that case, and raise no new one."""
 REPAIRS = {
     "10 dB, not repaired": (10, 10),
     "6 dB, not repaired": (6, 6),
@@ -60,11 +62,13 @@ def judge_repair(seed, before_db, after_db):
 def second_track_trains(seed):
     """Return how many of its own track's trains pass before 9 dB beside another track's 7 dB is raised."""
     weeks, defect = line_and_place(seed)
-    both = replace(defect, gain_db=7, track=1), replace(defect, gain_db=9, track=-1, onset=CREW)
+    both = replace(defect, gain_db=7, track=1), replace(defect, gain_db=9, track=-1, onset=SECOND_ONSET)
     with tempfile.TemporaryDirectory() as folder:
         found = cases_at(replayed(site_in(Path(folder)), weeks.plus(*both).scans()), defect)
-    raised_at = min((case.raised_at for case in found if case.raised_at > CREW), default=None)
-    return raised_at and sum(t.direction < 0 and CREW <= t.enter_time <= raised_at for t in weeks.trains)
+    raised_at = min((case.raised_at for case in found if case.raised_at > SECOND_ONSET), default=None)
+    return raised_at and sum(
+        t.direction < 0 and SECOND_ONSET <= t.enter_time <= raised_at for t in weeks.trains
+    )
 
 
 def main(lines: int = 10) -> None:
