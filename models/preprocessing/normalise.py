@@ -141,8 +141,8 @@ class Normaliser:
         train_db = self._train_level(level_db, baseline_db)
         broadband_train_db = train_db.mean(axis=0)
 
-        # The higher of the two baselines counts, so that neither weather nor a drop makes a place deaf.
-        deaf = trusted & self._deaf(np.fmax(baseline_db, self._baseline.adapting_db[at]).mean(axis=0))
+        # Under the farther track's weaker trains, deaf fibre's noise can pass for a poorly coupled place.
+        deaf = self._deaf(at) | self._deaf(1 - at)
         present = ~(np.isnan(level_db[0]) | deaf)
         # A loud place that weather has made quieter still hears trains, if it is as loud as an average one.
         usual_db = self._baseline.adapting_db[at].mean(axis=0)
@@ -232,14 +232,17 @@ class Normaliser:
             return train_level(level_db - baseline_db, self._parameters.train_level)
         return np.full_like(level_db, np.nanmedian(level_db) if np.isfinite(level_db).any() else 0)
 
-    def _deaf(self, coupling_db: F32) -> Bools:
-        """The points whose usual level is so far below the rest that they never hear a train."""
-        masking = self._parameters.masking
+    def _deaf(self, at: int) -> Bools:
+        """The points whose usual level on one track is so far below the rest that they never hear a train."""
+        masking, baseline = self._parameters.masking, self._baseline
+        # The higher of the two baselines counts, so that neither weather nor a drop makes a place deaf.
+        coupling_db = np.fmax(baseline.frozen_db[at], baseline.adapting_db[at]).mean(axis=0)
         near_db = local_quantile(coupling_db, masking.deaf_window_m, 0.5)
         best_db = local_quantile(coupling_db, 2 * POINTS, masking.well_coupled_quantile)
         dark = widened(near_db < best_db - masking.dark_db, masking.deaf_window_m // 2)
         dark &= coupling_db < best_db - masking.dropped_db
-        return np.asarray(dark | (coupling_db < near_db - masking.dropped_db))
+        trusted = baseline.trains[at] >= masking.least_trains
+        return np.asarray(trusted & (dark | (coupling_db < near_db - masking.dropped_db)))
 
     def _heard(self, present: Bools, over_baseline_db: F32, train_db: F32) -> tuple[Bools, Bools]:
         """Return masks of the points outside any long silent stretch, and of those that heard the train."""

@@ -8,7 +8,7 @@ import pytest
 from models.parameters import BadChannelParameters
 from models.preprocessing.bad_channels import BadChannels
 from slabwatch.site.knowledge import Context
-from tests.support.made_up_section import CHAINAGE_M, Section, field
+from tests.support.made_up_section import CHAINAGE_M, Section, bump, field
 
 
 def test_slow_drift_is_followed_so_that_the_pattern_stays_in_place():
@@ -42,3 +42,11 @@ def test_a_channel_that_is_sometimes_loud_is_then_masked_for_every_train():
 def test_a_dip_is_taken_for_slack_only_if_its_edges_are_sharper_than_the_optics_allow(edge_m, is_slack):
     scan = Section().next_scan(-22 * np.clip((7 - np.abs(CHAINAGE_M - 300.5)) / edge_m, 0, 1))
     assert BadChannels(0, BadChannelParameters()).faults(scan, drift_m=10)[400] == is_slack
+
+
+def test_fibre_that_one_tracks_trains_show_to_be_deaf_is_masked_on_both():
+    section = Section(detectors=())
+    for _ in range(10):
+        loud, quiet = (section.run(1, bump(500, gain_db, 30))[0].train.scan for gain_db in (-30, -4))
+    assert np.isnan([loud.track_db[0, 590:610], quiet.track_db[0, 590:610]]).all()
+    assert np.isfinite(quiet.track_db[0, 620:700]).all()
