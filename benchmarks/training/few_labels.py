@@ -1,6 +1,6 @@
 """Measures what unlisted defects teach a model when the ledger lists only one or two places of each kind.
 
-    python -m benchmarks.training.few_labels [--seeds 400 405] [--bands 3] [--algorithms self_training ...]
+    python -m benchmarks.training.few_labels [--seeds 400 405] [--bands 3] [--algorithms fixmatch ...]
         [--training '{network: lenet}'] [--processes 1]
 
 Each seed is a 5 km line with every effect on, on which 14 defects of each kind appear. Six of each kind are

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Literal, Self
 Image = Literal["paper", "fragment", "context", "baseline", "stacked", "bands"]
 Network = Literal["vgg16", "resnet", "inception_v3", "alexnet", "mobilenet_v3", "lenet"]
 Balancer = Literal["s_enn", "smote_tl", "borderline_1", "mwmote", "safe_level", "none"]
-Algorithm = Literal["self_training", "fixmatch", "uda", "tri_training", "consistency", "supervised"]
+Algorithm = Literal["label_propagation", "fixmatch", "uda", "tri_training", "consistency", "supervised"]
 Optimiser = Literal["sgdm", "rmsprop", "adam"]
 
 MAX_INTERVAL = 54
@@ -46,7 +46,7 @@ class Recipe:
     """
     network: Network = "vgg16"
     balancer: Balancer = "s_enn"
-    algorithm: Algorithm = "self_training"
+    algorithm: Algorithm = "label_propagation"
     unlabelled_ratio: int = 1
     """How many unlabelled images a training step takes for each labelled one. FixMatch calls this ratio μ."""
     unlabelled_share: float | None = None

@@ -53,7 +53,5 @@ class Dataset:
     labelled: LabelledImages
     healthy: Sampler
     unlabelled: Sampler | None
-    unlisted: Sequence[LabelledImages] = ()
-    """The images of each defect whose kind nobody has given. Their classes are 0."""
-    listed_places: Sequence[int] = ()
-    """For each class but `no_event`, the number of places that its labelled images come from."""
+    pseudo_labelled_share: float | None = None
+    """The share of the unlisted defects that are among the labelled images, or None if none is."""

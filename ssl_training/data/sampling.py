@@ -12,6 +12,7 @@ from slabwatch.site.training_recipe import Balancer, Recipe
 from ssl_training.data.balancers import balance
 from ssl_training.data.dataset import Dataset, LabelledImages, Sampler
 from ssl_training.data.folds import Fold
+from ssl_training.data.label_propagation import pseudo_labelled
 from ssl_training.data.labelled_places import TRAINING_WIDTH, LabelledPlace, evenly_spaced
 from ssl_training.data.labels import Labels
 from ssl_training.data.scan_history import F16, ScanHistory
@@ -21,8 +22,6 @@ IMAGES_PER_KIND = 500
 
 Every other kind gets the same number of images for each of its places.
 """
-IMAGES_PER_UNLISTED = 64
-"""How many images, of three trains each, the pseudo-label of an unlisted defect rests on."""
 HEALTHY_PER_KIND = 1.5
 """The labelled set has this many times as many healthy images as `IMAGES_PER_KIND`."""
 CHANGED_SHARE = 0.8
@@ -48,8 +47,16 @@ def make_dataset(labels: Labels, fold: Fold, recipe: Recipe) -> Dataset:
     rng = np.random.default_rng(recipe.seed)
     train_cells = labels.by_scan(fold.train_track)
     healthy = healthy_cells(labels.healthy & train_cells)
+    unlisted = _unlisted_places(labels, fold, train_cells, recipe)
+    guessed = pseudo_labelled(fold.train_places, unlisted)
     labelled = balanced_images(
-        labels, fold.train_places, healthy, recipe.balancer, IMAGES_PER_KIND, HEALTHY_PER_KIND, rng
+        labels,
+        [*fold.train_places, *guessed],
+        healthy,
+        recipe.balancer,
+        IMAGES_PER_KIND,
+        HEALTHY_PER_KIND,
+        rng,
     )
     unlabelled = np.flatnonzero(labels.usable & train_cells)
     changed = unlabelled[labels.changed.ravel()[unlabelled]]
@@ -58,14 +65,19 @@ def make_dataset(labels: Labels, fold: Fold, recipe: Recipe) -> Dataset:
         changed = rng.permutation(changed)[: round(count * CHANGED_SHARE)]
         unlabelled = rng.permutation(unlabelled)[: round(count) - len(changed)]
     draw = _sampler(labels.history, unlabelled, changed) if len(unlabelled) else None
-    places = [place for _, place in labels.unlisted if train_cells[place.scans[0], place.fragment]]
-    if share is not None:
-        places = places[: round(len(fold.train_places) * share / (1 - share))]
-    unlisted = [_images_of(labels.history, place, IMAGES_PER_UNLISTED, 0) for place in places]
-    listed = [sum(place.kind == kind for place in fold.train_places) for kind in labels.classes[1:]]
+    guessed_share = len(guessed) / len(unlisted) if guessed else None
     return Dataset(
-        labels.classes, labelled, _sampler(labels.history, healthy, healthy[:0]), draw, unlisted, listed
+        labels.classes, labelled, _sampler(labels.history, healthy, healthy[:0]), draw, guessed_share
     )
+
+
+def _unlisted_places(labels: Labels, fold: Fold, train_cells: Bools, recipe: Recipe) -> list[LabelledPlace]:
+    """The unlisted defects to which the recipe lets this fold propagate its labels."""
+    if recipe.algorithm != "label_propagation":
+        return []
+    places = [place for _, place in labels.unlisted if train_cells[place.scans[0], place.fragment]]
+    share = recipe.unlabelled_share
+    return places if share is None else places[: round(len(fold.train_places) * share / (1 - share))]
 
 
 def healthy_cells(healthy: Bools) -> Ints:

@@ -77,7 +77,7 @@ def make_candidate(fit_pool: FitPool, site: Site, corpus: Corpus, live: Bundle |
     labels = corpus.labels(site.training.image, site.training.interval)
     folds = make_folds(labels, FOLDS, site.training.seed)
     control = replace(site.training, algorithm="supervised")
-    is_same_as_control = site.training.algorithm == "self_training" and not labels.unlisted
+    is_same_as_control = site.training.algorithm == "label_propagation" and not labels.unlisted
     recipes = dict.fromkeys([control] if is_same_as_control else [site.training, control])
     fit_pool.planned = len(recipes) * len(folds) + 1
     fold_results = {recipe: cross_validate(fit_pool, labels, recipe, folds) for recipe in recipes}

@@ -74,7 +74,7 @@ class AlgorithmParts:
 
 METHODS: dict[Algorithm, AlgorithmParts] = {
     "supervised": AlgorithmParts(None),
-    "self_training": AlgorithmParts(None),  # it labels whole places; see self_training.py
+    "label_propagation": AlgorithmParts(None),  # it labels whole places, before training begins
     "fixmatch": AlgorithmParts(fixmatch),
     "uda": AlgorithmParts(uda),
     "tri_training": AlgorithmParts(tri_training, members=MEMBERS),

@@ -17,8 +17,7 @@ from threadpoolctl import threadpool_limits
 from slabwatch.errors import SlabwatchError
 from slabwatch.site.training_recipe import Recipe
 from ssl_training.data.dataset import Dataset
-from ssl_training.training.loop import FittedModel
-from ssl_training.training.self_training import fit
+from ssl_training.training.loop import FittedModel, fit
 
 Result = TypeVar("Result")
 

@@ -72,7 +72,7 @@ class FittedModel:
 
     model: Model
     unlabelled_used: float | None
-    """The share of unlabelled images that the loss used in the last steps, or None if it used none."""
+    """The share of the unlabelled images or places that the last steps used, or None if they used none."""
 
 
 class Trainer:
@@ -301,4 +301,4 @@ def fit(
     """Train a site's model on its dataset."""
     model = new_model(recipe, dataset).to(device)
     used = train(model.members, recipe, strip_task(model, dataset), device, advance)
-    return FittedModel(model.cpu().eval(), used)
+    return FittedModel(model.cpu().eval(), used or dataset.pseudo_labelled_share)

@@ -75,7 +75,7 @@ def test_train_learns_from_open_cases_and_ends_by_saying_what_it_names_and_where
     assert next_step.index(beam_gap.id) < min(next_step.index(crevice.id), next_step.index(cracking.id))
     manifest = load_bundle(trained.parent / "state", live(trained)).manifest
     tried = manifest.evaluation["algorithms"]
-    assert list(tried) == ["self_training", "supervised"]
+    assert list(tried) == ["label_propagation", "supervised"]
     assert manifest.recipe["algorithm"] == max(tried, key=tried.get)
 
 

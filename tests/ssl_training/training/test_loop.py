@@ -28,7 +28,7 @@ def seeded_rng():
 @pytest.mark.parametrize(
     "choice",
     [
-        *({"algorithm": each} for each in get_args(Algorithm) if each != "self_training"),
+        *({"algorithm": each} for each in get_args(Algorithm) if each != "label_propagation"),
         *({"optimiser": each, "algorithm": "supervised"} for each in get_args(Optimiser)[1:]),
         *({"image": each, "algorithm": "supervised"} for each in get_args(Image)[:4]),
     ],
