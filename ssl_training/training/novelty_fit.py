@@ -24,11 +24,10 @@ SCALES = (-1.2, -1, -0.83, 0.83, 1, 1.2)
 
 A negative factor reverses the change along the track.
 """
-NOISE_FLOOR = 0.1
-"""The share of the mean variance that is added to every component before whitening.
+NOISE_FLOOR = 1.0
+"""The multiple of the mean variance that is added to every component before whitening.
 
-Without the added variance, detail finer than the interrogator resolves would be magnified and count for too
-much.
+Without the added variance, fine detail would be magnified, and places of one kind differ most in fine detail.
 """
 NOISE_SHARE = 0.8
 """The allowance for noise is set so that this share of healthy images would not count as a novel change."""
