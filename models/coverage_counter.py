@@ -31,14 +31,15 @@ class CoverageCounter:
         """By track and fragment: the trains missed for no known reason since the place was last monitored."""
         self._cause = np.zeros((2, FRAGMENTS), np.uint8)
         """By track and fragment: the `FragmentState` that says why the last missed train was missed."""
-        self._is_sparse = np.zeros(FRAGMENTS, bool)
+        self.is_sparse = np.zeros(FRAGMENTS, bool)
+        """By fragment: whether the last scan's channels were too far apart there."""
 
     def state(self) -> Arrays:
         return {
             "missed_trains": self._missed,
             "lost_trains": self._lost,
             "missed_cause": self._cause,
-            "is_sparse": self._is_sparse,
+            "is_sparse": self.is_sparse,
         }
 
     def add(self, scan: Scan, view: NormalisedScan) -> None:
@@ -57,12 +58,12 @@ class CoverageCounter:
         self._lost[own, usable & (self._missed[own] < MISSED_TRAINS)] = 0
         # Weather can hide the fibre's pattern from many trains, but a changed fibre shows it to none.
         self._lost[usable & (self._cause == FragmentState.UNLIKE.value)] = 0
-        self._is_sparse[:] = _between_distant_channels(scan)
+        self.is_sparse[:] = _between_distant_channels(scan)
 
     def coverage(self, ready: Bools, is_unsettled: bool) -> NDArray[np.uint8]:
         """Return the `FragmentState` of each (track, fragment)."""
         cover = np.where(ready[:, FRAGMENT_POINTS], FragmentState.MONITORED, FragmentState.WARMING_UP)
-        cover[:, self._is_sparse] = FragmentState.SPARSE
+        cover[:, self.is_sparse] = FragmentState.SPARSE
         cover = np.where(self._missed >= MISSED_TRAINS, self._cause, cover)
         cover[self._missed < 0] = FragmentState.NO_TRAIN_YET
         if is_unsettled:

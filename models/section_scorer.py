@@ -155,7 +155,7 @@ class SectionScorer:
             section=self.section,
             train=train,
             findings=[self._with_earlier_trains(finding, train, context) for finding in findings],
-            scores=_scores(train),
+            scores=_scores(train, self._coverage.is_sparse.copy()),
             blind=self._coverage.blind(self._readiness().warmed_up),
             shift=self._shifts.add(train.scan.time, train.scan.shift, train.scan.heard, train.scan.unlike),
         )
@@ -231,9 +231,9 @@ def _evidence(section: int, train: ScoredTrain, chainage_m: float, band: int) ->
     return evidence
 
 
-def _scores(train: ScoredTrain) -> Scores:
+def _scores(train: ScoredTrain, is_sparse: Bools) -> Scores:
     unknown = np.full(FRAGMENTS, np.nan, np.float32)
-    scores = Scores(~np.isnan(train.scan.track_db[0, FRAGMENT_POINTS]), unknown, unknown)
+    scores = Scores(~np.isnan(train.scan.track_db[0, FRAGMENT_POINTS]), unknown, unknown, is_sparse)
     for output in train.outputs.values():
         scores = output.add_to_scores(scores)
     return scores

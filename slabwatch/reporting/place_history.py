@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from datetime import tzinfo
 from itertools import groupby, pairwise
-from math import isfinite, isnan
+from math import isfinite, isnan, nan
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ import numpy as np
 from slabwatch.cases.case import Case
 from slabwatch.cases.site_terms import SiteTerms
 from slabwatch.cases.system_faults import NO_TRAINS
-from slabwatch.observations.fragment_coverage import MISSED_TRAINS
+from slabwatch.observations.fragment_coverage import MISSED_TRAINS, REASONS, FragmentState
 from slabwatch.observations.passage import DIRECTIONS
 from slabwatch.observations.scores import Scores
 from slabwatch.position.track_map import TrackMap
@@ -62,6 +62,8 @@ class TrainAtPlace(NamedTuple):
     """
     defect: float | None = None
     """The model's probability of any defect, or None if it made no prediction."""
+    is_sparse: bool = False
+    """Whether the channels were so far apart here that the place was not monitored, despite any score."""
 
     @property
     def likely_track(self) -> int:
@@ -178,7 +180,9 @@ def _pruned_days(days: list[DayAtPlace], trains: list[TrainAtPlace]) -> list[flo
     for day in days:
         recorded[day.start] += day.trains
     starts = sorted(recorded)
-    stored = Counter(_day_of(train.time, starts) for train in trains if train.change_db is not None)
+    stored = Counter(
+        _day_of(train.time, starts) for train in trains if train.change_db is not None and not train.is_sparse
+    )
     return [start for start in starts if recorded[start] > stored[start]]
 
 
@@ -210,16 +214,28 @@ def trains_at(store: Store, chainage_m: float, since: float, until: float) -> li
         known = trains.get(scan.passage_id)
         track, speed_kmh = (known.track, known.speed_kmh) if known else (None, None)
         direction = scan.direction * placement.flip
-        status = NOT_SCORED
-        values: list[float] = []
+        status, change_db, defect, is_sparse = NOT_SCORED, nan, nan, False
         if scan.scores is not None and not placement.shifted[0]:
-            seen, *values = Scores.unpack_fragment(scan.scores, int(placement.fragment[0]))
-            status, values = (SEEN, values) if seen else (MASKED, [])
-        shown = (None if isnan(value) else round(value, 2) for value in values)
+            seen, change_db, defect, is_sparse = Scores.unpack_fragment(
+                scan.scores, int(placement.fragment[0])
+            )
+            status, change_db, defect = (SEEN, change_db, defect) if seen else (MASKED, nan, nan)
         trains[scan.passage_id] = TrainAtPlace(
-            scan.passage_id, scan.time, direction, track, speed_kmh, status, *shown
+            scan.passage_id,
+            scan.time,
+            direction,
+            track,
+            speed_kmh,
+            status,
+            _shown(change_db),
+            _shown(defect),
+            is_sparse,
         )
     return sorted((train for train in trains.values() if since <= train.time < until), key=lambda t: t.time)
+
+
+def _shown(score: float) -> float | None:
+    return None if isnan(score) else round(score, 2)
 
 
 def _unmonitored(
@@ -234,7 +250,7 @@ def _unmonitored(
     times = [time for time in (since, *watched, until) if isfinite(time)]
 
     def is_unscored(train: TrainAtPlace) -> bool:
-        return train.change_db is None and _day_of(train.time, pruned_days) is None
+        return (train.change_db is None or train.is_sparse) and _day_of(train.time, pruned_days) is None
 
     periods = [
         UnmonitoredPeriod(a, b, "no trains are recorded") for a, b in pairwise(times) if b - a > NO_TRAINS_S
@@ -251,5 +267,7 @@ def _unmonitored(
 
 
 def _why_unscored(trains: list[TrainAtPlace]) -> str:
+    if any(train.is_sparse for train in trains):
+        return REASONS[FragmentState.SPARSE]
     statuses = {train.status for train in trains}
     return ", or ".join(reason for status, reason in UNSCORED_REASONS.items() if status in statuses)

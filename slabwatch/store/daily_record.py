@@ -45,7 +45,7 @@ class SectionDays(NamedTuple):
 
 def add_scores(store: Store, scan: Scan, scores: Scores, zone: tzinfo) -> None:
     """Add one train's change from the baseline to that day's mean, at each fragment that the train measured
-    and that has a baseline.
+    and that has a baseline. Sparse fragments are left out, so that they never read as healthy.
     """
     if scan.track is not None:
         day = round(day_around(scan.time, zone)[0])
@@ -73,7 +73,7 @@ def predates_record(store: Store, start: float, end: float) -> bool:
 
 
 def _add(store: Store, key: tuple[object, ...], time: float, scores: Scores) -> None:
-    counted = scores.seen & np.isfinite(scores.change_db)
+    counted = scores.seen & np.isfinite(scores.change_db) & np.logical_not(scores.is_sparse)
     if not counted.any():
         return
     stored = store.db.execute(f"SELECT fragments FROM daily_record WHERE {_KEY}", key).fetchone()

@@ -2,7 +2,7 @@ from statistics import median
 
 import numpy as np
 
-from simulator.line import Feature
+from simulator.line import Feature, make_line
 from slabwatch.observations.scan import Scan
 from slabwatch.observations.scores import Scores
 from slabwatch.position.track_map import UNMAPPED, TrackMap
@@ -45,6 +45,15 @@ def test_a_deaf_place_and_a_day_without_trains_read_as_not_monitored(cli, site_f
         "14 trains",
         "no trains",
     ]
+
+
+def test_a_place_between_distant_channels_reads_as_not_monitored(cli, site_file):
+    line = make_line(3, length_m=1400, channels=70, features=(), slack=False, bad_channels=False, deaf=False)
+    replay_day(cli, site_file, 0, line, days=2)
+    options = ("-c", site_file, "--since", START + DAY_S, "--until", START + 2 * DAY_S, "--json")
+    (history,) = cli("history", 500, *options).json
+    assert any(train["change_db"] is not None for train in history["trains"]) and history["days"] == []
+    assert ["over 10 m apart" in period["reason"] for period in history["unmonitored"]] == [True, True]
 
 
 def test_scores_follow_their_fibre_when_the_map_changes(cli, site_file):
