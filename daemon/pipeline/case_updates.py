@@ -8,7 +8,7 @@ import structlog
 
 from models.section_scorer import Assessment
 from slabwatch.cases import defect_rules
-from slabwatch.cases.case import Case, case_id
+from slabwatch.cases.case import UNKNOWN, Case, case_id
 from slabwatch.cases.defect_rules import Finding
 from slabwatch.cases.lifecycle import is_shelved_at, transition
 from slabwatch.cases.system_faults import Fault
@@ -170,7 +170,18 @@ class CaseUpdater:
             self._raise(case)
             defects.append(case)
         for case in here:
+            if case.kind == UNKNOWN and case.is_open and not case.confirmed:
+                self._take_listed_kind(case, context.on(track))
             self._count_train(case, scan, assessment, model)
+
+    def _take_listed_kind(self, case: Case, context: Context) -> None:
+        """Name a case by a row that was added to the ledger after the case was raised."""
+        assert case.tally and case.chainage_m is not None
+        if (kind := defect_rules.listed_kind(case.chainage_m, context.listed)) != UNKNOWN:
+            case.kind, case.tally.named_by_model = kind, False
+            self._terms.revise_priority(case)
+            if case.state != "shelved":
+                self._announce(case, "revised", "The ledger gives the kind.")
 
     def _dismissed_near(self, finding: Finding, track: int) -> list[Case]:
         """Return the dismissed cases of only this track that lie at a finding's place."""

@@ -239,7 +239,7 @@ def test_listing_an_open_case_does_not_blind_it_and_a_listed_repair_closes_it(tm
     found, repaired = (rfc3339(day(number))[:10] for number in (3, 5))
     ledger.write_text(f"kind,chainage_m,found,repaired\ncrevice,{PLACE_M},{found},{repaired}\n")
     old, new = replayed(site, part(scans, start=day(3)))
-    assert record(command, old)[:2] == ["raised", "worsened"] and old.state == "repaired"
+    assert record(command, old)[:3] == ["raised", "revised", "worsened"] and old.state == "repaired"
     assert new.raised_at > day(7.5)
 
 
@@ -313,3 +313,11 @@ def test_a_defect_whose_middle_clips_is_one_case(site, unclipped_share):
     scans.amplitude[np.ix_(clipped, from_middle_m < 8)] = np.nan
     [case] = (case for case in replayed(site, scans) if case.origin == "das")
     assert case.stretch == pytest.approx((PLACE_M - 16, PLACE_M + 16), abs=5)
+
+
+def test_an_unknown_case_takes_its_kind_from_a_row_that_is_added_to_the_ledger_later(tmp_path):
+    scans = weeks_with(defect(), days=5).scans()
+    [case] = replayed(site_in(tmp_path), part(scans, end=day(4)))
+    (tmp_path / "ledger.csv").write_text(f"kind,chainage_m,found\ncracking,{PLACE_M},{rfc3339(day(3.9))}\n")
+    [named] = replayed(site_in(tmp_path, ledger="ledger.csv"), part(scans, start=day(4)))
+    assert (case.kind, named.kind, named.id, named.is_open) == ("unknown", "cracking", case.id, True)
