@@ -1,6 +1,6 @@
 """Measures what unlisted defects teach a model when the ledger lists only one or two places of each kind.
 
-    python -m benchmarks.training.few_labels [--seeds 400 405] [--bands 3] [--algorithms fixmatch ...]
+    python -m benchmarks.training.few_labels [--seeds 420 430] [--bands 3] [--algorithms fixmatch ...]
         [--training '{network: lenet}'] [--processes 1]
 
 Each seed is a 5 km line with every effect on, on which 14 defects of each kind appear. Six of each kind are
@@ -18,7 +18,7 @@ from typing import get_args
 import numpy as np
 import yaml
 
-from benchmarks.training.comparisons import DAYS, HELD_PER_KIND, error
+from benchmarks.training.comparisons import DAYS, HELD_PER_KIND, LENGTH_M, PER_KIND, error, mean_and_error
 from benchmarks.training.parallel import in_parallel
 from slabwatch.site.knowledge import LISTED_M
 from slabwatch.site.state import SiteState
@@ -30,7 +30,6 @@ from ssl_training.data.labels import Labels, label
 from tests.support.labelled_sites import appearing, empty_line
 from tests.support.simulated_weeks import replayed, site_in
 
-PER_KIND, LENGTH_M = 14, 5000
 LISTED = (1, 2)
 CLEAR_M = 45
 """Healthy track is tested only this far from every defect, so that holding it out hides no defect."""
@@ -82,7 +81,7 @@ def one_line(seed: int, bands: int, algorithms: list[str], training: dict) -> di
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, nargs=2, default=(400, 405))
+    parser.add_argument("--seeds", type=int, nargs=2, default=(420, 430))
     parser.add_argument("--bands", type=int, default=3)
     parser.add_argument("--algorithms", nargs="+", choices=get_args(Algorithm), default=[Recipe.algorithm])
     parser.add_argument("--training", type=yaml.safe_load, default={})
@@ -100,10 +99,6 @@ def main() -> None:
         control = np.array(by_run["supervised", count])
         closed = 100 * (control - errors) / (control - oracle).mean()
         print(f"{count} a kind, {algorithm}: {mean_and_error(errors)}; gap closed {mean_and_error(closed)}")
-
-
-def mean_and_error(per_cent) -> str:
-    return f"{np.mean(per_cent):.1f}% ± {np.std(per_cent, ddof=1) / np.sqrt(len(per_cent)):.1f}"
 
 
 if __name__ == "__main__":

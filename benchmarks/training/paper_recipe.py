@@ -2,9 +2,10 @@
 the defects and assets of its Table 1.
 
     python -m benchmarks.training.paper_recipe [--seeds 300 301] [--steps 8000] [--tracks 1]
-        [--tests protocol unseen]
+        [--tests protocol unseen] [--traceless]
 
-The paper's protocol takes one fit, and the test on unseen places takes three.
+The paper's protocol takes one fit, and the test on unseen places takes three. With `--traceless`, the defects
+and assets are listed but leave no trace in the scans, so a sound test scores no better than chance.
 """
 
 import argparse
@@ -32,11 +33,13 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=PAPER_RECIPE.steps)
     parser.add_argument("--tracks", type=int, choices=(1, 2), default=1)
     parser.add_argument("--tests", nargs="+", choices=TESTS, default=TESTS)
+    parser.add_argument("--traceless", action="store_true")
     options = parser.parse_args()
     quiet_logs()
     for seed in range(*options.seeds):
         recipe = replace(PAPER_RECIPE, steps=options.steps, seed=seed)
-        with corpus_of(papers_line(seed, channels=CHANNELS, one_track=options.tracks == 1)) as corpus:
+        weeks = papers_line(seed, CHANNELS, one_track=options.tracks == 1)
+        with corpus_of(weeks, options.traceless) as corpus:
             labels = corpus.labels(recipe.image, recipe.interval)
             measured = MeasuredImages.read(labels, corpus.stored_scans())
         with FitPool(device := pick_device("auto")) as fit_pool:

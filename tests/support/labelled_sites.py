@@ -40,19 +40,19 @@ def appearing(
     return [replace(feature, strength=float(step)) for feature, step in zip(features, steps, strict=True)]
 
 
-def dated(seed: int, days: float, bands: int, per_kind: int = 6, length_m: float = 3000) -> Weeks:
+def dated(seed: int, days: float, bands: int, per_kind: int, length_m: float) -> Weeks:
     """A line whose defects began in its first week, with every effect on."""
     weeks = empty_line(seed, days, bands, length_m)
     return weeks.plus(*appearing(weeks, seed, per_kind, (3, 6)))
 
 
-def papers_line(seed: int, bands: int = 1, channels: int = 1000, one_track: bool = False) -> Weeks:
+def papers_line(seed: int, channels: int, one_track: bool) -> Weeks:
     """The DAS paper's line: the places of its Table 1 on 1.5 km, all present from the first of
     1,869 trains.
     """
     line = make_line(seed, channels=channels, features=table_1(seed, 1500), effects=STILL)
     trains = timetable(seed, START, 40)[:PAPER_TRAINS]
-    return Weeks(line, tuple(replace(train, direction=1) for train in trains) if one_track else trains, bands)
+    return Weeks(line, tuple(replace(train, direction=1) for train in trains) if one_track else trains, 1)
 
 
 def with_history(folder: Path, weeks: Weeks, traceless: bool = False, **settings) -> Site:
