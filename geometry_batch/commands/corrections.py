@@ -1,6 +1,6 @@
 """The commands that take back an inspection, and remove or rename a track."""
 
-from geometry_batch.commands.options import TrackName, ledger_of, open_archive
+from geometry_batch.commands.options import TrackName, ledger_of, locked_store
 from slabwatch.cases.case import Case
 from slabwatch.commands.options import DEFAULT_CONFIG, By, Config, who
 from slabwatch.commands.output import plain
@@ -18,10 +18,11 @@ def withdraw(
         inspection: Its id, date or file name, as `geometry inspections` lists them.
     """
     from geometry_batch.site import corrections
+    from geometry_batch.site.track_names import track_names
 
     site = load_site(config)
-    with open_archive(site) as (store, archive):
-        name = archive.names.existing(track) if track else None
+    with locked_store(site) as store:
+        name = track_names(site, store).existing(track) if track else None
         found = corrections.find_inspection(inspections(store, name), inspection)
         abandoned = corrections.withdraw(site, store, found, ledger_of(site), who(by))
     _tell(site, f"Withdrew {found.source} from track {found.track}.", abandoned)
@@ -34,10 +35,11 @@ def remove_track(track: str, /, *, config: Config = DEFAULT_CONFIG, by: By = Non
         track: The track, as `geometry reference` lists it.
     """
     from geometry_batch.site import corrections
+    from geometry_batch.site.track_names import track_names
 
     site = load_site(config)
-    with open_archive(site) as (store, archive):
-        name = archive.names.existing(track)
+    with locked_store(site) as store:
+        name = track_names(site, store).existing(track)
         abandoned = corrections.remove_track(site, store, name, who(by))
     _tell(site, f"Removed track {name}.", abandoned)
 
@@ -50,11 +52,13 @@ def rename_track(track: str, name: str, /, *, config: Config = DEFAULT_CONFIG, b
         name: The new name. If site.yaml names the tracks, it must be one of those.
     """
     from geometry_batch.site import corrections
+    from geometry_batch.site.track_names import track_names
 
     site = load_site(config)
-    with open_archive(site) as (store, archive):
-        old = archive.names.existing(track)
-        others = archive.names.without(old)
+    with locked_store(site) as store:
+        names = track_names(site, store)
+        old = names.existing(track)
+        others = names.without(old)
         if (new := others.typed(name)) in others.stored:
             raise SlabwatchError(f"there is already a track {new}; remove or rename that one first")
         corrections.rename_track(site, store, old, new, who(by))

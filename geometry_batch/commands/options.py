@@ -172,17 +172,26 @@ def warn_if_undated(name: str, date: "Dating") -> None:
 
 
 @contextmanager
-def open_archive(site: Site) -> Iterator[tuple[Store, "Archive"]]:
-    """Open a site's store and archive, locked against other geometry commands.
-
-    Queued alerts are sent when the block ends.
-    """
-    from geometry_batch.site.archive import Archive
+def locked_store(site: Site) -> Iterator[Store]:
+    """Open a site's store, locked against other geometry commands, and send queued alerts at the end."""
+    from geometry_batch.site.references import with_other_posts
+    from slabwatch.store.inspections import tracks
     from slabwatch.store.renumbering import follow_kilometres
 
     with Store(site.state_dir) as store, folder_lock(site.state_dir, "geometry", wait=True):
         follow_kilometres(store, site)
-        archive = Archive(site, store)
-        archive.renumber()
-        yield store, archive
+        if with_other_posts(site.state_dir / "geometry", tracks(store), site.posts):
+            from geometry_batch.site.archive import Archive
+
+            Archive(site, store).renumber()
+        yield store
         send_queued(site, store)
+
+
+@contextmanager
+def open_archive(site: Site) -> Iterator[tuple[Store, "Archive"]]:
+    """Open a site's locked store together with its archive, whose alignment code is slow to import."""
+    from geometry_batch.site.archive import Archive
+
+    with locked_store(site) as store:
+        yield store, Archive(site, store)

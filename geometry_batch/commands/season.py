@@ -19,7 +19,7 @@ from slabwatch.commands.options import DEFAULT_CONFIG, Json
 from slabwatch.errors import SlabwatchError
 from slabwatch.site.config import Site, load_site
 from slabwatch.store.arches import arches
-from slabwatch.store.inspections import inspections, tracks
+from slabwatch.store.inspections import inspections
 from slabwatch.store.site_store import site_store
 
 
@@ -69,10 +69,10 @@ def _store_runs(site: Site, paths: tuple[Path, ...], reading: ReadOptions, model
 
 
 def _show(site: Site, track: str | None, report: Path | None, json: bool, *, with_cases: bool = True) -> None:
-    from geometry_batch.site.track_names import TrackNames
+    from geometry_batch.site.track_names import track_names
 
     with site_store(site, read_only=True) as store:
-        name = track and TrackNames(site.tracks, [each.name for each in tracks(store)]).existing(track)
+        name = track and track_names(site, store).existing(track)
         kept, known = inspections(store, name), arches(store, name)
         if not kept:
             raise SlabwatchError("there are no inspections; add one with `slabwatch geometry detect`")

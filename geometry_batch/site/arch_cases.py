@@ -3,16 +3,17 @@ of the site's store.
 """
 
 import time
+from collections.abc import Iterable
 from math import inf
 
 from slabwatch.cases.case import ARCHING, Case, case_id
 from slabwatch.cases.lifecycle import Trigger, is_shelved_at, transition
 from slabwatch.site.config import Site
 from slabwatch.site.knowledge import Knowledge
-from slabwatch.store.arches import ArchMeasurement, KnownArch, arches, save_arch
+from slabwatch.store.arches import ArchMeasurement, KnownArch, add_measurement, arches, save_arch
 from slabwatch.store.cases import Change, announce, find_case, has_case, save_case
 from slabwatch.store.database import Store
-from slabwatch.store.inspections import inspections
+from slabwatch.store.inspections import Inspection, Track, inspections
 
 WORSE_MM = 0.5
 """An arch has worsened when it has grown this much since its case was raised or last worsened."""
@@ -56,6 +57,23 @@ def follow(site: Site, store: Store, arch: KnownArch, model_version: str, knowle
         )
     arch.case_id = case.id
     save_arch(store, arch)
+
+
+def add_later_measurements(store: Store, arch: KnownArch, track: Track, kept: Iterable[Inspection]) -> None:
+    """Measure the arch in inspections that are dated later but were stored before it was found.
+
+    Those inspections kept no rise that is small enough for an arch to have gone, so such a rise counts as 0.
+    """
+    times = {measurement.time for measurement in arch.measurements}
+    for each in kept:
+        unread = each.time > arch.measurements[0].time and each.time not in times
+        comparable = each.result.reference_digest == track.reference
+        if unread and comparable and each.result.risen_mm is not None and each.assessed(arch.chainage_m):
+            near_m = (round(arch.chainage_m) + step_m for step_m in (-1, 0, 1))
+            growth_mm = max(each.result.risen_mm.get(str(at_m), 0) for at_m in near_m)
+            add_measurement(
+                store, arch, each.id, ArchMeasurement(each.time, round(arch.carried_mm + growth_mm, 2))
+            )
 
 
 def has_open_case(store: Store, arch: KnownArch) -> bool:

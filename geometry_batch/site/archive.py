@@ -2,7 +2,7 @@
 
 import hashlib
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -16,8 +16,8 @@ from geometry_batch.detection.detect import SAME_ARCH_M, ArchFindings, change_of
 from geometry_batch.runs import GeometryRun
 from geometry_batch.signals import samples
 from geometry_batch.site import arch_cases
-from geometry_batch.site.references import delete_unused, load_reference, reference_posts, save_reference
-from geometry_batch.site.track_names import TrackNames
+from geometry_batch.site.references import delete_unused, load_reference, save_reference, with_other_posts
+from geometry_batch.site.track_names import TrackNames, track_names
 from slabwatch.arrays import F32, Ints
 from slabwatch.errors import SlabwatchError
 from slabwatch.position.mileage import by_posts, continuous
@@ -77,7 +77,7 @@ class Archive:
 
     @property
     def names(self) -> TrackNames:
-        return TrackNames(self._site.tracks, [track.name for track in tracks(self._store)])
+        return track_names(self._site, self._store)
 
     def compare(
         self, run: GeometryRun, name: str | None, method: str = "continuous"
@@ -138,11 +138,10 @@ class Archive:
     def renumber(self) -> None:
         """Carry each reference and its arches over to any change of the long and short kilometres."""
         posts = self._site.posts
-        for track in tracks(self._store):
-            if reference_posts(self._folder, track) != posts:
-                run = load_reference(self._folder, track)
-                chainage_m = continuous(by_posts(run.chainage_m, run.posts), posts, is_by_posts=True)
-                self.set_reference(replace(run.renumbered(chainage_m), posts=posts), track.name)
+        for track in with_other_posts(self._folder, tracks(self._store), posts):
+            run = load_reference(self._folder, track)
+            chainage_m = continuous(by_posts(run.chainage_m, run.posts), posts, is_by_posts=True)
+            self.set_reference(replace(run.renumbered(chainage_m), posts=posts), track.name)
 
     def track_of(self, reference: GeometryRun, name: str | None) -> tuple[Track, Alignment | None]:
         """Return the track that a reference belongs to, and its alignment with that track's stored reference.
@@ -204,7 +203,7 @@ class Archive:
             kept = {each.id: each for each in inspections(store, track.name)}
             for arch, measurement, levels_mm in self._readings(kept[number], findings, via):
                 add_measurement(store, arch, number, measurement, levels_mm)
-                add_later_measurements(store, arch, track, kept.values())
+                arch_cases.add_later_measurements(store, arch, track, kept.values())
                 if not hold_new_cases or arch_cases.has_open_case(store, arch):
                     arch_cases.follow(self._site, store, arch, findings.model_version, knowledge)
             LAST_GEOMETRY_JOB.write(store, LastGeometryJob(time.time()))
@@ -234,23 +233,6 @@ class Archive:
                     ArchMeasurement(date, round(arch.carried_mm + growth_mm, 2), gone_mm=_gone_mm(findings)),
                     None,
                 )
-
-
-def add_later_measurements(store: Store, arch: KnownArch, track: Track, kept: Iterable[Inspection]) -> None:
-    """Measure the arch in inspections that are dated later but were stored before it was found.
-
-    Those inspections kept no rise that is small enough for an arch to have gone, so such a rise counts as 0.
-    """
-    times = {measurement.time for measurement in arch.measurements}
-    for each in kept:
-        unread = each.time > arch.measurements[0].time and each.time not in times
-        comparable = each.result.reference_digest == track.reference
-        if unread and comparable and each.result.risen_mm is not None and each.assessed(arch.chainage_m):
-            near_m = (round(arch.chainage_m) + step_m for step_m in (-1, 0, 1))
-            growth_mm = max(each.result.risen_mm.get(str(at_m), 0) for at_m in near_m)
-            add_measurement(
-                store, arch, each.id, ArchMeasurement(each.time, round(arch.carried_mm + growth_mm, 2))
-            )
 
 
 def _placed(chainage_m: Sequence[float], via: Alignment | None) -> list[float]:

@@ -9,7 +9,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from geometry_batch.site import arch_cases
-from geometry_batch.site.archive import add_later_measurements
 from geometry_batch.site.references import delete_unused
 from slabwatch.cases.case import Case
 from slabwatch.cases.lifecycle import transition
@@ -58,7 +57,7 @@ def withdraw(site: Site, store: Store, inspection: Inspection, knowledge: Knowle
                 abandoned += _abandon(site, store, arch, by, note)
             elif inspection.assessed(arch.chainage_m):
                 _forget(store, arch, inspection)
-                add_later_measurements(store, arch, track, remaining)
+                arch_cases.add_later_measurements(store, arch, track, remaining)
                 arch_cases.follow(site, store, arch, remaining[-1].result.model_version, knowledge)
     report_path(site, inspection.source, inspection.result.day).unlink(missing_ok=True)
     return abandoned

@@ -3,17 +3,20 @@
 from collections.abc import Mapping
 from dataclasses import astuple
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from geometry_batch.runs import GeometryRun
 from slabwatch.arrays import F64
 from slabwatch.position.chainage import Posts
 from slabwatch.store.inspections import Track
 from slabwatch.tables.run_notes import Route
 
+if TYPE_CHECKING:
+    from geometry_batch.runs import GeometryRun
 
-def save_reference(folder: Path, track: Track, run: GeometryRun) -> None:
+
+def save_reference(folder: Path, track: Track, run: "GeometryRun") -> None:
     """Write a run as the file of a track's reference, in a single step."""
     folder.mkdir(exist_ok=True)
     partial = folder / "partial.npz"
@@ -29,8 +32,10 @@ def save_reference(folder: Path, track: Track, run: GeometryRun) -> None:
     partial.replace(_path(folder, track))
 
 
-def load_reference(folder: Path, track: Track) -> GeometryRun:
+def load_reference(folder: Path, track: Track) -> "GeometryRun":
     """Read a track's reference. A file that version 0.1 wrote has only the chainage and the levels."""
+    from geometry_batch.runs import GeometryRun  # SciPy is slow to import, and deleting a track needs none
+
     with np.load(_path(folder, track)) as arrays:
         return GeometryRun(
             track.source,
@@ -43,10 +48,14 @@ def load_reference(folder: Path, track: Track) -> GeometryRun:
         )
 
 
-def reference_posts(folder: Path, track: Track) -> Posts:
-    """Return the kilometre posts by which a track's reference was read, without loading its levels."""
-    with np.load(_path(folder, track)) as arrays:
-        return _posts_in(arrays)
+def with_other_posts(folder: Path, tracks: list[Track], posts: Posts) -> list[Track]:
+    """Return the tracks whose reference was read by other kilometre posts, without loading any levels."""
+    found = []
+    for track in tracks:
+        with np.load(_path(folder, track)) as arrays:
+            if _posts_in(arrays) != posts:
+                found.append(track)
+    return found
 
 
 def delete_unused(folder: Path, tracks: list[Track]) -> None:

@@ -1,11 +1,17 @@
 """Decides which of a site's tracks a name, or the lines above a run's header, can mean."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-from geometry_batch.runs import GeometryRun
 from slabwatch.errors import SlabwatchError
+from slabwatch.site.config import Site
 from slabwatch.site.tracks import Tracks, fold_track
+from slabwatch.store.database import Store
+from slabwatch.store.inspections import tracks
 from slabwatch.tables.run_notes import SIDES
+
+if TYPE_CHECKING:
+    from geometry_batch.runs import GeometryRun
 
 FIRST_TRACK = "main"
 """The name of a site's first track, if nothing says which track it is."""
@@ -41,7 +47,7 @@ class TrackNames:
         """Return the names as they would be if one track had no reference."""
         return TrackNames(self._configured, [each for each in self.stored if each != name])
 
-    def candidates(self, run: GeometryRun, name: str | None) -> list[str]:
+    def candidates(self, run: "GeometryRun", name: str | None) -> list[str]:
         """Return the tracks with a reference that the run may be of: the named one, or else each that the
         run's header does not rule out.
         """
@@ -52,7 +58,7 @@ class TrackNames:
             )
         return [each for each in self.stored if name in (None, each) and not self._rules_out(run, each)]
 
-    def for_new_track(self, run: GeometryRun) -> str | None:
+    def for_new_track(self, run: "GeometryRun") -> str | None:
         """Return a name for a track with this reference, or None if nothing gives an unused one."""
         if self._configured.is_single:
             name = self._configured.name(None)
@@ -66,8 +72,13 @@ class TrackNames:
         same = (name for name in self.stored if fold_track(name) == fold_track(text))
         return text if text in self.stored else next(same, self._configured.own_name(text))
 
-    def _rules_out(self, run: GeometryRun, name: str) -> bool:
+    def _rules_out(self, run: "GeometryRun", name: str) -> bool:
         """Whether the run's header and the name are both understood, and mean different tracks."""
         written, named = fold_track(run.route.track), fold_track(name)
         kinds = (SIDES, [*map(fold_track, self._configured.usual)])
         return written != named and any(written in names and named in names for names in kinds)
+
+
+def track_names(site: Site, store: Store) -> TrackNames:
+    """Return the names of the tracks in site.yaml, together with those that have a stored reference."""
+    return TrackNames(site.tracks, [track.name for track in tracks(store)])
