@@ -10,7 +10,7 @@ OFF_MAP = "off_map"
 FOLD = "folded_fibre"
 STORE_LOST = "store_lost"
 NO_TRAINS = "no_trains"
-FAULT_KINDS = (SILENCE, CUT, LAYOUT, SPLICE, BLIND, OFF_MAP, STORE_LOST, NO_TRAINS)
+FAULT_KINDS = (SILENCE, CUT, LAYOUT, SPLICE, BLIND, OFF_MAP, FOLD, STORE_LOST, NO_TRAINS)
 HOLD_REASONS = {CUT: "fibre cut", SPLICE: "fibre shifted by a splice"}
 """The kinds of system case whose stretch is not monitored while they are open, and the reason to show."""
 

@@ -2,6 +2,8 @@
 
 import csv
 import io
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -92,6 +94,14 @@ def test_a_site_changes_the_table_of_priorities(site_with, cli, tmp_path):
     ):
         config = write_site(tmp_path, priorities=[{"priority": 1} | row])
         assert cause in cli("alerts", "list", "-c", config).refusal
+
+
+def test_the_table_of_priorities_takes_every_system_case_of_the_runbook(tmp_path):
+    runbook = (Path(__file__).parents[3] / "docs/runbook.md").read_text()
+    kinds = re.findall(r"(?m)^\| `([a-z_]+)` \|", runbook)
+    assert "folded_fibre" in kinds
+    site = load_site(write_site(tmp_path, priorities=[{"priority": 1, "kind": kind} for kind in kinds]))
+    assert [rule.kind for rule in site.priorities] == kinds
 
 
 def test_a_summary_is_one_short_sentence_in_the_sites_terms(site_with):
