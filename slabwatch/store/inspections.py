@@ -93,7 +93,7 @@ def save_track(store: Store, track: Track) -> None:
     Inbox files that were refused are then tried again, since the new reference may suit them.
     """
     store.db.execute("REPLACE INTO tracks VALUES (?, ?, ?)", (track.name, track.reference, track.source))
-    store.db.execute("DELETE FROM inbox WHERE refusal IS NOT NULL")  # the new reference may suit them
+    store.db.execute("DELETE FROM inbox WHERE refusal IS NOT NULL")
 
 
 def rename_track(store: Store, old: str, new: str) -> None:

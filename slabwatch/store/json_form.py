@@ -9,8 +9,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, fields
 from typing import Any, Generic, TypeVar
 
-from slabwatch.position.chainage import Posts
-
 Value = TypeVar("Value")
 Conversion = Callable[[Any], Any]
 
@@ -74,15 +72,6 @@ class JsonForm(Generic[Value]):
         )
 
 
-def pairs(stored: list[list[float]]) -> tuple[tuple[float, ...], ...]:
+def pairs(stored: list[list[Any]]) -> tuple[tuple[Any, ...], ...]:
     """Turn the lists that JSON gives back into the tuples that were stored."""
     return tuple(map(tuple, stored))
-
-
-POSTS_KEY = Key(
-    "kilometres",
-    "posts",
-    load=lambda stored: Posts(tuple(map(tuple, stored))),
-    dump=lambda posts: posts.lengths_m,
-)
-"""The key under which a map or a case holds its line's long and short kilometres."""

@@ -15,16 +15,22 @@ import numpy as np
 from slabwatch.arrays import F64
 from slabwatch.cases.case import Case
 from slabwatch.cases.site_terms import SiteTerms
-from slabwatch.position.chainage import format_position
+from slabwatch.position.chainage import Posts, format_position
 from slabwatch.position.track_map import UNMAPPED, TrackMap
 from slabwatch.site.config import Site
 from slabwatch.store.cases import Change, announce, cases, find_case, save_case
 from slabwatch.store.database import Store
 from slabwatch.store.facts import ACQUISITION, TIE_TABLE, TieTable
-from slabwatch.store.json_form import POSTS_KEY, JsonForm, Key, pairs
+from slabwatch.store.json_form import JsonForm, Key, pairs
 from slabwatch.store.planned_work import move_work, works
 
-MAP_FORM = JsonForm(TrackMap, Key("ties", load=pairs), Key("splices", load=pairs), "falls_from_m", POSTS_KEY)
+MAP_FORM = JsonForm(
+    TrackMap,
+    Key("ties", load=pairs),
+    Key("splices", load=pairs),
+    "falls_from_m",
+    Key("kilometres", "posts", load=lambda stored: Posts(pairs(stored)), dump=lambda posts: posts.lengths_m),
+)
 
 
 @dataclass(frozen=True)

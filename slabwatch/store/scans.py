@@ -156,13 +156,6 @@ def start_of_recent_passage(store: Store, count: int) -> float:
     return row[0] if row else -inf
 
 
-def scores(store: Store, section: int, since: float, until: float) -> list[tuple[str, float, bytes | None]]:
-    """Return the passage id, time and packed scores of each scan of a section between two times."""
-    query = """SELECT passage_id, time, scores FROM scans
-        WHERE time >= ? AND time < ? AND section = ? ORDER BY time"""
-    return store.db.execute(query, (since, until, section)).fetchall()
-
-
 def newest_scores(
     store: Store, track_map: TrackMap, trains: int, track: int | None = None
 ) -> dict[int, list[Scores]]:
