@@ -25,7 +25,7 @@ def notify(*assignments: str) -> None:
                 "\n".join(assignments).encode(), "\0" + address[1:] if address[0] == "@" else address
             )
     except OSError as error:
-        log.warning("systemd was not logged", cause=str(error))
+        log.warning("systemd could not be notified", cause=str(error))
 
 
 def feed_watchdog(health: Health, stop: threading.Event) -> None:
@@ -39,5 +39,5 @@ def feed_watchdog(health: Health, stop: threading.Event) -> None:
         if not stuck:
             notify("WATCHDOG=1")
         elif stuck != logged:
-            log.warning("the watchdog is not fed until these stages get on", stages=stuck)
+            log.warning("the watchdog is not fed until these stages make progress", stages=stuck)
         logged = stuck

@@ -46,7 +46,7 @@ def reference(
     *file: Path,
     config: Config = DEFAULT_CONFIG,
     track: str | None = None,
-    measurement: ReadOptions = DEFAULT_READ_OPTIONS,
+    reading: ReadOptions = DEFAULT_READ_OPTIONS,
 ) -> None:
     """Make a winter run a track's reference, in place of the last. With no file, list the references.
 
@@ -57,7 +57,7 @@ def reference(
     """
     site = load_site(config)
     if file:
-        (run,) = measurement.at(site).runs(file)
+        (run,) = reading.at(site).runs(file)
         with open_archive(site) as (_, archive):
             archive.set_reference(run, track)
     with Store(site.state_dir, read_only=True) as store:
@@ -70,7 +70,7 @@ def inbox(
     *,
     config: Config = DEFAULT_CONFIG,
     wait_s: Annotated[float, Parameter(validator=validators.Number(gte=0, lte=86_400))] = 60.0,
-    measurement: ReadOptions = DEFAULT_READ_OPTIONS,
+    reading: ReadOptions = DEFAULT_READ_OPTIONS,
 ) -> None:
     """Detect arches in whatever is new in the inbox, and write a report of each. No file is moved from the
     inbox.
@@ -80,16 +80,14 @@ def inbox(
         wait_s: How long to wait for files that are still being copied, before leaving them for next time.
     """
     site, refused = load_site(config), []
-    measurement = measurement.at(site)
+    reading = reading.at(site)
     if (folder := folder or site.geometry.inbox) is None:
         raise SlabwatchError(f"{config} names no inbox; add `geometry: {{inbox: FOLDER}}`")
     with Store(site.state_dir) as store, folder_lock(site.state_dir, "inbox", wait=True):
         # What was refused is tried again when the user says how to read it.
         entries = inbox_entries(store).items()
         taken = {
-            name: seen
-            for name, (seen, refusal) in entries
-            if not refusal or measurement == DEFAULT_READ_OPTIONS
+            name: seen for name, (seen, refusal) in entries if not refusal or reading == DEFAULT_READ_OPTIONS
         }
         arrived, knowledge = list(arrivals(folder, taken, wait_s)), ledger_of(site)
         if site.kilometres:
@@ -98,11 +96,11 @@ def inbox(
         with store.transaction():
             close_repaired(store, knowledge, time.time(), site)
         if len(arrived) > 1:
-            arrived.sort(key=lambda arrival: _day(arrival[0], measurement) if arrival[1] else inf)
+            arrived.sort(key=lambda arrival: _day(arrival[0], reading) if arrival[1] else inf)
         for path, seen in arrived:
             try:
                 is_last = path == arrived[-1][0]
-                outcome = seen and _process_arrival(site, path, seen, measurement, knowledge, is_last=is_last)
+                outcome = seen and _process_arrival(site, path, seen, reading, knowledge, is_last=is_last)
                 refusal = None
             except SlabwatchError as error:
                 outcome = refusal = describe(error).encode(errors="backslashreplace").decode()
@@ -120,18 +118,18 @@ def inbox(
         LAST_GEOMETRY_JOB.write(store, LastGeometryJob(time.time()))
 
 
-def _day(path: Path, measurement: ReadOptions) -> float:
+def _day(path: Path, reading: ReadOptions) -> float:
     """Return a run's date, for sorting.
 
     Only the date is kept, so that many waiting runs need not fit in memory at once.
     """
     with suppress(SlabwatchError, FileNotFoundError):
-        return min(measurement.inspection(path).days, default=inf)
+        return min(reading.inspection(path).days, default=inf)
     return inf
 
 
 def _process_arrival(
-    site: Site, path: Path, seen: str, measurement: ReadOptions, knowledge: Knowledge, *, is_last: bool
+    site: Site, path: Path, seen: str, reading: ReadOptions, knowledge: Knowledge, *, is_last: bool
 ) -> str | None:
     """Detect and store a run's arches, and return a summary. Return None if the run's file changed while it
     was being processed.
@@ -142,7 +140,7 @@ def _process_arrival(
     from geometry_batch.output.report import write_report
     from geometry_batch.site.corrections import report_path
 
-    run = measurement.inspection(path)
+    run = reading.inspection(path)
     if fingerprint(path) != seen:
         return None
     with open_archive(site) as (store, archive):

@@ -26,7 +26,7 @@ Counts = NDArray[np.int16]
 
 @dataclass(frozen=True)
 class DailyCondition:
-    """The mean change in dB of some places from their baselines, on each track and day."""
+    """The mean change in dB of some places from their healthy levels, on each track and day."""
 
     chainage_m: F64
     """An array by place: the chainage of each place."""
@@ -35,7 +35,7 @@ class DailyCondition:
     out.
     """
     change_db: F32
-    """An array by track, day and place: the mean of the trains' change over the baseline, or NaN if no train
+    """An array by track, day and place: the trains' mean change from the healthy level, or NaN if no train
     gave one.
     """
     trains: Counts

@@ -58,7 +58,9 @@ def plot_history(history: History, site: Site, path: Path, since: float | None, 
     for panel in middle:
         panel.set(ylabel="model: defect\nprobability", ylim=(-0.05, 1.05))
     change.axhline(0, color="0.4", linewidth=0.6)
-    change.set(ylabel="change over the baseline (dB)", title=history.track_map.position(history.chainage_m))
+    change.set(
+        ylabel="change from the healthy level (dB)", title=history.track_map.position(history.chainage_m)
+    )
     times = [train.time for train in history.trains] + [day.start + DAY_S / 2 for day in history.days]
     times = times or [period.start for period in history.unmonitored] or [0.0]
     first, last = min(times) if since is None else since, max(times) if until is None else until

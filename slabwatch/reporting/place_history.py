@@ -78,7 +78,7 @@ class DayAtPlace(NamedTuple):
     track: int
     trains: int
     change_db: float
-    """The place's change in dB from its baseline, averaged over the day's trains on this track."""
+    """The place's change in dB from its healthy level, averaged over the day's trains on this track."""
 
     def date(self, zone: tzinfo) -> str:
         """Write the day's date. Its noon is used, since the site's zone may have changed since."""

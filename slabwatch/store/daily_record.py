@@ -1,4 +1,4 @@
-"""Stores the daily condition record: each fragment's mean change from its baseline on each track and day.
+"""Stores the daily condition record: each fragment's mean change from its healthy level, by track and day.
 
 The record is never pruned, so it shows how a place changed long after the scans themselves are deleted.
 """
@@ -44,8 +44,8 @@ class SectionDays(NamedTuple):
 
 
 def add_scores(store: Store, scan: Scan, scores: Scores, zone: tzinfo) -> None:
-    """Add one train's change from the baseline to that day's mean, at each fragment that the train measured
-    and that has a baseline. Sparse fragments are left out, so that they never read as healthy.
+    """Add one train's change to that day's mean, at each fragment that the train measured and that has
+    warmed up. Sparse fragments are left out, so that they never read as healthy.
     """
     if scan.track is not None:
         day = round(day_around(scan.time, zone)[0])

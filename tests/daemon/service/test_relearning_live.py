@@ -70,4 +70,4 @@ def test_it_receives_stores_and_shows_progress_and_scores_the_waiting_train_afte
             slow.unlink()
             wait_for(lambda: daemon.metrics()["relearning"] == 0)
             wait_for(lambda: last_train()["change_db"] is not None)
-            assert not daemon.logged("the watchdog is not fed until these stages get on")
+            assert not daemon.logged("the watchdog is not fed until these stages make progress")

@@ -123,7 +123,7 @@ def test_the_watchdog_is_fed_with_no_rows_but_not_while_a_stage_hangs(service):
     live = daemon.config.parent / "state" / "models" / "live"
     live.parent.mkdir(0o755)
     os.mkfifo(live)
-    hung = "the watchdog is not fed until these stages get on"
+    hung = "the watchdog is not fed until these stages make progress"
     earlier = len(daemon.logged(hung))
     wait_for(lambda: service.next_message(1.5 * WATCHDOG_S) is None, 60)
     wait_for(lambda: ["keeper"] in [line["stages"] for line in daemon.logged(hung)[max(0, earlier - 1) :]])
