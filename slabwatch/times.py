@@ -14,6 +14,8 @@ from slabwatch.errors import SlabwatchError
 DAY_S = 86_400
 LATEST_S = 8.52e9
 """The largest time that is accepted, in seconds before or after 1970: about 270 years."""
+TIME_OF_DAY = r"([01]?\d|2[0-3]|24(?=:00)):([0-5]\d)"
+"""The pattern of a typed time on the 24-hour clock, from 0:00 to 24:00. Its groups are hour and minute."""
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _NAIVE_EPOCH, _MILLISECOND = EPOCH.replace(tzinfo=None), timedelta(milliseconds=1)
 
@@ -49,6 +51,11 @@ def to_the_day(unix_s: float, zone: tzinfo) -> str:
 def to_the_minute(unix_s: float, zone: tzinfo) -> str:
     """Write a local time without its zone, as in 2027-03-01 22:30, for a column headed by the zone."""
     return local(unix_s, zone).isoformat(" ")[:16]
+
+
+def to_the_second(unix_s: float, zone: tzinfo) -> str:
+    """Write a local time without its zone, as in 2027-03-01 22:30:15."""
+    return local(unix_s, zone).isoformat(" ")[:19]
 
 
 def offset_name(unix_s: float, zone: tzinfo) -> str:

@@ -10,13 +10,13 @@ from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, mod
 
 from slabwatch.cases.priority import LOWEST_PRIORITY
 from slabwatch.site.config import Redis, Settings, SitePath, load_settings
-from slabwatch.times import parse_zone
+from slabwatch.times import TIME_OF_DAY, parse_zone
 
 MAX_RECIPIENTS = 100
 
 
 def _time_of_day(typed: object) -> time:
-    found = re.fullmatch(r"([01]?\d|2[0-3]|24(?=:00)):([0-5]\d)", _narrow(typed))
+    found = re.fullmatch(TIME_OF_DAY, _narrow(typed))
     if not found:
         raise ValueError("expected a time on the 24-hour clock, such as 07:30")
     return time(int(found[1]) % 24, int(found[2]))

@@ -24,7 +24,7 @@ from slabwatch.reporting.html_report import environment
 from slabwatch.site.config import Site
 from slabwatch.store.cases import closing_time
 from slabwatch.store.database import Store
-from slabwatch.times import age, local, offset_name, to_the_minute
+from slabwatch.times import age, local, offset_name, to_the_minute, to_the_second
 from slabwatch.wording import capitalised
 
 Handler = Callable[[Request], Response]
@@ -115,7 +115,7 @@ def _templates(site: Site) -> Environment:
     templates.filters |= {
         "position": partial(format_position, posts=site.posts),
         "minute": partial(to_the_minute, zone=site.timezone),
-        "second": lambda unix_s: local(unix_s, site.timezone).isoformat(" ")[:19],
+        "second": partial(to_the_second, zone=site.timezone),
         "zone": partial(offset_name, zone=site.timezone),
         "offset_s": lambda unix_s: (local(unix_s, site.timezone).utcoffset() or timedelta()).total_seconds(),
         "age": age,

@@ -153,7 +153,7 @@ def ledger_of(site: Site) -> Knowledge:
 
 def listed_switches_m(site: Site, knowledge: Knowledge, track: str) -> list[float]:
     """Return the chainages of the ledger's switches that may be on a track, every 20 m along a range."""
-    number = site.tracks.number(track) if site.tracks.knows(track) else None
+    number = site.tracks.number_if_known(track)
     return [
         min(entry.stretch[0] + along_m, entry.stretch[1])
         for entry in knowledge.ledger

@@ -115,7 +115,7 @@ def move(site: Site, store: Store, arch: KnownArch, to_m: float) -> None:
 def put_on_track(site: Site, case: Case, name: str) -> None:
     """Record which track an arch's case is on."""
     case.detail, case.summary = case.detail | {"track": name}, ""
-    case.track = site.tracks.number(name) if site.tracks.knows(name) else None
+    case.track = site.tracks.number_if_known(name)
 
 
 def _justifies_new_case(measurement: ArchMeasurement, closed: Case | None) -> bool:

@@ -21,7 +21,7 @@ from slabwatch.site.tracks import Tracks
 from slabwatch.store.cases import with_record
 from slabwatch.store.maps import read_maps
 from slabwatch.store.site_store import site_store
-from slabwatch.times import local, rfc3339, to_the_day, to_the_minute
+from slabwatch.times import rfc3339, to_the_day, to_the_minute, to_the_second
 from slabwatch.wording import counted
 
 MOST_TRAINS_LISTED = 200
@@ -86,7 +86,7 @@ def _print_history(found: History, site: Site) -> None:
     else:
         keys = ("direction", "track", "speed_kmh", "sight", "change_db", "defect")
         rows = (
-            (local(train.time, zone).isoformat(" ")[:19], *map(_train_as_json(train, terms.tracks).get, keys))
+            (to_the_second(train.time, zone), *map(_train_as_json(train, terms.tracks).get, keys))
             for train in found.trains
         )
         headings = (str(zone), "direction", "track", "km/h", "scan", "rise dB", "defect probability")

@@ -7,7 +7,7 @@ from slabwatch.position.chainage import format_position
 from slabwatch.site.config import load_site
 from slabwatch.store import passages as stored
 from slabwatch.store.site_store import site_store
-from slabwatch.times import local
+from slabwatch.times import to_the_second
 
 
 def passages(
@@ -28,7 +28,7 @@ def passages(
         posts = site.posts
         rows = (
             (
-                local(p.start, zone).isoformat(" ")[:19],
+                to_the_second(p.start, zone),
                 DIRECTIONS[p.direction],
                 tracks.name_if_known(p.track),
                 p.speed_kmh,

@@ -69,6 +69,11 @@ class Extent:
     mapped: bool
     posts: Posts
 
+    @property
+    def end_fragments(self) -> tuple[int, int]:
+        """The numbers of the first and the last fragment whose middle is on the line."""
+        return ceil(self.from_m / FRAGMENT_M - 0.5), floor(self.to_m / FRAGMENT_M - 0.5)
+
     def require(self, from_m: float, to_m: float) -> None:
         """Refuse a stretch that lies wholly off the line."""
         if not overlap((from_m, to_m), (self.from_m, self.to_m), FRAGMENT_M):
@@ -175,8 +180,7 @@ def coverage(store: Store, now: float, tracks: Tracks, first_map: TrackMap | Non
     extent = line_extent(store, track_map)
     if extent is None:
         return Coverage([], track_map.mapped, running, newest, [])
-    first = ceil(extent.from_m / FRAGMENT_M - 0.5)
-    last = floor(extent.to_m / FRAGMENT_M - 0.5)
+    first, last = extent.end_fragments
     fragments = np.arange(first, last + 1)
     middle_m = (fragments + 0.5) * FRAGMENT_M
     labels = np.full((len(DIRECTIONS), len(fragments)), NO_SCAN, object)

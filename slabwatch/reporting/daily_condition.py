@@ -1,7 +1,7 @@
 """Reads the daily condition record of a stretch of track, at the chainages of the current track map."""
 
 from dataclasses import dataclass, replace
-from math import ceil, floor, inf
+from math import ceil, inf
 from typing import Self
 
 import numpy as np
@@ -68,7 +68,7 @@ def line_stretch(store: Store) -> Stretch | None:
     """Return the stretch of the fragments whose middles are on the line, or None if no line is known yet."""
     if (extent := line_extent(store, read_maps(store).current)) is None:
         return None
-    first, last = ceil(extent.from_m / FRAGMENT_M - 0.5), floor(extent.to_m / FRAGMENT_M - 0.5)
+    first, last = extent.end_fragments
     return first * FRAGMENT_M, (max(first, last) + 1) * FRAGMENT_M
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime, time, timedelta, tzinfo
 
 from slabwatch.errors import SlabwatchError
-from slabwatch.times import DAY_S, local
+from slabwatch.times import DAY_S, TIME_OF_DAY, local
 
 WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 
@@ -58,8 +58,8 @@ class Window:
 
 def parse_window(hours: str, days: str | None, zone: tzinfo) -> Window:
     """Read hours such as `23:30-04:00`, and days such as `mon-fri` or `sat,sun`."""
-    clock = r"([01]?\d|2[0-3]|24(?=:00)):([0-5]\d)"
-    if not (typed := re.fullmatch(rf"{clock} ?[-–~] ?{clock}", unicodedata.normalize("NFKC", hours).strip())):
+    form = rf"{TIME_OF_DAY} ?[-–~] ?{TIME_OF_DAY}"
+    if not (typed := re.fullmatch(form, unicodedata.normalize("NFKC", hours).strip())):
         raise SlabwatchError(f"{hours[:40]!r} is not a window; write its hours as 23:30-04:00")
     opens, closes = time(int(typed[1]) % 24, int(typed[2])), time(int(typed[3]) % 24, int(typed[4]))
     if typed[1] == "24" or (opens == closes and typed[3] != "24"):

@@ -88,6 +88,10 @@ class Tracks:
             " its trains usually take, as in `tracks: {down: increasing, up: decreasing}`"
         )
 
+    def number_if_known(self, text: str) -> int | None:
+        """Return the track that a text names, or None if it names every track or is not understood."""
+        return self._numbers().get(fold_track(text))
+
     def _numbers(self) -> dict[str, int | None]:
         by_direction = {usual: None if self.is_single else track for track, usual in DIRECTIONS.items()}
         return (
