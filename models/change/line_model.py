@@ -88,7 +88,7 @@ class LineModel:
         return ~widened(unsteady, tuning.edge_m // CELL_M)
 
     def forget(self, cells: Bools) -> None:
-        """Make these cells learn their usual level afresh, as after a repair."""
+        """Make these cells learn their usual level afresh, as after work on the fibre."""
         self._trains[:, cells] = 0
 
     def explain(self, track: int, level_db: F32) -> Explanation:

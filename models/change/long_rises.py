@@ -68,7 +68,7 @@ class LongRises:
         }
 
     def forget(self, cells: Bools) -> None:
-        """Drop the long rises and the recent trains' levels at these cells, as after a repair."""
+        """Drop the long rises and the recent trains' levels at these cells, as after work on the fibre."""
         self.size_db[:, cells] = 0
         self._trains[..., :BLOCKS][..., cells[::BLOCK_CELLS]] = np.nan
         self._reference[:, :BLOCKS][:, cells[::BLOCK_CELLS]] = 0
