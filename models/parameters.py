@@ -157,7 +157,7 @@ class CusumParameters:
     """How the network's evidence adds up over trains, in shares of the threshold that raises a case."""
 
     most_per_train: float = 0.27
-    """One train adds no more than this, so that it takes at least four trains to raise a case."""
+    """One train moves a sum by at most this. A rise is held to less by `NetworkParameters.most_weight`."""
     ceiling: float = 1.3
     """A sum of evidence is capped at this, so that the evidence for a defect that has gone soon drains away.
     """
