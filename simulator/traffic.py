@@ -46,6 +46,8 @@ SPEED_DB_PER_DECADE = 15.0
 """How much a train's level changes when its speed changes tenfold."""
 UNDER_LIMIT = (0.9, 1.0)
 """The range of speeds at which trains run under a speed restriction, as shares of its limit."""
+CLEAR_S = 15.0
+"""The least time between one train's tail and the next one's head, anywhere on their track."""
 LIGHT_SHARE = 0.2
 """The share of trains that are of the lighter, shorter and slower type."""
 LIGHT_DB = -8.0
@@ -263,8 +265,8 @@ def busy_scene(line: Line, seed: int, start: float, seconds: float) -> Scene:
     return Scene(tuple(sorted(trains, key=lambda train: train.enter_time)), tuple(nuisances))
 
 
-def _kept_apart(trains: list[Train], track_m: float, clear_s: float = 15.0) -> tuple[Train, ...]:
-    """Drop each train that would come within `clear_s` of the one ahead on its track."""
+def _kept_apart(trains: list[Train], track_m: float) -> tuple[Train, ...]:
+    """Drop each train that would come within `CLEAR_S` of the one ahead on its track."""
     kept: list[Train] = []
     ahead: dict[int, Train] = {}
     along_m = np.linspace(0, track_m, 20)
@@ -272,7 +274,7 @@ def _kept_apart(trains: list[Train], track_m: float, clear_s: float = 15.0) -> t
         other = ahead.get(train.direction)
         if (
             not other
-            or (train.time_after(along_m) - other.time_after(along_m + other.length_m)).min() > clear_s
+            or (train.time_after(along_m) - other.time_after(along_m + other.length_m)).min() > CLEAR_S
         ):
             kept.append(train)
             ahead[train.direction] = train

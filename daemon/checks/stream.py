@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from daemon.checks.report import CheckResult
 from daemon.checks.site_files import track_map
 from daemon.service.live_rows import live_rows
-from ingest.envelope.sample_range import MAX_STEP_SHARE
+from ingest.envelope.sample_range import MAX_STEP_SHARE, MIN_CLIPPING_COUNTS
 from ingest.rows import Layout
 from ingest.stream.continuity import ContinuityCheck
 from ingest.tracking.tracker import off_map
@@ -34,10 +34,6 @@ CLIPPED_SHARE = 0.005
 """A channel is clipping if this share of its samples equal its highest or its lowest value."""
 MIN_CLIPPED_ROWS = 10
 """The fewest samples at an extreme that count as clipping, so that a short check is not misled."""
-MIN_CLIPPED_RANGE_COUNTS = 64
-"""An integer channel whose values span no more than this many counts is never reported as clipping, because
-quiet noise repeats its highest and lowest values anyway.
-"""
 DEAD_SHARE = 0.05
 """The check warns if more than this share of the channels are dead."""
 
@@ -80,7 +76,7 @@ class Extremes:
     @property
     def clipped(self) -> int:
         """The number of channels that are clipping, or wrapping too fast to undo."""
-        wide = self._values.sum(axis=0) > (MIN_CLIPPED_RANGE_COUNTS if self._is_integer else 0)
+        wide = self._values.sum(axis=0) > (MIN_CLIPPING_COUNTS if self._is_integer else 0)
         often = np.maximum(self._hits.max(axis=0), self._large_steps) >= max(
             MIN_CLIPPED_ROWS, CLIPPED_SHARE * self.rows
         )

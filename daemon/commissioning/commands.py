@@ -41,9 +41,10 @@ def record(
     """
     from daemon.service.live_rows import live_rows
     from ingest.files.recorder import Recorder
+    from slabwatch.store.backups import RECORDINGS
 
     site = load_site(config)
-    folder = out or site.state_dir / "recordings"
+    folder = out or site.state_dir / RECORDINGS
     start_logs()
     with stop_on_signal() as stop, Recorder(folder, round((quota_gb or QUOTA_GB) * 1e9)) as recorder:
         for rows in () if recorder.full else live_rows(site, seconds or inf, stop):
