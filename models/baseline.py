@@ -6,12 +6,8 @@ from models.parameters import BaselineParameters
 from models.preprocessing.grid import POINTS
 from models.saved_state import Arrays
 from slabwatch.arrays import F32, Bools
+from slabwatch.cases.tally import track_index
 from slabwatch.jit import compiled
-
-
-def side(direction: int) -> int:
-    """Return the array index of a track or direction: 0 for increasing chainage, and 1 for decreasing."""
-    return (1 - direction) // 2
 
 
 class Baseline:
@@ -39,7 +35,7 @@ class Baseline:
 
     def learn(self, direction: int, level_db: F32, allowed: Bools) -> None:
         """Take in one train's (band, point) levels, at the points that are allowed or still warming up."""
-        at, tuning = side(direction), self._parameters
+        at, tuning = track_index(direction), self._parameters
         _learn(
             level_db,
             allowed | (self.trains[at] < tuning.warm_up_trains),

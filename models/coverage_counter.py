@@ -3,11 +3,11 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from models.baseline import side
 from models.preprocessing.grid import FRAGMENT_POINTS, FRAGMENTS, origin_m
 from models.preprocessing.normalise import NormalisedScan
 from models.saved_state import Arrays
 from slabwatch.arrays import Bools
+from slabwatch.cases.tally import track_index
 from slabwatch.observations.fragment_coverage import MAX_SPACING_M, MISSED_TRAINS, FragmentState
 from slabwatch.observations.scan import Scan
 
@@ -44,12 +44,12 @@ class CoverageCounter:
 
     def add(self, scan: Scan, view: NormalisedScan) -> None:
         """Count one train against the fragments that it missed, and for those that it showed."""
-        own, points = side(view.track), FRAGMENT_POINTS
+        own, points = track_index(view.track), FRAGMENT_POINTS
         usable, held = ~np.isnan(view.track_db[0, points]), view.held[points]
         self._missed[own] = np.where(self._missed[own] < 0, MISSED_TRAINS * ~usable, self._missed[own])
         self._missed[own] = np.maximum(self._missed[own] - MISSES_PER_SCAN * usable, 0)
         # A spoilt scan can be put on the wrong track, so its misses also count for its direction's track.
-        for at in {own, side(view.direction)}:
+        for at in {own, track_index(view.direction)}:
             missed = ~(usable | held) & (self._missed[at] >= 0)
             self._missed[at] = np.minimum(self._missed[at] + missed, MAX_MISSED)
             cause = np.where(view.unlike[points], FragmentState.UNLIKE.value, FragmentState.NOT_HEARD.value)

@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from models.baseline import side
 from models.parameters import CusumParameters
 from slabwatch.arrays import F32
-from slabwatch.cases.tally import TIME_OF_DAY_BINS
+from slabwatch.cases.tally import TIME_OF_DAY_BINS, track_index
 from slabwatch.jit import compiled
 
 
@@ -29,7 +28,7 @@ class Cusum:
         own evidence is positive, and 0 elsewhere.
         """
         largest = np.zeros_like(steps)
-        for group in (0, 1 + side(track), 3 + time_bin):
+        for group in (0, 1 + track_index(track), 3 + time_bin):
             _add(self.sums[group], steps, largest, *self._limits)
         return largest
 

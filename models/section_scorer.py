@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from models.baseline import side
 from models.change.detector import ChangeDetector
 from models.classifier.detector import NetworkDetector
 from models.coverage_counter import CoverageCounter
@@ -18,7 +17,7 @@ from models.preprocessing.splice_finder import ConfirmedShift, ShiftAgreement
 from models.saved_state import Arrays, Stateful
 from slabwatch.arrays import Bools
 from slabwatch.cases.defect_rules import Finding, belongs_to_case
-from slabwatch.cases.tally import NETWORK, TrainEvidence
+from slabwatch.cases.tally import NETWORK, TrainEvidence, track_index
 from slabwatch.observations.scan import Scan
 from slabwatch.observations.scores import Scores
 from slabwatch.position.chainage import FRAGMENT_M, SECTION_M
@@ -99,7 +98,7 @@ class SectionScorer:
 
     def is_new(self, scan: Scan) -> bool:
         """Whether the scan is later than the last one of its direction."""
-        return bool(scan.time > self._newest_time[side(scan.direction)])
+        return bool(scan.time > self._newest_time[track_index(scan.direction)])
 
     def coverage(self) -> bytes:
         """Return one `FragmentState` byte for each (track, fragment), which says whether it is monitored."""
@@ -111,7 +110,7 @@ class SectionScorer:
         normalised = self._normaliser.normalise(scan, context)
         for detector in self._annotators:
             detector.recall(normalised)
-        self._recent[side(normalised.track)].append(ScoredTrain(normalised))
+        self._recent[track_index(normalised.track)].append(ScoredTrain(normalised))
 
     def _follow_repairs(self, context: Context) -> None:
         """Learn afresh where track or fibre has changed since the last scan."""
@@ -127,10 +126,10 @@ class SectionScorer:
         """Return a track's points that are newly said to be repaired, and let no image span the repair."""
         earliest = self.newest_time - LATE_ENTRY_S
         claims = [(stretch, time) for stretch, time in context.claimed_repairs if time > earliest]
-        repaired = newly_marked(self.section, self._claimed_at[side(track)], claims)
+        repaired = newly_marked(self.section, self._claimed_at[track_index(track)], claims)
         if repaired.any():
             repaired &= ~points_in(self.section, context.under_cases)
-            self._blank(self._recent[side(track)], repaired)
+            self._blank(self._recent[track_index(track)], repaired)
         return repaired
 
     @staticmethod
@@ -150,7 +149,7 @@ class SectionScorer:
                 train.outputs[detector.name] = output
         self._learn(step)
         self._coverage.add(scan, train.scan)
-        self._recent[side(train.scan.track)].append(train)
+        self._recent[track_index(train.scan.track)].append(train)
         return Assessment(
             section=self.section,
             train=train,
@@ -179,7 +178,7 @@ class SectionScorer:
 
     def _learn(self, step: Step) -> None:
         self._normaliser.learn(step.scan, step.context)
-        self._newest_time[side(step.scan.direction)] = step.scan.time
+        self._newest_time[track_index(step.scan.direction)] = step.scan.time
 
     def _readiness(self) -> Readiness:
         warmed_up, is_unsettled = np.ones((2, POINTS), bool), False

@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from models.baseline import side
 from models.change.cells import CELL_M, CELLS, any_point, around, cells_in, filtered, to_cells
 from models.change.course_fit import FittedChange
 from models.change.findings import Changes, FindingRules
@@ -30,7 +29,7 @@ from models.preprocessing.rolling import bridged, local_mean
 from models.saved_state import Arrays
 from slabwatch.arrays import F32, Bools, Ints
 from slabwatch.cases.defect_rules import Finding
-from slabwatch.cases.tally import CHANGE
+from slabwatch.cases.tally import CHANGE, track_index
 
 
 class _Shown(NamedTuple):
@@ -100,7 +99,7 @@ class ChangeDetector:
 
     def step(self, step: Step) -> tuple[Changes | None, list[Finding]]:
         """Compare one train's scan with its prediction, learn from the scan, and return any findings."""
-        track = side(step.scan.track)
+        track = track_index(step.scan.track)
         self._rules.accept(track, step.context)
         if (shown := self._learn(step)) is None:
             return None, []
@@ -123,7 +122,7 @@ class ChangeDetector:
 
     def _learn(self, step: Step) -> _Shown | None:
         """Explain and test a scan, and update all that predicts the next, unless it is wholly masked."""
-        time, track = step.scan.time, side(step.scan.track)
+        time, track = step.scan.time, track_index(step.scan.track)
         level_db = to_cells(step.scan.track_db + step.scan.train_db)
         if step.repaired.any():
             self._begin_repair(track, any_point(step.repaired))
@@ -155,11 +154,11 @@ class ChangeDetector:
         """Give a scan from before a restart its departure from healthy track, and learn nothing from it."""
         level_db = to_cells(scan.track_db + scan.train_db)
         if not np.isnan(level_db[0]).all():
-            self._explain(scan, level_db, self._known.size_db[side(scan.track)])
+            self._explain(scan, level_db, self._known.size_db[track_index(scan.track)])
 
     def _explain(self, scan: NormalisedScan, level_db: F32, known_db: F32) -> tuple[Explanation, Bools, F32]:
         """Give a scan its `departure`, and return its explanation, the cells to test and their residual."""
-        track, gap = side(scan.track), self._parameters.line_model.bridged_m // CELL_M
+        track, gap = track_index(scan.track), self._parameters.line_model.bridged_m // CELL_M
         explained = self._line.explain(track, level_db - known_db)
         tested = explained.seen & self._line.warmed_up()[track]
         residual_db = bridged(np.where(tested, explained.residual_db, NAN), gap)
@@ -176,7 +175,7 @@ class ChangeDetector:
 
     def _follow_repairs(self, step: Step, tested: Bools, over_usual_db: F32, long_db: F32) -> None:
         """Settle the repaired places once they are measured, and correct `long_db` on a repaired rise."""
-        track, context = side(step.scan.track), step.context
+        track, context = track_index(step.scan.track), step.context
         before = self._repaired.followed(track)
         risen = self._long.size_db[track] > 0
         # The prediction soon absorbs the end of a long rise, so it is read against the rest of the section.

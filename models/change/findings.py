@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.ndimage import maximum_filter1d
 
-from models.baseline import side
 from models.change.cells import CELL_M, CELLS, any_point, cells_in, chainage_of
 from models.change.parameters import FindingParameters
 from models.detector import Step
@@ -13,7 +12,7 @@ from models.preprocessing.grid import FRAGMENT_POINTS, POINTS, newly_marked, run
 from models.saved_state import Arrays
 from slabwatch.arrays import F32, Bools
 from slabwatch.cases.defect_rules import NEIGHBOUR_M, Finding, belongs_to_case
-from slabwatch.cases.tally import CHANGE, DECAY, LONG_RISE, TrainEvidence
+from slabwatch.cases.tally import CHANGE, DECAY, LONG_RISE, TrainEvidence, track_index
 from slabwatch.observations.scan import MARGIN_M
 from slabwatch.observations.scores import Scores
 from slabwatch.site.knowledge import LISTED_M, Context, overlap
@@ -163,7 +162,7 @@ class FindingRules:
             self._parameters,
             changes.known_db,
             step.context,
-            side(step.scan.track),
+            track_index(step.scan.track),
         )
         if not (known_db.any() or changes.long_rise_db.any() or self._peak_db.any()):
             return []

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from models.baseline import side
 from models.classifier import images
 from models.classifier.bundle import Calibration
 from models.classifier.mean_image import MOST_TRAINS, SEARCHED_WIDTH, MeanImage, mean_image, since_onset
@@ -20,7 +19,7 @@ from models.saved_state import Arrays
 from slabwatch.arrays import F32, Bools, Ints
 from slabwatch.cases.case import UNKNOWN
 from slabwatch.cases.defect_rules import NEIGHBOUR_M, Finding
-from slabwatch.cases.tally import NETWORK, TrainEvidence, time_of_day_bin
+from slabwatch.cases.tally import NETWORK, TrainEvidence, time_of_day_bin, track_index
 from slabwatch.observations.scan import MARGIN_M
 from slabwatch.observations.scores import Scores
 from slabwatch.position.chainage import FRAGMENT_M
@@ -84,7 +83,7 @@ class NetworkDetector:
         """Classify one train's images, and return a finding wherever the summed evidence raises a case."""
         scan = step.scan
         self.forget(step.repaired)
-        same_way = [*(train.scan for train in step.earlier[side(scan.track)]), scan]
+        same_way = [*(train.scan for train in step.earlier[track_index(scan.track)]), scan]
         cases = np.flatnonzero(widened(points_in(self._section, step.context.open_cases), 2)[FRAGMENT_POINTS])
         predictions = self._predict(step.model, same_way, cases) if step.model else None
         if predictions is None:

@@ -66,7 +66,7 @@ def merged_trains(newest: Ints, interval: int) -> Ints:
 
 
 def trains_needed(interval: int) -> int:
-    """How many trains must have passed in one direction before the first image can be cut."""
+    """How many trains must have passed on one track before the first image can be cut."""
     return (TRAINS - 1) * (interval + 1) + 1
 
 

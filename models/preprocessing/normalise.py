@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from models.baseline import Baseline, side
+from models.baseline import Baseline
 from models.change.cells import to_points
 from models.parameters import DetectionParameters, TrainLevelParameters
 from models.preprocessing.bad_channels import BadChannels
@@ -15,6 +15,7 @@ from models.preprocessing.splice_finder import Shift, SpliceFinder
 from models.preprocessing.track_recognition import TrackRecogniser
 from models.saved_state import Arrays
 from slabwatch.arrays import F32, Bools
+from slabwatch.cases.tally import track_index
 from slabwatch.observations.scan import Scan
 from slabwatch.site.knowledge import Context
 
@@ -134,7 +135,7 @@ class Normaliser:
         track = self._tracks.track(scan.direction, likeness)
         if context.by_track:
             held = self._held(context.on(track))
-        at, masking = side(track), self._parameters.masking
+        at, masking = track_index(track), self._parameters.masking
         baseline_db = self._baseline.frozen_db[at]
         trusted = self._baseline.trains[at] >= masking.least_trains
         level_db[:, scan.time < self._repaired_at] = np.nan
@@ -183,7 +184,7 @@ class Normaliser:
         it.
         """
         commissioning = (
-            self._baseline.trains[side(scan.track)] < self._parameters.baseline.commissioning_trains
+            self._baseline.trains[track_index(scan.track)] < self._parameters.baseline.commissioning_trains
         )
         allowed = ~(points_in(self._section, context.around_cases) & commissioning)
         self._tracks.learn(scan.direction, scan.likeness)
@@ -210,7 +211,7 @@ class Normaliser:
                 baseline.adapting_db[at],
                 baseline.trains[at] >= tuning.masking.least_trains,
             )
-            for at in (side(scan.direction), side(-scan.direction))
+            for at in (track_index(scan.direction), track_index(-scan.direction))
         )
         is_known = baseline.trains.max(axis=1).min() >= tuning.track.least_trains
         likeness = self._tracks.likeness(seen, own, other) if is_known else np.nan

@@ -6,11 +6,11 @@ directions use one track, and all leave that track's pattern.
 
 import numpy as np
 
-from models.baseline import side
 from models.parameters import TrackParameters
 from models.preprocessing.rolling import local_mean
 from models.saved_state import Arrays
 from slabwatch.arrays import F32
+from slabwatch.cases.tally import track_index
 
 
 class TrackRecogniser:
@@ -49,7 +49,7 @@ class TrackRecogniser:
         Weather can make every train look more like one of the tracks. It then raises one direction's likeness
         by as much as it lowers the other's, so their sum still shows whether a train has changed track.
         """
-        both = likeness + self._last_likeness[side(-direction)]
+        both = likeness + self._last_likeness[track_index(-direction)]
         is_other = likeness > self._parameters.other_track_share and both > 0.5
         return -direction if is_other else direction
 
@@ -61,4 +61,4 @@ class TrackRecogniser:
     def learn(self, direction: int, likeness: float) -> None:
         """Remember a train's likeness, for the next train of the other direction."""
         if not np.isnan(likeness):
-            self._last_likeness[side(direction)] = likeness
+            self._last_likeness[track_index(direction)] = likeness

@@ -108,7 +108,7 @@ class Corpus:
         if history is None or max(history.seen[run].any(axis=1).sum() for run in history.sequences) < needed:
             raise SlabwatchError(
                 f"too few trains to train on: with `training.interval` {interval} it takes"
-                f" {DEFAULTS.baseline.warm_up_trains + needed} in one direction;"
+                f" {DEFAULTS.baseline.warm_up_trains + needed} on one track;"
                 " let the daemon run longer, or replay more recordings"
             )
         labels = label(history.at_interval(interval), self._knowledge)

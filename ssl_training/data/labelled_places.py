@@ -100,7 +100,7 @@ def find_place(
     if len(scans) < MIN_IMAGES:
         return None
     old = LabelledPlace(entry.kind, entry.chainage_m, point, scans, None)
-    own = _own_track(entry, knowledge.labels())
+    own = _own_points(entry, knowledge.labels())
     least_db = DATED_CHANGE_DB if found > history.time[0] else UNDATED_CHANGE_DB
     return _appeared(history, usable, old, own, least_db) or old
 
@@ -175,7 +175,7 @@ def _measured_centre(change_db: F32, own: Bools, least_db: float) -> int | None:
     return int(OFFSETS[middle_of_rise(rise_db, peak, own)])
 
 
-def _own_track(entry: Entry, entries: Sequence[Entry]) -> Bools:
+def _own_points(entry: Entry, entries: Sequence[Entry]) -> Bools:
     """For each point around an entry, whether a change there belongs to that entry and not to a neighbour.
 
     Where an entry with no `found` date is near one that has a date, the points that could belong to either go

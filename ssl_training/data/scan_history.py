@@ -10,13 +10,13 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from models.baseline import side
 from models.classifier import images
 from models.parameters import DetectionParameters
 from models.preprocessing.grid import FRAGMENT_POINTS, FRAGMENTS, POINTS, section_span
 from models.preprocessing.normalise import NormalisedScan
 from models.section_scorer import SectionScorer
 from slabwatch.arrays import F32, F64, Bools, Ints
+from slabwatch.cases.tally import track_index
 from slabwatch.observations.scan import Scan
 from slabwatch.site.knowledge import Knowledge
 
@@ -95,7 +95,7 @@ def build_history(
                 scorers[scan.section] = SectionScorer(scan.section, bands, parameters=parameters)
             context = knowledge.context(scan.time, section_span(scan.section))
             normalised = scorers[scan.section].normalise(scan, context)
-            track = scan.section, side(normalised.track)
+            track = scan.section, track_index(normalised.track)
             if wanted(scan):
                 planes = planes_of(normalised)
                 file.write(planes.astype(np.float16).tobytes())

@@ -22,6 +22,8 @@ BOOTSTRAP_DRAWS = 4000
 """How many random draws estimate the 95% interval of the balanced accuracy."""
 TEMPERATURE_RANGE = (0.5, 20.0)
 """The lowest and highest temperature by which calibration may divide the logits."""
+RELIABILITY_BINS = 10
+"""The reliability diagram divides confidence into this many equal ranges."""
 LEARNED_RECALL = 0.4
 """A kind whose mean recall is below this counts as not learned, and does not affect the temperature."""
 
@@ -166,12 +168,12 @@ class ClassificationMetrics:
         logits, truth, weights = self._images
         return np.asarray((truth.T * weights) @ np.eye(len(self.classes))[logits.argmax(axis=1)])
 
-    def reliability(self, bins: int = 10) -> list[tuple[float, float, float]]:
+    def reliability(self) -> list[tuple[float, float, float]]:
         """For each bin of confidence: its mean confidence, its accuracy, and its share of all images."""
         logits, truth, weights = self._images
         confidence = softmax(logits / self.temperature, axis=1).max(axis=1)
         right = truth[np.arange(len(truth)), logits.argmax(axis=1)]
-        where = np.minimum(confidence * bins, bins - 1).astype(int)
+        where = np.minimum(confidence * RELIABILITY_BINS, RELIABILITY_BINS - 1).astype(int)
         total, sure, hits = (np.bincount(where, weights * each) for each in (1, confidence, right))
         return [(s / t, h / t, t / total.sum()) for t, s, h in zip(total, sure, hits, strict=True) if t]
 

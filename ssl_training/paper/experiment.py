@@ -58,7 +58,7 @@ class BalancedSet:
         if not len(cells[0]) or not any(map(len, cells[1:])):
             raise SlabwatchError(
                 "too little to train the DAS paper's recipe on: it takes unlisted track and a listed place"
-                f" that {TRAINS * (recipe.interval + 1)} trains in one direction have passed;"
+                f" that {TRAINS * (recipe.interval + 1)} trains have passed on one track;"
                 " let the daemon run longer, or replay more recordings"
             )
         size = min(max(map(len, cells[1:])), MAX_IMAGES_PER_CLASS)

@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 
-from models.baseline import Baseline, side
+from models.baseline import Baseline
 from models.parameters import BaselineParameters
 from models.preprocessing.grid import POINTS
+from slabwatch.cases.tally import track_index
 
 EVERYWHERE, NOWHERE = np.ones(POINTS, bool), np.zeros(POINTS, bool)
 
@@ -18,9 +19,9 @@ def taught(levels_db, baseline=None, allowed=EVERYWHERE, direction=1):
 def test_it_learns_the_mean_and_the_scatter_of_each_direction_apart():
     levels_db = np.random.default_rng(0).normal(10, 2, (300, 1, POINTS))
     baseline = taught(levels_db)
-    assert baseline.frozen_db[side(1)].mean() == pytest.approx(10, abs=0.05)
-    assert np.sqrt(baseline.variance_db2[side(1)].mean()) == pytest.approx(2, rel=0.06)
-    assert np.isnan(baseline.frozen_db[side(-1)]).all() and not baseline.trains[side(-1)].any()
+    assert baseline.frozen_db[track_index(1)].mean() == pytest.approx(10, abs=0.05)
+    assert np.sqrt(baseline.variance_db2[track_index(1)].mean()) == pytest.approx(2, rel=0.06)
+    assert np.isnan(baseline.frozen_db[track_index(-1)]).all() and not baseline.trains[track_index(-1)].any()
 
 
 def test_the_frozen_mean_stops_after_commissioning_and_the_adapting_one_follows():
