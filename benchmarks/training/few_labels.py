@@ -61,7 +61,7 @@ def ledgers(seed: int, bands: int) -> dict[int, tuple[Labels, Fold]]:
     splits = {}
     for count in (*LISTED, PER_KIND):
         ledger = tuple(each for each in knowledge.ledger if is_below(HELD_PER_KIND + count, each.chainage_m))
-        labels = label(whole.history, replace(knowledge, ledger=ledger))
+        labels = label(whole.history, replace(knowledge, ledger=ledger), whole.position)
         held_out = [place for place in labels.places if is_below(HELD_PER_KIND, place.chainage_m)]
         splits[count] = labels, hold_out(labels, held_out, tested_track)
     return splits

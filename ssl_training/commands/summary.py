@@ -1,6 +1,7 @@
 """Prints evaluations, models and searches as text for a terminal."""
 
 from datetime import tzinfo
+from statistics import mean
 from typing import TYPE_CHECKING, Any
 
 import yaml
@@ -32,12 +33,16 @@ def describe_outcome(done: "TrainingOutcome", live: str | None) -> str:
 def _what_it_names(evaluation: dict[str, Any]) -> str:
     shares = {kind: each["right"] for kind, each in evaluation["trial_cases"].items()}
     named = [kind for kind, share in shares.items() if share >= USUALLY_NAMED_SHARE]
+    if not shares:
+        return "It names no kind yet, because that takes listed defects of two kinds that it can tell apart."
     if not named:
         return "It is seldom sure of any kind yet, so most new cases will stay unknown."
-    share = sum(shares[kind] for kind in named) / len(named)
+    share = mean(shares[kind] for kind in named)
+    wrong = mean(each["wrong"] for each in evaluation["trial_cases"].values())
     seldom = [kind for kind in shares if kind not in named]
     return (
         f"It can name {_listed(named)}, and did so in {share:.0%} of trials at places that it had not seen"
+        + (f" ({wrong:.0%} of all trials got a wrong name)" if round(wrong, 2) else "")
         + (f", but will mostly leave {_listed(seldom)} unknown." if seldom else ".")
     )
 
@@ -48,7 +53,9 @@ def _next_step(evaluation: dict[str, Any]) -> str:
             f"To teach it most, inspect {_listed(cases)}, and give each kind to `slabwatch alerts confirm`."
         )
     tried, kinds = evaluation["trial_cases"], evaluation["kinds"]
-    if few := [kind for kind in tried or kinds if kinds[kind]["appeared"] < USEFUL_PLACES]:
+    if not tried:
+        return "To teach it, list defects of at least two kinds in the ledger, with their `found` dates."
+    if few := [kind for kind in tried if kinds[kind]["appeared"] < USEFUL_PLACES]:
         return f"To improve it, list more places of {_listed(few)} in the ledger, with their `found` dates."
     return "Go on confirming the kind of each case that a crew inspects, so that later models learn from it."
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from math import inf
 
 from models.classifier import images
@@ -9,6 +10,7 @@ from models.classifier.bundle import Design
 from models.parameters import DEFAULTS
 from slabwatch.errors import SlabwatchError
 from slabwatch.observations.scan import Scan
+from slabwatch.position.chainage import format_position
 from slabwatch.site.config import Site
 from slabwatch.site.ledger import FURTHER_DEFECT_KINDS
 from slabwatch.site.state import SiteState
@@ -111,7 +113,8 @@ class Corpus:
                 f" {DEFAULTS.baseline.warm_up_trains + needed} on one track;"
                 " let the daemon run longer, or replay more recordings"
             )
-        labels = label(history.at_interval(interval), self._knowledge)
+        position = partial(format_position, mapped=self._maps.current.mapped, posts=self._site.posts)
+        labels = label(history.at_interval(interval), self._knowledge, position)
         if not labels.places:
             raise SlabwatchError(
                 "no listed place has been seen by enough trains: check that the ledger's chainages lie on the"

@@ -1,7 +1,7 @@
 """Finds a listed defect or asset in the scans: exactly where it is, since when, and what change it made."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import inf
 
 import numpy as np
@@ -102,7 +102,10 @@ def find_place(
     old = LabelledPlace(entry.kind, entry.chainage_m, point, scans, None)
     own = _own_points(entry, knowledge.labels())
     least_db = DATED_CHANGE_DB if found > history.time[0] else UNDATED_CHANGE_DB
-    return _appeared(history, usable, old, own, least_db) or old
+    # A defect of one track shows at only half of its size in the mean of both, so each is tried alone too.
+    by_track = (scans[history.track[scans] == track] for track in (1, -1) if entry.track is None)
+    tries = (replace(old, scans=each) for each in (scans, *by_track) if len(each) >= MIN_IMAGES)
+    return next(filter(None, (_appeared(history, usable, each, own, least_db) for each in tries)), old)
 
 
 def _appeared(

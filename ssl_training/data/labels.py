@@ -1,7 +1,7 @@
 """Labels a site's images: each one shows a listed place, or healthy track, or is left unlabelled."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import tzinfo
 from functools import cached_property
@@ -35,6 +35,9 @@ CHANGED_TRAINS = 12
 MAX_UNLISTED = 60
 """At most this many of the newest unconfirmed cases are used as unlisted defects, to bound the work."""
 
+WritePosition = Callable[[float], str]
+"""A function that writes a chainage as the site's people do, such as K41+250."""
+
 
 @dataclass(frozen=True, eq=False)
 class Labels:
@@ -60,6 +63,7 @@ class Labels:
     """
     zone: tzinfo
     """The site's time zone, in which the network detector divides the day."""
+    position: WritePosition
 
     @cached_property
     def classes(self) -> list[str]:
@@ -98,7 +102,7 @@ def _lasting_rises(history: ScanHistory, metres: int) -> Iterator[tuple[Ints, F3
         yield scans, uniform_filter1d(rise_db, CHANGED_TRAINS, axis=0)
 
 
-def label(history: ScanHistory, knowledge: Knowledge) -> Labels:
+def label(history: ScanHistory, knowledge: Knowledge, position: WritePosition) -> Labels:
     """Find every listed place in the history, and mark which images are usable and which are healthy."""
     usable = _usable(history, knowledge)
     places: list[LabelledPlace] = []
@@ -120,6 +124,7 @@ def label(history: ScanHistory, knowledge: Knowledge) -> Labels:
         usable,
         usable & _presumed_healthy(history, knowledge),
         knowledge.zone,
+        position,
     )
 
 

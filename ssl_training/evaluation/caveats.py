@@ -1,12 +1,17 @@
-"""The warnings in an evaluation or a bundle about results for which the site's ledger lists too few
-places.
-"""
+"""The warnings in an evaluation or a bundle about what the site's ledger lacks, or may have wrong."""
 
 from collections.abc import Collection
 
+import numpy as np
+
+from slabwatch.site.knowledge import LISTED_M
+from slabwatch.site.ledger import DEFECT_KINDS
 from ssl_training.data.folds import APART_M, kinds_to_hold_out
 from ssl_training.data.labels import Labels
+from ssl_training.evaluation.metrics import ClassificationMetrics
 
+MISTAKEN_SHARE = 0.75
+"""A listed kind is questioned if this share of the place's held-out images are taken for one other kind."""
 ENOUGH_PLACES = 4
 """A kind with fewer places than this gets a warning that its figures are unreliable."""
 
@@ -18,6 +23,15 @@ def describe_kinds(labels: Labels) -> dict[str, dict[str, int]]:
         kind: {"places": len(places), "appeared": sum(place.signature is not None for place in places)}
         for kind, places in by_kind.items()
     }
+
+
+def shows_kinds_apart(kinds: dict[str, dict[str, int]], defect_kinds: Collection[str]) -> bool:
+    """Whether places that `describe_kinds` has counted can teach a model how kinds of defect differ.
+
+    A model that has seen only one kind takes any change for that kind, and its ledger cannot reveal that.
+    """
+    listed = [counts for kind, counts in kinds.items() if kind in defect_kinds]
+    return len([counts for counts in listed if counts["appeared"]] or listed) > 1
 
 
 def notes(labels: Labels, defect_kinds: Collection[str]) -> list[str]:
@@ -40,13 +54,35 @@ def notes(labels: Labels, defect_kinds: Collection[str]) -> list[str]:
             " always there is hard to tell from the way the fibre is fixed at that spot (its coupling),"
             " so the model will seldom name new defects of that kind."
         )
+    absent = [kind for kind in DEFECT_KINDS if kind in defect_kinds and kind not in kinds]
+    if absent and shows_kinds_apart(kinds, defect_kinds):
+        sentences.append(
+            f"No place of {', '.join(absent)} is listed, so such a defect may be given the name of a listed"
+            " kind that it resembles."
+        )
     sentences += [
-        f"The {place.kind} listed at {place.chainage_m:g} m is left out, as no change shows there."
-        " It may be older than the monitoring, or too faint for the change detector."
+        f"The {place.kind} listed at {labels.position(place.chainage_m)} is left out, as no change shows"
+        f" within {LISTED_M:g} m of it. Its chainage may be wrong, or it may be older than the monitoring, or"
+        " too faint for the change detector."
         for place in labels.unchanged
     ]
     return sentences + [
-        f"The {entry.kind} listed at {entry.chainage_m:g} m is left out: the fibre does not hear that track,"
-        " or too few trains have passed while it was there."
+        f"The {entry.kind} listed at {labels.position(entry.chainage_m)} is left out: the fibre does not hear"
+        " that track, or too few trains have passed while it was there."
         for entry in labels.unused_entries
     ]
+
+
+def questioned_kinds(labels: Labels, held_out: ClassificationMetrics) -> list[str]:
+    """A sentence for each listed defect that a model which was not trained on it takes for another kind."""
+    sentences = []
+    for place in held_out.predictions:
+        calls = np.bincount(place.logits.argmax(axis=1))
+        called = held_out.classes[calls.argmax()]
+        is_other_defect = called != place.kind and {called, place.kind} <= {*held_out.defect_kinds}
+        if is_other_defect and calls.max() >= MISTAKEN_SHARE * calls.sum():
+            sentences.append(
+                f"The {place.kind} listed at {labels.position(place.chainage_m)} looks like the other places"
+                f" of {called}. Check that its kind is right."
+            )
+    return sentences

@@ -14,7 +14,7 @@ from ssl_training.data.folds import FOLDS, kinds_to_hold_out, make_folds
 from ssl_training.data.labels import Labels
 from ssl_training.data.sampling import make_dataset
 from ssl_training.evaluation import false_cases
-from ssl_training.evaluation.caveats import describe_kinds, notes
+from ssl_training.evaluation.caveats import describe_kinds, notes, questioned_kinds
 from ssl_training.evaluation.cross_validation import (
     FoldResult,
     cross_validate,
@@ -64,6 +64,7 @@ def evaluate(
             for prediction in predict_held_out(fit_linear(make_dataset(labels, fold, recipe)), labels, fold)
         ]
         metrics = ClassificationMetrics(labels.classes, held_out_predictions(fold_results), defect_kinds)
+        result["notes"] += questioned_kinds(labels, metrics)
         for name, each in (
             ("unseen_places", metrics),
             ("linear_baseline", replace(metrics, predictions=linear)),

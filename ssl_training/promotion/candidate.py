@@ -20,7 +20,7 @@ from ssl_training.data.folds import FOLDS, make_folds, no_hold_out
 from ssl_training.data.labels import Labels
 from ssl_training.data.sampling import make_dataset
 from ssl_training.evaluation import false_cases
-from ssl_training.evaluation.caveats import describe_kinds, notes
+from ssl_training.evaluation.caveats import describe_kinds, notes, questioned_kinds, shows_kinds_apart
 from ssl_training.evaluation.cross_validation import (
     PlacePredictions,
     cross_validate,
@@ -139,7 +139,7 @@ def _final_bundle(
     seen = CalibratedPredictions(replace(metrics, predictions=predictions), calibration)
     refusal = (
         trial.refusal
-        or gate.refuse_over_budget(curve, threshold, budget)
+        or gate.refuse_over_budget(curve, threshold, budget, labels.position)
         or gate.refuse_failed_fit(seen.metrics, metrics)
         or (live_model.refuses_model(seen) if live_model else None)
     )
@@ -164,7 +164,7 @@ def _final_bundle(
             "worth_inspecting": worth_inspecting(labels, site.terms),
             "false_cases": {"cases": curve.cases(threshold), "weeks": curve.weeks},
             "kinds": describe_kinds(labels),
-            "notes": notes(labels, site.defect_kinds),
+            "notes": notes(labels, site.defect_kinds) + questioned_kinds(labels, metrics),
             "standard": {"maps": corpus.maps_version, "record": record},
         },
         refusal=refusal,
@@ -191,6 +191,8 @@ def _nameable(labels: Labels, metrics: ClassificationMetrics) -> list[str]:
     than the monitoring shows no change, so the model takes every new change for one of the kinds that it has
     seen appear, and may not name the older kinds.
     """
+    if not shows_kinds_apart(describe_kinds(labels), metrics.defect_kinds):
+        return []
     if appeared := {place.kind for place in labels.places if place.signature is not None}:
         named = metrics.recalls(first=1)
         return [kind for kind in named if kind in appeared and mean(named[kind]) >= NAMING_RECALL]

@@ -14,7 +14,8 @@ from models.classifier.detector import weight_of_evidence
 from models.classifier.predictor import calibrated
 from slabwatch.site.knowledge import LISTED_M
 from slabwatch.site.ledger import NO_EVENT
-from ssl_training.evaluation.cross_validation import PlacePredictions
+from ssl_training.data.labels import WritePosition
+from ssl_training.evaluation.cross_validation import ABSENT_LOGIT, PlacePredictions
 from ssl_training.evaluation.false_cases import MAX_THRESHOLD, FalseCaseCurve
 from ssl_training.evaluation.metrics import ClassificationMetrics, recall
 
@@ -130,6 +131,7 @@ def refuse_lost_defect(
     candidate: CalibratedPredictions,
     earlier: CalibratedPredictions,
     threshold_today: Callable[[], float],
+    position: WritePosition,
 ) -> str | None:
     """Refuse a candidate that misses a defect which an earlier model detected, each at its own threshold.
 
@@ -143,8 +145,9 @@ def refuse_lost_defect(
     if 0 < len(lost) <= MAX_EXCUSED_SHARE * len(detected):
         stricter = replace(earlier, calibration=replace(earlier.calibration, threshold=threshold_today()))
         lost = [(now, before) for now, before in lost if stricter.detects(before)]
-    places = ", ".join(f"the {now.kind} at {now.chainage_m:.0f} m" for now, _ in lost)
-    return f"it has lost {places}: it would no longer raise a case there" if lost else None
+    places = ", ".join(f"the {now.kind} at {position(now.chainage_m)}" for now, _ in lost)
+    advice = "If a defect has been mended, give its `repaired` date"
+    return f"it has lost {places}: it would no longer raise a case there. {advice}" if lost else None
 
 
 def refuse_lost_kind(nameable: list[str], before: list[str], defect_kinds: Collection[str]) -> str | None:
@@ -157,7 +160,9 @@ def refuse_lost_kind(nameable: list[str], before: list[str], defect_kinds: Colle
     return None
 
 
-def refuse_over_budget(curve: FalseCaseCurve, threshold: float, cases_per_week: float) -> str | None:
+def refuse_over_budget(
+    curve: FalseCaseCurve, threshold: float, cases_per_week: float, position: WritePosition
+) -> str | None:
     """Refuse a model that cannot keep within the budget of false cases.
 
     One case beyond the budget is allowed, because it may be a true defect that nobody has listed.
@@ -165,10 +170,10 @@ def refuse_over_budget(curve: FalseCaseCurve, threshold: float, cases_per_week: 
     cases = curve.cases(min(threshold, MAX_THRESHOLD))
     if threshold <= MAX_THRESHOLD and cases <= 1 + cases_per_week * curve.weeks:
         return None
-    worst_m = ", ".join(f"{at_m:.0f}" for at_m in curve.worst_m)
+    worst = ", ".join(map(position, curve.worst_m))
     return (
         f"it cannot keep within {cases_per_week:g} false cases a week. Track that is presumed healthy looks"
-        f" defective to it, most of all at {worst_m} m; if a defect is there, add it to the ledger"
+        f" defective to it, most of all at {worst}; if a defect is there, add it to the ledger"
     )
 
 
@@ -199,9 +204,15 @@ def gain_over_live(
 
     The candidate and the live model are compared place by place. Where the live model was trained on a place,
     its score there would flatter it, so the held-out recall in its `record` is used instead.
+
+    At places of the live model's kinds, both models choose among those kinds alone. Otherwise a newly listed
+    kind that resembles one of them would count against the candidate.
     """
     gains: dict[str, list[float]] = {}
+    is_shared = np.isin(metrics.classes, live.metrics.classes)
     for prediction in metrics.without_assets.predictions:
+        if prediction.kind in live.metrics.classes:
+            prediction = replace(prediction, logits=np.where(is_shared, prediction.logits, ABSENT_LOGIT))
         before = _values_at(record, prediction.kind, prediction.chainage_m)
         if not before and (
             direct := CalibratedPredictions(live.metrics.without_assets, live.calibration).at(prediction)
@@ -217,7 +228,10 @@ def refuse_worse_than_live(gain: float, error: float) -> str | None:
     """Refuse a candidate whose accuracy is below the live model's by more than chance explains."""
     if gain >= -max(TOLERANCE, STANDARD_ERRORS * error):
         return None
-    return f"its balanced accuracy on unseen places is {-100 * gain:.0f} points below the live model's"
+    return (
+        f"its balanced accuracy on unseen places is {-100 * gain:.0f} points below the live model's."
+        " Check the ledger's rows and the settings that were changed last"
+    )
 
 
 def keep_live_recalls(own: RecallRecord, live: RecallRecord) -> RecallRecord:

@@ -13,6 +13,7 @@ from slabwatch.site.config import Site
 from ssl_training.data.corpus import Corpus
 from ssl_training.data.folds import no_hold_out
 from ssl_training.evaluation import false_cases
+from ssl_training.evaluation.caveats import shows_kinds_apart
 from ssl_training.evaluation.cross_validation import predict_places
 from ssl_training.evaluation.metrics import ClassificationMetrics
 from ssl_training.promotion import gate
@@ -42,14 +43,19 @@ class LiveModelStandard:
 
     def refuses_trial(self, metrics: ClassificationMetrics, nameable: list[str]) -> str | None:
         """The reason to refuse a recipe on its cross-validation results alone, or None if there is none."""
-        lost = gate.refuse_lost_kind(nameable, self._manifest.nameable, self._site.defect_kinds)
+        manifest, defect_kinds = self._manifest, self._site.defect_kinds
+        # A stored model of version 0.1.0 may name the only kind that it has seen, which sets no standard.
+        earned = manifest.nameable if shows_kinds_apart(manifest.evaluation["kinds"], defect_kinds) else []
+        lost = gate.refuse_lost_kind(nameable, earned, defect_kinds)
         return lost or gate.refuse_worse_than_live(*self._gain(metrics))
 
     def refuses_model(self, candidate: CalibratedPredictions) -> str | None:
         """The reason to refuse a fitted candidate for missing a defect that the live model detects,
         or None.
         """
-        return gate.refuse_lost_defect(candidate, self._predictions, lambda: self._threshold_today)
+        return gate.refuse_lost_defect(
+            candidate, self._predictions, lambda: self._threshold_today, self._labels.position
+        )
 
     def next_record(self, metrics: ClassificationMetrics, record: RecallRecord) -> RecallRecord:
         """The recalls that later candidates must match if the candidate with these metrics goes live."""

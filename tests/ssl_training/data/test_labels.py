@@ -7,6 +7,7 @@ from models.classifier.images import RELATIVE
 from models.preprocessing.grid import FRAGMENT_POINTS, FRAGMENTS
 from simulator.effects import USUAL
 from simulator.events import Rain, Restart
+from simulator.features import Feature
 from slabwatch.cases.system_faults import CUT, Fault
 from slabwatch.site.config import load_site
 from slabwatch.site.training_recipe import Recipe
@@ -55,6 +56,15 @@ def test_an_entry_of_one_track_labels_only_that_tracks_trains(untrained):
     untrained.with_name("ledger.csv").write_text("kind,chainage_m,track\ncrevice,450,decreasing\n")
     labels = labels_of(untrained)
     assert set(labels.history.track[labels.places[0].scans]) == {-1}
+
+
+def test_a_defect_of_one_track_is_found_though_its_row_gives_neither_track_nor_date(tmp_path):
+    defect = Feature("plain", 450, width_m=7, gain_db=4.5, onset=day(2), track=-1)
+    with_history(tmp_path, Weeks.healthy(21, 5, 1).plus(defect))
+    (tmp_path / "ledger.csv").write_text("kind,chainage_m\ncrevice,450\n")
+    labels = labels_of(configure(tmp_path))
+    [place] = labels.places
+    assert set(labels.history.track[place.scans]) == {-1} and place.signature.max() > 3
 
 
 def test_an_entry_does_not_take_its_neighbours_change_for_its_own(untrained):

@@ -1,9 +1,11 @@
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
 
 from models.classifier.bundle import Calibration
+from slabwatch.position.chainage import EVEN_POSTS, format_position
 from ssl_training.evaluation import false_cases
 from ssl_training.evaluation.cross_validation import PlacePredictions
 from ssl_training.evaluation.false_cases import THRESHOLDS, FalseCaseCurve
@@ -12,8 +14,14 @@ from ssl_training.promotion import gate
 from ssl_training.promotion.gate import CalibratedPredictions
 
 CLASSES, DEFECTS = ["no_event", "bulge", "crevice"], {"bulge", "crevice"}
-LOST_BULGE = "it has lost the bulge at 1300 m: it would no longer raise a case there"
+LOST_BULGE = (
+    "it has lost the bulge at K1+300: it would no longer raise a case there."
+    " If a defect has been mended, give its `repaired` date"
+)
 KINDS = ["no_event"] * 12 + ["bulge"] * 6 + ["crevice"] * 6
+position = partial(format_position, mapped=True, posts=EVEN_POSTS)
+refuse_lost_defect = partial(gate.refuse_lost_defect, position=position)
+refuse_over_budget = partial(gate.refuse_over_budget, position=position)
 
 
 def predictions(right=0.95, wrong="no_event", **at):
@@ -75,12 +83,9 @@ def test_a_good_figure_from_too_few_places_asks_for_more_places():
 
 def test_a_defect_is_lost_if_it_was_known_and_would_no_longer_count_towards_a_case():
     known, lost = with_calibration(predictions()), with_calibration(predictions(p13=0.1))
-    assert gate.refuse_lost_defect(lost, known, lambda: 1) == LOST_BULGE
-    assert gate.refuse_lost_defect(lost, lost, lambda: 1) is None
-    assert (
-        gate.refuse_lost_defect(with_calibration(predictions(wrong="crevice", p13=0)), known, lambda: 1)
-        is None
-    )
+    assert refuse_lost_defect(lost, known, lambda: 1) == LOST_BULGE
+    assert refuse_lost_defect(lost, lost, lambda: 1) is None
+    assert refuse_lost_defect(with_calibration(predictions(wrong="crevice", p13=0)), known, lambda: 1) is None
 
 
 def test_the_last_fit_may_differ_from_the_folds_at_one_place_but_not_everywhere():
@@ -96,10 +101,10 @@ def test_a_higher_threshold_excuses_a_faint_defect_only_if_the_live_model_needs_
     made = predictions()
     made[13] = replace(made[13], logits=made[13].logits / 2)
     live, stricter, strictest = (with_calibration(made, threshold) for threshold in (1, 3, 9))
-    assert gate.refuse_lost_defect(stricter, live, lambda: 1) == LOST_BULGE
-    assert gate.refuse_lost_defect(stricter, live, lambda: 3) is None
+    assert refuse_lost_defect(stricter, live, lambda: 1) == LOST_BULGE
+    assert refuse_lost_defect(stricter, live, lambda: 3) is None
     assert (live.raised_share, strictest.raised_share) == (1, 0)
-    assert "it has lost the bulge at 1200 m, the" in gate.refuse_lost_defect(strictest, live, lambda: 9)
+    assert "it has lost the bulge at K1+200, the" in refuse_lost_defect(strictest, live, lambda: 9)
 
 
 def test_a_candidate_is_set_against_what_the_live_model_did_before_it_saw_each_place():
@@ -110,6 +115,15 @@ def test_a_candidate_is_set_against_what_the_live_model_did_before_it_saw_each_p
 def test_a_hard_place_listed_since_counts_against_the_live_model_too():
     hard = predictions(0.9, p21=0, p22=0, p23=0)
     assert against(hard, hard, record(hard[:21])) is None
+
+
+def test_a_newly_listed_kind_that_resembles_a_known_one_does_not_keep_the_old_model_live():
+    made = [
+        replace(each, logits=np.hstack([each.logits, 1.1 * each.logits[:, 2:]])) for each in predictions()
+    ]
+    metrics = ClassificationMetrics([*CLASSES, "void"], made, {*DEFECTS, "void"})
+    assert metrics.recalls()["crevice"] == [0] * 6
+    assert gate.gain_over_live(metrics, with_calibration(predictions()), record(predictions())) == (0, 0)
 
 
 def test_the_required_accuracy_does_not_fall_a_point_a_night():
@@ -158,8 +172,8 @@ def test_a_short_history_is_trusted_less_however_calm():
 def test_one_unlisted_defect_does_not_blunt_the_model_but_many_refuse_it():
     calm = np.linspace(-6, -3, 100)
     one, many = curve_of([*calm, 15]), curve_of([*calm, *[15] * 6])
-    assert one.threshold_for(0.02) == 1 and gate.refuse_over_budget(one, 1, 0.02) is None
-    assert "cannot keep within" in gate.refuse_over_budget(many, many.threshold_for(0.02), 0.02)
+    assert one.threshold_for(0.02) == 1 and refuse_over_budget(one, 1, 0.02) is None
+    assert "cannot keep within" in refuse_over_budget(many, many.threshold_for(0.02), 0.02)
 
 
 def test_the_healthy_sample_finds_the_one_healthy_day_that_would_raise_a_case(labels, monkeypatch):

@@ -135,6 +135,14 @@ def test_a_kind_deleted_from_the_ledger_is_not_silently_unlearned(trained, cli):
     assert live(trained) == before
 
 
+def test_a_model_that_has_seen_one_kind_names_none_and_says_why(untrained, cli):
+    ledger = untrained.with_name("ledger.csv")
+    ledger.write_text("".join(row for row in ledger.read_text().splitlines(True) if "cracking" not in row))
+    ending = cli("train", "-c", configure(untrained.parent, algorithm="supervised")).out.splitlines()[-1]
+    assert "is live. It names no kind yet" in ending and "at least two kinds" in ending
+    assert {case.kind for case in later_cases(load_site(untrained))} == {"unknown"}
+
+
 @pytest.mark.parametrize(("live_needs", "outcome"), [(0, "refused"), (99, "promoted")])
 def test_a_less_sensitive_candidate_goes_live_only_if_the_live_model_needs_its_threshold(
     trained, cli, monkeypatch, live_needs, outcome
