@@ -9,7 +9,7 @@ band where the daemon filters three, and is judged by its fastest way of doing s
 the interpreter that has xdas. `--site` runs the daemon on a copy of a site that has a history and a model,
 which these commands make:
 
-    slabwatch simulate scans FOLDER
+    slabwatch simulate scans FOLDER --new-per-kind 3
     slabwatch replay -c FOLDER/site.yaml FOLDER/scans.npz
     slabwatch train -c FOLDER/site.yaml
 
@@ -224,7 +224,7 @@ def main() -> None:
     options = parser.parse_args()
 
     line = make_line(options.seed, channels=options.channels)
-    line = line.with_features(line.features + new_defects(line, options.seed, (0, 0)))
+    line = line.with_features(line.features + new_defects(line, options.seed, (0, 0), per_kind=3))
     print(
         f"{options.seconds} s of simulated rows: {options.channels:,} channels at {RATE_HZ:g} Hz,"
         f" {options.dtype}, {options.rows_per_message} a message\n"

@@ -52,9 +52,11 @@ def trial(seed: int, spacing_m: float, trains: int) -> tuple[F64, F64] | None:
     loops = proposed_loops([], listener.passages)
     result = calibrate(list(zip(heard_m[::2].tolist(), places_m[::2].tolist(), strict=True)), loops)
     held_out_m = np.abs(result.track_map.chainage(heard_m[1::2]) - places_m[1::2])
-    track_m = np.abs(result.track_map.chainage(line.fibre_m) - line.chainage_m)[~line.in_slack]
+    that_day = line.at(START)  # a map is right at the fibre's temperature during its tap test
+    track_m = np.abs(result.track_map.chainage(line.fibre_m) - that_day.chainage_m)[~that_day.in_slack]
     track_m = track_m[np.isfinite(track_m)]
-    shown = [(round(at_m - coil_m - COIL_M / 2, 1), length_m) for at_m, length_m in loops]
+    middle_m = coil_m + COIL_M / 2 + line.drift_m(START, coil_m)
+    shown = [(round(at_m - middle_m, 1), length_m) for at_m, length_m in loops]
     print(
         f"seed {seed}: worst held-out tap {held_out_m.max():.1f} m, worst channel {track_m.max():.1f} m,"
         f" loops (m off, m long) {shown}, {len(result.unexplained)} flagged"

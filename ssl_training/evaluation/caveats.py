@@ -1,12 +1,13 @@
 """The warnings in an evaluation or a bundle about what the site's ledger lacks, or may have wrong."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
 from slabwatch.site.knowledge import LISTED_M
-from slabwatch.site.ledger import DEFECT_KINDS
+from slabwatch.site.ledger import DEFECT_KINDS, Entry
 from ssl_training.data.folds import APART_M, kinds_to_hold_out
+from ssl_training.data.labelled_places import LabelledPlace
 from ssl_training.data.labels import Labels
 from ssl_training.evaluation.metrics import ClassificationMetrics
 
@@ -60,17 +61,16 @@ def notes(labels: Labels, defect_kinds: Collection[str]) -> list[str]:
             f"No place of {', '.join(absent)} is listed, so such a defect may be given the name of a listed"
             " kind that it resembles."
         )
-    sentences += [
-        f"The {place.kind} listed at {labels.position(place.chainage_m)} is left out, as no change shows"
-        f" within {LISTED_M:g} m of it. Its chainage may be wrong, or it may be older than the monitoring, or"
-        " too faint for the change detector."
-        for place in labels.unchanged
-    ]
-    return sentences + [
-        f"The {entry.kind} listed at {labels.position(entry.chainage_m)} is left out: the fibre does not hear"
-        " that track, or too few trains have passed while it was there."
-        for entry in labels.unused_entries
-    ]
+    left_out: dict[str, Sequence[LabelledPlace | Entry]] = {
+        f"No change shows within {LISTED_M:g} m. The chainage may be wrong, or the defect may be older than"
+        " the monitoring, or too faint for the change detector": labels.unchanged,
+        "The fibre does not hear that track, or too few trains have passed there since the `found` date"
+        " and before the `repaired` date": labels.unused_entries,
+    }
+    for cause, rows in left_out.items():
+        if places := ", ".join(f"the {row.kind} at {labels.position(row.chainage_m)}" for row in rows):
+            sentences.append(f"Training leaves out {places}. {cause}.")
+    return sentences
 
 
 def questioned_kinds(labels: Labels, held_out: ClassificationMetrics) -> list[str]:

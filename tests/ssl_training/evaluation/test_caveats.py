@@ -17,7 +17,7 @@ def mapped(labels, **changes):
 def test_the_notes_name_the_missing_kinds_and_write_places_as_the_site_does(labels):
     missing, unused = notes(mapped(labels, unused_entries=[Entry("crevice", 1_028_223)]), DEFECT_KINDS)
     assert missing.startswith("No place of bulge, beam_gap is listed")
-    assert unused.startswith("The crevice listed at K1028+223 is left out")
+    assert unused.startswith("Training leaves out the crevice at K1028+223. The fibre")
 
 
 def test_a_row_is_questioned_only_if_its_place_is_steadily_taken_for_another_defect(labels):

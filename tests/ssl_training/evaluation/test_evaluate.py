@@ -39,7 +39,7 @@ def test_real_defects_are_known_at_unseen_places_and_the_report_stands_alone(unt
     page = (config.parent / "state" / "evaluation.html").read_text()
     assert (
         "switch has too few places to judge" in page
-        and "bulge listed at fibre distance 90000 m is left out" in page
+        and "leaves out the bulge at fibre distance 90000 m" in page
     )
     assert "&lt;b&gt;north" in page and "simulated" in page
     assert [link[:15] for link in re.findall('src="([^"]*)', page)] == ["data:image/png;"] * 4
