@@ -11,6 +11,7 @@ import argparse
 import tempfile
 import time
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -42,11 +43,15 @@ GOAL_S = 30
 
 
 def trains_on_the_line(length_m: float, speeds_kmh: list[float]) -> list[Train]:
-    """Return trains in alternate directions that are already spread along the line at the start."""
-    return [
+    """Return trains in alternate directions that are already spread along the line at the start.
+
+    Each is given its track, so that no speed restriction slows it.
+    """
+    trains = [
         Train(START - 0.8 * length_m * number / len(speeds_kmh) / (speed / 3.6), (-1) ** number, speed)
         for number, speed in enumerate(speeds_kmh)
     ]
+    return [replace(train, track=train.direction) for train in trains]
 
 
 def clearing_times(train: Train, section: int, length_m: float) -> tuple[float, float]:

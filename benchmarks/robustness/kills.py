@@ -157,7 +157,10 @@ def main() -> None:
         ),
         "Redis has each event, in order": all(list(dict.fromkeys(sent[kind])) == last[kind] for kind in sent),
         "Redis has the open cases": open_in_redis == {case.id for case in raised if case.is_open},
-        "the defect is the only case": [abs((case.chainage_m or 0) - DEFECT_M) < 10 for case in raised]
+        # Trains that the kills cut short may rightly leave an end of the fibre `blind`.
+        "the defect is the only other case": [
+            abs((case.chainage_m or 0) - DEFECT_M) < 10 for case in raised if case.kind != "blind"
+        ]
         == [True],
     }
     report_and_exit(requirements)
