@@ -1,5 +1,6 @@
 """What people know of the line, from the ledger, their verdicts and their planned work."""
 
+from bisect import bisect_right
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import UTC, tzinfo
@@ -233,14 +234,12 @@ class Knowledge:
     def _cases_at(self, time: float, within: Stretch) -> list[Case]:
         """Return the system cases, and the fibre's cases on a stretch except those cleared by `time`."""
         if within not in self._settled_within:
-            self._settled_within[within] = [case for case in self._settled if _is_defect_on(case, within)]
+            on_stretch = (case for case in self._settled if _is_defect_on(case, within))
+            self._settled_within[within] = sorted(on_stretch, key=_matters_until)
+        settled = self._settled_within[within]
         return [
             *(case for case in self.active_cases if case.origin == "system" or _is_defect_on(case, within)),
-            *(
-                case
-                for case in self._settled_within[within]
-                if case.state != "cleared" or time < (case.closed_at or inf)
-            ),
+            *settled[bisect_right(settled, time, key=_matters_until) :],
         ]
 
     def _add_entry(self, context: Context, entry: Entry, time: float) -> None:
@@ -265,6 +264,11 @@ class Knowledge:
 def is_unmapped_splice(case: Case) -> bool:
     """Whether a case is of a splice that was dismissed, and whose shift the scans may still show."""
     return case.kind == SPLICE and case.state == "dismissed" and not case.detail.get("gone")
+
+
+def _matters_until(case: Case) -> float:
+    """Return when a case cleared. A case that ended in any other way goes on affecting its place."""
+    return (case.closed_at or inf) if case.state == "cleared" else inf
 
 
 def _is_defect_on(case: Case, within: Stretch) -> bool:
