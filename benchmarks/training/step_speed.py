@@ -157,7 +157,7 @@ def main() -> None:
     print(f"{describe_device(device)}, one thread, torch {torch.__version__}")
     time_step(Recipe(algorithm="supervised"), dataset, device)
     for ratio in options.ratios:
-        time_step(Recipe(unlabelled_ratio=ratio), dataset, device)
+        time_step(Recipe(algorithm="fixmatch", unlabelled_ratio=ratio), dataset, device)
     time_scoring(
         dataset, np.ascontiguousarray(augment.crop(torch.from_numpy(test.strips[:GPU_IMAGES]))), device
     )
