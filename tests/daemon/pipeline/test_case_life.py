@@ -131,9 +131,9 @@ def test_a_repair_dated_today_closes_one_case_once(depot, repaired, ending):
     depot.after(day(2))
     depot.list_in_ledger(f"crevice,{PLACE_M},,{date(2)}")
     [case] = depot.after(day(2 + 16 / 24))
-    assert case["state"] == "open"
+    assert (case["state"], case["kind"]) == ("open", "crevice")
     [case] = depot.after(day(4.5))
-    assert changes(case) == ["raised", "repaired", ending]
+    assert changes(case) == ["raised", "revised", "repaired", ending]
 
 
 @pytest.mark.parametrize("listed_on", [0, 3.9])
@@ -193,7 +193,7 @@ def test_a_repair_on_a_track_that_the_site_has_not_named_is_left_to_the_trains(d
     depot.after(day(2))
     depot.list_in_ledger(f"crevice,{PLACE_M},上行,{date(2)}")
     [case] = depot.after(day(6))
-    assert changes(case) == ["raised", *ending]
+    assert (case["kind"], changes(case)) == ("crevice", ["raised", "revised", *ending])
 
 
 def test_history_and_coverage_give_each_track_by_itself(depot):
