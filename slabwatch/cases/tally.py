@@ -134,7 +134,7 @@ class Tally:
     track_trains: list[int] = field(default_factory=lambda: [0, 0])
     """(direction): the number of trains that have measured the change."""
     daily_change: list[list[float]] = field(default_factory=list)
-    """One row for each day: the day's number, the sum of its rises in dB, and its number of trains."""
+    """One row for each day: the day's number, the sum of the worse track's rises in dB, and their number."""
     mean_probabilities: dict[str, float] = field(default_factory=dict)
     prediction_count: int = 0
     sharpness: float | None = None
@@ -325,7 +325,8 @@ class Tally:
             return
         self.trains_for += support > 0
         self.trains_against += support <= 0
-        if evidence.change_db is not None:
+        worse_track = max(self.directions(), key=lambda track: abs(self.track_db[track_index(track)]))
+        if evidence.change_db is not None and evidence.direction == worse_track:
             self._add_to_day(evidence.time // DAY_S, evidence.change_db)
         if evidence.probabilities:
             self.prediction_count, self.sharpness = self.prediction_count + 1, evidence.sharpness
