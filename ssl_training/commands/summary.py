@@ -41,7 +41,8 @@ def _what_it_names(evaluation: dict[str, Any]) -> str:
     wrong = mean(each["wrong"] for each in evaluation["trial_cases"].values())
     seldom = [kind for kind in shares if kind not in named]
     return (
-        f"It can name {_listed(named)}, and did so in {share:.0%} of trials at places that it had not seen"
+        f"It can name {_listed(named)}, and did so rightly in {share:.0%} of trials"
+        " at places that it had not seen"
         + (f" ({wrong:.0%} of all trials got a wrong name)" if round(wrong, 2) else "")
         + (f", but will mostly leave {_listed(seldom)} unknown." if seldom else ".")
     )
