@@ -93,6 +93,18 @@ class Case:
         """The first and last chainage of the case. An end that has no bound is infinite."""
         return -inf if self.from_m is None else self.from_m, inf if self.to_m is None else self.to_m
 
+    @property
+    def why_unknown(self) -> str | None:
+        """Why a case from the fibre has no kind, or None for any other case."""
+        if self.kind != UNKNOWN or not self.tally:
+            return None
+        if not self.tally.prediction_count:
+            return "no model has judged its kind"
+        probabilities = self.tally.kind_probabilities()
+        if max(probabilities, key=probabilities.__getitem__, default=UNKNOWN) == UNKNOWN:
+            return "it is unlike the defects that the model can name"
+        return "the model is not sure enough of its kind"
+
     def as_json(self, terms: SiteTerms) -> dict[str, Any]:
         """The case as `alerts list --json` and the events show it."""
         tally = self.tally

@@ -128,6 +128,7 @@ def show(case: str, *, config: Config = DEFAULT_CONFIG, json: Json = False) -> N
     if json:
         return print_json([with_record(found, record, site.terms)])
     shown = found.as_json(site.terms)
+    shown["why_unknown"] = found.why_unknown
     shown |= {f"repair_{key}": value for key, value in (shown.pop("repair") or {}).items()}
     for key, value in shown.items():
         if value not in (None, "", [], {}):

@@ -23,6 +23,15 @@ def test_a_case_that_lies_between_two_kinds_stays_unknown_however_many_trains_pa
     assert set(kinds_after_each_train(new_case(), 0.79, 500)) == {"unknown"}
 
 
+def test_an_unknown_case_says_whether_it_is_unjudged_between_kinds_or_unlike_them_all():
+    between, unlike, named = new_case(), new_case(), new_case()
+    kinds_after_each_train(between, 0.6, 20)
+    kinds_after_each_train(named, 0.999, 20)
+    unlike.tally.add(TrainEvidence(5, 1, {"change": 1}, 6.0, {"crevice": 0.1, "unknown": 0.9}, True, 2.0))
+    assert "no model" in new_case().why_unknown and "not sure" in between.why_unknown
+    assert "unlike" in unlike.why_unknown and named.why_unknown is None
+
+
 def test_a_clearer_case_is_named_sooner_and_always_with_at_least_19_chances_in_20():
     clear, faint = new_case(), new_case()
     sooner, later = (
