@@ -1,7 +1,7 @@
 """Measures whether defects that appear after training, at new places, are given the right kind, and what
 other cases are raised.
 
-    python -m benchmarks.training.naming [--seeds 430 436] [--bands 3] [--without KIND] [--processes 1]
+    python -m benchmarks.training.naming [--seeds 430 442] [--bands 3] [--without KIND] [--processes 1]
 
 Each 3 km line has every effect on, and its ledger has six dated places of each kind. `train` runs on the
 first 14 days. Over the 28 days after training, 16 more defects appear, 0.6 to 1.5 times as strong as is
@@ -94,7 +94,7 @@ def is_of(case: Case, defect: Feature) -> bool:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, nargs=2, default=(430, 436))
+    parser.add_argument("--seeds", type=int, nargs=2, default=(430, 442))
     parser.add_argument("--bands", type=int, default=3)
     parser.add_argument("--without", choices=DEFECT_KINDS)
     parser.add_argument("--training", type=yaml.safe_load, default={})
