@@ -315,7 +315,8 @@ class Tally:
         time_bin = time_of_day_bin(evidence.time, self.zone)
         self.trains_seen[row][time_bin] += 1
         self.trains_supporting[row][time_bin] += support > 0
-        is_affected_track = evidence.direction in self.directions()
+        affected = self.directions()
+        is_affected_track = evidence.direction in affected
         if is_affected_track:
             self._count_towards_clearing(evidence.time, support)
         if not self.is_usual_hour(evidence.time):
@@ -325,7 +326,7 @@ class Tally:
             return
         self.trains_for += support > 0
         self.trains_against += support <= 0
-        worse_track = max(self.directions(), key=lambda track: abs(self.track_db[track_index(track)]))
+        worse_track = max(affected, key=lambda track: abs(self.track_db[track_index(track)]))
         if evidence.change_db is not None and evidence.direction == worse_track:
             self._add_to_day(evidence.time // DAY_S, evidence.change_db)
         if evidence.probabilities:
